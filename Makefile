@@ -1,0 +1,29 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint protos
+
+demo: .venv-all/ready
+	.venv-all/bin/python examples/mnist.py $(ARGS)
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest $(ARGS)
+
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy --strict blobgraph
+	.venv-lint/bin/lint-imports
+
+# The generator is that of the oldest protobuf we support, since newer ones read older code.
+protos:
+	$(PYTHON) -m venv .venv-protos
+	.venv-protos/bin/python -m pip install --quiet grpcio-tools==1.60.1 'setuptools<80'
+	.venv-protos/bin/python -m grpc_tools.protoc -Iblobgraph/proto=protos \
+		--python_out=. --pyi_out=. blobgraph/proto/caffe2.proto
+
+# An environment for each extra, with this checkout installed in it.
+.PRECIOUS: .venv-%/ready
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
+	touch $@
