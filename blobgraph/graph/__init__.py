@@ -1,0 +1,1 @@
+"""Building nets, defining operators, and differentiating. Nothing here runs anything."""

@@ -1,0 +1,46 @@
+"""Unique names for nets, and an index of the blob names in a NetDef."""
+
+import threading
+
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+
+_next_suffix: dict[str, int] = {}
+_lock = threading.Lock()
+
+
+def unique_net_name(wanted: str) -> str:
+    """`wanted` the first time, then `wanted_1`, `wanted_2` and so on."""
+    with _lock:
+        name = wanted
+        while name in _next_suffix:
+            name = f"{wanted}_{_next_suffix[wanted]}"
+            _next_suffix[wanted] += 1
+        _next_suffix[name] = 1
+        return name
+
+
+class BlobIndex:
+    """The names that a NetDef holds, so that adding an operator need not read all the others."""
+
+    def __init__(self, net: NetDef) -> None:
+        self.inputs = set(net.external_input)
+        self.written: set[str] = set()
+        self.read: set[str] = set()
+        self._op_count, self._input_count = 0, len(net.external_input)
+        for op in net.op:
+            self.add_operator(op)
+
+    def add_operator(self, op: OperatorDef) -> None:
+        self.read.update(op.input)
+        self.written.update(op.output)
+        self._op_count += 1
+
+    def add_input(self, name: str) -> None:
+        self.inputs.add(name)
+        self._input_count += 1
+
+    def defines(self, name: str) -> bool:
+        return name in self.written or name in self.inputs
+
+    def has_size_of(self, net: NetDef) -> bool:
+        return (self._op_count, self._input_count) == (len(net.op), len(net.external_input))

@@ -1,0 +1,325 @@
+"""Net: a NetDef under construction."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.autograd import differentiate
+from blobgraph.graph.definitions import CreateOperator
+from blobgraph.graph.functions import PythonFunctions, register_functions
+from blobgraph.graph.names import BlobIndex, unique_net_name
+from blobgraph.graph.operator import OPERATORS
+from blobgraph.graph.origins import record_origin
+from blobgraph.graph.reference import (
+    BlobName,
+    BlobNames,
+    BlobReference,
+    GradientSlice,
+    ScopedBlobReference,
+    as_list,
+    blob_name,
+    no_such_method,
+    resolve,
+)
+from blobgraph.graph.scope import DeviceOption, ScopedName
+from blobgraph.proto.caffe2_pb2 import CUDA, NetDef, OperatorDef
+from blobgraph.proto.dtypes import DATA_TYPES
+
+GradientMap = dict[BlobReference, BlobReference | GradientSlice]
+
+_CONSTANT_FILLS = {
+    "float32": "GivenTensorFill",
+    "float64": "GivenTensorDoubleFill",
+    "int32": "GivenTensorIntFill",
+    "int64": "GivenTensorInt64Fill",
+    "bool": "GivenTensorBoolFill",
+}
+
+
+class Net:
+    """Builds a NetDef. Every operator is a method: `net.Relu(inputs, outputs, **arguments)`.
+
+    Such a method returns a reference to the output, or a tuple of them. `outputs` may also be a
+    count, or left out for one, and then the names are made up. The NetDef is the only state that
+    matters, so edits to `net.Proto()` count.
+    """
+
+    def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
+        self._proto = NetDef()
+        if isinstance(name_or_proto, str):
+            self._proto.name = name_or_proto
+        elif not isinstance(name_or_proto, NetDef):
+            raise Error(f"A Net is made from a name or a NetDef, not from {name_or_proto!r:.80}.")
+        elif inplace:
+            self._proto = name_or_proto
+        else:
+            self._proto.CopyFrom(name_or_proto)
+        self._proto.name = unique_net_name(self._proto.name)
+        self._cached_index: BlobIndex | None = None
+        self._is_shared = inplace
+        self._name_counts: dict[str, int] = {}
+
+    def Proto(self) -> NetDef:
+        """The NetDef itself, not a copy."""
+        self._cached_index, self._is_shared = None, True
+        return self._proto
+
+    @property
+    def _net(self) -> NetDef:
+        """Programs read and assign this private name of Caffe2's."""
+        return self.Proto()
+
+    @_net.setter
+    def _net(self, proto: NetDef) -> None:
+        self._proto = proto
+        self.Proto()
+
+    def Name(self) -> str:
+        return self._proto.name
+
+    def __str__(self) -> str:
+        return self.Name()
+
+    # ---- Operators ----
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type not in OPERATORS:
+            raise no_such_method(self, op_type)
+
+        def add(
+            inputs: BlobNames | None, outputs: BlobNames | int | None = None, **kwargs: Any
+        ) -> Any:
+            return self._add_operator(op_type, inputs, outputs, **kwargs)
+
+        add.__name__ = add.__qualname__ = op_type
+        add.__doc__ = OPERATORS[op_type].help_text()
+        return add
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *OPERATORS]
+
+    def _add_operator(
+        self,
+        op_type: str,
+        inputs: BlobNames | None,
+        outputs: BlobNames | int | None,
+        /,
+        **kwargs: Any,
+    ) -> Any:
+        if outputs is None:
+            outputs = self.NextName(op_type)
+        elif isinstance(outputs, int):
+            outputs = self._next_names(op_type, [f":{i}" for i in range(outputs)])
+        op = CreateOperator(op_type, inputs, outputs, **kwargs)
+        record_origin(op, self.Name())
+        self._declare_inputs(op.input)
+        self.extend_ops([op])
+        references = tuple(BlobReference(name, self) for name in op.output)
+        return references[0] if len(references) == 1 else references or None
+
+    def extend_ops(self, new_ops: Iterable[OperatorDef]) -> None:
+        """Append copies of finished operators."""
+        index = self._index()
+        for op in new_ops:
+            self._proto.op.append(op)
+            index.add_operator(op)
+
+    def Python(
+        self,
+        f: Callable[..., Any],
+        grad_f: Callable[..., Any] | None = None,
+        python_func_type: str | None = None,
+        pass_workspace: bool = False,
+        grad_output_indices: Sequence[int] | None = None,
+        grad_input_indices: Sequence[int] | None = None,
+    ) -> Callable[..., Any]:
+        """A method that adds `f(inputs, outputs)` as an operator: `net.Python(f)(["x"], ["y"])`.
+
+        `grad_f` gets the inputs, the outputs and the outputs' gradients, and sets the inputs'
+        gradients; the two lists of indices narrow those gradients down. With `pass_workspace`,
+        both functions also get the workspace.
+        """
+        require(callable(f), f"net.Python takes a function, not {f!r:.80}.")
+        require(not python_func_type, "python_func_type is not supported; leave it out.")
+        token = register_functions(PythonFunctions(f, grad_f, pass_workspace))
+
+        def add(
+            inputs: BlobNames | None, outputs: BlobNames | int | None = None, **kwargs: Any
+        ) -> Any:
+            return self._add_operator(
+                "Python",
+                inputs,
+                outputs,
+                grad_output_indices=grad_output_indices or [],
+                grad_input_indices=grad_input_indices or [],
+                **kwargs,
+                token=token,
+            )
+
+        return add
+
+    def Const(
+        self, array: Any, blob_out: BlobName | None = None, dtype: Any = None
+    ) -> BlobReference:
+        """A blob filled with the array. Python's floats become float32."""
+        values = np.asarray(array, dtype)
+        if dtype is None and values.dtype == np.float64:
+            values = values.astype(np.float32)
+        fill = _CONSTANT_FILLS.get(values.dtype.name)
+        data_type = None if fill else DATA_TYPES.get(values.dtype, DATA_TYPES[np.dtype(object)])
+        add = getattr(self, fill or "GivenTensorFill")
+        blob: BlobReference = add(
+            [], blob_out or 1, shape=values.shape, values=values, dtype=data_type
+        )
+        return blob
+
+    def AddGradientOperators(
+        self, ys: BlobNames | Mapping[BlobName, BlobName | GradientSlice | None], skip: int = 0
+    ) -> GradientMap:
+        """Append the backward pass, and return the gradient of each blob that has one.
+
+        `ys` lists the losses, whose gradients are ones, or maps each to the blob that holds its
+        gradient. The first `skip` operators are left out.
+        """
+        seeds = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
+        gradients = differentiate(self._proto, {blob_name(y): dy for y, dy in seeds.items()}, skip)
+        self._cached_index = None
+        return {
+            BlobReference(name, self): BlobReference(gradient, self)
+            if isinstance(gradient, str)
+            else GradientSlice(*(BlobReference(part, self) for part in gradient))
+            for name, gradient in gradients.items()
+        }
+
+    def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
+        """Place the operators that have no device of their own on a GPU."""
+        self._proto.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
+        for op in self._proto.op if use_cudnn else ():
+            op.engine = "CUDNN"
+
+    def set_rand_seed(
+        self, seed: int = 100, sequence_seed: bool = True, seed_on_op_def: bool = False
+    ) -> None:
+        """Make the net's random operators repeat exactly. Each still has a stream of its own."""
+        self._proto.device_option.random_seed = seed
+        for index, op in enumerate(self._proto.op):
+            op.device_option.random_seed = seed + index * (sequence_seed or seed_on_op_def)
+
+    # ---- External inputs and outputs ----
+
+    def _declare_inputs(self, names: Iterable[str]) -> None:
+        index = self._index()
+        for name in names:
+            if not index.defines(name):
+                self._proto.external_input.append(name)
+                index.add_input(name)
+
+    def AddExternalInput(self, *inputs: BlobName) -> Any:
+        """Declare blobs that come from outside, under exactly these names."""
+        names, index = [blob_name(blob) for blob in inputs], self._index()
+        for name in names:
+            if name not in index.inputs:
+                self._proto.external_input.append(name)
+                index.add_input(name)
+        references = [BlobReference(name, self) for name in names]
+        return references[0] if len(references) == 1 else references
+
+    def AddExternalInputs(self, *inputs: BlobName) -> Any:
+        return self.AddExternalInput(*inputs)
+
+    def AddScopedExternalInputs(self, *inputs: BlobName) -> Any:
+        return self.AddExternalInput(*map(resolve, inputs))
+
+    def AddExternalOutput(self, *outputs: BlobName) -> None:
+        """Declare the net's results."""
+        for name in [str(self.GetBlobRef(blob)) for blob in outputs]:
+            if name not in self._proto.external_output:
+                self._proto.external_output.append(name)
+
+    def AddExternalOutputs(self, *outputs: BlobName) -> None:
+        self.AddExternalOutput(*outputs)
+
+    def AddScopedExternalOutputs(self, *outputs: BlobName) -> None:
+        self.AddExternalOutput(*map(resolve, outputs))
+
+    @property
+    def external_inputs(self) -> list[BlobReference]:
+        return [BlobReference(name, self) for name in self._proto.external_input]
+
+    @property
+    def external_outputs(self) -> list[BlobReference]:
+        return [BlobReference(name, self) for name in self._proto.external_output]
+
+    def is_external_input(self, blob: BlobName) -> bool:
+        return blob_name(blob) in self._proto.external_input
+
+    # ---- Names ----
+
+    def _index(self) -> BlobIndex:
+        if self._cached_index is None or not self._cached_index.has_size_of(self._proto):
+            self._cached_index = BlobIndex(self._proto)
+        return self._cached_index
+
+    def _fresh_index(self) -> BlobIndex:
+        """Whoever holds the NetDef may have renamed blobs in it at any time."""
+        if self._is_shared:
+            self._cached_index = None
+        return self._index()
+
+    def BlobIsDefined(self, blob: BlobName) -> bool:
+        """Whether the blob is an external input or an operator's output."""
+        return self._fresh_index().defines(blob_name(blob))
+
+    def UsesBlob(self, blob: BlobName) -> bool:
+        """Whether the blob is an external input or an operator's input."""
+        index, name = self._fresh_index(), blob_name(blob)
+        return name in index.read or name in index.inputs
+
+    def UsedBlobNames(self) -> set[str]:
+        index = self._fresh_index()
+        return {*index.inputs, *index.read, *index.written, *self._proto.external_output}
+
+    def GetBlobRef(self, blob_name: BlobName) -> BlobReference:
+        reference = BlobReference(blob_name, self)
+        if not self.BlobIsDefined(reference):
+            hint = did_you_mean(str(reference), self.UsedBlobNames())
+            raise UndefinedBlob(f'Net "{self}" defines no blob "{reference}".{hint}')
+        return reference
+
+    def _next_names(self, prefix: str, suffixes: Sequence[str]) -> list[str]:
+        index, key = self._index(), ScopedName(prefix + "".join(suffixes[:1]))
+        count = self._name_counts.get(key, 1)
+        while True:
+            stem = f"{self}/{prefix}" + f"_{count}" * (count > 1)
+            if not any(index.defines(ScopedName(stem + suffix)) for suffix in suffixes):
+                self._name_counts[key] = count
+                return [stem + suffix for suffix in suffixes]
+            count += 1
+
+    def NextName(self, prefix: str | None = None, output_id: int | None = None) -> str:
+        """A name that the net does not define yet, before scoping."""
+        if prefix:
+            return self._next_names(prefix, ["" if output_id is None else f":{output_id}"])[0]
+        while True:
+            count = self._name_counts[""] = self._name_counts.get("", -1) + 1
+            if not self._index().defines(ScopedName(name := f"{self}_blob_{count}")):
+                return name
+
+    def NextBlob(self, prefix: str = "unnamed") -> BlobReference:
+        """A reference that neither the net nor an earlier call has used."""
+        while True:
+            count = self._name_counts[f"={prefix}"] = self._name_counts.get(f"={prefix}", -2) + 1
+            name = prefix if count < 0 else f"{prefix}_auto_{count}"
+            if not self._index().defines(name):
+                return BlobReference(name, self)
+
+    def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
+        return self.NextBlob(str(ScopedBlobReference(prefix)))
+
+
+class UndefinedBlob(Error, KeyError):
+    """Also a KeyError, which is what programs written for Caffe2 catch."""
+
+    __str__ = Error.__str__

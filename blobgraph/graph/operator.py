@@ -1,0 +1,157 @@
+"""The one place where an operator is defined, and the registry of all of them."""
+
+import difflib
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.schema import REQUIRED, Schema, describe_type
+from blobgraph.graph.spec import Array, Spec
+from blobgraph.proto.arguments import argument_value
+from blobgraph.proto.caffe2_pb2 import OperatorDef
+
+Specs: TypeAlias = Spec | Sequence[Spec] | None
+Arrays: TypeAlias = Sequence[Array]
+
+OPERATORS: dict[str, type["Operator"]] = {}
+
+# Caffe2's layer helpers put these on operators of every kind.
+_COMMON_STRAYS = frozenset({"order", "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search"})
+
+
+class Operator:
+    """Subclass this to define an operator, which is registered under the class's name.
+
+        class Scale(Operator):
+            '''Multiplies by a constant.'''
+
+            scale: float = 1.0                    # arguments are annotated attributes
+
+            def infer(self, x: Spec) -> Spec:     # the shape rule, which also validates
+                return x
+
+            def run(self, x: Floats) -> Array:    # the inputs are this method's parameters
+                return x * self.scale
+
+            gradient = via("Scale", "dy -> dx")
+
+    An instance is one operator of a created net, with its arguments read and checked. Classes
+    declared with `abstract=True`, or whose names start with an underscore, are not registered.
+    """
+
+    outputs: ClassVar[str] = "y"
+    """The outputs' names; `name?` is optional, and `name*` stands for any number."""
+
+    updates: ClassVar[Mapping[int, int]] = {}
+    """Output index to input index, where `run` changes that input in place and returns it."""
+
+    is_pure: ClassVar[bool] = True
+    """False if running it matters beyond its outputs, or if equal inputs give unequal outputs."""
+
+    keeps_shape: ClassVar[bool] = False
+    """True if a blob that it overwrites in place keeps its shape."""
+
+    is_identity: ClassVar[bool] = False
+    """True if a blob that it overwrites in place keeps its values too."""
+
+    gradient: ClassVar[Any] = None
+    """The gradient rule: `via(...)`, `no_gradient`, or a method that takes a `Backward`."""
+
+    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+        if not abstract and not cls.__name__.startswith("_"):
+            OPERATORS[cls.__name__] = cls
+
+    def __init__(self, definition: OperatorDef, seed: Sequence[int] | None = None) -> None:
+        self.definition = definition
+        self.input_names = tuple(definition.input)
+        self.output_names = tuple(definition.output)
+        # Where a name repeats, as when a gradient rule overrides an argument, the first counts.
+        self.arguments = {arg.name: argument_value(arg) for arg in reversed(definition.arg)}
+        self._seed = seed
+        schema = self.schema()
+        schema.check_counts(len(self.input_names), len(self.output_names))
+        for name, parameter in schema.parameters.items():
+            if name in self.arguments:
+                setattr(self, name, parameter.convert(self.arguments[name]))
+            elif parameter.default is REQUIRED:
+                wanted = describe_type(parameter.annotation)
+                raise Error(f'It needs the argument "{name}" ({wanted}).')
+
+    def infer(self, *inputs: Any, **_: Any) -> Specs:
+        """Check the inputs' specs, and give the outputs'; or None if they depend on the data."""
+        return None
+
+    def run(self, *inputs: Any, **_: Any) -> Any:
+        """The plain implementation, on read-only NumPy arrays that `infer` has accepted."""
+        raise NotImplementedError(f"{type(self).__name__} defines no `run`.")
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """This operator's own stream, which follows the device option's `random_seed`."""
+        return np.random.default_rng(self._seed)
+
+    def output_specs(self, inputs: Sequence[Spec]) -> tuple[Spec, ...] | None:
+        """`infer`, with the checks that follow from the schema."""
+        self.schema().check_dtypes(self.input_names, inputs)
+        inferred = self.infer(*inputs)
+        if inferred is None:
+            return None
+        specs = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
+        for spec in specs:
+            spec.check_limits()
+        # A rule that returns an input's spec means its shape and dtype, not its contents.
+        borrowed = [id(spec.known) for spec in inputs if spec.known]
+        specs = specs[: len(self.output_names)]
+        return tuple(Spec.of(spec) if id(spec.known) in borrowed else spec for spec in specs)
+
+    def misspelt_arguments(self) -> dict[str, str]:
+        """Unknown arguments that resemble known ones. Others pass: real nets have many."""
+        known = self.schema().parameters
+        unknown = self.arguments.keys() - known.keys() - _COMMON_STRAYS
+        guesses = {name: _resembled(name, tuple(known)) for name in sorted(unknown)}
+        return {name: meant for name, meant in guesses.items() if meant}
+
+    @classmethod
+    @cache
+    def schema(cls) -> Schema:
+        return Schema.read(cls, cls.run, cls.outputs)
+
+    @classmethod
+    def description(cls) -> str:
+        """The docstring. An operator named after another's gradient needs none."""
+        if cls.__doc__ is None and cls.__name__.endswith("Gradient"):
+            return f"The gradient of {cls.__name__.removesuffix('Gradient')}."
+        return inspect.cleandoc(cls.__doc__ or "")
+
+    @classmethod
+    @cache
+    def help_text(cls) -> str:
+        schema = cls.schema()
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (schema.inputs, schema.outputs))
+        lines = [f"{cls.__name__}([{inputs}], [{outputs}])", "", cls.description()]
+        if schema.parameters:
+            lines += ["", "Arguments:"]
+        for name, parameter in schema.parameters.items():
+            default = "" if parameter.default is REQUIRED else f" = {parameter.default!r}"
+            lines.append(f"    {name}: {describe_type(parameter.annotation)}{default}")
+        return "\n".join(lines)
+
+
+@cache
+def _resembled(name: str, known: tuple[str, ...]) -> str | None:
+    stems = [word for word in known if name.startswith(word) and name[len(word) :].isalpha()]
+    return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=0.85) + stems), None)
+
+
+def find_operator(name: str) -> type[Operator]:
+    if name not in OPERATORS:
+        raise Error(f'There is no operator "{name}".{did_you_mean(name, OPERATORS)}')
+    return OPERATORS[name]
+
+
+def IsOperator(op_type: str) -> bool:
+    return op_type in OPERATORS

@@ -1,0 +1,120 @@
+"""References to blobs: names that no name scope changes any more."""
+
+from collections.abc import Callable, Iterable
+from functools import total_ordering
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.operator import OPERATORS
+from blobgraph.graph.scope import SEPARATOR, ScopedName
+
+if TYPE_CHECKING:
+    from blobgraph.graph.net import Net
+
+
+@total_ordering
+class BlobReference:
+    """A blob's full name. It hashes and compares like that string.
+
+    One that a net returned also has the operators as methods: `x.Relu([], "y")` is
+    `net.Relu([x], "y")`.
+    """
+
+    def __init__(self, name: "BlobName", net: "Net | None" = None) -> None:
+        self._name = blob_name(name)
+        self._from_net = net
+
+    def Net(self) -> "Net | None":
+        return self._from_net
+
+    def GetNameScope(self) -> str:
+        return self._name[: self._name.rfind(SEPARATOR) + 1]
+
+    def GetUnscopedName(self) -> str:
+        return self._name.rpartition(SEPARATOR)[2]
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f'BlobReference("{self._name}")'
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self._name, format_spec)
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BlobName) and self._name == blob_name(other)
+
+    def __lt__(self, other: "BlobName") -> bool:
+        return self._name < blob_name(other)
+
+    def __add__(self, suffix: str) -> "BlobReference":
+        return BlobReference(self._name + suffix, self._from_net)
+
+    def __radd__(self, prefix: str) -> "BlobReference":
+        return BlobReference(prefix + self._name, self._from_net)
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type not in OPERATORS:
+            raise no_such_method(self, op_type)
+
+        def add(inputs: "BlobNames | None" = None, *args: Any, **kwargs: Any) -> Any:
+            if self._from_net is None:
+                raise Error(f'"{self}" belongs to no net; call net.{op_type}(blob, ...) instead.')
+            return getattr(self._from_net, op_type)([self, *as_list(inputs)], *args, **kwargs)
+
+        return add
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *OPERATORS]
+
+
+BlobName: TypeAlias = str | bytes | BlobReference
+BlobNames: TypeAlias = BlobName | Iterable[BlobName]
+
+
+class GradientSlice(NamedTuple):
+    """A sparse gradient: `values[i]` belongs to row `indices[i]`, and repeated rows add up."""
+
+    indices: Any
+    values: Any
+
+
+def blob_name(blob: object) -> str:
+    """The name as it stands, with no scope added."""
+    if isinstance(blob, str | BlobReference):
+        return str(blob)
+    if isinstance(blob, bytes):
+        return blob.decode()
+    raise Error(
+        f"A blob is named by a string or a BlobReference, not by {blob!r:.80}. Data goes into "
+        "a blob through workspace.FeedBlob or net.Const."
+    )
+
+
+def ScopedBlobReference(name: BlobName, net: "Net | None" = None) -> BlobReference:
+    """A reference to `name` behind the current name scope."""
+    return BlobReference(ScopedName(blob_name(name)), net)
+
+
+def as_list(blobs: BlobNames | None) -> list[BlobName]:
+    if blobs is None:
+        return []
+    if isinstance(blobs, BlobName) or not isinstance(blobs, Iterable):
+        return [blobs]
+    return list(blobs)
+
+
+def resolve(blob: BlobName) -> str:
+    """The full name: strings get the current name scope, and references do not."""
+    return str(blob) if isinstance(blob, BlobReference) else ScopedName(blob_name(blob))
+
+
+def no_such_method(owner: object, name: str) -> AttributeError:
+    """The error for an attribute that is neither a method of `owner` nor an operator."""
+    kind = type(owner)
+    hint = "" if name.startswith("_") else did_you_mean(name, [*OPERATORS, *dir(kind)])
+    return AttributeError(f'"{name}" is neither an operator nor part of {kind.__name__}.{hint}')

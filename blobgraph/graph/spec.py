@@ -1,0 +1,73 @@
+"""What is known of a tensor before it is computed."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from blobgraph.errors import Error
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Result: TypeAlias = Array | Any
+"""An array that NumPy computed. Its stubs type most arithmetic as Any."""
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT32: DType = np.dtype(np.float32)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+BOOL: DType = np.dtype(bool)
+
+MAX_TENSOR_BYTES = 1 << 40
+MAX_DIMENSIONS = 32
+
+
+class Spec(NamedTuple):
+    """A tensor's shape and dtype. It answers to the same attributes as an array."""
+
+    shape: Shape
+    dtype: DType = FLOAT32
+    known: tuple[int, ...] | None = None
+    """The contents of a list of integers that follows from shapes alone, such as a shape."""
+
+    @classmethod
+    def of(cls, tensor: "Shaped") -> "Spec":
+        return cls(tensor.shape, tensor.dtype)
+
+    @classmethod
+    def holding(cls, integers: Shape, dtype: DType = INT64) -> "Spec":
+        return cls((len(integers),), dtype, integers)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def with_shape(self, *shape: int) -> "Spec":
+        return Spec(shape, self.dtype)
+
+    def check_limits(self) -> None:
+        if self.ndim > MAX_DIMENSIONS:
+            raise Error(f"A tensor has at most {MAX_DIMENSIONS} dimensions, not {self.ndim}.")
+        if self.shape and min(self.shape) < 0:
+            raise Error(f"The shape {list(self.shape)} has a negative size.")
+        if math.prod(filter(None, self.shape)) * self.dtype.itemsize > MAX_TENSOR_BYTES:
+            raise Error(f"{self} is past the limit of {MAX_TENSOR_BYTES >> 30} GiB for a tensor.")
+
+    def __str__(self) -> str:
+        if self.dtype == OPAQUE.dtype:
+            return "(no tensor)"
+        return f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+
+
+Shaped: TypeAlias = Spec | Array
+
+OPAQUE = Spec((), np.dtype([("object", object)]))
+"""Stands for a blob that holds a Python object, such as a queue, in place of a tensor."""
