@@ -1,0 +1,140 @@
+"""What a tuned kernel uses to turn a node into steps."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
+from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.device import Device
+from blobgraph.runtime.steps import Buffer, Launch, Move, Step, Storage, flatten
+from blobgraph.runtime.tensor import Form, Layout
+from blobgraph.runtime.trace import Node, Value
+
+
+class Derivation(NamedTuple):
+    """Steps that need to run only when one of their sources has changed."""
+
+    sources: list[Storage]
+    steps: list[Step]
+
+
+class Builder:
+    """Collects steps, and converts values to the device and layout that each kernel asks for."""
+
+    def __init__(self, inputs: dict[Value, Form]) -> None:
+        self.device: Device = HOST
+        self.node: Node[Operator] | None = None
+        self.steps: list[Step] = []
+        self.derivations: list[Derivation] = []
+        self._is_deriving = False
+        self._originals: dict[Value, tuple[Buffer, Form]] = {}
+        self._conversions: dict[tuple[Value, Device, Layout], Buffer] = {}
+        for value, form in inputs.items():
+            self._define(value, form)
+
+    def _define(self, value: Value, form: Form) -> Buffer:
+        buffer = Buffer(Storage(form.device, form.spec.nbytes, value.name, form), form.spec.dtype)
+        self._originals[value] = buffer, form
+        return buffer
+
+    def original(self, value: Value) -> tuple[Buffer, Form]:
+        """Where, and in which form, a value was computed."""
+        return self._originals[value]
+
+    def as_read_on(self, device: Device, value: Value) -> tuple[Buffer, Form]:
+        """The plain form of a value that kernels on the device were given, or else its original."""
+        buffer = self._conversions.get((value, device, Layout.PLAIN))
+        return (buffer, Form(Spec.of(value.spec), device)) if buffer else self._originals[value]
+
+    def layout_among(self, *values: Value) -> Layout:
+        """The layout for a kernel that does not care: the one that some other kernel chose."""
+        layouts = {self._originals[value][1].layout for value in values}
+        return Layout.CHANNELS_LAST if Layout.CHANNELS_LAST in layouts else Layout.PLAIN
+
+    def read(self, value: Value, layout: Layout = Layout.PLAIN) -> Buffer:
+        """An input, on this device and in this layout."""
+        layout = layout.applied_to(value.spec)
+        buffer, form = self._originals[value]
+        key = value, self.device, layout
+        if key in self._conversions:
+            return self._conversions[key]
+        if form.layout is not layout:
+            buffer = self._transposed(buffer, value.spec, layout)
+        if form.device is not self.device:
+            buffer = self._transferred(buffer, value, cache=form.layout is layout)
+        self._conversions[key] = buffer
+        return buffer
+
+    def _transposed(self, source: Buffer, spec: Spec, layout: Layout) -> Buffer:
+        device = source.storage.device
+        target = Buffer(Storage(device, spec.nbytes), spec.dtype)
+        batch, sizes = spec.shape[0], (spec.shape[1], math.prod(spec.shape[2:]))
+        rows, columns = sizes if layout is Layout.CHANNELS_LAST else sizes[::-1]
+        launch = device.transpose(source, target, batch, rows, columns)
+        self.steps.append(launch._replace(node=self.node))
+        return target
+
+    def _transferred(self, source: Buffer, value: Value, cache: bool) -> Buffer:
+        target = self.scratch(value.size, value.spec.dtype)
+        with self.derived(*[value] * cache):
+            self.copy(source, target, value.size)
+        return target
+
+    def write(
+        self, value: Value, layout: Layout = Layout.PLAIN, over: Buffer | None = None
+    ) -> Buffer:
+        """An output. `over` is an input that the kernel is able to overwrite with it."""
+        form = Form(Spec.of(value.spec), self.device, layout.applied_to(value.spec))
+        buffer = self._define(value, form)
+        buffer.storage.may_reuse = over.storage if over else None
+        return buffer
+
+    def update(self, old: Value, new: Value, layout: Layout = Layout.PLAIN) -> Buffer:
+        """An output that starts with an input's contents. In place, that costs nothing."""
+        source = self.read(old, layout)
+        target = self.write(new, layout, over=source)
+        self.copy(source, target, old.size)
+        return target
+
+    def write_known(self, value: Value) -> None:
+        """Write an output whose contents `infer` has already given."""
+        if value.is_needed:
+            contents = np.array(value.spec.known, value.spec.dtype)
+            self.copy(self.table(contents), self.write(value), value.size)
+
+    def scratch(self, count: int, dtype: DType = FLOAT32) -> Buffer:
+        """Uninitialised memory, which lasts from its first step to its last."""
+        return Buffer(Storage(self.device, count * dtype.itemsize), dtype)
+
+    def table(self, contents: Array) -> Buffer:
+        """Read-only memory with these contents."""
+        return Buffer(Storage(self.device, contents.nbytes, constant=contents), contents.dtype)
+
+    def copy(self, source: Buffer, target: Buffer, count: int) -> None:
+        self.steps.append(Move((source, target), count * source.dtype.itemsize, self.node))
+
+    def launch(self, kernel: Any, grid: Any, *arguments: Any) -> None:
+        """Call a kernel of this device. Tuples among the arguments are flattened."""
+        self.steps.append(Launch(self.device, kernel, grid, tuple(flatten(arguments)), self.node))
+
+    @contextmanager
+    def derived(self, *sources: Value) -> Iterator[None]:
+        """Mark steps that read only these values, and write only their own scratch memory.
+
+        If the net never writes the values, such steps run once, and again when one has changed.
+        """
+        if self._is_deriving or not sources or not all(value.is_steady for value in sources):
+            yield
+            return
+        outer = self.steps, self._conversions
+        self.steps, self._conversions, self._is_deriving = [], {}, True
+        yield
+        if self.steps:
+            storages = [self._originals[value][0].storage for value in sources]
+            self.derivations.append(Derivation(storages, self.steps))
+        (self.steps, self._conversions), self._is_deriving = outer, False

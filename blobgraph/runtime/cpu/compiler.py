@@ -1,0 +1,221 @@
+"""From Python functions to native code: inline functions, routines and kernels.
+
+Sizes are always run-time arguments, so each is compiled once, whatever the nets and shapes.
+"""
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, cast, get_type_hints
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import register_jitable
+
+from blobgraph import settings
+from blobgraph.runtime.cpu import cache as disk
+from blobgraph.runtime.cpu import target
+from blobgraph.runtime.cpu.pointers import I64, INT64, Function, PointerType, primitive
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "exp", "cos"}
+
+_lock = threading.RLock()
+_routines: dict[str, "Native"] = {}
+
+
+class Task(NamedTuple):
+    """Which part of a kernel's work to do, and on which thread of the team."""
+
+    number: int
+    total: int
+    worker: int
+
+
+def inline(function: Function) -> Function:
+    """A function that is compiled into the kernels that call it. Python can still call it too."""
+    return cast(Function, register_jitable(**_OPTIONS, **_NO_WRAPPERS, forceinline=True)(function))
+
+
+def numba_type(annotation: Any) -> Any:
+    """The type for `int`, `float`, a pointer, or a named tuple of those."""
+    if issubclass(annotation, tuple):
+        members = [numba_type(member) for member in get_type_hints(annotation).values()]
+        return types.BaseTuple.from_types(members, annotation)
+    return {int: types.int64, float: types.float64}.get(annotation) or annotation.numba_type
+
+
+def _leaves(kind: Any) -> Iterator[Any]:
+    if isinstance(kind, types.BaseTuple):
+        for member in kind:
+            yield from _leaves(member)
+    else:
+        yield kind
+
+
+class Native:
+    """A function that is loaded from the cache, or else compiled, when first needed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.symbol = f"{function.__module__}.{function.__name__}"
+        self._address = 0
+
+    @cached_property
+    def parameter_types(self) -> list[Any]:
+        hints = get_type_hints(self.function)
+        return [numba_type(hints[name]) for name in inspect.signature(self.function).parameters]
+
+    def entry_point(self) -> Any:
+        """A Numba `cfunc`."""
+        raise NotImplementedError
+
+    @property
+    def address(self) -> int:
+        with _lock:
+            if not self._address:
+                self._address = self._load(self._object_code())
+            return self._address
+
+    def _object_code(self) -> bytes:
+        sources = Path(inspect.getfile(self.function)).parent
+        code = disk.read(self.symbol, sources)
+        if code is None:
+            _announce_compiling()
+            code = _extract_object_code(self.entry_point(), self.symbol)
+            disk.write(self.symbol, sources, code)
+        return code
+
+    def _load(self, code: bytes) -> int:
+        for symbol, routine in _routines.items():
+            if routine is not self and symbol.encode() + b"\0" in code:
+                routine.address  # noqa: B018  (loads it)
+        engine = _engine()
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        address = int(engine.get_function_address(self.symbol))
+        llvm.add_symbol(self.symbol, address)
+        return address
+
+
+class Routine(Native):
+    """A function of numbers and pointers that returns an int.
+
+    It is compiled once, and kernels link to it, so a large one does not slow their compilation.
+    """
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        super().__init__(function)
+        _routines[self.symbol] = self
+
+    def entry_point(self) -> Any:
+        return numba.cfunc(types.int64(*self.parameter_types), **_OPTIONS)(self.function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        self.address  # noqa: B018  (Numba's own engine must find the symbol too)
+        return types.ExternalFunction(self.symbol, types.int64(*self.parameter_types))
+
+
+def routine(function: Function) -> Function:
+    return cast(Function, Routine(function))
+
+
+class Kernel(Native):
+    """A function `(task, *arguments)` that a plan launches. It returns False to refuse its input.
+
+    Natively it takes a pointer to its arguments, one to a 64-bit word, and returns 0 to refuse.
+    """
+
+    @cached_property
+    def argument_types(self) -> list[Any]:
+        return [leaf for kind in self.parameter_types[1:] for leaf in _leaves(kind)]
+
+    def entry_point(self) -> Any:
+        body, unpack = inline(self.function), _unpacker(types.Tuple(self.parameter_types[1:]))
+
+        def entry(words: I64, number: int, total: int, worker: int) -> int:
+            return body(Task(number, total, worker), *unpack(words)) is not False
+
+        signature = types.int64(I64.numba_type, types.int64, types.int64, types.int64)
+        return numba.cfunc(signature, **_OPTIONS)(entry)
+
+
+kernel = Kernel
+
+
+def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
+    models = numba.core.datamodel.default_manager
+
+    def emit(b: Any, words: Any) -> Any:
+        positions = iter(range(sys.maxsize))
+
+        def read(kind: Any) -> Any:
+            llvm_type = models[kind].get_value_type()
+            if isinstance(kind, types.BaseTuple):
+                value = llvm_type(ir.Undefined)
+                for at, member in enumerate(kind):
+                    value = b.insert_value(value, read(member), at)
+                return value
+            word = b.load(b.gep(words, [INT64(next(positions))]))
+            convert = b.inttoptr if isinstance(kind, PointerType) else b.bitcast
+            return convert(word, llvm_type)
+
+        return read(arguments)
+
+    @primitive(arguments(I64.numba_type), emit)
+    def unpack(words: I64) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    return unpack
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=target.CPU_NAME,
+        features=target.CPU_FEATURES,
+        opt=3,
+        reloc="static" if target.IS_X86 else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+@cache
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.close = lambda: None  # helper threads may still be in its code when Python exits
+    return engine
+
+
+def _extract_object_code(compiled: Any, symbol: str) -> bytes:
+    """The entry point alone, without the parts that need Numba's run time."""
+    module, machine = llvm.parse_assembly(compiled.inspect_llvm()), _target_machine()
+    for value in (*module.functions, *module.global_variables):
+        if value.name == compiled.native_name:
+            value.name = symbol
+        elif not value.is_declaration:
+            value.linkage = "internal"
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
+    builder.getModulePassManager().run(module, builder)
+    needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
+    if unavailable := needed - _C_LIBRARY - _routines.keys():
+        raise TypeError(f"{symbol} may raise or allocate, as it needs {sorted(unavailable)}.")
+    return bytes(machine.emit_object(module))
+
+
+@cache
+def _announce_compiling() -> None:
+    print(
+        f"blobgraph: compiling CPU kernels for {target.CPU_NAME}. Each takes a moment, once: "
+        f"they are kept in {settings.cache_folder()}.",
+        file=sys.stderr,
+    )

@@ -1,0 +1,65 @@
+"""Launches as the table of words that the native loop reads."""
+
+import struct
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+import numpy as np
+from numba import types
+
+from blobgraph.runtime.cpu.pointers import PointerType, Raw
+from blobgraph.runtime.cpu.team import ROW_WORDS, run_table
+from blobgraph.runtime.device import KernelRefused, Locate, Runner
+from blobgraph.runtime.steps import Argument, Buffer, Launch, Storage
+
+
+class Table:
+    """A row for each launch, followed by all their arguments. Only the addresses are left open."""
+
+    def __init__(self, launches: Sequence[Launch]) -> None:
+        self._launches = launches
+        self._is_parallel = any(launch.grid > 1 for launch in launches)
+        self._storages: list[Storage] = []
+        rows: list[int] = []
+        arguments: list[int] = []
+        pointers = []
+        start = ROW_WORDS * len(launches)
+        for launch in launches:
+            rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
+            for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
+                if isinstance(argument, Buffer):
+                    pointers.append(start + len(arguments))
+                    self._storages.append(argument.storage)
+                arguments.append(_word(argument, kind, launch))
+        self._words = np.array(rows + arguments, np.int64)
+        self._pointers = np.array(pointers, np.intp)
+
+    def link(self, locate: Locate) -> Runner:
+        words, rows = self._words.copy(), len(self._launches)
+        address = words.ctypes.data
+        words[ROW_WORDS - 1 : ROW_WORDS * rows : ROW_WORDS] += address
+        words[self._pointers] += np.array([locate(s).address for s in self._storages], np.int64)
+
+        def run(times: int, keep_alive: object = words) -> None:
+            refused = run_table(address, rows, times, self._is_parallel)
+            if refused >= 0:
+                raise KernelRefused(self._launches[refused])
+
+        return run
+
+
+def _word(argument: Argument, kind: object, launch: Launch) -> int:
+    """The argument as the kernel's annotation wants it. Nothing else checks these types."""
+    if kind is types.int64:
+        if type(argument) is int or isinstance(argument, Integral):
+            return int(argument)
+    elif isinstance(kind, PointerType):
+        if argument is None:
+            return 0
+        if isinstance(argument, Buffer) and (
+            kind is Raw.numba_type or argument.dtype == kind.dtype.name
+        ):
+            return argument.offset
+    elif isinstance(argument, Real):
+        return int(struct.unpack("q", struct.pack("d", argument))[0])
+    raise TypeError(f"{launch.kernel.symbol} takes {kind}, but was given {argument!r}.")

@@ -1,0 +1,257 @@
+"""A vector of `WIDTH` floats, as a value in ordinary Numba code.
+
+Arithmetic and comparisons work lane by lane, and a number on either side stands for a vector.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from blobgraph.runtime.cpu.pointers import F32, INT32, INT64, call_llvm, primitive
+from blobgraph.runtime.cpu.target import WIDTH
+
+FLOAT = ir.FloatType()
+VECTOR, INTEGERS, MASK = (ir.VectorType(lane, WIDTH) for lane in (FLOAT, INT32, ir.IntType(1)))
+SUFFIX = f"v{WIDTH}f32"
+
+
+class Mask(Protocol):
+    def __and__(self, other: "Mask") -> "Mask": ...
+    def __or__(self, other: "Mask") -> "Mask": ...
+
+
+class Vector(Protocol):
+    def __add__(self, other: "Vector | float") -> "Vector": ...
+    def __radd__(self, other: float) -> "Vector": ...
+    def __sub__(self, other: "Vector | float") -> "Vector": ...
+    def __rsub__(self, other: float) -> "Vector": ...
+    def __mul__(self, other: "Vector | float") -> "Vector": ...
+    def __rmul__(self, other: float) -> "Vector": ...
+    def __truediv__(self, other: "Vector | float") -> "Vector": ...
+    def __rtruediv__(self, other: float) -> "Vector": ...
+    def __lt__(self, other: "Vector | float") -> Mask: ...
+    def __gt__(self, other: "Vector | float") -> Mask: ...
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, llvm_type: Any) -> None:
+        super().__init__(f"blobgraph{llvm_type}")
+        self.llvm_type = llvm_type
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.llvm_type)
+
+
+vector, mask = _LanesType(VECTOR), _LanesType(MASK)
+_pointer, _count = F32.numba_type, types.int64
+
+# ---- IR, shared with the matrix kernel ----
+
+
+def emit_splat(b: Any, scalar: Any) -> Any:
+    """`scalar` in every lane. A vector passes through."""
+    if isinstance(scalar.type, ir.VectorType):
+        return scalar
+    first = b.insert_element(ir.VectorType(scalar.type, WIDTH)(ir.Undefined), scalar, INT32(0))
+    return b.shuffle_vector(first, first, INTEGERS(None))
+
+
+def emit_first_lanes(b: Any, count: Any) -> Any:
+    return b.icmp_signed("<", INTEGERS(list(range(WIDTH))), emit_splat(b, b.trunc(count, INT32)))
+
+
+def emit_load(b: Any, pointer: Any, lanes: Any = None) -> Any:
+    address = b.bitcast(pointer, VECTOR.as_pointer())
+    if lanes is None:
+        return b.load(address, align=4)
+    name = f"llvm.masked.load.{SUFFIX}.p0"
+    return call_llvm(b, name, VECTOR, address, INT32(4), lanes, VECTOR(None))
+
+
+def emit_store(b: Any, pointer: Any, value: Any, lanes: Any = None) -> None:
+    address = b.bitcast(pointer, VECTOR.as_pointer())
+    if lanes is None:
+        b.store(value, address, align=4)
+    else:
+        name = f"llvm.masked.store.{SUFFIX}.p0"
+        call_llvm(b, name, ir.VoidType(), value, address, INT32(4), lanes)
+
+
+def emit_clamp(b: Any, value: Any, low: Any, high: Any) -> Any:
+    value = b.select(b.fcmp_ordered("<", value, low), low, value)
+    return b.select(b.fcmp_ordered(">", value, high), high, value)
+
+
+def _emit_whole_or_part(b: Any, count: Any, access: Callable[[Any], Any]) -> None:
+    """Masked accesses are slow on some cores, so whole vectors take a branch of their own."""
+    with b.if_else(b.icmp_signed(">=", count, INT64(WIDTH)), likely=True) as (whole, part):
+        with whole:
+            access(None)
+        with part:
+            access(emit_first_lanes(b, count))
+
+
+def _emit_load_some(b: Any, pointer: Any, count: Any) -> Any:
+    result = cgutils.alloca_once(b, VECTOR)
+    _emit_whole_or_part(b, count, lambda lanes: b.store(emit_load(b, pointer, lanes), result))
+    return b.load(result)
+
+
+def _emit_store_some(b: Any, pointer: Any, value: Any, count: Any) -> None:
+    _emit_whole_or_part(b, count, lambda lanes: emit_store(b, pointer, value, lanes))
+
+
+# ---- Operators ----
+
+
+def _define_operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
+    def signature(*operands: Any) -> Any:
+        if vector not in operands:
+            return None
+        return result(*(vector if operand == vector else types.float32 for operand in operands))
+
+    def emit_on_vectors(b: Any, left: Any, right: Any) -> Any:
+        return emit(b, emit_splat(b, left), emit_splat(b, right))
+
+    for operands in ((vector, vector), (vector, types.float32), (types.float32, vector)):
+        primitive(signature, emit_on_vectors, *operands)(function)
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda b, left, right: getattr(b, instruction)(left, right, flags=["contract"])
+
+
+for _function, _instruction in {
+    operator.add: "fadd",
+    operator.iadd: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}.items():
+    _define_operator(_function, vector, _arithmetic(_instruction))
+_define_operator(operator.lt, mask, lambda b, left, right: b.fcmp_ordered("<", left, right))
+_define_operator(operator.gt, mask, lambda b, left, right: b.fcmp_ordered(">", left, right))
+
+
+def _mask_signature(*operands: Any) -> Any:
+    return mask(mask, mask) if operands == (mask, mask) else None
+
+
+primitive(_mask_signature, lambda b, left, right: b.and_(left, right), mask, mask)(operator.and_)
+primitive(_mask_signature, lambda b, left, right: b.or_(left, right), mask, mask)(operator.or_)
+
+# ---- Functions ----
+
+
+@primitive(vector(types.float32), emit_splat)
+def splat(value: float) -> Vector:
+    raise NotImplementedError
+
+
+@primitive(vector(_pointer), emit_load)
+def load(source: F32) -> Vector:
+    raise NotImplementedError
+
+
+@primitive(types.void(_pointer, vector), emit_store)
+def store(target: F32, value: Vector) -> None:
+    raise NotImplementedError
+
+
+@primitive(vector(_pointer, _count), _emit_load_some)
+def load_some(source: F32, count: int) -> Vector:
+    """Read no more than `count` floats. The other lanes are zero."""
+    raise NotImplementedError
+
+
+@primitive(types.void(_pointer, vector, _count), _emit_store_some)
+def store_some(target: F32, value: Vector, count: int) -> None:
+    """Write no more than `count` floats."""
+    raise NotImplementedError
+
+
+@primitive(mask(_count), emit_first_lanes)
+def first_lanes(count: int) -> Mask:
+    raise NotImplementedError
+
+
+@primitive(mask(vector), lambda b, value: b.fcmp_unordered("uno", value, value))
+def is_nan(value: Vector) -> Mask:
+    raise NotImplementedError
+
+
+@primitive(mask(vector, vector), lambda b, left, right: b.fcmp_ordered("==", left, right))
+def equal(left: Vector, right: Vector) -> Mask:
+    raise NotImplementedError
+
+
+@primitive(vector(mask, vector, vector), lambda b, *operands: b.select(*operands))
+def where(condition: Mask, chosen: Vector, otherwise: Vector) -> Vector:
+    raise NotImplementedError
+
+
+@primitive(vector(vector, vector, vector), emit_clamp)
+def clamp(value: Vector, low: Vector, high: Vector) -> Vector:
+    """A NaN stays one."""
+    raise NotImplementedError
+
+
+@primitive(vector(vector), lambda b, value: call_llvm(b, f"llvm.sqrt.{SUFFIX}", VECTOR, value))
+def sqrt(value: Vector) -> Vector:
+    raise NotImplementedError
+
+
+@primitive(
+    types.float32(vector),
+    lambda b, value: call_llvm(
+        b, f"llvm.vector.reduce.fadd.{SUFFIX}", FLOAT, FLOAT(-0.0), value, fastmath=["reassoc"]
+    ),
+)
+def total(value: Vector) -> float:
+    raise NotImplementedError
+
+
+@primitive(
+    types.float32(vector),
+    lambda b, value: call_llvm(b, f"llvm.vector.reduce.fmax.{SUFFIX}", FLOAT, value),
+)
+def largest(value: Vector) -> float:
+    """The largest lane that is no NaN."""
+    raise NotImplementedError
+
+
+@primitive(
+    vector(vector),
+    lambda b, value: b.bitcast(b.shl(b.bitcast(value, INTEGERS), INTEGERS(23)), VECTOR),
+)
+def low_bits_as_exponent(value: Vector) -> Vector:
+    """The floats whose exponent fields are the lowest bits of `value`."""
+    raise NotImplementedError
+
+
+def _emit_transpose(b: Any, source: Any, source_row: Any, target: Any, target_row: Any) -> None:
+    rows = [emit_load(b, b.gep(source, [b.mul(INT64(i), source_row)])) for i in range(WIDTH)]
+    size = WIDTH // 2
+    while size:  # swap the off-diagonal blocks of this size
+        upper = INTEGERS([j + (WIDTH - size) * bool(j & size) for j in range(WIDTH)])
+        lower = INTEGERS([j + (WIDTH if j & size else size) for j in range(WIDTH)])
+        for i in (i for i in range(WIDTH) if not i & size):
+            pair = rows[i], rows[i + size]
+            rows[i], rows[i + size] = b.shuffle_vector(*pair, upper), b.shuffle_vector(*pair, lower)
+        size //= 2
+    for i, row in enumerate(rows):
+        emit_store(b, b.gep(target, [b.mul(INT64(i), target_row)]), row)
+
+
+@primitive(types.void(_pointer, _count, _pointer, _count), _emit_transpose)
+def transpose_square(source: F32, source_row: int, target: F32, target_row: int) -> None:
+    """Transpose `WIDTH` by `WIDTH` floats, given the distances between rows."""
+    raise NotImplementedError

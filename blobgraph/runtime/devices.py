@@ -1,0 +1,41 @@
+"""Which device a device option stands for on this machine."""
+
+from functools import cache
+from importlib.util import find_spec
+
+from blobgraph import settings
+from blobgraph.errors import Error, warn
+from blobgraph.proto import caffe2_pb2
+from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.device import Device
+
+_GPU_TYPES = (caffe2_pb2.CUDA, caffe2_pb2.HIP)
+
+
+@cache
+def default_device() -> Device:
+    """Where operators without a device option run."""
+    wanted = settings.device()
+    if wanted == "cpu" or (wanted == "auto" and find_spec("cupy") is None):
+        return HOST
+    return _gpu_or_host(0)
+
+
+def device_for(option: caffe2_pb2.DeviceOption | None) -> Device:
+    if option is None or not option.HasField("device_type"):
+        return default_device()
+    return _gpu_or_host(option.device_id) if option.device_type in _GPU_TYPES else HOST
+
+
+@cache
+def _gpu_or_host(index: int) -> Device:
+    try:
+        return open_gpu(index)
+    except Error as error:
+        if settings.device() == "cuda":
+            raise Error(
+                f"BLOBGRAPH_DEVICE is cuda, but GPU {index} is unusable. {error}"
+            ) from error
+        warn(f"GPU {index} is unusable, so its operators run on the CPU. {error}")
+        return HOST

@@ -1,0 +1,156 @@
+"""A created net: its operators, checked once, and the plans for its segments."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from blobgraph.errors import Error, did_you_mean, warn
+from blobgraph.graph.definitions import device_option_of, instantiate
+from blobgraph.graph.origins import describe
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.device import Device, Region
+from blobgraph.runtime.devices import device_for
+from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
+from blobgraph.runtime.plan import BoundPlan, Plan
+from blobgraph.runtime.tensor import Blob, Form, allocate
+from blobgraph.runtime.trace import Placed, trace_segment
+
+if TYPE_CHECKING:
+    from blobgraph.runtime.workspace import Workspace
+
+PLANS_PER_SEGMENT = 8
+
+
+class CompiledNet:
+    """A snapshot of a NetDef, ready to run in one workspace.
+
+    With `keep`, only those blobs, and those that carry state from run to run, outlive a run.
+    """
+
+    def __init__(
+        self, net: NetDef, workspace: "Workspace", keep: Collection[str] | None = None
+    ) -> None:
+        self.proto = NetDef()
+        self.proto.CopyFrom(net)
+        self.name, self._workspace = net.name, workspace
+        self.ops = [self._place(index) for index in range(len(net.op))]
+        self.readers: dict[str, Placed] = {}
+        """The blobs that must exist before a run, each with the first operator to read it."""
+        self.written: set[str] = set()
+        self._last_read: dict[str, int] = {}
+        for index, placed in enumerate(self.ops):
+            for name in placed.op.input_names:
+                self._last_read[name] = index
+                if name not in self.written:
+                    self.readers.setdefault(name, placed)
+            self.written.update(placed.op.output_names)
+        self._unnamed = self._blobs_used_unnamed()
+        self._kept = None if keep is None else self._blobs_to_keep(keep)
+
+        self._plans: dict[int, list[Plan]] = defaultdict(list)
+        self._bound: dict[int, BoundPlan] = {}
+        self._unplannable: set[int] = set()
+        self._arenas: dict[Device, tuple[int, Region]] = {}
+        self._lock = threading.RLock()
+
+    def _place(self, index: int) -> Placed:
+        op = instantiate(self.proto, index)
+        if misspelt := op.misspelt_arguments():
+            guesses = ", ".join(f'"{name}" (did you mean "{to}"?)' for name, to in misspelt.items())
+            where = describe(op.definition, self.name)
+            warn(f"{op.definition.type} ignores the unknown arguments {guesses}.{where}")
+        return Placed(op, device_for(device_option_of(op.definition, self.proto)))
+
+    def _blobs_used_unnamed(self) -> set[str] | None:
+        names: set[str] = set()
+        for op, _ in self.ops:
+            unnamed = op.blobs_used_unnamed() if isinstance(op, WorkspaceOperator) else set()
+            if unnamed is None:
+                return None
+            names |= unnamed
+        return names
+
+    def _blobs_to_keep(self, keep: Collection[str]) -> set[str] | None:
+        if self._unnamed is None:
+            return None
+        known = {*self.written, *self.readers, *self._unnamed}
+        for name in keep:
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise Error(f'Net "{self.name}" has no blob "{name}" to keep.{hint}')
+        return {*keep, *self.readers, *self._unnamed}
+
+    def required_blobs(self) -> list[str]:
+        """The inputs that nothing in the net can make."""
+        if self._unnamed is None:
+            return []
+        return [name for name in self.readers if name not in self._unnamed]
+
+    def run(self, times: int = 1) -> None:
+        with self._lock:
+            while times > 0:
+                times -= self._run_some(times)
+
+    def _run_some(self, times: int) -> int:
+        """Run once, or all `times` at one go if a single plan covers the net. Says how often."""
+        index, end = 0, len(self.ops)
+        while index < end:
+            bound = self.plan_at(index)
+            if bound is None:
+                run_eagerly(self.ops[index].op, self._workspace, self.name)
+                index += 1
+            elif bound.plan.length == end and bound.can_repeat:
+                bound.run(times)
+                return times
+            else:
+                bound.run(1)
+                index += bound.plan.length
+        return 1 if end else times
+
+    def plan_at(self, start: int) -> BoundPlan | None:
+        """The plan for the segment that starts here; None if this operator must run eagerly."""
+        bound = self._bound.get(start)
+        if bound is not None and bound.is_current():
+            return bound
+        if start in self._unplannable:
+            return None
+        self._bound.pop(start, None)
+        del bound  # frees its memory before the next plan takes some
+        plans = self._plans[start]
+        plan = next((plan for plan in plans if plan.fits(self._blob)), None) or self._plan(start)
+        if plan is None:
+            self._unplannable.add(start)
+            return None
+        plans[:] = [plan, *(other for other in plans if other is not plan)][:PLANS_PER_SEGMENT]
+        bound = self._bound[start] = BoundPlan(plan, self._blob, self._arena)
+        return bound
+
+    def _plan(self, start: int) -> Plan | None:
+        trace = trace_segment(self.ops, start, self._form_of, self.name)
+        if not trace.nodes:
+            return None
+        for value in trace.inputs:
+            value.is_steady = value.name not in self.written
+        end, kept = start + len(trace.nodes), self._kept
+        dropped = [
+            name
+            for name in trace.outputs
+            if kept is not None and name not in kept and self._last_read.get(name, -1) < end
+        ]
+        return Plan(trace, dropped, self.name)
+
+    def _blob(self, name: str) -> Blob:
+        return self._workspace.blob(name, create=True)
+
+    def _form_of(self, name: str) -> Form:
+        return self._workspace.blob(name).contents().form
+
+    def _arena(self, device: Device, nbytes: int) -> Region:
+        """Memory for what does not outlive a segment, and so can serve all of them."""
+        if device not in self._arenas or self._arenas[device][0] < nbytes:
+            self._bound.clear()
+            self._arenas.pop(device, None)
+            purpose = f'the working memory of net "{self.name}"'
+            self._arenas[device] = nbytes, allocate(device, nbytes, purpose)
+        return self._arenas[device][1]

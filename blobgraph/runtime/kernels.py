@@ -1,0 +1,100 @@
+"""The registry of tuned kernels, and the choice among them for each node."""
+
+import importlib
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import FLOAT32
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.steps import PlainCall
+from blobgraph.runtime.trace import Node
+
+Lowering: TypeAlias = Callable[[Builder, Node[Any]], None]
+L = TypeVar("L", bound=Lowering)
+
+ANY_DEVICE = "any"
+
+
+class _Entry(NamedTuple):
+    lower: Lowering
+    takes: Callable[[Node[Any]], bool]
+
+
+_entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
+_packages: dict[str, str] = {}
+
+
+def all_float32(node: Node[Any]) -> bool:
+    return all(value.spec.dtype == FLOAT32 for value in node.inputs)
+
+
+def any_dtype(node: Node[Any]) -> bool:
+    return True
+
+
+def tuned(
+    device: str, *operators: type[Operator], when: Callable[[Node[Any]], bool] = all_float32
+) -> Callable[[L], L]:
+    """Register a function that lowers these operators, and their subclasses, on a kind of device.
+
+    It gets the nodes that `when` accepts, never one with an empty tensor, and only after `infer`
+    has checked their shapes. Of several that accept a node, the last one registered is used.
+    """
+
+    def register(lower: L) -> L:
+        for operator in operators:
+            _entries[device, operator].insert(0, _Entry(lower, when))
+        return lower
+
+    return register
+
+
+def provide_kernels(device: str, package: str) -> None:
+    """Name the package to import when this kind of device is first used."""
+    _packages[device] = package
+
+
+@cache
+def _load(device: str) -> None:
+    importlib.import_module(_packages[device])
+
+
+def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:
+    _load(device)
+    # A subclass that computes something else must not inherit its parent's kernels.
+    family = [kind for kind in operator.__mro__ if getattr(kind, "run", None) is operator.run]
+    keys = [(where, kind) for kind in family for where in (device, ANY_DEVICE)]
+    return [entry for key in keys for entry in _entries.get(key, ())]
+
+
+def lower(builder: Builder, node: Node[Operator]) -> str:
+    """Add the node's steps: tuned on its device, or else on the host, or else plain. Says which."""
+    builder.node = node
+    if all(value.size for value in (*node.inputs, *node.outputs)):
+        for device in dict.fromkeys((node.device, HOST)):
+            for entry in _candidates(device.kind, type(node.op)):
+                if entry.takes(node):
+                    builder.device = device
+                    entry.lower(builder, node)
+                    return f"{device.kind} {entry.lower.__name__}"
+    _lower_plain(builder, node)
+    return "plain"
+
+
+def _lower_plain(builder: Builder, node: Node[Operator]) -> None:
+    builder.device = HOST
+    inputs, outputs = [builder.read(value) for value in node.inputs], []
+    for index, value in enumerate(node.outputs):
+        if index in node.op.updates:
+            updated = node.op.updates[index]
+            inputs[updated] = builder.update(node.inputs[updated], value)
+            outputs.append(inputs[updated])
+        else:
+            names = [old.name for old in node.inputs]
+            over = inputs[names.index(value.name)] if value.name in names else None
+            outputs.append(builder.write(value, over=over))
+    builder.steps.append(PlainCall((*inputs, *outputs), node))

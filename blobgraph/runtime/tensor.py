@@ -1,0 +1,124 @@
+"""What a blob holds."""
+
+import enum
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobgraph.errors import Error
+from blobgraph.graph.spec import FLOAT32, OPAQUE, Array, Spec
+from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.device import Device, Region
+
+next_version = itertools.count(1).__next__
+
+
+class Layout(enum.Enum):
+    """How a tensor lies in memory. Users only ever see the plain order."""
+
+    PLAIN = enum.auto()
+    CHANNELS_LAST = enum.auto()
+    """Axis 1 is moved to the end, so that NCHW lies as NHWC."""
+
+    def applied_to(self, spec: Spec) -> "Layout":
+        """This layout, or the plain one where the two are the same."""
+        if self is Layout.PLAIN or spec.ndim < 3 or spec.dtype != FLOAT32:
+            return Layout.PLAIN
+        return self if spec.shape[1] > 1 and math.prod(spec.shape[2:]) > 1 else Layout.PLAIN
+
+
+class Form(NamedTuple):
+    """All that a plan assumes about a tensor."""
+
+    spec: Spec
+    device: Device
+    layout: Layout = Layout.PLAIN
+
+
+def allocate(device: Device, nbytes: int, purpose: str) -> Region:
+    try:
+        return device.allocate(nbytes)
+    except MemoryError:
+        raise Error(
+            f"The {device.kind} device is out of memory: {purpose} needs "
+            f"{nbytes / 2**20:,.0f} MiB. Use a smaller batch or shape."
+        ) from None
+
+
+class Tensor:
+    """Memory of a fixed form. Plans hold its address, so a new shape means a new tensor."""
+
+    __slots__ = ("_array", "derived", "form", "region", "version")
+
+    def __init__(self, form: Form, region: Region) -> None:
+        self.form, self.region = form, region
+        self.version = next_version()
+        self.derived: dict[object, Any] = {}
+        """What was computed from it, such as packed weights. Each entry checks the version."""
+        spec = form.spec
+        if form.layout is Layout.CHANNELS_LAST:
+            spec = spec.with_shape(spec.shape[0], *spec.shape[2:], spec.shape[1])
+        self._array = region.view(spec)
+
+    @classmethod
+    def empty(cls, form: Form, name: str) -> "Tensor":
+        return cls(form, allocate(form.device, form.spec.nbytes, f'blob "{name}" {form.spec}'))
+
+    @classmethod
+    def wrapping(cls, value: object) -> "Tensor":
+        """An array of strings, or any Python object, as it is."""
+        spec = Spec.of(value) if isinstance(value, np.ndarray) else OPAQUE
+        return cls(Form(spec, HOST), Region(value, 0, 0))
+
+    def read(self) -> Any:
+        """The contents on the host, in the declared order. This may be a view."""
+        array = self.form.device.download(self._array)
+        return array if self.form.layout is Layout.PLAIN else np.moveaxis(array, -1, 1)
+
+    def write(self, array: Array) -> None:
+        stored = array if self.form.layout is Layout.PLAIN else np.moveaxis(array, 1, -1)
+        self.form.device.upload(self._array, stored)
+        self.version = next_version()
+
+
+class Blob:
+    """A name's place in a workspace."""
+
+    __slots__ = ("dropped_by", "name", "tensor")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.tensor: Tensor | None = None
+        self.dropped_by: str | None = None
+        """The net that last computed this blob without keeping it."""
+
+    def contents(self) -> Tensor:
+        if self.tensor is not None:
+            return self.tensor
+        if self.dropped_by is None:
+            raise Error(
+                f'Blob "{self.name}" exists, but holds nothing yet. Feed it, or run the net '
+                "that writes it."
+            )
+        raise Error(
+            f'Blob "{self.name}" was dropped by net "{self.dropped_by}". To have it, add it to '
+            "`keep` in CreateNet."
+        )
+
+    def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
+        """Copy an array in, or hold on to another object.
+
+        An array of the same shape goes to the same address, so that plans stay valid, unless
+        `device` says otherwise.
+        """
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            self.tensor = Tensor.wrapping(value.copy() if isinstance(value, np.ndarray) else value)
+            return
+        tensor, spec = self.tensor, Spec(value.shape, value.dtype)
+        if not (tensor and tensor.form.spec == spec and device in (None, tensor.form.device)):
+            spec.check_limits()
+            tensor = Tensor.empty(Form(spec, device or default), self.name)
+        tensor.write(value)
+        self.tensor = tensor
