@@ -1,0 +1,5 @@
+import sys
+
+from blobgraph.cli import main
+
+sys.exit(main())

@@ -1,0 +1,28 @@
+"""The `blobgraph` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import blobgraph
+from blobgraph.cli import info, run
+from blobgraph.errors import Error
+
+_COMMANDS = {"run": run, "info": info}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="blobgraph", description="A graph engine with Caffe2's API."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {blobgraph.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        summary = module.__doc__
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    options = parser.parse_args(argv)
+    try:
+        return int(_COMMANDS[options.command].main(options))
+    except Error as error:
+        print(f"blobgraph {options.command}: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,5 @@
+"""Making `import caffe2...` give blobgraph's modules."""
+
+from blobgraph.compat.aliases import install
+
+__all__ = ["install"]

@@ -1,0 +1,1 @@
+"""Modules of `caffe2.python` that nothing but old programs needs."""

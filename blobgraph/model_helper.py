@@ -1,0 +1,5 @@
+"""Models: a net together with its parameters."""
+
+from blobgraph.train.model import ModelHelper
+
+__all__ = ["ModelHelper"]

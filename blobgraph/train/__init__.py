@@ -1,0 +1,1 @@
+"""Models: parameters, layers and optimizers. All of it only adds operators to nets."""

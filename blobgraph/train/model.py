@@ -1,0 +1,169 @@
+"""ModelHelper: a net, the net that initializes its parameters, and the list of those."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.net import GradientMap, Net
+from blobgraph.graph.operator import OPERATORS
+from blobgraph.graph.reference import BlobName, BlobReference, no_such_method, resolve
+from blobgraph.graph.scope import SEPARATOR, CurrentNameScope
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.train.parameters import Initializer, ParameterInfo, ParameterTags
+
+
+class ModelHelper:
+    """Run `param_init_net` once, and then `net` for every step. Operators are methods here too.
+
+    With `init_params=False`, layers leave their parameters to another model, as a test net does.
+    `arg_scope` holds arguments for every layer, and `param_model` is a model whose parameters
+    this one shares.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        init_params: bool = True,
+        allow_not_known_ops: bool = True,
+        skip_sparse_optim: bool = False,
+        param_model: "ModelHelper | None" = None,
+        arg_scope: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = name or "model"
+        self.init_params, self.skip_sparse_optim = init_params, skip_sparse_optim
+        self.allow_not_known_ops = allow_not_known_ops
+        self.net = Net(self.name)
+        self.weights: list[BlobReference] = []
+        self.biases: list[BlobReference] = []
+        self.gradient_ops_added = False
+        self.grad_map: GradientMap = {}
+        shared = param_model
+        self.param_init_net: Net = shared.param_init_net if shared else Net(f"{self.name}_init")
+        self.params: list[BlobReference] = shared.params if shared else []
+        self.param_to_grad: GradientMap = shared.param_to_grad if shared else {}
+        self._computed_params: list[BlobReference] = shared._computed_params if shared else []
+        self._infos: dict[str, ParameterInfo] = shared._infos if shared else {}
+        defaults = {"order": "NCHW", "use_cudnn": True, "cudnn_exhaustive_search": False}
+        self._arg_scope = defaults | dict(arg_scope or {})
+
+    @property
+    def arg_scope(self) -> dict[str, Any]:
+        return self._arg_scope
+
+    def get_name(self) -> str:
+        return self.name
+
+    def Proto(self) -> NetDef:
+        return self.net.Proto()
+
+    def InitProto(self) -> NetDef:
+        return self.param_init_net.Proto()
+
+    def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
+        self.param_init_net.RunAllOnGPU(gpu_id, use_cudnn)
+        self.net.RunAllOnGPU(gpu_id, use_cudnn)
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type not in OPERATORS:
+            raise no_such_method(self, op_type)
+        return self.net.__getattr__(op_type)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *OPERATORS]
+
+    # ---- Parameters ----
+
+    def create_param(
+        self,
+        param_name: BlobName,
+        shape: Iterable[int] | None,
+        initializer: Initializer,
+        tags: str | Iterable[str] | None = None,
+    ) -> BlobReference:
+        """A new parameter; or, if the name is already in use, that one, which is then shared."""
+        name, sizes = resolve(param_name), None if shape is None else tuple(shape)
+        if (known := self._infos.get(name)) and known.blob in self.params + self._computed_params:
+            if None not in (known.shape, sizes) and known.shape != sizes:
+                raise Error(
+                    f'Parameter "{name}" already exists with the shape {known.shape}, so it '
+                    f"cannot be shared as {sizes}. Give this layer a name of its own."
+                )
+            return known.blob
+        info = initializer.create_param(BlobReference(name), self.param_init_net, sizes)
+        info.shape, self._infos[name] = sizes, info
+        self.AddParameter(info.blob, tags)
+        return info.blob
+
+    def AddParameter(self, param: BlobName, tags: str | Iterable[str] | None = None) -> None:
+        """Make an existing blob a parameter, so that optimizers update it."""
+        blob = param if isinstance(param, BlobReference) else BlobReference(param, self.net)
+        info = self._infos.setdefault(str(blob), ParameterInfo(blob))
+        info.tags.update([tags] if isinstance(tags, str) else tags or ())
+        is_computed = ParameterTags.COMPUTED_PARAM in info.tags
+        lists = [self._computed_params if is_computed else self.params]
+        lists += [self.weights] * (ParameterTags.WEIGHT in info.tags)
+        lists += [self.biases] * (ParameterTags.BIAS in info.tags)
+        for members in lists:
+            if blob not in members:
+                members.append(blob)
+
+    def get_param_info(self, param: BlobName) -> ParameterInfo | None:
+        return self._infos.get(str(param))
+
+    def GetParams(
+        self, namescope: str | None = None, top_scope: bool = False
+    ) -> list[BlobReference]:
+        """The trained parameters within a name scope, by default the current one."""
+        return _within(self.params, namescope)
+
+    def GetComputedParams(self, namescope: str | None = None) -> list[BlobReference]:
+        """The parameters that are not trained, such as running statistics."""
+        return _within(self._computed_params, namescope)
+
+    def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
+        return self.GetParams(namescope) + self.GetComputedParams(namescope)
+
+    # ---- Gradients ----
+
+    def AddGradientOperators(self, *args: Any, **kwargs: Any) -> GradientMap:
+        """`Net.AddGradientOperators`, which also fills `param_to_grad`."""
+        require(
+            not self.gradient_ops_added,
+            f'The gradient operators were already added to model "{self.name}". Pass all its '
+            "losses in one call, or build the model anew.",
+        )
+        self.grad_map = self.net.AddGradientOperators(*args, **kwargs)
+        self.gradient_ops_added = True
+        self.param_to_grad = self.get_param_to_grad(self.params)
+        return self.grad_map
+
+    def get_param_to_grad(self, params: Iterable[BlobName]) -> GradientMap:
+        self._require_gradients()
+        blobs = [BlobReference(param, self.net) for param in params]
+        return {blob: self.grad_map[blob] for blob in blobs if blob in self.grad_map}
+
+    def GetOptimizationParamInfo(
+        self, params: Iterable[BlobName] | None = None
+    ) -> list[ParameterInfo]:
+        """The parameters that have a gradient, each with that gradient."""
+        self._require_gradients()
+        gradients = self.param_to_grad if params is None else self.get_param_to_grad(params)
+        infos = []
+        for blob, gradient in gradients.items():
+            info = self._infos.setdefault(str(blob), ParameterInfo(BlobReference(blob, self.net)))
+            info.grad = gradient
+            if not (self.skip_sparse_optim and isinstance(gradient, tuple)):
+                infos.append(info)
+        return infos
+
+    def _require_gradients(self) -> None:
+        require(
+            self.gradient_ops_added,
+            f'Model "{self.name}" has no gradients yet. Call model.AddGradientOperators([loss]).',
+        )
+
+
+def _within(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:
+    prefix = CurrentNameScope() if namescope is None else namescope
+    prefix += SEPARATOR * (prefix != "" and not prefix.endswith(SEPARATOR))
+    return [blob for blob in blobs if str(blob).startswith(prefix)]

@@ -1,0 +1,83 @@
+"""Operators that pass values on: as they are, or in another dtype."""
+
+import numpy as np
+
+from blobgraph.errors import require
+from blobgraph.graph.autograd import Backward, no_gradient, via
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
+from blobgraph.ops.common import expect_shape
+from blobgraph.proto.dtypes import to_dtype
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.kernels import ANY_DEVICE, any_dtype, tuned
+from blobgraph.runtime.trace import Node
+
+
+class Identity(Operator, abstract=True):
+    keeps_shape = is_identity = True
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def run(self, x: Array) -> Result:
+        return x
+
+
+class Copy(Identity):
+    """A copy of x."""
+
+    gradient = via("CopyOnDeviceLike", "dy x.shape -> dx")
+
+
+class StopGradient(Identity):
+    """A copy of x through which no gradient flows. In place, it costs nothing."""
+
+    gradient = no_gradient
+
+
+class CopyOnDeviceLike(Operator):
+    """A copy of x. Blobs move to the device that reads them, so `like` is not consulted."""
+
+    def infer(self, x: Spec, like: Spec) -> Spec:
+        return x
+
+    def run(self, x: Array, like: Array) -> Result:
+        return x
+
+
+@tuned(ANY_DEVICE, Identity, CopyOnDeviceLike, when=any_dtype)
+def copy(b: Builder, node: Node[Operator]) -> None:
+    b.update(node.inputs[0], node.outputs[0], b.layout_among(node.inputs[0]))
+
+
+class Cast(Operator):
+    """x in the data type `to`, a `core.DataType` or its name. Floats are cut towards zero."""
+
+    to: int | str = 1
+    from_type: int | str | None = None
+
+    def infer(self, x: Spec) -> Spec:
+        require(not x.dtype.hasobject, "Strings cannot be cast.")
+        return Spec(x.shape, to_dtype(self.to))
+
+    def run(self, x: Array) -> Result:
+        if to_dtype(self.to).hasobject:
+            pattern = b"%f" if x.dtype.kind == "f" else b"%d"
+            return np.array([pattern % value for value in x.flat], object).reshape(x.shape)
+        return x.astype(to_dtype(self.to))
+
+    def gradient(self, g: Backward) -> None:
+        if self.from_type is None:
+            g.emit("CastGradient", "x dy -> dx", inherit=False)
+        else:
+            g.emit("Cast", "dy -> dx", inherit=False, to=self.from_type, from_type=self.to)
+
+
+class CastGradient(Operator):
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        expect_shape("dy", dy, x.shape)
+        return x if x.dtype.kind == "f" else Spec(x.shape, FLOAT32)
+
+    def run(self, x: Array, dy: Array) -> Result:
+        is_smooth = x.dtype.kind == dy.dtype.kind == "f"
+        return dy if is_smooth else np.zeros(x.shape)

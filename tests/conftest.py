@@ -1,0 +1,35 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from blobgraph import workspace
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("repeatable")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cpu", "cuda"],
+        default="cpu",
+        help="the default device for the whole suite; cuda needs a real GPU",
+    )
+
+
+def pytest_configure(config):
+    os.environ["BLOBGRAPH_DEVICE"] = config.getoption("--device")
+
+
+@pytest.fixture(autouse=True)
+def empty_workspace():
+    workspace.SwitchWorkspace("default")
+    workspace.ResetWorkspace()
