@@ -6,7 +6,8 @@ import numpy as np
 
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import Array, Shape, Shaped, Spec
+from blobgraph.graph.schema import Numbers
+from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_shape
 
 
@@ -82,3 +83,17 @@ def sum_to(array: Array, shape: Shape) -> Array:
     padded = (1,) * (array.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
     return np.asarray(array.sum(axis=axes, dtype=array.dtype)).reshape(shape)
+
+
+class SumReduceLike(Broadcasting):
+    """a, summed down to the shape of b, which lines up with it as under `broadcast=1`."""
+
+    broadcast: bool = True
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        require(self.broadcast, "It always lines b up as under broadcast=1; leave broadcast out.")
+        self.aligned_shape(a, b)
+        return a.with_shape(*b.shape)
+
+    def run(self, a: Numbers, b: Array) -> Result:
+        return sum_to(a, self.aligned_shape(a, b)).reshape(b.shape)

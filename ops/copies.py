@@ -5,6 +5,7 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.autograd import Backward, no_gradient, via
 from blobgraph.graph.operator import Operator
+from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
 from blobgraph.ops.common import expect_shape
 from blobgraph.proto.dtypes import to_dtype
@@ -33,6 +34,37 @@ class StopGradient(Identity):
     """A copy of x through which no gradient flows. In place, it costs nothing."""
 
     gradient = no_gradient
+
+
+class Alias(Identity):
+    """x under another name. It is a copy, which later writes to x leave as it is."""
+
+    def gradient(self, g: Backward) -> None:
+        g.pass_on(0, g.output_gradient())
+
+
+class CopyCPUToGPU(Identity):
+    """A copy of x. Blobs move to the device that reads them, so no net needs this."""
+
+    gradient = via("CopyGPUToCPU", "dy -> dx")
+
+
+class CopyGPUToCPU(Identity):
+    """A copy of x. Blobs move to the device that reads them, so no net needs this."""
+
+    gradient = via("CopyCPUToGPU", "dy -> dx")
+
+
+class CopyFromCPUInput(Identity):
+    """A copy of x on this operator's device."""
+
+    gradient = via("EnsureCPUOutput", "dy -> dx")
+
+
+class EnsureCPUOutput(Identity):
+    """A copy of x. Blobs move to the device that reads them, so no net needs this."""
+
+    gradient = via("CopyFromCPUInput", "dy -> dx")
 
 
 class CopyOnDeviceLike(Operator):
@@ -81,3 +113,30 @@ class CastGradient(Operator):
     def run(self, x: Array, dy: Array) -> Result:
         is_smooth = x.dtype.kind == dy.dtype.kind == "f"
         return dy if is_smooth else np.zeros(x.shape)
+
+
+class FloatToHalf(Operator):
+    """x in float16. With `clip`, what is too large becomes the largest float16, not infinity."""
+
+    clip: bool = False
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, np.dtype(np.float16))
+
+    def run(self, x: Floats) -> Result:
+        largest = float(np.finfo(np.float16).max)
+        return np.clip(x, -largest, largest) if self.clip else x
+
+    gradient = via("HalfToFloat", "dy -> dx")
+
+
+class HalfToFloat(Operator):
+    """x in float32."""
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, FLOAT32)
+
+    def run(self, x: Floats) -> Result:
+        return x
+
+    gradient = via("FloatToHalf", "dy -> dx")
