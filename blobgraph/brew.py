@@ -1,41 +1,72 @@
 """Layers: `brew.fc(model, "x", "y", dim_in=3, dim_out=4)` adds an operator and its parameters."""
 
-from blobgraph.train.arg_scopes import arg_scope
-from blobgraph.train.layers import (
-    accuracy,
-    add_weight_decay,
+from blobgraph.train.arg_scopes import Register, arg_scope, find_layer, has_helper
+from blobgraph.train.layers.convolution import conv, conv_nd, conv_transpose, group_conv
+from blobgraph.train.layers.dense import elementwise_linear, fc, packed_fc, prelu
+from blobgraph.train.layers.inputs import db_input, image_input
+from blobgraph.train.layers.normalization import (
+    instance_norm,
+    layer_norm,
+    lrn,
+    spatial_bn,
+    spatial_gn,
+)
+from blobgraph.train.layers.stateless import (
+    arg_min,
     average_pool,
+    batch_mat_mul,
     concat,
-    conv,
-    conv_nd,
-    conv_transpose,
-    fc,
-    group_conv,
-    iter,
+    depth_concat,
+    dropout,
+    mat_mul,
     max_pool,
+    reduce_sum,
     relu,
     softmax,
-    spatial_bn,
+    sub,
     sum,
     tanh,
+    transpose,
 )
+from blobgraph.train.layers.training import accuracy, add_weight_decay, iter
 
 __all__ = [
+    "Register",
     "accuracy",
     "add_weight_decay",
+    "arg_min",
     "arg_scope",
     "average_pool",
+    "batch_mat_mul",
     "concat",
     "conv",
     "conv_nd",
     "conv_transpose",
+    "db_input",
+    "depth_concat",
+    "dropout",
+    "elementwise_linear",
     "fc",
     "group_conv",
+    "has_helper",
+    "image_input",
+    "instance_norm",
     "iter",
+    "layer_norm",
+    "lrn",
+    "mat_mul",
     "max_pool",
+    "packed_fc",
+    "prelu",
+    "reduce_sum",
     "relu",
     "softmax",
     "spatial_bn",
+    "spatial_gn",
+    "sub",
     "sum",
     "tanh",
+    "transpose",
 ]
+
+__getattr__ = find_layer  # for the layers that programs register

@@ -1,4 +1,4 @@
-"""Default arguments for layers: those of the model, and those of `arg_scope` blocks."""
+"""The table of layers, and their default arguments: the model's and those of `arg_scope`."""
 
 import functools
 import inspect
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from blobgraph.errors import require
+from blobgraph.errors import Error, did_you_mean, require
 
 Layer = TypeVar("Layer", bound=Callable[..., Any])
 Defaults = dict[str, dict[str, Any]]
@@ -19,6 +19,7 @@ class _Scopes(threading.local):
 
 
 _current = _Scopes()
+_layers: dict[str, Callable[..., Any]] = {}
 
 
 @contextmanager
@@ -62,4 +63,30 @@ def layer(function: Layer) -> Layer:
             defaults.pop(positional, None)
         return function(*args, **defaults | kwargs)
 
+    _layers[function.__name__] = scoped
     return cast(Layer, scoped)
+
+
+def has_helper(helper: str | Callable[..., Any]) -> bool:
+    """Whether brew has a layer of this name."""
+    return (helper if isinstance(helper, str) else helper.__name__) in _layers
+
+
+def Register(helper: Callable[..., Any]) -> None:
+    """Make `helper(model, ...)` a layer of brew under its own name, with the scopes' defaults."""
+    if has_helper(helper):
+        raise NameTaken(f'brew already has a layer "{helper.__name__}". Give yours another name.')
+    layer(helper)
+
+
+def find_layer(name: str) -> Callable[..., Any]:
+    if name not in _layers:
+        raise AttributeError(
+            f'blobgraph\'s brew has no layer "{name}"; docs/from-caffe2.md lists what is missing.'
+            + did_you_mean(name, _layers)
+        )
+    return _layers[name]
+
+
+class NameTaken(Error, AttributeError):
+    """Also an AttributeError, which is what programs written for Caffe2 catch."""

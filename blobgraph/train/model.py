@@ -1,15 +1,20 @@
 """ModelHelper: a net, the net that initializes its parameters, and the list of those."""
 
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from blobgraph.errors import Error, require
 from blobgraph.graph.net import GradientMap, Net
 from blobgraph.graph.operator import OPERATORS
-from blobgraph.graph.reference import BlobName, BlobReference, no_such_method, resolve
-from blobgraph.graph.scope import SEPARATOR, CurrentNameScope
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.graph.reference import BlobName, BlobNames, BlobReference, no_such_method
+from blobgraph.graph.scope import CurrentNameScope
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.train.parameters import Initializer, ParameterInfo, ParameterTags
+from blobgraph.train.sharing import as_prefix, parameter_name
+
+_INIT_MARK = "/param_init_net"
 
 
 class ModelHelper:
@@ -37,6 +42,7 @@ class ModelHelper:
         self.biases: list[BlobReference] = []
         self.gradient_ops_added = False
         self.grad_map: GradientMap = {}
+        self._devices: list[int] = []
         shared = param_model
         self.param_init_net: Net = shared.param_init_net if shared else Net(f"{self.name}_init")
         self.params: list[BlobReference] = shared.params if shared else []
@@ -71,6 +77,49 @@ class ModelHelper:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *OPERATORS]
 
+    def GetDevices(self) -> list[int]:
+        """The devices among which data_parallel_model has spread this model."""
+        require(self._devices, f'Model "{self.name}" has not been through Parallelize.')
+        return self._devices
+
+    def GetCompleteNet(self) -> Net:
+        """One net with the operators of both. `ConstructInitTrainNetfromNet` splits it again."""
+        name = f"{self.name}_complete_net"
+        complete = _net_of(name, [*self.InitProto().op, *self.Proto().op])
+        for op in complete.Proto().op[: len(self.InitProto().op)]:
+            op.debug_info += _INIT_MARK
+        return complete
+
+    def ConstructInitTrainNetfromNet(self, net: Net) -> None:
+        """Replace both nets with the two parts of what `GetCompleteNet` made."""
+        ops = net.Proto().op
+        initializing = [op for op in ops if op.debug_info.endswith(_INIT_MARK)]
+        others = [op for op in ops if not op.debug_info.endswith(_INIT_MARK)]
+        self.param_init_net = _net_of(f"{net}/generated_param_init_net", initializing)
+        self.net = _net_of(f"{net}/generated_net", others)
+
+    # ---- Databases ----
+
+    def CreateDB(self, blob_out: BlobName, db: str, db_type: str, **kwargs: Any) -> BlobReference:
+        """A reader of the database, which `param_init_net` opens."""
+        reader: BlobReference = self.param_init_net.CreateDB(
+            [], blob_out, db=os.fspath(db), db_type=db_type, **kwargs
+        )
+        return reader
+
+    def TensorProtosDBInput(
+        self,
+        unused_blob_in: BlobNames | None,
+        blob_out: BlobNames,
+        batch_size: int,
+        db: str,
+        db_type: str,
+        **kwargs: Any,
+    ) -> Any:
+        """Batches from a database of TensorProtos, through a reader of their own."""
+        reader = self.CreateDB(f"dbreader_{db}", db, db_type)
+        return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size, **kwargs)
+
     # ---- Parameters ----
 
     def create_param(
@@ -81,7 +130,7 @@ class ModelHelper:
         tags: str | Iterable[str] | None = None,
     ) -> BlobReference:
         """A new parameter; or, if the name is already in use, that one, which is then shared."""
-        name, sizes = resolve(param_name), None if shape is None else tuple(shape)
+        name, sizes = parameter_name(param_name), None if shape is None else tuple(shape)
         if (known := self._infos.get(name)) and known.blob in self.params + self._computed_params:
             if None not in (known.shape, sizes) and known.shape != sizes:
                 raise Error(
@@ -113,7 +162,10 @@ class ModelHelper:
     def GetParams(
         self, namescope: str | None = None, top_scope: bool = False
     ) -> list[BlobReference]:
-        """The trained parameters within a name scope, by default the current one."""
+        """The trained parameters within a name scope, by default the current one.
+
+        `top_scope` makes no difference, as in Caffe2.
+        """
         return _within(self.params, namescope)
 
     def GetComputedParams(self, namescope: str | None = None) -> list[BlobReference]:
@@ -122,6 +174,11 @@ class ModelHelper:
 
     def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
+
+    def Validate(self) -> None:
+        """Refuse a parameter that is listed twice: a loop over `params` would update it twice."""
+        repeated = [name for name, count in Counter(map(str, self.params)).items() if count > 1]
+        require(not repeated, f'Model "{self.name}" has {repeated} more than once in its params.')
 
     # ---- Gradients ----
 
@@ -132,6 +189,7 @@ class ModelHelper:
             f'The gradient operators were already added to model "{self.name}". Pass all its '
             "losses in one call, or build the model anew.",
         )
+        self.Validate()
         self.grad_map = self.net.AddGradientOperators(*args, **kwargs)
         self.gradient_ops_added = True
         self.param_to_grad = self.get_param_to_grad(self.params)
@@ -163,7 +221,16 @@ class ModelHelper:
         )
 
 
+def _net_of(name: str, ops: Iterable[OperatorDef]) -> Net:
+    """A net of copies of the operators, which declares the blobs that it needs from outside."""
+    net, written = Net(name), set[str]()
+    for op in ops:
+        net.AddExternalInput(*(blob for blob in op.input if blob not in written))
+        net.extend_ops([op])
+        written.update(op.output)
+    return net
+
+
 def _within(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:
-    prefix = CurrentNameScope() if namescope is None else namescope
-    prefix += SEPARATOR * (prefix != "" and not prefix.endswith(SEPARATOR))
+    prefix = CurrentNameScope() if namescope is None else as_prefix(namescope)
     return [blob for blob in blobs if str(blob).startswith(prefix)]

@@ -1,0 +1,1 @@
+"""Networks that came with Caffe2."""

@@ -1,0 +1,1 @@
+"""Parameters: their initializers, their descriptions, and sharing them."""

@@ -1,0 +1,5 @@
+"""What a model knows of a parameter."""
+
+from blobgraph.train.parameters import ParameterInfo, ParameterTags
+
+__all__ = ["ParameterInfo", "ParameterTags"]

@@ -1,0 +1,5 @@
+"""Sharing parameters between name scopes."""
+
+from blobgraph.train.sharing import ParameterSharing
+
+__all__ = ["ParameterSharing"]
