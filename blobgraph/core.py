@@ -1,22 +1,63 @@
 """Building nets: Net, blob references, operators and scopes."""
 
+from blobgraph.graph.dataflow import (
+    get_op_ids_in_path,
+    get_output_producers,
+    get_ssa,
+    get_undefined_blobs,
+)
 from blobgraph.graph.definitions import CreateOperator
+from blobgraph.graph.execution import (
+    ExecutionStep,
+    Plan,
+    execution_step,
+    scoped_execution_step,
+    to_execution_step,
+)
 from blobgraph.graph.net import Net
 from blobgraph.graph.operator import IsOperator
 from blobgraph.graph.reference import BlobReference, GradientSlice, ScopedBlobReference
 from blobgraph.graph.scope import DeviceOption, DeviceScope, NameScope, ScopedName
+from blobgraph.graph.transfers import (
+    InferBlobDevices,
+    InferOpBlobDevices,
+    InjectCrossDeviceCopies,
+    InjectDeviceCopiesAmongNets,
+    InjectDeviceCopiesAmongNetsWithoutB2D,
+    IsGPUDeviceType,
+)
 from blobgraph.proto.dtypes import DataType
+from blobgraph.runtime.machine import GetGlobalInitArgs, GlobalInit
+from blobgraph.train import extension as C
 
 __all__ = [
     "BlobReference",
+    "C",
     "CreateOperator",
     "DataType",
     "DeviceOption",
     "DeviceScope",
+    "ExecutionStep",
+    "GetGlobalInitArgs",
+    "GlobalInit",
     "GradientSlice",
+    "InferBlobDevices",
+    "InferOpBlobDevices",
+    "InjectCrossDeviceCopies",
+    "InjectDeviceCopiesAmongNets",
+    "InjectDeviceCopiesAmongNetsWithoutB2D",
+    "IsGPUDeviceType",
     "IsOperator",
     "NameScope",
     "Net",
+    "Plan",
     "ScopedBlobReference",
     "ScopedName",
+    "execution_step",
+    "get_op_ids_in_path",
+    "get_output_producers",
+    "get_ssa",
+    "get_undefined_blobs",
+    "scoped_execution_step",
+    "to_execution_step",
 ]

@@ -1,35 +1,64 @@
 """Feeding, running and fetching. These functions act on the current `Workspace`."""
 
+from blobgraph.graph.scope import CurrentNameScope as GetNameScope
+from blobgraph.proto.caffe2_pb2 import CUDA as GpuDeviceType
 from blobgraph.runtime.current import (
+    CurrentBlobs,
     CurrentWorkspace,
     SwitchWorkspace,
     WorkspaceGuard,
     Workspaces,
     on_current,
 )
+from blobgraph.runtime.machine import (
+    GetCUDAVersion,
+    GetCuDNNVersion,
+    GlobalInit,
+    NumCudaDevices,
+    RegisteredOperators,
+    has_gpu,
+)
 from blobgraph.runtime.predictor import Predictor
-from blobgraph.runtime.workspace import Workspace
+from blobgraph.runtime.workspace import StringifyProto, Workspace, net_name
+from blobgraph.train import extension as C
 
 __all__ = [
     "Blobs",
+    "C",
     "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
+    "GetCUDAVersion",
+    "GetCuDNNVersion",
+    "GetNameScope",
+    "GetNetName",
+    "GlobalInit",
+    "GpuDeviceType",
     "HasBlob",
+    "InferShapesAndTypes",
     "Nets",
+    "NumCudaDevices",
+    "NumGpuDevices",
     "Predictor",
+    "RegisteredOperators",
+    "ResetBlob",
     "ResetWorkspace",
+    "RootFolder",
     "RunNet",
     "RunNetOnce",
     "RunOperatorOnce",
     "RunOperatorsOnce",
+    "RunPlan",
+    "StringifyProto",
     "SwitchWorkspace",
     "Workspace",
     "WorkspaceGuard",
     "Workspaces",
+    "blobs",
+    "has_hip_support",
 ]
 
 Blobs = on_current(Workspace.Blobs)
@@ -45,3 +74,19 @@ RunNet = on_current(Workspace.RunNet)
 RunNetOnce = on_current(Workspace.RunNetOnce)
 RunOperatorOnce = on_current(Workspace.RunOperatorOnce)
 RunOperatorsOnce = on_current(Workspace.RunOperatorsOnce)
+InferShapesAndTypes = on_current(Workspace.InferShapesAndTypes)
+ResetBlob = on_current(Workspace.ResetBlob)
+RootFolder = on_current(Workspace.RootFolder)
+RunPlan = on_current(Workspace.RunPlan)
+
+GetNetName = net_name
+NumGpuDevices = NumCudaDevices
+blobs = CurrentBlobs()
+has_hip_support = False
+
+
+def __getattr__(name: str) -> bool:
+    """Finding out about GPUs is slow, so these two flags wait until they are asked for."""
+    if name in ("has_cuda_support", "has_gpu_support"):
+        return has_gpu()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,19 +4,31 @@ import threading
 
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
-_next_suffix: dict[str, int] = {}
-_lock = threading.Lock()
+
+class UniqueNames:
+    """Hands out `wanted` the first time, then `wanted_1`, `wanted_2` and so on."""
+
+    def __init__(self) -> None:
+        self._next_suffix: dict[str, int] = {}
+        self._wanted: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def claim(self, wanted: str) -> str:
+        with self._lock:
+            name = wanted
+            while name in self._next_suffix:
+                name = f"{wanted}_{self._next_suffix[wanted]}"
+                self._next_suffix[wanted] += 1
+            self._next_suffix[name], self._wanted[name] = 1, wanted
+            return name
+
+    def wanted_for(self, name: str) -> str:
+        """What was asked for when this name was handed out."""
+        return self._wanted.get(name, name)
 
 
-def unique_net_name(wanted: str) -> str:
-    """`wanted` the first time, then `wanted_1`, `wanted_2` and so on."""
-    with _lock:
-        name = wanted
-        while name in _next_suffix:
-            name = f"{wanted}_{_next_suffix[wanted]}"
-            _next_suffix[wanted] += 1
-        _next_suffix[name] = 1
-        return name
+NET_NAMES = UniqueNames()
+unique_net_name = NET_NAMES.claim
 
 
 class BlobIndex:

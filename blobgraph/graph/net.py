@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph import surgery
 from blobgraph.graph.autograd import differentiate
 from blobgraph.graph.definitions import CreateOperator
 from blobgraph.graph.functions import PythonFunctions, register_functions
@@ -24,8 +26,11 @@ from blobgraph.graph.reference import (
     resolve,
 )
 from blobgraph.graph.scope import DeviceOption, ScopedName
+from blobgraph.proto import caffe2_pb2
+from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import CUDA, NetDef, OperatorDef
 from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.proto.reading import as_message
 
 GradientMap = dict[BlobReference, BlobReference | GradientSlice]
 
@@ -36,6 +41,9 @@ _CONSTANT_FILLS = {
     "int64": "GivenTensorInt64Fill",
     "bool": "GivenTensorBoolFill",
 }
+
+LIVING_NETS: "WeakSet[Net]" = WeakSet()
+"""Lets an error name the net that would have written a missing blob."""
 
 
 class Net:
@@ -60,6 +68,7 @@ class Net:
         self._cached_index: BlobIndex | None = None
         self._is_shared = inplace
         self._name_counts: dict[str, int] = {}
+        LIVING_NETS.add(self)
 
     def Proto(self) -> NetDef:
         """The NetDef itself, not a copy."""
@@ -125,6 +134,12 @@ class Net:
         for op in new_ops:
             self._proto.op.append(op)
             index.add_operator(op)
+
+    _ExtendOps = extend_ops  # private in Caffe2, but programs use it
+
+    def AddArgument(self, arg_name: str, arg_value: Any) -> None:
+        """Give the net itself an argument."""
+        self._proto.arg.append(make_argument(arg_name, arg_value))
 
     def Python(
         self,
@@ -206,6 +221,47 @@ class Net:
         self._proto.device_option.random_seed = seed
         for index, op in enumerate(self._proto.op):
             op.device_option.random_seed = seed + index * (sequence_seed or seed_on_op_def)
+
+    # ---- Other nets ----
+
+    def Clone(
+        self,
+        name: str,
+        blob_remap: Mapping[Any, BlobName] | None = None,
+        op_id_mask: Iterable[int] | None = None,
+        remap_funcs: surgery.RemapFunctions | None = None,
+        keep_schema: bool = True,
+        update_external_list: bool = False,
+    ) -> "Net":
+        """A copy with blobs renamed, and with only the operators at the positions in the mask.
+
+        With `update_external_list`, its external inputs and outputs are worked out anew.
+        """
+        proto = surgery.clone(self._proto, name, blob_remap, op_id_mask, remap_funcs)
+        if update_external_list:
+            surgery.redeclare(proto)
+        return Net(proto)
+
+    def ClonePartial(
+        self,
+        name: str,
+        inputs: Mapping[Any, BlobName] | Iterable[Any],
+        outputs: BlobNames,
+        remap_funcs: surgery.RemapFunctions | None = None,
+    ) -> "tuple[Net, list[BlobReference]]":
+        """A net of the operators that lead from the inputs to the outputs, and its outputs.
+
+        `inputs` lists blobs, or maps them to new names. What the part computes is named `name/...`.
+        """
+        part = Net(surgery.clone_part(self._proto, name, inputs, as_list(outputs), remap_funcs))
+        return part, part.external_outputs
+
+    def AppendNet(
+        self, net: "Net | NetDef", device_option: caffe2_pb2.DeviceOption | None = None
+    ) -> "Net":
+        """Append copies of another net's operators, and return this net."""
+        surgery.append(self._proto, as_message(NetDef, net), device_option)
+        return self
 
     # ---- External inputs and outputs ----
 

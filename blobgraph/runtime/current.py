@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.reference import BlobName
 from blobgraph.runtime.workspace import Workspace
 
 P = ParamSpec("P")
@@ -27,6 +28,28 @@ def on_current(method: Callable[Concatenate[Workspace, P], T]) -> Callable[P, T]
         return method(_workspaces[_current_name], *args, **kwargs)
 
     return call
+
+
+class CurrentBlobs:
+    """The current workspace's blobs by name: reading one fetches it, and assigning feeds it."""
+
+    def __getitem__(self, name: BlobName) -> Any:
+        return current().FetchBlob(name)
+
+    def __setitem__(self, name: BlobName, value: Any) -> None:
+        current().FeedBlob(name, value)
+
+    def __contains__(self, name: BlobName) -> bool:
+        return current().HasBlob(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(current().Blobs())
+
+    def __len__(self) -> int:
+        return len(current().Blobs())
+
+    def keys(self) -> list[str]:
+        return current().Blobs()
 
 
 def CurrentWorkspace() -> str:

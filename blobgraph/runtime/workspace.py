@@ -1,35 +1,57 @@
 """Workspace: named blobs, and the nets that run on them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
 from blobgraph.errors import Error, did_you_mean, require, warn
+from blobgraph.graph.execution import ExecutionStep, Plan
+from blobgraph.graph.names import NET_NAMES
 from blobgraph.graph.net import Net
-from blobgraph.graph.origins import describe
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.scope import CurrentDeviceScope
-from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from blobgraph.graph.shapes import infer_specs
+from blobgraph.graph.spec import Spec
+from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef, PlanDef
+from blobgraph.proto.dtypes import DATA_TYPES, DataType, to_dtype
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.devices import default_device, device_for
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.feeding import as_blob_value
+from blobgraph.runtime.handles import BlobHandle
+from blobgraph.runtime.missing import missing_blobs_error
+from blobgraph.runtime.schedule import run_plan
+from blobgraph.runtime.staleness import CreatedNet
 from blobgraph.runtime.tensor import Blob
 
 NetLike = Net | NetDef | bytes
 
 
 class Workspace:
-    """Blobs and created nets. Workspaces share nothing, and none of their methods adds a scope."""
+    """Blobs and created nets. None of its methods adds a scope.
 
-    def __init__(self, root_folder: str | os.PathLike[str] = ".") -> None:
+    Workspaces share nothing, except that one with a `parent` also sees the parent's blobs.
+    """
+
+    def __init__(
+        self, root_folder: str | os.PathLike[str] = ".", parent: "Workspace | None" = None
+    ) -> None:
         self.root_folder = os.fspath(root_folder)
         """Where operators look for the files that they are given by a relative path."""
         self._blobs: dict[str, Blob] = {}
-        self._nets: dict[str, CompiledNet] = {}
+        self._nets: dict[str, CreatedNet] = {}
+        self._parent = parent
+
+    def child(self) -> "Workspace":
+        """A workspace that reads and writes this one's blobs, but keeps new ones to itself."""
+        return Workspace(self.root_folder, self)
+
+    def RootFolder(self) -> str:
+        return self.root_folder
 
     def ResetWorkspace(self, root_folder: str | os.PathLike[str] | None = None) -> bool:
         """Forget all blobs and nets."""
@@ -45,16 +67,22 @@ class Workspace:
         """The blob itself, for operators that work on the workspace."""
         if name in self._blobs:
             return self._blobs[name]
+        if self._parent is not None and self._parent.HasBlob(name):
+            return self._parent.blob(name)
         if create:
             return self._blobs.setdefault(name, Blob(name))
-        hint = did_you_mean(name, list(self._blobs)) or " Feed it, or run the net that writes it."
+        hint = did_you_mean(name, self.Blobs()) or " Feed it, or run the net that writes it."
         raise Error(f'There is no blob "{name}".{hint}')
 
+    def share(self, name: str, blob: Blob) -> None:
+        """Make another workspace's blob known here, by any name."""
+        self._blobs[name] = blob
+
     def Blobs(self) -> list[str]:
-        return sorted(self._blobs)
+        return sorted({*self._blobs, *(self._parent.Blobs() if self._parent else ())})
 
     def HasBlob(self, name: BlobName) -> bool:
-        return blob_name(name) in self._blobs
+        return blob_name(name) in self._blobs or bool(self._parent and self._parent.HasBlob(name))
 
     def CreateBlob(self, name: BlobName) -> bool:
         """Make an empty blob, unless there is one by that name."""
@@ -77,6 +105,39 @@ class Workspace:
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         return [self.FetchBlob(name) for name in as_list(names)]
+
+    def ResetBlob(self, name: BlobName) -> None:
+        """Empty a blob."""
+        blob = self.blob(blob_name(name))
+        blob.tensor = blob.dropped_by = None
+
+    def InferShapesAndTypes(
+        self,
+        nets: Iterable[NetLike],
+        blob_dimensions: Mapping[Any, Iterable[int]] | None = None,
+        nets_proto: bool = False,
+        blob_types: Mapping[Any, int] | None = None,
+    ) -> tuple[dict[str, list[int]], dict[str, int]]:
+        """The shape and `core.DataType` that each blob would have after these nets had run.
+
+        It starts from `blob_dimensions`, or else from the blobs that are here. Blobs whose shapes
+        do not follow are left out, and an operator whose inputs do not fit gives a warning.
+        """
+        types = {blob_name(name): kind for name, kind in (blob_types or {}).items()}
+        given = {
+            name: Spec(tuple(map(int, shape)), to_dtype(types.get(name, DataType.FLOAT)))
+            for name, shape in ((blob_name(b), s) for b, s in (blob_dimensions or {}).items())
+        }
+        untyped = given.keys() - types.keys()
+        if blob_dimensions is None:
+            tensors = {name: self.blob(name).tensor for name in self.Blobs()}
+            given = {name: tensor.form.spec for name, tensor in tensors.items() if tensor}
+        listed = [nets] if isinstance(nets, NetLike) else nets
+        specs = infer_specs([as_message(NetDef, net) for net in listed], given, untyped)
+        return (
+            {name: list(spec.shape) for name, spec in specs.items()},
+            {name: DATA_TYPES[spec.dtype] for name, spec in specs.items()},
+        )
 
     # ---- Nets ----
 
@@ -104,7 +165,12 @@ class Workspace:
         for name in as_list(input_blobs):
             self.CreateBlob(name)
         kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
-        compiled = self._nets[proto.name] = self.compile(proto, kept)
+        compiled = self.compile(proto, kept)
+        if proto.name not in self._nets and (wanted := NET_NAMES.wanted_for(proto.name)):
+            for name, older in list(self._nets.items()):
+                if wanted != proto.name and wanted == NET_NAMES.wanted_for(name):
+                    older.successor = proto.name
+        self._nets[proto.name] = CreatedNet(compiled, net)
         for name in compiled.written:
             self.CreateBlob(name)
         return True
@@ -112,15 +178,8 @@ class Workspace:
     def compile(self, net: NetDef, keep: list[str] | None = None) -> CompiledNet:
         """A net that runs here without being listed, once its inputs are seen to exist."""
         compiled = CompiledNet(net, self, keep)
-        if missing := [name for name in compiled.required_blobs() if name not in self._blobs]:
-            first = compiled.readers[missing[0]].op.definition
-            names = ", ".join(f'"{name}"' for name in missing)
-            raise Error(
-                f"{first.type}: These blobs do not exist: {names}. Feed the data with FeedBlob, "
-                "and run the init net for the parameters."
-                + did_you_mean(missing[0], {*self._blobs, *compiled.written})
-                + describe(first, net.name)
-            )
+        if missing := [name for name in compiled.required_blobs() if not self.HasBlob(name)]:
+            raise missing_blobs_error(compiled, missing, self.Blobs())
         return compiled
 
     def RunNet(self, name: str | Net | NetDef, num_iter: int = 1, allow_fail: bool = False) -> bool:
@@ -128,7 +187,12 @@ class Workspace:
         try:
             if not (type(num_iter) is int or isinstance(num_iter, Integral)) or num_iter < 0:
                 raise Error(f"num_iter must be a whole number, zero or more, not {num_iter!r}.")
-            self.created_net(name).run(int(num_iter))
+            key = name if isinstance(name, str) else net_name(name)
+            created = self._nets.get(key) or self._created(key)
+            if created.successor and key is name:
+                created.warn_of_successor()
+            created.warn_if_changed()
+            created.compiled.run(int(num_iter))
         except Error as error:
             if not allow_fail:
                 raise
@@ -137,7 +201,9 @@ class Workspace:
         return True
 
     def created_net(self, net: str | Net | NetDef) -> CompiledNet:
-        name = net.name if isinstance(net, NetDef) else str(net)
+        return self._created(net_name(net)).compiled
+
+    def _created(self, name: str) -> CreatedNet:
         if name not in self._nets:
             hint = did_you_mean(name, self._nets)
             raise Error(f'Net "{name}" was not created; call CreateNet on it first.{hint}')
@@ -153,3 +219,61 @@ class Workspace:
 
     def RunOperatorsOnce(self, operators: Iterable[OperatorDef | bytes]) -> bool:
         return self.RunNetOnce(NetDef(op=[as_message(OperatorDef, op) for op in operators]))
+
+    def RunPlan(self, plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
+        """Run a plan's steps. An error in any of its threads ends it, and is raised here."""
+        plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
+        run_plan(as_message(PlanDef, plan), self)
+        return True
+
+    # ---- The same, as Caffe2's own Workspace objects spell it ----
+
+    feed_blob, fetch_blob, has_blob = FeedBlob, FetchBlob, HasBlob
+
+    @property
+    def blobs(self) -> dict[str, BlobHandle]:
+        return {name: BlobHandle(self, name) for name in self.Blobs()}
+
+    @property
+    def nets(self) -> dict[str, CompiledNet]:
+        return {name: created.compiled for name, created in self._nets.items()}
+
+    def create_blob(self, name: BlobName) -> BlobHandle:
+        self.CreateBlob(name)
+        return BlobHandle(self, blob_name(name))
+
+    def remove_blob(self, name: BlobName) -> bool:
+        """Forget a blob of this workspace's own, and say whether there was one."""
+        blob = self._blobs.pop(blob_name(name), None)
+        if blob is not None:
+            blob.tensor = None  # so that plans which hold it look the name up again
+        return blob is not None
+
+    def create_net(self, net: NetLike, overwrite: bool = False) -> CompiledNet:
+        proto = as_message(NetDef, net)
+        self.CreateNet(proto, overwrite)
+        return self.created_net(proto)
+
+    def run(self, obj: Any) -> None:
+        """Run an operator, a net or a plan once."""
+        if isinstance(obj, OperatorDef):
+            self.RunOperatorOnce(obj)
+        elif isinstance(obj, Plan | ExecutionStep | PlanDef):
+            self.RunPlan(obj)
+        else:
+            self.RunNetOnce(obj)
+
+
+def net_name(net: str | Net | NetDef) -> str:
+    if isinstance(net, Net):
+        return net.Name()
+    return net if isinstance(net, str) else as_message(NetDef, net).name
+
+
+def StringifyProto(obj: Any) -> bytes | str:
+    """A message, or the one behind a Net or Plan, in binary form. Strings pass as they are."""
+    if isinstance(obj, bytes | str):
+        return obj
+    message = obj.Proto() if hasattr(obj, "Proto") else obj
+    require(isinstance(message, Message), f"Expected a message, Net or Plan, not {obj!r:.80}.")
+    return bytes(message.SerializeToString())

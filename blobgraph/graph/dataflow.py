@@ -1,0 +1,91 @@
+"""Which operators of a NetDef feed which, and renaming the blobs between them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from blobgraph.graph.reference import BlobName, blob_name
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.reading import as_message
+
+VersionedBlob: TypeAlias = tuple[str, int]
+Ssa: TypeAlias = list[tuple[list[VersionedBlob], list[VersionedBlob]]]
+
+
+def nested_nets(op: OperatorDef) -> list[NetDef]:
+    """The nets among the operator's arguments."""
+    return [net for arg in op.arg for net in ([arg.n] if arg.HasField("n") else arg.nets)]
+
+
+def all_operators(net: NetDef) -> Iterator[OperatorDef]:
+    """The net's operators, and those of the nets within them at any depth."""
+    pending = list(reversed(net.op))
+    while pending:
+        yield (op := pending.pop())
+        pending += reversed([inner for nested in nested_nets(op) for inner in nested.op])
+
+
+def read_before_written(ops: Iterable[OperatorDef]) -> list[str]:
+    """The blobs that these operators need from outside, in the order of first use."""
+    inputs, written = dict[str, None](), set[str]()
+    for op in ops:
+        inputs.update((name, None) for name in op.input if name not in written)
+        written.update(op.output)
+    return list(inputs)
+
+
+def rename_blobs(net: NetDef, rename: Callable[[str], str]) -> None:
+    """Rename in place, in nested nets too, unless those have names of their own."""
+    pending = [net]
+    while pending:
+        net = pending.pop()
+        lists = [net.external_input, net.external_output]
+        for op in net.op:
+            lists += [op.input, op.output, op.control_input]
+            if not any(arg.name == "inner_blobs" for arg in op.arg):
+                pending += nested_nets(op)
+        for names in filter(None, lists):
+            names[:] = [rename(name) for name in names]
+
+
+def get_ssa(net: Any, blob_versions: dict[str, int] | None = None) -> tuple[Ssa, dict[str, int]]:
+    """Each operator's inputs and outputs as (name, writes so far), and each blob's last version.
+
+    `net` may also be a list of nets, which count as one.
+    """
+    versions = {} if blob_versions is None else blob_versions
+    ssa: Ssa = []
+    for part in net if isinstance(net, list) else [net]:
+        for op in as_message(NetDef, part).op:
+            reads = [(name, versions.setdefault(name, 0)) for name in op.input]
+            for name in op.output:
+                versions[name] = versions.get(name, 0) + 1
+            ssa.append((reads, [(name, versions[name]) for name in op.output]))
+    return ssa, versions
+
+
+def get_undefined_blobs(ssa: Ssa) -> set[str]:
+    """The blobs that are read before any operator has written them."""
+    return {name for reads, _ in ssa for name, version in reads if version == 0}
+
+
+def get_output_producers(ssa: Ssa) -> dict[VersionedBlob, int]:
+    """The position of the operator that writes each version."""
+    return {blob: index for index, (_, writes) in enumerate(ssa) for blob in writes}
+
+
+def get_op_ids_in_path(
+    ssa: Ssa,
+    blob_versions: Mapping[str, int],
+    inputs: Iterable[BlobName],
+    outputs: Iterable[BlobName],
+) -> list[int]:
+    """The positions of the operators that compute the outputs, given the inputs' last versions."""
+    given = {(name, blob_versions.get(name, 0)) for name in map(blob_name, inputs)}
+    pending = [(name, blob_versions.get(name, 0)) for name in map(blob_name, outputs)]
+    producers, used = get_output_producers(ssa), set[int]()
+    while pending:
+        blob = pending.pop()
+        if blob not in given and blob in producers and producers[blob] not in used:
+            used.add(producers[blob])
+            pending += ssa[producers[blob]][0]
+    return sorted(used)

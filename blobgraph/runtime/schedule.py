@@ -1,0 +1,167 @@
+"""Running a PlanDef: its steps in order, and their substeps and reports in threads."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.proto.caffe2_pb2 import ExecutionStep, PlanDef
+from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.tensor import Blob
+
+if TYPE_CHECKING:
+    from blobgraph.runtime.workspace import Workspace
+
+Action = Callable[[], None]
+
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 2.0
+"""How long a failed plan waits for each thread that is stuck within a net."""
+
+
+def is_true(blob: Blob) -> bool:
+    """The one boolean that a blob holds."""
+    tensor = blob.contents()
+    spec = tensor.form.spec
+    if spec.dtype != np.bool_ or spec.size != 1:
+        raise Error(f'The condition "{blob.name}" must hold one boolean, but is {spec}.')
+    return bool(tensor.read().item())
+
+
+def run_plan(plan: PlanDef, workspace: "Workspace") -> None:
+    run = _PlanRun(plan)
+    try:
+        for step in plan.execution_step:
+            run.prepare(step, workspace, {})()
+            if run.failures:
+                break
+    except BaseException as error:
+        run.fail(error)
+    if run.failures:
+        raise run.failures[0]
+
+
+class _PlanRun:
+    """The first failure in any thread ends all of them, each after its present net."""
+
+    def __init__(self, plan: PlanDef) -> None:
+        self._definitions = {net.name: net for net in plan.network}
+        require(len(self._definitions) == len(plan.network), "Two nets of the plan share a name.")
+        self.failures: list[BaseException] = []
+
+    def fail(self, error: BaseException) -> None:
+        self.failures.append(error)
+
+    def prepare(
+        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, CompiledNet]
+    ) -> Action:
+        """Check a step and create its nets. One with a workspace of its own does so as it runs."""
+        if step.create_workspace:
+            return lambda: self._prepare_in(step, workspace.child(), {})()
+        return self._prepare_in(step, workspace, created)
+
+    def _prepare_in(
+        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, CompiledNet]
+    ) -> Action:
+        _check(step)
+        actions: list[Action] = [self._net(name, workspace, created).run for name in step.network]
+        reports = []
+        for substep in step.substep:
+            action = self.prepare(substep, workspace, created)
+            if substep.HasField("run_every_ms"):
+                reports.append((action, substep.run_every_ms / 1000))
+            else:
+                actions.append(action)
+        if step.report_net:
+            report = self._net(step.report_net, workspace, created)
+            reports.append((report.run, step.report_interval))
+        instances = max(step.num_concurrent_instances, 1)
+        if step.substep and (instances > 1 or (step.concurrent_substeps and len(actions) > 1)):
+            actions = [partial(self._side_by_side, actions * instances)]
+        stop = workspace.blob(step.should_stop_blob) if step.should_stop_blob else None
+
+        def run() -> None:
+            with self._reporting(reports):
+                self._repeat(actions, _iterations(step) if actions else (), stop)
+
+        return run
+
+    def _net(
+        self, name: str, workspace: "Workspace", created: dict[str, CompiledNet]
+    ) -> CompiledNet:
+        if name not in self._definitions:
+            raise Error(f'The plan has no net "{name}".{did_you_mean(name, self._definitions)}')
+        if name not in created:
+            created[name] = workspace.create_net(self._definitions[name], overwrite=True)
+        return created[name]
+
+    def _repeat(self, actions: list[Action], iterations: Iterable[int], stop: Blob | None) -> None:
+        for _ in iterations:
+            for action in actions:
+                action()
+                if self.failures or (stop and stop.tensor and is_true(stop)):
+                    return
+
+    def _start(self, action: Action) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                action()
+            except BaseException as error:
+                self.fail(error)
+
+        thread = threading.Thread(target=guarded, name="blobgraph-plan", daemon=True)
+        thread.start()
+        return thread
+
+    def _join(self, threads: Sequence[threading.Thread]) -> None:
+        try:
+            for thread in threads:
+                while thread.is_alive() and not self.failures:
+                    thread.join(_POLL_SECONDS)
+        except BaseException as error:  # Ctrl-C
+            self.fail(error)
+        for thread in threads:
+            thread.join(_GRACE_SECONDS)
+
+    def _side_by_side(self, actions: Sequence[Action]) -> None:
+        self._join([self._start(action) for action in actions])
+
+    @contextmanager
+    def _reporting(self, reports: Sequence[tuple[Action, float]]) -> Iterator[None]:
+        ended = threading.Event()
+
+        def report(action: Action, seconds: float) -> None:
+            is_last = False
+            while not is_last and not self.failures:
+                is_last = ended.wait(seconds)
+                action()
+
+        threads = [self._start(partial(report, *entry)) for entry in reports]
+        try:
+            yield
+        except BaseException as error:
+            self.fail(error)
+        finally:
+            ended.set()
+            self._join(threads)
+
+
+def _check(step: ExecutionStep) -> None:
+    where = f'Step "{step.name}"'
+    require(not (step.network and step.substep), f"{where} has both nets and substeps.")
+    require(not step.criteria_network, f"{where} has a criteria_network; use should_stop_blob.")
+    require(
+        not (step.should_stop_blob and step.HasField("num_iter")),
+        f"{where} has both num_iter and should_stop_blob.",
+    )
+
+
+def _iterations(step: ExecutionStep) -> Iterable[int]:
+    if step.should_stop_blob and not step.only_once:
+        return itertools.count()
+    return range(step.num_iter if step.HasField("num_iter") and not step.only_once else 1)
