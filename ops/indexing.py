@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.graph.autograd import Backward
-from blobgraph.graph.operator import Operator
-from blobgraph.graph.schema import Floats, Indices, Numbers
-from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
-from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape
+from blobgraph.graph.autograd import Backward, via
+from blobgraph.graph.operator import Arrays, Operator
+from blobgraph.graph.schema import Alike, Flags, Floats, Indices, Numbers
+from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec
+from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape, expect_size
+from blobgraph.ops.copies import Identity
 
 
 def rows_at(indices: Array, count: int) -> Array:
@@ -70,6 +71,15 @@ class Gather(_Gathering):
             g.pass_on_sparse(0, g.input(1), g.output_gradient())
 
 
+class BatchGather(Gather):
+    """Gather along axis 1, so from each example of a batch. The gradient is dense."""
+
+    axis: int = 1
+
+    def gradient(self, g: Backward) -> None:
+        g.emit("BatchGatherGradient", "data.shape indices dy -> ddata")
+
+
 class BatchGatherGradient(_Gathering):
     axis: int = 1
 
@@ -111,3 +121,84 @@ class SparseToDense(Operator):
 
     def gradient(self, g: Backward) -> None:
         g.emit("Gather", "dy indices -> dvalues")
+
+
+class EnsureDense(Identity):
+    """A copy of x whose gradient is dense, even if it is only ever gathered from."""
+
+    def gradient(self, g: Backward) -> None:
+        g.pass_on(0, g.output_gradient())
+
+
+class ScatterAssign(Operator):
+    """table[indices] = slices, in place. Of repeated indices, the last one counts."""
+
+    updates = {0: 0}  # noqa: RUF012
+
+    def infer(self, table: Spec, indices: Spec, slices: Spec) -> Spec:
+        expect_rank("The table", table, 1)
+        expect_size("The slices", slices, indices.size * math.prod(table.shape[1:]))
+        return table
+
+    def run(self, table: Alike, indices: Indices, slices: Alike) -> Result:
+        rows, last = np.unique(rows_at(indices, len(table))[::-1], return_index=True)
+        table[rows] = slices.reshape(indices.size, *table.shape[1:])[::-1][last]
+        return table
+
+
+class BatchPermutation(Operator):
+    """The batch in another order: y[i] = x[order[i]]."""
+
+    gradient = via("BatchPermutationGradient", "order dy -> dx")
+
+    def infer(self, x: Spec, order: Spec) -> Spec:
+        expect_rank("x", x, 1)
+        expect_shape("The order", order, x.shape[:1])
+        return x
+
+    def run(self, x: Array, order: Indices) -> Result:
+        check_indices("The index", order, len(x))
+        return x[order]
+
+
+class BatchPermutationGradient(Operator):
+    def infer(self, order: Spec, dy: Spec) -> Spec:
+        expect_rank("dy", dy, 1)
+        expect_shape("The order", order, dy.shape[:1])
+        return dy
+
+    def run(self, order: Indices, dy: Floats) -> Result:
+        check_indices("The index", order, len(dy))
+        gradient = np.zeros_like(dy)
+        if np.bincount(order, minlength=len(dy)).all():
+            gradient[order] = dy  # much faster, but only right if no index repeats
+        else:
+            np.add.at(gradient, order, dy)
+        return gradient
+
+
+class BooleanMask(Operator):
+    """The rows of `data` where `mask` is True, and their positions."""
+
+    outputs = "y positions?"
+    gradient = via("BooleanMaskGradient", "mask dy -> ddata")
+
+    def infer(self, data: Spec, mask: Spec) -> None:
+        expect_rank("The data", data, 1)
+        expect_shape("The mask", mask, data.shape[:1])
+
+    def run(self, data: Array, mask: Flags) -> Arrays:
+        return data[mask], np.flatnonzero(mask).astype(INT64)
+
+
+class BooleanMaskGradient(Operator):
+    def infer(self, mask: Spec, dy: Spec) -> Spec:
+        expect_rank("The mask", mask, 1, 1)
+        expect_rank("dy", dy, 1)
+        return dy.with_shape(mask.size, *dy.shape[1:])
+
+    def run(self, mask: Flags, dy: Floats) -> Result:
+        expect_shape("dy", dy, (int(mask.sum()), *dy.shape[1:]))
+        gradient = np.zeros((len(mask), *dy.shape[1:]), dy.dtype)
+        gradient[mask] = dy
+        return gradient
