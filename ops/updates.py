@@ -30,6 +30,22 @@ class WithMomentum(Operator, abstract=True):
         return (1 + self.momentum) * new - self.momentum * velocity if self.nesterov else new, new
 
 
+class MomentumSGD(WithMomentum):
+    """The step and the new velocity of MomentumSGDUpdate, without changing a parameter."""
+
+    outputs = "step new_velocity"
+    keeps_shape = True
+
+    def infer(self, gradient: Spec, velocity: Spec, lr: Spec) -> Specs:
+        expect_size("The learning rate", lr, 1)
+        expect_size("The momentum", velocity, gradient.size)
+        return gradient, velocity
+
+    def run(self, gradient: Floats, velocity: Floats, lr: Reals) -> Arrays:
+        step, velocity = self.step(gradient.reshape(velocity.shape), velocity, lr)
+        return step.reshape(gradient.shape), velocity
+
+
 class MomentumSGDUpdate(WithMomentum):
     """velocity = momentum * velocity + lr * gradient, which is then subtracted from the parameter.
 
@@ -48,6 +64,22 @@ class MomentumSGDUpdate(WithMomentum):
     def run(self, gradient: Floats, velocity: Floats, lr: Reals, parameter: Floats) -> Arrays:
         step, velocity = self.step(gradient.reshape(parameter.shape), velocity, lr)
         return step.reshape(gradient.shape), velocity, parameter - step
+
+
+class FP32MomentumSGDUpdate(MomentumSGDUpdate):
+    """MomentumSGDUpdate, with `weight_decay` times the parameter added to the gradient."""
+
+    weight_decay: float = 0.0
+
+    def run(self, gradient: Floats, velocity: Floats, lr: Reals, parameter: Floats) -> Arrays:
+        precise = np.promote_types(parameter.dtype, np.float32)
+        parameter, velocity = parameter.astype(precise), velocity.astype(precise)
+        decayed = gradient + self.weight_decay * parameter.reshape(gradient.shape)
+        return super().run(decayed, velocity, lr, parameter)
+
+
+class FP16MomentumSGDUpdate(FP32MomentumSGDUpdate):
+    """FP32MomentumSGDUpdate for float16 blobs. The arithmetic is in float32."""
 
 
 class SparseMomentumSGDUpdate(WithMomentum):
