@@ -19,7 +19,7 @@ protos:
 	$(PYTHON) -m venv .venv-protos
 	.venv-protos/bin/python -m pip install --quiet grpcio-tools==1.60.1 'setuptools<80'
 	.venv-protos/bin/python -m grpc_tools.protoc -Iblobgraph/proto=protos \
-		--python_out=. --pyi_out=. blobgraph/proto/caffe2.proto
+		--python_out=. --pyi_out=. $(patsubst protos/%,blobgraph/proto/%,$(wildcard protos/*.proto))
 
 # An environment for each extra, with this checkout installed in it.
 .PRECIOUS: .venv-%/ready

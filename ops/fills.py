@@ -13,6 +13,7 @@ from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, DType, Result, Sh
 from blobgraph.ops.common import expect_size
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import to_dtype
+from blobgraph.proto.wire import read_numbers
 
 
 class Fill(Operator, abstract=True):
@@ -116,6 +117,9 @@ class GivenTensorFill(Fill):
             len(listed) == math.prod(shape),
             f"The shape {list(shape)} needs {math.prod(shape)} values, not {len(listed)}.",
         )
+        argument = next((arg for arg in self.definition.arg if arg.name == "values"), None)
+        if argument and argument.floats and self.element_type().kind == "f":
+            return read_numbers(argument, "floats").astype(self.element_type()).reshape(shape)
         return np.fromiter(listed, self.element_type(), len(listed)).reshape(shape)
 
 

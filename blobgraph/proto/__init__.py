@@ -1,8 +1,9 @@
 """The schema's messages, and their conversion from and to Python values."""
 
-from blobgraph.proto import caffe2_pb2
+from blobgraph.proto import caffe2_pb2, metanet_pb2, predictor_consts_pb2
 from blobgraph.proto.text import print_like_caffe2
 
-__all__ = ["caffe2_pb2"]
+__all__ = ["caffe2_pb2", "metanet_pb2", "predictor_consts_pb2"]
 
 print_like_caffe2(caffe2_pb2)
+print_like_caffe2(metanet_pb2)

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from blobgraph.errors import Error
 from blobgraph.proto.caffe2_pb2 import Argument, NetDef, TensorProto
+from blobgraph.proto.wire import append_numbers
 
 _LIST_FIELDS = {"i": "ints", "f": "floats", "s": "strings", "n": "nets", "t": "tensors"}
 
@@ -36,8 +37,7 @@ def _encode(field: str, value: Any) -> Any:
 def _fill_list(argument: Argument, values: Iterable[Any]) -> None:
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "fiu":  # in bulk, since whole weights arrive this way
-            target = argument.floats if values.dtype.kind == "f" else argument.ints
-            target.extend(values.ravel().tolist())
+            append_numbers(argument, "floats" if values.dtype.kind == "f" else "ints", values)
             return
         values = values.ravel()
     items = list(values)
