@@ -1,0 +1,133 @@
+"""A model as two nets, one of which holds the parameters in its arguments."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import numpy as np
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.net import Net
+from blobgraph.graph.reference import BlobName, as_list, blob_name
+from blobgraph.io.roles import Role, input_roles
+from blobgraph.proto.arguments import make_argument
+from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
+from blobgraph.proto.reading import as_message
+from blobgraph.proto.wire import append_numbers
+from blobgraph.runtime.feeding import as_blob_value
+
+_FILLS = {
+    "float32": "GivenTensorFill",
+    "float64": "GivenTensorDoubleFill",
+    "int16": "GivenTensorInt16Fill",
+    "int32": "GivenTensorIntFill",
+    "int64": "GivenTensorInt64Fill",
+    "uint8": "GivenTensorByteStringToUInt8Fill",
+    "bool": "GivenTensorBoolFill",
+    "object": "GivenTensorStringFill",
+}
+# No fill gives these types, so a wider one is cast.
+_WIDENED = {
+    "float16": (np.float32, "FloatToHalf", {}),
+    "int8": (np.int32, "Cast", {"to": TensorProto.INT8}),
+    "uint16": (np.int32, "Cast", {"to": TensorProto.UINT16}),
+}
+
+PLACEHOLDER_SHAPE = (1, 1)
+
+
+class Blobs(Protocol):
+    """A `Workspace`, or the module `workspace`."""
+
+    def HasBlob(self, name: BlobName) -> bool: ...
+
+    def FetchBlob(self, name: BlobName) -> Any: ...
+
+
+def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
+    """Append to an init net the operator that fills `name` with this array."""
+    name = blob_name(name)
+    array = as_blob_value(name, blob)
+    if isinstance(array, bytes):
+        array = np.array([array], object)
+    if array.dtype.name in _WIDENED:
+        wider, cast, arguments = _WIDENED[array.dtype.name]
+        add_tensor(net, f"{name}_widened", array.astype(wider))
+        op = net.op.add(type=cast, name="", input=[f"{name}_widened"], output=[name])
+        op.arg.extend(make_argument(*item) for item in arguments.items())
+        return
+    if array.dtype == np.float64 and not np.array_equal(array, array.astype(np.float32), True):
+        _add_double(net, name, array)
+        return
+    op = net.op.add(type=_FILLS[array.dtype.name], name="", output=[name])
+    op.arg.append(make_argument("shape", array.shape))
+    if array.dtype.kind == "f":  # straight into the net, since every copy of it takes a while
+        append_numbers(op.arg.add(name="values"), "floats", array)
+    else:
+        op.arg.append(make_argument("values", [array.tobytes()] if array.dtype == "u1" else array))
+
+
+def _add_double(net: NetDef, name: str, array: Any) -> None:
+    """An argument holds float32, of which three add up to a float64."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        high = array.astype(np.float32)
+        rest = np.where(np.isfinite(array), array - high, 0)
+    require(np.isfinite(rest).all(), f'"{name}" is too large for an init net. Use Save.')
+    middle = rest.astype(np.float32)
+    parts = {f"{name}_high": high, f"{name}_middle": middle, f"{name}_low": rest - middle}
+    for part, values in parts.items():
+        add_tensor(net, part, np.asarray(values, np.float32).astype(np.float64))
+    first, second, third = parts
+    net.op.add(type="Add", name="", input=[first, second], output=[name])
+    net.op.add(type="Add", name="", input=[name, third], output=[name])
+
+
+def require_statistics(roles: dict[str, Role], names: Iterable[str], workspace: Blobs) -> None:
+    """Refuse to export a net whose running statistics, or biases, are nowhere to be found."""
+    for name in names:
+        if roles[name] in (Role.STATISTIC, Role.BIAS) and not workspace.HasBlob(name):
+            raise Error(
+                f'The net reads the parameter "{name}", which is not in the workspace. Run the '
+                "init net, or load the parameters, before the export."
+            )
+
+
+def Export(
+    workspace: Blobs, net: Net | NetDef, params: Iterable[BlobName]
+) -> tuple[NetDef, NetDef]:
+    """An init net and a predict net, as `workspace.Predictor` takes them.
+
+    The init net holds `params`, and whatever else the net reads that may not be its data, such as
+    running statistics. For the data, it has a placeholder.
+    """
+    init_net, predict_net = NetDef(), NetDef()
+    predict_net.CopyFrom(as_message(NetDef, net))
+    listed = dict.fromkeys(map(blob_name, as_list(params)))
+    roles = input_roles(predict_net)
+    others = [name for name in roles if name not in listed]
+    require_statistics(roles, others, workspace)
+    inputs = [name for name in others if roles[name] in (Role.DATA, Role.UNKNOWN)]
+    for name in [*listed, *others]:
+        is_data = name not in listed and (roles[name] is Role.DATA or inputs == [name])
+        is_placeholder = is_data or not (name in listed or workspace.HasBlob(name))
+        value = np.zeros(PLACEHOLDER_SHAPE, "f4") if is_placeholder else workspace.FetchBlob(name)
+        require(
+            isinstance(value, np.ndarray | bytes),
+            f'"{name}" holds a {type(value).__name__}, which an init net cannot make. Export a '
+            "net that is fed its data.",
+        )
+        add_tensor(init_net, name, value)
+    declared = [*inputs, *predict_net.external_input, *roles]
+    predict_net.external_input[:] = list(dict.fromkeys(declared))
+    predict_net.external_output[:] = _outputs_of(predict_net)
+    return init_net, predict_net
+
+
+def _outputs_of(net: NetDef) -> list[str]:
+    """The results that nothing reads, and then any others that the net declares."""
+    unread: dict[str, None] = {}
+    for op in net.op:
+        for name in op.input:
+            unread.pop(name, None)
+        unread.update(dict.fromkeys(op.output))
+    state = set(net.external_input)
+    return list(dict.fromkeys([*(n for n in unread if n not in state), *net.external_output]))

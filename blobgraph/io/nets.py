@@ -1,0 +1,61 @@
+"""NetDef files."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from google.protobuf.message import EncodeError
+
+from blobgraph.errors import Error, require
+from blobgraph.files import atomic_write
+from blobgraph.graph.net import Net
+from blobgraph.io.messages import TryReadProtoWithClass, read_bytes
+from blobgraph.io.paths import PathLike, guess_kind, naming
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.reading import as_message
+from blobgraph.proto.wire import MAX_MESSAGE_BYTES
+
+NetSource: TypeAlias = Net | NetDef | bytes | PathLike
+
+_TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
+
+
+def _is_name(text: str | bytes) -> bool:
+    return isinstance(text, str) and text.isprintable()  # protobuf gives bytes for broken UTF-8
+
+
+def _parse_net(data: bytes) -> NetDef:
+    net = TryReadProtoWithClass(NetDef, data)
+    guess = guess_kind(data) or " It may be cut short, or another kind of message."
+    require(net.op or (net.name and _is_name(net.name)), f"It holds no net.{guess}")
+    for index, op in enumerate(net.op):
+        require(op.type and _is_name(op.type), f"Its operator {index} has no type.{guess}")
+    return net
+
+
+def read_net(path: PathLike) -> NetDef:
+    """The net in a binary or text file."""
+    with naming("read the net", path):
+        return _parse_net(read_bytes(path))
+
+
+def as_net(source: NetSource) -> NetDef:
+    """The net in a file, in its contents, or in a message. The last is not copied."""
+    if isinstance(source, str | os.PathLike):
+        return read_net(source)
+    return _parse_net(source) if isinstance(source, bytes) else as_message(NetDef, source)
+
+
+def write_net(net: Net | NetDef, path: PathLike) -> None:
+    """Write a net: as text if the file's name ends in .pbtxt, .prototxt or .txt, else binary."""
+    proto = as_message(NetDef, net)
+    with naming("write the net", path):
+        is_text = Path(path).suffix.lower() in _TEXT_SUFFIXES
+        too_large = "It is past the limit of 2 GiB. Keep the parameters in a file of their own."
+        try:
+            data = str(proto).encode() if is_text else proto.SerializeToString()
+        except EncodeError as error:
+            raise Error(too_large if proto.IsInitialized() else str(error)) from None
+        require(len(data) <= MAX_MESSAGE_BYTES, too_large)
+        with atomic_write(path) as file:
+            file.write(data)

@@ -1,0 +1,117 @@
+"""Named arrays in safetensors and .npz files."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+
+from blobgraph.errors import Error, import_extra, require
+from blobgraph.files import atomic_write
+from blobgraph.graph.reference import blob_name
+from blobgraph.graph.spec import Array, Spec
+from blobgraph.io.paths import PathLike, guess_kind, naming
+from blobgraph.proto.tensors import from_bfloat16
+from blobgraph.runtime.feeding import as_blob_value
+
+_SAFETENSORS_TYPES = {"BOOL": "?"} | {
+    f"{kind.upper()}{8 * size}": f"<{kind}{size}"
+    for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
+    for size in sizes
+}
+_BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError, TokenError)
+
+
+def read_parameters(path: PathLike) -> dict[str, Array]:
+    """The arrays in a safetensors or .npz file, by name. bfloat16 comes as float32."""
+    with naming("read the parameters", path), Path(path).open("rb") as file:
+        head = file.read(1024)
+        require(head, "The file is empty.")
+        file.seek(0)
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return _read_npz(file)
+        require(head[8:9] == b"{", f"It is neither safetensors nor .npz.{guess_kind(head)}")
+        return _read_safetensors(file.read())
+
+
+def write_parameters(parameters: Mapping[Any, Any], path: PathLike) -> None:
+    """Write named arrays of numbers, as .safetensors or .npz, going by the file's name."""
+    with naming("write the parameters", path):
+        write = {".safetensors": _write_safetensors, ".npz": _write_npz}.get(
+            Path(path).suffix.lower()
+        )
+        if write is None:
+            raise Error("The file's name must end in .safetensors or .npz.")
+        arrays = {blob_name(name): _numbers(str(name), x) for name, x in parameters.items()}
+        with atomic_write(path) as file:
+            write(arrays, file)
+
+
+def _numbers(name: str, value: Any) -> Array:
+    array = np.asarray(as_blob_value(name, value), order="C")
+    require(array.dtype.kind in "fiub", f'"{name}" holds strings. Use the operator Save for it.')
+    return array
+
+
+def _read_safetensors(data: bytes) -> dict[str, Array]:
+    safetensors = import_extra("safetensors", "weights", "Reading safetensors")
+    try:
+        entries = dict(safetensors.deserialize(data))
+    except safetensors.SafetensorError as error:
+        raise Error(f"It is cut short or damaged ({error}).") from None
+    arrays = {}
+    for name, entry in sorted(entries.items()):
+        kind, raw = entry["dtype"], entry["data"]
+        require(kind in (*_SAFETENSORS_TYPES, "BF16"), f'"{name}" is {kind}, which NumPy lacks.')
+        Spec(tuple(entry["shape"])).check_limits()
+        flat = (
+            from_bfloat16(raw) if kind == "BF16" else np.frombuffer(raw, _SAFETENSORS_TYPES[kind])
+        )
+        arrays[name] = np.require(flat.reshape(entry["shape"]), requirements="W")
+    return arrays
+
+
+def _write_safetensors(arrays: dict[str, Array], file: BinaryIO) -> None:
+    require("__metadata__" not in arrays, 'safetensors reserves the name "__metadata__".')
+    file.write(import_extra("safetensors.numpy", "weights", "Writing safetensors").save(arrays))
+
+
+def _read_npz(file: BinaryIO) -> dict[str, Array]:
+    arrays = {}
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.infolist():
+                name = member.filename
+                require(name.endswith(".npy"), f'It is an archive, but "{name}" in it is no array.')
+                require(not member.flag_bits & 1, "It is encrypted.")
+                with archive.open(member) as stream:
+                    arrays[name.removesuffix(".npy")] = _read_npy(stream, member)
+    except (*_BROKEN_ARCHIVE, NotImplementedError) as error:
+        raise Error(f"It is cut short or damaged ({error}).") from None
+    return arrays
+
+
+def _read_npy(stream: IO[bytes], member: zipfile.ZipInfo) -> Array:
+    """The header is checked first, since NumPy allocates whatever it claims."""
+    npy = np.lib.format
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    require(not dtype.hasobject, f'"{member.filename}" is a pickle, which could run code.')
+    Spec(shape, dtype).check_limits()
+    size = math.prod(shape) * dtype.itemsize
+    require(size <= member.file_size, f'"{member.filename}" is cut short.')
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
+
+
+def _write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
+    # Not np.savez, which takes the names "file" and "allow_pickle" for its own arguments.
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)

@@ -1,0 +1,1 @@
+"""Exporting trained models, and loading them again."""

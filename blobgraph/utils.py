@@ -1,0 +1,40 @@
+"""Converting between messages, files and arrays, and other small helpers."""
+
+from blobgraph.io.messages import (
+    ConvertProtoToBinary,
+    GetContentFromProto,
+    GetContentFromProtoString,
+    TryReadProtoWithClass,
+)
+from blobgraph.proto.tensors import Caffe2TensorToNumpyArray, NumpyArrayToCaffe2Tensor
+from blobgraph.train.utilities import (
+    ITERATION_MUTEX_NAME,
+    NCHW2NHWC,
+    NHWC2NCHW,
+    OPTIMIZER_ITERATION_NAME,
+    ArgsToDict,
+    BuildUniqueMutexIter,
+    CaffeBlobToNumpyArray,
+    GetGPUMemoryUsageStats,
+    MakeArgument,
+    debug,
+)
+
+__all__ = [
+    "ITERATION_MUTEX_NAME",
+    "NCHW2NHWC",
+    "NHWC2NCHW",
+    "OPTIMIZER_ITERATION_NAME",
+    "ArgsToDict",
+    "BuildUniqueMutexIter",
+    "Caffe2TensorToNumpyArray",
+    "CaffeBlobToNumpyArray",
+    "ConvertProtoToBinary",
+    "GetContentFromProto",
+    "GetContentFromProtoString",
+    "GetGPUMemoryUsageStats",
+    "MakeArgument",
+    "NumpyArrayToCaffe2Tensor",
+    "TryReadProtoWithClass",
+    "debug",
+]
