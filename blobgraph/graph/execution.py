@@ -1,6 +1,6 @@
 """Plans: which nets run in which order, how often, and side by side with what."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from blobgraph.errors import Error, require
@@ -27,13 +27,13 @@ class ExecutionStep:
     """Runs either nets or substeps: `num_iter` times, or until its stop blob is true."""
 
     def __init__(
-        self, name: str, nets: Net | Iterable[Net] | None = None, num_iter: int | None = None
+        self, name: str, nets: Net | Sequence[Net] | None = None, num_iter: int | None = None
     ) -> None:
         self._proto = caffe2_pb2.ExecutionStep(name=name or _step_names.claim("step"))
         self._nets: dict[str, Net] = {}
         self._substeps: list[ExecutionStep] = []
         self._is_used = False
-        for net in [nets] if isinstance(nets, Net) else [] if nets is None else nets:
+        for net in nets if isinstance(nets, Sequence) else filter(None, [nets]):
             self.AddNet(net)
         if num_iter is not None:
             self.SetIter(num_iter)
