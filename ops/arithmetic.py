@@ -117,6 +117,25 @@ class Sum(Elementwise):
             g.pass_on(index, g.output_gradient())
 
 
+class Mean(Elementwise):
+    """The mean of tensors of one shape."""
+
+    def run(self, x: Floats, *more: Floats) -> Result:
+        return reduce(np.add, more, x) / (1 + len(more))
+
+    gradient = via("MeanGradient", "dy -> dx dmore")
+
+
+class MeanGradient(Operator):
+    outputs = "dx dmore*"
+
+    def infer(self, dy: Spec) -> list[Spec]:
+        return [dy] * len(self.output_names)
+
+    def run(self, dy: Floats) -> Arrays:
+        return [dy / len(self.output_names) for _ in self.output_names]
+
+
 def _check_weighted_terms(terms: tuple[Spec, ...]) -> None:
     require(len(terms) % 2 == 0, "Its inputs must be pairs of a tensor and its weight.")
     for tensor, weight in zip(terms[::2], terms[1::2]):

@@ -23,8 +23,10 @@ class Broadcasting(Operator, abstract=True):
 
     def aligned_shape(self, a: Shaped, b: Shaped) -> Shape:
         """The shape that `b` must take for NumPy to broadcast it rightly."""
-        if not self.broadcast:
-            return b.shape
+        return self.lined_up(a, b) if self.broadcast else b.shape
+
+    def lined_up(self, a: Shaped, b: Shaped) -> Shape:
+        """`aligned_shape` in the older way."""
         if b.size == 1:
             return ()
         axis = a.ndim - b.ndim if self.axis == -1 else self.axis
@@ -88,12 +90,9 @@ def sum_to(array: Array, shape: Shape) -> Array:
 class SumReduceLike(Broadcasting):
     """a, summed down to the shape of b, which lines up with it as under `broadcast=1`."""
 
-    broadcast: bool = True
-
     def infer(self, a: Spec, b: Spec) -> Spec:
-        require(self.broadcast, "It always lines b up as under broadcast=1; leave broadcast out.")
-        self.aligned_shape(a, b)
+        self.lined_up(a, b)
         return a.with_shape(*b.shape)
 
     def run(self, a: Numbers, b: Array) -> Result:
-        return sum_to(a, self.aligned_shape(a, b)).reshape(b.shape)
+        return sum_to(a, self.lined_up(a, b)).reshape(b.shape)

@@ -53,6 +53,11 @@ def check_indices(role: str, indices: Array, end: int, start: int = 0) -> None:
         )
 
 
+def listed(integers: Shaped) -> Shape | None:
+    """An array's contents; or a spec's, if they follow from shapes."""
+    return integers.known if isinstance(integers, Spec) else tuple(integers.ravel().tolist())
+
+
 class Elementwise(Operator, abstract=True):
     """An operator whose inputs and output all have one shape and dtype."""
 

@@ -20,9 +20,13 @@ class _Dense(Operator):
     axis: int = 1
     axis_w: int = 1
 
+    def weight_sizes(self, w: Shaped) -> tuple[int, int]:
+        """The numbers of outputs and of inputs."""
+        return as_matrix(w, self.axis_w, "axis_w")
+
     def sizes(self, x: Shaped, w: Shaped) -> DenseSizes:
         rows, inputs = as_matrix(x, self.axis)
-        outputs, expected = as_matrix(w, self.axis_w, "axis_w")
+        outputs, expected = self.weight_sizes(w)
         require(
             inputs == expected,
             f"Each row of x has {inputs} values, but the weights are made for {expected}. "
@@ -61,4 +65,29 @@ class FCGradient(_Dense):
         rows, inputs, outputs = self.sizes(x, w)
         dy = dy.reshape(rows, outputs)
         dw, dx = dy.T @ x.reshape(rows, inputs), dy @ w.reshape(outputs, inputs)
+        return dw.reshape(w.shape), dy.sum(axis=0), dx.reshape(x.shape)
+
+
+class _TransposedWeights(_Dense):
+    def weight_sizes(self, w: Shaped) -> tuple[int, int]:
+        inputs, outputs = super().weight_sizes(w)
+        return outputs, inputs
+
+
+class FCTransposed(_TransposedWeights, FC):
+    """x · w + b: FC with the weights stored as [inputs, outputs]."""
+
+    def run(self, x: Floats, w: Floats, b: Floats) -> Result:
+        rows, inputs, outputs = self.sizes(x, w)
+        y: Array = x.reshape(rows, inputs) @ w.reshape(inputs, outputs) + b.ravel()
+        return y.reshape(self.output_shape(x, w))
+
+    gradient = via("FCTransposedGradient", "x w dy -> dw db dx")
+
+
+class FCTransposedGradient(_TransposedWeights, FCGradient):
+    def run(self, x: Floats, w: Floats, dy: Floats) -> Arrays:
+        rows, inputs, outputs = self.sizes(x, w)
+        dy = dy.reshape(rows, outputs)
+        dw, dx = x.reshape(rows, inputs).T @ dy, dy @ w.reshape(inputs, outputs).T
         return dw.reshape(w.shape), dy.sum(axis=0), dx.reshape(x.shape)

@@ -10,10 +10,11 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Indices, Numbers
 from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import Elementwise, check_indices, checked_axis, expect_shape
+from blobgraph.ops.reductions import extreme_gradient
 
 
 class Max(Elementwise):
-    """The maximum of tensors of one shape. Each that ties for it gets the gradient."""
+    """The maximum of tensors of one shape. Of those that tie, the first gets the gradient."""
 
     def run(self, x: Numbers, *more: Numbers) -> Result:
         return reduce(np.maximum, more, x)
@@ -22,7 +23,7 @@ class Max(Elementwise):
 
 
 class Min(Elementwise):
-    """The minimum of tensors of one shape. Each that ties for it gets the gradient."""
+    """The minimum of tensors of one shape. Of those that tie, the first gets the gradient."""
 
     def run(self, x: Numbers, *more: Numbers) -> Result:
         return reduce(np.minimum, more, x)
@@ -40,7 +41,7 @@ class MaxGradient(Operator):
         return operands
 
     def run(self, y: Numbers, dy: Numbers, *operands: Numbers) -> Arrays:
-        return [np.where(x == y, dy, 0) for x in operands]
+        return list(extreme_gradient(dy, np.stack(operands), y, (0,)))
 
 
 class MinGradient(MaxGradient):

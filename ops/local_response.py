@@ -14,8 +14,8 @@ from blobgraph.ops.windows import Ordered
 class _LocalResponse(Ordered):
     keeps_shape = True
     size: int
-    alpha: float
-    beta: float
+    alpha: float = 0.0
+    beta: float = 0.0
     bias: float = 1.0
 
     def infer(self, x: Spec, *results: Spec) -> Specs:

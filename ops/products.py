@@ -97,9 +97,12 @@ class _Batched(_Transposing):
 
     def stack_shapes(self, a: Shaped, b: Shaped) -> tuple[Shape, Shape]:
         """The shapes as stacks of matrices, where a vector is one matrix ready for the product."""
-        least = 1 if self.broadcast else 2
-        expect_rank("Without broadcast=1, a" if least == 2 else "a", a, least)
-        expect_rank("Without broadcast=1, b" if least == 2 else "b", b, least)
+        expect_rank("a", a, 1)
+        expect_rank("b", b, 1)
+        require(
+            self.broadcast or not self.definition.is_gradient_op or min(a.ndim, b.ndim) > 1,
+            "A product with a vector has a gradient only with broadcast=1.",
+        )
         return (
             a.shape if a.ndim > 1 else _flipped((1, a.size), self.trans_a),
             b.shape if b.ndim > 1 else _flipped((b.size, 1), self.trans_b),
@@ -116,7 +119,8 @@ class _Batched(_Transposing):
         depth, columns = _flipped((right[-2], right[-1]), self.trans_b)
         self.expect_fit(inner, depth)
         batches = f"The batch sizes {list(left[:-2])} and {list(right[:-2])}"
-        require(self.broadcast or left[:-2] == right[:-2], f"{batches} differ. Pass broadcast=1.")
+        may_differ = self.broadcast or min(a.ndim, b.ndim) == 1
+        require(may_differ or left[:-2] == right[:-2], f"{batches} differ. Pass broadcast=1.")
         try:
             return (*np.broadcast_shapes(left[:-2], right[:-2]), rows, columns)
         except ValueError:
@@ -134,7 +138,7 @@ def _swapped(stack: Array, swap: bool = True) -> Array:
 class BatchMatMul(_Batched):
     """a · b for each matrix in the last two dimensions, transposed by `trans_a` and `trans_b`.
 
-    With `broadcast`, vectors and unequal batch sizes are taken as by NumPy's matmul.
+    Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul.
     """
 
     def infer(self, a: Spec, b: Spec) -> Spec:

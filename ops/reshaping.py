@@ -81,6 +81,50 @@ class Flatten(Reshaping):
     gradient = via("ResizeLike", "dy x.shape -> dx")
 
 
+class FlattenToVec(Reshaping):
+    """x as a vector."""
+
+    def infer(self, x: Spec) -> Spec:
+        return x.with_shape(x.size)
+
+    gradient = via("ResizeLike", "dy x.shape -> dx")
+
+
+class _UnitAxes(Reshaping):
+    dims: tuple[int, ...]
+
+    def unit_axes(self, rank: int) -> set[int]:
+        """`dims`, checked against the rank of the tensor that has those axes."""
+        require(
+            self.dims and all(0 <= axis < rank for axis in self.dims),
+            f"dims={list(self.dims)} must list one or more axes from 0 to {rank - 1}.",
+        )
+        return set(self.dims)
+
+
+class ExpandDims(_UnitAxes):
+    """x with axes of the size one added, so that they are the result's axes `dims`."""
+
+    def infer(self, x: Spec) -> Spec:
+        rank, sizes = x.ndim + len(set(self.dims)), iter(x.shape)
+        added = self.unit_axes(rank)
+        return x.with_shape(*(1 if axis in added else next(sizes) for axis in range(rank)))
+
+    gradient = via("Squeeze", "dy -> dx")
+
+
+class Squeeze(_UnitAxes):
+    """x without the axes `dims`, which must have the size one."""
+
+    def infer(self, x: Spec) -> Spec:
+        dropped = self.unit_axes(x.ndim)
+        for axis in sorted(dropped):
+            require(x.shape[axis] == 1, f"Axis {axis} has the size {x.shape[axis]}, not one.")
+        return x.with_shape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
+
+    gradient = via("ExpandDims", "dy -> dx")
+
+
 class ResizeLike(Operator):
     """x in the shape of `like`."""
 
