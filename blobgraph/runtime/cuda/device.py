@@ -1,10 +1,149 @@
-"""A GPU as a device."""
+"""A GPU as a device. All use of CuPy's functions is here."""
 
-from blobgraph.errors import Error, import_extra
-from blobgraph.runtime.device import Device
+import importlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.spec import INT32, Array, Spec
+from blobgraph.runtime.cuda.launcher import Launcher
+from blobgraph.runtime.cuda.source import WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.runtime.device import Device, DeviceArray, Linker, Region
+from blobgraph.runtime.steps import Buffer, Launch, Storage
+
+_MOVES = Source(__file__, "moves.cu")
+_BYTES_PER_THREAD = 16
+
+_INSTALL = (
+    "Install blobgraph's extra 'cuda12' or 'cuda13', whichever matches the CUDA version that "
+    f"nvidia-smi shows: {Path(sys.executable).name} -m pip install '.[cuda13]' in its checkout."
+)
 
 
-def open_gpu(index: int) -> Device:
+class Gpu(Device):
+    """All its work goes through one stream, and so happens in the order of the calls."""
+
+    kind = "cuda"
+
+    def __init__(self, cupy: ModuleType, index: int) -> None:
+        self._cupy, self.index = cupy, index
+        self._modules: dict[Source, Any] = {}
+        self._functions: dict[Kernel, Any] = {}
+        self._compiling = threading.Lock()
+        with cupy.cuda.Device(index):
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """CuPy's device and stream are the calling thread's, and its owner may use them too."""
+        with self._cupy.cuda.Device(self.index), self._stream:
+            yield
+
+    def describe(self) -> str:
+        facts = self._cupy.cuda.runtime.getDeviceProperties(self.index)
+        return (
+            f"{facts['name'].decode()}, sm_{facts['major']}{facts['minor']}, "
+            f"{facts['totalGlobalMem'] / 2**30:.0f} GiB"
+        )
+
+    def allocate(self, nbytes: int) -> Region:
+        with self.current():  # CuPy's OutOfMemoryError is a MemoryError
+            block = self._cupy.empty(max(nbytes, 1), np.uint8)
+        return Region(block, 0, block.data.ptr)
+
+    def download(self, array: DeviceArray) -> Array:
+        with self.current():
+            contents: Array = array.get()
+        return contents
+
+    def upload(self, target: DeviceArray, source: Array) -> None:
+        contiguous = np.asarray(source, order="C")  # lives until the copy is done
+        if contiguous.size:
+            with self.current():
+                target.set(contiguous)
+                self._stream.synchronize()
+
+    def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
+        grid = Grid.over(nbytes, _BYTES_PER_THREAD)
+        return Launch(self, _MOVES["copy_bytes"], grid, (source, target, nbytes))
+
+    def transpose(
+        self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
+    ) -> Launch:
+        grid = Grid(batch * ceil_div(rows, WARP) * ceil_div(columns, WARP))
+        return Launch(self, _MOVES["transpose"], grid, (source, target, rows, columns))
+
+    def compile(self, launches: Sequence[Launch]) -> Linker:
+        return Launcher(self, launches).link
+
+    def function(self, kernel: Kernel) -> Any:
+        """The kernel, compiled for this GPU. CuPy keeps what it compiles on disk."""
+        source = kernel.source
+        with self._compiling, self.current():
+            if source not in self._modules:
+                self._modules[source] = self._cupy.RawModule(code=source.text)
+            if kernel not in self._functions:
+                try:
+                    function = self._modules[source].get_function(kernel.signature.kernel)
+                except Exception as error:
+                    raise Error(f"CuPy cannot compile {source.name}: {error}") from error
+                self._functions[kernel] = function
+            return self._functions[kernel]
+
+
+_opening = threading.Lock()
+
+
+def open_gpu(index: int) -> Gpu:
     """The GPU with this index. Raises `Error`, with the reason, if it cannot be used."""
-    import_extra("cupy", "cuda13", "The GPU")
-    raise Error("There are no CUDA kernels.")
+    with _opening:
+        return _open(index)
+
+
+@cache
+def _open(index: int) -> Gpu:
+    try:
+        cupy = importlib.import_module("cupy")
+    except Exception as error:  # a CuPy without its libraries fails in many ways
+        raise Error(f"The GPU needs CuPy, which did not load ({error}). {_INSTALL}") from error
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except Exception as error:
+        raise Error(
+            f"CuPy finds no GPU ({error}). Check that nvidia-smi lists one, with a CUDA version "
+            "no older than CuPy's, and that CUDA_VISIBLE_DEVICES does not hide it. To use the CPU "
+            "on purpose, set BLOBGRAPH_DEVICE=cpu."
+        ) from error
+    require(
+        0 <= index < count,
+        f"CuPy finds {count} GPU{'s' * (count != 1)}, numbered from 0. Check `device_id` and "
+        "CUDA_VISIBLE_DEVICES.",
+    )
+    try:
+        gpu = Gpu(cupy, index)
+        _try_out(gpu)
+    except Exception as error:
+        raise Error(
+            f"A trial kernel did not run on it ({error}). If the GPU has memory to spare, CuPy "
+            f"may lack NVRTC or not fit the driver. {_INSTALL}"
+        ) from error
+    return gpu
+
+
+def _try_out(gpu: Gpu) -> None:
+    """CuPy loads its compiler only when it needs it, so nothing short of a launch is proof."""
+    sent = np.arange(8, dtype=INT32)
+    source, target = (Buffer(Storage(gpu, sent.nbytes), INT32) for _ in range(2))
+    locate = {buffer.storage: gpu.allocate(sent.nbytes) for buffer in (source, target)}.__getitem__
+    gpu.upload(source.view(locate, Spec.of(sent)), sent)
+    gpu.compile([gpu.copy(source, target, sent.nbytes)])(locate)(1)
+    received = gpu.download(target.view(locate, Spec.of(sent)))
+    require(np.array_equal(received, sent), "it gave a wrong result")

@@ -1,0 +1,64 @@
+// What precedes every source. There are no headers, so NVRTC alone can compile it.
+
+constexpr int WARP = 32;
+constexpr int MAX_THREADS = 256;
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+
+// Shares `count` indices out among the threads of the grid, or of one block.
+#define FOR_EACH(i, count) \
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
+#define FOR_EACH_IN_BLOCK(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
+
+// Every kernel's first parameter. Launches are queued without waiting for their outcome, so one
+// that meets a bad value leaves its number behind, and the others then do nothing.
+struct Run {
+    int* refused;
+    int launch;
+
+    __device__ void refuse() const { *refused = launch; }
+
+    // The launch that refuses goes on, since all threads of a block must reach its barriers.
+    __device__ bool has_ended() const {
+        const int culprit = *refused;
+        return culprit != 0 && culprit != launch;
+    }
+};
+
+__device__ inline float minus_infinity() { return __uint_as_float(0xff800000u); }
+
+// Unlike fmaxf, this passes a NaN on.
+__device__ inline float larger(float a, float b) { return a > b || a != a ? a : b; }
+
+// Reductions combine in a fixed order, and give the result to every thread.
+template <class T, class Combine>
+__device__ T reduce_warp(T value, Combine combine) {
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
+    return value;
+}
+
+__shared__ double warp_results[MAX_THREADS / WARP];
+
+template <class T, class Combine>
+__device__ T reduce_block(T value, Combine combine) {
+    value = reduce_warp(value, combine);
+    if (blockDim.x == WARP) return value;
+    T* results = reinterpret_cast<T*>(warp_results);
+    if (threadIdx.x % WARP == 0) results[threadIdx.x / WARP] = value;
+    __syncthreads();
+    value = results[0];
+    for (int warp = 1; warp < blockDim.x / WARP; ++warp) value = combine(value, results[warp]);
+    __syncthreads();
+    return value;
+}
+
+template <class T>
+__device__ T warp_sum(T value) {
+    return reduce_warp(value, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+__device__ T block_sum(T value) {
+    return reduce_block(value, [](T a, T b) { return a + b; });
+}

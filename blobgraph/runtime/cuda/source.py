@@ -1,0 +1,66 @@
+"""CUDA C files, the kernels in them, and the grids that those run on."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from blobgraph.runtime.cuda.signature import Signature, read_signatures
+
+WARP = 32
+MAX_THREADS = 256
+_MAX_STRIDING_BLOCKS = 1 << 15
+
+MAX_ELEMENTS = (1 << 31) - 2 * _MAX_STRIDING_BLOCKS * MAX_THREADS
+"""Kernels count in 32 bits, and an index may overshoot its tensor by a whole grid."""
+
+_PRELUDE = Path(__file__).with_name("prelude.cuh")
+
+SOURCES: list["Source"] = []
+"""All that have been declared, so that they can be compiled ahead of their use."""
+
+
+class Source:
+    """The file `name` in the folder of the module `beside`, with some macros defined."""
+
+    def __init__(self, beside: str, name: str, **macros: int | str) -> None:
+        meanings = {macro: str(meaning) for macro, meaning in macros.items()}
+        self.name = " ".join([name, *map("=".join, meanings.items())])
+        # One text, since CuPy's cache would not notice a change to an included file.
+        parts = [f"#define {macro} {meaning}" for macro, meaning in meanings.items()]
+        for path in (_PRELUDE, Path(beside).with_name(name)):
+            parts += f'#line 1 "{path.name}"', path.read_text(encoding="utf-8")
+        self.text = "\n".join(parts)
+        self.signatures = read_signatures(self.text, meanings)
+        SOURCES.append(self)
+
+    def __getitem__(self, name: str) -> "Kernel":
+        return Kernel(self, self.signatures[name])
+
+
+class Kernel(NamedTuple):
+    source: Source
+    signature: Signature
+
+
+def ceil_div(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
+class Grid(NamedTuple):
+    """Grids have one dimension, as the other two are limited to 65,535 blocks."""
+
+    blocks: int
+    threads: int = MAX_THREADS
+
+    @classmethod
+    def over(cls, count: int, per_thread: int = 1) -> "Grid":
+        """For a kernel that strides over its elements with FOR_EACH."""
+        return cls(min(ceil_div(count, per_thread * MAX_THREADS), _MAX_STRIDING_BLOCKS))
+
+    @classmethod
+    def by_rows(cls, rows: int, columns: int) -> "Grid":
+        """A block for each row, with about four columns to a thread."""
+        return cls(rows, min(ceil_div(columns, 4 * WARP) * WARP, MAX_THREADS))
+
+    def check(self) -> None:
+        if not (0 < self.blocks < 1 << 31 and self.threads in range(WARP, MAX_THREADS + 1, WARP)):
+            raise ValueError(f"No kernel can run on {self}.")
