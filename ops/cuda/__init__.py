@@ -1,1 +1,10 @@
-"""Tuned kernels for NVIDIA GPUs."""
+"""Tuned kernels for NVIDIA GPUs. Each `.cu` file is launched by the module of the same name.
+
+They work on the plain layout, and use no atomics, so that every run gives the same result.
+"""
+
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

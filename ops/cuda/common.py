@@ -1,0 +1,43 @@
+"""What the launchers share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from blobgraph.graph.operator import Operator
+from blobgraph.ops.windows import Window
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.source import MAX_ELEMENTS
+from blobgraph.runtime.kernels import L, all_float32, tuned
+from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.trace import Node, Value
+
+
+def on_gpu(
+    *operators: type[Operator], when: Callable[[Node[Any]], bool] = all_float32
+) -> Callable[[L], L]:
+    """`tuned` for GPUs, on tensors that 32 bits can index. Larger ones are left to the host."""
+
+    def takes(node: Node[Any]) -> bool:
+        sizes = (value.size for value in (*node.inputs, *node.outputs))
+        return max(sizes) <= MAX_ELEMENTS and when(node)
+
+    return tuned("cuda", *operators, when=takes)
+
+
+def write_over(b: Builder, output: Value, *inputs: Value) -> Buffer:
+    """An output that may take the place of any of these inputs; by choice, of its namesake."""
+    namesakes = (value for value in inputs if value.name == output.name)
+    return b.write(output, over=b.read(next(namesakes, inputs[-1])))
+
+
+def has_flat_images(node: Node[Any]) -> bool:
+    """Whether it works on float32 images of one or two dimensions."""
+    return all_float32(node) and node.inputs[0].spec.ndim <= 4
+
+
+def in_two_dimensions(window: Window) -> Window:
+    """A window along a line becomes one over an image of a single row."""
+    if len(window.image) == 2:
+        return window
+    row = Window((1,), (1,), (1,), (1,), (0,), (1,))
+    return Window(*(first + second for first, second in zip(row, window)))

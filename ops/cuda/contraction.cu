@@ -1,0 +1,180 @@
+// A matrix product whose operands are gathered from tensors while they are loaded. Their index
+// arithmetic comes as data, so it serves dense layers, convolutions and all their gradients.
+// A block of 16 x 16 threads computes a square of TILE x TILE results.
+
+constexpr int SIDE = 16;
+constexpr int SPAN = TILE / SIDE;          // a thread holds SPAN x SPAN sums in registers,
+constexpr int RUN = SPAN < 4 ? SPAN : 4;   // in runs that it reads with one instruction
+constexpr int LOADS = 4;                   // elements of each operand that a thread loads in a step
+constexpr int LOADERS = TILE / LOADS;      // threads that load at the same depth
+constexpr int STEP = SIDE * SIDE / LOADERS;
+constexpr int PITCH = TILE + 4;            // spreads a column over the banks; keeps runs aligned
+constexpr int FAR_OUTSIDE = -(1 << 30);
+
+// Division of numbers below 2^31 by a multiplication.
+struct Divisor {
+    unsigned value, multiplier, shift;
+};
+
+// Where an element lies: in memory, modulo 2^32, and in an image beyond whose edges all is zero.
+struct Place {
+    unsigned offset;
+    int y, x;
+};
+
+// An index that consists of three digits, each of which moves the place by its own step.
+struct Axis {
+    Divisor middle_size, inner_size;
+    Place outer, middle, inner;
+};
+
+// For both operands, the second axis is the one that is summed over.
+struct Matrix {
+    Axis first, second;
+    Place origin;
+    unsigned group_stride, height, width;
+    int is_dense_along_second;
+};
+
+// The sum over `depth` is split into parts of `part_depth`, which different blocks work on.
+struct Extent {
+    int groups, rows, columns, depth, parts, part_depth;
+};
+
+__device__ inline unsigned divide(unsigned n, const Divisor& by) {
+    return (__umulhi(n, by.multiplier) + n) >> by.shift;
+}
+
+__device__ inline Place moved(Place from, const Place& step, int times) {
+    return {from.offset + step.offset * times, from.y + step.y * times, from.x + step.x * times};
+}
+
+__device__ inline Place moved(Place from, const Axis& axis, unsigned index) {
+    const unsigned rest = divide(index, axis.inner_size), outer = divide(rest, axis.middle_size);
+    from = moved(from, axis.inner, index - rest * axis.inner_size.value);
+    from = moved(from, axis.middle, rest - outer * axis.middle_size.value);
+    return moved(from, axis.outer, outer);
+}
+
+__device__ inline bool holds(const Matrix& matrix, const Place& place) {
+    return unsigned(place.y) < matrix.height && unsigned(place.x) < matrix.width;
+}
+
+__device__ inline Place row_start(const Matrix& matrix, int group, int row) {
+    return moved(moved(matrix.origin, Place{matrix.group_stride, 0, 0}, group), matrix.first, row);
+}
+
+__device__ inline unsigned offset_of(const Matrix& matrix, int group, int row, int column) {
+    return moved(row_start(matrix, group, row), matrix.second, column).offset;
+}
+
+// A thread's share of bringing an operand into shared memory: LOADS rows, at one depth in a step.
+// Neighbouring threads lie along whichever axis is denser in memory.
+struct Loader {
+    int row, depth;
+    Place starts[LOADS];
+    float values[LOADS];
+
+    __device__ Loader(const Matrix& matrix, int group, int first_row, int rows) {
+        row = matrix.is_dense_along_second ? threadIdx.x / STEP : threadIdx.x % LOADERS;
+        depth = matrix.is_dense_along_second ? threadIdx.x % STEP : threadIdx.x / LOADERS;
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) {
+            const int index = first_row + row + i * LOADERS;
+            starts[i] = index < rows ? row_start(matrix, group, index) : Place{0, FAR_OUTSIDE, 0};
+        }
+    }
+
+    __device__ void fetch(const float* __restrict__ data, const Matrix& matrix, int at, int end) {
+        const bool is_within = at + depth < end;
+        const Place along = moved(Place{0, 0, 0}, matrix.second, is_within ? at + depth : 0);
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) {
+            const Place place = moved(starts[i], along, 1);
+            values[i] = is_within && holds(matrix, place) ? data[place.offset] : 0;
+        }
+    }
+
+    __device__ void store(float (&tile)[STEP][PITCH]) const {
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) tile[depth][row + i * LOADERS] = values[i];
+    }
+};
+
+// The row or column within the tile of a thread's i-th sum.
+__device__ inline int in_tile(int thread, int i) {
+    return i / RUN * (SIDE * RUN) + thread * RUN + i % RUN;
+}
+
+// With several parts, `result` describes each part's own matrix as a group, and there is no bias.
+KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix left_matrix,
+                const float* __restrict__ right, Matrix right_matrix,
+                const float* __restrict__ bias, Matrix bias_matrix,
+                float* __restrict__ result, Matrix result_matrix) {
+    if (run.has_ended()) return;
+    // Two of each, so that one barrier in a step is enough.
+    __shared__ __align__(16) float left_tiles[2][STEP][PITCH];
+    __shared__ __align__(16) float right_tiles[2][STEP][PITCH];
+
+    const int down = (extent.rows + TILE - 1) / TILE, across = (extent.columns + TILE - 1) / TILE;
+    const int first_row = blockIdx.x % down * TILE;
+    const int first_column = blockIdx.x / down % across * TILE;
+    const int sheet = blockIdx.x / down / across, group = sheet % extent.groups;
+    const int begin = sheet / extent.groups * extent.part_depth;
+    const int end = begin + min(extent.part_depth, extent.depth - begin);
+    const int thread_row = threadIdx.x / SIDE, thread_column = threadIdx.x % SIDE;
+
+    Loader rows(left_matrix, group, first_row, extent.rows);
+    Loader columns(right_matrix, group, first_column, extent.columns);
+    rows.fetch(left, left_matrix, begin, end);
+    columns.fetch(right, right_matrix, begin, end);
+    float sums[SPAN][SPAN] = {};
+    for (int at = begin, turn = 0; at < end; at += STEP, turn ^= 1) {
+        rows.store(left_tiles[turn]);
+        columns.store(right_tiles[turn]);
+        __syncthreads();
+        // The next step's loads are in flight during this step's arithmetic.
+        rows.fetch(left, left_matrix, at + STEP, end);
+        columns.fetch(right, right_matrix, at + STEP, end);
+#pragma unroll
+        for (int k = 0; k < STEP; ++k) {
+            float a[SPAN], b[SPAN];
+#pragma unroll
+            for (int i = 0; i < SPAN; ++i) {
+                a[i] = left_tiles[turn][k][in_tile(thread_row, i)];
+                b[i] = right_tiles[turn][k][in_tile(thread_column, i)];
+            }
+#pragma unroll
+            for (int i = 0; i < SPAN; ++i)
+#pragma unroll
+                for (int j = 0; j < SPAN; ++j) sums[i][j] += a[i] * b[j];
+        }
+    }
+
+#pragma unroll
+    for (int i = 0; i < SPAN; ++i) {
+#pragma unroll
+        for (int j = 0; j < SPAN; ++j) {
+            const int row = first_row + in_tile(thread_row, i);
+            const int column = first_column + in_tile(thread_column, j);
+            if (row >= extent.rows || column >= extent.columns) continue;
+            const float shift = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
+            result[offset_of(result_matrix, sheet, row, column)] = sums[i][j] + shift;
+        }
+    }
+}
+
+// `parts` is [parts, groups, rows, columns].
+KERNEL add_parts(Run run, Extent extent, const float* __restrict__ parts,
+                 const float* __restrict__ bias, Matrix bias_matrix,
+                 float* __restrict__ result, Matrix result_matrix) {
+    if (run.has_ended()) return;
+    const int count = extent.groups * extent.rows * extent.columns;
+    FOR_EACH(i, count) {
+        const int column = i % extent.columns, row = i / extent.columns % extent.rows;
+        const int group = i / extent.columns / extent.rows;
+        float sum = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
+        for (int part = 0; part < extent.parts; ++part) sum += parts[part * count + i];
+        result[offset_of(result_matrix, group, row, column)] = sum;
+    }
+}

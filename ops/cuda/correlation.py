@@ -1,0 +1,59 @@
+"""Correlations: as grouped convolutions, or plane by plane where those fit in shared memory."""
+
+import math
+
+from blobgraph.ops.convolution import Convolution
+from blobgraph.ops.correlation import XCorr, XCorrDepthwise, XCorrDepthwiseGradient, XCorrGradient
+from blobgraph.ops.cuda.common import on_gpu
+from blobgraph.ops.cuda.convolution import Products
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.source import Grid, Source
+from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.trace import Node
+
+PLANE_CAPACITY = 3072
+
+_SOURCE = Source(__file__, "correlation.cu", CAPACITY=PLANE_CAPACITY)
+
+
+class _PlaneProducts:
+    """`Products`, for groups of one channel."""
+
+    def __init__(self, b: Builder, conv: Convolution) -> None:
+        self._b, self._grid = b, Grid(conv.groups)
+        window = conv.window
+        self._image, self._kernel, self._result = window.image, window.kernel, window.positions
+
+    def forward(self, x: Buffer, k: Buffer, y: Buffer) -> None:
+        self._b.launch(_SOURCE["depthwise"], self._grid, x, self._image, k, self._kernel, y)
+
+    def input_gradient(self, k: Buffer, dy: Buffer, dx: Buffer) -> None:
+        kernel = _SOURCE["depthwise_input_gradient"]
+        self._b.launch(kernel, self._grid, dy, self._result, k, self._kernel, dx)
+
+    def weight_gradient(self, x: Buffer, dy: Buffer, dk: Buffer) -> None:
+        kernel = _SOURCE["depthwise_kernel_gradient"]
+        self._b.launch(kernel, self._grid, x, self._image, dy, self._result, dk)
+
+
+def _products(b: Builder, conv: Convolution) -> Products | _PlaneProducts:
+    padded = math.prod(size + span - 1 for size, span in zip(conv.window.image, conv.window.kernel))
+    if conv.inputs == conv.outputs == 1 and padded <= PLANE_CAPACITY:
+        return _PlaneProducts(b, conv)
+    return Products(b, conv, "NCHW")
+
+
+@on_gpu(XCorr, XCorrDepthwise)
+def correlation(b: Builder, node: Node[XCorr | XCorrDepthwise]) -> None:
+    (x, k), (y,) = node.inputs, node.outputs
+    _products(b, node.op.convolution(x.spec, k.spec)).forward(b.read(x), b.read(k), b.write(y))
+
+
+@on_gpu(XCorrGradient, XCorrDepthwiseGradient)
+def correlation_gradient(b: Builder, node: Node[XCorrGradient | XCorrDepthwiseGradient]) -> None:
+    (x, k, dy), (dx, dk) = node.inputs, node.outputs
+    products = _products(b, node.op.convolution(x.spec, k.spec))
+    if dx.is_needed:
+        products.input_gradient(b.read(k), b.read(dy), b.write(dx))
+    if dk.is_needed:
+        products.weight_gradient(b.read(x), b.read(dy), b.write(dk))
