@@ -8,10 +8,10 @@ import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph import surgery
-from blobgraph.graph.autograd import differentiate
 from blobgraph.graph.definitions import CreateOperator
 from blobgraph.graph.functions import PythonFunctions, register_functions
 from blobgraph.graph.names import BlobIndex, unique_net_name
+from blobgraph.graph.nested import add_gradients
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.origins import record_origin
 from blobgraph.graph.reference import (
@@ -199,7 +199,7 @@ class Net:
         gradient. The first `skip` operators are left out.
         """
         seeds = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
-        gradients = differentiate(self._proto, {blob_name(y): dy for y, dy in seeds.items()}, skip)
+        gradients = add_gradients(self._proto, {blob_name(y): dy for y, dy in seeds.items()}, skip)
         self._cached_index = None
         return {
             BlobReference(name, self): BlobReference(gradient, self)

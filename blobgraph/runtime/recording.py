@@ -1,0 +1,112 @@
+"""Gradients of branches and loops.
+
+What a branch or loop really ran is a net without either, so it is recorded as one, with every
+value under a name of its own. The gradient is that net's ordinary backward pass.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.graph.autograd import differentiate
+from blobgraph.graph.spec import Array
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.devices import default_device
+from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.tensor import Blob
+from blobgraph.runtime.workspace import Workspace
+
+_PASSES_KEPT = 8
+
+
+class Record:
+    """The operators that one run of a branch or loop executed, and copies of all their values."""
+
+    def __init__(self, name: str) -> None:
+        self.net = NetDef(name=name)
+        self.values: dict[str, Any] = {}
+        self.inputs: list[str | None] = []
+        self.outputs: list[str | None] = []
+        """The values of the branch's or loop's own blobs. None stands for an empty blob."""
+        self._latest: dict[Blob, str] = {}
+
+    def value_in(self, blob: Blob) -> str | None:
+        """The name of what the blob holds now."""
+        if blob not in self._latest and blob.tensor is not None:
+            self.net.external_input.append(self._capture(blob))
+        return self._latest.get(blob)
+
+    def _capture(self, blob: Blob) -> str:
+        name = self._latest[blob] = f"{blob.name}@{len(self.values)}"
+        value = blob.tensor and blob.tensor.read()
+        self.values[name] = value.copy() if isinstance(value, np.ndarray) else value
+        return name
+
+    def run(self, single: CompiledNet, workspace: Workspace) -> None:
+        """Run a net of one operator, and add that to the record."""
+        definition = single.proto.op[0]
+        inputs = [self.value_in(workspace.blob(n, create=True)) or n for n in definition.input]
+        single.run()
+        op = self.net.op.add()
+        op.CopyFrom(definition)
+        op.input[:] = inputs
+        op.output[:] = [self._capture(workspace.blob(n, create=True)) for n in definition.output]
+
+
+class BackwardPasses:
+    """Differentiates records, and keeps the compiled passes of the latest paths taken."""
+
+    def __init__(self) -> None:
+        self._passes: dict[tuple[bytes, tuple[str, ...]], _Pass] = {}
+
+    def input_gradients(
+        self, record: Record, output_gradients: Mapping[int, Array], inputs: Sequence[int]
+    ) -> list[Array]:
+        """The gradients of the inputs at these positions, given those of some outputs."""
+        seeds = {
+            name: dy for index, dy in output_gradients.items() if (name := record.outputs[index])
+        }
+        key = record.net.SerializeToString(), tuple(seeds)
+        backward = self._passes.pop(key) if key in self._passes else _Pass(record.net, key[1])
+        self._passes[key] = backward
+        if len(self._passes) > _PASSES_KEPT:
+            del self._passes[next(iter(self._passes))]
+        backward.run(record.values | {_seed_for(name): dy for name, dy in seeds.items()})
+        names = [record.inputs[index] for index in inputs]
+        return [
+            backward.gradient_of(name, record.values[name]) if name else np.zeros(0, np.float32)
+            for name in names
+        ]
+
+
+def _seed_for(name: str) -> str:
+    return f"{name}_seed"
+
+
+class _Pass:
+    def __init__(self, forward: NetDef, seeded: Sequence[str]) -> None:
+        net = NetDef()
+        net.CopyFrom(forward)
+        self._gradients = differentiate(net, {name: _seed_for(name) for name in seeded})
+        del net.op[: len(forward.op)]
+        self._workspace = Workspace()
+        self._compiled = CompiledNet(net, self._workspace)
+        # A gradient may also be a seed or a forward value that no operator touches.
+        self._needed = set(self._compiled.readers)
+        for gradient in self._gradients.values():
+            self._needed.update([gradient] if isinstance(gradient, str) else gradient)
+
+    def run(self, values: Mapping[str, Any]) -> None:
+        for name in self._needed.intersection(values):
+            self._workspace.blob(name, create=True).store(values[name], None, default_device())
+        self._compiled.run()
+
+    def gradient_of(self, name: str, value: Array) -> Any:
+        gradient = self._gradients.get(name)
+        if isinstance(gradient, str):
+            return self._workspace.FetchBlob(gradient)
+        dense = np.zeros_like(value)
+        if gradient is not None:
+            np.add.at(dense, *self._workspace.FetchBlobs(gradient))
+        return dense
