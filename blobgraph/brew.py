@@ -1,6 +1,7 @@
 """Layers: `brew.fc(model, "x", "y", dim_in=3, dim_out=4)` adds an operator and its parameters."""
 
 from blobgraph.train.arg_scopes import Register, arg_scope, find_layer, has_helper
+from blobgraph.train.control import cond, loop
 from blobgraph.train.layers.convolution import conv, conv_nd, conv_transpose, group_conv
 from blobgraph.train.layers.dense import elementwise_linear, fc, packed_fc, prelu
 from blobgraph.train.layers.inputs import db_input, image_input
@@ -39,6 +40,7 @@ __all__ = [
     "average_pool",
     "batch_mat_mul",
     "concat",
+    "cond",
     "conv",
     "conv_nd",
     "conv_transpose",
@@ -53,6 +55,7 @@ __all__ = [
     "instance_norm",
     "iter",
     "layer_norm",
+    "loop",
     "lrn",
     "mat_mul",
     "max_pool",
