@@ -1,6 +1,7 @@
 """Reading batches of samples from a database."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,7 @@ from blobgraph.errors import Error, require
 from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Spec
+from blobgraph.io.minidb import Record
 from blobgraph.io.reader import DBReader
 from blobgraph.proto.caffe2_pb2 import TensorProtos
 from blobgraph.proto.tensors import to_array
@@ -63,16 +65,24 @@ class SampleInput(_OpensDatabase, abstract=True):
     def _own_reader(self) -> DBReader:
         return self.open(Path(self.db))
 
-    def samples(self, source: object, count: int, decode: Callable[[bytes], T]) -> list[T]:
+    def samples(
+        self, source: object, count: int, decode: Callable[[int, bytes], T], threads: int = 1
+    ) -> list[T]:
+        """What `decode` makes of each of the next records, given its index in the batch too."""
         reader = as_reader(self.input_names[0], source) if self.input_names else self._own_reader
-        decoded = []
-        for key, value in reader.read(count):
+
+        def sample(index: int, record: Record) -> T:
             try:
-                decoded.append(decode(value))
+                return decode(index, record[1])
             except (Error, DecodeError) as error:
-                place = f'The record "{key.decode(errors="replace")}" of "{reader.source}"'
+                place = f'The record "{record[0].decode(errors="replace")}" of "{reader.source}"'
                 raise Error(f"{place} cannot be used. {error}") from None
-        return decoded
+
+        records = reader.read(count)
+        if threads <= 1:
+            return list(map(sample, range(count), records))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(sample, range(count), records))
 
     def stacked(self, samples: list[list[Array]]) -> list[Array]:
         """For each output, its tensors from all samples."""
@@ -98,7 +108,7 @@ class TensorProtosDBInput(SampleInput):
         samples = self.samples(reader, self.batch_size or 1, self._decode)
         return self.stacked(samples) if self.batch_size else samples[0]
 
-    def _decode(self, record: bytes) -> list[Array]:
+    def _decode(self, _: int, record: bytes) -> list[Array]:
         tensors, outputs = TensorProtos.FromString(record).protos, len(self.output_names)
         if len(tensors) != outputs:
             raise Error(f"It holds {len(tensors)} tensors, but there are {outputs} outputs.")
