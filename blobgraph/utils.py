@@ -7,6 +7,7 @@ from blobgraph.io.messages import (
     TryReadProtoWithClass,
 )
 from blobgraph.proto.tensors import Caffe2TensorToNumpyArray, NumpyArrayToCaffe2Tensor
+from blobgraph.train.finetuning import load_trainable_model
 from blobgraph.train.utilities import (
     ITERATION_MUTEX_NAME,
     NCHW2NHWC,
@@ -37,4 +38,5 @@ __all__ = [
     "NumpyArrayToCaffe2Tensor",
     "TryReadProtoWithClass",
     "debug",
+    "load_trainable_model",
 ]

@@ -83,6 +83,8 @@ def _object_to_proto(name: str, value: object) -> BlobProto:
         if isinstance(value, storable.kind):
             proto = storable.save(value)
             proto.name, proto.type = name, type_name
+            if proto.HasField("tensor"):
+                proto.tensor.name = name
             return proto
     raise Error(f'Blob "{name}" holds a {type(value).__name__}, which cannot be saved.')
 

@@ -129,5 +129,7 @@ def _outputs_of(net: NetDef) -> list[str]:
         for name in op.input:
             unread.pop(name, None)
         unread.update(dict.fromkeys(op.output))
-    state = set(net.external_input)
-    return list(dict.fromkeys([*(n for n in unread if n not in state), *net.external_output]))
+    # Caffe2 lists only names that no operator reads, so those keep their places.
+    read, state = {name for op in net.op for name in op.input}, set(net.external_input)
+    results = sorted((name for name in unread if name not in state), key=read.__contains__)
+    return list(dict.fromkeys([*results, *net.external_output]))
