@@ -1,0 +1,54 @@
+import importlib
+import shutil
+import sys
+
+import pytest
+
+from blobgraph.runtime import devices, machine
+from blobgraph.runtime.cuda import device
+from tests.cuda.support import STANDIN
+
+
+def _forget_gpus():
+    for cached in (device._open, devices._gpu_or_host, machine.NumCudaDevices):
+        cached.cache_clear()
+
+
+def _is_cupy(module):
+    return module.partition(".")[0] == "cupy"
+
+
+@pytest.fixture(scope="session")
+def is_real(request):
+    return request.config.getoption("--device") == "cuda"
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    if not shutil.which("g++"):
+        pytest.skip("the stand-in for a GPU needs g++")
+
+
+@pytest.fixture(scope="module")
+def cupy(request, is_real):
+    """The real one under `--device cuda`, and otherwise the stand-in, for one module's tests."""
+    if is_real:
+        yield importlib.import_module("cupy")
+        return
+    request.getfixturevalue("compiler")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in filter(_is_cupy, list(sys.modules)):
+            patch.delitem(sys.modules, name)
+        patch.setattr(sys, "path", [str(STANDIN), *sys.path])
+        _forget_gpus()
+        yield importlib.import_module("cupy")
+        _forget_gpus()
+        for name in filter(_is_cupy, list(sys.modules)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def standin(cupy, is_real):
+    if is_real:
+        pytest.skip("looks inside the stand-in")
+    return cupy

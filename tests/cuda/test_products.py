@@ -1,0 +1,162 @@
+"""Dense layers, convolutions and correlations, against their plain forms in float64."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from blobgraph import core
+from blobgraph.errors import Error
+from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.spec import Spec
+from blobgraph.ops.cuda import contraction
+from blobgraph.ops.cuda.correlation import PLANE_CAPACITY
+from tests.cuda.support import check_kernel, operator_on_gpu
+from tests.support import random
+
+pytestmark = pytest.mark.usefixtures("cupy")
+
+
+def check_with_gradient(op_type, inputs, gradients, **arguments):
+    (y,) = check_kernel(op_type, inputs, floor=1, **arguments)
+    dy = random(*y.shape, seed=5)
+    flags = {"no_bias": 1} if len(inputs) == 2 and "Conv" in op_type else {}
+    check_kernel(f"{op_type}Gradient", [*inputs[:2], dy], gradients, floor=1, **flags, **arguments)
+
+
+def dense_inputs(rows, inputs, outputs):
+    return [random(rows, inputs), random(outputs, inputs, seed=1), random(outputs, seed=2)]
+
+
+# With few enough blocks counting as busy, small products get the large tiles too.
+tunings = st.fixed_dictionaries(
+    {"BUSY_BLOCKS": st.sampled_from([2, 8, 256]), "LEAST_PART_DEPTH": st.sampled_from([7, 128])}
+)
+sizes = st.one_of(st.integers(1, 5), st.integers(30, 70), st.integers(120, 140))
+
+
+@given(sizes, sizes, sizes, tunings)
+def test_dense(rows, inputs, outputs, tuning):
+    with patch.multiple(contraction, **tuning):
+        check_with_gradient("FC", dense_inputs(rows, inputs, outputs), 3)
+
+
+def test_dense_with_axes():
+    inputs = [random(2, 3, 4, 5), random(2, 3, 20), random(6)]
+    check_with_gradient("FC", inputs, 3, axis=2, axis_w=2)
+
+
+@pytest.mark.parametrize("tile", [32, 64, 128])
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("parts", [1, 3])
+def test_every_tile_whole_and_in_parts(tile, order, parts):
+    x, w = random(2, 34, 9, 17), random(132, 17, 3, 3)
+    if order == "NHWC":
+        x, w = np.moveaxis(x, 1, -1), np.moveaxis(w, 1, -1)
+    with patch.multiple(contraction._Extent, best_tile=lambda _: tile, parts=lambda *_: parts):
+        check_with_gradient("Conv", [x, w, random(132)], 3, kernel=3, pad=1, group=2, order=order)
+
+
+def test_long_sums_are_split_and_repeat_exactly():
+    ws, net = operator_on_gpu("FC", dense_inputs(3, 5000, 4))
+    steps = ws.created_net(net).plan_at(0).plan.builder.steps
+    assert [step.kernel.signature.kernel for step in steps] == ["contract", "add_parts"]
+    first, second = (check_kernel("FC", dense_inputs(3, 5000, 4))[0] for _ in range(2))
+    assert first.tobytes() == second.tobytes()
+
+
+@st.composite
+def convolutions(draw, op_type):
+    rank, order = draw(st.sampled_from([2, 2, 2, 1])), draw(st.sampled_from(["NCHW", "NHWC"]))
+
+    def per_axis(least, most, times=1):
+        return [draw(st.integers(least, most)) for _ in range(rank * times)]
+
+    def tensor(first, second, spatial):
+        shape = (first, second, *spatial) if order == "NCHW" else (first, *spatial, second)
+        return random(*shape, seed=draw(st.integers(0, 9)))
+
+    batch, group, inputs, outputs = (draw(st.integers(1, most)) for most in (3, 3, 5, 5))
+    kernel = per_axis(1, 4)
+    arguments = {"kernels": kernel, "strides": per_axis(1, 4), "dilations": per_axis(1, 3)}
+    arguments |= {"order": order, "group": group}
+    if op_type == "Conv" and draw(st.integers(0, 4)) == 4:
+        arguments["legacy_pad"] = 2
+    else:
+        arguments["pads"] = per_axis(0, 3, times=2)
+    tensors = [tensor(batch, group * inputs, per_axis(1, 12))]
+    if op_type == "Conv":
+        tensors.append(tensor(group * outputs, inputs, kernel))
+    else:
+        tensors.append(tensor(group * inputs, outputs, kernel))
+        arguments["adjs"] = per_axis(0, 1)
+    tensors += [random(group * outputs)] * draw(st.booleans())
+    net = core.Net("shapes")
+    getattr(net, op_type)(["x", "w", "b"][: len(tensors)], "y", **arguments)
+    try:
+        instantiate(net.Proto(), 0).output_specs([Spec.of(x) for x in tensors])
+    except Error:
+        assume(False)
+    return tensors, arguments
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@settings(max_examples=80)
+@given(data=st.data(), tuning=tunings)
+def test_convolution(op_type, data, tuning):
+    inputs, arguments = data.draw(convolutions(op_type))
+    with patch.multiple(contraction, **tuning):
+        check_with_gradient(op_type, inputs, len(inputs), **arguments)
+
+
+def test_a_nan_in_an_image_reaches_only_its_windows():
+    x, w = random(2, 3, 8, 8), random(4, 3, 3, 3)
+    x[0, 1, 0, 7] = x[1, 2, 4, 4] = np.nan
+    (y,) = check_kernel("Conv", [x, w], kernel=3, pad=1)
+    assert np.isnan(y).sum() == 4 * (4 + 9)
+    check_kernel("ConvGradient", [x, w, y], 3, kernel=3, pad=1)
+
+
+pairs = st.tuples(st.integers(1, 7), st.integers(1, 7))
+results = st.tuples(st.integers(1, 11), st.one_of(st.integers(1, 9), st.integers(30, 40)))
+
+
+@given(st.integers(1, 3), st.integers(1, 4), st.integers(0, 3), pairs, results)
+def test_correlation(batch, channels, filters, kernel, result):
+    """No filters stands for the depthwise kind."""
+    image = [size + span - 1 for size, span in zip(result, kernel)]
+    inputs = [random(batch, channels, *image), random(batch, max(filters, 1) * channels, *kernel)]
+    check_with_gradient("XCorr" if filters else "XCorrDepthwise", inputs, 2)
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_planes_that_just_fit_in_shared_memory_and_just_do_not(excess):
+    x = random(1, 2, PLANE_CAPACITY // 64 - 2, 64 - 4 + excess)
+    check_with_gradient("XCorrDepthwise", [x, random(1, 2, 3, 5)], 2)
+
+
+GRADIENTS = {
+    "FCGradient": ([(4, 5), (3, 5), (4, 3)], ["contract", "sum_channels", "contract"]),
+    "ConvGradient": (
+        [(2, 3, 5, 5), (4, 3, 2, 2), (2, 4, 4, 4)],
+        ["contract", "sum_channels", "contract"],
+    ),
+    "XCorrGradient": ([(2, 3, 5, 5), (2, 6, 2, 2), (2, 2, 4, 4)], ["contract", "contract"]),
+    "XCorrDepthwiseGradient": (
+        [(2, 3, 5, 5), (2, 3, 2, 2), (2, 3, 4, 4)],
+        ["depthwise_input_gradient", "depthwise_kernel_gradient"],
+    ),
+}
+
+
+@pytest.mark.parametrize("op_type", GRADIENTS)
+def test_only_needed_gradients_are_computed(standin, op_type):
+    shapes, kernels = GRADIENTS[op_type]
+    inputs = [random(*shape) for shape in shapes]
+    for index, kernel in enumerate(kernels):
+        operator_on_gpu(op_type, inputs, len(kernels))  # opens the GPU, which is a launch too
+        standin.launches.clear()
+        check_kernel(op_type, inputs, len(kernels), keep=[f"y{index}"])
+        assert standin.launches == {kernel: 1}
