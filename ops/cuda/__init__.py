@@ -1,4 +1,4 @@
-"""Tuned kernels for NVIDIA GPUs. Each `.cu` file is launched by the module of the same name.
+"""Tuned kernels for NVIDIA GPUs: CUDA C in the `.cu` files, and the modules that launch it.
 
 They work on the plain layout, and use no atomics, so that every run gives the same result.
 """

@@ -1,11 +1,11 @@
-"""Sums of products of two tensors, as one tiled matrix product."""
+"""Sums of products of two tensors, as one matrix product."""
 
 import math
 from typing import Any, NamedTuple
 
 from blobgraph.ops.cuda.views import Place, Sizes, View
 from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Grid, Source, ceil_div
+from blobgraph.runtime.cuda.source import MAX_THREADS, WARP, Grid, Kernel, Source, ceil_div
 
 GROUP = "g"
 """The index of independent products, which all tensors may share."""
@@ -14,10 +14,18 @@ GROUP = "g"
 BUSY_BLOCKS = 256
 LEAST_PART_DEPTH = 128
 
-_SOURCES = {tile: Source(__file__, "contraction.cu", TILE=tile) for tile in (128, 64, 32)}
+_TILED = {n: Source(__file__, "matrices.cuh", "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
+_THIN = {n: Source(__file__, "matrices.cuh", "thin_product.cu", TEAM=n) for n in (1, WARP)}
+_LEAST_USE = 1 / 64  # without tiles, a multiplication costs some dozens of instructions
 _DIGITS = 3
 _WORD = 1 << 32
 _NO_BIAS = View(None, {})
+
+
+class _Method(NamedTuple):
+    kernel: Kernel
+    grid: Grid
+    parts: int
 
 
 class _Extent(NamedTuple):
@@ -26,20 +34,34 @@ class _Extent(NamedTuple):
     columns: int
     depth: int
 
-    def blocks(self, tile: int) -> int:
-        return self.groups * ceil_div(self.rows, tile) * ceil_div(self.columns, tile)
+    @property
+    def cells(self) -> int:
+        return self.groups * self.rows * self.columns
 
-    def parts(self, tile: int) -> int:
-        """Into how many parts to split the sum, where there are too few tiles to fill a GPU."""
-        return max(1, min(BUSY_BLOCKS // self.blocks(tile), self.depth // LEAST_PART_DEPTH))
+    def tiled(self, tile: int) -> _Method:
+        blocks = self.groups * ceil_div(self.rows, tile) * ceil_div(self.columns, tile)
+        return self._in_parts(_TILED[tile]["contract"], blocks)
 
-    def best_tile(self) -> int:
-        """The largest that is mostly full, and leaves enough blocks."""
-        for tile in _SOURCES:
-            is_busy = 2 * self.blocks(tile) * self.parts(tile) >= BUSY_BLOCKS
-            if is_busy and 2 * min(self.rows, self.columns) > tile:
-                return tile
-        return min(_SOURCES)
+    def thin(self, team: int) -> _Method:
+        blocks = ceil_div(self.cells, MAX_THREADS // team)
+        return self._in_parts(_THIN[team]["contract_thin"], blocks)
+
+    def _in_parts(self, kernel: Kernel, blocks: int) -> _Method:
+        """The sum is split where there would be too few blocks to fill a GPU."""
+        parts = max(1, min(BUSY_BLOCKS // blocks, self.depth // LEAST_PART_DEPTH))
+        return _Method(kernel, Grid(blocks * parts), parts)
+
+    def best_method(self) -> _Method:
+        """The largest tile that is mostly full and leaves enough blocks, or none at all."""
+        for tile in _TILED:
+            method = self.tiled(tile)
+            if 2 * min(self.rows, self.columns) > tile and 2 * method.grid.blocks >= BUSY_BLOCKS:
+                return method
+        tile = min(_TILED)
+        useful = math.prod(min(size, tile) for size in (self.rows, self.columns, self.depth))
+        if useful > _LEAST_USE * tile**3:
+            return self.tiled(tile)
+        return self.thin(WARP if self.depth > 2 * WARP else 1)
 
 
 def contract(
@@ -60,22 +82,19 @@ def contract(
         left, right, rows, columns = right, left, columns, rows  # neighbours write along columns
     counts = (math.prod(sizes[index] for index in axis) for axis in (rows, columns, depth))
     extent = _Extent(sizes.get(GROUP, 1), *counts)
-    tile = extent.best_tile()
-    source, parts = _SOURCES[tile], extent.parts(tile)
+    kernel, grid, parts = extent.best_method()
     split = *extent, parts, ceil_div(extent.depth, parts)
-    grid = Grid(extent.blocks(tile) * parts)
 
     operands = _matrix(left, rows, depth, sizes), _matrix(right, columns, depth, sizes)
     outputs = [_matrix(view, rows, columns, sizes) for view in (bias, result)]
     if parts == 1:
-        b.launch(source["contract"], grid, split, operands, *outputs)
+        b.launch(kernel, grid, split, operands, *outputs)
         return
-    count = extent.groups * extent.rows * extent.columns
     indices = "".join([GROUP, *rows, *columns])
-    sums = View.dense(b.scratch(parts * count), indices, {GROUP: 1, **sizes})
+    sums = View.dense(b.scratch(parts * extent.cells), indices, {GROUP: 1, **sizes})
     unfinished = [_matrix(view, rows, columns, sizes) for view in (_NO_BIAS, sums)]
-    b.launch(source["contract"], grid, split, operands, *unfinished)
-    b.launch(source["add_parts"], Grid.over(count), split, sums.buffer, *outputs)
+    b.launch(kernel, grid, split, operands, *unfinished)
+    b.launch(_THIN[1]["add_parts"], Grid.over(extent.cells), split, sums.buffer, *outputs)
 
 
 def _sparseness(view: View, axis: list[str], sizes: Sizes) -> tuple[float, int]:

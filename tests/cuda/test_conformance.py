@@ -14,7 +14,15 @@ WITH_GRADIENTS = [
     *("softmax", "softmax_loss", "cross_entropy"),
 ]
 OTHERS = [
-    *("contract", "add_parts", "sum_channels", "spread", "weighted_sum", "momentum_update"),
+    *(
+        "contract",
+        "contract_thin",
+        "add_parts",
+        "sum_channels",
+        "spread",
+        "weighted_sum",
+        "momentum_update",
+    ),
     *("fill", "top_hits", "increment", "stepped_rate", "inverse_rate", "polynomial_rate"),
 ]
 
@@ -36,4 +44,6 @@ def test_the_first_tier(tmp_path):
 @pytest.mark.parametrize("group", ["FC", "Conv"])
 def test_each_user_of_the_shared_product_launches_it(tmp_path, group):
     cases, launches = run_cases(tmp_path, group)
-    assert launches["contract"] >= 3 * cases  # the result, and two gradients
+    assert (
+        launches.get("contract", 0) + launches.get("contract_thin", 0) >= 3 * cases
+    )  # the result, and two gradients

@@ -30,9 +30,13 @@ def dense_inputs(rows, inputs, outputs):
     return [random(rows, inputs), random(outputs, inputs, seed=1), random(outputs, seed=2)]
 
 
-# With few enough blocks counting as busy, small products get the large tiles too.
+# With few enough blocks counting as busy, small products get tiles too, even large ones.
 tunings = st.fixed_dictionaries(
-    {"BUSY_BLOCKS": st.sampled_from([2, 8, 256]), "LEAST_PART_DEPTH": st.sampled_from([7, 128])}
+    {
+        "BUSY_BLOCKS": st.sampled_from([2, 8, 256]),
+        "LEAST_PART_DEPTH": st.sampled_from([7, 128]),
+        "_LEAST_USE": st.sampled_from([-1, contraction._LEAST_USE]),
+    }
 )
 sizes = st.one_of(st.integers(1, 5), st.integers(30, 70), st.integers(120, 140))
 
@@ -48,22 +52,26 @@ def test_dense_with_axes():
     check_with_gradient("FC", inputs, 3, axis=2, axis_w=2)
 
 
-@pytest.mark.parametrize("tile", [32, 64, 128])
-@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("parts", [1, 3])
-def test_every_tile_whole_and_in_parts(tile, order, parts):
-    x, w = random(2, 34, 9, 17), random(132, 17, 3, 3)
+@pytest.mark.parametrize(
+    ("method", "size"), [("tiled", 32), ("tiled", 64), ("tiled", 128), ("thin", 1), ("thin", 32)]
+)
+@pytest.mark.parametrize(("order", "least_part"), [("NCHW", 1000), ("NCHW", 40), ("NHWC", 50)])
+def test_every_method_whole_and_in_parts(monkeypatch, method, size, order, least_part):
+    filters = 2 * size + 4 if method == "tiled" else 6
+    x, w = random(2, 22, 5, 14), random(filters, 11, 3, 3)
     if order == "NHWC":
         x, w = np.moveaxis(x, 1, -1), np.moveaxis(w, 1, -1)
-    with patch.multiple(contraction._Extent, best_tile=lambda _: tile, parts=lambda *_: parts):
-        check_with_gradient("Conv", [x, w, random(132)], 3, kernel=3, pad=1, group=2, order=order)
+    monkeypatch.setattr(contraction._Extent, "best_method", lambda e: getattr(e, method)(size))
+    monkeypatch.setattr(contraction, "LEAST_PART_DEPTH", least_part)
+    monkeypatch.setattr(contraction, "BUSY_BLOCKS", 1000)
+    check_with_gradient("Conv", [x, w, random(filters)], 3, kernel=3, pad=1, group=2, order=order)
 
 
 def test_long_sums_are_split_and_repeat_exactly():
-    ws, net = operator_on_gpu("FC", dense_inputs(3, 5000, 4))
+    ws, net = operator_on_gpu("FC", dense_inputs(9, 5000, 8))
     steps = ws.created_net(net).plan_at(0).plan.builder.steps
     assert [step.kernel.signature.kernel for step in steps] == ["contract", "add_parts"]
-    first, second = (check_kernel("FC", dense_inputs(3, 5000, 4))[0] for _ in range(2))
+    first, second = (check_kernel("FC", dense_inputs(9, 5000, 8))[0] for _ in range(2))
     assert first.tobytes() == second.tobytes()
 
 
@@ -111,6 +119,14 @@ def test_convolution(op_type, data, tuning):
         check_with_gradient(op_type, inputs, len(inputs), **arguments)
 
 
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+def test_depthwise_convolution(order):
+    x, w = random(3, 5, 19, 20), random(5, 1, 3, 3)
+    if order == "NHWC":
+        x, w = np.moveaxis(x, 1, -1), np.moveaxis(w, 1, -1)
+    check_with_gradient("Conv", [x, w], 2, kernel=3, pad=1, stride=2, group=5, order=order)
+
+
 def test_a_nan_in_an_image_reaches_only_its_windows():
     x, w = random(2, 3, 8, 8), random(4, 3, 3, 3)
     x[0, 1, 0, 7] = x[1, 2, 4, 4] = np.nan
@@ -137,13 +153,14 @@ def test_planes_that_just_fit_in_shared_memory_and_just_do_not(excess):
     check_with_gradient("XCorrDepthwise", [x, random(1, 2, 3, 5)], 2)
 
 
+PRODUCT = "contract_thin"
 GRADIENTS = {
-    "FCGradient": ([(4, 5), (3, 5), (4, 3)], ["contract", "sum_channels", "contract"]),
+    "FCGradient": ([(4, 5), (3, 5), (4, 3)], [PRODUCT, "sum_channels", PRODUCT]),
     "ConvGradient": (
-        [(2, 3, 5, 5), (4, 3, 2, 2), (2, 4, 4, 4)],
-        ["contract", "sum_channels", "contract"],
+        [(1, 2, 4, 4), (3, 2, 2, 2), (1, 3, 3, 3)],
+        [PRODUCT, "sum_channels", PRODUCT],
     ),
-    "XCorrGradient": ([(2, 3, 5, 5), (2, 6, 2, 2), (2, 2, 4, 4)], ["contract", "contract"]),
+    "XCorrGradient": ([(2, 3, 4, 4), (2, 6, 2, 2), (2, 2, 3, 3)], [PRODUCT, PRODUCT]),
     "XCorrDepthwiseGradient": (
         [(2, 3, 5, 5), (2, 3, 2, 2), (2, 3, 4, 4)],
         ["depthwise_input_gradient", "depthwise_kernel_gradient"],

@@ -19,14 +19,14 @@ SOURCES: list["Source"] = []
 
 
 class Source:
-    """The file `name` in the folder of the module `beside`, with some macros defined."""
+    """Files in the folder of the module `beside`, joined, and with some macros defined."""
 
-    def __init__(self, beside: str, name: str, **macros: int | str) -> None:
+    def __init__(self, beside: str, *names: str, **macros: int | str) -> None:
         meanings = {macro: str(meaning) for macro, meaning in macros.items()}
-        self.name = " ".join([name, *map("=".join, meanings.items())])
+        self.name = " ".join([names[-1], *map("=".join, meanings.items())])
         # One text, since CuPy's cache would not notice a change to an included file.
         parts = [f"#define {macro} {meaning}" for macro, meaning in meanings.items()]
-        for path in (_PRELUDE, Path(beside).with_name(name)):
+        for path in (_PRELUDE, *map(Path(beside).with_name, names)):
             parts += f'#line 1 "{path.name}"', path.read_text(encoding="utf-8")
         self.text = "\n".join(parts)
         self.signatures = read_signatures(self.text, meanings)

@@ -1,6 +1,4 @@
-// A matrix product whose operands are gathered from tensors while they are loaded. Their index
-// arithmetic comes as data, so it serves dense layers, convolutions and all their gradients.
-// A block of 16 x 16 threads computes a square of TILE x TILE results.
+// The tiled product. A block of 16 x 16 threads computes a square of TILE x TILE results.
 
 constexpr int SIDE = 16;
 constexpr int SPAN = TILE / SIDE;          // a thread holds SPAN x SPAN sums in registers,
@@ -10,63 +8,6 @@ constexpr int LOADERS = TILE / LOADS;      // threads that load at the same dept
 constexpr int STEP = SIDE * SIDE / LOADERS;
 constexpr int PITCH = TILE + 4;            // spreads a column over the banks; keeps runs aligned
 constexpr int FAR_OUTSIDE = -(1 << 30);
-
-// Division of numbers below 2^31 by a multiplication.
-struct Divisor {
-    unsigned value, multiplier, shift;
-};
-
-// Where an element lies: in memory, modulo 2^32, and in an image beyond whose edges all is zero.
-struct Place {
-    unsigned offset;
-    int y, x;
-};
-
-// An index that consists of three digits, each of which moves the place by its own step.
-struct Axis {
-    Divisor middle_size, inner_size;
-    Place outer, middle, inner;
-};
-
-// For both operands, the second axis is the one that is summed over.
-struct Matrix {
-    Axis first, second;
-    Place origin;
-    unsigned group_stride, height, width;
-    int is_dense_along_second;
-};
-
-// The sum over `depth` is split into parts of `part_depth`, which different blocks work on.
-struct Extent {
-    int groups, rows, columns, depth, parts, part_depth;
-};
-
-__device__ inline unsigned divide(unsigned n, const Divisor& by) {
-    return (__umulhi(n, by.multiplier) + n) >> by.shift;
-}
-
-__device__ inline Place moved(Place from, const Place& step, int times) {
-    return {from.offset + step.offset * times, from.y + step.y * times, from.x + step.x * times};
-}
-
-__device__ inline Place moved(Place from, const Axis& axis, unsigned index) {
-    const unsigned rest = divide(index, axis.inner_size), outer = divide(rest, axis.middle_size);
-    from = moved(from, axis.inner, index - rest * axis.inner_size.value);
-    from = moved(from, axis.middle, rest - outer * axis.middle_size.value);
-    return moved(from, axis.outer, outer);
-}
-
-__device__ inline bool holds(const Matrix& matrix, const Place& place) {
-    return unsigned(place.y) < matrix.height && unsigned(place.x) < matrix.width;
-}
-
-__device__ inline Place row_start(const Matrix& matrix, int group, int row) {
-    return moved(moved(matrix.origin, Place{matrix.group_stride, 0, 0}, group), matrix.first, row);
-}
-
-__device__ inline unsigned offset_of(const Matrix& matrix, int group, int row, int column) {
-    return moved(row_start(matrix, group, row), matrix.second, column).offset;
-}
 
 // A thread's share of bringing an operand into shared memory: LOADS rows, at one depth in a step.
 // Neighbouring threads lie along whichever axis is denser in memory.
@@ -106,7 +47,6 @@ __device__ inline int in_tile(int thread, int i) {
     return i / RUN * (SIDE * RUN) + thread * RUN + i % RUN;
 }
 
-// With several parts, `result` describes each part's own matrix as a group, and there is no bias.
 KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix left_matrix,
                 const float* __restrict__ right, Matrix right_matrix,
                 const float* __restrict__ bias, Matrix bias_matrix,
@@ -121,7 +61,7 @@ KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix l
     const int first_column = blockIdx.x / down % across * TILE;
     const int sheet = blockIdx.x / down / across, group = sheet % extent.groups;
     const int begin = sheet / extent.groups * extent.part_depth;
-    const int end = begin + min(extent.part_depth, extent.depth - begin);
+    const int end = min(begin + extent.part_depth, extent.depth);
     const int thread_row = threadIdx.x / SIDE, thread_column = threadIdx.x % SIDE;
 
     Loader rows(left_matrix, group, first_row, extent.rows);
@@ -161,20 +101,5 @@ KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix l
             const float shift = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
             result[offset_of(result_matrix, sheet, row, column)] = sums[i][j] + shift;
         }
-    }
-}
-
-// `parts` is [parts, groups, rows, columns].
-KERNEL add_parts(Run run, Extent extent, const float* __restrict__ parts,
-                 const float* __restrict__ bias, Matrix bias_matrix,
-                 float* __restrict__ result, Matrix result_matrix) {
-    if (run.has_ended()) return;
-    const int count = extent.groups * extent.rows * extent.columns;
-    FOR_EACH(i, count) {
-        const int column = i % extent.columns, row = i / extent.columns % extent.rows;
-        const int group = i / extent.columns / extent.rows;
-        float sum = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
-        for (int part = 0; part < extent.parts; ++part) sum += parts[part * count + i];
-        result[offset_of(result_matrix, group, row, column)] = sum;
     }
 }
