@@ -9,7 +9,7 @@ from blobgraph.graph.autograd import Backward, no_gradient, via
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Indices, Numbers
 from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec
-from blobgraph.ops.common import Elementwise, check_indices, checked_axis, expect_shape
+from blobgraph.ops.common import Elementwise, check_indices, checked_axis, expect_rank, expect_shape
 from blobgraph.ops.reductions import extreme_gradient
 
 
@@ -123,6 +123,7 @@ class TopKGradient(Operator):
 
     def infer(self, dvalues: Spec, indices: Spec, x: Spec) -> Spec:
         axis = checked_axis(self.axis, x.ndim)
+        expect_rank("The indices, like x,", indices, x.ndim, x.ndim)
         shape = x.shape[:axis] + indices.shape[axis : axis + 1] + x.shape[axis + 1 :]
         for tensor in (indices, dvalues):
             expect_shape("The indices and the values' gradient", tensor, shape)

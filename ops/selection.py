@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blobgraph.errors import Error
+from blobgraph.errors import Error, require
 from blobgraph.graph.autograd import Backward, no_gradient, via
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Flags, Floats
@@ -98,6 +98,8 @@ class NanCheck(Operator):
     keeps_shape = is_identity = True
 
     def infer(self, x: Spec, *context: Spec) -> Spec:
+        others = set(self.input_names) - {self.input_names[0]}
+        require(others.isdisjoint(self.output_names), "It may overwrite only its first input.")
         return x
 
     def run(self, x: Floats, *context: Array) -> Result:

@@ -167,6 +167,14 @@ def test_dropout_drops_its_share_and_passes_the_gradient_through_the_mask():
     assert (ws.FetchBlob("y1") != mask).any()
 
 
+def test_nan_check_does_not_overwrite_what_it_only_shows():
+    ws = Workspace()
+    ws.FeedBlob("x", X)
+    ws.FeedBlob("shown", Y)
+    with pytest.raises(Error, match="only its first input"):
+        ws.RunOperatorOnce(core.CreateOperator("NanCheck", ["x", "shown"], "shown"))
+
+
 def test_dropout_repeats_under_a_seed():
     seeded = {"is_test": 0, "device_option": core.DeviceOption(0, random_seed=7)}
     first, second = (run_operator("Dropout", [random(100)], **seeded) for _ in range(2))

@@ -162,6 +162,7 @@ def test_long_sums_along_an_outer_axis_stay_accurate():
     Refusal("TopK", [X], "Give k", outputs=2),
     Refusal("TopK", [X, ints([-1])], "must be positive", outputs=2),
     Refusal("TopK", [X, np.array([1 << 60])], "past the limit", outputs=2),
+    Refusal("TopKGradient", [floats(1), ints(0), floats([1, 2])], "like x"),
     Refusal("LpNorm", [X], "1 or 2", p=3),
     Refusal("DotProduct", [X, Y[0]], "must have the shape"),
 )
