@@ -89,6 +89,10 @@ class Operator:
         """The plain implementation, on read-only NumPy arrays that `infer` has accepted."""
         raise NotImplementedError(f"{type(self).__name__} defines no `run`.")
 
+    def flops(self, *inputs: Any, **_: Any) -> int:
+        """The multiplications and additions for inputs of these specs, where they are many."""
+        return 0
+
     @cached_property
     def rng(self) -> np.random.Generator:
         """This operator's own stream, which follows the device option's `random_seed`."""

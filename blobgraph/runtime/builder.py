@@ -1,6 +1,7 @@
 """What a tuned kernel uses to turn a node into steps."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.device import Device
 from blobgraph.runtime.steps import Buffer, Launch, Move, Step, Storage, flatten
 from blobgraph.runtime.tensor import Form, Layout
-from blobgraph.runtime.trace import Node, Value
+from blobgraph.runtime.trace import Node, Trace, Value
 
 
 class Derivation(NamedTuple):
@@ -26,7 +27,7 @@ class Derivation(NamedTuple):
 class Builder:
     """Collects steps, and converts values to the device and layout that each kernel asks for."""
 
-    def __init__(self, inputs: dict[Value, Form]) -> None:
+    def __init__(self, trace: Trace) -> None:
         self.device: Device = HOST
         self.node: Node[Operator] | None = None
         self.steps: list[Step] = []
@@ -34,7 +35,14 @@ class Builder:
         self._is_deriving = False
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
         self._conversions: dict[tuple[Value, Device, Layout], Buffer] = {}
-        for value, form in inputs.items():
+        self.absorbed: dict[Node[Operator], Node[Operator] | None] = {}
+        """Nodes that need no steps of their own, each with the node that does its work."""
+        self._kept = set(trace.outputs.values())
+        self._readers: dict[Value, list[Node[Operator]]] = defaultdict(list)
+        for node in trace.nodes:
+            for value in node.inputs:
+                self._readers[value].append(node)
+        for value, form in trace.inputs.items():
             self._define(value, form)
 
     def _define(self, value: Value, form: Form) -> Buffer:
@@ -56,6 +64,19 @@ class Builder:
         layouts = {self._originals[value][1].layout for value in values}
         return Layout.CHANNELS_LAST if Layout.CHANNELS_LAST in layouts else Layout.PLAIN
 
+    def sole_reader(self, value: Value) -> Node[Operator] | None:
+        """The one node that needs this value, if it could run here and now, and so be fused."""
+        readers = self._readers[value]
+        if value in self._kept or len(readers) != 1 or readers[0].device is not self.device:
+            return None
+        others = (other for other in readers[0].inputs if other is not value)
+        return readers[0] if all(other in self._originals for other in others) else None
+
+    def absorb(self, node: Node[Operator]) -> Value:
+        """Take over a `sole_reader`'s work. Returns its output, which the caller must write."""
+        self.absorbed[node] = self.node
+        return node.outputs[0]
+
     def read(self, value: Value, layout: Layout = Layout.PLAIN) -> Buffer:
         """An input, on this device and in this layout."""
         layout = layout.applied_to(value.spec)
@@ -71,12 +92,10 @@ class Builder:
         return buffer
 
     def _transposed(self, source: Buffer, spec: Spec, layout: Layout) -> Buffer:
-        device = source.storage.device
-        target = Buffer(Storage(device, spec.nbytes), spec.dtype)
+        target = Buffer(Storage(source.storage.device, spec.nbytes), spec.dtype)
         batch, sizes = spec.shape[0], (spec.shape[1], math.prod(spec.shape[2:]))
         rows, columns = sizes if layout is Layout.CHANNELS_LAST else sizes[::-1]
-        launch = device.transpose(source, target, batch, rows, columns)
-        self.steps.append(launch._replace(node=self.node))
+        self.transpose(source, target, batch, rows, columns)
         return target
 
     def _transferred(self, source: Buffer, value: Value, cache: bool) -> Buffer:
@@ -117,6 +136,13 @@ class Builder:
 
     def copy(self, source: Buffer, target: Buffer, count: int) -> None:
         self.steps.append(Move((source, target), count * source.dtype.itemsize, self.node))
+
+    def transpose(
+        self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
+    ) -> None:
+        """Turn float32 [batch, rows, columns] into [batch, columns, rows]."""
+        launch = source.storage.device.transpose(source, target, batch, rows, columns)
+        self.steps.append(launch._replace(node=self.node))
 
     def launch(self, kernel: Any, grid: Any, *arguments: Any) -> None:
         """Call a kernel of this device. Tuples among the arguments are flattened."""

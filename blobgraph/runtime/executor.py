@@ -33,7 +33,7 @@ class CompiledNet:
     ) -> None:
         self.proto = NetDef()
         self.proto.CopyFrom(net)
-        self.name, self._workspace = net.name, workspace
+        self.name, self.workspace = net.name, workspace
         self.ops = [self._place(index) for index in range(len(net.op))]
         self.readers: dict[str, Placed] = {}
         """The blobs that must exist before a run, each with the first operator to read it."""
@@ -52,7 +52,7 @@ class CompiledNet:
         self._bound: dict[int, BoundPlan] = {}
         self._unplannable: set[int] = set()
         self._arenas: dict[Device, tuple[int, Region]] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def _place(self, index: int) -> Placed:
         op = instantiate(self.proto, index)
@@ -88,7 +88,7 @@ class CompiledNet:
         return [name for name in self.readers if name not in self._unnamed]
 
     def run(self, times: int = 1) -> None:
-        with self._lock:
+        with self.lock:
             while times > 0:
                 times -= self._run_some(times)
 
@@ -98,7 +98,7 @@ class CompiledNet:
         while index < end:
             bound = self.plan_at(index)
             if bound is None:
-                run_eagerly(self.ops[index].op, self._workspace, self.name)
+                run_eagerly(self.ops[index].op, self.workspace, self.name)
                 index += 1
             elif bound.plan.length == end and bound.can_repeat:
                 bound.run(times)
@@ -141,10 +141,10 @@ class CompiledNet:
         return Plan(trace, dropped, self.name)
 
     def _blob(self, name: str) -> Blob:
-        return self._workspace.blob(name, create=True)
+        return self.workspace.blob(name, create=True)
 
     def _form_of(self, name: str) -> Form:
-        return self._workspace.blob(name).contents().form
+        return self.workspace.blob(name).contents().form
 
     def _arena(self, device: Device, nbytes: int) -> Region:
         """Memory for what does not outlive a segment, and so can serve all of them."""

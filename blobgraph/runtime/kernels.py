@@ -13,7 +13,7 @@ from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.steps import PlainCall
 from blobgraph.runtime.trace import Node
 
-Lowering: TypeAlias = Callable[[Builder, Node[Any]], None]
+Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
 L = TypeVar("L", bound=Lowering)
 
 ANY_DEVICE = "any"
@@ -42,7 +42,8 @@ def tuned(
     """Register a function that lowers these operators, and their subclasses, on a kind of device.
 
     It gets the nodes that `when` accepts, never one with an empty tensor, and only after `infer`
-    has checked their shapes. Of several that accept a node, the last one registered is used.
+    has checked their shapes. Of several that accept a node, the last one registered is used. It
+    may return the name of the algorithm that it chose, for profiles.
     """
 
     def register(lower: L) -> L:
@@ -79,8 +80,8 @@ def lower(builder: Builder, node: Node[Operator]) -> str:
             for entry in _candidates(device.kind, type(node.op)):
                 if entry.takes(node):
                     builder.device = device
-                    entry.lower(builder, node)
-                    return f"{device.kind} {entry.lower.__name__}"
+                    variant = entry.lower(builder, node)
+                    return f"{device.kind} {entry.lower.__name__} {variant or ''}".rstrip()
     _lower_plain(builder, node)
     return "plain"
 

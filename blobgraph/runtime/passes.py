@@ -1,4 +1,8 @@
-"""Changes to a trace that make it cheaper and leave its kept outputs as they are."""
+"""Changes to a trace that make it cheaper and leave its kept outputs as they are.
+
+Fusion and layouts need no pass: kernels settle them with the builder, so that each device gets
+just those that it has code for.
+"""
 
 from collections.abc import Callable
 

@@ -12,7 +12,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.derived import Derived, Recipe
-from blobgraph.runtime.device import Device, KernelRefused, Region
+from blobgraph.runtime.device import Device, KernelRefused, Region, Runner
 from blobgraph.runtime.eager import call_plain
 from blobgraph.runtime.kernels import lower
 from blobgraph.runtime.passes import optimize
@@ -36,8 +36,8 @@ class Plan:
         for name in self.dropped:
             del trace.outputs[name]
         optimize(trace)
-        self.builder = builder = Builder(trace.inputs)
-        self.kernels = {node: self._lower(node) for node in trace.nodes}
+        self.builder = builder = Builder(trace)
+        self.kernels = {n: self._lower(n) for n in trace.nodes if n not in builder.absorbed}
         self.input_forms = {value.name: form for value, form in trace.inputs.items()}
         self.inputs = {value.name: builder.original(value)[0].storage for value in trace.inputs}
         outputs = {name: builder.original(value) for name, value in trace.outputs.items()}
@@ -121,19 +121,20 @@ class BoundPlan:
         return list(map(_tensor_of, self._blobs)) == self._expected
 
     def run(self, times: int) -> None:
-        for derived in self._derived:
-            derived.refresh()
         while times > self._slice:
             count, start = self._slice, time.perf_counter()
-            self._run_slice(count)
+            self.run_with(self._runner, count)
             times -= count
             fitting = count * _SLICE_SECONDS / max(time.perf_counter() - start, 1e-9)
             self._slice = max(1, min(int(fitting), 64 * count))
-        self._run_slice(times)
+        self.run_with(self._runner, times)
 
-    def _run_slice(self, times: int) -> None:
+    def run_with(self, runner: Runner, times: int = 1) -> None:
+        """Run the plan's steps through this runner, and do all that goes before and after."""
+        for derived in self._derived:
+            derived.refresh()
         try:
-            self._runner(times)
+            runner(times)
         except KernelRefused as refusal:
             raise self._explain(refusal.launch) from None
         finally:

@@ -20,11 +20,11 @@ from numba.extending import register_jitable
 from blobgraph import settings
 from blobgraph.runtime.cpu import cache as disk
 from blobgraph.runtime.cpu import target
-from blobgraph.runtime.cpu.pointers import I64, INT64, Function, PointerType, primitive
+from blobgraph.runtime.cpu.pointers import I64, INT64, Function, PointerType, call_llvm, primitive
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "exp", "cos"}
+_C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "sqrt", "sqrtf"}
 
 _lock = threading.RLock()
 _routines: dict[str, "Native"] = {}
@@ -105,7 +105,7 @@ class Native:
 
 
 class Routine(Native):
-    """A function of numbers and pointers that returns an int.
+    """A function of numbers, pointers and named tuples of those, which returns an int.
 
     It is compiled once, and kernels link to it, so a large one does not slow their compilation.
     """
@@ -117,14 +117,15 @@ class Routine(Native):
     def entry_point(self) -> Any:
         return numba.cfunc(types.int64(*self.parameter_types), **_OPTIONS)(self.function)
 
-    @property
-    def _numba_type_(self) -> Any:
+    def emit_call(self, builder: Any, *arguments: Any) -> Any:
         self.address  # noqa: B018  (Numba's own engine must find the symbol too)
-        return types.ExternalFunction(self.symbol, types.int64(*self.parameter_types))
+        return call_llvm(builder, self.symbol, INT64, *arguments)
 
 
 def routine(function: Function) -> Function:
-    return cast(Function, Routine(function))
+    """Declare a `Routine` that kernels call by this name."""
+    native = Routine(function)
+    return primitive(types.int64(*native.parameter_types), native.emit_call)(function)
 
 
 class Kernel(Native):

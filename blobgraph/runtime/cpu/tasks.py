@@ -32,6 +32,12 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 
 @inline
+def stepping(start: int, end: int, step: int) -> range:
+    """A range with a variable step. A plain one may raise, which kernels cannot."""
+    return range(start, end, max(step, 1))
+
+
+@inline
 def portion(number: int, total: int, count: int, unit: int) -> tuple[int, int]:
     """The start and end of one of `total` even parts of `count` things, cut at whole units."""
     units = ceil_div(count, unit)

@@ -17,7 +17,6 @@ from numba import types
 
 from blobgraph import settings
 from blobgraph.runtime.cpu.compiler import Routine, inline
-from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.cpu.pointers import (
     I64,
     INT64,
@@ -136,10 +135,8 @@ def _callable(native: Routine) -> Callable[..., int]:
 
 class _Team:
     def __init__(self) -> None:
-        nbytes = 8 * (_RANGES + SIZE * _LINE)
-        self._memory = HOST.allocate(nbytes)
-        self._memory.block[:] = 0
-        self._running = ctypes.c_int64.from_address(self._memory.address + 8 * _RUNNING)
+        self._board = (ctypes.c_int64 * (_RANGES + SIZE * _LINE))()
+        self._address = ctypes.addressof(self._board)
         self.busy = threading.Lock()
         self._alarms = [threading.Lock() for _ in range(1, SIZE)]
         assist = _callable(_assist)
@@ -150,17 +147,17 @@ class _Team:
 
     def _help(self, assist: Callable[..., int], worker: int, alarm: threading.Lock) -> None:
         while alarm.acquire():
-            assist(self._memory.address, SIZE, worker)
+            assist(self._address, SIZE, worker)
 
     def run(self, table: int, rows: int, times: int) -> int:
         try:
-            self._running.value = 1
+            self._board[_RUNNING] = 1
             for alarm in self._alarms:
                 if alarm.locked():
                     alarm.release()
-            return _callable(_lead)(table, rows, times, self._memory.address, SIZE)
+            return _callable(_lead)(table, rows, times, self._address, SIZE)
         finally:
-            self._running.value = 0
+            self._board[_RUNNING] = 0
 
 
 _team = cache(_Team)

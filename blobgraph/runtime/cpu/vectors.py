@@ -4,7 +4,7 @@ Arithmetic and comparisons work lane by lane, and a number on either side stands
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from blobgraph.runtime.cpu.pointers import F32, INT32, INT64, call_llvm, primitive
-from blobgraph.runtime.cpu.target import WIDTH
+from blobgraph.runtime.cpu.target import INSTRUCTION_SET, WIDTH
 
 FLOAT = ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(lane, WIDTH) for lane in (FLOAT, INT32, ir.IntType(1)))
@@ -65,24 +65,42 @@ def emit_splat(b: Any, scalar: Any) -> Any:
 
 
 def emit_first_lanes(b: Any, count: Any) -> Any:
+    count = b.select(b.icmp_signed(">", count, INT64(WIDTH)), INT64(WIDTH), count)
     return b.icmp_signed("<", INTEGERS(list(range(WIDTH))), emit_splat(b, b.trunc(count, INT32)))
 
 
-def emit_load(b: Any, pointer: Any, lanes: Any = None) -> Any:
+def emit_load(b: Any, pointer: Any, count: Any = None) -> Any:
+    """A whole vector, or its first `count` lanes."""
     address = b.bitcast(pointer, VECTOR.as_pointer())
-    if lanes is None:
+    if count is None:
         return b.load(address, align=4)
-    name = f"llvm.masked.load.{SUFFIX}.p0"
+    name, lanes = f"llvm.masked.load.{SUFFIX}.p0", emit_first_lanes(b, count)
     return call_llvm(b, name, VECTOR, address, INT32(4), lanes, VECTOR(None))
 
 
-def emit_store(b: Any, pointer: Any, value: Any, lanes: Any = None) -> None:
-    address = b.bitcast(pointer, VECTOR.as_pointer())
-    if lanes is None:
-        b.store(value, address, align=4)
-    else:
-        name = f"llvm.masked.store.{SUFFIX}.p0"
-        call_llvm(b, name, ir.VoidType(), value, address, INT32(4), lanes)
+def emit_store(b: Any, pointer: Any, value: Any) -> None:
+    b.store(value, b.bitcast(pointer, value.type.as_pointer()), align=4)
+
+
+def emit_store_parts(b: Any, stores: Sequence[tuple[Any, Any]], count: Any) -> None:
+    """Store the first `count` lanes, fewer than all, of each value at its pointer."""
+    if INSTRUCTION_SET == "avx512":
+        name, lanes = f"llvm.masked.store.{SUFFIX}.p0", emit_first_lanes(b, count)
+        for pointer, value in stores:
+            address = b.bitcast(pointer, VECTOR.as_pointer())
+            call_llvm(b, name, ir.VoidType(), value, address, INT32(4), lanes)
+        return
+    # Elsewhere a masked store is slow or missing, and well-predicted branches do better.
+    done = b.append_basic_block()
+    switch = b.switch(count, done)
+    for lanes in range(1, WIDTH):
+        b.position_at_end(b.append_basic_block())
+        switch.add_case(INT64(lanes), b.block)
+        for pointer, value in stores:
+            first = ir.VectorType(INT32, lanes)(list(range(lanes)))
+            emit_store(b, pointer, b.shuffle_vector(value, value, first))
+        b.branch(done)
+    b.position_at_end(done)
 
 
 def emit_clamp(b: Any, value: Any, low: Any, high: Any) -> Any:
@@ -90,23 +108,26 @@ def emit_clamp(b: Any, value: Any, low: Any, high: Any) -> Any:
     return b.select(b.fcmp_ordered(">", value, high), high, value)
 
 
-def _emit_whole_or_part(b: Any, count: Any, access: Callable[[Any], Any]) -> None:
-    """Masked accesses are slow on some cores, so whole vectors take a branch of their own."""
-    with b.if_else(b.icmp_signed(">=", count, INT64(WIDTH)), likely=True) as (whole, part):
-        with whole:
-            access(None)
-        with part:
-            access(emit_first_lanes(b, count))
+def _if_whole(b: Any, count: Any) -> Any:
+    return b.if_else(b.icmp_signed(">=", count, INT64(WIDTH)), likely=True)
 
 
 def _emit_load_some(b: Any, pointer: Any, count: Any) -> Any:
     result = cgutils.alloca_once(b, VECTOR)
-    _emit_whole_or_part(b, count, lambda lanes: b.store(emit_load(b, pointer, lanes), result))
+    with _if_whole(b, count) as (whole, part):
+        with whole:
+            b.store(emit_load(b, pointer), result)
+        with part:
+            b.store(emit_load(b, pointer, count), result)
     return b.load(result)
 
 
 def _emit_store_some(b: Any, pointer: Any, value: Any, count: Any) -> None:
-    _emit_whole_or_part(b, count, lambda lanes: emit_store(b, pointer, value, lanes))
+    with _if_whole(b, count) as (whole, part):
+        with whole:
+            emit_store(b, pointer, value)
+        with part:
+            emit_store_parts(b, [(pointer, value)], count)
 
 
 # ---- Operators ----

@@ -1,0 +1,225 @@
+"""The one matrix product behind FC, Conv and all their gradients.
+
+A tile of the result stays in registers while the whole sum runs. The right operand comes in
+panels of `PANEL` columns; the left one may have any strides, and so needs no packing.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.core import cgutils
+
+from blobgraph.runtime.cpu.compiler import inline, routine
+from blobgraph.runtime.cpu.pointers import (
+    F32,
+    INT64,
+    call_llvm,
+    emit_prefetch,
+    is_given,
+    nothing,
+    primitive,
+)
+from blobgraph.runtime.cpu.target import TILE_ROWS, TILE_VECTORS, WIDTH
+from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div
+from blobgraph.runtime.cpu.vectors import (
+    SUFFIX,
+    VECTOR,
+    emit_clamp,
+    emit_load,
+    emit_splat,
+    emit_store,
+    emit_store_parts,
+)
+
+PANEL = TILE_VECTORS * WIDTH
+_UNROLL = 4
+_BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
+_TILE_HEIGHTS = sorted({2, 4, TILE_ROWS})
+
+
+class Left(NamedTuple):
+    data: F32
+    row: int
+    step: int
+    """From one term of the sum to the next."""
+
+
+class Right(NamedTuple):
+    """Each row of a panel is read in whole vectors, even past the last column."""
+
+    data: F32
+    step: int
+    panel: int
+
+
+class Finish(NamedTuple):
+    """What becomes of a result: clamp(result + shift[column] + addend, low, high).
+
+    The pointers are optional. `addend` has the result's strides, and may be the result itself.
+    """
+
+    shift: F32
+    addend: F32
+    low: float
+    high: float
+
+
+AS_IT_IS = None, None, -math.inf, math.inf
+"""The argument for a `Finish` that does nothing."""
+
+
+@inline
+def adding(addend: F32) -> Finish:
+    return Finish(nothing(), addend, -math.inf, math.inf)
+
+
+@inline
+def shifted(finish: Finish, column: int, element: int) -> Finish:
+    """The finish for a part of the result that starts at this column and element."""
+    shift = finish.shift + column if is_given(finish.shift) else finish.shift
+    addend = finish.addend + element if is_given(finish.addend) else finish.addend
+    return Finish(shift, addend, finish.low, finish.high)
+
+
+class _Tile:
+    """Emits the code for one tile, given as LLVM values. It has a variant for each size."""
+
+    def __init__(self, b: Any, *arguments: Any) -> None:
+        self.b = b
+        self.rows, self.columns, self.depth = arguments[:3]
+        self.a, self.a_row, self.a_step, self.panel, self.b_step, self.ahead = arguments[3:9]
+        self.c, self.c_row, self.shift, self.addend, self.low, self.high = arguments[9:]
+        done = b.append_basic_block("done")
+        for height in _TILE_HEIGHTS:
+            for vectors in range(1, TILE_VECTORS + 1):
+                fits_rows = b.icmp_signed("<=", self.rows, INT64(height))
+                fits_columns = b.icmp_signed("<=", self.columns, INT64(vectors * WIDTH))
+                with b.if_then(b.and_(fits_rows, fits_columns)):
+                    self.emit(height, vectors)
+                    b.branch(done)
+        b.branch(done)
+        b.position_at_end(done)
+
+    def at(self, pointer: Any, *offsets: Any) -> Any:
+        for offset in offsets:
+            pointer = self.b.gep(pointer, [INT64(offset) if isinstance(offset, int) else offset])
+        return pointer
+
+    def if_given(self, pointer: Any) -> Any:
+        return self.b.if_then(cgutils.is_not_null(self.b, pointer))
+
+    def emit(self, height: int, vectors: int) -> None:
+        b, last = self.b, self.b.sub(self.rows, INT64(1))
+        # Rows past the last one repeat it, and so write the same values to the same place.
+        rows = [INT64(i) for i in range(height)]
+        rows[-1] = b.select(b.icmp_signed("<", rows[-1], last), rows[-1], last)
+        targets = [b.mul(row, self.c_row) for row in rows]
+        in_last = b.sub(self.columns, INT64((vectors - 1) * WIDTH))
+        sums = [[cgutils.alloca_once(b, VECTOR, zfill=True) for _ in range(vectors)] for _ in rows]
+        with self.if_given(self.shift):
+            for j in range(vectors):
+                count = in_last if j == vectors - 1 else None
+                start = emit_load(b, self.at(self.shift, j * WIDTH), count)
+                for row in sums:
+                    b.store(start, row[j])
+        upcoming = b.select(cgutils.is_not_null(b, self.addend), self.addend, self.c)
+        for target in targets:
+            for column in range(0, vectors * WIDTH, CACHE_LINE):
+                emit_prefetch(b, self.at(upcoming, target, column))
+        self.accumulate([self.at(self.a, b.mul(row, self.a_row)) for row in rows], sums)
+        with b.if_else(b.icmp_signed("==", in_last, INT64(WIDTH)), likely=True) as (whole, ragged):
+            with whole:
+                self.finish(targets, sums, None)
+            with ragged:
+                self.finish(targets, sums, in_last)
+
+    def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
+        b = self.b
+
+        def add_term(k: Any) -> None:
+            start, offset = b.mul(k, self.b_step), b.mul(k, self.a_step)
+            right = [
+                emit_load(b, self.at(self.panel, start, j * WIDTH)) for j in range(len(sums[0]))
+            ]
+            for source, row in zip(sources, sums):
+                left = emit_splat(b, b.load(self.at(source, offset)))
+                for factor, cell in zip(right, row):
+                    # Unlike fma, fmuladd does not become a library call on cores without one.
+                    name = f"llvm.fmuladd.{SUFFIX}"
+                    b.store(call_llvm(b, name, VECTOR, left, factor, b.load(cell)), cell)
+
+        unrolled = b.and_(self.depth, INT64(-_UNROLL))
+        with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (k, _):
+            emit_prefetch(b, self.at(self.ahead, b.mul(k, INT64(CACHE_LINE // _UNROLL))), 2)
+            for extra in range(_UNROLL):
+                add_term(b.add(k, INT64(extra)))
+        with cgutils.for_range_slice(b, unrolled, self.depth, INT64(1)) as (k, _):
+            add_term(k)
+
+    def finish(self, targets: Sequence[Any], sums: list[list[Any]], in_last: Any) -> None:
+        b = self.b
+        cells = [
+            (cell, b.add(target, INT64(j * WIDTH)), in_last if j == len(row) - 1 else None)
+            for target, row in zip(targets, sums)
+            for j, cell in enumerate(row)
+        ]
+        with self.if_given(self.addend):
+            for cell, offset, count in cells:
+                addend = emit_load(b, self.at(self.addend, offset), count)
+                b.store(b.fadd(b.load(cell), addend), cell)
+        is_unbounded = b.and_(
+            b.fcmp_ordered("==", self.low, self.low.type(-math.inf)),
+            b.fcmp_ordered("==", self.high, self.high.type(math.inf)),
+        )
+        with b.if_then(b.not_(is_unbounded)):
+            low, high = emit_splat(b, self.low), emit_splat(b, self.high)
+            for cell, _, _ in cells:
+                b.store(emit_clamp(b, b.load(cell), low, high), cell)
+        parts = []
+        for cell, offset, count in cells:
+            if count is None:
+                emit_store(b, self.at(self.c, offset), b.load(cell))
+            else:
+                parts.append((self.at(self.c, offset), b.load(cell)))
+        if parts:
+            emit_store_parts(b, parts, in_last)
+
+
+_P, _I, _F = F32.numba_type, types.int64, types.float32
+
+
+@primitive(types.void(_I, _I, _I, _P, _I, _I, _P, _I, _P, _P, _I, _P, _P, _F, _F), _Tile)
+def _tile(*arguments: Any) -> None:
+    """One tile, which also prefetches `depth` / `_UNROLL` cache lines from `ahead`."""
+    raise NotImplementedError
+
+
+@routine
+def multiply(
+    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, finish: Finish
+) -> int:
+    """c[rows, columns] = finish(a[rows, depth] · b[depth, columns])."""
+    panels = ceil_div(columns, PANEL)
+    blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // (depth * PANEL)))
+    block, fetched = ceil_div(panels, max(blocks, 1)), depth * (CACHE_LINE // _UNROLL)
+    for number in range(blocks):
+        first, last = number * block, min((number + 1) * block, panels)
+        ahead = b.data + last * b.panel  # the first tiles fetch the next block
+        unfetched = block * b.panel if b.step == PANEL else 0
+        for i in range(0, rows, TILE_ROWS):
+            left = a.data + i * a.row, a.row, a.step
+            for p in range(first, last):
+                panel, at = b.data + p * b.panel, i * c_row + p * PANEL
+                size = min(TILE_ROWS, rows - i), min(PANEL, columns - p * PANEL), depth
+                right = panel, b.step, ahead if unfetched > 0 else panel
+                shift, addend, low, high = shifted(finish, p * PANEL, at)
+                _tile(*size, *left, *right, c + at, c_row, shift, addend, low, high)
+                ahead, unfetched = ahead + fetched, unfetched - fetched
+    return 0
+
+
+def cycles_to_multiply(rows: int, columns: int, depth: int) -> float:
+    """At two multiply-adds of a vector in each cycle."""
+    return rows * ceil_div(columns, WIDTH) * depth / 2
