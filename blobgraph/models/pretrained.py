@@ -1,0 +1,76 @@
+"""Weights from a model hub, a folder or a file."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from blobgraph.errors import Error, import_extra, require
+from blobgraph.graph.spec import Array
+from blobgraph.io.parameters import read_parameters
+from blobgraph.model_helper import ModelHelper
+from blobgraph.models.mobilenet import mobilenet_v2
+from blobgraph.models.resnet import BLOCKS, resnet
+from blobgraph.workspace import Predictor
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+def locate(source: str | os.PathLike[str], file_name: str) -> Path:
+    """`source` if it is a file; else that file in the folder, or in the Hugging Face repository."""
+    path = Path(source).expanduser()
+    if path.exists():
+        return path / file_name if path.is_dir() else path
+    is_repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not path.parent.is_dir()
+    require(
+        is_repository,
+        f'"{source}" is neither a file, a folder, nor a name like timm/resnet50.a1_in1k.',
+    )
+    hub = import_extra("huggingface_hub", "weights", "Downloading weights")
+    try:
+        return Path(hub.hf_hub_download(str(source), file_name))
+    except Exception as error:  # the hub's errors, and those of its HTTP client, share no base
+        raise Error(
+            f'"{source}" is no file or folder here, and its {file_name} could not be downloaded '
+            f"from huggingface.co: {error}"
+        ) from error
+
+
+def load_weights(source: str | os.PathLike[str]) -> dict[str, Array]:
+    """The arrays in a safetensors or .npz file, a folder's model.safetensors, or a hub's."""
+    return read_parameters(locate(source, WEIGHTS_FILE))
+
+
+def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
+    """Add the classifier that these weights belong to."""
+    if "classifier.bias" in weights:
+        mobilenet_v2(model, "data", len(weights["classifier.bias"]), is_test=True)
+        return
+    blocks = tuple(
+        sum(f"layer{stage}.{index}.conv1.weight" in weights for index in range(99))
+        for stage in range(1, 5)
+    )
+    is_bottleneck = "layer1.0.conv3.weight" in weights
+    depths = [d for d, counts in BLOCKS.items() if counts == blocks and (d >= 50) == is_bottleneck]
+    require(depths and "fc.bias" in weights, "They are neither a ResNet's nor MobileNetV2's.")
+    resnet(model, "data", depths[0], len(weights["fc.bias"]), is_test=True)
+
+
+def load_classifier(source: str | os.PathLike[str]) -> Predictor:
+    """A ResNet or MobileNetV2 with these weights; see `load_weights`.
+
+    It takes a batch of normalised RGB images as float32 NCHW, and gives their logits.
+    """
+    weights, model = load_weights(source), ModelHelper("classifier", init_params=False)
+    try:
+        _build_for(weights, model)
+        names = [str(parameter) for parameter in model.GetAllParams()]
+        for name in names:
+            require(name in weights, f'They lack "{name}".')
+            info = model.get_param_info(name)
+            require(info and info.shape == weights[name].shape, f'"{name}" has another shape.')
+        unused = [n for n in weights if n not in names and not n.endswith("num_batches_tracked")]
+        require(not unused, f"They belong to a variant that also has {unused[:3]}.")
+    except Error as error:
+        raise Error(f'The weights in "{source}" do not fit. {error}') from None
+    return Predictor({n: weights[n].astype("float32", copy=False) for n in names}, model.net)
