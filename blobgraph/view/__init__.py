@@ -1,0 +1,1 @@
+"""Drawings and pictures, for terminal and notebook."""
