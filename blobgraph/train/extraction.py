@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.dataflow import rename_blobs
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
@@ -40,7 +41,7 @@ def ExtractPredictorNet(
     if source.HasField("device_option"):
         proto.device_option.CopyFrom(source.device_option)
     new_names = {blob_name(old): blob_name(new) for old, new in (renames or {}).items()}
-    _rename(proto, new_names)
+    rename_blobs(proto, lambda name: new_names.get(name, name))
     if device is not None:
         for op in proto.op:
             op.device_option.device_type = device.device_type
@@ -94,15 +95,3 @@ def _computable(
             f'Add "{lacks.get(name, name)}" to input_blobs.',
         )
     return kept
-
-
-def _rename(net: NetDef, new_names: Mapping[str, str]) -> None:
-    lists = [net.external_input, net.external_output]
-    for op in net.op:
-        lists += [op.input, op.output]
-        # A Do operator's net has names of its own.
-        for arg in op.arg if op.type != "Do" else ():
-            if arg.HasField("n"):
-                _rename(arg.n, new_names)
-    for names in lists:
-        names[:] = [new_names.get(name, name) for name in names]

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from blobgraph.errors import Error, require
@@ -10,7 +11,7 @@ from blobgraph.graph.net import GradientMap, Net
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.reference import BlobName, BlobNames, BlobReference, no_such_method
 from blobgraph.graph.scope import CurrentNameScope
-from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.caffe2_pb2 import CPU, NetDef
 from blobgraph.train.parameters import Initializer, ParameterInfo, ParameterTags
 from blobgraph.train.sharing import as_prefix, parameter_name
 
@@ -42,7 +43,6 @@ class ModelHelper:
         self.biases: list[BlobReference] = []
         self.gradient_ops_added = False
         self.grad_map: GradientMap = {}
-        self._devices: list[int] = []
         shared = param_model
         self.param_init_net: Net = shared.param_init_net if shared else Net(f"{self.name}_init")
         self.params: list[BlobReference] = shared.params if shared else []
@@ -51,6 +51,12 @@ class ModelHelper:
         self._infos: dict[str, ParameterInfo] = shared._infos if shared else {}
         defaults = {"order": "NCHW", "use_cudnn": True, "cudnn_exhaustive_search": False}
         self._arg_scope = defaults | dict(arg_scope or {})
+        self._optimized: Container[BlobReference] | None = None
+        # Parallelize sets these, and programs read them by Caffe2's names.
+        self._devices: list[int] = []
+        self._device_prefix, self._device_type = "cpu", int(CPU)
+        self._losses_by_gpu: dict[int, list[BlobReference]] = {}
+        self._optimizer: Any = None
 
     @property
     def arg_scope(self) -> dict[str, Any]:
@@ -84,19 +90,20 @@ class ModelHelper:
 
     def GetCompleteNet(self) -> Net:
         """One net with the operators of both. `ConstructInitTrainNetfromNet` splits it again."""
-        name = f"{self.name}_complete_net"
-        complete = _net_of(name, [*self.InitProto().op, *self.Proto().op])
-        for op in complete.Proto().op[: len(self.InitProto().op)]:
+        complete = self.param_init_net.Clone(f"{self.name}_complete_net")
+        for op in complete.Proto().op:
             op.debug_info += _INIT_MARK
-        return complete
+        return complete.AppendNet(self.net)
 
     def ConstructInitTrainNetfromNet(self, net: Net) -> None:
         """Replace both nets with the two parts of what `GetCompleteNet` made."""
-        ops = net.Proto().op
-        initializing = [op for op in ops if op.debug_info.endswith(_INIT_MARK)]
-        others = [op for op in ops if not op.debug_info.endswith(_INIT_MARK)]
-        self.param_init_net = _net_of(f"{net}/generated_param_init_net", initializing)
-        self.net = _net_of(f"{net}/generated_net", others)
+        marks = [op.debug_info.endswith(_INIT_MARK) for op in net.Proto().op]
+
+        def part(name: str, marked: bool) -> Net:
+            mask = [index for index, mark in enumerate(marks) if mark == marked]
+            return net.Clone(f"{net}/generated_{name}", op_id_mask=mask, update_external_list=True)
+
+        self.param_init_net, self.net = part("param_init_net", True), part("net", False)
 
     # ---- Databases ----
 
@@ -208,27 +215,28 @@ class ModelHelper:
         gradients = self.param_to_grad if params is None else self.get_param_to_grad(params)
         infos = []
         for blob, gradient in gradients.items():
+            if params is None and self._optimized is not None and blob not in self._optimized:
+                continue
             info = self._infos.setdefault(str(blob), ParameterInfo(BlobReference(blob, self.net)))
             info.grad = gradient
             if not (self.skip_sparse_optim and isinstance(gradient, tuple)):
                 infos.append(info)
         return infos
 
+    @contextmanager
+    def optimizing_only(self, params: Iterable[BlobReference]) -> Iterator[None]:
+        """Let the optimizers and the weight decay that are added meanwhile see only these."""
+        outer, self._optimized = self._optimized, set(params)
+        try:
+            yield
+        finally:
+            self._optimized = outer
+
     def _require_gradients(self) -> None:
         require(
             self.gradient_ops_added,
             f'Model "{self.name}" has no gradients yet. Call model.AddGradientOperators([loss]).',
         )
-
-
-def _net_of(name: str, ops: Iterable[OperatorDef]) -> Net:
-    """A net of copies of the operators, which declares the blobs that it needs from outside."""
-    net, written = Net(name), set[str]()
-    for op in ops:
-        net.AddExternalInput(*(blob for blob in op.input if blob not in written))
-        net.extend_ops([op])
-        written.update(op.output)
-    return net
 
 
 def _within(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:

@@ -34,5 +34,6 @@ def iter(model: ModelHelper, blob_out: BlobName, **kwargs: Any) -> BlobReference
 
 @layer
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
-    """Add `weight_decay` times each weight to its gradient. Biases are left alone."""
-    decay_weights(model, weight_decay, names_device=False)
+    """Add `weight_decay` times each weight of the current name scope to its gradient."""
+    with model.optimizing_only(model.GetParams()):
+        decay_weights(model, weight_decay, names_device=False)

@@ -1,0 +1,6 @@
+"""Data parallelism: copies of one model, each of which sees a part of the batch.
+
+`building` makes the copies in one net, `group` names them and moves blobs among them, `gradients`
+keeps their updates equal, `rewrites` lets them share more than gradients, and `running` is what a
+trainer calls afterwards.
+"""
