@@ -8,13 +8,37 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
+from blobgraph.compat.lacking import explain_lacking_attributes, lack_of
 from blobgraph.errors import require
+from blobgraph.train import extension
 
-# Where to look for the modules of each of Caffe2's packages.
-_HOMES = {
-    "caffe2.proto": ("blobgraph.proto",),
-    "caffe2.python": ("blobgraph.compat.legacy", "blobgraph"),
-}
+_PACKAGES = ("caffe2", "caffe2.proto", "caffe2.python")
+_EXTENSION = "caffe2.python._import_c_extension"
+
+# The modules of blobgraph that have Caffe2's names. Its others are no part of `caffe2.python`.
+_FACES = (
+    "brew",
+    "cnn",
+    "core",
+    "data_parallel_model",
+    "gradient_checker",
+    "memonger",
+    "model_helper",
+    "modeling",
+    "net_builder",
+    "net_drawer",
+    "optimizer",
+    "predictor",
+    "scope",
+    "utils",
+    "visualize",
+    "workspace",
+)
+
+
+def is_package(name: str) -> bool:
+    """Whether this is one of Caffe2's packages that only hold modules."""
+    return name in _PACKAGES
 
 
 def _exists(module: str) -> bool:
@@ -26,27 +50,34 @@ def _exists(module: str) -> bool:
 
 def stand_in_for(name: str) -> str | None:
     """The name of the module that takes the place of one of Caffe2's, if there is one."""
-    for package, homes in _HOMES.items():
-        if name.startswith(package + "."):
-            candidates = (home + name.removeprefix(package) for home in homes)
-            return next(filter(_exists, candidates), None)
-    return None
+    candidates = []
+    match name.split(".", 2):
+        case _ if name == _EXTENSION:
+            candidates = [extension.__name__]
+        case ["caffe2", "proto", module] if module.endswith("_pb2"):
+            candidates = [f"blobgraph.proto.{module}"]
+        case ["caffe2", "python", module]:
+            candidates = [f"blobgraph.compat.legacy.{module}"]
+            candidates += [f"blobgraph.{module}"] * (module.partition(".")[0] in _FACES)
+    return next(filter(_exists, candidates), None)
 
 
 class _Caffe2Importer(MetaPathFinder, Loader):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name == "caffe2" or name in _HOMES or stand_in_for(name):
+        if is_package(name) or stand_in_for(name):
             return ModuleSpec(name, self, is_package=True)
         if name.startswith("caffe2."):
             # Not ModuleNotFoundError, whose message `from package import name` would discard.
-            raise ImportError(f"blobgraph does not provide Caffe2's {name}.", name=name)
+            raise ImportError(lack_of(name, _FACES), name=name)
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        if stand_in := stand_in_for(module.__name__):
-            sys.modules[module.__name__] = importlib.import_module(stand_in)
+        alias = module.__name__
+        if stand_in := stand_in_for(alias):
+            sys.modules[alias] = importlib.import_module(stand_in)
+        explain_lacking_attributes(sys.modules[alias], alias)
 
 
 _IMPORTER = _Caffe2Importer()
@@ -60,3 +91,4 @@ def install() -> None:
             "Another caffe2 is already imported. Call blobgraph.compat.install() before that.",
         )
         sys.meta_path.insert(0, _IMPORTER)
+        explain_lacking_attributes(extension, _EXTENSION)

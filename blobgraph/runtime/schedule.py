@@ -2,14 +2,16 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.spec import OPAQUE
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, PlanDef
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.tensor import Blob
@@ -21,7 +23,14 @@ Action = Callable[[], None]
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
-"""How long a failed plan waits for each thread that is stuck within a net."""
+"""How long a failed plan waits for threads that are stuck within a net."""
+
+
+@runtime_checkable
+class _Queue(Protocol):
+    def take(self, count: int) -> Any: ...
+
+    def close(self) -> None: ...
 
 
 def is_true(blob: Blob) -> bool:
@@ -47,12 +56,16 @@ def run_plan(plan: PlanDef, workspace: "Workspace") -> None:
 
 
 class _PlanRun:
-    """The first failure in any thread ends all of them, each after its present net."""
+    """The first failure in any thread ends all of them, each after its present net.
+
+    Queues that such a net may be waiting on are closed.
+    """
 
     def __init__(self, plan: PlanDef) -> None:
         self._definitions = {net.name: net for net in plan.network}
         require(len(self._definitions) == len(plan.network), "Two nets of the plan share a name.")
         self.failures: list[BaseException] = []
+        self._running: dict[int, tuple[CompiledNet, Workspace]] = {}  # by thread
 
     def fail(self, error: BaseException) -> None:
         self.failures.append(error)
@@ -69,7 +82,7 @@ class _PlanRun:
         self, step: ExecutionStep, workspace: "Workspace", created: dict[str, CompiledNet]
     ) -> Action:
         _check(step)
-        actions: list[Action] = [self._net(name, workspace, created).run for name in step.network]
+        actions = [self._net(name, workspace, created) for name in step.network]
         reports = []
         for substep in step.substep:
             action = self.prepare(substep, workspace, created)
@@ -79,7 +92,7 @@ class _PlanRun:
                 actions.append(action)
         if step.report_net:
             report = self._net(step.report_net, workspace, created)
-            reports.append((report.run, step.report_interval))
+            reports.append((report, step.report_interval))
         instances = max(step.num_concurrent_instances, 1)
         if step.substep and (instances > 1 or (step.concurrent_substeps and len(actions) > 1)):
             actions = [partial(self._side_by_side, actions * instances)]
@@ -91,14 +104,27 @@ class _PlanRun:
 
         return run
 
-    def _net(
-        self, name: str, workspace: "Workspace", created: dict[str, CompiledNet]
-    ) -> CompiledNet:
+    def _net(self, name: str, workspace: "Workspace", created: dict[str, CompiledNet]) -> Action:
         if name not in self._definitions:
             raise Error(f'The plan has no net "{name}".{did_you_mean(name, self._definitions)}')
         if name not in created:
             created[name] = workspace.create_net(self._definitions[name], overwrite=True)
-        return created[name]
+        return partial(self._run_net, created[name], workspace)
+
+    def _run_net(self, net: CompiledNet, workspace: "Workspace") -> None:
+        thread = threading.get_ident()
+        self._running[thread] = net, workspace
+        try:
+            net.run()
+        finally:
+            del self._running[thread]
+
+    def _close_queues(self) -> None:
+        for net, workspace in list(self._running.values()):
+            for name in filter(workspace.HasBlob, net.readers):
+                tensor = workspace.blob(name).tensor
+                if tensor and tensor.form.spec == OPAQUE and isinstance(tensor.read(), _Queue):
+                    tensor.read().close()
 
     def _repeat(self, actions: list[Action], iterations: Iterable[int], stop: Blob | None) -> None:
         for _ in iterations:
@@ -125,8 +151,11 @@ class _PlanRun:
                     thread.join(_POLL_SECONDS)
         except BaseException as error:  # Ctrl-C
             self.fail(error)
+        deadline = time.monotonic() + _GRACE_SECONDS
         for thread in threads:
-            thread.join(_GRACE_SECONDS)
+            while thread.is_alive() and time.monotonic() < deadline:
+                self._close_queues()
+                thread.join(_POLL_SECONDS)
 
     def _side_by_side(self, actions: Sequence[Action]) -> None:
         self._join([self._start(action) for action in actions])

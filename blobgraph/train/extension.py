@@ -2,14 +2,20 @@
 
 from typing import Any
 
+from blobgraph.io.databases import Cursor, Mode, Transaction, create_db, registered_dbs
 from blobgraph.runtime import machine, workspace
 from blobgraph.runtime.current import current
 
 __all__ = [
+    "Cursor",
+    "Mode",
+    "Transaction",
     "Workspace",
+    "create_db",
     "get_cuda_version",
     "get_cudnn_version",
     "num_cuda_devices",
+    "registered_dbs",
     "registered_operators",
 ]
 
