@@ -19,6 +19,8 @@ Arrays: TypeAlias = Sequence[Array]
 
 OPERATORS: dict[str, type["Operator"]] = {}
 
+IF_CAFFE2S = " If Caffe2 has it, blobgraph lacks it; docs/from-caffe2.md lists what is missing."
+
 # Caffe2's layer helpers put these on operators of every kind.
 _COMMON_STRAYS = frozenset({"order", "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search"})
 
@@ -153,7 +155,7 @@ def _resembled(name: str, known: tuple[str, ...]) -> str | None:
 
 def find_operator(name: str) -> type[Operator]:
     if name not in OPERATORS:
-        raise Error(f'There is no operator "{name}".{did_you_mean(name, OPERATORS)}')
+        raise Error(f'There is no operator "{name}".{did_you_mean(name, OPERATORS)}{IF_CAFFE2S}')
     return OPERATORS[name]
 
 

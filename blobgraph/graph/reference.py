@@ -5,7 +5,7 @@ from functools import total_ordering
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from blobgraph.errors import Error, did_you_mean
-from blobgraph.graph.operator import OPERATORS
+from blobgraph.graph.operator import IF_CAFFE2S, OPERATORS
 from blobgraph.graph.scope import SEPARATOR, ScopedName
 
 if TYPE_CHECKING:
@@ -116,5 +116,5 @@ def resolve(blob: BlobName) -> str:
 def no_such_method(owner: object, name: str) -> AttributeError:
     """The error for an attribute that is neither a method of `owner` nor an operator."""
     kind = type(owner)
-    hint = "" if name.startswith("_") else did_you_mean(name, [*OPERATORS, *dir(kind)])
+    hint = "" if name.startswith("_") else did_you_mean(name, [*OPERATORS, *dir(kind)]) + IF_CAFFE2S
     return AttributeError(f'"{name}" is neither an operator nor part of {kind.__name__}.{hint}')
