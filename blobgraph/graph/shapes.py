@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from blobgraph.errors import warn
+from blobgraph.errors import Error, warn
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
-from blobgraph.graph.spec import OPAQUE, Spec
+from blobgraph.graph.spec import INT32, OPAQUE, Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
 
 
@@ -27,8 +27,7 @@ def infer_specs(
             if all(name in specs for name in op.input):
                 inputs = [specs[name] for name in op.input]
                 try:
-                    operator = instantiate(net, index)
-                    results = operator.output_specs(_retyped(operator, inputs, guessed)) or ()
+                    results = _infer(instantiate(net, index), inputs, guessed) or ()
                 except Exception as error:
                     warn(str(blame(error, op, net.name, inputs)))
             is_guess = bool(op.input) and op.input[0] in guessed
@@ -40,10 +39,18 @@ def infer_specs(
     return {name: spec for name, spec in specs.items() if spec.dtype != OPAQUE.dtype}
 
 
-def _retyped(op: Operator, inputs: list[Spec], guessed: set[str]) -> list[Spec]:
-    retyped = list(inputs)
+def _infer(op: Operator, inputs: list[Spec], guessed: set[str]) -> tuple[Spec, ...] | None:
+    """Guessed dtypes give way: to what the schema wants, or else to integers, as labels are."""
+    as_wanted, as_integers = list(inputs), list(inputs)
     for index, (name, spec) in enumerate(zip(op.input_names, inputs)):
         wanted = op.schema().input_at(index).elements
-        if name in guessed and wanted and spec.dtype.kind not in wanted.kinds:
-            retyped[index] = Spec(spec.shape, np.dtype(wanted.conversion))
-    return retyped
+        if name not in guessed or wanted is None:
+            continue
+        if spec.dtype.kind not in wanted.kinds:
+            as_wanted[index] = as_integers[index] = Spec(spec.shape, np.dtype(wanted.conversion))
+        elif index > 0 and "i" in wanted.kinds and not wanted.alike:
+            as_integers[index] = Spec(spec.shape, INT32)
+    try:
+        return op.output_specs(as_wanted)
+    except Error:
+        return op.output_specs(as_integers)

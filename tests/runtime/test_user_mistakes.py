@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from blobgraph import brew, core, workspace
+from blobgraph.errors import BlobgraphWarning, Error
+from blobgraph.model_helper import ModelHelper
+
+
+def scaling(name, scale=2.0):
+    workspace.FeedBlob("x", [1.0])
+    net = core.Net(name)
+    net.Scale("x", "y", scale=scale)
+    workspace.CreateNet(net)
+    return net
+
+
+def test_missing_blobs_are_sorted_into_data_and_parameters():
+    model = ModelHelper("unprepared")
+    brew.fc(model, "pixels", "unprepared", 2, 2)
+    with pytest.raises(Error, match=r'Feed "pixels" with .* init net "unprepared_init"'):
+        workspace.CreateNet(model.net)
+
+
+def test_a_feed_without_the_scope_is_recognised():
+    net = core.Net("net")
+    with core.NameScope("gpu_0"):
+        workspace.FeedBlob("data", [1.0])
+        net.Relu("data", "y")
+    with pytest.raises(Error, match='Did you mean "data" for "gpu_0/data"'):
+        workspace.RunNetOnce(net)
+
+
+def test_running_an_older_net_by_name_warns_once():
+    older, newer = scaling("cell"), scaling("cell", 3.0)
+    workspace.RunNet(older)
+    workspace.RunNet(newer.Name())
+    with pytest.warns(BlobgraphWarning, match=newer.Name()):
+        workspace.RunNet("cell")
+    workspace.RunNet("cell")
+    assert workspace.FetchBlob("y") == [2]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda net, proto: net.Negative("y", "y"),
+        lambda net, proto: setattr(proto.op[0].arg[0], "f", 5.0),
+        lambda net, proto: setattr(net, "_net", type(proto)(name=proto.name)),
+    ],
+)
+def test_running_a_changed_net_warns_until_it_is_created_again(edit):
+    net = scaling("changing")
+    edit(net, net.Proto())
+    with pytest.warns(BlobgraphWarning, match="overwrite=True"):
+        workspace.RunNet(net.Name())
+    assert workspace.FetchBlob("y") == [2]
+    workspace.CreateNet(net, overwrite=True)
+    workspace.RunNet(net)
+
+
+def test_an_argument_that_is_nan_is_no_change():
+    workspace.RunNet(scaling("nan", float("nan")))
+    assert np.isnan(workspace.FetchBlob("y"))
+
+
+def test_an_object_can_be_fetched_but_an_empty_blob_cannot():
+    workspace.RunOperatorOnce(core.CreateOperator("CreateMutex", [], "mutex"))
+    assert workspace.FetchBlob("mutex") is workspace.blobs["mutex"]
+    workspace.ResetBlob("mutex")
+    with pytest.raises(Error, match="holds nothing"):
+        workspace.FetchBlob("mutex")
+
+
+def test_workspace_objects_answer_to_the_extension_modules_names():
+    parent = workspace.C.Workspace()
+    parent.create_blob("x").feed([-1.0, 2.0])
+    child, net = workspace.C.Workspace(parent), core.Net("relu")
+    net.Relu("x", "y")
+    child.create_net(net).run()
+    assert child.blobs["y"].fetch().tolist() == [0, 2]
+    assert (list(parent.blobs), list(child.nets), workspace.Blobs()) == (["x"], [net.Name()], [])
+    workspace.C.Workspace.current.feed_blob("z", 1)
+    assert "z" in workspace.blobs
+
+
+def test_a_created_net_finds_a_blob_that_was_removed_and_fed_again():
+    net, ws = scaling("again"), workspace.C.Workspace.current
+    workspace.RunNet(net)
+    ws.remove_blob("x")
+    ws.feed_blob("x", [4.0])
+    workspace.RunNet(net)
+    assert ws.fetch_blob("y") == [8]
