@@ -214,6 +214,12 @@ class Net:
         for op in self._proto.op if use_cudnn else ():
             op.engine = "CUDNN"
 
+    def RunAllOnIDEEP(self) -> None:
+        """Place the operators that have no device of their own on the CPU."""
+        self._proto.device_option.device_type = caffe2_pb2.IDEEP
+
+    RunAllOnMKL = RunAllOnIDEEP
+
     def set_rand_seed(
         self, seed: int = 100, sequence_seed: bool = True, seed_on_op_def: bool = False
     ) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from blobgraph.errors import require
+from blobgraph.graph.dataflow import read_before_written
 from blobgraph.graph.definitions import CreateOperator
 from blobgraph.graph.nested import Body
 from blobgraph.graph.net import Net
@@ -19,8 +20,9 @@ def _references(names: Iterable[str]) -> list[BlobReference]:
 
 def _scoped(net: Net, label: str, body: Net, visible: set[str]) -> OperatorDef:
     """A Do that runs the body, on a new scope in `net`."""
-    effects = Body(body.Proto()).effects
-    inputs, outputs = sorted(effects.reads), sorted(effects.writes & (visible | effects.reads))
+    reads, writes, _ = Body(body.Proto()).effects
+    local = writes.difference(visible, read_before_written(body.Proto().op))
+    inputs, outputs = sorted(reads - local), sorted(writes - local)
     bound = list(dict.fromkeys(inputs + outputs))
     scope = net.CreateScope([], net.NextScopedBlob(f"{net}/workspace_{label}"))
     outer = [*inputs, str(scope), *outputs]

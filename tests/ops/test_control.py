@@ -265,3 +265,14 @@ def test_nesting_has_a_limit_that_protobuf_can_read_back():
 def test_a_loop_that_never_writes_its_condition_is_refused():
     with pytest.raises(Error, match="never end"):
         brew.loop(ModelHelper("model"), "more", ["more"], ModelHelper("body"))
+
+
+def test_a_blob_that_only_an_inner_branch_writes_is_local_to_the_outer_one():
+    inner = ModelHelper("inner")
+    inner.net.Negative("x", "between")
+    outer = conditional(inner, shared=["x", "between"])
+    outer.net.Negative("between", "y")
+    workspace.FeedBlob("flag", True)
+    workspace.FeedBlob("x", [2.0])
+    workspace.RunNetOnce(conditional(outer).net)
+    assert (workspace.FetchBlob("y"), workspace.HasBlob("between")) == ([2], False)
