@@ -17,6 +17,8 @@ from blobgraph.runtime.schedule import is_true
 from blobgraph.runtime.tensor import Blob
 from blobgraph.runtime.workspace import Workspace
 
+_NEEDS_SCOPE = "Its last input and output must be a scope from CreateScope."
+
 
 class _Subnet(Body):
     """A nested net, compiled when it first runs: whole, or operator by operator for a record."""
@@ -198,8 +200,8 @@ class CreateScope(Operator):
 class Do(_Control):
     """Runs `net` in a workspace of its own. Its last input and output is a scope from CreateScope.
 
-    `inner_blobs[i]` there is the blob at `outer_blobs_idx[i]` among the inputs and then outputs.
-    With `reuse_workspace`, it also sees what the last Do on that scope left.
+    `inner_blobs[i]` there is the blob at `outer_blobs_idx[i]` among the other inputs and then
+    outputs. With `reuse_workspace`, it also sees what the last Do on that scope left.
     """
 
     net: NetDef
@@ -214,7 +216,9 @@ class Do(_Control):
             "This is a gradient that Caffe2 generated. Load the forward net alone, and call "
             "AddGradientOperators here.",
         )
-        outer = (*self.input_names, *self.output_names)
+        require(self.input_names and self.output_names, _NEEDS_SCOPE)
+        outputs = self.output_names[: -2 if self.recorded else -1]
+        outer = (*self.input_names[:-1], *outputs)
         require(
             len(self.inner_blobs) == len(self.outer_blobs_idx)
             and all(0 <= index < len(outer) for index in self.outer_blobs_idx),
@@ -232,9 +236,9 @@ class Do(_Control):
         self._execute(workspace)
 
     def perform(self, workspace: Workspace, record: Record | None) -> None:
-        scope = workspace.blob(self.input_names[-1]).contents().read() if self.input_names else None
+        scope = workspace.blob(self.input_names[-1]).contents().read()
         if not isinstance(scope, Scope):
-            raise Error("The last input of Do must be a scope from CreateScope.")
+            raise Error(_NEEDS_SCOPE)
         earlier = scope.latest if self.reuse_workspace else None
         if earlier is self._inner and self._bound:
             earlier = self._bound[0]
@@ -265,7 +269,7 @@ class Do(_Control):
     def declare(self, inputs: list[str], outputs: list[str]) -> None:
         op = self.definition
         op.input[-1:-1], op.output[-1:-1] = inputs, outputs
-        positions = [[*op.input, *op.output].index(name) for name in self._outer.values()]
+        positions = [[*op.input[:-1], *op.output].index(name) for name in self._outer.values()]
         for argument in op.arg:
             if argument.name == "outer_blobs_idx":
                 argument.ints[:] = positions

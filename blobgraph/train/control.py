@@ -25,14 +25,13 @@ def _scoped(net: Net, label: str, body: Net, visible: set[str]) -> OperatorDef:
     inputs, outputs = sorted(reads - local), sorted(writes - local)
     bound = list(dict.fromkeys(inputs + outputs))
     scope = net.CreateScope([], net.NextScopedBlob(f"{net}/workspace_{label}"))
-    outer = [*inputs, str(scope), *outputs]
     return CreateOperator(
         "Do",
         [*_references(inputs), scope],
         [*_references(outputs), scope],
         net=body.Proto(),
         inner_blobs=bound,
-        outer_blobs_idx=[outer.index(name) for name in bound],
+        outer_blobs_idx=[(inputs + outputs).index(name) for name in bound],
     )
 
 

@@ -179,7 +179,7 @@ def test_do_binds_other_names_and_is_differentiated():
     scope = net.CreateScope([], "scope")
     net.Copy("w", "y")
     net.Do(
-        ["x", scope], ["y", scope], net=body.Proto(), inner_blobs=["u", "v"], outer_blobs_idx=[0, 2]
+        ["x", scope], ["y", scope], net=body.Proto(), inner_blobs=["u", "v"], outer_blobs_idx=[0, 1]
     )
     net.AddGradientOperators(["y"])
     workspace.FeedBlob("x", np.float32([2]))
@@ -188,13 +188,22 @@ def test_do_binds_other_names_and_is_differentiated():
     assert workspace.FetchBlobs(["y", "x_grad", "w_grad"]) == [[6], [3], [2]]
 
 
+def test_do_numbers_its_blobs_without_the_scope_as_caffe2_does():
+    branch = ModelHelper("branch")
+    branch.net.Add(["x", "w"], "y")
+    do = conditional(branch).Proto().op[-1].arg[0].n.op[0]
+    arguments = {argument.name: argument for argument in do.arg}
+    binding = zip(arguments["inner_blobs"].strings, arguments["outer_blobs_idx"].ints)
+    assert (do.input[:-1], dict(binding)) == (["w", "x"], {b"w": 0, b"x": 1, b"y": 2})
+
+
 def test_do_can_reuse_the_last_workspace():
     first, second, net = core.Net("first"), core.Net("second"), core.Net("net")
     first.Const(5.0, "local")
     second.Copy("local", "out")
     scope = net.CreateScope([], "scope")
     net.Do(scope, scope, net=first.Proto())
-    binding = {"inner_blobs": ["out"], "outer_blobs_idx": [1], "reuse_workspace": True}
+    binding = {"inner_blobs": ["out"], "outer_blobs_idx": [0], "reuse_workspace": True}
     net.Do(scope, ["y", scope], net=second.Proto(), **binding)
     workspace.CreateNet(net)
     workspace.RunNet(net, 2)
