@@ -208,6 +208,14 @@ class Net:
             for name, gradient in gradients.items()
         }
 
+    def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
+        """The sparse gradient with each index once, and the "sum" or "mean" of its rows."""
+        merge = {"sum": "UnsortedSegmentSum", "mean": "UnsortedSegmentMean"}.get(aggregator.lower())
+        if merge is None:
+            raise Error(f'The aggregator must be "sum" or "mean", not "{aggregator}".')
+        indices, positions = self._add_operator("Unique", g.indices, 2, engine="SparseHash")
+        return GradientSlice(indices, self._add_operator(merge, [g.values, positions], 1))
+
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         """Place the operators that have no device of their own on a GPU."""
         self._proto.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
