@@ -53,9 +53,6 @@ class Unique(Operator):
     outputs = "distinct positions?"
     gradient = no_gradient
 
-    def infer(self, x: Spec) -> None:
-        expect_rank("x", x, 1, 1)
-
     def run(self, x: Numbers) -> Arrays:
         distinct, positions = np.unique(x, return_inverse=True)
-        return distinct, positions.astype(INT32)
+        return distinct, positions.reshape(x.shape).astype(INT32)

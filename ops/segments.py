@@ -133,12 +133,12 @@ class UnsortedSegmentSum(Totalling):
     gradient = via("UnsortedSegmentSumGradient", "dy ids -> ddata")
 
     def infer(self, data: Spec, ids: Spec) -> Spec | None:
-        expect_rank("The data", data, 1)
-        expect_shape("The segment ids", ids, data.shape[:1])
+        expect_shape("The segment ids", ids, data.shape[: ids.ndim])
         is_fixed = self.num_segments >= 0
-        return data.with_shape(self.num_segments, *data.shape[1:]) if is_fixed else None
+        return data.with_shape(self.num_segments, *data.shape[ids.ndim :]) if is_fixed else None
 
     def run(self, data: Floats, ids: Indices) -> Result:
+        data, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
         count = self.num_segments if self.num_segments >= 0 else int(ids.max(initial=-1)) + 1
         check_indices("The segment id", ids, count)
         Spec((count, *data.shape[1:]), data.dtype).check_limits()
@@ -179,12 +179,11 @@ class SortedSegmentMean(SortedSegmentSum):
 class UnsortedSegmentSumGradient(Totalling):
     def infer(self, dy: Spec, ids: Spec) -> Spec:
         expect_rank("dy", dy, 1)
-        expect_rank("The segment ids", ids, 1, 1)
-        return dy.with_shape(ids.size, *dy.shape[1:])
+        return dy.with_shape(*ids.shape, *dy.shape[1:])
 
     def run(self, dy: Floats, ids: Indices) -> Result:
         check_indices("The segment id", ids, len(dy))
-        return self.averaged(dy, np.bincount(ids, minlength=len(dy)))[ids]
+        return self.averaged(dy, np.bincount(ids.ravel(), minlength=len(dy)))[ids]
 
 
 class UnsortedSegmentMeanGradient(UnsortedSegmentSumGradient):

@@ -71,7 +71,7 @@ class FP32MomentumSGDUpdate(MomentumSGDUpdate):
 
     weight_decay: float = 0.0
 
-    def run(self, gradient: Floats, velocity: Floats, lr: Reals, parameter: Floats) -> Arrays:
+    def run(self, gradient: Reals, velocity: Floats, lr: Reals, parameter: Floats) -> Arrays:
         precise = np.promote_types(parameter.dtype, np.float32)
         parameter, velocity = parameter.astype(precise), velocity.astype(precise)
         decayed = gradient + self.weight_decay * parameter.reshape(gradient.shape)
