@@ -1,5 +1,53 @@
 """Adding the operators that update a model's parameters."""
 
-from blobgraph.train.optimizers import Optimizer, SgdOptimizer, add_weight_decay, build_sgd
+from blobgraph.train.optimizers.adaptive import (
+    AdadeltaOptimizer,
+    AdagradOptimizer,
+    AdamOptimizer,
+    RmsPropOptimizer,
+)
+from blobgraph.train.optimizers.base import (
+    AuxOptimizerParams,
+    Optimizer,
+    reset_optimizer_instance_count,
+)
+from blobgraph.train.optimizers.building import (
+    build_adadelta,
+    build_adagrad,
+    build_adam,
+    build_fp16_sgd,
+    build_multi_precision_sgd,
+    build_rms_prop,
+    build_sgd,
+    get_lr_injection,
+    set_lr_injection,
+)
+from blobgraph.train.optimizers.gradients import add_weight_decay
+from blobgraph.train.optimizers.sgd import (
+    FP16SgdOptimizer,
+    MultiPrecisionSgdOptimizer,
+    SgdOptimizer,
+)
 
-__all__ = ["Optimizer", "SgdOptimizer", "add_weight_decay", "build_sgd"]
+__all__ = [
+    "AdadeltaOptimizer",
+    "AdagradOptimizer",
+    "AdamOptimizer",
+    "AuxOptimizerParams",
+    "FP16SgdOptimizer",
+    "MultiPrecisionSgdOptimizer",
+    "Optimizer",
+    "RmsPropOptimizer",
+    "SgdOptimizer",
+    "add_weight_decay",
+    "build_adadelta",
+    "build_adagrad",
+    "build_adam",
+    "build_fp16_sgd",
+    "build_multi_precision_sgd",
+    "build_rms_prop",
+    "build_sgd",
+    "get_lr_injection",
+    "reset_optimizer_instance_count",
+    "set_lr_injection",
+]

@@ -1,0 +1,234 @@
+"""Optimizers that adapt each element's step to its past gradients. `alpha` is the base rate."""
+
+from typing import Any
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.net import Net
+from blobgraph.graph.reference import BlobReference, GradientSlice
+from blobgraph.runtime.current import current
+from blobgraph.train.optimizers.base import (
+    Gradient,
+    Optimizer,
+    constant,
+    iteration_counter,
+    values_of,
+)
+
+# Caffe2's options that we lack, with the values that switch them off. Unless they are refused, they
+# would pass for arguments of the learning-rate policy, and do nothing.
+_MISSING_OPTIONS = {
+    "pruning_options": None,
+    "swa_options": None,
+    "ema_options": None,
+    "weight_scale": None,
+    "counter_halflife": -1,
+    "use_smart_decay": False,
+}
+
+
+class _AdaptiveOptimizer(Optimizer):
+    def __init__(
+        self, alpha: float, policy: str, aggregator: str | None, engine: str, /, **schedule: Any
+    ) -> None:
+        require(alpha >= 0, f"The learning rate {alpha} is negative.")
+        for name, off in _MISSING_OPTIONS.items():
+            is_off = schedule.pop(name, off) == off
+            require(is_off, f"{type(self).__name__} does not support {name}; leave it out.")
+        super().__init__(alpha, policy, aggregator, **schedule)
+        self.engine = engine
+
+    @property
+    def alpha(self) -> float:
+        return self.base_learning_rate
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        self.base_learning_rate = value
+
+
+def _blobs_of(grad: Gradient) -> list[BlobReference]:
+    return [grad.indices, grad.values] if isinstance(grad, GradientSlice) else [grad]
+
+
+def _operator(net: Net, name: str, grad: Gradient, row_wise: bool = False) -> Any:
+    """The dense, sparse or row-wise form of an update."""
+    is_sparse = isinstance(grad, GradientSlice)
+    return getattr(net, "RowWise" * row_wise + "Sparse" * is_sparse + name)
+
+
+def _is_vector(init_net: Net, param: BlobReference) -> bool:
+    shapes, _ = current().InferShapesAndTypes([init_net])
+    return len(shapes.get(str(param), ())) == 1
+
+
+class AdagradOptimizer(_AdaptiveOptimizer):
+    """Adagrad. With `rowWise`, a table with a sparse gradient has one moment for each row.
+
+    `weight_decay` spares parameters of one dimension, such as biases.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        epsilon: float = 1e-4,
+        decay: float = 1.0,
+        weight_decay: float = 0.0,
+        policy: str = "fixed",
+        sparse_dedup_aggregator: str | None = None,
+        rowWise: bool = False,
+        engine: str = "",
+        lars: float | None = None,
+        output_effective_lr: bool = False,
+        output_effective_lr_and_update: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(alpha, policy, sparse_dedup_aggregator, engine, **kwargs)
+        self.epsilon, self.decay, self.weight_decay = epsilon, decay, weight_decay
+        self.rowWise, self.lars = rowWise, lars
+        self.output_effective_lr = output_effective_lr
+        self.output_effective_lr_and_update = output_effective_lr_and_update
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        rate = self.layer_rate(net, init_net, param, grad, -1, self.lars)
+        row_wise = self.rowWise and isinstance(grad, GradientSlice)
+        name = f"{param}_avg_squared_sum" if row_wise else f"{param}_squared_sum"
+        state = [param, self.state(init_net, param, name, row_wise)]
+        arguments, reports = {"epsilon": float(self.epsilon)}, []
+        if isinstance(grad, GradientSlice):
+            require(self.decay == 1, f'"{param}" has a sparse gradient, so decay must be 1.')
+        else:
+            arguments["decay"] = float(self.decay)
+            if self.output_effective_lr or self.output_effective_lr_and_update:
+                reports.append(f"{param}_effective_lr")
+            if self.output_effective_lr_and_update:
+                reports.append(f"{param}_update")
+        if self.weight_decay and not _is_vector(init_net, param):
+            arguments["weight_decay"] = float(self.weight_decay)
+        _operator(net, "Adagrad", grad, row_wise)(
+            [*state, *_blobs_of(grad), rate], [*state, *reports], engine=self.engine, **arguments
+        )
+
+
+class AdadeltaOptimizer(_AdaptiveOptimizer):
+    """Adadelta, whose steps `alpha` multiplies. The published method has alpha=1."""
+
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        epsilon: float = 1e-4,
+        decay: float = 0.95,
+        policy: str = "fixed",
+        sparse_dedup_aggregator: str | None = None,
+        engine: str = "",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(alpha, policy, sparse_dedup_aggregator, engine, **kwargs)
+        self.epsilon, self.decay = epsilon, decay
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        rate = self.learning_rate(net, init_net, sign=-1)
+        names = f"{param}_squared_moment", f"{param}_squared_moment_update"
+        state = [param, *(self.state(init_net, param, name) for name in names)]
+        _operator(net, "Adadelta", grad)(
+            [*state, *_blobs_of(grad), rate],
+            state,
+            epsilon=float(self.epsilon),
+            decay=float(self.decay),
+            engine=self.engine,
+        )
+
+
+class AdamOptimizer(_AdaptiveOptimizer):
+    """Adam. With `rowWise`, a table with a sparse gradient has one second moment for each row.
+
+    `use_lr_adaption` adds LearningRateAdaption after each update.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        policy: str = "fixed",
+        use_lr_adaption: bool = False,
+        lr_alpha: float = 0.01,
+        normalized_lr_adaption: bool = True,
+        sparse_dedup_aggregator: str | None = None,
+        rowWise: bool = False,
+        engine: str = "",
+        enableRAdam: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(alpha, policy, sparse_dedup_aggregator, engine, **kwargs)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+        self.use_lr_adaption, self.lr_alpha = use_lr_adaption, lr_alpha
+        self.normalized_lr_adaption = normalized_lr_adaption
+        self.rowWise, self.enableRAdam = rowWise, enableRAdam
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        rate = self.learning_rate(net, init_net, sign=-1)
+        counter = self.shared(iteration_counter(net, init_net))
+        row_wise = self.rowWise and isinstance(grad, GradientSlice)
+        second = param + ("_avg_second_moment" if row_wise else "_second_moment")
+        state = [
+            param,
+            self.state(init_net, param, param + "_first_moment"),
+            self.state(init_net, param, second, row_wise),
+        ]
+        step = param + "_effective_grad"
+        _operator(net, "Adam", grad, row_wise)(
+            [*state, *_blobs_of(grad), rate, counter],
+            [*state, step] if self.use_lr_adaption else state,
+            beta1=float(self.beta1),
+            beta2=float(self.beta2),
+            epsilon=float(self.epsilon),
+            enableRAdam=self.enableRAdam or None,
+        )
+        if self.use_lr_adaption:
+            net.LearningRateAdaption(
+                [rate, values_of(grad), step],
+                rate,
+                lr_alpha=float(self.lr_alpha),
+                normalized_lr_adaption=self.normalized_lr_adaption,
+            )
+
+
+class RmsPropOptimizer(_AdaptiveOptimizer):
+    """RMSProp, for dense gradients.
+
+    As in Caffe2, each step carries on `momentum` times the rate of the step before, not `momentum`.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        decay: float = 0.9,
+        momentum: float = 0.0,
+        epsilon: float = 1e-5,
+        policy: str = "fixed",
+        engine: str = "",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(alpha, policy, None, engine, **kwargs)
+        self.decay, self.momentum, self.epsilon = decay, momentum, epsilon
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        if isinstance(grad, GradientSlice):
+            raise Error(
+                f'RMSProp cannot use the sparse gradient of "{param}". Use Adagrad or Adam, or '
+                "gather from net.EnsureDense of it."
+            )
+        one, rate = constant(init_net, "ONE", 1), self.learning_rate(net, init_net, sign=1)
+        step = init_net.ConstantFill(param, f"{param}_grad_o", value=0.0)
+        mean_square = self.state(init_net, param, f"{param}_mean_squares")
+        velocity = self.state(init_net, param, f"{param}_momentum")
+        net.RmsProp(
+            [grad, mean_square, velocity, one],
+            [step, mean_square, velocity],
+            decay=float(self.decay),
+            momentum=float(self.momentum),
+            epsilon=float(self.epsilon),
+            engine=self.engine,
+        )
+        net.MomentumSGDUpdate([step, velocity, rate, param], [step, velocity, param])

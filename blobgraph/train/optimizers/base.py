@@ -1,0 +1,214 @@
+"""What all optimizers share: the iteration counter, the learning rate and their state's names."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.net import Net
+from blobgraph.graph.reference import (
+    BlobName,
+    BlobReference,
+    GradientSlice,
+    ScopedBlobReference,
+    resolve,
+)
+from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption, DeviceScope
+from blobgraph.proto import caffe2_pb2
+from blobgraph.proto.dtypes import DataType
+from blobgraph.train.parameters import ParameterInfo
+
+Gradient: TypeAlias = BlobReference | GradientSlice
+
+_instance_numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
+
+
+def reset_optimizer_instance_count() -> None:
+    """Number the next optimizer of each class 0 again, in the names of its blobs."""
+    _instance_numbers.clear()
+
+
+def _current_device() -> caffe2_pb2.DeviceOption:
+    return CurrentDeviceScope() or DeviceOption(caffe2_pb2.CPU)
+
+
+def constant(init_net: Net, name: str, value: float, names_device: bool = True) -> BlobReference:
+    """A blob of one float, of which each device has its own."""
+    device = _current_device()
+    blob = ScopedBlobReference(name + f"_{device.device_type}_{device.device_id}" * names_device)
+    init_net.ConstantFill([], blob, shape=[1], value=float(value))
+    return blob
+
+
+def iteration_counter(net: Net, init_net: Net, start: int = 0) -> BlobReference:
+    """The number of runs so far, this one included. All optimizers of a net share it."""
+    counter = ScopedBlobReference("optimizer_iteration")
+    if not net.BlobIsDefined(counter):
+        with DeviceScope(DeviceOption(caffe2_pb2.CPU)):
+            init_net.ConstantFill([], counter, shape=[1], value=start, dtype=DataType.INT64)
+            net.AtomicIter([init_net.CreateMutex([], "iteration_mutex"), counter], counter)
+    return counter
+
+
+def values_of(gradient: Gradient) -> BlobReference:
+    return gradient.values if isinstance(gradient, GradientSlice) else gradient
+
+
+class AuxOptimizerParams(NamedTuple):
+    """An optimizer's state, which a checkpoint must hold beside the parameters."""
+
+    local: list[BlobReference]
+    """The blobs that belong to one parameter each, such as its momentum."""
+    shared: list[BlobReference]
+
+
+class Optimizer:
+    """Called once for each parameter. A subclass says in `update` which operators that adds.
+
+    `sparse_dedup_aggregator`, "sum" or "mean", merges a sparse gradient's repeated rows first.
+    Further keywords are the arguments of the learning-rate policy; see LearningRate.
+    """
+
+    def __init__(
+        self,
+        base_learning_rate: float = 0.01,
+        policy: str = "fixed",
+        sparse_dedup_aggregator: str | None = None,
+        **schedule: Any,
+    ) -> None:
+        self.base_learning_rate, self.policy, self.schedule = base_learning_rate, policy, schedule
+        self.sparse_dedup_aggregator = sparse_dedup_aggregator
+        self._name = f"{type(self).__name__}_{next(_instance_numbers[type(self).__name__])}"
+        self._aux_params = AuxOptimizerParams([], [])
+        self._lr_multiplier: BlobReference | None = None
+        self._rates: dict[tuple[str, str], tuple[BlobReference, BlobReference]] = {}
+
+    def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
+        if grad is not None:
+            grad = grad if isinstance(grad, GradientSlice) else BlobReference(grad)
+            param = ParameterInfo(BlobReference(param), grad=grad)
+        require(isinstance(param, ParameterInfo), f'Pass the gradient of "{param}" too.')
+        self._run(net, param_init_net, param)
+
+    def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        """Optimizers that were written for Caffe2 override this."""
+        self.update(net, param_init_net, param_info.blob, self.gradient_of(net, param_info))
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        raise NotImplementedError(f"{type(self).__name__} defines no `update`.")
+
+    def gradient_of(self, net: Net, info: ParameterInfo) -> Gradient:
+        if info.grad is None:
+            raise Error(f'Parameter "{info.blob}" has no gradient.')
+        return self.dedup(net, self.sparse_dedup_aggregator, info.grad)
+
+    @staticmethod
+    def dedup(net: Net, sparse_dedup_aggregator: str | None, grad: Gradient) -> Gradient:
+        if sparse_dedup_aggregator and isinstance(grad, GradientSlice):
+            return net.DeduplicateGradientSlices(grad, sparse_dedup_aggregator)
+        return grad
+
+    # ---- State ----
+
+    def get_auxiliary_parameters(self) -> AuxOptimizerParams:
+        return self._aux_params
+
+    def state(
+        self, init_net: Net, like: BlobReference, name: BlobName, per_row: bool = False
+    ) -> BlobReference:
+        """A new blob of zeros, with a value for each element of a parameter or for each row.
+
+        A name that is a string gets the current scope, even on top of the parameter's own.
+        """
+        blob = BlobReference(resolve(name), init_net)
+        if per_row:
+            row_count = init_net.Shape(like, BlobReference(f"{like}_numrows"), axes=[0])
+            init_net.ConstantFill(row_count, blob, input_as_shape=True, value=0.0)
+        else:
+            init_net.ConstantFill(like, blob, value=0.0)
+        self._aux_params.local.append(blob)
+        return blob
+
+    def shared(self, blob: BlobReference) -> BlobReference:
+        if blob not in self._aux_params.shared:
+            self._aux_params.shared.append(blob)
+        return blob
+
+    def make_unique_blob_name(self, base_str: str) -> str:
+        """A name for this optimizer's blob on the current device, such as SgdOptimizer_0_lr_cpu."""
+        device = _current_device()
+        if device.device_type == caffe2_pb2.CUDA:
+            return self.get_gpu_blob_name(base_str, device.device_id, device.node_name)
+        return self.get_cpu_blob_name(base_str, device.node_name)
+
+    def get_cpu_blob_name(self, base_str: str, node_name: str = "") -> str:
+        return f"{self._name}_{base_str}{node_name}_cpu"
+
+    def get_gpu_blob_name(self, base_str: str, gpu_id: int, node_name: str = "") -> str:
+        return f"{self._name}_{base_str}{node_name}_gpu{gpu_id}"
+
+    # ---- The learning rate ----
+
+    def scale_learning_rate(self, scale: float) -> None:
+        """Multiply the base rate, for the nets that this optimizer is added to from now on."""
+        self.base_learning_rate *= scale
+
+    def add_lr_multiplier(self, lr_multiplier: BlobName | None) -> None:
+        """Multiply the rate by a blob of one value, for the parameters that are still to come."""
+        self._lr_multiplier = None if lr_multiplier is None else BlobReference(lr_multiplier)
+
+    def build_lr(
+        self,
+        net: Net,
+        param_init_net: Net,
+        base_learning_rate: float,
+        learning_rate_blob: str | None = None,
+        policy: str = "fixed",
+        iter_val: int = 0,
+        **kwargs: Any,
+    ) -> tuple[BlobReference, BlobReference]:
+        """A rate that is the negative of `base_learning_rate` at first, and the iteration counter.
+
+        Each run computes them once for each device.
+        """
+        name = ScopedBlobReference(learning_rate_blob or self.make_unique_blob_name("lr"))
+        key = net.Name(), str(name)
+        if key not in self._rates:
+            counter = iteration_counter(net, param_init_net, iter_val)
+            base = -float(base_learning_rate)
+            rate = net.LearningRate(counter, name, base_lr=base, policy=policy, **kwargs)
+            self._rates[key] = rate, counter
+        rate, counter = self._rates[key]
+        if self._lr_multiplier is not None:
+            names = self.make_unique_blob_name
+            multiplier = net.CopyFromCPUInput(self._lr_multiplier, names("lr_multiplier"))
+            rate = net.Mul([rate, multiplier], names("scaled_lr"), broadcast=1)
+        return rate, counter
+
+    def learning_rate(self, net: Net, init_net: Net, sign: int) -> BlobReference:
+        """The scheduled rate times `sign`."""
+        base = -sign * self.base_learning_rate
+        return self.build_lr(net, init_net, base, policy=self.policy, **self.schedule)[0]
+
+    def layer_rate(
+        self,
+        net: Net,
+        init_net: Net,
+        param: BlobReference,
+        grad: Gradient,
+        sign: int,
+        lars: float | None,
+    ) -> Any:
+        """`learning_rate`; with the offset `lars`, times a dense parameter's factor from Lars."""
+        rate, names = self.learning_rate(net, init_net, sign), self.make_unique_blob_name
+        if lars is None or isinstance(grad, GradientSlice):
+            return rate
+        require(lars >= 0, f"The offset lars={lars} is negative.")
+        settings = {"weight_decay": 0.0, "trust": 1.0, "lr_max": float(np.finfo(np.float32).max)}
+        blobs = [constant(init_net, *setting, names_device=False) for setting in settings.items()]
+        name = names(f"{param}_lars")
+        factor = net.Lars([param, grad, *blobs], name, offset=float(lars), lr_min=0.0)
+        return net.Mul([rate, factor], names("local_scaled_lr"), broadcast=1)
