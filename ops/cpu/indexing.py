@@ -1,0 +1,97 @@
+"""Gather along any axis, and the dense gradient of that."""
+
+import math
+from typing import Any, NamedTuple
+
+from blobgraph.ops import indexing
+from blobgraph.ops.cpu.rows import (
+    AHEAD,
+    add_scaled,
+    checked_rows,
+    clear,
+    floats_and_indices,
+    prefetch_row,
+    row_cycles,
+)
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cpu.compiler import Task, kernel
+from blobgraph.runtime.cpu.pointers import F32, I64
+from blobgraph.runtime.cpu.target import WIDTH
+from blobgraph.runtime.cpu.tasks import share, task_count
+from blobgraph.runtime.cpu.vectors import load_some, store_some
+from blobgraph.runtime.kernels import tuned
+from blobgraph.runtime.steps import Argument
+from blobgraph.runtime.trace import Node, Value
+
+
+class Picks(NamedTuple):
+    """From data of [outer, length, width] to [outer, taken, width]."""
+
+    outer: int
+    length: int
+    width: int
+    taken: int
+    rows: I64
+    rows_stride: int
+    """Zero if all of the outer slices use the same rows."""
+
+
+def _describe(b: Builder, node: Node[Any], picked: Value) -> tuple[float, tuple[Argument, ...]]:
+    """The work in cycles, and the argument for a `Picks` parameter."""
+    data, indices = node.inputs[:2]
+    axis = node.op.axis % data.spec.ndim
+    outer, width = math.prod(data.shape[:axis]), math.prod(data.shape[axis + 1 :])
+    length, taken = data.shape[axis], picked.size // (outer * width)
+    rows = checked_rows(b, indices, length)
+    cycles = picked.size if width == 1 else row_cycles(outer * taken, width)
+    return cycles, (outer, length, width, taken, rows, taken * node.op.match_outer)
+
+
+@kernel
+def _gather(task: Task, p: Picks, data: F32, y: F32) -> None:
+    start, end = share(task, p.outer * p.taken, 1)
+    width = p.width
+    for at in range(start // p.taken, (end - 1) // p.taken + 1):
+        rows, source = p.rows + at * p.rows_stride, data + at * p.length * width
+        target = y + at * p.taken * width
+        first, last = max(start - at * p.taken, 0), min(end - at * p.taken, p.taken)
+        if width == 1:
+            for i in range(first, last):
+                target[i] = source[rows[i]]
+            continue
+        for i in range(first, last):
+            prefetch_row(source + rows[min(i + AHEAD, last - 1)] * width, width)
+            row, copy = source + rows[i] * width, target + i * width
+            for j in range(0, width, WIDTH):
+                store_some(copy + j, load_some(row + j, width - j), width - j)
+
+
+@tuned("cpu", indexing.Gather, when=floats_and_indices(1))
+def gather(b: Builder, node: Node[indexing.Gather]) -> None:
+    (data, _), (y,) = node.inputs, node.outputs
+    cycles, picks = _describe(b, node, y)
+    b.launch(_gather, task_count(cycles, y.size), picks, b.read(data), b.write(y))
+
+
+@kernel
+def _scatter_add(task: Task, p: Picks, dy: F32, ddata: F32) -> None:
+    start, end = share(task, p.outer, 1)
+    width = p.width
+    for at in range(start, end):
+        rows, source = p.rows + at * p.rows_stride, dy + at * p.taken * width
+        target = ddata + at * p.length * width
+        clear(target, p.length * width)
+        if width == 1:
+            for i in range(p.taken):
+                target[rows[i]] += source[i]
+            continue
+        for i in range(p.taken):
+            add_scaled(target + rows[i] * width, source + i * width, 1.0, width)
+
+
+@tuned("cpu", indexing.BatchGatherGradient, when=floats_and_indices(1))
+def gather_gradient(b: Builder, node: Node[indexing.BatchGatherGradient]) -> None:
+    (data, _, dy), (ddata,) = node.inputs, node.outputs
+    cycles, picks = _describe(b, node, dy)
+    tasks = task_count(cycles + data.size / 4, math.prod(data.shape[: node.op.axis]))
+    b.launch(_scatter_add, tasks, picks, b.read(dy), b.write(ddata))
