@@ -119,7 +119,8 @@ class GivenTensorFill(Fill):
         )
         argument = next((arg for arg in self.definition.arg if arg.name == "values"), None)
         if argument and argument.floats and self.element_type().kind == "f":
-            return read_numbers(argument, "floats").astype(self.element_type()).reshape(shape)
+            floats = read_numbers(argument, "floats")
+            return floats.astype(self.element_type(), copy=False).reshape(shape)
         return np.fromiter(listed, self.element_type(), len(listed)).reshape(shape)
 
 

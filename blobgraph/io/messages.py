@@ -73,10 +73,11 @@ def _parse_text(kind: type[M], text: str) -> M:
     lines = re.sub(r"\r\n?", "\n", text.lstrip("\N{BYTE ORDER MARK}").rstrip("\x1a"))
     try:
         message = text_format.Merge(_OLD_SPELLING.sub(_respelt, lines), kind())
-        require(_depth(message) <= _MAX_NESTING, "")
-    except (RecursionError, Error):
-        raise text_format.ParseError(f"it nests more than {_MAX_NESTING} deep") from None
-    return message
+        if _depth(message) <= _MAX_NESTING:
+            return message
+    except RecursionError:
+        pass
+    raise text_format.ParseError(f"it nests more than {_MAX_NESTING} deep")
 
 
 def _depth(message: Message) -> int:
@@ -100,7 +101,8 @@ def _parse_binary(kind: type[M], data: bytes) -> M:
 
 def TryReadProtoWithClass(cls: type[M], s: str | bytes) -> M:
     """A message of this class, from its text or binary form."""
-    require(isinstance(s, str | bytes | bytearray | memoryview), f"Cannot parse {s!r:.80}.")
+    if not isinstance(s, str | bytes | bytearray | memoryview):
+        raise Error(f"Expected the text or bytes of a {cls.__name__}, but got {s!r:.80}.")
     data = s.encode(errors="replace") if isinstance(s, str) else bytes(s)
     complaint, guess = None, guess_kind(data)
     if (text := _as_text(data)) is not None:
