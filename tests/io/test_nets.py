@@ -13,6 +13,7 @@ from blobgraph.errors import Error
 from blobgraph.io import read_net, write_net
 from blobgraph.proto.caffe2_pb2 import (
     Argument,
+    DeviceOption,
     NetDef,
     OperatorDef,
     PlanDef,
@@ -152,3 +153,10 @@ def test_mutex_iter_is_built_once():
     init, net = core.Net("init"), core.Net("net")
     assert utils.BuildUniqueMutexIter(init, net) == utils.BuildUniqueMutexIter(init, net)
     assert [op.type for op in net.Proto().op] == ["AtomicIter"]
+
+
+def test_cuda_gpu_id_is_also_a_field():
+    op = OperatorDef(device_option=DeviceOption(device_type=1, cuda_gpu_id=2))
+    assert op.device_option.device_id == 2
+    op.device_option.cuda_gpu_id += 1
+    assert op.device_option == DeviceOption(device_type=1, device_id=3)
