@@ -23,6 +23,7 @@ from blobgraph.runtime.workspace import StringifyProto, Workspace, net_name
 from blobgraph.train import extension as C
 
 __all__ = [
+    "BenchmarkNet",
     "Blobs",
     "C",
     "CreateBlob",
@@ -61,6 +62,7 @@ __all__ = [
     "has_hip_support",
 ]
 
+BenchmarkNet = on_current(Workspace.BenchmarkNet)
 Blobs = on_current(Workspace.Blobs)
 CreateBlob = on_current(Workspace.CreateBlob)
 CreateNet = on_current(Workspace.CreateNet)

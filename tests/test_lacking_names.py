@@ -96,3 +96,11 @@ def test_check_says_that_python_2_cannot_run(capsys, tmp_path):
     status, output = check(capsys, tmp_path / "old.py", b"print 'hello'\n")
     assert status == 1
     assert "not valid Python 3" in output
+
+
+def test_check_takes_a_folder_whose_files_define_methods_for_each_other(tmp_path):
+    (tmp_path / "__init__.py").touch()
+    (tmp_path / "helper.py").write_text("class Helper:\n    def ConvAffine(self): pass\n")
+    (tmp_path / "build.py").write_text("import caffe2.python.core\nmodel.ConvAffine()\n")
+    assert cli.main(["check", str(tmp_path / "build.py")]) == 1
+    assert cli.main(["check", str(tmp_path)]) == 0

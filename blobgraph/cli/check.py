@@ -9,7 +9,6 @@ from pathlib import Path
 from blobgraph.compat.survey import Lack, lacking_in_net, lacking_in_program, names_defined_in
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.operator import OPERATORS
-from blobgraph.io.messages import read_bytes
 from blobgraph.io.nets import read_net
 from blobgraph.io.paths import naming
 
@@ -70,7 +69,7 @@ def _parse(file: Path) -> ast.AST:
     with naming("read the program", file), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the escapes in old programs' strings
         try:
-            return ast.parse(read_bytes(file))
+            return ast.parse(file.read_bytes())
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise Error(f"It is not valid Python 3 in UTF-8: {error}.") from None
 

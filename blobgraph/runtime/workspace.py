@@ -24,6 +24,7 @@ from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.feeding import as_blob_value
 from blobgraph.runtime.handles import BlobHandle
 from blobgraph.runtime.missing import missing_blobs_error
+from blobgraph.runtime.profile import benchmark
 from blobgraph.runtime.schedule import run_plan
 from blobgraph.runtime.staleness import CreatedNet
 from blobgraph.runtime.tensor import Blob
@@ -199,6 +200,16 @@ class Workspace:
             warn(str(error))
             return False
         return True
+
+    def BenchmarkNet(
+        self,
+        name: str | Net | NetDef,
+        warmup_runs: int = 1,
+        main_runs: int = 10,
+        run_individual: bool = False,
+    ) -> list[float]:
+        """Print and return a created net's milliseconds a run, and if asked each operator's."""
+        return benchmark(self.created_net(name), warmup_runs, main_runs, run_individual)
 
     def created_net(self, net: str | Net | NetDef) -> CompiledNet:
         return self._created(net_name(net)).compiled

@@ -4,13 +4,14 @@ from typing import Any
 
 from blobgraph.io.databases import Cursor, Mode, Transaction, create_db, registered_dbs
 from blobgraph.runtime import machine, workspace
-from blobgraph.runtime.current import current
+from blobgraph.runtime.current import current, on_current
 
 __all__ = [
     "Cursor",
     "Mode",
     "Transaction",
     "Workspace",
+    "benchmark_net",
     "create_db",
     "get_cuda_version",
     "get_cudnn_version",
@@ -19,6 +20,7 @@ __all__ = [
     "registered_operators",
 ]
 
+benchmark_net = on_current(workspace.Workspace.BenchmarkNet)
 get_cuda_version = machine.GetCUDAVersion
 get_cudnn_version = machine.GetCuDNNVersion
 num_cuda_devices = machine.NumCudaDevices

@@ -90,3 +90,10 @@ def test_a_created_net_finds_a_blob_that_was_removed_and_fed_again():
     ws.feed_blob("x", [4.0])
     workspace.RunNet(net)
     assert ws.fetch_blob("y") == [8]
+
+
+def test_benchmark_net_gives_the_whole_and_each_operator(capsys):
+    net = scaling("benchmarked")
+    assert len(workspace.C.benchmark_net(net.Name(), 1, 2, True)) == 2
+    assert "Scale y" in capsys.readouterr().out
+    assert len(workspace.BenchmarkNet(net, 0, 1, False)) == 1
