@@ -114,7 +114,7 @@ class BoxWithNMSLimit(BoxOperator):
 
     def run(self, scores: Floats, boxes: Floats, batch_splits: Reals | None = None) -> Arrays:
         rows, classes = scores.shape[:2]
-        check_finite("The row of scores", scores)
+        require(not np.isnan(scores).any(), "A score is NaN.")
         check_finite("The row of boxes", boxes)
         splits = np.array([rows]) if batch_splits is None else batch_splits.ravel()
         require((splits % 1 == 0).all(), "batch_splits must hold whole numbers.")

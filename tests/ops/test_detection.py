@@ -152,6 +152,13 @@ def test_detections_are_those_of_caffe2(splits, arguments, scores, keeps, sizes)
     assert_close(got[1], CORNERS[rows] + got[2][:, None])
 
 
+def test_minus_infinity_masks_a_score_and_nan_is_refused():
+    masked = np.where(SCORES > 0.7, SCORES, -np.inf).astype(f32)
+    assert_close(run_operator("BoxWithNMSLimit", [masked, BOXES], 3)[0], [0.9, 0.95])
+    with pytest.raises(Error, match="A score is NaN"):
+        run_operator("BoxWithNMSLimit", [SCORES * f32(np.nan), BOXES], 3)
+
+
 def test_without_deltas_the_proposals_are_the_best_anchors_that_stand_apart():
     scores, anchors = np.abs(random(1, 2, 4, 5)), f32([[0, 0, 7, 7], [0, 0, 7, 11]])
     inputs = [scores, np.zeros((1, 8, 4, 5), f32), f32([[99, 99, 1]]), anchors]
