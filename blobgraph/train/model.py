@@ -147,21 +147,29 @@ class ModelHelper:
             return known.blob
         info = initializer.create_param(BlobReference(name), self.param_init_net, sizes)
         info.shape, self._infos[name] = sizes, info
-        self.AddParameter(info.blob, tags)
+        for members in self._lists_for(info, tags):
+            members.append(info.blob)
         return info.blob
 
     def AddParameter(self, param: BlobName, tags: str | Iterable[str] | None = None) -> None:
         """Make an existing blob a parameter, so that optimizers update it."""
         blob = param if isinstance(param, BlobReference) else BlobReference(param, self.net)
+        is_new = str(blob) not in self._infos
         info = self._infos.setdefault(str(blob), ParameterInfo(blob))
+        for members in self._lists_for(info, tags):
+            if is_new or blob not in members:
+                members.append(blob)
+
+    def _lists_for(
+        self, info: ParameterInfo, tags: str | Iterable[str] | None
+    ) -> list[list[BlobReference]]:
+        """Tag the parameter, and return the lists in which it then belongs."""
         info.tags.update([tags] if isinstance(tags, str) else tags or ())
         is_computed = ParameterTags.COMPUTED_PARAM in info.tags
         lists = [self._computed_params if is_computed else self.params]
         lists += [self.weights] * (ParameterTags.WEIGHT in info.tags)
         lists += [self.biases] * (ParameterTags.BIAS in info.tags)
-        for members in lists:
-            if blob not in members:
-                members.append(blob)
+        return lists
 
     def get_param_info(self, param: BlobName) -> ParameterInfo | None:
         return self._infos.get(str(param))
