@@ -13,5 +13,8 @@ __all__ = [
     "Initializer",
     "PseudoFP16Initializer",
     "ReversePseudoFP16Initializer",
+    "pFP16Initializer",
     "update_initializer",
 ]
+
+pFP16Initializer = PseudoFP16Initializer  # its name until 2018
