@@ -10,7 +10,7 @@ from blobgraph import data_parallel_model as dpm
 from blobgraph.compat.legacy import muji
 from blobgraph.errors import Error
 from blobgraph.model_helper import ModelHelper
-from blobgraph.modeling.initializers import Initializer
+from blobgraph.modeling.initializers import Initializer, PseudoFP16Initializer
 from blobgraph.proto.caffe2_pb2 import CPU
 from tests.support import assert_close, random, run_operator
 from tests.train.nets import listing, names
@@ -125,6 +125,8 @@ def check_against_one_model(forward, devices, **options):
             (dense, "param_update_builder_fun", by_hand),
             (dense, "param_update_builder_fun", momentum),
             (sparse, "optimizer_builder_fun", sgd),
+            (sparse, "optimizer_builder_fun", lambda model: optimizer.build_adagrad(model, 0.1)),
+            (dense, "optimizer_builder_fun", lambda model: optimizer.build_adam(model, 0.1)),
             (one_gradient_for_two, "optimizer_builder_fun", momentum),
         ]
     ),
@@ -145,6 +147,39 @@ def test_replicas_train_like_one_model(recipe, devices, options):
 def test_combined_batch_norm_sees_the_whole_batch(count, shared_model):
     options = {"combine_spatial_bn": True, "cpu_device": True, "shared_model": shared_model}
     check_against_one_model(normalized, range(count), optimizer_builder_fun=momentum, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "recorded"),
+    [
+        ({}, [1.8233, 0.4613, -0.3188, 1.3829, 0.6524]),
+        ({"shared_model": True}, [1.8233, 0.4613, -0.3188, 1.3829, 0.6524]),
+        ({"combine_spatial_bn": True}, [1.8277, 0.7791, -0.1185, 1.587, 0.4317]),
+    ],
+)
+def test_batch_norm_in_replicas_gives_caffe2s_results(options, recorded):
+    rng = np.random.RandomState(0)
+    first, second = (("GivenTensorFill", {"values": rng.randn(n)}) for n in (6, 24))
+
+    def forward(model, loss_scale):
+        blob = brew.conv(model, "x", "conv", 2, 3, 1, first)
+        blob = brew.spatial_bn(model, blob, "bn", 3, is_test=False)
+        blob = brew.fc(model, blob, "fc", 12, 2, second)
+        return [model.SoftmaxWithLoss([blob, "label"], ["softmax", "loss"], scale=loss_scale)[1]]
+
+    def update(model):
+        return optimizer.build_sgd(model, 0.1, momentum=0.9)
+
+    model, scopes = parallel(
+        forward, [0, 1], cpu_device=True, optimizer_builder_fun=update, **options
+    )
+    for scope in scopes:
+        workspace.FeedBlob(scope + "x", rng.randn(3, 2, 2, 2).astype(np.float32))
+        workspace.FeedBlob(scope + "label", rng.randint(0, 2, 3).astype(np.int32))
+    dpm.RunInitNet(model)
+    dpm.RunNet(model, 3)
+    blobs = [f"cpu_0/{name}" for name in ("conv_w", "bn_s", "bn_rm", "bn_riv", "loss")]
+    assert [x.flat[0] for x in workspace.FetchBlobs(blobs)] == pytest.approx(recorded, abs=2e-4)
 
 
 @pytest.mark.parametrize("broadcast", [False, True])
@@ -217,6 +252,26 @@ def test_post_sync_sees_the_masters_values():
     model, _ = parallel(dense, [0, 1], cpu_device=True, **options)
     workspace.RunNetOnce(model.param_init_net)
     assert np.array_equal(*workspace.FetchBlobs(["cpu_1/first_w", "cpu_0/fc_w"]))
+
+
+def test_half_precision_replicas_stay_equal():
+    def forward(model, loss_scale):
+        kinds = dict.fromkeys(["WeightInitializer", "BiasInitializer"], PseudoFP16Initializer)
+        hidden = brew.fc(model, model.FloatToHalf("x", "x_half"), "fc", 4, 4, **kinds)
+        return classify(model, model.HalfToFloat(hidden, "fc_single"), loss_scale)
+
+    def update(model):
+        return optimizer.build_multi_precision_sgd(model, 0.1, momentum=0.9)
+
+    model, scopes = parallel(forward, [0, 1], cpu_device=True, optimizer_builder_fun=update)
+    feed(0, scopes)
+    dpm.RunInitNet(model)
+    first = workspace.FetchBlob("cpu_0/fc_w")
+    dpm.RunNet(model, 3)
+    master, other = workspace.FetchBlobs(["cpu_0/fc_w", "cpu_1/fc_w"])
+    assert master.dtype == np.float16 and not np.array_equal(master, first)
+    assert np.array_equal(other, master)
+    assert np.array_equal(other, workspace.FetchBlob("cpu_1/fc_w_fp32").astype(np.float16))
 
 
 def test_a_model_without_an_update_only_predicts():
