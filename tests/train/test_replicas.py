@@ -61,6 +61,11 @@ def momentum(model):
     return optimizer.build_sgd(model, 0.3, momentum=0.9)
 
 
+def adagrad(model):
+    """Repeated rows are summed first, or the result would depend on their order."""
+    return optimizer.build_adagrad(model, 0.1, sparse_dedup_aggregator="sum")
+
+
 def by_hand(model):
     brew.add_weight_decay(model, 0.1)
     rate = model.LearningRate(brew.iter(model, "ITER"), "LR", base_lr=0.3, policy="fixed")
@@ -87,6 +92,7 @@ def feed(step, scopes):
 def parallel(forward, devices, **options):
     model = ModelHelper()
     dpm.Parallelize(model, lambda model: None, forward, devices=devices, **options)
+    model.InitProto().device_option.random_seed = 1
     return model, [f"{model._device_prefix}_{device}/" for device in model._devices]
 
 
@@ -125,7 +131,7 @@ def check_against_one_model(forward, devices, **options):
             (dense, "param_update_builder_fun", by_hand),
             (dense, "param_update_builder_fun", momentum),
             (sparse, "optimizer_builder_fun", sgd),
-            (sparse, "optimizer_builder_fun", lambda model: optimizer.build_adagrad(model, 0.1)),
+            (sparse, "optimizer_builder_fun", adagrad),
             (dense, "optimizer_builder_fun", lambda model: optimizer.build_adam(model, 0.1)),
             (one_gradient_for_two, "optimizer_builder_fun", momentum),
         ]
