@@ -1,5 +1,6 @@
 """Convolution and its transpose, in any number of dimensions."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,14 @@ class Convolution(NamedTuple):
     outputs: int
     window: Window
 
+    @property
+    def flops(self) -> int:
+        filters = self.groups * self.outputs * self.inputs * self.window.cells
+        return 2 * self.batch * math.prod(self.window.positions) * filters
+
     def _rows(self, image: Array, channels: int) -> Array:
         """[groups, pixels, channels]"""
-        pixels = self.batch * int(np.prod(self.window.positions))
+        pixels = self.batch * math.prod(self.window.positions)
         return image.reshape(pixels, self.groups, channels).swapaxes(0, 1)
 
     def _image(self, rows: Array) -> Array:
@@ -130,6 +136,9 @@ class _Forward(_Convolving):
         expect_shape("The bias", b, (self.split_shape(y)[1],))
         return y
 
+    def flops(self, x: Spec, w: Spec, b: Spec | None = None) -> int:
+        return self.convolution(x, w).flops
+
     def gradient(self, g: Backward) -> None:
         wiring = "x w dy -> dw db" + " dx" * (not self.no_gradient_to_input)
         flags = {} if len(self.input_names) == 3 else {"no_bias": 1}
@@ -144,6 +153,10 @@ class _Backward(_Convolving):
         expect_shape("dy", dy, self.result(x, w).shape)
         require(len(self.output_names) + self.no_bias <= 3, "With no_bias, it has no output db.")
         return (w, x) if self.no_bias else (w, w.with_shape(self.split_shape(dy)[1]), x)
+
+    def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
+        has_dx = len(self.output_names) + self.no_bias == 3
+        return (1 + has_dx) * self.convolution(x, w).flops
 
     def gradients(self, dw: Array, dx: Array, dy: Array) -> Arrays:
         """The outputs, from channels-last arrays."""

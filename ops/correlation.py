@@ -70,6 +70,9 @@ class _Forward(_Correlating):
     def infer(self, x: Spec, k: Spec) -> Spec:
         return self.result(x, k)
 
+    def flops(self, x: Spec, k: Spec) -> int:
+        return self.convolution(x, k).flops
+
     def run(self, x: Floats, k: Floats) -> Result:
         conv, image, filters = self.operands(x, k)
         return np.moveaxis(conv.forward(image, filters), -1, 1).reshape(self.result(x, k).shape)
@@ -81,6 +84,9 @@ class _Backward(_Correlating):
     def infer(self, x: Spec, k: Spec, dy: Spec) -> Specs:
         expect_shape("dy", dy, self.result(x, k).shape)
         return x, k
+
+    def flops(self, x: Spec, k: Spec, dy: Spec) -> int:
+        return 2 * self.convolution(x, k).flops
 
     def run(self, x: Floats, k: Floats, dy: Floats) -> Arrays:
         conv, image, filters = self.operands(x, k)

@@ -1,5 +1,6 @@
 """The fully connected layer."""
 
+import math
 from typing import NamedTuple
 
 from blobgraph.errors import require
@@ -50,6 +51,9 @@ class FC(_Dense):
         y: Array = x.reshape(rows, inputs) @ w.reshape(outputs, inputs).T + b.ravel()
         return y.reshape(self.output_shape(x, w))
 
+    def flops(self, x: Spec, w: Spec, b: Spec) -> int:
+        return 2 * math.prod(self.sizes(x, w))
+
     gradient = via("FCGradient", "x w dy -> dw db dx")
 
 
@@ -60,6 +64,9 @@ class FCGradient(_Dense):
         rows, _, outputs = self.sizes(x, w)
         expect_size("dy", dy, rows * outputs)
         return w, w.with_shape(outputs), x
+
+    def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
+        return 2 * (len(self.output_names) - 1) * math.prod(self.sizes(x, w))
 
     def run(self, x: Floats, w: Floats, dy: Floats) -> Arrays:
         rows, inputs, outputs = self.sizes(x, w)
