@@ -65,7 +65,7 @@ class AffineChannelGradient(PerChannel):
 
 
 class BatchNormalizing(PerChannel, abstract=True):
-    is_test: bool = False
+    is_test: bool
     epsilon: float = 1e-5
     momentum: float = 0.9
     num_batches: int = 1
@@ -81,7 +81,6 @@ class SpatialBN(BatchNormalizing):
 
     outputs = "y new_mean? new_variance? batch_mean? batch_inverse_std?"
     keeps_shape = True
-    is_test: bool
 
     def infer(self, x: Spec, *vectors: Spec) -> Specs:
         self.check_channels(x, *vectors)
@@ -139,6 +138,7 @@ class SpatialBNGradient(BatchNormalizing):
     """
 
     outputs = "dx dscale dbias"
+    is_test: bool = False
 
     def infer(self, x: Spec, scale: Spec, dy: Spec, *vectors: Spec) -> Specs:
         self.check_channels(x, scale, *vectors)

@@ -13,6 +13,7 @@ settings.register_profile(
     max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("quick", settings.get_profile("repeatable"), max_examples=15)
 settings.load_profile("repeatable")
 
 
