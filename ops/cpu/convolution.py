@@ -86,12 +86,18 @@ def _lower_gradients(
     (x, w, dy), is_transposed = node.inputs, isinstance(node.op, ConvTransposeGradient)
     names = ("dw", "db", "dx") if has_bias else ("dw", "dx")
     wanted = {name: value for name, value in zip(names, node.outputs) if value.is_needed}
-    if "dw" in wanted:
-        images = (b.read(value, layout) for value in ((dy, x) if is_transposed else (x, dy)))
-        _weight_gradient(b, conv, next(images), next(images), b.write(wanted["dw"], layout))
     if "db" in wanted:
         pixels = Pixels(dy.size // wanted["db"].size, wanted["db"].size)
         sum_pixels(b, b.read(dy, layout), pixels, b.write(wanted["db"]))
+    if "dw" in wanted:
+        source, gradient = (b.read(v, layout) for v in ((dy, x) if is_transposed else (x, dy)))
+        dw = b.write(wanted["dw"], layout)
+        if "dx" in wanted and not is_transposed and winograd.gradients_share_work(conv):
+            filters = winograd.transposed_filters(b, conv, b.read(w, layout))
+            back = filters, b.write(wanted["dx"], layout)
+            winograd.weight_gradient(b, conv, source, gradient, dw, back)
+            return winograd.Backward.name
+        _weight_gradient(b, conv, source, gradient, dw)
     algorithm = (_forward if is_transposed else _backward)(conv, w.is_steady)
     if "dx" in wanted:
         if isinstance(algorithm, direct.Backward | depthwise.Backward):

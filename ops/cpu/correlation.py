@@ -13,7 +13,7 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import Private, own, private, share, task_count
-from blobgraph.runtime.cpu.vectors import load, load_some, splat, store, store_some, total
+from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, store, store_some, total
 from blobgraph.runtime.kernels import tuned
 from blobgraph.runtime.steps import Buffer
 from blobgraph.runtime.trace import Node, Value
@@ -39,6 +39,14 @@ def _lay_out(planes: Planes, index: int, line: F32, width: int) -> None:
         copy_run(_plane(planes, index) + row * planes.width, line + row * width, planes.width)
 
 
+@inline
+def _store_four(target: F32, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    store(target, a)
+    store(target + WIDTH, b)
+    store(target + 2 * WIDTH, c)
+    store(target + 3 * WIDTH, d)
+
+
 @kernel
 def _correlate(
     task: Task, x: Planes, k: Planes, y: Planes, count: int, is_back: int, lines: Private, size: int
@@ -61,8 +69,8 @@ def _correlate(
                     s4, s5 = s4 + weight * load(p + 4 * WIDTH), s5 + weight * load(p + 5 * WIDTH)
                     s6, s7 = s6 + weight * load(p + 6 * WIDTH), s7 + weight * load(p + 7 * WIDTH)
                     tap += 1 - 2 * is_back
-            for j, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(results + (i + j * WIDTH), sums)
+            _store_four(results + i, s0, s1, s2, s3)
+            _store_four(results + (i + 4 * WIDTH), s4, s5, s6, s7)
         for row in range(y.height):
             for j in range(0, y.width, WIDTH):
                 values = load(results + (row * width + j))

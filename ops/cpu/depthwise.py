@@ -5,6 +5,7 @@ from typing import Any
 from blobgraph.ops.convolution import Convolution
 from blobgraph.ops.cpu.channels import add_up_rows, finished
 from blobgraph.ops.cpu.geometry import (
+    Axis,
     Geometry,
     geometry_of,
     offset_of,
@@ -19,10 +20,8 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given, nothing
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import share, task_count
-from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, store, store_some
+from blobgraph.runtime.cpu.vectors import Vector, clamp, load, load_some, splat, store, store_some
 from blobgraph.runtime.steps import Buffer
-
-_BLOCK = 4 * WIDTH
 
 
 def is_depthwise(conv: Convolution) -> bool:
@@ -46,14 +45,9 @@ def _shift_at(finish: Finish, c: int, count: int) -> Vector:
     return load_some(finish.shift + c, count) if is_given(finish.shift) else splat(0)
 
 
-@inline
-def _put(y: F32, at: int, value: Vector, finish: Finish) -> None:
-    store(y + at, finished(value, finish, at, WIDTH))
-
-
 @kernel
 def _convolve(task: Task, x: F32, g: Geometry, w: F32, y: F32, finish: Finish) -> None:
-    channels, blocked = g.channels, g.channels // _BLOCK * _BLOCK
+    channels = g.channels
     down, across = g.y.dilation * g.x.size * channels, g.x.dilation * channels
     start, end = share(task, g.batch * g.y.positions, 1)
     for line in range(start, end):
@@ -63,29 +57,63 @@ def _convolve(task: Task, x: F32, g: Geometry, w: F32, y: F32, finish: Finish) -
             left, right = taps_inside(g.x, column)
             corner = x + offset_of(g, image, origin(g.y, row), origin(g.x, column))
             at = (line * g.x.positions + column) * channels
-            for c in range(0, blocked, _BLOCK):  # four sums at once hide each other's latency
-                s0, s1 = _shift_at(finish, c, WIDTH), _shift_at(finish, c + WIDTH, WIDTH)
-                s2 = _shift_at(finish, c + 2 * WIDTH, WIDTH)
-                s3 = _shift_at(finish, c + 3 * WIDTH, WIDTH)
-                for i in range(top, bottom):
-                    for j in range(left, right):
-                        p = corner + (i * down + j * across + c)
-                        q = w + ((i * g.x.kernel + j) * channels + c)
-                        s0 += load(p) * load(q)
-                        s1 += load(p + WIDTH) * load(q + WIDTH)
-                        s2 += load(p + 2 * WIDTH) * load(q + 2 * WIDTH)
-                        s3 += load(p + 3 * WIDTH) * load(q + 3 * WIDTH)
-                _put(y, at + c, s0, finish)
-                _put(y, at + c + WIDTH, s1, finish)
-                _put(y, at + c + 2 * WIDTH, s2, finish)
-                _put(y, at + c + 3 * WIDTH, s3, finish)
-            for c in range(blocked, channels, WIDTH):
+            for c in range(0, channels, WIDTH):
                 n, total = channels - c, _shift_at(finish, c, channels - c)
                 for i in range(top, bottom):
+                    row_total = splat(0)  # a sum for each row keeps the chains of additions short
                     for j in range(left, right):
                         weights = load_some(w + ((i * g.x.kernel + j) * channels + c), n)
-                        total += load_some(corner + (i * down + j * across + c), n) * weights
+                        row_total += load_some(corner + (i * down + j * across + c), n) * weights
+                    total += row_total
                 store_some(y + (at + c), finished(total, finish, at + c, n), n)
+
+
+@inline
+def _column(x: F32, above: int, below: int, w: tuple[Vector, Vector, Vector]) -> Vector:
+    return load(x + above) * w[0] + load(x) * w[1] + load(x + below) * w[2]
+
+
+@inline
+def _column_of_weights(w: F32, row: int, top: int, bottom: int) -> tuple[Vector, Vector, Vector]:
+    first, last = load(w), load(w + 2 * row)
+    return first if top == 0 else splat(0), load(w + row), last if bottom == 3 else splat(0)
+
+
+@kernel
+def _convolve_3x3(task: Task, x: F32, g: Geometry, w: F32, y: F32, finish: Finish) -> None:
+    """A vector of channels walks along a row with its nine weights in registers.
+
+    A ragged last vector overlaps the one before it. A row in the padding gets weights of zero.
+    """
+    channels, low, high = g.channels, splat(finish.low), splat(finish.high)
+    down, across = g.y.dilation * g.x.size * channels, g.x.dilation * channels
+    start, end = share(task, g.batch * g.y.positions, 1)
+    for line in range(start, end):
+        image, row = divmod(line, g.y.positions)
+        top, bottom = taps_inside(g.y, row)
+        above, below = -down if top == 0 else 0, down if bottom == 3 else 0
+        first = offset_of(g, image, origin(g.y, row) + g.y.dilation, g.x.dilation - g.x.pad)
+        for vector in range(0, channels, WIDTH):
+            c = min(vector, channels - WIDTH)
+            left = _column_of_weights(w + c, 3 * channels, top, bottom)
+            middle = _column_of_weights(w + (channels + c), 3 * channels, top, bottom)
+            right = _column_of_weights(w + (2 * channels + c), 3 * channels, top, bottom)
+            shift, column = _shift_at(finish, c, WIDTH), -g.x.pad
+            centre, target = x + (first + c), y + (line * g.x.positions * channels + c)
+            for _ in range(g.x.positions):
+                total = shift + _column(centre, above, below, middle)
+                if column >= 0:
+                    total += _column(centre + -across, above, below, left)
+                if column < g.x.size - 2 * g.x.dilation:
+                    total += _column(centre + across, above, below, right)
+                store(target, clamp(total, low, high))
+                centre, target = centre + g.x.stride * channels, target + channels
+                column += g.x.stride
+
+
+def _has_centres_inside(axis: Axis) -> bool:
+    centres = (origin(axis, position) + axis.dilation for position in (0, axis.positions - 1))
+    return axis.kernel == 3 and all(0 <= centre < axis.size for centre in centres)
 
 
 class Forward:
@@ -102,7 +130,9 @@ class Forward:
 
     def apply(self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, finish: Any) -> None:
         g = self.geometry
-        b.launch(_convolve, _tasks(g, g.batch * g.y.positions), x, g, packed, y, finish)
+        is_3x3 = _has_centres_inside(g.y) and _has_centres_inside(g.x) and g.channels >= WIDTH
+        function = _convolve_3x3 if is_3x3 and finish[1] is None else _convolve
+        b.launch(function, _tasks(g, g.batch * g.y.positions), x, g, packed, y, finish)
 
 
 @kernel

@@ -27,13 +27,14 @@ from blobgraph.ops.cpu.packing import (
     padded_row,
     panels_at,
 )
-from blobgraph.ops.cpu.patches import fold, start_image, unfold
+from blobgraph.ops.cpu.patches import fold, patch_stride, start_image, unfold
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu import team
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given, nothing
 from blobgraph.runtime.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.runtime.cpu.tasks import (
+    CACHE_LINE,
     Private,
     ceil_div,
     own,
@@ -50,6 +51,7 @@ _LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
 _SUMMED_PIXELS = 192  # the block sizes of the weight gradient
 _BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256
 _ENOUGH_BLOCKS = 16
+_FAR_APART = 64  # rows of dy this long are copied, as they would share few places in the cache
 
 
 class Filters(NamedTuple):
@@ -84,7 +86,7 @@ def direct_cycles(conv: Convolution) -> float:
 
 
 def _patches_at_once(depth: int) -> int:
-    return max(_LEAST_PATCHES, _PATCH_FLOATS // padded_row(depth) // TILE_ROWS * TILE_ROWS)
+    return max(_LEAST_PATCHES, _PATCH_FLOATS // patch_stride(depth) // TILE_ROWS * TILE_ROWS)
 
 
 @kernel
@@ -100,7 +102,7 @@ def _convolve(
     patches: Private,
     at_once: int,
 ) -> None:
-    y_row, patch_row = f.groups * f.outputs, padded_row(f.depth)
+    y_row, patch_row = f.groups * f.outputs, patch_stride(f.depth)
     first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
     for piece in range(first_piece, last_piece):
         group, row_part = piece // parts.columns % f.groups, piece // (parts.columns * f.groups)
@@ -146,7 +148,7 @@ class Forward:
             wanted = min(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
         parts = Parts(min(ceil_div(wanted, columns), tiles), columns)
         at_once = min(pixels, _patches_at_once(f.depth)) if is_unfolded else pixels
-        patches = private(b, at_once * padded_row(f.depth)) if is_unfolded else (None, 0)
+        patches = private(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
         tasks = min(tasks, f.groups * parts.rows * parts.columns)
         b.launch(_convolve, tasks, x, g, packed, f, y, finish, parts, patches, at_once)
 
@@ -176,7 +178,7 @@ def _convolve_back(
     at_once: int,
 ) -> None:
     """A task owns a band of an image's rows, and computes every patch that reaches into it."""
-    dy_row, patch_row, buffer = f.groups * f.outputs, padded_row(f.depth), own(patches, task)
+    dy_row, patch_row, buffer = f.groups * f.outputs, patch_stride(f.depth), own(patches, task)
     first_piece, last_piece = share(task, g.batch * bands, 1)
     for piece in range(first_piece, last_piece):
         image = piece // bands
@@ -218,7 +220,7 @@ class Backward:
         bands = min(ceil_div(team.SIZE, g.batch), g.y.size)
         tasks = task_count(direct_cycles(self.conv), g.batch * bands)
         at_once = min(g.y.positions * g.x.positions, _patches_at_once(f.depth))
-        patches = private(b, at_once * padded_row(f.depth))
+        patches = private(b, at_once * patch_stride(f.depth))
         bands = ceil_div(tasks, g.batch)
         b.launch(_convolve_back, tasks, dy, g, packed, f, dx, finish[0], bands, patches, at_once)
 
@@ -243,18 +245,20 @@ def _correlate(
         start, end = portion(split, splits, output_pixels(g), 1)
         top, bottom = portion(piece % blocks // parts.columns, parts.rows, f.outputs, TILE_ROWS)
         left, right = portion(piece % parts.columns, parts.columns, f.depth, PANEL)
-        filter_row, patch_row = padded_row(bottom - top), padded_row(right - left)
+        filter_row, patch_row = padded_row(bottom - top), patch_stride(right - left)
         at_once = ceil_div(end - start, ceil_div(end - start, _SUMMED_PIXELS))
         gradients = own(scratch, task)
         patches, source = gradients + at_once * filter_row, x + group * f.inputs
         target = dw + ((split * dy_row + group * f.outputs + top) * f.depth + left)
         for pixel in stepping(start, end, at_once):
             count = min(at_once, end - pixel)
-            for i in range(count):
-                row = dy + ((pixel + i) * dy_row + group * f.outputs + top)
-                copy_run(row, gradients + i * filter_row, bottom - top)
+            rows = Left(dy + (pixel * dy_row + group * f.outputs + top), 1, dy_row)
+            if dy_row >= _FAR_APART:
+                for i in range(count):
+                    copy_run(rows.data + i * dy_row, gradients + i * filter_row, bottom - top)
+                rows = Left(gradients, 1, filter_row)
             unfold(source, g, f.inputs, pixel, count, left, right, patches, patch_row)
-            rows, columns = Left(gradients, 1, filter_row), Right(patches, patch_row, PANEL)
+            columns = Right(patches, patch_row, PANEL)
             so_far = adding(target if pixel > start else nothing())
             multiply(bottom - top, right - left, count, rows, columns, target, f.depth, so_far)
 
@@ -267,7 +271,9 @@ def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Bu
     # The splits follow from the shapes alone, so that any number of threads gives the same bits.
     splits = max(1, min(_ENOUGH_BLOCKS // blocks, pixels // (2 * _SUMMED_PIXELS)))
     widths = min(f.outputs, _BLOCK_FILTERS + TILE_ROWS), min(f.depth, _BLOCK_DEPTH)
-    scratch = private(b, min(pixels, _SUMMED_PIXELS) * sum(map(padded_row, widths)))
+    scratch = private(
+        b, min(pixels, _SUMMED_PIXELS) * sum(patch_stride(n) + CACHE_LINE for n in widths)
+    )
     partial = dw if splits == 1 else b.scratch(splits * size)
     tasks = task_count(direct_cycles(conv), splits * blocks)
     b.launch(_correlate, tasks, x, g, dy, f, partial, parts, splits, scratch)

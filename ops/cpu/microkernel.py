@@ -4,10 +4,12 @@ A tile of the result stays in registers while the whole sum runs. The right oper
 panels of `PANEL` columns; the left one may have any strides, and so needs no packing.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -22,7 +24,7 @@ from blobgraph.runtime.cpu.pointers import (
     primitive,
 )
 from blobgraph.runtime.cpu.target import TILE_ROWS, TILE_VECTORS, WIDTH
-from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div
+from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div, stepping
 from blobgraph.runtime.cpu.vectors import (
     SUFFIX,
     VECTOR,
@@ -36,7 +38,11 @@ from blobgraph.runtime.cpu.vectors import (
 PANEL = TILE_VECTORS * WIDTH
 _UNROLL = 4
 _BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
-_TILE_HEIGHTS = sorted({2, 4, TILE_ROWS})
+_TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
+
+# A product only one vector wider than a panel takes fewer rows at a time, but all its columns.
+_WIDE, _WIDE_ROWS = PANEL + WIDTH, TILE_ROWS * TILE_VECTORS // (TILE_VECTORS + 1)
+_TILE_SIZES += [(height, TILE_VECTORS + 1) for height in range(2, _WIDE_ROWS + 1, 2)]
 
 
 class Left(NamedTuple):
@@ -84,23 +90,15 @@ def shifted(finish: Finish, column: int, element: int) -> Finish:
 
 
 class _Tile:
-    """Emits the code for one tile, given as LLVM values. It has a variant for each size."""
+    """Emits a function for tiles of one size. Apart, each has all the registers to itself."""
 
-    def __init__(self, b: Any, *arguments: Any) -> None:
-        self.b = b
-        self.rows, self.columns, self.depth = arguments[:3]
-        self.a, self.a_row, self.a_step, self.panel, self.b_step, self.ahead = arguments[3:9]
-        self.c, self.c_row, self.shift, self.addend, self.low, self.high = arguments[9:]
-        done = b.append_basic_block("done")
-        for height in _TILE_HEIGHTS:
-            for vectors in range(1, TILE_VECTORS + 1):
-                fits_rows = b.icmp_signed("<=", self.rows, INT64(height))
-                fits_columns = b.icmp_signed("<=", self.columns, INT64(vectors * WIDTH))
-                with b.if_then(b.and_(fits_rows, fits_columns)):
-                    self.emit(height, vectors)
-                    b.branch(done)
-        b.branch(done)
-        b.position_at_end(done)
+    def __init__(self, function: Any, height: int, vectors: int) -> None:
+        self.b, arguments = ir.IRBuilder(function.append_basic_block()), function.args
+        self.depth, self.a, self.panel, self.ahead, self.c, self.a_row = arguments[:6]
+        self.a_step, self.b_step, self.c_row, self.rows, self.columns = arguments[6:11]
+        self.b_panel, self.shift, self.addend, self.low, self.high = arguments[11:]
+        self.emit(height, vectors)
+        self.b.ret_void()
 
     def at(self, pointer: Any, *offsets: Any) -> Any:
         for offset in offsets:
@@ -124,10 +122,12 @@ class _Tile:
                 start = emit_load(b, self.at(self.shift, j * WIDTH), count)
                 for row in sums:
                     b.store(start, row[j])
-        upcoming = b.select(cgutils.is_not_null(b, self.addend), self.addend, self.c)
-        for target in targets:
-            for column in range(0, vectors * WIDTH, CACHE_LINE):
-                emit_prefetch(b, self.at(upcoming, target, column))
+        lines = list(itertools.product(targets, range(0, vectors * WIDTH, CACHE_LINE)))
+        for line in lines:
+            emit_prefetch(b, self.at(self.c, *line))
+        with self.if_given(self.addend):
+            for line in lines:
+                emit_prefetch(b, self.at(self.addend, *line))
         self.accumulate([self.at(self.a, b.mul(row, self.a_row)) for row in rows], sums)
         with b.if_else(b.icmp_signed("==", in_last, INT64(WIDTH)), likely=True) as (whole, ragged):
             with whole:
@@ -136,13 +136,11 @@ class _Tile:
                 self.finish(targets, sums, in_last)
 
     def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
-        b = self.b
+        b, columns = self.b, [self.at(self.panel, j * WIDTH) for j in range(TILE_VECTORS)]
+        columns = [*columns, self.at(self.panel, self.b_panel)][: len(sums[0])]
 
-        def add_term(k: Any) -> None:
-            start, offset = b.mul(k, self.b_step), b.mul(k, self.a_step)
-            right = [
-                emit_load(b, self.at(self.panel, start, j * WIDTH)) for j in range(len(sums[0]))
-            ]
+        def add_term(offset: Any, start: Any) -> None:
+            right = [emit_load(b, self.at(column, start)) for column in columns]
             for source, row in zip(sources, sums):
                 left = emit_splat(b, b.load(self.at(source, offset)))
                 for factor, cell in zip(right, row):
@@ -150,13 +148,20 @@ class _Tile:
                     name = f"llvm.fmuladd.{SUFFIX}"
                     b.store(call_llvm(b, name, VECTOR, left, factor, b.load(cell)), cell)
 
-        unrolled = b.and_(self.depth, INT64(-_UNROLL))
-        with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (k, _):
-            emit_prefetch(b, self.at(self.ahead, b.mul(k, INT64(CACHE_LINE // _UNROLL))), 2)
-            for extra in range(_UNROLL):
-                add_term(b.add(k, INT64(extra)))
+        # Only fixed strides are worth unrolling: others would need a register for each offset.
+        is_packed = b.and_(
+            b.icmp_signed("==", self.a_step, INT64(1)),
+            b.icmp_signed("==", self.b_step, INT64(PANEL)),
+        )
+        if len(columns) > TILE_VECTORS:  # it has no register to spare for the compiler's reordering
+            is_packed = cgutils.false_bit
+        unrolled = b.select(is_packed, b.and_(self.depth, INT64(-_UNROLL)), INT64(0))
+        with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (first, _):
+            emit_prefetch(b, self.at(self.ahead, b.mul(first, INT64(CACHE_LINE // _UNROLL))), 2)
+            for k in (b.add(first, INT64(extra)) for extra in range(_UNROLL)):
+                add_term(k, b.mul(k, INT64(PANEL)))
         with cgutils.for_range_slice(b, unrolled, self.depth, INT64(1)) as (k, _):
-            add_term(k)
+            add_term(b.mul(k, self.a_step), b.mul(k, self.b_step))
 
     def finish(self, targets: Sequence[Any], sums: list[list[Any]], in_last: Any) -> None:
         b = self.b
@@ -187,12 +192,28 @@ class _Tile:
             emit_store_parts(b, parts, in_last)
 
 
+def _call_tile(b: Any, *arguments: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    (rows, columns), done = arguments[9:11], b.append_basic_block()
+    for height, vectors in _TILE_SIZES:
+        function = ir.Function(b.module, signature, f"tile_{height}x{vectors}")
+        function.attributes.add("noinline")
+        function.linkage = "internal"
+        _Tile(function, height, vectors)
+        fits_rows = b.icmp_signed("<=", rows, INT64(height))
+        with b.if_then(b.and_(fits_rows, b.icmp_signed("<=", columns, INT64(vectors * WIDTH)))):
+            b.call(function, arguments)
+            b.branch(done)
+    b.branch(done)
+    b.position_at_end(done)
+
+
 _P, _I, _F = F32.numba_type, types.int64, types.float32
 
 
-@primitive(types.void(_I, _I, _I, _P, _I, _I, _P, _I, _P, _P, _I, _P, _P, _F, _F), _Tile)
+@primitive(types.void(_I, *[_P] * 4, *[_I] * 7, _P, _P, _F, _F), _call_tile)
 def _tile(*arguments: Any) -> None:
-    """One tile, which also prefetches `depth` / `_UNROLL` cache lines from `ahead`."""
+    """The smallest tile that fits. It also prefetches `depth` / `_UNROLL` lines from `ahead`."""
     raise NotImplementedError
 
 
@@ -201,21 +222,25 @@ def multiply(
     rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, finish: Finish
 ) -> int:
     """c[rows, columns] = finish(a[rows, depth] · b[depth, columns])."""
-    panels = ceil_div(columns, PANEL)
+    height, width = (_WIDE_ROWS, _WIDE) if PANEL < columns <= _WIDE else (TILE_ROWS, PANEL)
+    panels = ceil_div(columns, width)
     blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // (depth * PANEL)))
     block, fetched = ceil_div(panels, max(blocks, 1)), depth * (CACHE_LINE // _UNROLL)
     for number in range(blocks):
         first, last = number * block, min((number + 1) * block, panels)
-        ahead = b.data + last * b.panel  # the first tiles fetch the next block
-        unfetched = block * b.panel if b.step == PANEL else 0
-        for i in range(0, rows, TILE_ROWS):
-            left = a.data + i * a.row, a.row, a.step
+        # The first tiles fetch the next block, and the others the next rows.
+        ahead, unfetched = b.data + last * b.panel, block * b.panel if b.step == PANEL else 0
+        is_on_rows = False
+        for i in stepping(0, rows, height):
+            if unfetched <= 0 or is_on_rows:
+                ahead, is_on_rows = a.data + (i + height) * a.row, True
+                unfetched = height * depth if a.row == depth else 0
             for p in range(first, last):
                 panel, at = b.data + p * b.panel, i * c_row + p * PANEL
-                size = min(TILE_ROWS, rows - i), min(PANEL, columns - p * PANEL), depth
-                right = panel, b.step, ahead if unfetched > 0 else panel
+                data = a.data + i * a.row, panel, ahead if unfetched > 0 else panel, c + at
+                sizes = min(height, rows - i), min(width, columns - p * PANEL), b.panel
                 shift, addend, low, high = shifted(finish, p * PANEL, at)
-                _tile(*size, *left, *right, c + at, c_row, shift, addend, low, high)
+                _tile(depth, *data, a.row, a.step, b.step, c_row, *sizes, shift, addend, low, high)
                 ahead, unfetched = ahead + fetched, unfetched - fetched
     return 0
 

@@ -35,11 +35,9 @@ def panels_at(packed: F32, depth: int, column: int) -> Right:
 
 @inline
 def padded_row(floats: int) -> int:
-    """A row length with room for a stray vector, and an odd number of cache lines.
-
-    Rows a power of two apart would all compete for the same few places in the cache.
-    """
-    return (ceil_div(floats + WIDTH - 1, CACHE_LINE) | 1) * CACHE_LINE
+    """A row length in whole vectors. Rows a power of two apart would share few places in the cache."""
+    length = ceil_div(floats, WIDTH) * WIDTH
+    return length + CACHE_LINE if length % (4 * CACHE_LINE) == 0 else length
 
 
 @routine
@@ -97,8 +95,11 @@ def pack(
 @inline
 def copy_run(source: F32, target: F32, count: int) -> None:
     """It writes whole vectors, and so a little past the end."""
-    for i in range(0, count, WIDTH):
-        store(target + i, load_some(source + i, count - i))
+    whole = max(count, 0) // WIDTH * WIDTH
+    for i in range(0, whole, WIDTH):
+        store(target + i, load(source + i))
+    if whole < count:
+        store(target + whole, load_some(source + whole, count - whole))
 
 
 @inline

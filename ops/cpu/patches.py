@@ -1,16 +1,24 @@
 """Unfolding an image into rows of patches, and adding such rows back onto an image.
 
 A patch holds its taps row by row, and for each tap the channels of one group. Where the taps of a
-row lie side by side in the image, they are moved as one run.
+row lie side by side in the image, they are copied as one run.
 """
 
 from blobgraph.ops.cpu.geometry import Geometry, offset_of, origin
-from blobgraph.ops.cpu.packing import clear_run, copy_run
+from blobgraph.ops.cpu.packing import clear_run, copy_run, padded_row
 from blobgraph.runtime.cpu.compiler import inline, routine
 from blobgraph.runtime.cpu.pointers import F32, is_given
 from blobgraph.runtime.cpu.target import WIDTH
-from blobgraph.runtime.cpu.tasks import ceil_div, stepping
+from blobgraph.runtime.cpu.tasks import ceil_div
 from blobgraph.runtime.cpu.vectors import load, load_some, splat, store, store_some
+
+_LONG_RUN = 4 * WIDTH
+
+
+@inline
+def patch_stride(floats: int) -> int:
+    """The distance between patches, which leaves room for the last run's last vector."""
+    return padded_row(floats + WIDTH - 1)
 
 
 @inline
@@ -23,6 +31,26 @@ def _part_inside(g: Geometry, channels: int, taps: int, column: int) -> tuple[in
     """The floats of a run, starting at this column, that lie within the image."""
     first = min(max(-column, 0), taps)
     return first * channels, max(min(g.x.size - column, taps), first) * channels
+
+
+@inline
+def _positions_inside(g: Geometry, taps: int, column: int, length: int) -> tuple[int, int]:
+    """Of `length` runs, the first of which starts at this column, those that meet no padding."""
+    if column >= 0 and column + (length - 1) * g.x.stride + taps <= g.x.size:
+        return 0, length
+    first = min(max(ceil_div(-column, g.x.stride), 0), length)
+    return first, max(min((g.x.size - taps - column) // g.x.stride + 1, length), first)
+
+
+@inline
+def _copy_runs(source: F32, step: int, target: F32, row: int, count: int, floats: int) -> None:
+    if floats >= _LONG_RUN:
+        for i in range(count):
+            copy_run(source + i * step, target + i * row, floats)
+        return
+    for j in range(0, floats, WIDTH):  # the longer loop goes inside
+        for i in range(count):
+            store(target + (i * row + j), load_some(source + (i * step + j), floats - j))
 
 
 @routine
@@ -41,26 +69,28 @@ def unfold(
     taps = _taps_in_a_run(g, channels)
     run, runs_across, step = taps * channels, g.x.kernel // taps, g.x.stride * g.channels
     first_run, last_run = left // run, ceil_div(right, run)
+    first_tap = divmod(first_run, runs_across)
     line, position = divmod(pixel, g.x.positions)
     image, output_row = divmod(line, g.y.positions)
     while count > 0:
-        length = min(count, g.x.positions - position)
-        tap_y, tap_x = divmod(first_run, runs_across)
-        for start in stepping(first_run * run, last_run * run, run):
-            low, high = max(left - start, 0), min(right - start, run)
+        length, (tap_y, tap_x) = min(count, g.x.positions - position), first_tap
+        for number in range(first_run, last_run):
+            low, high = max(left - number * run, 0), min(right - number * run, run)
             row = origin(g.y, output_row) + tap_y * g.y.dilation
             column = origin(g.x, position) + tap_x * g.x.dilation
-            source, target = x + offset_of(g, image, row, column), patches + (start - left)
+            source, target = x + offset_of(g, image, row, column), patches + (number * run - left)
             is_inside = 0 <= row < g.y.size
-            for _ in range(length):
-                if is_inside and 0 <= column <= g.x.size - taps:
-                    copy_run(source + low, target + low, high - low)
-                else:
-                    clear_run(target + low, high - low)
-                    first, last = _part_inside(g, channels, taps, column)
-                    first, last = max(first, low), min(last, high) if is_inside else 0
-                    copy_run(source + first, target + first, last - first)
-                source, target, column = source + step, target + patch_row, column + g.x.stride
+            start, end = _positions_inside(g, taps, column, length) if is_inside else (0, 0)
+            inner = source + (start * step + low), step, target + (start * patch_row + low)
+            _copy_runs(*inner, patch_row, end - start, high - low)
+            for edge in range(length - (end - start)):
+                i = edge if edge < start else edge + (end - start)
+                first, last = _part_inside(g, channels, taps, column + i * g.x.stride)
+                first, last = max(first, low), min(last, high) if is_inside else 0
+                clear_run(target + (i * patch_row + low), high - low)
+                copy_run(
+                    source + (i * step + first), target + (i * patch_row + first), last - first
+                )
             tap_y, tap_x = (tap_y, tap_x + 1) if tap_x + 1 < runs_across else (tap_y + 1, 0)
         patches, count, position = patches + length * patch_row, count - length, 0
         output_row += 1
@@ -70,12 +100,16 @@ def unfold(
 
 
 @inline
-def _add_run(source: F32, target: F32, count: int) -> None:
-    whole = count // WIDTH * WIDTH
-    for i in range(0, whole, WIDTH):
-        store(target + i, load(target + i) + load(source + i))
-    for i in range(whole, count):  # overlapping partial vectors would stall on each other
-        target[i] += source[i]
+def _add_runs(source: F32, row: int, target: F32, step: int, count: int, floats: int) -> None:
+    if floats < WIDTH // 2:
+        for j in range(floats):
+            for i in range(count):
+                target[i * step + j] += source[i * row + j]
+        return
+    for i in range(count):
+        for j in range(0, floats, WIDTH):
+            at, n = target + (i * step + j), floats - j
+            store_some(at, load_some(at, n) + load(source + (i * row + j)), n)
 
 
 @routine
@@ -91,20 +125,21 @@ def fold(
     image: F32,
 ) -> int:
     """Add the patches of `count` output pixels to one image's rows from `top` to `bottom`."""
-    taps = _taps_in_a_run(g, channels)
     output_row, position = divmod(pixel, g.x.positions)
-    for _ in range(count):
-        for tap_x in range(g.x.kernel // taps):
+    step = g.x.stride * g.channels
+    while count > 0:
+        length = min(count, g.x.positions - position)
+        for tap_x in range(g.x.kernel):
             column = origin(g.x, position) + tap_x * g.x.dilation
-            first, last = _part_inside(g, channels, taps, column)
+            start, end = _positions_inside(g, 1, column, length)
             for tap_y in range(g.y.kernel):
                 row = origin(g.y, output_row) + tap_y * g.y.dilation
                 if top <= row < bottom:
-                    source = patches + ((tap_y * g.x.kernel + tap_x) * channels + first)
-                    _add_run(source, image + (offset_of(g, 0, row, column) + first), last - first)
-        patches, position = patches + patch_row, position + 1
-        if position == g.x.positions:
-            output_row, position = output_row + 1, 0
+                    source = patches + (start * patch_row + (tap_y * g.x.kernel + tap_x) * channels)
+                    target = image + (offset_of(g, 0, row, column) + start * step)
+                    _add_runs(source, patch_row, target, step, end - start, channels)
+        patches, count, position = patches + length * patch_row, count - length, 0
+        output_row += 1
     return 0
 
 

@@ -1,9 +1,10 @@
 """Pooling on channels-last images. Vectors run along the channels."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from blobgraph.ops.cpu.geometry import (
+    Axis,
     Geometry,
     geometry_of,
     is_planar,
@@ -22,92 +23,171 @@ from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import share, task_count
 from blobgraph.runtime.cpu.vectors import equal, is_nan, load_some, splat, store_some, where
 from blobgraph.runtime.kernels import tuned
+from blobgraph.runtime.tensor import Layout
 from blobgraph.runtime.trace import Node
 
-_MAXIMUM, _AVERAGE, _AVERAGE_WITH_PADDING = range(3)
+
+class Place(NamedTuple):
+    """The part of a window that lies within the image, and the pixel that it is pooled to."""
+
+    corner: int
+    height: int
+    width: int
+    output: int
 
 
 @inline
-def _window(g: Geometry, image: int, row: int, column: int) -> tuple[int, int, int]:
-    """The offset, height and width of the part of a window that lies within the image."""
+def _place(g: Geometry, image: int, row: int, column: int) -> Place:
     (top, bottom), (left, right) = taps_inside(g.y, row), taps_inside(g.x, column)
-    offset = offset_of(g, image, origin(g.y, row) + top, origin(g.x, column) + left)
-    return offset, bottom - top, right - left
+    corner = offset_of(g, image, origin(g.y, row) + top, origin(g.x, column) + left)
+    output = ((image * g.y.positions + row) * g.x.positions + column) * g.channels
+    return Place(corner, bottom - top, right - left, output)
 
 
 @inline
-def _divisor(g: Geometry, mode: int, height: int, width: int) -> int:
-    return g.y.kernel * g.x.kernel if mode == _AVERAGE_WITH_PADDING else height * width
+def _is_two_by_two(place: Place) -> bool:
+    """Kernels branch on this only so that the compiler unrolls the commonest window."""
+    return place.height == 2 and place.width == 2
+
+
+@inline
+def _take_maximum(x: F32, g: Geometry, place: Place, y: F32) -> None:
+    for c in range(0, g.channels, WIDTH):
+        n, top = g.channels - c, splat(-math.inf)
+        for i in range(place.height):
+            for j in range(place.width):
+                values = load_some(x + (place.corner + offset_of(g, 0, i, j) + c), n)
+                top = where((values > top) | is_nan(values), values, top)
+        store_some(y + (place.output + c), top, n)
 
 
 @kernel
-def _pool(task: Task, x: F32, g: Geometry, mode: int, y: F32) -> None:
+def _max_pool(task: Task, x: F32, g: Geometry, y: F32) -> None:
     start, end = share(task, g.batch * g.y.positions, 1)
     for line in range(start, end):
         image, row = divmod(line, g.y.positions)
         for column in range(g.x.positions):
-            corner, height, width = _window(g, image, row, column)
-            target = y + (line * g.x.positions + column) * g.channels
-            for c in range(0, g.channels, WIDTH):
-                n, result = g.channels - c, splat(-math.inf if mode == _MAXIMUM else 0.0)
-                for i in range(height):
-                    for j in range(width):
-                        values = load_some(x + (corner + offset_of(g, 0, i, j) + c), n)
-                        if mode == _MAXIMUM:
-                            result = where((values > result) | is_nan(values), values, result)
-                        else:
-                            result += values
-                if mode != _MAXIMUM:
-                    result = result / _divisor(g, mode, height, width)
-                store_some(target + c, result, n)
+            place = _place(g, image, row, column)
+            if _is_two_by_two(place):
+                _take_maximum(x, g, Place(place.corner, 2, 2, place.output), y)
+            else:
+                _take_maximum(x, g, place, y)
+
+
+@inline
+def _route_back(x: F32, y: F32, dy: F32, g: Geometry, place: Place, adds: bool, dx: F32) -> None:
+    for c in range(0, g.channels, WIDTH):
+        n = g.channels - c
+        top, unclaimed = load_some(y + (place.output + c), n), load_some(dy + (place.output + c), n)
+        for i in range(place.height):
+            for j in range(place.width):
+                at = place.corner + offset_of(g, 0, i, j) + c
+                values = load_some(x + at, n)
+                claims = equal(values, top) | is_nan(values)
+                part, unclaimed = (
+                    where(claims, unclaimed, splat(0)),
+                    where(claims, splat(0), unclaimed),
+                )
+                store_some(dx + at, load_some(dx + at, n) + part if adds else part, n)
+
+
+@inline
+def _covers_once(axis: Axis) -> bool:
+    return axis.kernel == axis.stride and axis.positions * axis.stride >= axis.size + axis.pad
+
+
+@inline
+def _tiles_the_image(g: Geometry) -> bool:
+    return _covers_once(g.y) and _covers_once(g.x)
 
 
 @kernel
-def _unpool(task: Task, x: F32, y: F32, dy: F32, g: Geometry, mode: int, dx: F32) -> None:
+def _max_unpool(task: Task, x: F32, y: F32, dy: F32, g: Geometry, dx: F32) -> None:
+    adds = not _tiles_the_image(g)
+    start, end = share(task, g.batch, 1)
+    for image in range(start, end):
+        if adds:
+            start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, nothing())
+        for row in range(g.y.positions):
+            for column in range(g.x.positions):
+                place = _place(g, image, row, column)
+                if _is_two_by_two(place) and not adds:
+                    _route_back(x, y, dy, g, Place(place.corner, 2, 2, place.output), False, dx)
+                else:
+                    _route_back(x, y, dy, g, place, adds, dx)
+
+
+@inline
+def _divisor(g: Geometry, place: Place, counts_padding: int) -> int:
+    return g.y.kernel * g.x.kernel if counts_padding else place.height * place.width
+
+
+@kernel
+def _average_pool(task: Task, x: F32, g: Geometry, counts_padding: int, y: F32) -> None:
+    start, end = share(task, g.batch * g.y.positions, 1)
+    for line in range(start, end):
+        image, row = divmod(line, g.y.positions)
+        for column in range(g.x.positions):
+            place = _place(g, image, row, column)
+            for c in range(0, g.channels, WIDTH):
+                n, total = g.channels - c, splat(0)
+                for i in range(place.height):
+                    line_total = splat(0)  # summed apart, as a large window would lose precision
+                    for j in range(place.width):
+                        line_total += load_some(x + (place.corner + offset_of(g, 0, i, j) + c), n)
+                    total += line_total
+                store_some(y + (place.output + c), total / _divisor(g, place, counts_padding), n)
+
+
+@kernel
+def _average_unpool(task: Task, dy: F32, g: Geometry, counts_padding: int, dx: F32) -> None:
     start, end = share(task, g.batch, 1)
     for image in range(start, end):
         start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, nothing())
-        for row in range(g.y.positions):
-            for column in range(g.x.positions):
-                corner, height, width = _window(g, image, row, column)
-                output = ((image * g.y.positions + row) * g.x.positions + column) * g.channels
-                for c in range(0, g.channels, WIDTH):
-                    n = g.channels - c
-                    unclaimed = top = load_some(dy + (output + c), n)
-                    if mode == _MAXIMUM:
-                        top = load_some(y + (output + c), n)
-                    else:
-                        unclaimed = unclaimed / _divisor(g, mode, height, width)
-                    for i in range(height):
-                        for j in range(width):
-                            at, part = corner + offset_of(g, 0, i, j) + c, unclaimed
-                            if mode == _MAXIMUM:
-                                values = load_some(x + at, n)
-                                claims = equal(values, top) | is_nan(values)
-                                part = where(claims, unclaimed, splat(0))
-                                unclaimed = where(claims, splat(0), unclaimed)
-                            store_some(dx + at, load_some(dx + at, n) + part, n)
+        for pixel in range(g.y.positions * g.x.positions):
+            place = _place(g, image, pixel // g.x.positions, pixel % g.x.positions)
+            for c in range(0, g.channels, WIDTH):
+                n = g.channels - c
+                part = load_some(dy + (place.output + c), n) / _divisor(g, place, counts_padding)
+                for i in range(place.height):
+                    for j in range(place.width):
+                        at = dx + (place.corner + offset_of(g, 0, i, j) + c)
+                        store_some(at, load_some(at, n) + part, n)
 
 
-def _describe(node: Node[Any]) -> tuple[Geometry, int, float]:
+def _describe(node: Node[Any]) -> tuple[Geometry, Layout, float]:
     op, x = node.op, node.inputs[0].spec
     batch, channels, _ = op.split_shape(x)
     g = geometry_of(batch, channels, op.window(x))
-    is_maximum = isinstance(op, MaxPool | MaxPoolGradient)
-    mode = _MAXIMUM if is_maximum else _AVERAGE_WITH_PADDING if op.count_include_pad else _AVERAGE
-    return g, mode, 2 * output_pixels(g) * g.y.kernel * g.x.kernel * (g.channels / WIDTH + 1)
+    cycles = 2 * output_pixels(g) * g.y.kernel * g.x.kernel * (channels / WIDTH + 1)
+    return g, pixel_layout(op), cycles
 
 
 @tuned("cpu", MaxPool, AveragePool, when=is_planar)
 def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
-    (g, mode, cycles), layout = _describe(node), pixel_layout(node.op)
+    g, layout, cycles = _describe(node)
     x, y = b.read(node.inputs[0], layout), b.write(node.outputs[0], layout)
-    b.launch(_pool, task_count(cycles, g.batch * g.y.positions), x, g, mode, y)
+    tasks = task_count(cycles, g.batch * g.y.positions)
+    if isinstance(node.op, MaxPool):
+        b.launch(_max_pool, tasks, x, g, y)
+    else:
+        b.launch(_average_pool, tasks, x, g, node.op.count_include_pad, y)
 
 
 @tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=is_planar)
 def pool_gradient(b: Builder, node: Node[MaxPoolGradient | AveragePoolGradient]) -> None:
-    (g, mode, cycles), layout = _describe(node), pixel_layout(node.op)
-    forward = [b.read(value, layout) if mode == _MAXIMUM else None for value in node.inputs[:2]]
-    dy, dx = b.read(node.inputs[2], layout), b.write(node.outputs[0], layout)
-    b.launch(_unpool, task_count(cycles, g.batch), *forward, dy, g, mode, dx)
+    g, layout, cycles = _describe(node)
+    dy, tasks = b.read(node.inputs[2], layout), task_count(cycles, g.batch)
+    if isinstance(node.op, MaxPoolGradient):
+        x, y = (b.read(value, layout) for value in node.inputs[:2])
+        dx = b.write(node.outputs[0], layout, over=x if _tiles_the_image(g) else None)
+        b.launch(_max_unpool, tasks, x, y, dy, g, dx)
+    else:
+        b.launch(
+            _average_unpool,
+            tasks,
+            dy,
+            g,
+            node.op.count_include_pad,
+            b.write(node.outputs[0], layout),
+        )

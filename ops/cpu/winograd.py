@@ -1,8 +1,8 @@
-"""3x3 convolution by Winograd's algorithm, which needs a quarter of the multiplications.
+"""Winograd's algorithm: 3x3 convolution in a quarter of the multiplications, 5x5 in a third.
 
 Tiles of the input become 36 planes, each plane is multiplied by its own matrix of transformed
-filters, and the products become 4x4 tiles of the output. It rounds a little more than the direct
-sum does, and a NaN spreads over its whole tile; BLOBGRAPH_WINOGRAD=0 turns it off.
+filters, and the products become tiles of the output. It rounds a little more than the direct sum
+does, and a NaN spreads over its whole tile; BLOBGRAPH_WINOGRAD=0 turns it off.
 """
 
 from collections.abc import Iterator
@@ -20,20 +20,22 @@ from blobgraph.runtime.cpu import team
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, nothing
 from blobgraph.runtime.cpu.target import TILE_ROWS, WIDTH
-from blobgraph.runtime.cpu.tasks import ceil_div, portion, private, share, task_count
+from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div, portion, private, share, task_count
 from blobgraph.runtime.steps import Buffer
 
 _PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the last cache
 _LEAST_TILES = 128  # fewer would read the filters too often
-_TRANSFORM_CYCLES = 130  # for one vector of channels of one tile
+_ENOUGH_SAMPLES = 8  # to divide among threads
+_TRANSFORM_CYCLES = 220  # for one vector of channels of one tile
 _STREAM_CYCLES = 0.9  # for one float of the filters that comes from memory
 _REMAKE_CYCLES = 0.8  # for one float of the transformed filters, when they change in every run
 
 
 def _tiling(conv: Convolution) -> Tiling:
-    d = conv.window.dilations[0]
-    down, across = (n // (4 * d) * d + min(n % (4 * d), d) for n in conv.window.positions)
-    return Tiling(down, across, d)
+    d, taps = conv.window.dilations[0], conv.window.kernel[0]
+    period = transforms.tile_side(taps) * d
+    down, across = (n // period * d + min(n % period, d) for n in conv.window.positions)
+    return Tiling(down, across, d, taps)
 
 
 def _tile_count(conv: Convolution) -> int:
@@ -44,7 +46,7 @@ def _tile_count(conv: Convolution) -> int:
 def pays_off(conv: Convolution, is_steady: bool) -> bool:
     """Whether the algorithm applies, and a model of both says that it is the faster."""
     window = conv.window
-    applies = window.kernel == (3, 3) and window.strides == (1, 1) and conv.groups == 1
+    applies = window.kernel in ((3, 3), (5, 5)) and window.strides == (1, 1) and conv.groups == 1
     if not (applies and len(set(window.dilations)) == 1 and settings.winograd()):
         return False
     tiles, filters = _tile_count(conv), conv.inputs * conv.outputs
@@ -52,7 +54,7 @@ def pays_off(conv: Convolution, is_steady: bool) -> bool:
     vectors = ceil_div(conv.inputs, WIDTH) + ceil_div(conv.outputs, WIDTH)
     cycles = max(products, PLANES * filters * _STREAM_CYCLES) + tiles * vectors * _TRANSFORM_CYCLES
     cycles += 0 if is_steady else PLANES * filters * _REMAKE_CYCLES
-    return cycles < max(direct_cycles(conv), 9 * filters * _STREAM_CYCLES)
+    return cycles < max(direct_cycles(conv), window.cells * filters * _STREAM_CYCLES)
 
 
 def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
@@ -67,7 +69,7 @@ def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
 
 def _planes(b: Builder, rows: int, channels: int) -> tuple[Buffer, int, int]:
     row = padded_row(channels)
-    plane = (rows | 1) * row
+    plane = (ceil_div(rows * row, CACHE_LINE) | 1) * CACHE_LINE
     return b.scratch(PLANES * plane), plane, row
 
 
@@ -76,7 +78,7 @@ def _transform_tasks(tiles: int, channels: int) -> int:
 
 
 def _half_done(b: Builder, channels: int) -> tuple[Buffer, int]:
-    return private(b, PLANES * padded_row(channels))
+    return private(b, transforms.SCRATCH_ROWS * (padded_row(channels) + CACHE_LINE))
 
 
 def _images(conv: Convolution, x: Buffer, y: Buffer) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -105,6 +107,24 @@ def _multiply_planes(
         multiply(v.tiles, count, depth, tiles, filters, target, m.row, adding(nothing()))
 
 
+def _transformed(
+    b: Builder, conv: Convolution, panels: tuple[Buffer, int, int], depth: int, columns: int
+) -> Buffer:
+    size, taps = PLANES * plane_of_filters(depth, columns), conv.window.kernel[0]
+    u, tasks = b.scratch(size), task_count(size, ceil_div(columns, PANEL))
+    half = _half_done(b, PANEL)
+    b.launch(transforms.transform_filters, tasks, panels, taps, depth, columns, u, half)
+    return u
+
+
+def transposed_filters(b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False) -> Buffer:
+    """The transformed filters that lead from outputs to inputs."""
+    cells = conv.window.cells
+    packed = pack(b, w, Matrix(cells * conv.outputs, conv.inputs, is_transposed=False))
+    start, cell = ((cells - 1) * PANEL, -PANEL) if is_turned else (0, PANEL)
+    return _transformed(b, conv, (packed + start, cell, cells * PANEL), conv.outputs, conv.inputs)
+
+
 class Forward:
     name = "winograd"
 
@@ -112,17 +132,10 @@ class Forward:
         self.conv = conv
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
-        inputs, outputs = self.conv.inputs, self.conv.outputs
-        panels = pack(b, w, Matrix(9 * inputs, outputs, is_transposed=True), scale=scale)
-        return self._transformed(b, panels, tap=inputs * PANEL, step=PANEL)
-
-    def _transformed(self, b: Builder, panels: Buffer, tap: int, step: int) -> Buffer:
-        sizes = self.conv.inputs, self.conv.outputs
-        size = PLANES * plane_of_filters(*sizes)
-        u, tasks = b.scratch(size), task_count(size, ceil_div(self.conv.outputs, PANEL))
-        half = _half_done(b, PANEL)
-        b.launch(transforms.transform_filters, tasks, panels, tap, step, sizes, u, half)
-        return u
+        conv = self.conv
+        matrix = Matrix(conv.window.cells * conv.inputs, conv.outputs, is_transposed=True)
+        panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL
+        return _transformed(b, conv, panels, conv.inputs, conv.outputs)
 
     def apply(self, b: Builder, x: Buffer, u: Buffer, y: Buffer, finish: Any) -> None:
         conv, tiling, rounds = self.conv, _tiling(self.conv), list(_rounds(self.conv))
@@ -153,8 +166,16 @@ class Backward(Forward):
         super().__init__(reversed_convolution(conv))
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
-        panels = pack(b, w, Matrix(9 * self.conv.inputs, self.conv.outputs, is_transposed=False))
-        return self._transformed(b, panels + 8 * PANEL, tap=-PANEL, step=9 * PANEL)
+        return transposed_filters(b, reversed_convolution(self.conv), w, is_turned=True)
+
+
+def gradients_share_work(conv: Convolution) -> bool:
+    """Whether dx is best found along with dw.
+
+    With little padding, `Backward` has many more tiles than the forward pass, mostly of zeros.
+    """
+    is_wasteful = conv.batch >= _ENOUGH_SAMPLES and pays_off(conv, is_steady=False)
+    return is_wasteful and _tile_count(reversed_convolution(conv)) > 1.5 * _tile_count(conv)
 
 
 @kernel
@@ -172,7 +193,15 @@ def _correlate_planes(
         multiply(bottom - top, count, v.tiles, gradients, inputs, target, du.row, so_far)
 
 
-def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
+def weight_gradient(
+    b: Builder,
+    conv: Convolution,
+    x: Buffer,
+    dy: Buffer,
+    dw: Buffer,
+    back: tuple[Buffer, Buffer] | None = None,
+) -> None:
+    """`back` holds the `transposed_filters` and dx, if that is to be found too."""
     tiling, rounds, (source, gradient) = _tiling(conv), list(_rounds(conv)), _images(conv, x, dy)
     most = max(count for _, count in rounds)
     v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
@@ -185,5 +214,10 @@ def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Bu
         b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, half)
         tasks, parts = _product_tasks(conv, tiles[1])
         b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, conv.inputs, parts)
+        if back:
+            (u, dx), sizes = back, (conv.outputs, conv.inputs)
+            b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, sizes, parts)
+            tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
+            b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
     tasks = _transform_tasks(conv.outputs, conv.inputs)
-    b.launch(transforms.restore_filters, tasks, du, conv.inputs, dw, half)
+    b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)

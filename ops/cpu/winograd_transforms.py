@@ -1,27 +1,32 @@
-"""The transforms of Winograd's F(4x4, 3x3), between pixels or filters and 36 planes.
+"""Between pixels or filters and Winograd's 36 planes: two passes of a one-dimensional transform.
 
-The interpolation points are 0, ±A, ±B and infinity. These two values give about a quarter of the
-rounding error of the usual 1 and 2. Each 2-D transform is two passes of a 1-D one.
+Each pass runs along all channels, so that only six rows of memory are in use at a time.
 """
 
 from typing import NamedTuple
 
 from blobgraph.ops.cpu.channels import finished
 from blobgraph.ops.cpu.microkernel import PANEL, Finish
-from blobgraph.ops.cpu.packing import packed_size
+from blobgraph.ops.cpu.packing import clear_run, packed_size
+from blobgraph.ops.cpu.patches import start_image
+from blobgraph.ops.cpu.winograd_formulas import (
+    Five,
+    Six,
+    from_inputs,
+    from_outputs,
+    from_taps,
+    to_inputs,
+    to_outputs,
+    to_taps,
+)
 from blobgraph.runtime.cpu.compiler import Task, inline, kernel
-from blobgraph.runtime.cpu.pointers import F32, is_given
+from blobgraph.runtime.cpu.pointers import F32, is_given, nothing
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import Private, ceil_div, own, share
 from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, store, store_some
 
 PLANES = 36
-A, B = 0.625, 1.5
-_AT_ZERO = 1 / (A * A * B * B)  # Lagrange's denominators
-_AT_A = 1 / (2 * A * A * (A * A - B * B))
-_AT_B = 1 / (2 * B * B * (B * B - A * A))
-
-Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]
+SCRATCH_ROWS = PLANES + 1  # the first pass's results, and zeros that stand in for the padding
 
 
 class Tiling(NamedTuple):
@@ -30,6 +35,7 @@ class Tiling(NamedTuple):
     down: int
     across: int
     dilation: int
+    taps: int
 
 
 class Image(NamedTuple):
@@ -52,20 +58,43 @@ class Planes(NamedTuple):
 
 
 @inline
-def _corner(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
-    """A tile's first row and column in the image, and the offset of that pixel."""
-    line, across = divmod(tile, tiling.across)
-    sample, down = divmod(line, tiling.down)
-    d = tiling.dilation
-    top = down // d * 4 * d + down % d - image.pad_top
-    left = across // d * 4 * d + across % d - image.pad_left
-    return top, left, ((sample * image.height + top) * image.width + left) * image.channels
+def tile_side(taps: int) -> int:
+    return 7 - taps
 
 
 @inline
-def _available(image: Image, row: int, column: int) -> int:
-    """The number of channels that a pixel has: none, outside the image."""
-    return image.channels if 0 <= row < image.height and 0 <= column < image.width else 0
+def _corner(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
+    """A tile's sample, and its first row and column in the image."""
+    line, across = divmod(tile, tiling.across)
+    sample, down = divmod(line, tiling.down)
+    d, side = tiling.dilation, tile_side(tiling.taps)
+    top, left = down // d * side * d + down % d, across // d * side * d + across % d
+    return sample, top - image.pad_top, left - image.pad_left
+
+
+@inline
+def _offset(image: Image, sample: int, row: int, column: int) -> int:
+    return ((sample * image.height + row) * image.width + column) * image.channels
+
+
+@inline
+def _column(
+    image: Image, sample: int, top: int, column: int, d: int, outside: F32
+) -> tuple[F32, F32, F32, F32, F32, F32]:
+    """Six pixels, `d` rows apart. Those that the image lacks are `outside`."""
+    first, step = image.data + _offset(image, sample, top, column), d * image.width * image.channels
+    end = image.height if 0 <= column < image.width else 0
+    if top >= 0 and top + 5 * d < end:
+        upper = first, first + step, first + 2 * step
+        return (*upper, first + 3 * step, first + 4 * step, first + 5 * step)
+    return (
+        first if 0 <= top < end else outside,
+        first + step if 0 <= top + d < end else outside,
+        first + 2 * step if 0 <= top + 2 * d < end else outside,
+        first + 3 * step if 0 <= top + 3 * d < end else outside,
+        first + 4 * step if 0 <= top + 4 * d < end else outside,
+        first + 5 * step if 0 <= top + 5 * d < end else outside,
+    )
 
 
 @inline
@@ -84,79 +113,65 @@ def _store_six(target: F32, step: int, values: Six) -> None:
     store(target + 5 * step, values[5])
 
 
-@inline
-def _from_inputs(d: Six) -> Six:
-    even_a, odd_a = d[4] - (B * B) * d[2], d[3] - (B * B) * d[1]
-    even_b, odd_b = d[4] - (A * A) * d[2], d[3] - (A * A) * d[1]
-    first = (A * A * B * B) * d[0] + (d[4] - (A * A + B * B) * d[2])
-    last = (A * A * B * B) * d[1] + (d[5] - (A * A + B * B) * d[3])
-    return (
-        first,
-        even_a + A * odd_a,
-        even_a - A * odd_a,
-        even_b + B * odd_b,
-        even_b - B * odd_b,
-        last,
-    )
+@kernel
+def transform_inputs(task: Task, x: Image, tiling: Tiling, v: Planes, scratch: Private) -> None:
+    half, zeros, d = own(scratch, task), own(scratch, task) + PLANES * v.row, tiling.dilation
+    clear_run(zeros, x.channels)
+    start, end = share(task, v.tiles, 1)
+    for tile in range(start, end):
+        sample, top, left = _corner(x, tiling, v.first + tile)
+        for j in range(6):
+            p0, p1, p2, p3, p4, p5 = _column(x, sample, top, left + j * d, d, zeros)
+            for c in range(0, x.channels, WIDTH):
+                n = x.channels - c
+                upper = load_some(p0 + c, n), load_some(p1 + c, n), load_some(p2 + c, n)
+                lower = load_some(p3 + c, n), load_some(p4 + c, n), load_some(p5 + c, n)
+                _store_six(half + (j * v.row + c), 6 * v.row, from_inputs(upper + lower))
+        for i in range(6):
+            for c in range(0, x.channels, WIDTH):
+                line = from_inputs(_load_six(half + (6 * i * v.row + c), v.row))
+                _store_six(v.data + (6 * i * v.plane + tile * v.row + c), v.plane, line)
 
 
 @inline
-def _to_outputs(m: Six) -> tuple[Vector, Vector, Vector, Vector]:
-    even_a, odd_a, even_b, odd_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    third, last = (A * A) * even_a + (B * B) * even_b, A**3 * odd_a + (B**3 * odd_b + m[5])
-    return m[0] + even_a + even_b, A * odd_a + B * odd_b, third, last
-
-
-@inline
-def _from_outputs(d0: Vector, d1: Vector, d2: Vector, d3: Vector) -> Six:
-    """The transpose of `_to_outputs`."""
-    even_a, odd_a = d0 + (A * A) * d2, A * d1 + A**3 * d3
-    even_b, odd_b = d0 + (B * B) * d2, B * d1 + B**3 * d3
-    return d0, even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, d3
-
-
-@inline
-def _from_taps(g0: Vector, g1: Vector, g2: Vector) -> Six:
-    even_a, odd_a = _AT_A * (g0 + (A * A) * g2), (_AT_A * A) * g1
-    even_b, odd_b = _AT_B * (g0 + (B * B) * g2), (_AT_B * B) * g1
-    return _AT_ZERO * g0, even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, g2
-
-
-@inline
-def _to_taps(u: Six) -> tuple[Vector, Vector, Vector]:
-    """The transpose of `_from_taps`."""
-    even_a, even_b = _AT_A * (u[1] + u[2]), _AT_B * (u[3] + u[4])
-    middle = (_AT_A * A) * (u[1] - u[2]) + (_AT_B * B) * (u[3] - u[4])
-    return _AT_ZERO * u[0] + even_a + even_b, middle, (A * A) * even_a + (B * B) * even_b + u[5]
+def _add(target: F32, value: Vector, count: int) -> None:
+    store_some(target, load_some(target, count) + value, count)
 
 
 @kernel
-def transform_inputs(task: Task, x: Image, tiling: Tiling, v: Planes, scratch: Private) -> None:
-    half, d = own(scratch, task), tiling.dilation
-    down = d * x.width * x.channels
-    start, end = share(task, v.tiles, 1)
-    for tile in range(start, end):
-        top, left, offset = _corner(x, tiling, v.first + tile)
-        for j in range(6):
-            column = left + j * d
-            n0, n1 = _available(x, top, column), _available(x, top + d, column)
-            n2, n3 = _available(x, top + 2 * d, column), _available(x, top + 3 * d, column)
-            n4, n5 = _available(x, top + 4 * d, column), _available(x, top + 5 * d, column)
-            for c in range(0, x.channels, WIDTH):
-                p = x.data + (offset + j * d * x.channels + c)
-                pixels = (
-                    load_some(p, n0 - c),
-                    load_some(p + down, n1 - c),
-                    load_some(p + 2 * down, n2 - c),
-                    load_some(p + 3 * down, n3 - c),
-                    load_some(p + 4 * down, n4 - c),
-                    load_some(p + 5 * down, n5 - c),
-                )
-                _store_six(half + (j * v.row + c), 6 * v.row, _from_inputs(pixels))
+def restore_inputs(task: Task, dv: Planes, tiling: Tiling, dx: Image, scratch: Private) -> None:
+    """The transpose of `transform_inputs`. Tiles overlap, so a task takes whole samples."""
+    half, sink, d = own(scratch, task), own(scratch, task) + PLANES * dv.row, tiling.dilation
+    per_sample, last = tiling.down * tiling.across, dv.first + dv.tiles
+    start, end = share(task, ceil_div(last, per_sample) - dv.first // per_sample, 1)
+    start, end = (
+        (start + dv.first // per_sample) * per_sample,
+        (end + dv.first // per_sample) * per_sample,
+    )
+    for tile in range(max(start, dv.first), min(end, last)):
+        sample, top, left = _corner(dx, tiling, tile)
+        if tile % per_sample == 0:
+            image = dx.data + _offset(dx, sample, 0, 0)
+            start_image(image, dx.height * dx.width, dx.channels, nothing())
         for i in range(6):
-            for c in range(0, x.channels, WIDTH):
-                line = _from_inputs(_load_six(half + (6 * i * v.row + c), v.row))
-                _store_six(v.data + (6 * i * v.plane + tile * v.row + c), v.plane, line)
+            for c in range(0, dx.channels, WIDTH):
+                line = _load_six(
+                    dv.data + (6 * i * dv.plane + (tile - dv.first) * dv.row + c), dv.plane
+                )
+                _store_six(half + (6 * i * dv.row + c), dv.row, to_inputs(line))
+        for j in range(6):
+            p0, p1, p2, p3, p4, p5 = _column(dx, sample, top, left + j * d, d, sink)
+            for c in range(0, dx.channels, WIDTH):
+                n, values = (
+                    dx.channels - c,
+                    to_inputs(_load_six(half + (j * dv.row + c), 6 * dv.row)),
+                )
+                _add(p0 + c, values[0], n)
+                _add(p1 + c, values[1], n)
+                _add(p2 + c, values[2], n)
+                _add(p3 + c, values[3], n)
+                _add(p4 + c, values[4], n)
+                _add(p5 + c, values[5], n)
 
 
 @inline
@@ -168,57 +183,55 @@ def _put(y: Image, at: int, value: Vector, count: int, finish: Finish) -> None:
 def transform_outputs(
     task: Task, m: Planes, tiling: Tiling, y: Image, finish: Finish, scratch: Private
 ) -> None:
-    half, d = own(scratch, task), tiling.dilation
-    across = d * y.channels
+    half, d, taps = own(scratch, task), tiling.dilation, tiling.taps
     start, end = share(task, m.tiles, 1)
     for tile in range(start, end):
-        top, left, offset = _corner(y, tiling, m.first + tile)
+        sample, top, left = _corner(y, tiling, m.first + tile)
         for j in range(6):
             for c in range(0, y.channels, WIDTH):
-                rows = _to_outputs(
-                    _load_six(m.data + (j * m.plane + tile * m.row + c), 6 * m.plane)
-                )
-                target = half + (j * m.row + c)
+                source, target = m.data + (j * m.plane + tile * m.row + c), half + (j * m.row + c)
+                rows = to_outputs(_load_six(source, 6 * m.plane), taps)
                 store(target, rows[0])
                 store(target + 6 * m.row, rows[1])
-                store(target + 12 * m.row, rows[2])
-                store(target + 18 * m.row, rows[3])
-        for i in range(min(4, ceil_div(y.height - top, d))):
-            row = top + i * d
-            n1, n2 = _available(y, row, left + d), _available(y, row, left + 2 * d)
-            n3 = _available(y, row, left + 3 * d)
+                if taps == 3:
+                    store(target + 12 * m.row, rows[2])
+                    store(target + 18 * m.row, rows[3])
+        columns = min(tile_side(taps), ceil_div(y.width - left, d))
+        for i in range(min(tile_side(taps), ceil_div(y.height - top, d))):
             for c in range(0, y.channels, WIDTH):
-                n, at = y.channels - c, offset + i * y.width * across + c
-                pixels = _to_outputs(_load_six(half + (6 * i * m.row + c), m.row))
+                n, at = y.channels - c, _offset(y, sample, top + i * d, left) + c
+                pixels = to_outputs(_load_six(half + (6 * i * m.row + c), m.row), taps)
                 shift = load_some(finish.shift + c, n) if is_given(finish.shift) else splat(0)
                 _put(y, at, pixels[0] + shift, n, finish)
-                _put(y, at + across, pixels[1] + shift, n1 - c, finish)
-                _put(y, at + 2 * across, pixels[2] + shift, n2 - c, finish)
-                _put(y, at + 3 * across, pixels[3] + shift, n3 - c, finish)
+                if columns > 1:
+                    _put(y, at + d * y.channels, pixels[1] + shift, n, finish)
+                if columns > 2:
+                    _put(y, at + 2 * d * y.channels, pixels[2] + shift, n, finish)
+                if columns > 3:
+                    _put(y, at + 3 * d * y.channels, pixels[3] + shift, n, finish)
 
 
 @kernel
 def transform_gradients(task: Task, dy: Image, tiling: Tiling, m: Planes, scratch: Private) -> None:
-    half, d = own(scratch, task), tiling.dilation
-    down = d * dy.width * dy.channels
+    half, zeros = own(scratch, task), own(scratch, task) + PLANES * m.row
+    d, taps = tiling.dilation, tiling.taps
+    clear_run(zeros, dy.channels)
     start, end = share(task, m.tiles, 1)
     for tile in range(start, end):
-        top, left, offset = _corner(dy, tiling, m.first + tile)
-        for j in range(4):
-            column = left + j * d
-            n0, n1 = _available(dy, top, column), _available(dy, top + d, column)
-            n2, n3 = _available(dy, top + 2 * d, column), _available(dy, top + 3 * d, column)
+        sample, top, left = _corner(dy, tiling, m.first + tile)
+        for j in range(tile_side(taps)):
+            p0, p1, p2, p3, _, _ = _column(dy, sample, top, left + j * d, d, zeros)
             for c in range(0, dy.channels, WIDTH):
-                p = dy.data + (offset + j * d * dy.channels + c)
-                d0, d1 = load_some(p, n0 - c), load_some(p + down, n1 - c)
-                d2, d3 = load_some(p + 2 * down, n2 - c), load_some(p + 3 * down, n3 - c)
-                _store_six(half + (j * m.row + c), 4 * m.row, _from_outputs(d0, d1, d2, d3))
+                n = dy.channels - c
+                upper = load_some(p0 + c, n), load_some(p1 + c, n)
+                column = from_outputs((*upper, load_some(p2 + c, n), load_some(p3 + c, n)), taps)
+                _store_six(half + (j * m.row + c), 4 * m.row, column)
         for i in range(6):
             for c in range(0, dy.channels, WIDTH):
                 p = half + (4 * i * m.row + c)
-                d0, d1, d2, d3 = load(p), load(p + m.row), load(p + 2 * m.row), load(p + 3 * m.row)
+                line = load(p), load(p + m.row), load(p + 2 * m.row), load(p + 3 * m.row)
                 target = m.data + (6 * i * m.plane + tile * m.row + c)
-                _store_six(target, m.plane, _from_outputs(d0, d1, d2, d3))
+                _store_six(target, m.plane, from_outputs(line, taps))
 
 
 @inline
@@ -227,44 +240,65 @@ def plane_of_filters(depth: int, columns: int) -> int:
     return packed_size(depth, columns) + PANEL
 
 
+@inline
+def _load_taps(source: F32, step: int, taps: int) -> Five:
+    g0, g1, g2 = load(source), load(source + step), load(source + 2 * step)
+    if taps == 3:
+        return g0, g1, g2, g0, g0
+    return g0, g1, g2, load(source + 3 * step), load(source + 4 * step)
+
+
+@inline
+def _store_taps(target: F32, step: int, values: Five, taps: int, count: int) -> None:
+    store_some(target, values[0], count)
+    store_some(target + step, values[1], count)
+    store_some(target + 2 * step, values[2], count)
+    if taps == 5:
+        store_some(target + 3 * step, values[3], count)
+        store_some(target + 4 * step, values[4], count)
+
+
+class Panels(NamedTuple):
+    """Packed filters, whose cells lie `cell` apart and whose rows lie `step` apart."""
+
+    data: F32
+    cell: int
+    step: int
+
+
 @kernel
 def transform_filters(
-    task: Task, w: F32, tap: int, step: int, depth: int, columns: int, u: F32, scratch: Private
+    task: Task, w: Panels, taps: int, depth: int, columns: int, u: F32, scratch: Private
 ) -> None:
-    """From panels whose nine taps lie `tap` apart, and rows `step` apart, to 36 sets of panels."""
     half, plane = own(scratch, task), plane_of_filters(depth, columns)
     start, end = share(task, ceil_div(columns, PANEL), 1)
     for panel in range(start, end):
         for k in range(depth):
-            source = w + (panel * 9 * depth * PANEL + k * step)
-            for j in range(3):
+            source = w.data + (panel * taps * taps * depth * PANEL + k * w.step)
+            for j in range(taps):
                 for c in range(0, PANEL, WIDTH):
-                    p = source + (j * tap + c)
-                    line = _from_taps(load(p), load(p + 3 * tap), load(p + 6 * tap))
-                    _store_six(half + (j * PANEL + c), 3 * PANEL, line)
+                    column = _load_taps(source + (j * w.cell + c), taps * w.cell, taps)
+                    _store_six(half + (j * PANEL + c), 5 * PANEL, from_taps(column, taps))
             for i in range(6):
                 for c in range(0, PANEL, WIDTH):
-                    p = half + (3 * i * PANEL + c)
-                    line = _from_taps(load(p), load(p + PANEL), load(p + 2 * PANEL))
+                    line = from_taps(_load_taps(half + (5 * i * PANEL + c), PANEL, taps), taps)
                     _store_six(u + (6 * i * plane + (panel * depth + k) * PANEL + c), plane, line)
 
 
 @kernel
-def restore_filters(task: Task, du: Planes, channels: int, dw: F32, scratch: Private) -> None:
+def restore_filters(
+    task: Task, du: Planes, taps: int, channels: int, dw: F32, scratch: Private
+) -> None:
     """From planes with a row for each filter, to channels-last filters."""
     half = own(scratch, task)
     start, end = share(task, du.tiles, 1)
     for f in range(start, end):
         for j in range(6):
             for c in range(0, channels, WIDTH):
-                taps = _to_taps(_load_six(du.data + (j * du.plane + f * du.row + c), 6 * du.plane))
-                store(half + (j * du.row + c), taps[0])
-                store(half + ((6 + j) * du.row + c), taps[1])
-                store(half + ((12 + j) * du.row + c), taps[2])
-        for i in range(3):
+                column = _load_six(du.data + (j * du.plane + f * du.row + c), 6 * du.plane)
+                _store_taps(half + (j * du.row + c), 6 * du.row, to_taps(column, taps), taps, WIDTH)
+        for i in range(taps):
             for c in range(0, channels, WIDTH):
-                taps = _to_taps(_load_six(half + (6 * i * du.row + c), du.row))
-                target, n = dw + ((9 * f + 3 * i) * channels + c), channels - c
-                store_some(target, taps[0], n)
-                store_some(target + channels, taps[1], n)
-                store_some(target + 2 * channels, taps[2], n)
+                line = to_taps(_load_six(half + (6 * i * du.row + c), du.row), taps)
+                target = dw + ((f * taps + i) * taps * channels + c)
+                _store_taps(target, channels, line, taps, channels - c)

@@ -78,16 +78,37 @@ def test_depthwise_conv(batch, group, window, order):
     assert all("depthwise" in kernel for kernel in kernels)
 
 
+@given(st.sampled_from([16, 21, 44]), ints(1, 9), ints(1, 9), ints(1, 2), ints(1, 3), st.booleans())
+def test_depthwise_3x3(group, height, width, stride, dilation, is_padded):
+    margin = 0 if is_padded else 2 * dilation
+    inputs = [
+        random(2, group, height + margin, width + margin),
+        random(group, 1, 3, 3),
+        random(group),
+    ]
+    window = {"stride": stride, "dilation": dilation, "pad": dilation * is_padded}
+    compare_operator("Conv", inputs, of=None, group=group, **window)
+
+
+@settings(max_examples=80)
 @given(ints(1, 3), channels, channels, ints(1, 30), ints(1, 14), ints(1, 4), st.data(), orders)
 def test_winograd(batch, inputs, outputs, height, width, dilation, data, order):
+    kernel, shares_work = data.draw(st.sampled_from([3, 5])), data.draw(st.booleans())
     pads = [data.draw(ints(0, 2 * dilation + 1)) for _ in range(4)]
-    size = [max(n + 2 * dilation - a - b, 1) for n, a, b in zip((height, width), pads, pads[2:])]
-    x, w = ordered(order, batch, inputs, *size), ordered(order, outputs, inputs, 3, 3, seed=1)
+    size = [
+        max(n + (kernel - 1) * dilation - a - b, 1)
+        for n, a, b in zip((height, width), pads, pads[2:])
+    ]
+    x, w = (
+        ordered(order, batch, inputs, *size),
+        ordered(order, outputs, inputs, kernel, kernel, seed=1),
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(winograd, "pays_off", lambda *_, **__: True)
+        patch.setattr(winograd, "gradients_share_work", lambda _: shares_work)
         patch.setattr(winograd, "_LEAST_TILES", 24)
         patch.setattr(winograd, "_PLANE_FLOATS", 1)
-        arguments = {"kernel": 3, "pads": pads, "dilation": dilation, "order": order}
+        arguments = {"kernel": kernel, "pads": pads, "dilation": dilation, "order": order}
         kernels = compare_operator("Conv", [x, w, random(outputs)], **arguments)
     assert all("winograd" in kernel for kernel in kernels)
 
@@ -133,3 +154,11 @@ def test_a_nan_stays_in_its_row_of_a_product():
     x = random(7, 5)
     x[3, 2] = np.nan
     compare_operator("FC", [x, random(19, 5), random(19)], of=None)
+
+
+@given(ints(1, 4), ints(1, 20), ints(1, 40), channels, st.booleans(), st.booleans())
+def test_matrix_products(batch, rows, depth, columns, trans_a, trans_b):
+    a = random(batch, *((depth, rows) if trans_a else (rows, depth)))
+    b = random(batch, *((columns, depth) if trans_b else (depth, columns)), seed=1)
+    compare_operator("BatchMatMul", [a, b], trans_a=trans_a, trans_b=trans_b)
+    compare_operator("MatMul", [a[0], b[0]], trans_a=trans_a, trans_b=trans_b)

@@ -7,6 +7,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_type_hints
@@ -15,6 +16,8 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from blobgraph import settings
@@ -88,7 +91,8 @@ class Native:
         code = disk.read(self.symbol, sources)
         if code is None:
             _announce_compiling()
-            code = _extract_object_code(self.entry_point(), self.symbol)
+            with _unoptimized():
+                code = _extract_object_code(self.entry_point(), self.symbol)
             disk.write(self.symbol, sources, code)
         return code
 
@@ -177,11 +181,23 @@ def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
     return unpack
 
 
-def _target_machine() -> Any:
+@contextmanager
+def _unoptimized() -> Iterator[None]:
+    """Numba would optimise each function again for every level that it is inlined into."""
+    with global_compiler_lock:
+        cpu_target.target_context.codegen()  # made on first use, and must not keep our setting
+        level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
+        try:
+            yield
+        finally:
+            numba.config.OPT = level
+
+
+def _target_machine(cpu: str = target.CPU_NAME) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=target.CPU_NAME,
+        cpu=cpu,
         features=target.CPU_FEATURES,
         opt=3,
         reloc="static" if target.IS_X86 else "default",
@@ -205,7 +221,11 @@ def _extract_object_code(compiled: Any, symbol: str) -> bytes:
             value.name = symbol
         elif not value.is_declaration:
             value.linkage = "internal"
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
+    # Kernels bring their own vectors, and their loops are short: tuned for this core, LLVM would
+    # unroll them, and spend more on getting in and out than it saves.
+    tuning = llvm.create_pipeline_tuning_options(2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)
     builder.getModulePassManager().run(module, builder)
     needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
     if unavailable := needed - _C_LIBRARY - _routines.keys():

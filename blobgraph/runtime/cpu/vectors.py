@@ -90,17 +90,22 @@ def emit_store_parts(b: Any, stores: Sequence[tuple[Any, Any]], count: Any) -> N
             address = b.bitcast(pointer, VECTOR.as_pointer())
             call_llvm(b, name, ir.VoidType(), value, address, INT32(4), lanes)
         return
-    # Elsewhere a masked store is slow or missing, and well-predicted branches do better.
-    done = b.append_basic_block()
-    switch = b.switch(count, done)
-    for lanes in range(1, WIDTH):
-        b.position_at_end(b.append_basic_block())
-        switch.add_case(INT64(lanes), b.block)
-        for pointer, value in stores:
-            first = ir.VectorType(INT32, lanes)(list(range(lanes)))
-            emit_store(b, pointer, b.shuffle_vector(value, value, first))
-        b.branch(done)
-    b.position_at_end(done)
+    # Elsewhere a masked store is slow or missing, and a branch for each bit of the count does better.
+    with b.if_then(b.icmp_signed(">", count, INT64(0))):
+        _emit_store_bits(b, stores, count, 0, WIDTH // 2)
+
+
+def _emit_store_bits(b: Any, stores: Sequence[Any], count: Any, first: int, lanes: int) -> None:
+    if not lanes:
+        return
+    with b.if_else(cgutils.is_not_null(b, b.and_(count, INT64(lanes)))) as (is_set, is_clear):
+        with is_set:
+            part = ir.VectorType(INT32, lanes)(list(range(first, first + lanes)))
+            for pointer, value in stores:
+                emit_store(b, b.gep(pointer, [INT64(first)]), b.shuffle_vector(value, value, part))
+            _emit_store_bits(b, stores, count, first + lanes, lanes // 2)
+        with is_clear:
+            _emit_store_bits(b, stores, count, first, lanes // 2)
 
 
 def emit_clamp(b: Any, value: Any, low: Any, high: Any) -> Any:

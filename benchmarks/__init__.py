@@ -1,0 +1,1 @@
+"""blobgraph beside PyTorch, ONNX Runtime and Caffe2. Run `python -m benchmarks --help`."""

@@ -1,0 +1,38 @@
+"""One contender in a process of its own: it answers each number on stdin with that many runs' time."""
+
+import importlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+
+def peak_megabytes():
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
+
+
+def main(engine, variant, folder, threads):
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever the engine prints stays out of the replies
+    folder = Path(folder)
+    work = SimpleNamespace(**json.loads((folder / "work.json").read_text()))
+    work.net, work.blobs = (folder / "net.pb").read_bytes(), np.load(folder / "blobs.npz")
+    work.threads = int(threads)
+    run, outputs = importlib.import_module(f"benchmarks.contenders.{engine}").load(work, variant)
+    run(3)  # so that a training step's outputs depend on its updates too
+    peak = peak_megabytes()
+    np.savez(folder / f"{engine}-{variant}.npz", *outputs())
+    print(peak, file=replies, flush=True)
+    for line in sys.stdin:
+        start = time.perf_counter()
+        run(int(line))
+        print(time.perf_counter() - start, file=replies, flush=True)
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,34 @@
+def repeating(step):
+    """`run` and `outputs` from a function that runs once and returns the outputs."""
+    latest = []
+
+    def run(times):
+        for _ in range(times):
+            latest[:] = step()
+
+    return run, lambda: latest
+
+
+def running_net(workspace, name, work):
+    def run(times):
+        if getattr(work, "in_one_call", False):
+            workspace.RunNet(name, times)
+        else:
+            for _ in range(times):
+                workspace.RunNet(name)
+
+    return run, lambda: [workspace.FetchBlob(output) for output in work.outputs]
+
+
+def as_grouped_convolution(work):
+    """The blobs, with each correlation's batch folded into its channels, as trackers do it."""
+    kernels = {
+        op["inputs"][1] for op in getattr(work, "forward", []) if op["type"] == "XCorrDepthwise"
+    }
+    for name in work.blobs:
+        array = work.blobs[name]
+        if name in kernels:
+            array = array.reshape(-1, 1, *array.shape[2:])
+        elif work.kind == "correlation":
+            array = array.reshape(1, -1, *array.shape[2:])
+        yield name, array

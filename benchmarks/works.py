@@ -1,0 +1,196 @@
+"""The nets to time. Each is built once and saved, so that every contender gets the same work."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import blobgraph
+from benchmarks import dlrm
+from blobgraph import brew, core, models, optimizer, workspace
+from blobgraph.model_helper import ModelHelper
+from blobgraph.proto.arguments import argument_value
+
+LEARNING_RATE = 0.001
+Description = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    target: float
+    build: Callable[[], Description]
+
+
+def _random(name: str, *shape: int) -> None:
+    workspace.FeedBlob(name, np.random.default_rng(shape).standard_normal(shape, np.float32))
+
+
+def _labels(count: int, classes: int) -> None:
+    workspace.FeedBlob("label", np.random.default_rng(0).integers(0, classes, count, np.int32))
+
+
+def _listing(net: core.Net) -> list[Description]:
+    def plain(value: object) -> object:
+        return value.decode() if isinstance(value, bytes) else np.asarray(value).tolist()
+
+    return [
+        {
+            "type": op.type,
+            "inputs": list(op.input),
+            "outputs": list(op.output),
+            "args": {arg.name: plain(argument_value(arg)) for arg in op.arg},
+        }
+        for op in net.Proto().op
+    ]
+
+
+def _initialize(model: ModelHelper) -> None:
+    model.param_init_net.set_rand_seed(0)
+    workspace.RunNetOnce(model.param_init_net)
+    for name in map(str, model.params):  # or the activations of a deep net would grow without bound
+        if name.endswith(("bn3.weight", "downsample.1.weight")):
+            workspace.FeedBlob(name, workspace.FetchBlob(name) / 2)
+
+
+def _training(model: ModelHelper, scores: object, momentum: float, keep: bool) -> Description:
+    _, loss = model.SoftmaxWithLoss([scores, "label"], ["softmax", "loss"])
+    forward = _listing(model.net)
+    model.AddGradientOperators([loss])
+    optimizer.build_sgd(model, LEARNING_RATE, momentum=momentum, nesterov=False)
+    _initialize(model)
+    return {
+        "kind": "training",
+        "net": model.net,
+        "forward": forward,
+        "parameters": [str(parameter) for parameter in model.params],
+        "sgd": {"lr": LEARNING_RATE, "momentum": momentum},
+        "outputs": ["loss"],
+        "keep": keep,
+    }
+
+
+def _inference(model: ModelHelper, *outputs: object) -> Description:
+    model.net.AddExternalOutput(*outputs)
+    _initialize(model)
+    names = [str(output) for output in outputs]
+    return {"kind": "inference", "net": model.net, "forward": _listing(model.net), "outputs": names}
+
+
+def _skip_data_gradient(model: ModelHelper) -> None:
+    """PyTorch computes none, so Caffe2 should not have to."""
+    model.net.Proto().op[0].arg.add(name="no_gradient_to_input", i=1)
+
+
+def introductory(in_one_call: bool) -> Description:
+    _random("data", 16, 100)
+    _labels(16, 10)
+    model = ModelHelper("introductory")
+    scores = model.Sigmoid(brew.fc(model, "data", "fc1", 100, 10), "pred")
+    return _training(model, scores, momentum=0, keep=False) | {"in_one_call": in_one_call}
+
+
+def lenet(keep: bool) -> Description:
+    _random("data", 64, 1, 28, 28)
+    _labels(64, 10)
+    model = ModelHelper("lenet")
+    x = brew.max_pool(
+        model, brew.conv(model, "data", "conv1", 1, 20, 5), "pool1", kernel=2, stride=2
+    )
+    x = brew.max_pool(model, brew.conv(model, x, "conv2", 20, 50, 5), "pool2", kernel=2, stride=2)
+    x = brew.relu(model, brew.fc(model, x, "fc3", 800, 500), "fc3")
+    if keep:
+        _skip_data_gradient(model)
+    return _training(model, brew.fc(model, x, "scores", 500, 10), momentum=0.9, keep=keep)
+
+
+def resnet50_training() -> Description:
+    _random("data", 8, 3, 224, 224)
+    _labels(8, 1000)
+    model = ModelHelper("resnet50")
+    logits = models.resnet(model, "data", 50)
+    _skip_data_gradient(model)
+    return _training(model, logits, momentum=0.9, keep=True)
+
+
+def classifier(add: Callable[..., object]) -> Description:
+    _random("data", 1, 3, 224, 224)
+    model = ModelHelper("classifier")
+    return _inference(model, add(model, "data", is_test=True))
+
+
+def siamrpn_frame() -> Description:
+    """The search branch. The template's features are computed once for a video, and so are given."""
+    _random("data", 1, 3, 255, 255)
+    model = ModelHelper("siamrpn")
+    layers, stage = models.Layers(model, is_test=True), models.Stage
+    stages = stage(1), stage(2, 0, 1, 1, 3), stage(1, 1, 1, 2, 3), stage(1, 2, 2, 4, 3)
+    levels = models.resnet_features(layers, layers.images("data"), 50, stages, stem_pad=0)[2:]
+
+    def unit(x, name, kernel):
+        return layers.batch_norm(layers.conv(x, name, 256, kernel), f"{name}_bn")
+
+    def head(x, name, channels):
+        _random(f"{name}_template", 1, 256, 5, 5)
+        search = layers.relu(unit(x, f"{name}_search", 3))
+        x = x._replace(blob=model.net.XCorrDepthwise([search.blob, f"{name}_template"], name))
+        x = layers.relu(unit(x, f"{name}_head", 1))
+        return layers.conv(x, f"{name}_out", channels, 1, bias=True).blob
+
+    necks = [unit(x, f"neck{level}", 1) for level, x in enumerate(levels)]
+    workspace.FeedBlob("third", np.float32([1 / 3]))
+    outputs = []
+    for name, channels in (("cls", 10), ("loc", 20)):
+        heads = [head(x, f"{name}{level}", channels) for level, x in enumerate(necks)]
+        outputs.append(model.net.WeightedSum([x for h in heads for x in (h, "third")], name))
+    return _inference(model, *outputs)
+
+
+def correlation(with_gradients: bool) -> Description:
+    _random("data", 28, 256, 29, 29)
+    _random("k", 28, 256, 5, 5)
+    net = core.Net("correlation")
+    net.XCorrDepthwise(["data", "k"], "y")
+    if with_gradients:
+        _random("dy", 28, 256, 25, 25)
+        net.AddGradientOperators({"y": "dy"})
+    outputs = ["y", *["data_grad", "k_grad"] * with_gradients]
+    return {"kind": "correlation", "net": net, "forward": _listing(net)[:1], "outputs": outputs}
+
+
+def recommender() -> Description:
+    net, loss = dlrm.build(blobgraph)
+    return {"kind": "caffe2 only", "net": net, "outputs": [loss]}
+
+
+WORKS = {
+    "intro": Work("Introductory net, training step", 1.8, lambda: introductory(False)),
+    "intro-loop": Work("The same, many steps in one RunNet", 1.8, lambda: introductory(True)),
+    "lenet-all": Work("LeNet, training step, batch 64, every blob kept", 1.3, lambda: lenet(False)),
+    "lenet": Work("LeNet, training step, batch 64", 1.8, lambda: lenet(True)),
+    "resnet50": Work("ResNet-50, inference, batch 1", 1.15, lambda: classifier(models.resnet)),
+    "resnet50-train": Work("ResNet-50, training step, batch 8", 1.2, resnet50_training),
+    "mobilenet": Work(
+        "MobileNetV2, inference, batch 1", 1.0, lambda: classifier(models.mobilenet_v2)
+    ),
+    "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", 1.9, siamrpn_frame),
+    "xcorr": Work("Depthwise correlation, batch 28, forward", 1.0, lambda: correlation(False)),
+    "xcorr-train": Work("The same, with both gradients", 3.0, lambda: correlation(True)),
+    "dlrm": Work("DLRM, training step, batch 256", 1.0, recommender),
+}
+
+
+def save(work: Work, folder: Path) -> Description:
+    """Write net.pb, blobs.npz and work.json."""
+    workspace.ResetWorkspace()
+    description = work.build()
+    (folder / "net.pb").write_bytes(description.pop("net").Proto().SerializeToString())
+    blobs = {name: workspace.FetchBlob(name) for name in workspace.Blobs()}
+    arrays = {name: blob for name, blob in blobs.items() if isinstance(blob, np.ndarray)}
+    np.savez(folder / "blobs.npz", **arrays)
+    description["mutexes"] = sorted(blobs.keys() - arrays.keys())
+    (folder / "work.json").write_text(json.dumps(description))
+    workspace.ResetWorkspace()
+    return description
