@@ -1,13 +1,10 @@
-"""A training step of DLRM (Naumov et al., 2019), for blobgraph and for real Caffe2 alike.
-
-Caffe2 needs Python 3.8, so this file keeps to its syntax.
-"""
-
-from __future__ import annotations
+"""A training step of DLRM (Naumov et al., 2019): embedding bags, two MLPs and sparse Adagrad."""
 
 from typing import Any
 
 import numpy as np
+
+from blobgraph import core, model_helper, optimizer, workspace
 
 BATCH = 256
 TABLES = 8
@@ -20,20 +17,24 @@ LEARNING_RATE = 0.001
 EPSILON = 1e-6
 
 
-def build(api: Any, deduplicate: bool = True) -> tuple[Any, str]:
+def random_bags(table: str, rng: np.random.RandomState) -> dict[str, np.ndarray]:
+    lengths = rng.randint(1, LONGEST_BAG + 1, BATCH).astype(np.int32)
+    indices = rng.randint(TABLE_ROWS, size=lengths.sum()).astype(np.int32)
+    return {f"{table}_lengths": lengths, f"{table}_indices": indices}
+
+
+def build() -> tuple[Any, str]:
     """Feed a seeded batch and initial weights, and return the training net and its loss's name.
 
-    `api` has the modules core, workspace, model_helper, brew and optimizer. With `deduplicate`,
-    repeated rows of a table's gradient are summed before the update, as in DLRM's own program.
+    Repeated rows of a table's gradient are summed before the update.
     """
-    rng, feed = np.random.RandomState(0), api.workspace.FeedBlob
-    model = api.model_helper.ModelHelper(name="dlrm")
+    rng, feed = np.random.RandomState(0), workspace.FeedBlob
+    model = model_helper.ModelHelper(name="dlrm")
     net = model.net
 
     def parameter(name: str, values: np.ndarray) -> Any:
-        # Fed, not filled: the two engines' random fills differ.
         feed(name, values.astype(np.float32))
-        blob = api.core.BlobReference(name)
+        blob = core.BlobReference(name)
         model.AddParameter(blob)
         return blob
 
@@ -48,9 +49,8 @@ def build(api: Any, deduplicate: bool = True) -> tuple[Any, str]:
         return x
 
     def bags(name: str) -> Any:
-        lengths = rng.randint(1, LONGEST_BAG + 1, BATCH).astype(np.int32)
-        feed(f"{name}_lengths", lengths)
-        feed(f"{name}_indices", rng.randint(TABLE_ROWS, size=lengths.sum()).astype(np.int32))
+        for blob, array in random_bags(name, rng).items():
+            feed(blob, array)
         table = parameter(name, rng.uniform(-1, 1, (TABLE_ROWS, WIDTH)) * TABLE_ROWS**-0.5)
         return net.SparseLengthsSum([table, f"{name}_indices", f"{name}_lengths"], f"{name}_bags")
 
@@ -69,9 +69,6 @@ def build(api: Any, deduplicate: bool = True) -> tuple[Any, str]:
     loss = net.AveragedLoss(net.SquaredL2Distance([prediction, "clicks"], "errors"), "loss")
 
     model.AddGradientOperators([loss])
-    aggregator = "sum" if deduplicate else None
-    api.optimizer.build_adagrad(
-        model, LEARNING_RATE, epsilon=EPSILON, sparse_dedup_aggregator=aggregator
-    )
-    api.workspace.RunNetOnce(model.param_init_net)
+    optimizer.build_adagrad(model, LEARNING_RATE, epsilon=EPSILON, sparse_dedup_aggregator="sum")
+    workspace.RunNetOnce(model.param_init_net)
     return net, str(loss)

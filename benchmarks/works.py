@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-import blobgraph
 from benchmarks import dlrm
 from blobgraph import brew, core, models, optimizer, workspace
 from blobgraph.model_helper import ModelHelper
@@ -160,9 +159,16 @@ def correlation(with_gradients: bool) -> Description:
     return {"kind": "correlation", "net": net, "forward": _listing(net)[:1], "outputs": outputs}
 
 
-def recommender() -> Description:
-    net, loss = dlrm.build(blobgraph)
-    return {"kind": "caffe2 only", "net": net, "outputs": [loss]}
+def recommender(batches: int) -> Description:
+    """With several batches, the number of indices, and so some shapes, change in every step."""
+    net, loss = dlrm.build()
+    feeds, rng = [{} for _ in range(batches)], np.random.RandomState(1)
+    for number, feed in enumerate(feeds):
+        for table in range(dlrm.TABLES):
+            for name, array in dlrm.random_bags(f"table{table}", rng).items():
+                feed[name] = f"batch{number}/{name}"
+                workspace.FeedBlob(feed[name], array)
+    return {"kind": "caffe2 only", "net": net, "outputs": [loss], "feeds": feeds}
 
 
 WORKS = {
@@ -178,7 +184,8 @@ WORKS = {
     "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", 1.9, siamrpn_frame),
     "xcorr": Work("Depthwise correlation, batch 28, forward", 1.0, lambda: correlation(False)),
     "xcorr-train": Work("The same, with both gradients", 3.0, lambda: correlation(True)),
-    "dlrm": Work("DLRM, training step, batch 256", 1.0, recommender),
+    "dlrm": Work("DLRM, training step, batch 256", 1.0, lambda: recommender(0)),
+    "dlrm-ragged": Work("The same, with new bag sizes in every step", 1.0, lambda: recommender(40)),
 }
 
 

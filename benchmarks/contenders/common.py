@@ -1,3 +1,6 @@
+import itertools
+
+
 def repeating(step):
     """`run` and `outputs` from a function that runs once and returns the outputs."""
     latest = []
@@ -10,12 +13,19 @@ def repeating(step):
 
 
 def running_net(workspace, name, work):
+    feeds = [
+        {blob: work.blobs[kept] for blob, kept in f.items()} for f in getattr(work, "feeds", [])
+    ]
+    batches = itertools.cycle(feeds)
+
     def run(times):
         if getattr(work, "in_one_call", False):
             workspace.RunNet(name, times)
-        else:
-            for _ in range(times):
-                workspace.RunNet(name)
+            return
+        for _ in range(times):
+            for blob, array in next(batches).items() if feeds else ():
+                workspace.FeedBlob(blob, array)
+            workspace.RunNet(name)
 
     return run, lambda: [workspace.FetchBlob(output) for output in work.outputs]
 

@@ -1,5 +1,6 @@
 """A created net: its operators, checked once, and the plans for its segments."""
 
+import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Collection
@@ -14,16 +15,17 @@ from blobgraph.runtime.devices import device_for
 from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
 from blobgraph.runtime.plan import BoundPlan, Plan
 from blobgraph.runtime.tensor import Blob, Form, allocate
-from blobgraph.runtime.trace import Placed, trace_segment
+from blobgraph.runtime.trace import Placed, Trace, trace_segment
 
 if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
 
 PLANS_PER_SEGMENT = 8
+_WORTH_A_SEGMENT = 8  # operators
 
 
 class CompiledNet:
-    """A snapshot of a NetDef, ready to run in one workspace.
+    """A NetDef, which must not change any more, ready to run in one workspace.
 
     With `keep`, only those blobs, and those that carry state from run to run, outlive a run.
     """
@@ -31,8 +33,7 @@ class CompiledNet:
     def __init__(
         self, net: NetDef, workspace: "Workspace", keep: Collection[str] | None = None
     ) -> None:
-        self.proto = NetDef()
-        self.proto.CopyFrom(net)
+        self.proto = net
         self.name, self.workspace = net.name, workspace
         self.ops = [self._place(index) for index in range(len(net.op))]
         self.readers: dict[str, Placed] = {}
@@ -51,6 +52,7 @@ class CompiledNet:
         self._plans: dict[int, list[Plan]] = defaultdict(list)
         self._bound: dict[int, BoundPlan] = {}
         self._unplannable: set[int] = set()
+        self._cuts: set[int] = set()
         self._arenas: dict[Device, tuple[int, Region]] = {}
         self.lock = threading.RLock()
 
@@ -127,9 +129,11 @@ class CompiledNet:
         return bound
 
     def _plan(self, start: int) -> Plan | None:
-        trace = trace_segment(self.ops, start, self._form_of, self.name)
+        trace = self._trace(start)
         if not trace.nodes:
             return None
+        if len(self._plans[start]) == PLANS_PER_SEGMENT and self._cut_off_fixed_parts(start, trace):
+            trace = self._trace(start)
         for value in trace.inputs:
             value.is_steady = value.name not in self.written
         end, kept = start + len(trace.nodes), self._kept
@@ -139,6 +143,26 @@ class CompiledNet:
             if kept is not None and name not in kept and self._last_read.get(name, -1) < end
         ]
         return Plan(trace, dropped, self.name)
+
+    def _trace(self, start: int) -> Trace:
+        end = min((cut for cut in self._cuts if cut > start), default=len(self.ops))
+        ops = (self.ops[index] for index in range(start, end))
+        return trace_segment(ops, self._form_of, self.name)
+
+    def _cut_off_fixed_parts(self, start: int, trace: Trace) -> bool:
+        """Where shapes keep changing, give the operators whose shapes do not their own segments."""
+        plans, end = self._plans[start], start
+        histories = zip(trace.input_specs(), *(plan.traced_specs for plan in plans))
+        cuts = set()
+        for is_fixed, run in itertools.groupby(histories, lambda specs: len(set(specs)) == 1):
+            first, end = end, end + len(list(run))
+            if is_fixed and end - first >= _WORTH_A_SEGMENT:
+                cuts |= {first, end}
+        cuts -= {start, end}
+        if cuts:
+            self._cuts |= cuts
+            plans.clear()
+        return bool(cuts)
 
     def _blob(self, name: str) -> Blob:
         return self.workspace.blob(name, create=True)

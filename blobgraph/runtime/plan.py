@@ -33,6 +33,7 @@ class Plan:
 
     def __init__(self, trace: Trace, dropped: Iterable[str], net_name: str) -> None:
         self.net_name, self.length, self.dropped = net_name, len(trace.nodes), list(dropped)
+        self.traced_specs = trace.input_specs()
         for name in self.dropped:
             del trace.outputs[name]
         optimize(trace)

@@ -1,6 +1,6 @@
 """A segment of a net as a graph of values whose shapes are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -58,15 +58,16 @@ class Trace:
     outputs: dict[str, Value] = field(default_factory=dict)
     """The last value of each blob that the segment writes."""
 
+    def input_specs(self) -> list[tuple[Spec, ...]]:
+        """Those of each node."""
+        return [tuple(value.spec for value in node.inputs) for node in self.nodes]
 
-def trace_segment(
-    ops: Sequence[Placed], start: int, form_of: Callable[[str], Form], net_name: str
-) -> Trace:
-    """Follow the operators from `start` for as long as their outputs' shapes can be told."""
+
+def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_name: str) -> Trace:
+    """Follow the operators for as long as their outputs' shapes can be told."""
     trace = Trace()
     latest: dict[str, Value] = {}
-    for index in range(start, len(ops)):
-        op, device = ops[index]
+    for op, device in ops:
         if type(op).infer is Operator.infer:
             break
         input_specs: list[Spec] = []

@@ -1,5 +1,6 @@
 """Workspace: named blobs, and the nets that run on them."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -166,7 +167,7 @@ class Workspace:
         for name in as_list(input_blobs):
             self.CreateBlob(name)
         kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
-        compiled = self.compile(proto, kept)
+        compiled = self.compile(copy.deepcopy(proto), kept)
         if proto.name not in self._nets and (wanted := NET_NAMES.wanted_for(proto.name)):
             for name, older in list(self._nets.items()):
                 if wanted != proto.name and wanted == NET_NAMES.wanted_for(name):
