@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint protos
+.PHONY: demo test lint docs protos
 
 demo: .venv-all/ready
 	.venv-all/bin/python examples/mnist.py $(ARGS)
@@ -13,6 +13,9 @@ lint: .venv-lint/ready
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy --strict blobgraph
 	.venv-lint/bin/lint-imports
+
+docs: .venv-all/ready
+	.venv-all/bin/python docs/make_operators.py
 
 # The generator is that of the oldest protobuf we support, since newer ones read older code.
 protos:

@@ -43,7 +43,7 @@ def main() -> None:
     )
     parser.add_argument("--turns", type=int, default=9, help="for each contender (default: 9)")
     parser.add_argument(
-        "--caffe2", default=os.environ.get("C2_PYTHON"), help="a Python with real Caffe2"
+        "--caffe2", default=os.environ.get("CAFFE2_PYTHON"), help="a Python with real Caffe2"
     )
     options = parser.parse_args()
     chosen = options.works or [*WORKS, "start-up"]

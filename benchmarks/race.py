@@ -57,7 +57,7 @@ class Contender:
         if line := self.process.stdout.readline():
             return float(line)
         self._log.seek(0)
-        errors = [line for line in self._log if "Error" in line] or ["no message"]
+        errors = [line for line in self._log if "Error: " in line] or ["no message"]
         raise RuntimeError(f"{self.name} failed: {errors[-1][:200]}")
 
     def _time(self, runs: int) -> float:

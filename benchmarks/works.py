@@ -121,7 +121,7 @@ def classifier(add: Callable[..., object]) -> Description:
 
 
 def siamrpn_frame() -> Description:
-    """The search branch. The template's features are computed once for a video, and so are given."""
+    """The search branch. The template's features are computed once for a video, so are given."""
     _random("data", 1, 3, 255, 255)
     model = ModelHelper("siamrpn")
     layers, stage = models.Layers(model, is_test=True), models.Stage

@@ -9,9 +9,12 @@ pytestmark = needs_shared
 
 def test_operators_and_gradients(request):
     device = request.config.getoption("--device")
-    run_python(SHARED / "conformance/run.py", "--tier", "1", "--device", device, "-v")
+    run_python(SHARED / "conformance/run.py", "--tier", "2", "--device", device, "-v")
 
 
-@pytest.mark.parametrize("program", ["first_net", "lenet", "scopes", "python_op"])
-def test_program(program):
-    run_python(SHARED / "conformance/programs.py", program)
+def test_programs():
+    run_python(SHARED / "conformance/programs.py")
+
+
+def test_the_faults_that_users_reported():
+    run_python(SHARED / "stress/stress.py", "report_")

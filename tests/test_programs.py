@@ -28,7 +28,8 @@ def test_run_gives_a_program_caffe2_its_arguments_and_its_neighbours(tmp_path):
         "import sys, blobgraph, neighbour\n"
         "from caffe2.proto.caffe2_pb2 import NetDef\n"
         "from caffe2.python import workspace\n"
-        "print(__name__, sys.argv[1:], neighbour.core is blobgraph.core, workspace is blobgraph.workspace)\n"
+        "same = neighbour.core is blobgraph.core, workspace is blobgraph.workspace\n"
+        "print(__name__, sys.argv[1:], *same)\n"
         "sys.exit(3)\n"
     )
     done = blobgraph("run", tmp_path / "program.py", "--help", "x", check=False)

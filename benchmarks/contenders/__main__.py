@@ -1,4 +1,4 @@
-"""One contender in a process of its own: it answers each number on stdin with that many runs' time."""
+"""One contender in a process of its own. It answers a number on stdin with so many runs' time."""
 
 import importlib
 import json

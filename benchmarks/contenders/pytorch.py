@@ -1,4 +1,4 @@
-"""PyTorch, "contiguous" or "channels-last". Inference is frozen, and "onednn" optimises it further."""
+"""PyTorch, "contiguous" or "channels-last". Inference is frozen; "onednn" optimises it more."""
 
 import torch
 from torch.nn import functional

@@ -72,6 +72,11 @@ def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:
     return [entry for key in keys for entry in _entries.get(key, ())]
 
 
+def devices_tuned_for(operator: type[Operator]) -> list[str]:
+    """The kinds of device on which at least some uses of this operator have a tuned kernel."""
+    return [device for device in sorted(_packages) if _candidates(device, operator)]
+
+
 def lower(builder: Builder, node: Node[Operator]) -> str:
     """Add the node's steps: tuned on its device, or else on the host, or else plain. Says which."""
     builder.node = node

@@ -35,7 +35,7 @@ def panels_at(packed: F32, depth: int, column: int) -> Right:
 
 @inline
 def padded_row(floats: int) -> int:
-    """A row length in whole vectors. Rows a power of two apart would share few places in the cache."""
+    """A row length in whole vectors. Rows a power of two apart would collide in the cache."""
     length = ceil_div(floats, WIDTH) * WIDTH
     return length + CACHE_LINE if length % (4 * CACHE_LINE) == 0 else length
 

@@ -20,7 +20,8 @@ import hashlib, os
 from tests.runtime.test_running import small_lenet, train
 model = small_lenet()
 def digest():
-    return hashlib.md5(b"".join(p.tobytes() for p in train(model, [300]).FetchBlobs(model.params))).digest()
+    trained = train(model, [300]).FetchBlobs(model.params)
+    return hashlib.md5(b"".join(p.tobytes() for p in trained)).digest()
 ours = digest()
 if os.fork() == 0:
     os._exit(digest() != ours)

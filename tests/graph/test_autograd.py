@@ -54,7 +54,7 @@ picks = st.integers(0, 99)
     st.lists(st.tuples(st.sampled_from(STEPS), picks, picks, picks), min_size=1, max_size=8), picks
 )
 def test_random_nets_agree_with_finite_differences(steps, second_loss):
-    """Any blob may be overwritten, by any operator, and names that look like gradients are taken."""
+    """Any operator may overwrite any blob, and names that look like gradients are taken."""
     net, blobs = core.Net("random"), list(LEAVES)
     for step, a, b, out in steps:
         names = [*blobs, f"h{len(blobs)}", "x_grad", f"{blobs[-1]}_grad"]

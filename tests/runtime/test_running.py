@@ -97,7 +97,7 @@ def test_keep_drops_the_rest_and_says_so():
     net.Add(["total", "y"], "total")
     for name in ("x", "total", "hidden"):
         workspace.FeedBlob(name, np.float32([1]))
-    with pytest.raises(RuntimeError, match='no blob "Y" to keep. Did you mean "y"'):
+    with pytest.raises(RuntimeError, match=r'no blob "Y" to keep\. Did you mean "y"'):
         workspace.CreateNet(net, keep=["Y"])
     workspace.CreateNet(net, keep=["y"])
     workspace.RunNet(net, 2)

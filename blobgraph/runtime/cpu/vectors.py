@@ -90,7 +90,7 @@ def emit_store_parts(b: Any, stores: Sequence[tuple[Any, Any]], count: Any) -> N
             address = b.bitcast(pointer, VECTOR.as_pointer())
             call_llvm(b, name, ir.VoidType(), value, address, INT32(4), lanes)
         return
-    # Elsewhere a masked store is slow or missing, and a branch for each bit of the count does better.
+    # Elsewhere a masked store is slow or missing. A branch for each bit of the count does better.
     with b.if_then(b.icmp_signed(">", count, INT64(0))):
         _emit_store_bits(b, stores, count, 0, WIDTH // 2)
 
