@@ -28,7 +28,7 @@ def _table(heading: str, rows: list[list[object]]) -> None:
 
 def _against_fastest(ours: Contender, peers: list[Contender]) -> list[str]:
     if not peers:
-        return ["none installed", ""]
+        return ["none", ""]
     return [
         f"{_duration(peers[0].seconds)}, {peers[0].name}",
         f"**{peers[0].seconds / ours.seconds:.2f}**",

@@ -12,7 +12,6 @@ from blobgraph import brew, core, models, optimizer, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.arguments import argument_value
 
-LEARNING_RATE = 0.001
 Description = dict[str, object]
 
 
@@ -54,18 +53,20 @@ def _initialize(model: ModelHelper) -> None:
             workspace.FeedBlob(name, workspace.FetchBlob(name) / 2)
 
 
-def _training(model: ModelHelper, scores: object, momentum: float, keep: bool) -> Description:
+def _training(
+    model: ModelHelper, scores: object, momentum: float, keep: bool, rate: float = 1e-3
+) -> Description:
     _, loss = model.SoftmaxWithLoss([scores, "label"], ["softmax", "loss"])
     forward = _listing(model.net)
     model.AddGradientOperators([loss])
-    optimizer.build_sgd(model, LEARNING_RATE, momentum=momentum, nesterov=False)
+    optimizer.build_sgd(model, rate, momentum=momentum, nesterov=False)
     _initialize(model)
     return {
         "kind": "training",
         "net": model.net,
         "forward": forward,
         "parameters": [str(parameter) for parameter in model.params],
-        "sgd": {"lr": LEARNING_RATE, "momentum": momentum},
+        "sgd": {"lr": rate, "momentum": momentum},
         "outputs": ["loss"],
         "keep": keep,
     }
@@ -111,7 +112,8 @@ def resnet50_training() -> Description:
     model = ModelHelper("resnet50")
     logits = models.resnet(model, "data", 50)
     _skip_data_gradient(model)
-    return _training(model, logits, momentum=0.9, keep=True)
+    # An untrained ResNet is chaotic: at a usual rate, rounding soon parts any two engines.
+    return _training(model, logits, momentum=0.9, keep=True, rate=1e-5)
 
 
 def classifier(add: Callable[..., object]) -> Description:

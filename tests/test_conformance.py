@@ -1,7 +1,5 @@
 """Recorded behaviour of real Caffe2."""
 
-import pytest
-
 from tests.support import SHARED, needs_shared, run_python
 
 pytestmark = needs_shared

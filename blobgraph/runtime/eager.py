@@ -11,6 +11,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.schema import Schema
 from blobgraph.graph.spec import Spec
+from blobgraph.runtime.kernels import run_unplanned
 
 if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
@@ -75,12 +76,13 @@ def _conforming(result: Any, spec: Spec) -> Any:
     return array
 
 
-def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> None:
+def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> str:
+    """Returns the name of the kernel, for profiles."""
     specs: list[Spec] = []
     try:
         if isinstance(op, WorkspaceOperator):
             op.execute(*op.input_names, workspace=workspace)
-            return
+            return "plain"
         tensors = [workspace.blob(name).contents() for name in op.input_names]
         specs = [tensor.form.spec for tensor in tensors]
         output_specs = op.output_specs(specs)
@@ -88,7 +90,8 @@ def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> None:
         for output, updated in op.updates.items():
             if op.output_names[output : output + 1] != (op.input_names[updated],):
                 inputs[updated] = inputs[updated].copy()
-        results = call_plain(op, protect(op, inputs), output_specs)
+        tuned = None if output_specs else run_unplanned(op, inputs)
+        results = tuned or call_plain(op, protect(op, inputs), output_specs)
         for name, result in zip(op.output_names, results):
             workspace.blob(name, create=True).store(result, None)
     except PassThrough as carrier:
@@ -96,7 +99,7 @@ def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> None:
     except Exception as error:
         raise blame(error, op.definition, net_name, specs)  # noqa: B904
     else:
-        return
+        return "cpu unplanned" if tuned else "plain"
     raise users_own
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
 
 PLANS_PER_SEGMENT = 8
-_WORTH_A_SEGMENT = 8  # operators
+_WORTH_A_SEGMENT = 3  # operators
 
 
 class CompiledNet:

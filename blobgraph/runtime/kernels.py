@@ -2,12 +2,12 @@
 
 import importlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32
+from blobgraph.graph.spec import FLOAT32, Array
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.steps import PlainCall
@@ -15,6 +15,8 @@ from blobgraph.runtime.trace import Node
 
 Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
 L = TypeVar("L", bound=Lowering)
+Unplanned: TypeAlias = Callable[..., tuple[Array, ...] | None]
+U = TypeVar("U", bound=Unplanned)
 
 ANY_DEVICE = "any"
 
@@ -25,6 +27,7 @@ class _Entry(NamedTuple):
 
 
 _entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
+_unplanned: dict[type[Operator], Unplanned] = {}
 _packages: dict[str, str] = {}
 
 
@@ -54,6 +57,19 @@ def tuned(
     return register
 
 
+def unplanned(operator: type[Operator]) -> Callable[[U], U]:
+    """Register a faster `run` for where the outputs' shapes depend on data, so no plan can be made.
+
+    It gets the operator, and arrays on the host. It returns None to leave them to `run`.
+    """
+
+    def register(run: U) -> U:
+        _unplanned[operator] = run
+        return run
+
+    return register
+
+
 def provide_kernels(device: str, package: str) -> None:
     """Name the package to import when this kind of device is first used."""
     _packages[device] = package
@@ -74,7 +90,15 @@ def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:
 
 def devices_tuned_for(operator: type[Operator]) -> list[str]:
     """The kinds of device on which at least some uses of this operator have a tuned kernel."""
-    return [device for device in sorted(_packages) if _candidates(device, operator)]
+    devices = {device for device in _packages if _candidates(device, operator)}
+    return sorted(devices | {HOST.kind} if operator in _unplanned else devices)
+
+
+def run_unplanned(op: Operator, inputs: Sequence[Any]) -> tuple[Array, ...] | None:
+    """What the function registered with `unplanned` returns, or None."""
+    _load(HOST.kind)
+    run = _unplanned.get(type(op))
+    return run(op, *inputs) if run else None
 
 
 def lower(builder: Builder, node: Node[Operator]) -> str:

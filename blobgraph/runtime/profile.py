@@ -55,7 +55,9 @@ def _time_run(net: CompiledNet) -> Iterator[Timing]:
     while index < len(net.ops):
         op, bound = net.ops[index].op, net.plan_at(index)
         if bound is None:
-            yield Timing(op, "plain", _timed(partial(run_eagerly, op, net.workspace, net.name)))
+            start = time.perf_counter()
+            kernel = run_eagerly(op, net.workspace, net.name)
+            yield Timing(op, kernel, time.perf_counter() - start)
         else:
             yield from _time_segment(bound)
         index += bound.plan.length if bound else 1

@@ -64,7 +64,8 @@ class Tensor:
 
     @classmethod
     def empty(cls, form: Form, name: str) -> "Tensor":
-        return cls(form, allocate(form.device, form.spec.nbytes, f'blob "{name}" {form.spec}'))
+        purpose = f'blob "{name}" of the shape {list(form.spec.shape)}'
+        return cls(form, allocate(form.device, form.spec.nbytes, purpose))
 
     @classmethod
     def wrapping(cls, value: object) -> "Tensor":

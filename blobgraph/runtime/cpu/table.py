@@ -3,13 +3,16 @@
 import struct
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numba import types
 
+from blobgraph.graph.spec import Array
+from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.cpu.pointers import PointerType, Raw
 from blobgraph.runtime.cpu.team import ROW_WORDS, run_table
-from blobgraph.runtime.device import KernelRefused, Locate, Runner
+from blobgraph.runtime.device import KernelRefused, Locate, Region, Runner
 from blobgraph.runtime.steps import Argument, Buffer, Launch, Storage
 
 
@@ -46,6 +49,20 @@ class Table:
                 raise KernelRefused(self._launches[refused])
 
         return run
+
+
+def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
+    """Run a kernel outside any plan. C-contiguous arrays stand for its pointers."""
+    regions: dict[Storage, Region] = {}
+
+    def pointer_to(array: Array) -> Buffer:
+        assert array.flags.c_contiguous
+        storage = Storage(HOST, array.nbytes)
+        regions[storage] = Region(array, 0, array.ctypes.data)
+        return Buffer(storage, array.dtype)
+
+    words = tuple(pointer_to(a) if isinstance(a, np.ndarray) else a for a in arguments)
+    Table([Launch(HOST, kernel, grid, words, None)]).link(regions.__getitem__)(1)
 
 
 def _word(argument: Argument, kind: object, launch: Launch) -> int:

@@ -1,0 +1,49 @@
+"""Merging the repeated rows of a sparse gradient. The sizes of the results depend on the data."""
+
+import numpy as np
+
+from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
+from blobgraph.ops.categories import Unique
+from blobgraph.ops.cpu.rows import add_scaled
+from blobgraph.ops.segments import UnsortedSegmentSum
+from blobgraph.runtime.cpu.compiler import Task, kernel
+from blobgraph.runtime.cpu.pointers import F32, I64
+from blobgraph.runtime.cpu.table import launch_now
+from blobgraph.runtime.kernels import unplanned
+
+_INT32_END = 1 << 31
+
+
+def _are_small_indices(x: Array) -> bool:
+    is_list = x.dtype in (INT32, INT64) and x.ndim == 1 and 0 < len(x) < _INT32_END
+    return is_list and x.min() >= 0 and x.max() < _INT32_END
+
+
+@unplanned(Unique)
+def unique(op: Unique, x: Array) -> tuple[Array, Array] | None:
+    """NumPy sorts several times as fast as it argsorts, so each value carries its position."""
+    if not _are_small_indices(x):
+        return None
+    keys = np.sort(x.astype(INT64) << 32 | np.arange(len(x)))
+    values, is_new = keys >> 32, np.ones(len(x), bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    positions = np.empty(len(x), INT32)
+    positions[keys & 0xFFFFFFFF] = is_new.cumsum() - 1
+    return values[is_new].astype(x.dtype), positions
+
+
+@kernel
+def _add_rows(task: Task, data: F32, ids: I64, count: int, width: int, sums: F32) -> None:
+    for i in range(count):
+        add_scaled(sums + ids[i] * width, data + i * width, 1.0, width)
+
+
+@unplanned(UnsortedSegmentSum)
+def segment_sums(op: UnsortedSegmentSum, data: Array, ids: Array) -> tuple[Array] | None:
+    if data.dtype != FLOAT32 or not _are_small_indices(ids):
+        return None
+    spec = Spec((int(ids.max()) + 1, *data.shape[1:]))
+    spec.check_limits()
+    sums = np.zeros(spec.shape, FLOAT32)
+    launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums)
+    return (sums,)
