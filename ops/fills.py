@@ -109,7 +109,8 @@ class GivenTensorFill(Fill):
     dtype: int | str | None = None
 
     def element_type(self) -> DType:
-        return to_dtype(self.default_type if self.dtype is None else self.dtype)
+        is_typed = self.default_type != TensorProto.FLOAT  # then Caffe2 ignores `dtype`
+        return to_dtype(self.default_type if is_typed or self.dtype is None else self.dtype)
 
     def values_for(self, shape: Shape) -> Array:
         listed = [self.values] if np.isscalar(self.values) else self.values

@@ -185,3 +185,9 @@ def test_learning_rate_policies(policy, arguments, factors):
         for step in range(len(factors))
     ]
     assert np.array(rates) / 2 == pytest.approx(factors, abs=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("Double", np.float64), ("Int64", np.int64)])
+def test_a_typed_fill_ignores_dtype(kind, dtype):
+    filled = run_operator(f"GivenTensor{kind}Fill", [], shape=[2], values=[1, 2], dtype=2)
+    assert filled.dtype == dtype and filled.tolist() == [1, 2]
