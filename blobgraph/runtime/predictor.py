@@ -35,6 +35,8 @@ class Predictor:
             self._workspace.RunNetOnce(init_net)
         self._inputs = _inputs_of(self._net)
         self._unfilled = [name for name in self._inputs if not self._workspace.HasBlob(name)]
+        read = {name for op in self._net.op for name in op.input}
+        self._needed = [name for name in self._unfilled if name in read]
         self._fed: set[str] = set()
         self._compiled: CompiledNet | None = None
         self._lock = threading.Lock()
@@ -61,16 +63,25 @@ class Predictor:
         elif not isinstance(inputs, Sequence):
             raise Error("Predictor.run takes a list of arrays, such as [image], or a dict of them.")
         else:
-            # Exported init nets also fill the data, with a placeholder; it then comes first.
-            names = self._unfilled if len(self._unfilled) == len(inputs) else self._inputs
-            require(
-                len(inputs) <= len(names), f"The net has {len(names)} inputs, not {len(inputs)}."
-            )
-            named = dict(zip(names, inputs))
-        read = (name for name in self._unfilled if name not in named)
-        missing = [name for name in read if any(name in op.input for op in self._net.op)]
+            named = dict(zip(self._names_for(len(inputs)), inputs))
+        missing = [name for name in self._needed if name not in named]
         require(not missing, f"Neither the init net nor this call gave the blobs {missing}.")
         return named
+
+    def _names_for(self, count: int) -> list[str]:
+        """The inputs that a list of this many arrays stands for."""
+        if count == len(self._unfilled):
+            return self._unfilled
+        # Exported init nets also fill the data, with a placeholder; it then comes first.
+        if count <= len(self._inputs) and set(self._needed) <= set(self._inputs[:count]):
+            return self._inputs
+        takes = self._needed or self._inputs
+        require(
+            count == len(takes),
+            f'Net "{self._net.name}" takes {takes}, but the list holds {count} arrays. To feed '
+            "other blobs, pass a dict of names and arrays.",
+        )
+        return takes
 
     def _compile(self) -> CompiledNet:
         once, each_run = _split_off_constants(self._net, self._fed)

@@ -55,3 +55,20 @@ def test_wrong_inputs_are_named():
             predictor.run(inputs)
     with pytest.raises(RuntimeError, match="no binary NetDef"):
         workspace.Predictor(b"<html>", linear(1.0)[1])
+
+
+def test_a_list_skips_parameters_and_inputs_that_nothing_reads():
+    net = core.Net("deploy")
+    net.AddExternalInput("w", "x", "label")
+    net.Sub(["x", "w"], "y")
+    predictor = workspace.Predictor({"w": np.float32([1])}, net)
+    assert predictor.run([np.float32([5])]) == [4]
+    assert predictor.run([np.float32([7]), np.int32([0])]) == [6]
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_list_of_the_wrong_length_is_told_the_inputs(count):
+    net = core.Net("deploy")
+    net.Sum(["w", "left", "right"], "y")
+    with pytest.raises(RuntimeError, match=rf"takes \['left', 'right'\], but .* holds {count}"):
+        workspace.Predictor({"w": np.float32([1])}, net).run([np.float32([1])] * count)
