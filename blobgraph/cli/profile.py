@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from blobgraph.errors import require
+from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.spec import Spec
 from blobgraph.io.nets import read_net
 from blobgraph.runtime.executor import CompiledNet
@@ -19,7 +19,7 @@ def _named_shape(text: str) -> tuple[str, list[int], str]:
         shape, kind = [int(size) for size in sizes.split(",") if size], np.dtype(dtype or "float32")
     except (TypeError, ValueError):
         name = ""
-    if not name or min(shape, default=0) < 0:
+    if not name or min(shape, default=0) < 0 or kind.kind not in "biuf":
         raise argparse.ArgumentTypeError(f"'{text}' is not like data=1,3,224,224 or label=8:int32")
     return name, shape, kind.name
 
@@ -47,11 +47,14 @@ def main(options: argparse.Namespace) -> int:
     net, workspace, rng = read_net(options.net), Workspace(), np.random.default_rng(0)
     if options.init:
         workspace.RunNetOnce(read_net(options.init))
-    for name, shape, dtype in options.shape:
-        Spec(tuple(shape)).check_limits()
-        workspace.FeedBlob(name, rng.random(shape).astype(dtype))
     keep = None if options.keep_all else list(net.external_output) or None
     compiled = CompiledNet(net, workspace, keep)
+    inputs = {*net.external_input, *compiled.readers}
+    for name, shape, dtype in options.shape:
+        if name not in inputs:
+            raise Error(f'{options.net} has no input "{name}".{did_you_mean(name, inputs)}')
+        Spec(tuple(shape)).check_limits()
+        workspace.FeedBlob(name, rng.random(shape).astype(dtype))
     missing = [name for name in compiled.required_blobs() if not workspace.HasBlob(name)]
     require(
         not missing,

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from numbers import Integral
 from typing import NamedTuple
 
 from blobgraph.errors import require
@@ -105,7 +106,11 @@ def benchmark(
     net: CompiledNet, warmup_runs: int, main_runs: int, run_individual: bool
 ) -> list[float]:
     """Print and return the milliseconds of a run, and with `run_individual` of each operator."""
-    require(warmup_runs >= 0 and main_runs > 0, "It takes at least one main run.")
+    for label, runs, least in (("warm-up", warmup_runs, 0), ("timed", main_runs, 1)):
+        require(
+            isinstance(runs, Integral) and runs >= least,
+            f"The number of {label} runs must be a whole number, {least} or more, not {runs!r}.",
+        )
     net.run(warmup_runs)
     seconds = _timed(partial(net.run, main_runs)) / main_runs
     timings = profile(net, main_runs) if run_individual else []
