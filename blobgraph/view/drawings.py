@@ -5,17 +5,23 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from blobgraph.errors import Error, import_extra, warn
 from blobgraph.files import atomic_write
-from blobgraph.graph.net import Net
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, OperatorDef, PlanDef
 
 OP_STYLE = {"shape": "box", "color": "#0F9D58", "style": "filled", "fontcolor": "#FFFFFF"}
 BLOB_STYLE = {"shape": "octagon"}
 
-Drawable: TypeAlias = Net | NetDef | Iterable[OperatorDef]
+
+class _HasNet(Protocol):
+    """A Net or a ModelHelper."""
+
+    def Proto(self) -> NetDef: ...
+
+
+Drawable: TypeAlias = _HasNet | NetDef | Iterable[OperatorDef]
 OpNodeProducer: TypeAlias = Callable[[OperatorDef, int], Any]
 BlobNodeProducer: TypeAlias = Callable[..., Any]
 
@@ -40,14 +46,14 @@ def _title(op: OperatorDef) -> str:
 
 
 def _name_and_operators(drawable: Drawable) -> tuple[str, Sequence[OperatorDef]]:
-    source = drawable.Proto() if isinstance(drawable, Net) else drawable
+    source = drawable.Proto() if hasattr(drawable, "Proto") else drawable
     if isinstance(source, NetDef):
         return source.name or "unnamed", source.op
     if isinstance(source, Iterable):
         operators = list(source)
         if all(isinstance(op, OperatorDef) for op in operators):
             return "unnamed", operators
-    raise Error(f"Only a Net, a NetDef or a list of operators can be drawn, not {source!r:.80}.")
+    raise Error(f"Only a net, a model or a list of operators can be drawn, not {source!r:.80}.")
 
 
 class _Value(NamedTuple):

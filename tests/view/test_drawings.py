@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from blobgraph import core, net_drawer
+from blobgraph import core, model_helper, net_drawer
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.proto.caffe2_pb2 import PlanDef
 from tests.support import run_python
@@ -103,7 +103,7 @@ def test_a_failed_drawing_gives_a_blank_picture():
 
 
 def test_only_nets_are_drawn():
-    with pytest.raises(Error, match="Only a Net"):
+    with pytest.raises(Error, match="Only a net"):
         net_drawer.GetPydotGraph("train")
 
 
@@ -114,3 +114,10 @@ def test_the_modules_import_without_their_extra():
         "net_drawer.GetPydotGraph([])"
     )
     assert "extra 'plots'" in run_python("-c", program, check=False).stderr
+
+
+@pytest.mark.parametrize("draw", [net_drawer.GetPydotGraph, net_drawer.GetPydotGraphMinimal])
+def test_a_model_is_drawn_as_its_net(draw):
+    model = model_helper.ModelHelper()
+    model.net = small_net()
+    assert draw(model).to_string() == draw(model.net).to_string()
