@@ -116,6 +116,10 @@ class Checkpoint(Save):
             self.save(db, workspace)
 
 
+class Snapshot(Checkpoint):
+    """Checkpoint, as the oldest programs call it."""
+
+
 class Load(_DatabaseOperator):
     """Reads its outputs, or with `load_all` every blob, from `db`, from `dbs` or from readers.
 

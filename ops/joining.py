@@ -98,3 +98,11 @@ class Split(_AlongAxis):
         parts = [g.output_gradient(index) for index in range(len(self.output_names))]
         sizes = g.temporary(f"_{self.input_names[0]}_grad_dims")
         g.add("Concat", parts, [g.input_gradient(0), sizes])
+
+
+class DepthConcat(Concat):
+    """Concat, as the oldest nets call it."""
+
+
+class DepthSplit(Split):
+    """Split, as the oldest nets call it."""

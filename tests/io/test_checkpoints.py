@@ -107,11 +107,13 @@ def test_options_choose_chunks_and_bfloat16():
     assert_same(workspace.FetchBlob("exact"), np.float32([1, 1.004, 3]))
 
 
-def test_checkpoints_go_to_the_root_folder():
+@pytest.mark.parametrize("op_type", ["Checkpoint", "Snapshot"])
+def test_checkpoints_go_to_the_root_folder(op_type):
     workspace.ResetWorkspace("root")
     feed(iteration=np.int64([0]))
     net = core.Net("train")
-    net.Checkpoint(net.Iter("iteration", "iteration"), [], db="%03ld%%", db_type="minidb", every=2)
+    checkpoint = getattr(net, op_type)
+    checkpoint(net.Iter("iteration", "iteration"), [], db="%03ld%%", db_type="minidb", every=2)
     workspace.CreateNet(net)
     workspace.RunNet(net, 5)
     assert sorted(path.name for path in Path("root").iterdir()) == ["002%", "004%"]

@@ -184,3 +184,11 @@ def test_a_measured_shape_follows_the_input_from_run_to_run():
 )
 def test_bad_input(case):
     case.check()
+
+
+@each(
+    Case("DepthConcat", [X, -X], lambda *parts: [np.concatenate(parts, 1)], (0, 1), outputs=2),
+    Case("DepthSplit", [X], lambda x: np.split(x, 2, 1), outputs=2),
+)
+def test_the_oldest_names_of_concat_and_split(case):
+    case.check()
