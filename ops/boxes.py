@@ -22,6 +22,12 @@ UPRIGHT, ROTATED = 4, 5
 _LARGEST_GROWTH = math.log(1000 / 16)
 
 
+def rounded_away(corners: Array) -> Array:
+    """The nearest whole numbers. Halves go away from zero."""
+    whole: Array = np.trunc(corners + np.copysign(0.5, corners, dtype=np.float64))
+    return whole
+
+
 def check_finite(role: str, rows: Array) -> None:
     if not (is_finite := np.isfinite(rows)).all():
         at = np.argwhere(~is_finite)[0, 0]

@@ -13,7 +13,7 @@ from blobgraph.graph.autograd import Backward, via
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Indices, Reals
 from blobgraph.graph.spec import INT32, Array, Result, Shaped, Spec
-from blobgraph.ops.boxes import check_finite, image_numbers
+from blobgraph.ops.boxes import check_finite, image_numbers, rounded_away
 from blobgraph.ops.common import Order, check_indices, expect_rank, expect_shape
 
 MAX_COORDINATE = 1 << 22
@@ -179,7 +179,7 @@ class RoIPool(_Pooling):
         batch, height, width, channels = maps.shape
         maps = maps.reshape(batch, height * width, channels)
         images, corners = self.regions(rois, batch)
-        rounded = np.trunc(corners + np.copysign(0.5, corners, dtype=np.float64)).astype(int)
+        rounded = rounded_away(corners).astype(int)
         pooled = np.zeros((len(rois), self.pooled_h, self.pooled_w, channels), x.dtype)
         argmax = np.full(pooled.shape, -1, INT32)
         for roi, (x1, y1, x2, y2) in enumerate(rounded.tolist()):
@@ -197,7 +197,7 @@ class RoIPool(_Pooling):
 
     def gradient(self, g: Backward) -> None:
         require(len(self.output_names) > 1, "Its gradient needs the second output, argmax.")
-        g.emit("RoIPoolGradient", "x.shape rois argmax dy -> dx")
+        g.emit(f"{self.definition.type}Gradient", "x.shape rois argmax dy -> dx")
 
 
 class RoIPoolGradient(_Pooling):
@@ -215,3 +215,11 @@ class RoIPoolGradient(_Pooling):
         maps = np.zeros(x.size, x.dtype)
         np.add.at(maps, targets[cells >= 0], self.channels_last(dy)[cells >= 0])
         return self.declared_order(maps.reshape(shape))
+
+
+class RoIPoolF(RoIPool):
+    """Detectron's name for RoIPool."""
+
+
+class RoIPoolFGradient(RoIPoolGradient):
+    pass
