@@ -6,7 +6,7 @@ from blobgraph.errors import require
 from blobgraph.graph.autograd import Backward, via
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import Elementwise, checked_axis, expect_size
 
 LEAST_NORM = 1e-12  # keeps quotients by norms finite
@@ -15,7 +15,7 @@ LEAST_NORM = 1e-12  # keeps quotients by norms finite
 class _PowerSum(Operator):
     average: bool = False
 
-    def factor(self, x: Array) -> float:
+    def factor(self, x: Shaped) -> float:
         return 1 / max(x.size, 1) if self.average else 1
 
 

@@ -78,7 +78,8 @@ def _compose(
         if is_given(mean):
             factor, shift = factor / math.sqrt(variance[c] + epsilon), shift - mean[c]
         new_scale[c] = factor * old_scale[c] if is_given(old_scale) else factor
-        new_shift[c] = shift * factor + bias[c] if is_given(bias) else shift * factor
+        shift = shift * factor if shift != 0 else 0.0  # the factor may be infinite
+        new_shift[c] = shift + bias[c] if is_given(bias) else shift
 
 
 def compose(
