@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     files = [file for path in options.paths for file in _files_at(path)]
     programs: dict[Path, ast.AST] = {}
-    complaints = []
+    complaints, unreadable = [], []
     for file in files:
         try:
             if _is_program(file):
@@ -35,13 +35,15 @@ def main(options: argparse.Namespace) -> int:
                 for lack, count in Counter(lacking_in_net(read_net(file))).items():
                     complaints.append(f"{file}: {_describe(lack, count)}")
         except Error as error:
-            complaints.append(str(error))
+            unreadable.append(str(error))
     own_names = names_defined_in(programs.values())
     for file, program in programs.items():
         for lack in lacking_in_program(program, own_names):
             complaints.append(f"{file}:{lack.line}: {_describe(lack)}")
     if complaints:
-        print(*complaints, "docs/from-caffe2.md lists what is missing.", sep="\n")
+        complaints.append("docs/from-caffe2.md lists what is missing.")
+    if complaints or unreadable:
+        print(*unreadable, *complaints, sep="\n")
         return 1
     print(f"Found nothing that blobgraph lacks in {len(files)} file{'s' * (len(files) > 1)}.")
     return 0

@@ -13,7 +13,7 @@ from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.wire import append_numbers
-from blobgraph.runtime.feeding import as_blob_value
+from blobgraph.runtime.feeding import ObjectDescription, as_blob_value
 
 _FILLS = {
     "float32": "GivenTensorFill",
@@ -111,9 +111,9 @@ def Export(
         is_placeholder = is_data or not (name in listed or workspace.HasBlob(name))
         value = np.zeros(PLACEHOLDER_SHAPE, "f4") if is_placeholder else workspace.FetchBlob(name)
         require(
-            isinstance(value, np.ndarray | bytes),
-            f'"{name}" holds a {type(value).__name__}, which an init net cannot make. Export a '
-            "net that is fed its data.",
+            not isinstance(value, ObjectDescription),
+            f'"{name}" holds no tensor, so an init net cannot make it. Export a net that is fed '
+            "its data.",
         )
         add_tensor(init_net, name, value)
     declared = [*inputs, *predict_net.external_input, *roles]

@@ -1,4 +1,4 @@
-"""What may be fed, and how it is stored."""
+"""What may be fed, and what is fetched."""
 
 from typing import Any
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from blobgraph.errors import Error
 from blobgraph.graph.spec import Array
+from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.proto.tensors import to_array
 
 
 def as_blob_value(name: str, value: Any) -> Array | bytes:
@@ -14,7 +16,7 @@ def as_blob_value(name: str, value: Any) -> Array | bytes:
     if isinstance(value, str | bytes):
         return _encoded(value)
     try:
-        array = np.asarray(value)
+        array = to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
     except (TypeError, ValueError) as error:
         raise Error(f'Blob "{name}" cannot hold {value!r:.80}: {error}') from None
     if array.dtype.kind in "OSU":
@@ -28,6 +30,21 @@ def as_blob_value(name: str, value: Any) -> Array | bytes:
         fix = "int64" if native.kind == "u" else "float32"
         raise Error(f'Blob "{name}" cannot hold {native}. Feed it with .astype(np.{fix}).')
     return array.astype(native)
+
+
+class ObjectDescription(bytes):
+    """What is fetched in place of a reader, queue or counter, so that all blobs can be pickled."""
+
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        return bytes, (bytes(self),)
+
+
+def as_fetched(name: str, value: object) -> Array | bytes:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, bytes):
+        return value
+    return ObjectDescription(f"{name}, an object of type {type(value).__name__}.".encode())
 
 
 def _encoded(text: str | bytes) -> bytes:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from google.protobuf.message import Message
 
 from blobgraph.errors import Error, did_you_mean, require, warn
@@ -22,7 +21,7 @@ from blobgraph.proto.dtypes import DATA_TYPES, DataType, to_dtype
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.devices import default_device, device_for
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.runtime.feeding import as_blob_value
+from blobgraph.runtime.feeding import as_blob_value, as_fetched
 from blobgraph.runtime.handles import BlobHandle
 from blobgraph.runtime.missing import missing_blobs_error
 from blobgraph.runtime.profile import benchmark
@@ -101,9 +100,9 @@ class Workspace:
         return True
 
     def FetchBlob(self, name: BlobName) -> Any:
-        """A NumPy copy of a blob's tensor. What is no tensor, such as a string, comes as it is."""
-        value = self.blob(blob_name(name)).contents().read()
-        return value.copy() if isinstance(value, np.ndarray) else value
+        """A NumPy copy of a blob's tensor, or its string. Other objects are only described."""
+        name = blob_name(name)
+        return as_fetched(name, self.blob(name).contents().read())
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         return [self.FetchBlob(name) for name in as_list(names)]

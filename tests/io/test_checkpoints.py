@@ -9,6 +9,7 @@ from blobgraph import core, workspace
 from blobgraph.errors import Error
 from blobgraph.io.databases import read_records, write_records
 from blobgraph.proto.caffe2_pb2 import BlobSerializationOptions, SerializationOptions
+from blobgraph.runtime.current import current
 from tests.io.support import NUMBER_TYPES, assert_same, extremes, needs_caffe2, run, run_in_caffe2
 
 DB = {"db": "db", "db_type": "minidb"}
@@ -46,7 +47,7 @@ def check_all_kinds():
     run("RetrieveCount", "counter", "count")
     run("AtomicIter", ["mutex", "count"], "count")
     assert workspace.FetchBlob("count") == 8
-    assert workspace.FetchBlob("reader").read(1) == [(b"a", b"b")]
+    assert current().blob("reader").contents().read().read(1) == [(b"a", b"b")]
 
 
 @pytest.mark.parametrize("db_type", ["minidb", "lmdb"])

@@ -1,7 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 
-from blobgraph import brew, core, workspace
+from blobgraph import brew, core, utils, workspace
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.model_helper import ModelHelper
 
@@ -65,7 +67,7 @@ def test_an_argument_that_is_nan_is_no_change():
 
 def test_an_object_can_be_fetched_but_an_empty_blob_cannot():
     workspace.RunOperatorOnce(core.CreateOperator("CreateMutex", [], "mutex"))
-    assert workspace.FetchBlob("mutex") is workspace.blobs["mutex"]
+    assert workspace.FetchBlob("mutex") == b"mutex, an object of type Mutex."
     workspace.ResetBlob("mutex")
     with pytest.raises(Error, match="holds nothing"):
         workspace.FetchBlob("mutex")
@@ -97,3 +99,15 @@ def test_benchmark_net_gives_the_whole_and_each_operator(capsys):
     assert len(workspace.C.benchmark_net(net.Name(), 1, 2, True)) == 2
     assert "Scale y" in capsys.readouterr().out
     assert len(workspace.BenchmarkNet(net, 0, 1, False)) == 1
+
+
+def test_all_blobs_can_be_pickled():
+    workspace.RunOperatorOnce(core.CreateOperator("CreateCounter", [], "counter"))
+    pickled = pickle.dumps(workspace.FetchBlobs(workspace.Blobs()))
+    assert pickle.loads(pickled) == [b"counter, an object of type Counter."]
+    assert b"blobgraph" not in pickled
+
+
+def test_a_tensor_proto_can_be_fed():
+    workspace.FeedBlob("x", utils.NumpyArrayToCaffe2Tensor(np.int32([[1, 2]])))
+    assert workspace.FetchBlob("x").tolist() == [[1, 2]]
