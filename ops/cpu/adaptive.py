@@ -29,11 +29,8 @@ def _state_gradient_and_rate(b: Builder, node: Node[Any]) -> tuple[Buffer, ...]:
     """For an operator that updates its first three inputs with the two after them."""
     layout = b.layout_among(*node.inputs[:4])
     gradient, lr = b.read(node.inputs[3], layout), b.read(node.inputs[4])
-    return (
-        *(b.update(old, new, layout) for old, new in zip(node.inputs, node.outputs)),
-        gradient,
-        lr,
-    )
+    state = [b.update(old, new, layout) for old, new in zip(node.inputs, node.outputs)]
+    return *state, gradient, lr
 
 
 @kernel

@@ -65,7 +65,7 @@ def test_an_argument_that_is_nan_is_no_change():
     assert np.isnan(workspace.FetchBlob("y"))
 
 
-def test_an_object_can_be_fetched_but_an_empty_blob_cannot():
+def test_an_object_is_described_but_an_empty_blob_cannot_be_fetched():
     workspace.RunOperatorOnce(core.CreateOperator("CreateMutex", [], "mutex"))
     assert workspace.FetchBlob("mutex") == b"mutex, an object of type Mutex."
     workspace.ResetBlob("mutex")
