@@ -1,7 +1,7 @@
 """Running plain implementations, and the operators that no plan can hold."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.schema import Schema
-from blobgraph.graph.spec import Spec
+from blobgraph.graph.spec import Array, Spec
+from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.kernels import run_unplanned
+from blobgraph.runtime.tensor import Form
 
 if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
@@ -90,7 +92,8 @@ def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> str:
         for output, updated in op.updates.items():
             if op.output_names[output : output + 1] != (op.input_names[updated],):
                 inputs[updated] = inputs[updated].copy()
-        tuned = None if output_specs else run_unplanned(op, inputs)
+        memory = partial(_memory_for, op, workspace)
+        tuned = None if output_specs else run_unplanned(op, memory, inputs)
         results = tuned or call_plain(op, protect(op, inputs), output_specs)
         for name, result in zip(op.output_names, results):
             workspace.blob(name, create=True).store(result, None)
@@ -101,6 +104,14 @@ def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> str:
     else:
         return "cpu unplanned" if tuned else "plain"
     raise users_own
+
+
+def _memory_for(op: Operator, workspace: "Workspace", name: str, spec: Spec) -> Array:
+    """The blob's own if possible, since NumPy skips the copy of an array onto itself."""
+    tensor = workspace.blob(name, create=True).tensor
+    if tensor and tensor.form == Form(spec, HOST) and name not in op.input_names:
+        return np.asarray(tensor.read())
+    return np.empty(spec.shape, spec.dtype)
 
 
 def _in_plain_order(value: Any) -> Any:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, Array
+from blobgraph.graph.spec import FLOAT32, Array, Spec
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.steps import PlainCall
@@ -15,6 +15,7 @@ from blobgraph.runtime.trace import Node
 
 Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
 L = TypeVar("L", bound=Lowering)
+Memory: TypeAlias = Callable[[str, Spec], Array]
 Unplanned: TypeAlias = Callable[..., tuple[Array, ...] | None]
 U = TypeVar("U", bound=Unplanned)
 
@@ -60,7 +61,8 @@ def tuned(
 def unplanned(operator: type[Operator]) -> Callable[[U], U]:
     """Register a faster `run` for where the outputs' shapes depend on data, so no plan can be made.
 
-    It gets the operator, and arrays on the host. It returns None to leave them to `run`.
+    It gets the operator, a function that gives uninitialised memory for an output's name and spec,
+    and the inputs on the host. It returns None to leave them to `run`.
     """
 
     def register(run: U) -> U:
@@ -94,11 +96,11 @@ def devices_tuned_for(operator: type[Operator]) -> list[str]:
     return sorted(devices | {HOST.kind} if operator in _unplanned else devices)
 
 
-def run_unplanned(op: Operator, inputs: Sequence[Any]) -> tuple[Array, ...] | None:
+def run_unplanned(op: Operator, memory: Memory, inputs: Sequence[Any]) -> tuple[Array, ...] | None:
     """What the function registered with `unplanned` returns, or None."""
     _load(HOST.kind)
     run = _unplanned.get(type(op))
-    return run(op, *inputs) if run else None
+    return run(op, memory, *inputs) if run else None
 
 
 def lower(builder: Builder, node: Node[Operator]) -> str:

@@ -4,12 +4,12 @@ import numpy as np
 
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
 from blobgraph.ops.categories import Unique
-from blobgraph.ops.cpu.rows import add_scaled
+from blobgraph.ops.cpu.rows import add_scaled, clear, scale
 from blobgraph.ops.segments import UnsortedSegmentSum
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, I64
 from blobgraph.runtime.cpu.table import launch_now
-from blobgraph.runtime.kernels import unplanned
+from blobgraph.runtime.kernels import Memory, unplanned
 
 _INT32_END = 1 << 31
 
@@ -20,7 +20,7 @@ def _are_small_indices(x: Array) -> bool:
 
 
 @unplanned(Unique)
-def unique(op: Unique, x: Array) -> tuple[Array, Array] | None:
+def unique(op: Unique, memory: Memory, x: Array) -> tuple[Array, Array] | None:
     """NumPy sorts several times as fast as it argsorts, so each value carries its position."""
     if not _are_small_indices(x):
         return None
@@ -33,17 +33,29 @@ def unique(op: Unique, x: Array) -> tuple[Array, Array] | None:
 
 
 @kernel
-def _add_rows(task: Task, data: F32, ids: I64, count: int, width: int, sums: F32) -> None:
+def _add_rows(
+    task: Task, data: F32, ids: I64, count: int, width: int, sums: F32, seen: I64, segments: int
+) -> None:
+    """Most segments have one row, so clearing them all first would nearly double the work."""
     for i in range(count):
-        add_scaled(sums + ids[i] * width, data + i * width, 1.0, width)
+        if seen[ids[i]]:
+            add_scaled(sums + ids[i] * width, data + i * width, 1.0, width)
+        else:
+            scale(sums + ids[i] * width, data + i * width, 1.0, width)
+            seen[ids[i]] = 1
+    for segment in range(segments):
+        if not seen[segment]:
+            clear(sums + segment * width, width)
 
 
 @unplanned(UnsortedSegmentSum)
-def segment_sums(op: UnsortedSegmentSum, data: Array, ids: Array) -> tuple[Array] | None:
-    if data.dtype != FLOAT32 or not _are_small_indices(ids):
+def segment_sums(
+    op: UnsortedSegmentSum, memory: Memory, data: Array, ids: Array
+) -> tuple[Array] | None:
+    if data.dtype != FLOAT32 or not data.size or not _are_small_indices(ids):
         return None
     spec = Spec((int(ids.max()) + 1, *data.shape[1:]))
     spec.check_limits()
-    sums = np.zeros(spec.shape, FLOAT32)
-    launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums)
+    sums, seen = memory(op.output_names[0], spec), np.zeros(spec.shape[0], INT64)
+    launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums, seen, len(seen))
     return (sums,)

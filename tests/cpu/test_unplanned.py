@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blobgraph import core, workspace
 from blobgraph.errors import Error
 from blobgraph.runtime.profile import profile
 from tests.support import assert_close, random, run_operator, single_operator
@@ -28,6 +29,15 @@ def test_segment_sums(ids, row_shape, dtype):
     data, sums = random(len(ids), *row_shape), np.zeros((max(ids) + 1, *row_shape))
     np.add.at(sums, ids, data)
     assert_close(run_operator("UnsortedSegmentSum", [data, np.array(ids, dtype)]), sums)
+
+
+@pytest.mark.parametrize("output", ["data", "sums"])
+def test_what_the_output_held_before_does_not_count(output):
+    workspace.FeedBlob("sums", np.float32([7, 7, 7]))
+    workspace.FeedBlob("data", np.float32([1, 2, 4]))
+    workspace.FeedBlob("ids", np.int32([2, 0, 2]))
+    workspace.RunOperatorOnce(core.CreateOperator("UnsortedSegmentSum", ["data", "ids"], output))
+    assert workspace.FetchBlob(output).tolist() == [2, 0, 5]
 
 
 def test_a_negative_id_is_refused():
