@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blobgraph import brew, core, optimizer, workspace
+from blobgraph import brew, core, optimizer, settings, workspace
 from blobgraph import data_parallel_model as dpm
 from blobgraph.compat.legacy import muji
 from blobgraph.errors import Error
@@ -128,7 +128,8 @@ def check_against_one_model(forward, devices, **options):
     for param, (master, *others) in results.items():
         assert not np.array_equal(master, first[param])
         assert_close(master, workspace.FetchBlob(param), 1e-4)
-        assert all(np.array_equal(other, master) for other in others)
+        for other in others:  # a real GPU rounds unlike the CPU that stands in for the missing ones
+            assert_close(other, master, 0 if settings.device() == "cpu" else 1e-5)
 
 
 @given(
