@@ -179,7 +179,7 @@ class Load(_DatabaseOperator):
         self, readers: Sequence[str], workspace: Workspace
     ) -> list[tuple[Path, Iterator[Record]]]:
         if readers:
-            opened = [as_reader(name, workspace.blob(name).contents().read()) for name in readers]
+            opened = [as_reader(name, workspace.blob(name).read()) for name in readers]
             return [(reader.source, reader.all_records()) for reader in opened]
         paths = [self.locate(db, workspace) for db in self.dbs or [self.db]]
         return [(path, read_records(self.db_type, path)) for path in paths]

@@ -236,7 +236,7 @@ class Do(_Control):
         self._execute(workspace)
 
     def perform(self, workspace: Workspace, record: Record | None) -> None:
-        scope = workspace.blob(self.input_names[-1]).contents().read()
+        scope = workspace.blob(self.input_names[-1]).read()
         if not isinstance(scope, Scope):
             raise Error(_NEEDS_SCOPE)
         earlier = scope.latest if self.reuse_workspace else None

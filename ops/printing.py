@@ -71,7 +71,7 @@ class Print(_Logging):
         self._runs += 1
         if (self._runs - 1) % self.every_n:
             return
-        line = self._describe(x, workspace.blob(x).contents().read())
+        line = self._describe(x, workspace.blob(x).read())
         if self.to_file:
             self.log(line, ".log", workspace)
         else:
@@ -94,7 +94,7 @@ class Summarize(_Logging):
     outputs = "summary?"
 
     def execute(self, x: str, *, workspace: Workspace) -> None:
-        values = np.asarray(workspace.blob(x).contents().read())
+        values = np.asarray(workspace.blob(x).read())
         require(values.dtype.kind in "fiub", f'"{x}" must hold numbers.')
         summary = np.full(4, np.nan, np.float32)
         with np.errstate(all="ignore"):

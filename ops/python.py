@@ -39,7 +39,7 @@ class PythonTensor:
 
     def fetch(self) -> Any:
         """A copy of the contents."""
-        value = self._blob.contents().read() if self._value is None else self._value
+        value = self._blob.read() if self._value is None else self._value
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def feed(self, array: Any) -> None:
@@ -66,7 +66,7 @@ class PythonTensor:
     def _commit(self, is_output: bool) -> None:
         if self._value is None:
             return
-        if is_output or not _same_bits(self._value, self._blob.contents().read()):
+        if is_output or not _same_bits(self._value, self._blob.read()):
             self._blob.store(self._value, None)
 
 

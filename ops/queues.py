@@ -93,7 +93,7 @@ class _OnQueue(WorkspaceOperator):
 
     def queue(self, workspace: Workspace, *blob_lists: Sequence[str]) -> BlobsQueue:
         name = self.input_names[0]
-        queue = workspace.blob(name).contents().read()
+        queue = workspace.blob(name).read()
         if not isinstance(queue, BlobsQueue):
             raise Error(f'"{name}" must be a queue, as CreateBlobsQueue makes.')
         for blobs in blob_lists:

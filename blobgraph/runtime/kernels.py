@@ -120,13 +120,13 @@ def lower(builder: Builder, node: Node[Operator]) -> str:
 def _lower_plain(builder: Builder, node: Node[Operator]) -> None:
     builder.device = HOST
     inputs, outputs = [builder.read(value) for value in node.inputs], []
+    names = [value.name for value in node.inputs]
     for index, value in enumerate(node.outputs):
         if index in node.op.updates:
             updated = node.op.updates[index]
             inputs[updated] = builder.update(node.inputs[updated], value)
             outputs.append(inputs[updated])
         else:
-            names = [old.name for old in node.inputs]
             over = inputs[names.index(value.name)] if value.name in names else None
             outputs.append(builder.write(value, over=over))
     builder.steps.append(PlainCall((*inputs, *outputs), node))

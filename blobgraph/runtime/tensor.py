@@ -108,6 +108,10 @@ class Blob:
             "`keep` in CreateNet."
         )
 
+    def read(self) -> Any:
+        """The array or object itself. An array may be a view of the blob's memory."""
+        return self.contents().read()
+
     def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
         """Copy an array in, or hold on to another object.
 

@@ -102,7 +102,7 @@ class Workspace:
     def FetchBlob(self, name: BlobName) -> Any:
         """A NumPy copy of a blob's tensor, or its string. Other objects are only described."""
         name = blob_name(name)
-        return as_fetched(name, self.blob(name).contents().read())
+        return as_fetched(name, self.blob(name).read())
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         return [self.FetchBlob(name) for name in as_list(names)]

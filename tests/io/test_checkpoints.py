@@ -47,7 +47,7 @@ def check_all_kinds():
     run("RetrieveCount", "counter", "count")
     run("AtomicIter", ["mutex", "count"], "count")
     assert workspace.FetchBlob("count") == 8
-    assert current().blob("reader").contents().read().read(1) == [(b"a", b"b")]
+    assert current().blob("reader").read().read(1) == [(b"a", b"b")]
 
 
 @pytest.mark.parametrize("db_type", ["minidb", "lmdb"])
