@@ -1,0 +1,121 @@
+"""Snapshots: safetensors files whose metadata says where training stood."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobgraph import __version__
+from blobgraph.errors import Error, import_extra, require, warn
+from blobgraph.experiments.order import Position
+from blobgraph.files import atomic_write
+from blobgraph.graph.spec import Array
+from blobgraph.io import read_parameters
+from blobgraph.io.paths import FileError, PathLike, naming
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+_KEY = "blobgraph.snapshot"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that the rest of a run depends on. The seed and the position are its random state."""
+
+    state: Mapping[str, Array]
+    position: Position
+    seed: int
+    settings: str = ""
+
+
+class _Facts(NamedTuple):
+    serial: int
+    """Counts the snapshots of a folder, since neither times nor steps need to rise."""
+    step: int
+    sample: int
+    seed: int
+    settings: str
+
+
+def write_snapshot(snapshot: Snapshot, path: Path) -> None:
+    """Refuses NaN and infinity, so that the newest snapshot is always one to resume from."""
+    with naming("write the snapshot", path):
+        arrays = {str(name): np.asarray(x, order="C") for name, x in snapshot.state.items()}
+        for name, array in arrays.items():
+            require(array.dtype.kind in "fiub", f'"{name}" holds no numbers.')
+            require(
+                np.isfinite(array).all(),
+                f'"{name}" holds NaN or infinity. Lower the learning rate, and resume.',
+            )
+        serial = 1 + max(_serials(path.parent).values(), default=0)
+        position = snapshot.position
+        facts = _Facts(serial, position.step, position.sample, snapshot.seed, snapshot.settings)
+        text = json.dumps({"format": FORMAT_VERSION, "version": __version__, **facts._asdict()})
+        safetensors = import_extra("safetensors.numpy", "experiments", "Writing a snapshot")
+        with atomic_write(path) as file:
+            file.write(safetensors.save(arrays, {_KEY: text}))
+
+
+def read_snapshot(path: PathLike) -> Snapshot:
+    """For its weights alone, `io.read_parameters` will do."""
+    state = read_parameters(path)
+    facts = _read_facts(path)
+    if facts is None:
+        raise Error(f'"{path}" holds weights, but is no snapshot from which training can resume.')
+    return Snapshot(state, Position(facts.step, facts.sample), facts.seed, facts.settings)
+
+
+def newest_snapshot(folder: PathLike) -> Path | None:
+    """The one that was written last. Damaged ones are passed over, with a warning."""
+    serials = _serials(Path(folder), warns=True)
+    return max(serials, key=serials.__getitem__, default=None)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what processes that were killed while writing a snapshot have left."""
+    for draft in folder.glob(f".*{SUFFIX}.*.part"):
+        with suppress(OSError):
+            draft.unlink()
+
+
+class _Damaged(FileError):
+    """A file that is no use to any version."""
+
+
+def _serials(folder: Path, warns: bool = False) -> dict[Path, int]:
+    serials = {}
+    for path in sorted(folder.glob(f"*{SUFFIX}")):
+        try:
+            if facts := _read_facts(path):
+                serials[path] = facts.serial
+        except _Damaged as error:
+            if warns:
+                warn(f"{error} It is passed over.")
+    return serials
+
+
+def _read_facts(path: PathLike) -> _Facts | None:
+    safetensors = import_extra("safetensors", "experiments", "Reading a snapshot")
+    with naming("read the snapshot", path):
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                text = (file.metadata() or {}).get(_KEY)
+            return None if text is None else _parse(json.loads(text))
+        except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
+            raise _Damaged(f'The snapshot "{path}" is cut short or damaged ({error}).') from None
+
+
+def _parse(fields: dict[str, Any]) -> _Facts:
+    require(
+        fields["format"] == FORMAT_VERSION,
+        f"It has the format {fields['format']}, but blobgraph {__version__} knows only "
+        f"{FORMAT_VERSION}. Resume with the version that wrote it, {fields.get('version')}.",
+    )
+    facts = _Facts(*(fields[name] for name in _Facts._fields))
+    if list(map(type, facts)) != [int, int, int, int, str] or min(facts.step, facts.sample) < 0:
+        raise ValueError("its position is not valid")
+    return facts
