@@ -1,9 +1,11 @@
 """Named arrays in safetensors and .npz files."""
 
+import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, BinaryIO
@@ -17,6 +19,8 @@ from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.paths import PathLike, guess_kind, naming
 from blobgraph.proto.tensors import from_bfloat16
 from blobgraph.runtime.feeding import as_blob_value
+
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
 _SAFETENSORS_TYPES = {"BOOL": "?"} | {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}"
@@ -32,23 +36,31 @@ def read_parameters(path: PathLike) -> dict[str, Array]:
         head = file.read(1024)
         require(head, "The file is empty.")
         file.seek(0)
-        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return _read_npz(file)
+        if head.startswith(ZIP_SIGNATURES):
+            with open_archive(file) as archive:
+                return read_npz(archive)
         require(head[8:9] == b"{", f"It is neither safetensors nor .npz.{guess_kind(head)}")
-        return _read_safetensors(file.read())
+        return read_safetensors(file.read())[0]
 
 
 def write_parameters(parameters: Mapping[Any, Any], path: PathLike) -> None:
     """Write named arrays of numbers, as .safetensors or .npz, going by the file's name."""
     with naming("write the parameters", path):
-        write = {".safetensors": _write_safetensors, ".npz": _write_npz}.get(
-            Path(path).suffix.lower()
+        suffix = Path(path).suffix.lower()
+        require(
+            suffix in (".safetensors", ".npz"), "The file's name must end in .safetensors or .npz."
         )
-        if write is None:
-            raise Error("The file's name must end in .safetensors or .npz.")
-        arrays = {blob_name(name): _numbers(str(name), x) for name, x in parameters.items()}
+        arrays = as_arrays(parameters)
         with atomic_write(path) as file:
-            write(arrays, file)
+            (_write_npz if suffix == ".npz" else write_safetensors)(arrays, file)
+
+
+def as_arrays(parameters: Mapping[Any, Any]) -> dict[str, Array]:
+    require(
+        isinstance(parameters, Mapping),
+        f"Expected a dict of arrays by name, but got a {type(parameters).__name__}.",
+    )
+    return {blob_name(name): _numbers(str(name), x) for name, x in parameters.items()}
 
 
 def _numbers(name: str, value: Any) -> Array:
@@ -57,7 +69,8 @@ def _numbers(name: str, value: Any) -> Array:
     return array
 
 
-def _read_safetensors(data: bytes) -> dict[str, Array]:
+def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
+    """The arrays and the metadata."""
     safetensors = import_extra("safetensors", "weights", "Reading safetensors")
     try:
         entries = dict(safetensors.deserialize(data))
@@ -72,26 +85,41 @@ def _read_safetensors(data: bytes) -> dict[str, Array]:
             from_bfloat16(raw) if kind == "BF16" else np.frombuffer(raw, _SAFETENSORS_TYPES[kind])
         )
         arrays[name] = np.require(flat.reshape(entry["shape"]), requirements="W")
-    return arrays
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    return arrays, header.get("__metadata__") or {}
 
 
-def _write_safetensors(arrays: dict[str, Array], file: BinaryIO) -> None:
+def write_safetensors(
+    arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str] | None = None
+) -> None:
     require("__metadata__" not in arrays, 'safetensors reserves the name "__metadata__".')
-    file.write(import_extra("safetensors.numpy", "weights", "Writing safetensors").save(arrays))
+    safetensors = import_extra("safetensors.numpy", "weights", "Writing safetensors")
+    file.write(safetensors.save(arrays, metadata or None))
 
 
-def _read_npz(file: BinaryIO) -> dict[str, Array]:
-    arrays = {}
+@contextmanager
+def open_archive(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
+    """A zip archive. Damage that shows while the block reads it becomes an `Error`."""
     try:
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
-                name = member.filename
-                require(name.endswith(".npy"), f'It is an archive, but "{name}" in it is no array.')
                 require(not member.flag_bits & 1, "It is encrypted.")
-                with archive.open(member) as stream:
-                    arrays[name.removesuffix(".npy")] = _read_npy(stream, member)
-    except (*_BROKEN_ARCHIVE, NotImplementedError) as error:
-        raise Error(f"It is cut short or damaged ({error}).") from None
+                require(
+                    member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED),
+                    "It is damaged, or compressed by another method than zip's usual one.",
+                )
+            yield archive
+    except (*_BROKEN_ARCHIVE, NotImplementedError, OverflowError) as error:
+        raise Error(f"It is cut short or damaged ({error!s:.200}).") from None
+
+
+def read_npz(archive: zipfile.ZipFile) -> dict[str, Array]:
+    arrays = {}
+    for member in archive.infolist():
+        name = member.filename
+        require(name.endswith(".npy"), f'It is an archive, but "{name}" in it is no array.')
+        with archive.open(member) as stream:
+            arrays[name.removesuffix(".npy")] = _read_npy(stream, member)
     return arrays
 
 

@@ -47,6 +47,8 @@ def naming(action: str, path: PathLike) -> Iterator[None]:
         yield
     except FileError:
         raise
-    except (Error, OSError) as error:
+    except MemoryError:
+        raise FileError(f'Cannot {action} "{os.fspath(path)}": Out of memory.') from None
+    except (Error, OSError, UnicodeError) as error:
         reason = f"{error.strerror or error}." if isinstance(error, OSError) else error
         raise FileError(f'Cannot {action} "{os.fspath(path)}": {reason}') from None

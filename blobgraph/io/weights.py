@@ -1,0 +1,137 @@
+"""Trained weights in the files of PyTorch and Detectron, in safetensors and in .npz."""
+
+import io
+import os
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from blobgraph.errors import Error, require
+from blobgraph.files import atomic_write
+from blobgraph.graph.spec import Array
+from blobgraph.io import parameters, pytorch
+from blobgraph.io.paths import PathLike, guess_kind, naming
+from blobgraph.io.pickles import Name, parse
+from blobgraph.io.unpickling import Allowance, Rebuilder
+
+_WEIGHTS_KEYS = ("state_dict", "blobs", "model_state_dict", "model")
+
+
+class Checkpoint(NamedTuple):
+    """All that a file of weights holds."""
+
+    weights: dict[str, Array]
+    metadata: dict[str, Any]
+    """The other entries, such as `epoch`, `optimizer` and `cfg`; or safetensors' metadata."""
+
+
+def read_weights(path: PathLike) -> dict[str, Array]:
+    """The arrays in a .pth, .pkl, safetensors or .npz file, by name; see `read_checkpoint`."""
+    return read_checkpoint(path).weights
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    """The weights and the other entries of a .pth, .pkl, safetensors or .npz file.
+
+    The content tells the format, and no code from the file is run. Arrays are contiguous and
+    writable, and keep their names and dtypes; bfloat16 comes as float32.
+    """
+    with naming("read the weights", path), Path(path).open("rb") as file:
+        head = file.read(1024)
+        require(head, "The file is empty.")
+        file.seek(0)
+        allowance = Allowance(os.fstat(file.fileno()).st_size)
+        if head.startswith(parameters.ZIP_SIGNATURES):
+            with parameters.open_archive(file) as archive:
+                if name := pytorch.pickle_in(archive):
+                    return _split(pytorch.read_archive(archive, name, allowance))
+                return Checkpoint(parameters.read_npz(archive), {})
+        if head[4:9] == b"\0\0\0\0{" and head[:3] not in (b"\x80\x04\x95", b"\x80\x05\x95"):
+            return Checkpoint(*parameters.read_safetensors(file.read()))
+        require(
+            head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+            f"It is none of .pth, .pkl, safetensors and .npz.{guess_kind(head)}",
+        )
+        stream = io.BytesIO(file.read())
+        root, _ = parse(stream)
+        if root == pytorch.LEGACY_MAGIC:
+            return _split(pytorch.read_legacy(stream, allowance))
+        return _split(Rebuilder(allowance).value(root))
+
+
+def write_weights(
+    weights: Mapping[Any, Any], path: PathLike, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Write named arrays of numbers and named texts, going by the file's name.
+
+    A .safetensors file keeps the texts as its metadata. A .pkl file is Detectron's: a pickle of
+    `{"blobs": weights, **metadata}`, which any Python and NumPy can load.
+    """
+    with naming("write the weights", path):
+        suffix, texts = Path(path).suffix.lower(), dict(metadata or {})
+        require(suffix in (".safetensors", ".pkl"), "Its name must end in .safetensors or .pkl.")
+        for key, text in texts.items():
+            require(
+                isinstance(key, str) and isinstance(text, str),
+                f"Metadata is text under names, which {key!r} is not. Use str() or json.dumps().",
+            )
+        arrays = parameters.as_arrays(weights)
+        with atomic_write(path) as file:
+            write = _write_pickle if suffix == ".pkl" else parameters.write_safetensors
+            write(arrays, file, texts)
+
+
+def _split(content: Any) -> Checkpoint:
+    if not isinstance(content, dict):
+        kind = content.path if isinstance(content, Name) else type(content).__name__
+        raise Error(
+            f"It holds an object of {kind:.80}, not named weights. "
+            "Of a PyTorch model, save the state_dict()."
+        )
+    key = _weights_key(content)
+    entries = content.pop(key) if key else content
+    weights = {name: x for name, x in entries.items() if isinstance(x, np.ndarray)}
+    for name, value in entries.items():
+        if isinstance(value, Name) and value.path.startswith("torch._utils."):
+            raise Error(f'"{name}" is no dense tensor, but is made by {value.path:.80}.')
+    require(all(isinstance(name, str) for name in weights), "Its arrays' names are not text.")
+    require(
+        weights or not entries,
+        f"It holds no weights, only {list(entries)[:8]!s:.200}. "
+        "Of a PyTorch model, save the state_dict().",
+    )
+    others = {name: value for name, value in entries.items() if name not in weights}
+    return Checkpoint(weights, others | content if key else others)
+
+
+def _weights_key(content: dict[Any, Any]) -> Any:
+    """The entry that holds the weights, or None if they lie in the dict itself."""
+    dicts = {key: value for key, value in content.items() if isinstance(value, dict)}
+    if known := [key for key in _WEIGHTS_KEYS if key in dicts]:
+        return known[0]
+    if any(isinstance(value, np.ndarray) and value.ndim for value in content.values()):
+        return None
+    found = [k for k, d in dicts.items() if any(isinstance(x, np.ndarray) for x in d.values())]
+    require(len(found) < 2, f"It holds several sets of weights: {found!s:.200}.")
+    return found[0] if found else None
+
+
+class _Pickler(pickle.Pickler):
+    """Names `numpy.ndarray` for arrays. NumPy 2 would name a module that older ones lack."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return NotImplemented
+        return np.ndarray, ((0,),), (1, value.shape, value.dtype, False, value.tobytes())
+
+
+def _write_pickle(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]) -> None:
+    require("blobs" not in metadata, 'A .pkl file reserves the name "blobs".')
+    for name, array in arrays.items():
+        require(array.nbytes < 1 << 31, f'"{name}" is past the limit of 2 GiB. Use safetensors.')
+    pickler = _Pickler(file, protocol=2)
+    pickler.fast = True  # keeps no copy of what it has written
+    pickler.dump({"blobs": arrays, **metadata})
