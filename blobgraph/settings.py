@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from blobgraph.errors import require
 
@@ -30,12 +31,41 @@ def vectors() -> str:
     return _choice("BLOBGRAPH_VECTORS", "auto", "sse", "avx2", "avx512", "neon")
 
 
+class Job(NamedTuple):
+    """How many processes were started together, and this one's place among its machine's."""
+
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1
+
+
+def _first_number(*variables: str, default: int) -> int:
+    values = (os.environ.get(variable, "") for variable in variables)
+    return next((int(value) for value in values if value.isdecimal()), default)
+
+
+def job() -> Job:
+    """What Open MPI's or MPICH's mpiexec, or srun, says. With BLOBGRAPH_MPI=0 it is not heard."""
+    if _choice("BLOBGRAPH_MPI", "1", "0") == "0":
+        return Job()
+    return Job(
+        _first_number("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", default=1),
+        _first_number("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID", default=0),
+        _first_number("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", default=1),
+    )
+
+
+def cores() -> set[int]:
+    """Those that this process may run on."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return set(affinity(0) if affinity else range(os.cpu_count() or 1))
+
+
 def thread_count() -> int:
-    """How many threads CPU kernels use: by default, every core that this process may run on."""
+    """How many threads CPU kernels use: by default, this process's share of its cores."""
     text = os.environ.get("BLOBGRAPH_NUM_THREADS", "").strip()
     if not text:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+        return min(max(len(cores()) // max(job().local_size, 1), 1), MAX_THREADS)
     require(
         text.isdecimal() and 1 <= int(text) <= MAX_THREADS,
         f"BLOBGRAPH_NUM_THREADS is '{text}'; set it to a whole number from 1 to {MAX_THREADS}.",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from blobgraph.errors import Error, require
 from blobgraph.experiments import snapshots
-from blobgraph.experiments.order import Position
+from blobgraph.experiments.order import Position, seeding_operators
 from blobgraph.experiments.reports import Report, logging_to, reporting_to
 from blobgraph.experiments.signals import StopRequests
 from blobgraph.experiments.snapshots import Snapshot
@@ -146,7 +146,9 @@ class _Run:
         log.info("Training in %d process(es).", world().size)
         with StopRequests() as requests:
             while True:
-                must_stop = self._step(requests)
+                samples = self.position.samples(self.options.batch_size)
+                with seeding_operators(self.options.seed, samples.start):
+                    must_stop = self._step(requests)
                 left = self.system.steps_left(self.position)
                 name = self.system.snapshot_name(self.position)
                 if self.report and (left <= 0 or self.position.step % self.options.log_every == 0):

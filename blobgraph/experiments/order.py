@@ -6,13 +6,15 @@ Nothing here has a state to save, and nothing depends on threads or on the numbe
 import hashlib
 import operator
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from blobgraph.errors import require
+from blobgraph.graph.operator import STREAMS
 from blobgraph.train.replicas.ranks import world
 
 
@@ -46,6 +48,16 @@ def generator(seed: int, *keys: int | str) -> np.random.Generator:
     return np.random.default_rng(
         int.from_bytes(hashlib.sha256(ascii(plain).encode()).digest(), "big")
     )
+
+
+@contextmanager
+def seeding_operators(seed: int, *keys: int | str) -> Iterator[None]:
+    """Make what operators such as Dropout draw meanwhile depend on these keys alone."""
+    token = STREAMS.set(cache(partial(generator, seed, "operator", *keys)))
+    try:
+        yield
+    finally:
+        STREAMS.reset(token)
 
 
 class Shuffled:

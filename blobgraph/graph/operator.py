@@ -2,7 +2,8 @@
 
 import difflib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, ClassVar, TypeAlias
 
@@ -18,6 +19,9 @@ Specs: TypeAlias = Spec | Sequence[Spec] | None
 Arrays: TypeAlias = Sequence[Array]
 
 OPERATORS: dict[str, type["Operator"]] = {}
+
+STREAMS: ContextVar[Callable[..., np.random.Generator] | None] = ContextVar("streams", default=None)
+"""While this is set, it gives each operator its random stream, by the names of its outputs."""
 
 IF_CAFFE2S = " If Caffe2 has it, blobgraph lacks it; docs/from-caffe2.md lists what is missing."
 
@@ -95,9 +99,14 @@ class Operator:
         """The multiplications and additions for inputs of these specs, where they are many."""
         return 0
 
-    @cached_property
+    @property
     def rng(self) -> np.random.Generator:
         """This operator's own stream, which follows the device option's `random_seed`."""
+        streams = STREAMS.get()
+        return streams(*self.output_names) if streams else self._own_stream
+
+    @cached_property
+    def _own_stream(self) -> np.random.Generator:
         return np.random.default_rng(self._seed)
 
     def output_specs(self, inputs: Sequence[Spec]) -> tuple[Spec, ...] | None:

@@ -1,5 +1,6 @@
 """Which device a device option stands for on this machine."""
 
+import importlib
 from functools import cache
 from importlib.util import find_spec
 
@@ -28,10 +29,21 @@ def device_for(option: caffe2_pb2.DeviceOption | None) -> Device:
     return _gpu_or_host(option.device_id) if option.device_type in _GPU_TYPES else HOST
 
 
+def _counted_from_own(index: int) -> int:
+    """The ranks on a machine each have another of its GPUs as their number 0."""
+    if not (rank := settings.job().local_rank):
+        return index
+    try:
+        count: int = importlib.import_module("cupy").cuda.runtime.getDeviceCount()
+    except Exception:  # opening the GPU will say what is wrong
+        return index
+    return (rank + index) % count if 0 <= index < count else index
+
+
 @cache
 def _gpu_or_host(index: int) -> Device:
     try:
-        return open_gpu(index)
+        return open_gpu(_counted_from_own(index))
     except Error as error:
         if settings.device() == "cuda":
             raise Error(

@@ -9,7 +9,7 @@ import numpy as np
 from blobgraph.graph.spec import Spec
 from blobgraph.runtime.device import Device, Linker, Locate, Runner
 from blobgraph.runtime.eager import call_plain, protect
-from blobgraph.runtime.steps import Launch, Move, PlainCall, Step, Storage
+from blobgraph.runtime.steps import HostCall, Launch, Move, PlainCall, Step, Storage
 
 
 def compile_steps(
@@ -25,6 +25,8 @@ def compile_steps(
         for step in group:
             if isinstance(step, PlainCall):
                 linkers.append(partial(_link_plain_call, step, net_name))
+            elif isinstance(step, HostCall):
+                linkers.append(partial(_link_host_call, step, net_name))
             elif isinstance(step, Move):
                 linkers.append(partial(_link_transfer, step))
     return linkers[0] if len(linkers) == 1 else partial(_link_sequence, linkers)
@@ -66,6 +68,20 @@ def _link_transfer(step: Move, locate: Locate) -> Runner:
     source, target = (buffer.view(locate, spec) for buffer in step.arguments)
     sender, receiver = (buffer.storage.device for buffer in step.arguments)
     return lambda _: receiver.upload(target, sender.download(source))
+
+
+def _link_host_call(step: HostCall, net_name: str, locate: Locate) -> Runner:
+    (buffer,) = step.arguments
+    array = buffer.view(locate, Spec((step.size,), buffer.dtype))
+
+    def run(times: int) -> None:
+        try:
+            for _ in range(times):
+                step.function(buffer.storage.device, array)
+        except Exception as error:
+            raise step.node.blame(error, net_name)  # noqa: B904
+
+    return run
 
 
 def _link_plain_call(step: PlainCall, net_name: str, locate: Locate) -> Runner:

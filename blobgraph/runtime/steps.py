@@ -1,6 +1,6 @@
 """The steps that a plan consists of. They name memory, but know no addresses yet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -76,7 +76,16 @@ class PlainCall(NamedTuple):
     node: Node[Operator]
 
 
-Step: TypeAlias = Launch | Move | PlainCall
+class HostCall(NamedTuple):
+    """A call of a Python function on the first `size` elements of a buffer, on any device."""
+
+    arguments: tuple[Buffer]
+    size: int
+    function: Callable[[Device, DeviceArray], None]
+    node: Node[Operator]
+
+
+Step: TypeAlias = Launch | Move | PlainCall | HostCall
 
 
 def storages_of(step: Step) -> list[Storage]:

@@ -54,10 +54,11 @@ def test_a_run_learns_and_leaves_its_files(tmp_path):
 def test_a_signal_writes_a_snapshot_from_which_the_same_bits_follow(tmp_path, number, ending):
     handler = signal.getsignal(number)
     with pytest.raises(ending):
-        train_toy(tmp_path, Signalled(number))
+        train_toy(tmp_path, Signalled(number, dropout=True))
     assert signal.getsignal(number) is handler
     assert read_snapshot(newest_snapshot(tmp_path)).position.step == 7
-    assert bits(train_toy(tmp_path)) == bits(train_toy(tmp_path / "unbroken"))
+    resumed, unbroken = (train_toy(tmp_path / name, Toy(dropout=True)) for name in ("", "new"))
+    assert bits(resumed) == bits(unbroken)
 
 
 def test_a_bad_step_stops_with_the_last_good_snapshot(tmp_path):
