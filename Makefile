@@ -16,6 +16,7 @@ lint: .venv-lint/ready
 
 docs: .venv-all/ready
 	.venv-all/bin/python docs/make_operators.py
+	.venv-all/bin/python docs/make_stubs.py
 
 # The generator is that of the oldest protobuf we support, since newer ones read older code.
 protos:

@@ -26,6 +26,11 @@ def winograd() -> bool:
     return _choice("BLOBGRAPH_WINOGRAD", "1", "0") == "1"
 
 
+def stop_at_nan() -> bool:
+    """Whether runs stop at the first NaN or infinity, until `StopAtNaN` says otherwise."""
+    return _choice("BLOBGRAPH_STOP_AT_NAN", "0", "1") == "1"
+
+
 def vectors() -> str:
     """Which instruction set's vector width and tiles CPU kernels use. Any runs on any host."""
     return _choice("BLOBGRAPH_VECTORS", "auto", "sse", "avx2", "avx512", "neon")

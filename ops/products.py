@@ -1,5 +1,7 @@
 """Products of matrices."""
 
+import math
+
 import numpy as np
 
 from blobgraph.errors import Error, require
@@ -64,6 +66,9 @@ class MatMul(_Transposing):
         if like is not None and inner:
             expect_size("The third input", like, rows * columns)
         return a.with_shape(rows, columns) if like is None else like
+
+    def flops(self, a: Spec, b: Spec, like: Spec | None = None) -> int:
+        return 2 * math.prod(self.sizes(a, b, like))
 
     def run(self, a: Floats, b: Floats, like: Floats | None = None) -> Result:
         rows, inner, columns = self.sizes(a, b, like)
@@ -143,6 +148,10 @@ class BatchMatMul(_Batched):
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         return a.with_shape(*self.result_shape(a, b))
+
+    def flops(self, a: Spec, b: Spec) -> int:
+        inner = self.stack_shapes(a, b)[0][-2 if self.trans_a else -1]
+        return 2 * inner * math.prod(self.product_shape(a, b))
 
     def run(self, a: Floats, b: Floats) -> Result:
         return np.matmul(*self.stacks(a, b)).reshape(self.result_shape(a, b))

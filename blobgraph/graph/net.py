@@ -9,10 +9,11 @@ import numpy as np
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph import surgery
 from blobgraph.graph.definitions import CreateOperator
+from blobgraph.graph.displays import Drawable
 from blobgraph.graph.functions import PythonFunctions, register_functions
+from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import BlobIndex, unique_net_name
 from blobgraph.graph.nested import add_gradients
-from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.origins import record_origin
 from blobgraph.graph.reference import (
     BlobName,
@@ -22,10 +23,11 @@ from blobgraph.graph.reference import (
     ScopedBlobReference,
     as_list,
     blob_name,
-    no_such_method,
     resolve,
 )
+from blobgraph.graph.reruns import CellHistory
 from blobgraph.graph.scope import DeviceOption, ScopedName
+from blobgraph.graph.signatures import Signatures
 from blobgraph.proto import caffe2_pb2
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import CUDA, NetDef, OperatorDef
@@ -46,7 +48,7 @@ LIVING_NETS: "WeakSet[Net]" = WeakSet()
 """Lets an error name the net that would have written a missing blob."""
 
 
-class Net:
+class Net(Signatures, OperatorMethods, Drawable):
     """Builds a NetDef. Every operator is a method: `net.Relu(inputs, outputs, **arguments)`.
 
     Such a method returns a reference to the output, or a tuple of them. `outputs` may also be a
@@ -68,6 +70,7 @@ class Net:
         self._cached_index: BlobIndex | None = None
         self._is_shared = inplace
         self._name_counts: dict[str, int] = {}
+        self._cells = CellHistory()
         LIVING_NETS.add(self)
 
     def Proto(self) -> NetDef:
@@ -91,23 +94,10 @@ class Net:
     def __str__(self) -> str:
         return self.Name()
 
+    def __repr__(self) -> str:
+        return f'<Net "{self}" of {len(self._proto.op)} operators>'
+
     # ---- Operators ----
-
-    def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        if op_type not in OPERATORS:
-            raise no_such_method(self, op_type)
-
-        def add(
-            inputs: BlobNames | None, outputs: BlobNames | int | None = None, **kwargs: Any
-        ) -> Any:
-            return self._add_operator(op_type, inputs, outputs, **kwargs)
-
-        add.__name__ = add.__qualname__ = op_type
-        add.__doc__ = OPERATORS[op_type].help_text()
-        return add
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OPERATORS]
 
     def _add_operator(
         self,
@@ -123,6 +113,7 @@ class Net:
             outputs = self._next_names(op_type, [f":{i}" for i in range(outputs)])
         op = CreateOperator(op_type, inputs, outputs, **kwargs)
         record_origin(op, self.Name())
+        self._cells.note(op, self.Name())
         self._declare_inputs(op.input)
         self.extend_ops([op])
         references = tuple(BlobReference(name, self) for name in op.output)

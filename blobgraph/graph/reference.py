@@ -1,19 +1,20 @@
 """References to blobs: names that no name scope changes any more."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import total_ordering
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from blobgraph.errors import Error, did_you_mean
-from blobgraph.graph.operator import IF_CAFFE2S, OPERATORS
+from blobgraph.errors import Error
+from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.scope import SEPARATOR, ScopedName
+from blobgraph.graph.signatures import Signatures
 
 if TYPE_CHECKING:
     from blobgraph.graph.net import Net
 
 
 @total_ordering
-class BlobReference:
+class BlobReference(Signatures, OperatorMethods):
     """A blob's full name. It hashes and compares like that string.
 
     One that a net returned also has the operators as methods: `x.Relu([], "y")` is
@@ -57,19 +58,10 @@ class BlobReference:
     def __radd__(self, prefix: str) -> "BlobReference":
         return BlobReference(prefix + self._name, self._from_net)
 
-    def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        if op_type not in OPERATORS:
-            raise no_such_method(self, op_type)
-
-        def add(inputs: "BlobNames | None" = None, *args: Any, **kwargs: Any) -> Any:
-            if self._from_net is None:
-                raise Error(f'"{self}" belongs to no net; call net.{op_type}(blob, ...) instead.')
-            return getattr(self._from_net, op_type)([self, *as_list(inputs)], *args, **kwargs)
-
-        return add
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OPERATORS]
+    def _add_operator(self, op_type: str, inputs: Any, outputs: Any, /, **kwargs: Any) -> Any:
+        if self._from_net is None:
+            raise Error(f'"{self}" belongs to no net; call net.{op_type}(blob, ...) instead.')
+        return getattr(self._from_net, op_type)([self, *as_list(inputs)], outputs, **kwargs)
 
 
 BlobName: TypeAlias = str | bytes | BlobReference
@@ -111,10 +103,3 @@ def as_list(blobs: BlobNames | None) -> list[BlobName]:
 def resolve(blob: BlobName) -> str:
     """The full name: strings get the current name scope, and references do not."""
     return str(blob) if isinstance(blob, BlobReference) else ScopedName(blob_name(blob))
-
-
-def no_such_method(owner: object, name: str) -> AttributeError:
-    """The error for an attribute that is neither a method of `owner` nor an operator."""
-    kind = type(owner)
-    hint = "" if name.startswith("_") else did_you_mean(name, [*OPERATORS, *dir(kind)]) + IF_CAFFE2S
-    return AttributeError(f'"{name}" is neither an operator nor part of {kind.__name__}.{hint}')

@@ -1,15 +1,54 @@
 """Shapes and types of a net's blobs, from the operators' rules and without running anything."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobgraph.errors import Error, warn
+from blobgraph.errors import Error, require, warn
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
+from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import INT32, OPAQUE, Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
+
+
+class Inferred(NamedTuple):
+    """What is known of one operator. Its inputs are None unless all are known."""
+
+    op: Operator | None = None
+    inputs: list[Spec] | None = None
+    outputs: tuple[Spec, ...] = ()
+    error: Error | None = None
+
+
+class ShapeTracker:
+    """Each blob's spec, kept up to date from operator to operator.
+
+    The blobs in `untyped` pass for whatever dtype an operator wants.
+    """
+
+    def __init__(self, given: Mapping[str, Spec], untyped: Collection[str] = ()) -> None:
+        self.specs, self._guessed = dict(given), set(untyped)
+
+    def step(self, net: NetDef, index: int) -> Inferred:
+        op, inferred = net.op[index], Inferred()
+        if all(name in self.specs for name in op.input):
+            inputs = [self.specs[name] for name in op.input]
+            try:
+                operator = instantiate(net, index)
+                inferred = Inferred(operator, inputs, _infer(operator, inputs, self._guessed) or ())
+            except Exception as error:
+                inferred = Inferred(error=blame(error, op, net.name, inputs))
+        is_guess = bool(op.input) and op.input[0] in self._guessed
+        for name in op.output:
+            self.specs.pop(name, None)
+            self._guessed.discard(name)
+        self.specs.update(zip(op.output, inferred.outputs))
+        self._guessed.update(op.output if is_guess else ())
+        return inferred
 
 
 def infer_specs(
@@ -17,26 +56,31 @@ def infer_specs(
 ) -> dict[str, Spec]:
     """Each tensor's spec after the nets, where it follows from the given ones.
 
-    The blobs in `untyped` pass for whatever dtype an operator wants. An operator that rejects
-    its inputs gives a warning, and its outputs stay unknown.
+    An operator that rejects its inputs gives a warning, and its outputs stay unknown.
     """
-    specs, guessed = dict(given), set(untyped)
+    tracker = ShapeTracker(given, untyped)
     for net in nets:
-        for index, op in enumerate(net.op):
-            results: tuple[Spec, ...] = ()
-            if all(name in specs for name in op.input):
-                inputs = [specs[name] for name in op.input]
-                try:
-                    results = _infer(instantiate(net, index), inputs, guessed) or ()
-                except Exception as error:
-                    warn(str(blame(error, op, net.name, inputs)))
-            is_guess = bool(op.input) and op.input[0] in guessed
-            for name in op.output:
-                specs.pop(name, None)
-                guessed.discard(name)
-            specs.update(zip(op.output, results))
-            guessed.update(op.output if is_guess else ())
-    return {name: spec for name, spec in specs.items() if spec.dtype != OPAQUE.dtype}
+        for index in range(len(net.op)):
+            if error := tracker.step(net, index).error:
+                warn(str(error))
+    return {name: spec for name, spec in tracker.specs.items() if spec.dtype != OPAQUE.dtype}
+
+
+def given_specs(shapes: Mapping[Any, Any]) -> tuple[dict[str, Spec], set[str]]:
+    """The specs of blobs that are given as shapes or as arrays, and those that state no dtype."""
+    require(isinstance(shapes, Mapping), 'Give the shapes as a dict, like {"data": (1, 3, 8, 8)}.')
+    specs, untyped = dict[str, Spec](), set[str]()
+    for blob, shape in shapes.items():
+        name = blob_name(blob)
+        if isinstance(shape, Spec | np.ndarray | np.generic):
+            specs[name] = Spec(shape.shape, shape.dtype)
+        elif isinstance(shape, Sequence) and all(isinstance(size, Integral) for size in shape):
+            specs[name] = Spec(tuple(map(int, shape)))
+            untyped.add(name)
+        else:
+            raise Error(f'For "{name}", give a tuple of sizes or an array, not {shape!r:.80}.')
+        specs[name].check_limits()
+    return specs, untyped
 
 
 def _infer(op: Operator, inputs: list[Spec], guessed: set[str]) -> tuple[Spec, ...] | None:

@@ -51,6 +51,14 @@ class CurrentBlobs:
     def keys(self) -> list[str]:
         return current().Blobs()
 
+    _ipython_key_completions_ = keys
+
+    def __repr__(self) -> str:
+        return str(current().summary())
+
+    def _repr_html_(self) -> str:
+        return current().summary().render("html")
+
 
 def CurrentWorkspace() -> str:
     """The current workspace's name."""

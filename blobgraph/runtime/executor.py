@@ -13,6 +13,7 @@ from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.device import Device, Region
 from blobgraph.runtime.devices import device_for
 from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
+from blobgraph.runtime.numerics import is_watching, run_watched
 from blobgraph.runtime.plan import BoundPlan, Plan
 from blobgraph.runtime.tensor import Blob, Form, allocate
 from blobgraph.runtime.trace import Placed, Trace, trace_segment
@@ -91,8 +92,14 @@ class CompiledNet:
 
     def run(self, times: int = 1) -> None:
         with self.lock:
-            while times > 0:
-                times -= self._run_some(times)
+            if is_watching():
+                run_watched(self, times)
+            else:
+                self.run_unwatched(times)
+
+    def run_unwatched(self, times: int = 1) -> None:
+        while times > 0:
+            times -= self._run_some(times)
 
     def _run_some(self, times: int) -> int:
         """Run once, or all `times` at one go if a single plan covers the net. Says how often."""

@@ -1,7 +1,9 @@
 """Blobs as objects, which is how Caffe2's extension module offers them."""
 
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.spec import OPAQUE, Array, Shape
 from blobgraph.proto.caffe2_pb2 import DeviceOption
 
@@ -34,6 +36,9 @@ class BlobHandle:
     def fetch(self) -> Any:
         return self._workspace.FetchBlob(self._name)
 
+    def __repr__(self) -> str:
+        return f'<Blob "{self._name}", which has fetch() and feed(array)>'
+
     def is_tensor(self) -> bool:
         tensor = self._workspace.blob(self._name).tensor
         return tensor is not None and tensor.form.spec != OPAQUE
@@ -42,3 +47,33 @@ class BlobHandle:
         array = self.fetch()
         array.flags.writeable = False
         return TensorCopy(array)
+
+
+class BlobHandles(Mapping[str, BlobHandle]):
+    """One workspace's blobs by name. Assigning to one feeds it."""
+
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+
+    def __getitem__(self, name: BlobName) -> BlobHandle:
+        if not self._workspace.HasBlob(name):
+            raise KeyError(name)
+        return BlobHandle(self._workspace, blob_name(name))
+
+    def __setitem__(self, name: BlobName, value: Any) -> None:
+        self._workspace.FeedBlob(name, value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._workspace.Blobs())
+
+    def __len__(self) -> int:
+        return len(self._workspace.Blobs())
+
+    def __repr__(self) -> str:
+        return str(self._workspace.summary())
+
+    def _repr_html_(self) -> str:
+        return self._workspace.summary().render("html")
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self._workspace.Blobs()

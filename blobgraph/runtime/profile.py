@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 from blobgraph.errors import require
+from blobgraph.graph.displays import Display, views
 from blobgraph.graph.operator import Operator
 from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
@@ -78,43 +79,29 @@ def profile(net: CompiledNet, runs: int) -> list[Timing]:
     ]
 
 
-def _row(label: str, seconds: float, flops: int, whole: float, kernel: str) -> str:
-    speed = f"{flops / seconds / 1e9:8.1f}" if flops and seconds else " " * 8
-    return f"{seconds * 1e3:10.3f} {seconds / whole:6.1%} {speed}  {label:44} {kernel}".rstrip()
+def _check_count(label: str, runs: int, least: int) -> None:
+    require(
+        isinstance(runs, Integral) and runs >= least,
+        f"The number of {label} runs must be a whole number, {least} or more, not {runs!r}.",
+    )
 
 
-def format_profile(timings: list[Timing]) -> str:
-    """A table of the operators in order, and then of their types by time."""
-    whole = sum(timing.seconds for timing in timings) or 1.0
-    heading = f"{'ms':>10} {'share':>6} {'GFLOP/s':>8}  "
-    lines, by_type = [f"{heading}{'operator':44} kernel"], defaultdict(list)
-    for timing in timings:
-        op_type = timing.op.definition.type
-        label = " ".join([op_type, *timing.op.output_names[:1]])
-        lines.append(_row(label, timing.seconds, timing.flops, whole, timing.kernel))
-        by_type[op_type].append(timing)
-    lines += ["", f"{heading}type"]
-    totals = [
-        (sum(t.seconds for t in group), sum(t.flops for t in group), f"{name} x{len(group)}")
-        for name, group in by_type.items()
-    ]
-    lines += [_row(label, s, flops, whole, "") for s, flops, label in sorted(totals, reverse=True)]
-    return "\n".join(lines)
+def profile_net(net: CompiledNet, runs: int) -> Display:
+    _check_count("timed", runs, 1)
+    net.run()
+    return views().profile_table(net.name, profile(net, runs))
 
 
 def benchmark(
     net: CompiledNet, warmup_runs: int, main_runs: int, run_individual: bool
 ) -> list[float]:
     """Print and return the milliseconds of a run, and with `run_individual` of each operator."""
-    for label, runs, least in (("warm-up", warmup_runs, 0), ("timed", main_runs, 1)):
-        require(
-            isinstance(runs, Integral) and runs >= least,
-            f"The number of {label} runs must be a whole number, {least} or more, not {runs!r}.",
-        )
+    _check_count("warm-up", warmup_runs, 0)
+    _check_count("timed", main_runs, 1)
     net.run(warmup_runs)
     seconds = _timed(partial(net.run, main_runs)) / main_runs
     timings = profile(net, main_runs) if run_individual else []
     if timings:
-        print(format_profile(timings), end="\n\n")
+        print(views().profile_table(net.name, timings), end="\n\n")
     print(f'Net "{net.name}": {seconds * 1e3:.4g} ms a run, the mean of {main_runs}.')
     return [1e3 * each for each in (seconds, *(timing.seconds for timing in timings))]

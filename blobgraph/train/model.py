@@ -2,14 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from blobgraph.errors import Error, require
+from blobgraph.graph.displays import Drawable
+from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.net import GradientMap, Net
-from blobgraph.graph.operator import OPERATORS
-from blobgraph.graph.reference import BlobName, BlobNames, BlobReference, no_such_method
+from blobgraph.graph.reference import BlobName, BlobNames, BlobReference
 from blobgraph.graph.scope import CurrentNameScope
 from blobgraph.proto.caffe2_pb2 import CPU, NetDef
 from blobgraph.train.parameters import Initializer, ParameterInfo, ParameterTags
@@ -18,7 +19,7 @@ from blobgraph.train.sharing import as_prefix, parameter_name
 _INIT_MARK = "/param_init_net"
 
 
-class ModelHelper:
+class ModelHelper(OperatorMethods, Drawable):
     """Run `param_init_net` once, and then `net` for every step. Operators are methods here too.
 
     With `init_params=False`, layers leave their parameters to another model, as a test net does.
@@ -75,13 +76,11 @@ class ModelHelper:
         self.param_init_net.RunAllOnGPU(gpu_id, use_cudnn)
         self.net.RunAllOnGPU(gpu_id, use_cudnn)
 
-    def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        if op_type not in OPERATORS:
-            raise no_such_method(self, op_type)
-        return self.net.__getattr__(op_type)
+    def _add_operator(self, op_type: str, inputs: Any, outputs: Any, /, **kwargs: Any) -> Any:
+        return self.net._add_operator(op_type, inputs, outputs, **kwargs)
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OPERATORS]
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} with {len(self.params)} parameters and {self.net!r}>"
 
     def GetDevices(self) -> list[int]:
         """The devices among which data_parallel_model has spread this model."""

@@ -36,7 +36,7 @@ def _pydot() -> ModuleType:
     return import_extra("pydot", "plots", "Drawing a net")
 
 
-def _quoted(text: str) -> str:
+def dot_string(text: str) -> str:
     """A DOT string that shows as this text, and can be no markup, port or keyword."""
     return f'"{text.translate(_ESCAPES)}"'
 
@@ -77,7 +77,7 @@ def GetOpNodeProducer(append_output: bool, **kwargs: Any) -> OpNodeProducer:
 
     def produce(op: OperatorDef, op_id: int) -> Any:
         lines = [f"{_title(op)} (op#{op_id})", *(op.output if append_output else ())]
-        return _pydot().Node(_quoted("\n".join(lines)), **kwargs)
+        return _pydot().Node(dot_string("\n".join(lines)), **kwargs)
 
     return produce
 
@@ -102,13 +102,13 @@ def GetPydotGraph(
     pydot, (own_name, ops) = _pydot(), _name_and_operators(operators_or_net)
     op_node = op_node_producer or GetOpNodeProducer(False, **OP_STYLE)
     blob_node = blob_node_producer or GetBlobNodeProducer(**BLOB_STYLE)
-    graph = pydot.Dot(_quoted(name or own_name), rankdir=rankdir)
+    graph = pydot.Dot(dot_string(name or own_name), rankdir=rankdir)
     nodes: dict[_Value, Any] = {}
 
     def node_of(value: _Value) -> Any:
         if value not in nodes:
-            unique = _quoted(f"{value.blob}#{value.version}")
-            nodes[value] = blob_node(unique, label=_quoted(value.blob))
+            unique = dot_string(f"{value.blob}#{value.version}")
+            nodes[value] = blob_node(unique, label=dot_string(value.blob))
             graph.add_node(nodes[value])
         return nodes[value]
 
@@ -131,7 +131,7 @@ def GetPydotGraphMinimal(
     """A `pydot.Dot` of the operators alone; with `minimal_dependency`, less the implied edges."""
     pydot, (own_name, ops) = _pydot(), _name_and_operators(operators_or_net)
     op_node = op_node_producer or GetOpNodeProducer(False, **OP_STYLE)
-    graph = pydot.Dot(_quoted(name or own_name), rankdir=rankdir)
+    graph = pydot.Dot(dot_string(name or own_name), rankdir=rankdir)
     nodes = [op_node(op, index) for index, op in enumerate(ops)]
     writer: dict[str, int] = {}
     ancestors: list[int] = []  # For each operator, a bit for each one that it depends on.
@@ -181,16 +181,16 @@ def GetOperatorMapForPlan(plan_def: PlanDef) -> dict[str, Sequence[OperatorDef]]
 def GetPlanGraph(plan_def: PlanDef, name: str | None = None, rankdir: str = "TB") -> Any:
     """A `pydot.Dot` in which solid edges say "and then", and dashed ones lead to a step's parts."""
     pydot = _pydot()
-    graph = pydot.Dot(_quoted(name or plan_def.name), rankdir=rankdir)
+    graph = pydot.Dot(dot_string(name or plan_def.name), rankdir=rankdir)
     part_of = {"arrowhead": "dot", "style": "dashed"}
 
     def add_step(step: ExecutionStep, path: str) -> Any:
         times = f"{step.num_iter} times" * (step.num_iter > 1)
         until = f"until {step.should_stop_blob}" * bool(step.should_stop_blob)
-        label = _quoted("\n".join(filter(None, [step.name, times, until])))
+        label = dot_string("\n".join(filter(None, [step.name, times, until])))
         graph.add_node(node := pydot.Node(path, label=label, **OP_STYLE))
         for index, net in enumerate(step.network):
-            graph.add_node(part := pydot.Node(f"{path}_net{index}", label=_quoted(net)))
+            graph.add_node(part := pydot.Node(f"{path}_net{index}", label=dot_string(net)))
             graph.add_edge(pydot.Edge(node, part, **part_of))
         parts = add_steps(step.substep, path, in_turn=not step.concurrent_substeps)
         for part in parts if step.concurrent_substeps else parts[:1]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from blobgraph.errors import require, warn
+from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, ScopedBlobReference
 from blobgraph.runtime.current import current
 from blobgraph.train.model import ModelHelper
@@ -31,6 +33,7 @@ from blobgraph.train.optimizers.sgd import (
 SomeOptimizer = TypeVar("SomeOptimizer", bound=Optimizer)
 
 _INJECTION = "lr_injection"
+_updated: "WeakKeyDictionary[Net, set[str]]" = WeakKeyDictionary()
 
 
 def apply(
@@ -47,6 +50,7 @@ def apply(
             "Register blobs that no layer made with model.AddParameter."
         )
         return optimizer
+    _warn_of_second_update(model)
     if not has_weight_decay(model):
         decay_weights(model, weight_decay)
     multiplier = None if max_gradient_norm is None else clipping_ratio(model, max_gradient_norm)
@@ -62,6 +66,17 @@ def apply(
             chosen.add_lr_multiplier(multiplier)
         chosen(model.net, model.param_init_net, info)
     return optimizer
+
+
+def _warn_of_second_update(model: ModelHelper) -> None:
+    names = [info.name for info in model.GetOptimizationParamInfo()]
+    updated = _updated.setdefault(model.net, set())
+    if twice := [name for name in names if name in updated]:
+        warn(
+            f'Model "{model.name}" already has an optimizer for "{twice[0]}". Now it has two, and '
+            "every run will apply both. To replace the first, build the model anew."
+        )
+    updated.update(names)
 
 
 def build_sgd(

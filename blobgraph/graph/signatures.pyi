@@ -1,0 +1,2861 @@
+# Generated from the operators' definitions by `make docs`.
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from blobgraph.graph.reference import BlobNames
+
+_In: TypeAlias = BlobNames | None
+_Out: TypeAlias = BlobNames | int | None
+
+class Signatures:
+    def Abs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Abs([x], [y])
+
+        |x|.
+        """
+    def Accuracy(self, inputs: _In = ..., outputs: _Out = ..., *, top_k: int | None = ..., **kwargs: Any) -> Any:
+        r"""Accuracy([scores, labels], [y])
+
+        The share of rows whose label is among the `top_k` highest scores; NaN for no rows.
+
+        Of equal scores the earlier ranks higher. A NaN at the label, or no such class, is a miss.
+
+        Arguments:
+            top_k: int = 1
+        """
+    def Acos(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Acos([x], [y])
+
+        The inverse cosine.
+        """
+    def Adadelta(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""Adadelta([parameter, moment, step_moment, gradient, lr], [new_parameter, new_moment, new_step_moment])
+
+        parameter += lr * gradient * sqrt((step_moment + epsilon) / (moment + epsilon)).
+
+        The moments are running means, of the squared gradient and of the squared step before `lr`.
+
+        Arguments:
+            epsilon: float = 1e-05
+            decay: float = 0.95
+        """
+    def Adagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""Adagrad([parameter, moment, gradient, lr], [new_parameter, new_moment, effective_lr?, change?])
+
+        moment = decay * moment + g², and parameter += lr * g / (sqrt(moment) + epsilon).
+
+        g is the gradient plus `weight_decay` times the parameter.
+
+        Arguments:
+            epsilon: float = 1e-05
+            decay: float = 1.0
+            weight_decay: float = 0.0
+        """
+    def Adam(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., enableRAdam: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Adam([parameter, first, second, gradient, lr, iteration], [new_parameter, new_first, new_second, step?])
+
+        parameter += lr * first / (sqrt(second) + epsilon), corrected for the moments' start at 0.
+
+        The moments are running means of the gradient and of its square, and this is step number
+        `iteration` + 1. `enableRAdam` makes it rectified Adam.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
+            enableRAdam: bool = False
+        """
+    def Add(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Add([a, b], [c])
+
+        a + b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def AffineChannel(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_learnable: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AffineChannel([x, scale, bias], [y])
+
+        x * scale + bias, with a pair for each channel. They have gradients with `is_learnable`.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            is_learnable: bool = False
+        """
+    def Alias(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Alias([x], [y])
+
+        x under another name. It is a copy, which later writes to x leave as it is.
+        """
+    def And(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""And([a, b], [c])
+
+        Whether a and b are both true, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def ArgMax(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ArgMax([x], [y])
+
+        The index of the first maximum along `axis`, which stays as a size of one with `keepdims`.
+
+        Arguments:
+            axis: int = -1
+            keepdims: bool = True
+        """
+    def ArgMin(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ArgMin([x], [y])
+
+        The index of the first minimum along `axis`, which stays as a size of one with `keepdims`.
+
+        Arguments:
+            axis: int = -1
+            keepdims: bool = True
+        """
+    def Asin(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Asin([x], [y])
+
+        The inverse sine.
+        """
+    def Atan(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Atan([x], [y])
+
+        The inverse tangent.
+        """
+    def AtomicIter(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""AtomicIter([mutex, counter], [y])
+
+        Iter, for a counter that the nets of several threads share.
+        """
+    def AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AveragePool([x], [y])
+
+        The mean of each window. Padding counts towards it only with `count_include_pad`.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+            count_include_pad: bool = False
+        """
+    def AveragePool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AveragePool1D([x], [y])
+
+        AveragePool on sequences.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+            count_include_pad: bool = False
+        """
+    def AveragePool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AveragePool2D([x], [y])
+
+        AveragePool on images.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+            count_include_pad: bool = False
+        """
+    def AveragePool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AveragePool3D([x], [y])
+
+        AveragePool on volumes.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+            count_include_pad: bool = False
+        """
+    def AveragedLoss(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AveragedLoss([x], [y])
+
+        The mean of all elements.
+
+        Arguments:
+            average: bool = True
+        """
+    def BBoxTransform(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., angle_bound_on: bool | int | None = ..., angle_bound_lo: int | None = ..., angle_bound_hi: int | None = ..., clip_angle_thresh: float | None = ..., weights: Sequence[float] | None = ..., apply_scale: bool | int | None = ..., rotated: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""BBoxTransform([rois, deltas, im_info], [boxes, batch_splits?])
+
+        Each RoI moved by each class's deltas, divided by `weights`, and cut to its image.
+
+        A RoI is a box, after its image's number if there are several. The boxes are in the pixels of
+        the scaled image with `apply_scale`, and else in those of the original. `batch_splits` counts
+        each image's RoIs.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            angle_bound_on: bool = True
+            angle_bound_lo: int = -90
+            angle_bound_hi: int = 90
+            clip_angle_thresh: float = 1.0
+            weights: list of float = (1.0, 1.0, 1.0, 1.0)
+            apply_scale: bool = True
+            rotated: bool = False
+        """
+    def BatchGather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""BatchGather([data, indices], [y])
+
+        Gather along axis 1, so from each example of a batch. The gradient is dense.
+
+        Arguments:
+            axis: int = 1
+            match_outer: bool = False
+        """
+    def BatchMatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., broadcast: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""BatchMatMul([a, b], [y])
+
+        a · b for each matrix in the last two dimensions, transposed by `trans_a` and `trans_b`.
+
+        Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul.
+
+        Arguments:
+            trans_a: bool = False
+            trans_b: bool = False
+            broadcast: bool = False
+        """
+    def BatchOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchOneHot([x, lengths, values], [y])
+
+        Each column of x, as a column for each of its possible values that is 1 where it has it.
+
+        `values` lists the first column's `lengths[0]` values, then the second's, and so on.
+        """
+    def BatchPermutation(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchPermutation([x, order], [y])
+
+        The batch in another order: y[i] = x[order[i]].
+        """
+    def BatchToSpace(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""BatchToSpace([x], [y])
+
+        The reverse of SpaceToBatch: it puts the images together, and crops the padding.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            pad: int = 0
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            block_size: int = 2
+        """
+    def BooleanMask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BooleanMask([data, mask], [y, positions?])
+
+        The rows of `data` where `mask` is True, and their positions.
+        """
+    def BoxWithNMSLimit(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., score_thresh: float | None = ..., nms: float | None = ..., detections_per_im: int | None = ..., soft_nms_enabled: bool | int | None = ..., soft_nms_method: str | None = ..., soft_nms_sigma: float | None = ..., soft_nms_min_score_thres: float | None = ..., rotated: bool | int | None = ..., cls_agnostic_bbox_reg: bool | int | None = ..., input_boxes_include_bg_cls: bool | int | None = ..., output_classes_include_bg_cls: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""BoxWithNMSLimit([scores, boxes, batch_splits?], [best_scores, best_boxes, classes, best_splits?, keeps?, keeps_size?])
+
+        Each image's best detections, by class and then by score.
+
+        `scores` has a column for each class, background first, and `boxes` a box for each class, or
+        one for all with `cls_agnostic_bbox_reg`. Without `input_boxes_include_bg_cls`, the background
+        has no box, and the last column of scores. `batch_splits` counts each image's rows.
+
+        Boxes that score over `score_thresh` are suppressed at an overlap over `nms`, or have their
+        scores lowered with `soft_nms_enabled`. The `detections_per_im` best remain. `keeps` gives
+        their rows within their image, and `keeps_size` their number for each image and class.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            score_thresh: float = 0.05
+            nms: float = 0.3
+            detections_per_im: int = 100
+            soft_nms_enabled: bool = False
+            soft_nms_method: "linear" or "gaussian" = 'linear'
+            soft_nms_sigma: float = 0.5
+            soft_nms_min_score_thres: float = 0.001
+            rotated: bool = False
+            cls_agnostic_bbox_reg: bool = False
+            input_boxes_include_bg_cls: bool = True
+            output_classes_include_bg_cls: bool = True
+        """
+    def Cast(self, inputs: _In = ..., outputs: _Out = ..., *, to: int | str | None = ..., from_type: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""Cast([x], [y])
+
+        x in the data type `to`, a `core.DataType` or its name. Floats are cut towards zero.
+
+        Arguments:
+            to: int or str = 1
+            from_type: int or str = None
+        """
+    def Cbrt(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Cbrt([x], [y])
+
+        The cube root.
+        """
+    def Ceil(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Ceil([x], [y])
+
+        x rounded up to a whole number.
+        """
+    def ChannelBackpropStats(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., **kwargs: Any) -> Any:
+        r"""ChannelBackpropStats([x, mean, inverse_std, dy], [dscale, dbias])
+
+        One batch's gradients of SpatialBN's scale and bias, for its gradient with `num_batches`.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+        """
+    def ChannelShuffle(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., group: int | None = ..., **kwargs: Any) -> Any:
+        r"""ChannelShuffle([x], [y])
+
+        x with the channels of its `group` groups interleaved, as in ShuffleNet.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            group: int = 1
+        """
+    def ChannelStats(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., **kwargs: Any) -> Any:
+        r"""ChannelStats([x], [sums, squares])
+
+        Each channel's sum and sum of squares, for SpatialBN with `num_batches`.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+        """
+    def CheckCounterDone(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CheckCounterDone([counter], [done])
+
+        Whether the counter is at zero or below.
+        """
+    def Checkpoint(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., strip_prefix: str | None = ..., blob_name_overrides: Sequence[str] | None = ..., chunk_size: int | None = ..., options: bytes | None = ..., every: int | None = ..., **kwargs: Any) -> Any:
+        r"""Checkpoint([iteration, blobs*], [])
+
+        Save, whenever the iteration counter is a multiple of `every`.
+
+        The counter, which is saved too, takes the place of a pattern such as %05d in `db`.
+
+        Arguments:
+            absolute_path: bool = False
+            db_type: str = ''
+            db: str = ''
+            strip_prefix: str = ''
+            blob_name_overrides: list of str = ()
+            chunk_size: int = -1
+            options: bytes = b''
+            every: int = 1
+        """
+    def Clip(self, inputs: _In = ..., outputs: _Out = ..., *, min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+        r"""Clip([x], [y])
+
+        x, limited to the range from `min` to `max`.
+
+        Arguments:
+            min: float = -3.4028234663852886e+38
+            max: float = 3.4028234663852886e+38
+        """
+    def ClipTensorByScaling(self, inputs: _In = ..., outputs: _Out = ..., *, threshold: float | None = ..., **kwargs: Any) -> Any:
+        r"""ClipTensorByScaling([x, norm, factor?], [y])
+
+        x * limit / norm if `norm` is past the limit, and else x.
+
+        The limit is `threshold`, times `factor` if that is given.
+
+        Arguments:
+            threshold: float
+        """
+    def CloseBlobsQueue(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CloseBlobsQueue([queue], [])
+
+        Releases all who wait on the queue. The records in it can still be dequeued.
+        """
+    def Col2Im(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""Col2Im([x, like], [y])
+
+        The columns that Im2Col makes of an image shaped as `like`, added back into such an image.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+        """
+    def CollectAndDistributeFpnRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
+        r"""CollectAndDistributeFpnRpnProposals([rois_then_scores*], [rois, levels_then_order*])
+
+        The output of CollectRpnProposals, followed by those of DistributeFpnProposals on it.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            roi_min_level: int = 2
+            roi_max_level: int = 5
+            roi_canonical_level: int = 4
+            roi_canonical_scale: int = 224
+            rpn_min_level: int = 2
+            rpn_max_level: int = 6
+            rpn_post_nms_topN: int = 2000
+        """
+    def CollectRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
+        r"""CollectRpnProposals([rois_then_scores*], [rois])
+
+        The `rpn_post_nms_topN` best RoIs of all levels and images, best first.
+
+        The inputs are each level's RoIs, from `rpn_min_level` to `rpn_max_level`, then their scores.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            rpn_min_level: int = 2
+            rpn_max_level: int = 6
+            rpn_post_nms_topN: int = 2000
+        """
+    def ColwiseMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ColwiseMax([x], [y])
+
+        The maximum of each column, in a batch of matrices.
+        """
+    def Concat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Concat([x, more*], [y, sizes])
+
+        The inputs joined along `axis`, by default that of the channels; and their sizes along it.
+
+        With `add_axis`, they are stacked along a new axis.
+
+        Arguments:
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+        """
+    def Conditional(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast_on_rows: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Conditional([condition, a, b], [y])
+
+        Each row from a where its flag in the condition holds, else from b.
+
+        Arguments:
+            broadcast_on_rows: bool = True
+        """
+    def ConstantFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., value: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""ConstantFill([like?, value?], [y])
+
+        A tensor full of `value`, or of the second input's one value.
+
+        Without `dtype`, a float gives float32 and an int gives int64.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            value: any = None
+            dtype: int or str = None
+        """
+    def Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Conv([x, w, b?], [y])
+
+        Cross-correlation of x with the filters w, plus an optional bias.
+
+        In NCHW order, w is [filters, channels / group, *kernel]; in NHWC order its channels come last.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            group: int = 1
+            no_gradient_to_input: bool = False
+        """
+    def Conv1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Conv1D([x, w, b?], [y])
+
+        Conv on sequences.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            group: int = 1
+            no_gradient_to_input: bool = False
+        """
+    def Conv2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Conv2D([x, w, b?], [y])
+
+        Conv on images.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            group: int = 1
+            no_gradient_to_input: bool = False
+        """
+    def Conv3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Conv3D([x, w, b?], [y])
+
+        Conv on volumes.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            group: int = 1
+            no_gradient_to_input: bool = False
+        """
+    def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""ConvTranspose([x, w, b?], [y])
+
+        The transpose of Conv, which enlarges an image by the stride. `adj` adds to its far edges.
+
+        In NCHW order, w is [channels, filters / group, *kernel]; in NHWC order its filters come last.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            group: int = 1
+            no_gradient_to_input: bool = False
+            adj: int = None
+            adj_h: int = None
+            adj_w: int = None
+            adjs: list of int = ()
+        """
+    def Copy(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Copy([x], [y])
+
+        A copy of x.
+        """
+    def CopyCPUToGPU(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyCPUToGPU([x], [y])
+
+        A copy of x. Blobs move to the device that reads them, so no net needs this.
+        """
+    def CopyFromCPUInput(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyFromCPUInput([x], [y])
+
+        A copy of x on this operator's device.
+        """
+    def CopyGPUToCPU(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyGPUToCPU([x], [y])
+
+        A copy of x. Blobs move to the device that reads them, so no net needs this.
+        """
+    def CopyOnDeviceLike(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyOnDeviceLike([x, like], [y])
+
+        A copy of x. Blobs move to the device that reads them, so `like` is not consulted.
+        """
+    def Cos(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Cos([x], [y])
+
+        The cosine.
+        """
+    def Cosh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Cosh([x], [y])
+
+        The hyperbolic cosine.
+        """
+    def CosineSimilarity(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CosineSimilarity([a, b], [y])
+
+        The cosine of the angle between each row of a and the same row of b; 0 for a zero row.
+        """
+    def CountDown(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CountDown([counter], [done])
+
+        Takes one from the counter, and tells whether it was already at zero or below.
+        """
+    def CountUp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CountUp([counter], [former])
+
+        Adds one to the counter, and gives its former count.
+        """
+    def CreateBlobsQueue(self, inputs: _In = ..., outputs: _Out = ..., *, capacity: int | None = ..., num_blobs: int | None = ..., field_names: Sequence[str] | None = ..., enforce_unique_name: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""CreateBlobsQueue([], [queue])
+
+        A queue of at most `capacity` records, each of `num_blobs` blobs.
+
+        `field_names` may name those. It needs no `enforce_unique_name`: queues share nothing.
+
+        Arguments:
+            capacity: int = 1
+            num_blobs: int = 1
+            field_names: list of str = ()
+            enforce_unique_name: bool = False
+        """
+    def CreateCounter(self, inputs: _In = ..., outputs: _Out = ..., *, init_count: int | None = ..., **kwargs: Any) -> Any:
+        r"""CreateCounter([], [counter])
+
+        A counter that starts at `init_count`.
+
+        Arguments:
+            init_count: int = 0
+        """
+    def CreateDB(self, inputs: _In = ..., outputs: _Out = ..., *, db: str | None = ..., db_type: str | None = ..., num_shards: int | None = ..., shard_id: int | None = ..., **kwargs: Any) -> Any:
+        r"""CreateDB([], [reader])
+
+        A reader of the database `db`, whose `db_type` is "minidb" or "lmdb".
+
+        It reads every `num_shards`-th record from `shard_id` on, and starts again after the last. A
+        relative path is looked for in the current folder, and then in the workspace's root folder.
+
+        Arguments:
+            db: str = ''
+            db_type: str = ''
+            num_shards: int = 1
+            shard_id: int = 0
+        """
+    def CreateMutex(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CreateMutex([], [mutex])
+
+        The first input of AtomicIter.
+        """
+    def CreateScope(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CreateScope([], [scope])
+
+        A scope for Do.
+        """
+    def CrossEntropy(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CrossEntropy([x, labels], [y])
+
+        Minus the sum of labels · log(x) over each row, where both hold probabilities.
+        """
+    def Cube(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Cube([x], [y])
+
+        x cubed.
+        """
+    def DBExists(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db_name: str | None = ..., **kwargs: Any) -> Any:
+        r"""DBExists([], [exists])
+
+        Whether there is a database at `db_name`.
+
+        Arguments:
+            absolute_path: bool = False
+            db_type: str = ''
+            db_name: str
+        """
+    def DepthConcat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DepthConcat([x, more*], [y, sizes])
+
+        Concat, as the oldest nets call it.
+
+        Arguments:
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+        """
+    def DepthSplit(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""DepthSplit([x, sizes?], [part, more*])
+
+        Split, as the oldest nets call it.
+
+        Arguments:
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+            split: list of int = ()
+        """
+    def DequeueBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, timeout_secs: float | None = ..., **kwargs: Any) -> Any:
+        r"""DequeueBlobs([queue], [blobs*])
+
+        Waits for the oldest record and removes it. `timeout_secs`, if positive, limits the wait.
+
+        Arguments:
+            timeout_secs: float = 0.0
+        """
+    def DistributeFpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., **kwargs: Any) -> Any:
+        r"""DistributeFpnProposals([rois], [levels_then_order*])
+
+        The RoIs of each level from `roi_min_level` to `roi_max_level`, then the way back.
+
+        A RoI whose side is `roi_canonical_scale` goes to `roi_canonical_level`, and each doubling adds
+        one. BatchPermutation by the last output puts the concatenated levels in the original order.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            roi_min_level: int = 2
+            roi_max_level: int = 5
+            roi_canonical_level: int = 4
+            roi_canonical_scale: int = 224
+        """
+    def Div(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Div([a, b], [c])
+
+        a / b, with broadcasting. Quotients of integers are rounded towards zero.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def Do(self, inputs: _In = ..., outputs: _Out = ..., *, recorded: bool | int | None = ..., net: Any | None = ..., inner_blobs: Sequence[str] | None = ..., outer_blobs_idx: Sequence[int] | None = ..., reuse_workspace: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Do([inputs*], [outputs*])
+
+        Runs `net` in a workspace of its own. Its last input and output is a scope from CreateScope.
+
+        `inner_blobs[i]` there is the blob at `outer_blobs_idx[i]` among the other inputs and then
+        outputs. With `reuse_workspace`, it also sees what the last Do on that scope left.
+
+        Arguments:
+            recorded: bool = False
+            net: NetDef
+            inner_blobs: list of str = ()
+            outer_blobs_idx: list of int = ()
+            reuse_workspace: bool = False
+        """
+    def DotProduct(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""DotProduct([a, b], [y])
+
+        The dot product of each row of a with the same row of b.
+        """
+    def Dropout(self, inputs: _In = ..., outputs: _Out = ..., *, ratio: float | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Dropout([x], [y, mask?])
+
+        x with a random share `ratio` of it zeroed and the rest scaled up to make up for that; and
+        the mask of what was kept. With `is_test`, x as it is.
+
+        Arguments:
+            ratio: float = 0.5
+            is_test: bool
+        """
+    def DropoutGrad(self, inputs: _In = ..., outputs: _Out = ..., *, ratio: float | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DropoutGrad([dy, mask?], [y])
+
+        The gradient of Dropout.
+
+        Arguments:
+            ratio: float = 0.5
+            is_test: bool = False
+        """
+    def EQ(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""EQ([a, b], [c])
+
+        a == b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def ElementwiseLinear(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""ElementwiseLinear([x, w, b], [y])
+
+        x * w + b, with a pair for each column. The dimensions of x from `axis` count as one.
+
+        Arguments:
+            axis: int = 1
+        """
+    def Elu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""Elu([x], [y])
+
+        x, or `alpha` · (exp(x) - 1) where it is negative.
+
+        Arguments:
+            alpha: float = 1.0
+        """
+    def EnqueueBlobs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""EnqueueBlobs([queue, blobs*], [blobs*])
+
+        Waits for room, and adds copies of the blobs, which are also its outputs.
+        """
+    def EnsureCPUOutput(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""EnsureCPUOutput([x], [y])
+
+        A copy of x. Blobs move to the device that reads them, so no net needs this.
+        """
+    def EnsureDense(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""EnsureDense([x], [y])
+
+        A copy of x whose gradient is dense, even if it is only ever gathered from.
+        """
+    def Erf(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Erf([x], [y])
+
+        The error function.
+        """
+    def Exp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Exp([x], [y])
+
+        e to the power of x.
+        """
+    def Expand(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Expand([x, shape], [y])
+
+        x broadcast with the shape that the second input lists, in which -1 keeps x's size.
+        """
+    def ExpandDims(self, inputs: _In = ..., outputs: _Out = ..., *, dims: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""ExpandDims([x], [y])
+
+        x with axes of the size one added, so that they are the result's axes `dims`.
+
+        Arguments:
+            dims: list of int
+        """
+    def FC(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., axis_w: int | None = ..., **kwargs: Any) -> Any:
+        r"""FC([x, w, b], [y])
+
+        x · wᵀ + b. The dimensions of x from `axis`, and of w from `axis_w`, count as one.
+
+        Arguments:
+            axis: int = 1
+            axis_w: int = 1
+        """
+    def FCTransposed(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., axis_w: int | None = ..., **kwargs: Any) -> Any:
+        r"""FCTransposed([x, w, b], [y])
+
+        x · w + b: FC with the weights stored as [inputs, outputs].
+
+        Arguments:
+            axis: int = 1
+            axis_w: int = 1
+        """
+    def FP16MomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., weight_decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""FP16MomentumSGDUpdate([gradient, velocity, lr, parameter], [step, new_velocity, new_parameter])
+
+        FP32MomentumSGDUpdate for float16 blobs. The arithmetic is in float32.
+
+        Arguments:
+            momentum: float = 0.0
+            nesterov: bool = False
+            weight_decay: float = 0.0
+        """
+    def FP32MomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., weight_decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""FP32MomentumSGDUpdate([gradient, velocity, lr, parameter], [step, new_velocity, new_parameter])
+
+        MomentumSGDUpdate, with `weight_decay` times the parameter added to the gradient.
+
+        Arguments:
+            momentum: float = 0.0
+            nesterov: bool = False
+            weight_decay: float = 0.0
+        """
+    def FileStoreHandlerCreate(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FileStoreHandlerCreate([], [store])
+
+        Always refused: in Caffe2, it lets several machines find each other through a folder.
+        """
+    def Flatten(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""Flatten([x], [y])
+
+        x as a matrix, whose rows are made of the dimensions from `axis` onwards.
+
+        Arguments:
+            axis: int = 1
+        """
+    def FlattenToVec(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FlattenToVec([x], [y])
+
+        x as a vector.
+        """
+    def FloatToHalf(self, inputs: _In = ..., outputs: _Out = ..., *, clip: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""FloatToHalf([x], [y])
+
+        x in float16. With `clip`, what is too large becomes the largest float16, not infinity.
+
+        Arguments:
+            clip: bool = False
+        """
+    def Floor(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Floor([x], [y])
+
+        x rounded down to a whole number.
+        """
+    def Free(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Free([blobs*], [freed*])
+
+        Empties blobs in place, so that later operators can use their memory. Each gets shape [0].
+        """
+    def GE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""GE([a, b], [c])
+
+        a >= b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def GT(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""GT([a, b], [c])
+
+        a > b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def Gather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Gather([data, indices], [y])
+
+        The slices of `data` at `indices` along `axis`. Along axis 0, the gradient is sparse.
+
+        With `match_outer`, the indices begin with the data's dimensions before the axis.
+
+        Arguments:
+            axis: int = 0
+            match_outer: bool = False
+        """
+    def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
+        r"""GaussianFill([like?], [y])
+
+        Normally distributed floats.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            mean: float = 0.0
+            std: float = 1.0
+        """
+    def Gelu(self, inputs: _In = ..., outputs: _Out = ..., *, fast_gelu: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Gelu([x], [y])
+
+        x times the standard normal distribution at x, which `fast_gelu` approximates by a tanh.
+
+        Arguments:
+            fast_gelu: bool = False
+        """
+    def GenerateProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., angle_bound_on: bool | int | None = ..., angle_bound_lo: int | None = ..., angle_bound_hi: int | None = ..., clip_angle_thresh: float | None = ..., spatial_scale: float | None = ..., pre_nms_topN: int | None = ..., post_nms_topN: int | None = ..., nms_thresh: float | None = ..., min_size: float | None = ..., **kwargs: Any) -> Any:
+        r"""GenerateProposals([scores, deltas, im_info, anchors], [rois, roi_scores])
+
+        RoIs and their scores, from scores [N, A, H, W] and deltas [N, 4A, H, W] for A anchors.
+
+        The anchors repeat every 1 / `spatial_scale` pixels. For each image, the `pre_nms_topN` best are
+        moved and cut to it. Those under `min_size` original pixels, or that overlap a better one by
+        more than `nms_thresh`, are dropped, and the `post_nms_topN` best remain. Anchors of five
+        numbers give rotated boxes.
+
+        Arguments:
+            legacy_plus_one: bool = True
+            angle_bound_on: bool = True
+            angle_bound_lo: int = -90
+            angle_bound_hi: int = 90
+            clip_angle_thresh: float = 1.0
+            spatial_scale: float = 0.0625
+            pre_nms_topN: int = 6000
+            post_nms_topN: int = 300
+            nms_thresh: float = 0.7
+            min_size: float = 16.0
+        """
+    def GivenTensorBoolFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorBoolFill([like?], [y])
+
+        A boolean tensor of the listed `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorByteStringToUInt8Fill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Sequence[bytes] | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorByteStringToUInt8Fill([like?], [y])
+
+        A uint8 tensor of the bytes of `values`, which lists one string.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: list of bytes
+        """
+    def GivenTensorDoubleFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorDoubleFill([like?], [y])
+
+        A float64 tensor of the listed `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorFill([like?], [y])
+
+        A tensor of the listed `values`, which are float32 unless `dtype` says otherwise.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorInt16Fill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorInt16Fill([like?], [y])
+
+        An int16 tensor of the listed `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorInt64Fill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorInt64Fill([like?], [y])
+
+        An int64 tensor of the listed `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorIntFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorIntFill([like?], [y])
+
+        An int32 tensor of the listed `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def GivenTensorStringFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""GivenTensorStringFill([like?], [y])
+
+        A tensor of the listed strings.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
+    def Glu(self, inputs: _In = ..., outputs: _Out = ..., *, dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""Glu([x], [y])
+
+        The first half of x along the axis `dim`, times the sigmoid of the second half.
+
+        Arguments:
+            dim: int = -1
+        """
+    def GroupNorm(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., epsilon: float | None = ..., group: int | None = ..., **kwargs: Any) -> Any:
+        r"""GroupNorm([x, scale, bias], [y, mean?, inverse_std?])
+
+        InstanceNorm with statistics that the channels share within each of `group` groups.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            epsilon: float = 1e-05
+            group: int = 32
+        """
+    def GroupSpatialSoftmax(self, inputs: _In = ..., outputs: _Out = ..., *, num_classes: int | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""GroupSpatialSoftmax([x], [y])
+
+        The softmax over each run of `num_classes` channels, at every pixel.
+
+        Arguments:
+            num_classes: int = 81
+            order: "NCHW" = 'NCHW'
+        """
+    def HalfToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""HalfToFloat([x], [y])
+
+        x in float32.
+        """
+    def HardSigmoid(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""HardSigmoid([x], [y])
+
+        `alpha` · x + `beta`, limited to the range from 0 to 1.
+
+        Arguments:
+            alpha: float = 0.2
+            beta: float = 0.5
+        """
+    def HasElements(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""HasElements([x, more*], [y])
+
+        Whether any of the inputs has an element.
+        """
+    def HeatmapMaxKeypoint(self, inputs: _In = ..., outputs: _Out = ..., *, should_output_softmax: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""HeatmapMaxKeypoint([heatmaps, boxes], [keypoints])
+
+        The peaks of heat maps [R, K, H, W] that cover boxes [R, 4], placed finer than a cell.
+
+        The result is [R, 4, K]: x, y, the peak's height and, with `should_output_softmax`, the
+        probability of its cell, or else zero.
+
+        Arguments:
+            should_output_softmax: bool = False
+        """
+    def If(self, inputs: _In = ..., outputs: _Out = ..., *, recorded: bool | int | None = ..., then_net: Any | None = ..., else_net: Any | None = ..., **kwargs: Any) -> Any:
+        r"""If([condition, inputs*], [outputs*])
+
+        Runs `then_net` if the condition, one boolean, is true, and else `else_net`.
+
+        Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output.
+
+        Arguments:
+            recorded: bool = False
+            then_net: NetDef
+            else_net: NetDef = None
+        """
+    def Im2Col(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""Im2Col([x], [y])
+
+        For each position of a window as in Conv, all that it covers, as channels.
+
+        They are ordered like a filter of Conv: [channels, *kernel], or [*kernel, channels] in NHWC.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+        """
+    def ImageInput(self, inputs: _In = ..., outputs: _Out = ..., *, db: str | None = ..., db_type: str | None = ..., num_shards: int | None = ..., shard_id: int | None = ..., is_test: bool | int | None = ..., color: bool | int | None = ..., crop: int | None = ..., scale: int | None = ..., minsize: int | None = ..., random_scale: Sequence[int] | None = ..., warp: bool | int | None = ..., scale_jitter_type: int | None = ..., mirror: bool | int | None = ..., color_jitter: bool | int | None = ..., img_saturation: float | None = ..., img_brightness: float | None = ..., img_contrast: float | None = ..., color_lighting: bool | int | None = ..., color_lighting_std: float | None = ..., mean: float | None = ..., std: float | None = ..., mean_per_channel: Sequence[float] | None = ..., std_per_channel: Sequence[float] | None = ..., batch_size: int | None = ..., use_caffe_datum: bool | int | None = ..., use_gpu_transform: bool | int | None = ..., output_type: int | str | None = ..., label_type: int | None = ..., num_labels: int | None = ..., output_sizes: Sequence[int] | None = ..., bounding_ymin: int | None = ..., bounding_xmin: int | None = ..., bounding_height: int | None = ..., bounding_width: int | None = ..., decode_threads: int | None = ..., **kwargs: Any) -> Any:
+        r"""ImageInput([reader?], [images, labels, others*])
+
+        `batch_size` images, in BGR and NHWC (with `use_gpu_transform`, NCHW), and their labels.
+
+        A record is Caffe's Datum, with `use_caffe_datum`. Or it is a TensorProtos: the image (a file
+        in a string, or pixels), the label, a tensor for each further output, of `output_sizes`, and
+        perhaps a box (top, left, height, width) that overrides the `bounding_` arguments.
+
+        The image is cut to the box. Its shorter side (with `warp`, each side) is scaled to `scale`,
+        to a size within `random_scale`, or up to `minsize`; `scale_jitter_type=1` takes a part of
+        random size instead. A square of `crop` is taken, and `mean` and `std` normalize it. With
+        `is_test` the square lies in the middle, and there is no mirroring and no jitter.
+
+        `label_type` is 0 or 4 for one label. The others give `num_labels` values: 1 from indices, 3
+        from indices and a further tensor of weights, and 2 and 5 as they are stored.
+
+        Arguments:
+            db: str = ''
+            db_type: str = ''
+            num_shards: int = 1
+            shard_id: int = 0
+            is_test: bool = False
+            color: bool = True
+            crop: int
+            scale: int = -1
+            minsize: int = -1
+            random_scale: list of int = (-1, -1)
+            warp: bool = False
+            scale_jitter_type: int = 0
+            mirror: bool = False
+            color_jitter: bool = False
+            img_saturation: float = 0.4
+            img_brightness: float = 0.4
+            img_contrast: float = 0.4
+            color_lighting: bool = False
+            color_lighting_std: float = 0.1
+            mean: float = 0.0
+            std: float = 1.0
+            mean_per_channel: list of float = ()
+            std_per_channel: list of float = ()
+            batch_size: int
+            use_caffe_datum: bool = False
+            use_gpu_transform: bool = False
+            output_type: int or str = 1
+            label_type: int = 0
+            num_labels: int = 0
+            output_sizes: list of int = ()
+            bounding_ymin: int = -1
+            bounding_xmin: int = -1
+            bounding_height: int = -1
+            bounding_width: int = -1
+            decode_threads: int = 4
+        """
+    def InstanceNorm(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""InstanceNorm([x, scale, bias], [y, mean?, inverse_std?])
+
+        Each channel of each sample brought to the mean zero and the variance one, then scaled and
+        shifted by its channel's pair; and those means and inverse deviations.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            epsilon: float = 1e-05
+        """
+    def IsEmpty(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IsEmpty([x], [y])
+
+        Whether x has no element.
+        """
+    def IsNaN(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IsNaN([x], [y])
+
+        1 where x is NaN and 0 elsewhere, as uint8.
+        """
+    def Iter(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Iter([counter], [y])
+
+        The iteration counter plus one. It is meant to run in place.
+        """
+    def L1Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""L1Distance([a, b], [y])
+
+        The sum of |a - b| over each row.
+        """
+    def LE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""LE([a, b], [c])
+
+        a <= b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def LRN(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., size: int | None = ..., alpha: float | None = ..., beta: float | None = ..., bias: float | None = ..., **kwargs: Any) -> Any:
+        r"""LRN([x], [y, scale?])
+
+        x / scale ^ `beta`, and that scale: `bias` plus `alpha` times the mean square of the `size`
+        channels around each element.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            size: int
+            alpha: float = 0.0
+            beta: float = 0.0
+            bias: float = 1.0
+        """
+    def LT(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""LT([a, b], [c])
+
+        a < b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def LabelCrossEntropy(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LabelCrossEntropy([x, labels], [y])
+
+        Minus the logarithm of each row's probability at its label.
+        """
+    def Lars(self, inputs: _In = ..., outputs: _Out = ..., *, offset: float | None = ..., lr_min: float | None = ..., **kwargs: Any) -> Any:
+        r"""Lars([parameter, gradient, weight_decay, trust, lr_max], [factor])
+
+        A layer's own factor for the learning rate (You et al., 2017), from `lr_min` to `lr_max`.
+
+        It is trust / (|gradient| / |parameter| + weight_decay + offset), or 1 for a parameter of zeros.
+
+        Arguments:
+            offset: float = 0.5
+            lr_min: float = 0.02
+        """
+    def LayerNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., epsilon: float | None = ..., elementwise_affine: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LayerNorm([x, scale?, bias?], [y, mean, std])
+
+        x brought to the mean zero and the variance one over the dimensions from `axis` onwards; and
+        those means and deviations. With `elementwise_affine`, a scale and a bias follow.
+
+        Arguments:
+            axis: int = 1
+            epsilon: float = 1e-05
+            elementwise_affine: bool = False
+        """
+    def LeakyRelu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""LeakyRelu([x], [y])
+
+        x, or `alpha` times x where it is negative.
+
+        Arguments:
+            alpha: float = 0.01
+        """
+    def LearningRate(self, inputs: _In = ..., outputs: _Out = ..., *, base_lr: float | None = ..., policy: str | None = ..., gamma: float | None = ..., stepsize: int | None = ..., power: float | None = ..., max_iter: int | None = ..., **kwargs: Any) -> Any:
+        r"""LearningRate([iteration], [rate])
+
+        `base_lr` times a factor that `policy` computes from the iteration i.
+
+        fixed: 1. step: gamma ** (i // stepsize). exp: gamma ** i. inv: (1 + gamma * i) ** -power.
+        poly: (1 - i / max_iter) ** power, and 0 from then on. Caffe2's others work too, with its
+        arguments: alter, hill, slope, gate, linearWarmup, constantWarmup, pieceWarmup, cyclical,
+        cosine, constantThenLinearWarmup, compositeCyclical, compositeCosine and composite.
+
+        Arguments:
+            base_lr: float
+            policy: str
+            gamma: float = None
+            stepsize: int = None
+            power: float = None
+            max_iter: int = None
+        """
+    def LearningRateAdaption(self, inputs: _In = ..., outputs: _Out = ..., *, lr_alpha: float | None = ..., normalized_lr_adaption: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LearningRateAdaption([lr, gradient, step], [new_lr])
+
+        A rate that has learnt from how well a step agrees with the gradient (Baydin et al., 2018).
+
+        It is lr * (1 - lr_alpha * their cosine); or, without `normalized_lr_adaption`,
+        lr - lr_alpha * their dot product.
+
+        Arguments:
+            lr_alpha: float = 0.01
+            normalized_lr_adaption: bool = True
+        """
+    def LengthsMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsMax([data, lengths], [y])
+
+        The maximum of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
+
+        Elements that tie for a maximum all get its gradient.
+        """
+    def LengthsMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsMean([data, lengths], [y])
+
+        The mean of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
+        """
+    def LengthsRangeFill(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsRangeFill([lengths], [y])
+
+        0, 1, ..., length - 1 for each length, end to end: [2, 3] gives [0, 1, 0, 1, 2].
+        """
+    def LengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsSum([data, lengths], [y])
+
+        The sum of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
+        """
+    def LengthsToSegmentIds(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsToSegmentIds([lengths], [y])
+
+        Each sequence's number, as often as it is long: [2, 3] gives [0, 0, 1, 1, 1].
+        """
+    def Load(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., dbs: Sequence[str] | None = ..., load_all: bool | int | None = ..., allow_incomplete: bool | int | None = ..., add_prefix: str | None = ..., strip_prefix: str | None = ..., source_blob_names: Sequence[str] | None = ..., keep_device: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Load([readers*], [blobs*])
+
+        Reads its outputs, or with `load_all` every blob, from `db`, from `dbs` or from readers.
+
+        A stored name loses all up to the end of `strip_prefix`, and gets `add_prefix`.
+        `source_blob_names` are the outputs' stored names, where those differ. With `allow_incomplete`,
+        outputs that are not found stay as they are. Blobs move to where they are needed, whatever
+        `keep_device` says.
+
+        Arguments:
+            absolute_path: bool = False
+            db_type: str = ''
+            db: str = ''
+            dbs: list of str = ()
+            load_all: bool = False
+            allow_incomplete: bool = False
+            add_prefix: str = ''
+            strip_prefix: str = ''
+            source_blob_names: list of str = ()
+            keep_device: bool = False
+        """
+    def Log(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Log([x], [y])
+
+        The natural logarithm.
+        """
+    def Log1p(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Log1p([x], [y])
+
+        log(1 + x), accurate also where x is tiny.
+        """
+    def Logit(self, inputs: _In = ..., outputs: _Out = ..., *, eps: float | None = ..., **kwargs: Any) -> Any:
+        r"""Logit([x], [y])
+
+        log(x / (1 - x)), after x is limited to the range from `eps` to 1 - `eps`.
+
+        Arguments:
+            eps: float = 1e-06
+        """
+    def LpNorm(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., p: int | None = ..., **kwargs: Any) -> Any:
+        r"""LpNorm([x], [y])
+
+        The sum of |x| ^ `p` over all elements, or with `average` the mean. No root is taken.
+
+        Arguments:
+            average: bool = False
+            p: int = 2
+        """
+    def MSRAFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MSRAFill([like?], [y])
+
+        Normal floats of variance 2 / fan-out, where the second dimension counts the inputs.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+        """
+    def MakeTwoClass(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MakeTwoClass([x], [y])
+
+        Each probability x as the pair 1 - x and x, along a new last axis.
+        """
+    def MatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., axis_a: int | None = ..., axis_b: int | None = ..., **kwargs: Any) -> Any:
+        r"""MatMul([a, b, like?], [y])
+
+        a · b, after `trans_a` and `trans_b` have transposed them.
+
+        The dimensions of a from `axis_a`, and of b from `axis_b`, count as one. Gradients use a third
+        input, whose shape the result takes.
+
+        Arguments:
+            trans_a: bool = False
+            trans_b: bool = False
+            axis_a: int = 1
+            axis_b: int = 1
+        """
+    def Max(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Max([x, more*], [y])
+
+        The maximum of tensors of one shape. Of those that tie, the first gets the gradient.
+        """
+    def MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MaxPool([x], [y])
+
+        The maximum of each window. Where several elements tie, the first gets the gradient.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+        """
+    def MaxPool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MaxPool1D([x], [y])
+
+        MaxPool on sequences.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+        """
+    def MaxPool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MaxPool2D([x], [y])
+
+        MaxPool on images.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+        """
+    def MaxPool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MaxPool3D([x], [y])
+
+        MaxPool on volumes.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+        """
+    def Mean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Mean([x, more*], [y])
+
+        The mean of tensors of one shape.
+        """
+    def Min(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Min([x, more*], [y])
+
+        The minimum of tensors of one shape. Of those that tie, the first gets the gradient.
+        """
+    def Mish(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Mish([x], [y])
+
+        x · tanh(softplus(x)).
+        """
+    def Mod(self, inputs: _In = ..., outputs: _Out = ..., *, divisor: int | None = ..., sign_follow_divisor: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Mod([x], [y])
+
+        The remainder of integers by `divisor`, with x's sign or with `sign_follow_divisor` its.
+
+        Arguments:
+            divisor: int
+            sign_follow_divisor: bool = False
+        """
+    def Moments(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Moments([x], [mean, variance])
+
+        The mean and the variance over `axes`, as in ReduceSum. Both divide by the count.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def MomentumSGD(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MomentumSGD([gradient, velocity, lr], [step, new_velocity])
+
+        The step and the new velocity of MomentumSGDUpdate, without changing a parameter.
+
+        Arguments:
+            momentum: float = 0.0
+            nesterov: bool = False
+        """
+    def MomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MomentumSGDUpdate([gradient, velocity, lr, parameter], [step, new_velocity, new_parameter])
+
+        velocity = momentum * velocity + lr * gradient, which is then subtracted from the parameter.
+
+        With `nesterov`, the step looks one velocity ahead. The first output is the step taken.
+
+        Arguments:
+            momentum: float = 0.0
+            nesterov: bool = False
+        """
+    def Mul(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Mul([a, b], [c])
+
+        a * b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def NCCLAllreduce(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NCCLAllreduce([x, more*], [y, more*])
+
+        The sum of the inputs, once for each of them. They all belong to this process.
+        """
+    def NCHW2NHWC(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NCHW2NHWC([x], [y])
+
+        x with its channels moved from the second axis to the last.
+        """
+    def NE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""NE([a, b], [c])
+
+        a != b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def NHWC2NCHW(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NHWC2NCHW([x], [y])
+
+        x with its channels moved from the last axis to the second.
+        """
+    def NanCheck(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NanCheck([x, context*], [y])
+
+        A copy of x, or an error if it holds a NaN or an infinity. Its gradient is checked too.
+
+        The error also shows any further inputs, to help find the cause.
+        """
+    def Negative(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Negative([x], [y])
+
+        -x.
+        """
+    def Normalize(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""Normalize([x], [y])
+
+        x with each vector along `axis` scaled to the Euclidean length one. Zeros stay zeros.
+
+        Arguments:
+            axis: int = -1
+        """
+    def Not(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Not([x], [y])
+
+        Whether x is false.
+        """
+    def OneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""OneHot([indices, size], [y])
+
+        A float row of `size` zeros for each index, with a one at that index.
+        """
+    def Or(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Or([a, b], [c])
+
+        Whether a or b is true, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def PRelu(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., **kwargs: Any) -> Any:
+        r"""PRelu([x, slope], [y])
+
+        x, or a learnt slope times x where it is negative: one slope, or one for each channel.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+        """
+    def PSRoIPool(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., group_size: int | None = ..., output_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""PSRoIPool([x, rois], [y, channels])
+
+        Each RoI, rounded and times `spatial_scale`, as `output_dim` grids of g by g means.
+
+        g is `group_size`. Bin (c, i, j) reads the channel (c·g + i)·g + j, as `channels` also says.
+
+        Arguments:
+            spatial_scale: float = 1.0
+            group_size: int = 1
+            output_dim: int = 1
+        """
+    def PackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., pad_minf: bool | int | None = ..., return_presence_mask: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""PackSegments([lengths, data], [packed, presence?])
+
+        Sequences side by side as [sequences, longest, ...], padded with zeros.
+
+        `max_length` fixes the second size, and cuts longer sequences. With `pad_minf`, floats are
+        padded with minus infinity. `presence` is False at the padding.
+
+        Arguments:
+            max_length: int = -1
+            pad_minf: bool = False
+            return_presence_mask: bool = False
+        """
+    def PadImage(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., mode: str | None = ..., value: float | None = ..., **kwargs: Any) -> Any:
+        r"""PadImage([x], [y])
+
+        x padded by `pad` on all sides, by `pad_t`, `pad_l`, `pad_b` and `pad_r`, or by `pads`.
+
+        `mode` fills the padding with `value`, a mirror image or the edge. Negative padding crops.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            pad: int = 0
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            mode: "constant" or "reflect" or "edge" = 'constant'
+            value: float = 0.0
+        """
+    def Pow(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., exponent: float | None = ..., **kwargs: Any) -> Any:
+        r"""Pow([x, power?], [y])
+
+        x to the power of the argument `exponent`, or of a second input.
+
+        That input has x's shape, or with `broadcast=1` lines up with x's dimensions from `axis`.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            exponent: float = None
+        """
+    def Print(self, inputs: _In = ..., outputs: _Out = ..., *, to_file: bool | int | None = ..., limit: int | None = ..., every_n: int | None = ..., **kwargs: Any) -> Any:
+        r"""Print([x], [])
+
+        Prints a tensor's first `limit` values to stderr, on the first of `every_n` runs.
+
+        With `to_file`, they go to "<blob>.log" in the workspace's root folder.
+
+        Arguments:
+            to_file: bool = False
+            limit: int = 0
+            every_n: int = 1
+        """
+    def Range(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Range([first, stop?, step?], [y])
+
+        Evenly spaced numbers, as from NumPy's arange: give stop; start and stop; or a step too.
+        """
+    def Reciprocal(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Reciprocal([x], [y])
+
+        1 / x.
+        """
+    def ReduceBackMax(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceBackMax([x, lengths?], [y])
+
+        The maximum over the last dimensions, as in ReduceBackSum.
+
+        That of nothing is the least finite number. Of those that tie, the first gets the gradient.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceBackMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceBackMean([x, lengths?], [y])
+
+        The mean over the last dimensions, as in ReduceBackSum. That of nothing is zero.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceBackSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceBackSum([x, lengths?], [y])
+
+        The sum over the last `num_reduce_dim` dimensions.
+
+        Optional lengths, one for each result, say how many of its elements count.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceFrontMax(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceFrontMax([x, lengths?], [y])
+
+        ReduceBackMax over the first `num_reduce_dim` dimensions.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceFrontMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceFrontMean([x, lengths?], [y])
+
+        ReduceBackMean over the first `num_reduce_dim` dimensions.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceFrontSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceFrontSum([x, lengths?], [y])
+
+        ReduceBackSum over the first `num_reduce_dim` dimensions.
+
+        Arguments:
+            num_reduce_dim: int = 1
+        """
+    def ReduceL1(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceL1([x], [y])
+
+        The sum of |x| over `axes`, as in ReduceSum.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def ReduceL2(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceL2([x], [y])
+
+        The Euclidean length over `axes`, as in ReduceSum.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def ReduceMax(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceMax([x], [y])
+
+        The maximum over `axes`, as in ReduceSum. Of those that tie, the first gets the gradient.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def ReduceMean(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceMean([x], [y])
+
+        The mean over `axes`, as in ReduceSum. That of nothing is zero.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def ReduceMin(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceMin([x], [y])
+
+        The minimum over `axes`, as in ReduceSum. Of those that tie, the first gets the gradient.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def ReduceSum(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceSum([x], [y])
+
+        The sum over `axes`, by default all. They stay as sizes of one with `keepdims`.
+
+        Arguments:
+            axes: list of int = ()
+            keepdims: bool = True
+        """
+    def Relu(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Relu([x], [y])
+
+        max(x, 0).
+        """
+    def ReluN(self, inputs: _In = ..., outputs: _Out = ..., *, n: float | None = ..., **kwargs: Any) -> Any:
+        r"""ReluN([x], [y])
+
+        x, limited to the range from 0 to `n`.
+
+        Arguments:
+            n: float = 6.0
+        """
+    def ReplaceNaN(self, inputs: _In = ..., outputs: _Out = ..., *, value: float | None = ..., **kwargs: Any) -> Any:
+        r"""ReplaceNaN([x], [y])
+
+        x with `value` in place of each NaN.
+
+        Arguments:
+            value: float = 0.0
+        """
+    def ResetCounter(self, inputs: _In = ..., outputs: _Out = ..., *, init_count: int | None = ..., **kwargs: Any) -> Any:
+        r"""ResetCounter([counter], [former?])
+
+        Sets the counter to `init_count`, and gives its former count.
+
+        Arguments:
+            init_count: int = 0
+        """
+    def Reshape(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Reshape([x, new_shape?], [y, old_shape])
+
+        x in the shape that the argument `shape`, or a second input, gives; and x's former shape.
+
+        A size of -1 is worked out from the others, and a size of 0 is copied from x.
+
+        Arguments:
+            shape: list of int = None
+        """
+    def ResizeLike(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ResizeLike([x, like], [y])
+
+        x in the shape of `like`.
+        """
+    def ResizeNearest(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., height_scale: float | None = ..., width_scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""ResizeNearest([x, scales?], [y])
+
+        x resized by `height_scale` and `width_scale`, or by a second input that holds these two.
+
+        The new sizes are rounded down. Pixel i of the result is pixel i / scale of x, rounded down.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            height_scale: float = 1.0
+            width_scale: float = 1.0
+        """
+    def RetrieveCount(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RetrieveCount([counter], [count])
+
+        The counter's count.
+        """
+    def RmsProp(self, inputs: _In = ..., outputs: _Out = ..., *, decay: float | None = ..., momentum: float | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""RmsProp([gradient, mean_square, velocity, lr], [step, new_mean_square, new_velocity])
+
+        velocity = momentum * velocity + lr * gradient / sqrt(mean_square + epsilon).
+
+        `mean_square` is first moved towards the squared gradient, by 1 - `decay`. The step, which
+        equals the new velocity, is left for another operator to apply.
+
+        Arguments:
+            decay: float = 0.9
+            momentum: float = 0.0
+            epsilon: float = 1e-05
+        """
+    def RoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RoIAlign([x, rois], [y])
+
+        Each RoI, times `spatial_scale`, as `pooled_h` by `pooled_w` means of bilinear samples.
+
+        A bin has `sampling_ratio` samples each way, or by default one for each cell that it spans.
+        Samples more than a cell outside the map are zero. With `aligned`, cell centres lie at
+        half-integers, and a RoI may be smaller than a cell.
+
+        Arguments:
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            order: "NCHW" or "NHWC" = 'NCHW'
+            sampling_ratio: int = -1
+            aligned: bool = False
+        """
+    def RoIPool(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RoIPool([x, rois], [y, argmax?])
+
+        Each RoI, times `spatial_scale` and rounded, as `pooled_h` by `pooled_w` maxima.
+
+        `argmax`, which the gradient needs, holds row * width + column. An empty bin gives 0 and -1.
+
+        Arguments:
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            order: "NCHW" or "NHWC" = 'NCHW'
+            is_test: bool = False
+        """
+    def RoIPoolF(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RoIPoolF([x, rois], [y, argmax?])
+
+        Detectron's name for RoIPool.
+
+        Arguments:
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            order: "NCHW" or "NHWC" = 'NCHW'
+            is_test: bool = False
+        """
+    def RowWiseSparseAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., counter_halflife: int | None = ..., **kwargs: Any) -> Any:
+        r"""RowWiseSparseAdagrad([table, moment, indices, gradient, lr, counts?], [new_table, new_moment])
+
+        SparseAdagrad with one moment for each row, which sums the mean of its squared gradient.
+
+        Where `counts` has a positive count for a row, its weight decay is multiplied by
+        `counter_halflife` / count.
+
+        Arguments:
+            epsilon: float = 1e-05
+            decay: float = 1.0
+            weight_decay: float = 0.0
+            counter_halflife: int = -1
+        """
+    def RowWiseSparseAdam(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., enableRAdam: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RowWiseSparseAdam([table, first, second, indices, gradient, lr, iteration], [new_parameter, new_first, new_second, step?])
+
+        SparseAdam with one second moment for each row, from the mean of its squared gradient.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
+            enableRAdam: bool = False
+        """
+    def RowwiseMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RowwiseMax([x], [y])
+
+        The maximum of each row, in a batch of matrices.
+        """
+    def Rsqrt(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Rsqrt([x], [y])
+
+        1 / sqrt(x).
+        """
+    def SafeDequeueBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, num_records: int | None = ..., **kwargs: Any) -> Any:
+        r"""SafeDequeueBlobs([queue], [blobs*, closed])
+
+        DequeueBlobs, with a last output that is true if the queue is closed and empty.
+
+        The other outputs then stay as they are. Up to `num_records` records are joined along their
+        first dimension.
+
+        Arguments:
+            num_records: int = 1
+        """
+    def SafeEnqueueBlobs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SafeEnqueueBlobs([queue, blobs*], [blobs*, closed])
+
+        EnqueueBlobs, with a last output that is true, in place of the error for a closed queue.
+        """
+    def SampleAs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SampleAs([x, labels], [y])
+
+        The rows of x whose label is above zero.
+        """
+    def Save(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., strip_prefix: str | None = ..., blob_name_overrides: Sequence[str] | None = ..., chunk_size: int | None = ..., options: bytes | None = ..., **kwargs: Any) -> Any:
+        r"""Save([first, others*], [])
+
+        Writes its inputs to the database `db`, of the `db_type` "minidb" or "lmdb".
+
+        Unless `absolute_path` is set, `db` lies in the workspace's root folder. The stored names are
+        `blob_name_overrides`, or the blobs' own without all up to the end of `strip_prefix`. Tensors
+        go in pieces of `chunk_size` values, or whole if that is 0. `options` is a serialized
+        SerializationOptions.
+
+        Arguments:
+            absolute_path: bool = False
+            db_type: str = ''
+            db: str = ''
+            strip_prefix: str = ''
+            blob_name_overrides: list of str = ()
+            chunk_size: int = -1
+            options: bytes = b''
+        """
+    def Scale(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""Scale([x], [y])
+
+        x times the constant `scale`.
+
+        Arguments:
+            scale: float = 1.0
+        """
+    def ScatterAssign(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ScatterAssign([table, indices, slices], [y])
+
+        table[indices] = slices, in place. Of repeated indices, the last one counts.
+        """
+    def ScatterWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ScatterWeightedSum([table, weight, indices, terms*], [y])
+
+        table[indices] = table[indices] * weight + x1 * w1 + ..., where repeated rows add up.
+        """
+    def SelectSmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""SelectSmoothL1Loss([x, targets, places, count], [y])
+
+        SmoothL1Loss at some places of a map, without weights, and divided by max(count, 1).
+
+        Each place is a row (image, channel, y, x), and stands for that channel and the next three.
+
+        Arguments:
+            scale: float = 1.0
+            beta: float = 1.0
+        """
+    def Selu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""Selu([x], [y])
+
+        `scale` times Elu. The defaults make a net self-normalizing.
+
+        Arguments:
+            alpha: float = 1.6732632423543772
+            scale: float = 1.0507009873554805
+        """
+    def Shape(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Shape([x], [y])
+
+        The sizes of x along `axes`, by default all, as int64.
+
+        Arguments:
+            axes: list of int = ()
+        """
+    def Sigmoid(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sigmoid([x], [y])
+
+        1 / (1 + exp(-x)).
+        """
+    def SigmoidCrossEntropyLoss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., normalize: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SigmoidCrossEntropyLoss([x, labels], [y])
+
+        `scale` times the summed cross-entropy of sigmoid(x) with labels that are 0, 1 or -1.
+
+        Those of -1 are ignored. With `normalize`, it is divided by the number of the others.
+
+        Arguments:
+            scale: float = 1.0
+            normalize: bool = True
+        """
+    def SigmoidCrossEntropyWithLogits(self, inputs: _In = ..., outputs: _Out = ..., *, log_D_trick: bool | int | None = ..., unjoined_lr_loss: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SigmoidCrossEntropyWithLogits([logits, targets], [y])
+
+        The cross-entropy of p = sigmoid(logits) with targets t, averaged over the last axis.
+
+        With `log_D_trick`, each term is (1 - 2t) · log(p), as for the generator of a GAN. With
+        `unjoined_lr_loss`, it is -t · logit - (1 - t) · log(1 - p).
+
+        Arguments:
+            log_D_trick: bool = False
+            unjoined_lr_loss: bool = False
+        """
+    def SigmoidFocalLoss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., num_classes: int | None = ..., order: str | None = ..., gamma: float | None = ..., alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""SigmoidFocalLoss([x, labels, count], [y])
+
+        RetinaNet's loss: `scale` times the sum of -w (1 - p)^gamma ln p, over max(count, 1).
+
+        An anchor's channel c stands for the label c + 1. There p is sigmoid(x) and w is `alpha`; for
+        other labels, both are one minus that. Anchors with the label -1 are ignored.
+
+        Arguments:
+            scale: float = 1.0
+            num_classes: int = 80
+            order: "NCHW" = 'NCHW'
+            gamma: float = 1.0
+            alpha: float = 0.25
+        """
+    def Sign(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sign([x], [y])
+
+        -1, 0 or 1, as x is negative, zero or positive.
+        """
+    def Sin(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sin([x], [y])
+
+        The sine.
+        """
+    def Sinh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sinh([x], [y])
+
+        The hyperbolic sine.
+        """
+    def Size(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Size([x], [y])
+
+        The number of elements of x, as int64.
+        """
+    def Slice(self, inputs: _In = ..., outputs: _Out = ..., *, starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Slice([x, starts?, ends?], [y])
+
+        x from `starts` up to `ends` along its first axes. Two more inputs may give these instead.
+
+        A negative bound counts from one past the end, so that an end of -1 takes all that is left.
+
+        Arguments:
+            starts: list of int = ()
+            ends: list of int = ()
+        """
+    def SmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""SmoothL1Loss([x, targets, inside, outside], [y])
+
+        `scale` times the sum of outside · huber(inside · (x - targets)), divided by the rows of x.
+
+        huber(d) is d² / 2β where |d| < β, and |d| - β / 2 elsewhere.
+
+        Arguments:
+            scale: float = 1.0
+            beta: float = 1.0
+        """
+    def Snapshot(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., strip_prefix: str | None = ..., blob_name_overrides: Sequence[str] | None = ..., chunk_size: int | None = ..., options: bytes | None = ..., every: int | None = ..., **kwargs: Any) -> Any:
+        r"""Snapshot([iteration, blobs*], [])
+
+        Checkpoint, as the oldest programs call it.
+
+        Arguments:
+            absolute_path: bool = False
+            db_type: str = ''
+            db: str = ''
+            strip_prefix: str = ''
+            blob_name_overrides: list of str = ()
+            chunk_size: int = -1
+            options: bytes = b''
+            every: int = 1
+        """
+    def Softmax(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""Softmax([x], [y])
+
+        exp(x), scaled to sum to one over the dimensions from `axis` onwards.
+
+        Arguments:
+            axis: int = 1
+        """
+    def SoftmaxFocalLoss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., num_classes: int | None = ..., order: str | None = ..., gamma: float | None = ..., alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""SoftmaxFocalLoss([x, labels, count], [y, probabilities])
+
+        SigmoidFocalLoss with p as GroupSpatialSoftmax gives it for the label; and all p, flattened.
+
+        w is 1 - `alpha` for the label 0, and `alpha` for the others.
+
+        Arguments:
+            scale: float = 1.0
+            num_classes: int = 81
+            order: "NCHW" = 'NCHW'
+            gamma: float = 1.0
+            alpha: float = 0.25
+        """
+    def SoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., scale: float | None = ..., label_prob: bool | int | None = ..., average_by_batch_size: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SoftmaxWithLoss([x, labels, weights?], [probabilities, loss])
+
+        The softmax of x, and `scale` times its mean cross-entropy with the labels.
+
+        The labels are classes, or with `label_prob` distributions. Optional weights, one to a row,
+        make it a weighted mean; with `average_by_batch_size` the sum is divided by the rows instead.
+
+        Arguments:
+            axis: int = 1
+            scale: float = 1.0
+            label_prob: bool = False
+            average_by_batch_size: bool = False
+        """
+    def Softplus(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Softplus([x], [y])
+
+        log(1 + exp(x)).
+        """
+    def Softsign(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Softsign([x], [y])
+
+        x / (1 + |x|).
+        """
+    def SortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentMean([data, ids], [y])
+
+        SortedSegmentSum, with means in place of sums.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentSum([data, ids], [y])
+
+        Row i is the sum of the rows whose id is i. The ids must be in ascending order.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SpaceToBatch(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""SpaceToBatch([x], [y])
+
+        x padded with zeros as by PadImage, then dealt into `block_size`² smaller images: one for
+        each place within a block of pixels. In the new batch, that place counts before the sample.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            pad: int = 0
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            block_size: int = 2
+        """
+    def SparseAdadelta(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseAdadelta([table, moment, step_moment, indices, gradient, lr], [new_table, new_moment, new_step_moment])
+
+        Adadelta on the rows at `indices`.
+
+        Arguments:
+            epsilon: float = 1e-05
+            decay: float = 0.95
+        """
+    def SparseAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseAdagrad([table, moment, indices, gradient, lr], [new_table, new_moment])
+
+        Adagrad on the rows at `indices`.
+
+        Arguments:
+            epsilon: float = 1e-05
+            decay: float = 1.0
+            weight_decay: float = 0.0
+        """
+    def SparseAdam(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., enableRAdam: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseAdam([table, first, second, indices, gradient, lr, iteration], [new_parameter, new_first, new_second, step?])
+
+        Adam on the rows at `indices`.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
+            enableRAdam: bool = False
+        """
+    def SparseLengthsMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMean([table, indices, lengths], [y])
+
+        The mean of each bag of `table[indices]`. An empty bag gives zeros.
+        """
+    def SparseLengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSum([table, indices, lengths], [y])
+
+        The sum of each bag of `table[indices]`. An empty bag gives zeros.
+        """
+    def SparseLengthsWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, grad_on_weights: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSum([table, weights, indices, lengths], [y])
+
+        SparseLengthsSum, with a weight for each index.
+
+        The weights count as constants, unless `grad_on_weights` asks for their gradient.
+
+        Arguments:
+            grad_on_weights: bool = False
+        """
+    def SparseMomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseMomentumSGDUpdate([gradient, velocity, lr, table, indices], [step, new_velocity, new_parameter])
+
+        MomentumSGDUpdate on the rows at `indices`. A repeated row is updated once for each time.
+
+        Arguments:
+            momentum: float = 0.0
+            nesterov: bool = False
+        """
+    def SparseToDense(self, inputs: _In = ..., outputs: _Out = ..., *, output_first_dim: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseToDense([indices, values, like?], [y])
+
+        Zeros, with `values[i]` added to row `indices[i]`.
+
+        There are as many rows as `like` has, or `output_first_dim`, or else as the indices need.
+
+        Arguments:
+            output_first_dim: int = 0
+        """
+    def SpatialBN(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_test: bool | int | None = ..., epsilon: float | None = ..., momentum: float | None = ..., num_batches: int | None = ..., **kwargs: Any) -> Any:
+        r"""SpatialBN([x, scale, bias, mean, variance, sums?, squares?], [y, new_mean?, new_variance?, batch_mean?, batch_inverse_std?])
+
+        Batch normalization. With `is_test`, it uses the running `mean` and `variance`.
+
+        In training it uses the batch's statistics, moves the running ones towards them by
+        1 - `momentum`, and also gives the batch's mean and inverse deviation. With `num_batches`
+        above one, two more inputs hold the sums and the sums of squares of that many batches.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            is_test: bool
+            epsilon: float = 1e-05
+            momentum: float = 0.9
+            num_batches: int = 1
+        """
+    def SpatialNarrowAs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SpatialNarrowAs([x, like], [y])
+
+        The top left part of x that has the height and width of `like`, which may lack channels.
+        """
+    def SpatialSoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""SpatialSoftmaxWithLoss([x, labels, weights?], [probabilities, loss])
+
+        The softmax over each pixel's channels, and `scale` times its mean cross-entropy with the
+        pixels' labels. The label -1 is ignored. Optional weights make it a weighted mean.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            scale: float = 1.0
+        """
+    def Split(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Split([x, sizes?], [part, more*])
+
+        x cut along `axis` into the sizes that `split` or a second input gives, or else evenly.
+
+        With `add_axis`, each part has the size one, and that axis is dropped.
+
+        Arguments:
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+            split: list of int = ()
+        """
+    def Sqr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sqr([x], [y])
+
+        x squared.
+        """
+    def Sqrt(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sqrt([x], [y])
+
+        The square root.
+        """
+    def SquaredL2Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SquaredL2Distance([a, b], [y])
+
+        Half the squared distance between each row of a and the same row of b.
+        """
+    def Squeeze(self, inputs: _In = ..., outputs: _Out = ..., *, dims: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Squeeze([x], [y])
+
+        x without the axes `dims`, which must have the size one.
+
+        Arguments:
+            dims: list of int
+        """
+    def StopGradient(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""StopGradient([x], [y])
+
+        A copy of x through which no gradient flows. In place, it costs nothing.
+        """
+    def Sub(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Sub([a, b], [c])
+
+        a - b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def Sum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Sum([x, more*], [y])
+
+        The sum of tensors of one shape.
+        """
+    def SumElements(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SumElements([x], [y])
+
+        The sum of all elements, or with `average` their mean.
+
+        Arguments:
+            average: bool = False
+        """
+    def SumReduceLike(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""SumReduceLike([a, b], [y])
+
+        a, summed down to the shape of b, which lines up with it as under `broadcast=1`.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def SumSqrElements(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SumSqrElements([x], [y])
+
+        The sum of the squares of all elements, or with `average` their mean.
+
+        Arguments:
+            average: bool = False
+        """
+    def Summarize(self, inputs: _In = ..., outputs: _Out = ..., *, to_file: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Summarize([x], [summary?])
+
+        A tensor's minimum, maximum, mean and sample standard deviation; NaNs if it is empty.
+
+        With `to_file`, they are also a line of "<blob>.summary" in the workspace's root folder.
+
+        Arguments:
+            to_file: bool = False
+        """
+    def Swish(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Swish([x], [y])
+
+        x · sigmoid(x).
+        """
+    def Tan(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Tan([x], [y])
+
+        The tangent.
+        """
+    def Tanh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Tanh([x], [y])
+
+        The hyperbolic tangent.
+        """
+    def TensorProtosDBInput(self, inputs: _In = ..., outputs: _Out = ..., *, db: str | None = ..., db_type: str | None = ..., num_shards: int | None = ..., shard_id: int | None = ..., batch_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""TensorProtosDBInput([reader?], [first, others*])
+
+        The next `batch_size` records, each a TensorProtos with one tensor for every output.
+
+        Without `batch_size`, it gives one record and adds no dimension.
+
+        Arguments:
+            db: str = ''
+            db_type: str = ''
+            num_shards: int = 1
+            shard_id: int = 0
+            batch_size: int = 0
+        """
+    def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""Tile([x, tiles?, axis?], [y])
+
+        `tiles` copies of x, joined along `axis`. Two more inputs may give these instead.
+
+        Arguments:
+            tiles: int = None
+            axis: int = None
+        """
+    def TopK(self, inputs: _In = ..., outputs: _Out = ..., *, k: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""TopK([x, count?], [values, indices, flat_indices?])
+
+        The `k` greatest values along `axis`, in falling order; their indices along it; and their
+        indices in the flattened x. A second input may give k.
+
+        Of equal values the earlier comes first. Past the end of a short axis come 0 and the index -1.
+
+        Arguments:
+            k: int = None
+            axis: int = -1
+        """
+    def Transpose(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""Transpose([x], [y])
+
+        x with its axes in the order `axes`, by default reversed.
+
+        Arguments:
+            axes: list of int = ()
+        """
+    def UniformFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+        r"""UniformFill([like?, low?, high?], [y])
+
+        Uniform floats from `min` to `max`, or between the second and third inputs.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            min: float = 0
+            max: float = 1
+        """
+    def UniformIntFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., min: int | None = ..., max: int | None = ..., **kwargs: Any) -> Any:
+        r"""UniformIntFill([like?, low?, high?], [y])
+
+        Uniform int32 from `min` to `max`, or between the second and third inputs, both included.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            min: int = 0
+            max: int = 1
+        """
+    def Unique(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Unique([x], [distinct, positions?])
+
+        The distinct values in ascending order, and where among them each element of x is.
+        """
+    def UnpackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., **kwargs: Any) -> Any:
+        r"""UnpackSegments([lengths, packed], [data])
+
+        The reverse of PackSegments: the sequences end to end, without their padding.
+
+        Give the `max_length` that they were packed with, if any.
+
+        Arguments:
+            max_length: int = -1
+        """
+    def UnsortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""UnsortedSegmentMean([data, ids], [y])
+
+        UnsortedSegmentSum, with means in place of sums.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def UnsortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""UnsortedSegmentSum([data, ids], [y])
+
+        Row i is the sum of the rows whose id is i.
+
+        There are `num_segments` rows, or else as many as the ids need.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def UpsampleBilinear(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., height_scale: float | None = ..., width_scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""UpsampleBilinear([x, scales?], [y])
+
+        x resized as by ResizeNearest, but with bilinear interpolation and the corners aligned.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            height_scale: float = 1.0
+            width_scale: float = 1.0
+        """
+    def UpsampleNearest(self, inputs: _In = ..., outputs: _Out = ..., *, scale: int | None = ..., **kwargs: Any) -> Any:
+        r"""UpsampleNearest([x], [y])
+
+        x with each pixel repeated `scale` times along both of the last two axes.
+
+        Arguments:
+            scale: int = 2
+        """
+    def WeightedSigmoidCrossEntropyWithLogits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""WeightedSigmoidCrossEntropyWithLogits([logits, targets, weights], [y])
+
+        SigmoidCrossEntropyWithLogits with each term multiplied by its weight.
+        """
+    def WeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, grad_on_w: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""WeightedSum([x, weight, more*], [y])
+
+        x0 * w0 + x1 * w1 + ..., where each weight is a blob of one value.
+
+        The weights have gradients only with `grad_on_w`.
+
+        Arguments:
+            grad_on_w: bool = False
+        """
+    def Where(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast_on_rows: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Where([condition, a, b], [y])
+
+        a where the condition holds, else b. With `broadcast_on_rows`, it has a flag for each row.
+
+        Arguments:
+            broadcast_on_rows: bool = False
+        """
+    def While(self, inputs: _In = ..., outputs: _Out = ..., *, recorded: bool | int | None = ..., loop_net: Any | None = ..., cond_net: Any | None = ..., **kwargs: Any) -> Any:
+        r"""While([condition, inputs*], [outputs*])
+
+        Runs `loop_net` for as long as the condition is true. `cond_net` runs before each check.
+
+        Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output.
+
+        Arguments:
+            recorded: bool = False
+            loop_net: NetDef
+            cond_net: NetDef = None
+        """
+    def XCorr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""XCorr([x, k], [y])
+
+        Each sample of x[N,C,H,W] correlated with its own M filters in k[N,M·C,h,w].
+
+        y[n,m,i,j] is the sum over c, u and v of x[n,c,i+u,j+v] · k[n,m·C+c,u,v].
+        """
+    def XCorrDepthwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""XCorrDepthwise([x, k], [y])
+
+        Each plane of x[N,C,H,W] correlated with its own plane of k[N,C,h,w], without padding.
+
+        y[n,c,i,j] is the sum over u and v of x[n,c,i+u,j+v] · k[n,c,u,v].
+        """
+    def XavierFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""XavierFill([like?], [y])
+
+        Uniform floats within ±sqrt(3 / fan-in), where the first dimension counts the outputs.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+        """
+    def Xor(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Xor([a, b], [c])
+
+        Whether just one of a and b is true, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def ZerosLike(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ZerosLike([x], [y])
+
+        Zeros in the shape and dtype of x.
+        """

@@ -1,0 +1,164 @@
+"""What a drawing of a net shows: for each pass, labelled nodes and the edges between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+from blobgraph.errors import did_you_mean, require
+from blobgraph.graph.scope import SEPARATOR
+from blobgraph.view.folding import Box, Flow, fold, name_parts, shared_scope, shared_start
+from blobgraph.view.outline import Entry, Outline, Pass
+from blobgraph.view.summary import shape_text
+from blobgraph.view.tables import counted, printable, scaled, shortened
+
+_LONGEST_NAME, _LONGEST_DETAIL, _MOST_LINES = 32, 30, 24
+
+
+class Node(NamedTuple):
+    name: str
+    shape: str
+    detail: str
+    """Its operators. An input has none."""
+    tooltip: str
+    is_folded: bool = False
+    is_wrong: bool = False
+
+
+class Panel(NamedTuple):
+    part: Pass
+    title: str
+    nodes: list[Node]
+    edges: list[tuple[int, int]]
+
+
+def panels_of(
+    outline: Outline, max_boxes: int | None, unfold: Sequence[str], only: Sequence[str]
+) -> list[Panel]:
+    require(
+        max_boxes is None or (isinstance(max_boxes, Integral) and max_boxes > 0),
+        f"max_boxes must be a positive whole number, or None, not {max_boxes!r}.",
+    )
+    forward = [entry for entry in outline.entries if entry.part is Pass.FORWARD]
+    # Names that were made up start with the net's, which is no scope.
+    made_up = printable(outline.name) + SEPARATOR
+    scope = shared_scope([entry.name.removeprefix(made_up) for entry in forward])
+
+    def short(name: str) -> str:
+        name = name.removeprefix(made_up)
+        return name.lstrip("_").removeprefix(scope) if scope else name
+
+    def starts_with(prefixes: Sequence[str]) -> Callable[[Entry], bool]:
+        starts = tuple(prefix.removesuffix("*") for prefix in prefixes)
+        return lambda e: any(n.startswith(starts) for n in (e.name, short(e.name).lstrip("_")))
+
+    for prefix in (*unfold, *only):
+        if not any(map(starts_with([prefix]), outline.entries)):
+            hint = did_you_mean(prefix, {short(entry.name) for entry in forward})
+            require(False, f'No operator of "{outline.name}" writes a blob "{prefix}...".{hint}')
+    shown = list(filter(starts_with(only or [""]), outline.entries))
+    panels = []
+    for part in Pass:
+        if not (flow := Flow([entry for entry in shown if entry.part is part])).entries:
+            continue
+        is_open = starts_with([""] if max_boxes is None else unfold)
+        if part is Pass.UPDATE:  # it does the same to every parameter
+            boxes = flow.boxes({e: e if max_boxes is None else e.op.type for e in flow.entries})
+        else:
+            boxes = fold(flow, lambda e: short(e.name), max_boxes or len(shown), is_open)
+        index = {box: number for number, box in enumerate(boxes)}
+        nodes = [_node(box, short) for box in boxes]
+        edges = [(index[source], index[box]) for box in boxes for source in box.sources]
+        for node, readers in _inputs(flow, boxes, outline, short) if part is Pass.FORWARD else ():
+            edges += [(len(nodes), index[box]) for box in readers]
+            nodes.append(node)
+        title = part.value + f", in {scope}" * bool(scope and part is Pass.FORWARD)
+        panels.append(Panel(part, shortened(title, _LONGEST_NAME), nodes, edges))
+    return panels
+
+
+def _node(box: Box, short: Callable[[str], str]) -> Node:
+    entries, last = box.entries, box.entries[-1]
+    types = [printable(entry.op.type) for entry in entries]
+    detail = ", ".join(types)
+    if len(entries) > 1 and len(detail) > _LONGEST_DETAIL:
+        commonest, count = Counter(types).most_common(1)[0]
+        detail = f"{count} {commonest}" + f", {len(entries) - count} more" * (count < len(entries))
+    name, shape = _label([short(entry.name) for entry in entries]), _result_shape(last)
+    if last.part is Pass.UPDATE and len(entries) > 1:
+        name, shape, detail = types[0], "", counted(len(entries), "operator")
+    lines = [
+        line for entry in entries[: _MOST_LINES + 1] for line in _describe(entry, len(entries))
+    ]
+    parameters, flops = sum(e.parameters for e in entries), sum(e.flops for e in entries)
+    totals = [counted(parameters, "parameter")] * bool(parameters) + [scaled(flops, "FLOP")] * bool(
+        flops
+    )
+    errors = [str(entry.error) for entry in entries if entry.error]
+    tooltip = "\n".join([*_at_most(lines), *totals, *errors[:1]])
+    detail = shortened(detail, _LONGEST_DETAIL + 8)
+    return Node(name, shape, detail, tooltip, len(entries) > 1, bool(errors))
+
+
+def _result_shape(entry: Entry) -> str:
+    """Of the blob that it is named after."""
+    specs = entry.outputs
+    if entry.part is Pass.BACKWARD:
+        pairs = zip([*entry.op.input, *entry.op.output], entry.inputs + entry.outputs)
+        specs = [
+            spec
+            for name, spec in pairs
+            if printable(name).startswith(f"{entry.name}_") and "_grad" in printable(name)
+        ]
+    return shape_text(specs[0]) if specs and specs[0] else ""
+
+
+def _label(names: Sequence[str]) -> str:
+    if len(set(names)) == 1:
+        return shortened(names[0], _LONGEST_NAME)
+    if start := shared_start(names):
+        return shortened(start + "*" * (not start.endswith(SEPARATOR)), _LONGEST_NAME)
+    return " to ".join(shortened(name, _LONGEST_NAME // 2) for name in (names[0], names[-1]))
+
+
+def _describe(entry: Entry, among: int) -> list[str]:
+    op = entry.op
+    reads = [f"{printable(n)} {shape_text(spec)}" for n, spec in zip(op.input, entry.inputs)]
+    writes = [f"{printable(n)} {shape_text(spec)}" for n, spec in zip(op.output, entry.outputs)]
+    if among > 1:
+        return [" ".join([printable(op.type), *writes[:1]])]
+    return [printable(op.type), *(f"reads {r}" for r in reads), *(f"writes {w}" for w in writes)]
+
+
+def _at_most(lines: list[str]) -> list[str]:
+    return lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES)
+
+
+def _inputs(
+    flow: Flow, boxes: list[Box], outline: Outline, short: Callable[[str], str]
+) -> list[tuple[Node, tuple[Box, ...]]]:
+    """The data that the net is fed. Inputs that start alike and go to the same boxes are one."""
+    readers: dict[str, dict[Box, None]] = defaultdict(dict)
+    shapes = {}
+    for box in boxes:
+        for entry in box.entries:
+            for name, spec in zip(entry.op.input, entry.inputs):
+                if name in flow.inputs[entry] and name not in outline.parameters:
+                    readers[printable(name)][box] = None
+                    shapes[printable(name)] = shape_text(spec) if spec else ""
+    groups = defaultdict(list)
+    for name, its_readers in readers.items():
+        is_alone = all(len(box.entries) == 1 for box in its_readers) and len(readers) <= 8
+        groups[name if is_alone else name_parts(short(name))[:1], tuple(its_readers)].append(name)
+    return [
+        (
+            Node(
+                _label(list(map(short, names))),
+                shapes[names[0]] if len(names) == 1 else counted(len(names), "input"),
+                "",
+                "\n".join(_at_most([f"{name} {shapes[name]}" for name in names])),
+            ),
+            its_readers,
+        )
+        for (_, its_readers), names in groups.items()
+    ]

@@ -1,0 +1,132 @@
+"""Packing a pass's operators into few boxes, by their names."""
+
+import itertools
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from blobgraph.graph.scope import SEPARATOR
+from blobgraph.view.outline import Entry
+
+# "gpu_0/res2_1_sum" has the parts "gpu_0/", "res", "2", "_1" and "_sum".
+_PART = re.compile(r"[^/]*/|[_.]*(?:\d+|[^\d_./]+)|[_.]+")
+_OPEN_SCOPE_SHARE = 1 / 3  # a scope with more of the operators than this would hide too much
+
+Path: TypeAlias = tuple[str, ...]
+Keys: TypeAlias = dict[Entry, Hashable]
+
+
+@dataclass(eq=False)
+class Box:
+    entries: list[Entry] = field(default_factory=list)
+    sources: dict["Box", None] = field(default_factory=dict)
+    """The boxes that it reads from, in order."""
+
+
+class Flow:
+    """Which operators of one pass read from which."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries = entries
+        self.sources: dict[Entry, list[Entry]] = {}
+        self.inputs: dict[Entry, list[str]] = {}
+        """The blobs that each one takes from outside this pass."""
+        writers: dict[str, Entry] = {}
+        for entry in entries:
+            self.sources[entry] = [writers[name] for name in entry.op.input if name in writers]
+            self.inputs[entry] = [name for name in entry.op.input if name not in writers]
+            writers.update(dict.fromkeys(entry.op.output, entry))
+
+    def boxes(self, keys: Keys) -> list[Box]:
+        """Operators of equal keys share a box, unless that would close a cycle."""
+        home: dict[Entry, Box] = {}
+        bits: dict[Box, int] = {}
+        ancestors: dict[Box, int] = {}
+        candidates: dict[Hashable, list[Box]] = defaultdict(list)
+        for entry in self.entries:
+            sources, above = [home[source] for source in self.sources[entry]], 0
+            for source in sources:
+                above |= ancestors[source]
+            box = next((box for box in candidates[keys[entry]] if not bits[box] & above), None)
+            if box is None:
+                candidates[keys[entry]].append(box := Box())
+                bits[box], ancestors[box] = 1 << len(bits), 0
+            box.sources.update((source, None) for source in sources if source is not box)
+            above |= sum(bits[source] for source in set(sources) - {box})
+            if box.entries and above & ~ancestors[box]:
+                for other in bits:
+                    ancestors[other] |= above if ancestors[other] & bits[box] else 0
+            ancestors[box] |= above
+            box.entries.append(entry)
+            home[entry] = box
+        return list(bits)
+
+
+def shared_scope(names: Sequence[str]) -> str:
+    prefix = os.path.commonprefix([name.lstrip("_") for name in names])  # noqa: RUF071
+    return prefix[: prefix.rfind(SEPARATOR) + 1]
+
+
+def name_parts(name: str) -> Path:
+    """Caffe2 marks made-up names with a leading underscore, which does not count."""
+    return tuple(_PART.findall(name.lstrip("_")))
+
+
+def shared_start(names: Sequence[str]) -> str:
+    columns = zip(*map(name_parts, names))
+    return "".join(c[0] for c in itertools.takewhile(lambda c: len(set(c)) == 1, columns))
+
+
+def fold(
+    flow: Flow, name_of: Callable[[Entry], str], most: int, is_open: Callable[[Entry], bool]
+) -> list[Box]:
+    """The finest folding that has at most so many boxes, but for the operators that are open."""
+    paths = {entry: name_parts(name_of(entry)) for entry in flow.entries}
+    chosen: Keys | None = None
+    for keys in _ever_finer(paths, most):
+        if len(set(keys.values())) > most or len(flow.boxes(keys)) > most:
+            break
+        chosen = keys
+    # Names that say nothing, such as numbers, fold into a box or two or not at all.
+    if chosen is None or 4 * len(set(chosen.values())) < min(most, len(paths) // 8):
+        chosen = _stretches(flow, most)
+    return flow.boxes({entry: entry if is_open(entry) else key for entry, key in chosen.items()})
+
+
+def _ever_finer(paths: dict[Entry, Path], most: int) -> Iterator[Keys]:
+    """Each time, the prefixes that hold the most operators are split. Small scopes stay whole."""
+    sizes = Counter(path[:end] for path in paths.values() for end in range(1, len(path) + 1))
+
+    def key(entry: Entry, limit: int) -> Hashable:
+        path = paths[entry]
+        for prefix in (path[:end] for end in range(1, len(path) + 1)):
+            if prefix[-1].endswith(SEPARATOR):
+                if sizes[prefix] <= _OPEN_SCOPE_SHARE * len(paths):
+                    return prefix
+            elif sizes[prefix] <= limit:
+                return prefix
+        return path if limit else entry
+
+    for limit in sorted({0, *sizes.values()}, reverse=True):
+        yield {entry: key(entry, limit) for entry in paths}
+
+
+def _stretches(flow: Flow, most: int) -> Keys:
+    """Runs of consecutive operators, cut where the fewest results are still to be read."""
+    position = {entry: index for index, entry in enumerate(flow.entries)}
+    last_read = {source: position[e] for e in flow.entries for source in flow.sources[e]}
+    changes = [0] * (len(position) + 1)
+    for source, end in last_read.items():
+        changes[position[source] + 1] += 1
+        changes[end + 1] -= 1
+    crossing = list(itertools.accumulate(changes))
+    length = -(-len(position) // max(most // 2, 1))
+    windows = (
+        range(at, min(at + length, len(position)))
+        for at in range(length // 2, len(position), length)
+    )
+    cuts = [min(window, key=crossing.__getitem__) for window in windows][: most - 1]
+    return {entry: sum(cut <= index for cut in cuts) for entry, index in position.items()}

@@ -1,0 +1,167 @@
+"""A net's operators with all that a display says of them: pass, shapes, parameters and FLOPs."""
+
+import enum
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.displays import Shapes
+from blobgraph.graph.shapes import ShapeTracker, given_specs
+from blobgraph.graph.spec import OPAQUE, Spec
+from blobgraph.io.roles import Role, input_roles
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.reading import as_message
+from blobgraph.runtime.current import current
+from blobgraph.runtime.workspace import Workspace
+from blobgraph.view.tables import counted, printable, scaled
+
+_GRADIENT_NAME = re.compile(r"(_autogen)?_grad(_auto\w*|_indices|_values)?$")
+
+
+class Pass(enum.Enum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    UPDATE = "update"
+
+
+@dataclass(eq=False)
+class Entry:
+    """One operator. A spec is None where it is not known."""
+
+    op: OperatorDef
+    part: Pass
+    inputs: list[Spec | None]
+    outputs: list[Spec | None]
+    parameters: int
+    """How many trained values it is the first to read."""
+    flops: int
+    error: Error | None
+
+    @property
+    def name(self) -> str:
+        """Its first output; or, in the backward pass, the blob whose gradient it starts from."""
+        names = [*self.op.output, *self.op.input, self.op.type]
+        if self.part is Pass.BACKWARD:
+            gradients = (n for n in [*self.op.input, *names] if _GRADIENT_NAME.search(printable(n)))
+            return _GRADIENT_NAME.sub("", printable(next(gradients, names[0])))
+        return printable(names[0])
+
+
+@dataclass
+class Outline:
+    name: str
+    entries: list[Entry]
+    parameters: set[str]
+    unknown_inputs: list[str]
+
+    def totals(self) -> str:
+        """One line on the whole net."""
+        figures = [counted(len(self.entries), "operator")]
+        if parameters := sum(entry.parameters for entry in self.entries):
+            figures.append(counted(parameters, "parameter"))
+        for part in Pass:
+            if flops := sum(entry.flops for entry in self.entries if entry.part is part):
+                figures.append(f"{scaled(flops, 'FLOP')} {part.value}")
+        return f"{printable(self.name) or 'unnamed'}: {', '.join(figures)}"
+
+    def notes(self) -> list[str]:
+        """What is wrong with the net, or keeps its shapes unknown."""
+        notes = [str(entry.error) for entry in self.entries if entry.error][:3]
+        if names := self.unknown_inputs:
+            listed = ", ".join(f'"{printable(name)}"' for name in names[:3])
+            more = f" and {len(names) - 3} more" * (len(names) > 3)
+            notes.append(f"Shapes and totals are incomplete without the shape of {listed}{more}.")
+        return notes
+
+
+def outline_of(source: Any, shapes: Shapes | None) -> Outline:
+    """Of a Net or a ModelHelper, with the blobs of the current workspace."""
+    init_net = getattr(source, "param_init_net", None)
+    return outline(
+        as_message(NetDef, source),
+        NetDef() if init_net is None else as_message(NetDef, init_net),
+        shapes or {},
+        current(),
+        list(map(str, getattr(source, "params", ()))),
+    )
+
+
+def outline(
+    net: NetDef,
+    init_net: NetDef,
+    shapes: Shapes,
+    workspace: Workspace,
+    declared: Collection[str] = (),
+) -> Outline:
+    """Of several sources of a blob's shape, `shapes` counts first and the workspace last."""
+    roles, (given, untyped) = input_roles(net), given_specs(shapes)
+    for name in given.keys() - roles.keys() - set(net.external_input):
+        raise Error(f'Net "{net.name}" has no input "{name}".{did_you_mean(name, roles)}')
+    tensors = {name: workspace.blob(name).tensor for name in workspace.Blobs()}
+    stored = {name: tensor.form.spec for name, tensor in tensors.items() if tensor}
+    filled = _filled_by(init_net, stored, roles)
+    parameters = {*declared, *filled.keys() - given.keys()}
+    parameters |= {name for name, role in roles.items() if role not in (Role.DATA, Role.UNKNOWN)}
+    uncounted = {name for name in declared or parameters if roles.get(name) is not Role.STATISTIC}
+    uncounted &= roles.keys()
+    known = {name: stored[name] for name in roles if name in stored} | filled | given
+    tracker, entries = ShapeTracker(known, untyped), []
+    for index, (op, part) in enumerate(zip(net.op, _passes(net.op))):
+        inputs = [tracker.specs.get(name) for name in op.input]
+        inferred, flops = tracker.step(net, index), 0
+        if inferred.op and inferred.outputs:
+            flops = inferred.op.flops(*inferred.inputs or ())
+        elif inferred.op and not given:  # its shapes depend on data, so the last run's must do
+            tracker.specs.update((name, stored[name]) for name in op.output if name in stored)
+        first_read = uncounted.intersection(op.input if part is Pass.FORWARD else ())
+        uncounted -= first_read
+        count = sum(known[name].size for name in first_read if known.get(name, OPAQUE) != OPAQUE)
+        outputs = [tracker.specs.get(name) for name in op.output]
+        entries.append(Entry(op, part, inputs, outputs, count, flops, inferred.error))
+    forward = {name for e in entries if e.part is Pass.FORWARD for name in e.op.input}
+    unknown = [
+        name for name in roles if name in forward and name not in known and name not in filled
+    ]
+    return Outline(net.name, entries, parameters, unknown)
+
+
+def _filled_by(
+    init_net: NetDef, stored: dict[str, Spec], roles: dict[str, Role]
+) -> dict[str, Spec]:
+    """What the init net gives, but for the placeholders that exported ones put in the data."""
+    tracker = ShapeTracker(stored)
+    for index in range(len(init_net.op)):
+        tracker.step(init_net, index)
+    filled = {name: tracker.specs.get(name, OPAQUE) for op in init_net.op for name in op.output}
+    return {
+        name: spec
+        for name, spec in filled.items()
+        if roles.get(name) is not Role.DATA or spec.shape != (1,)
+    }
+
+
+def _passes(ops: Sequence[OperatorDef]) -> list[Pass]:
+    """Only some operators of the backward pass are marked so. The rest follows from the flow."""
+    last = max((index for index, op in enumerate(ops) if op.is_gradient_op), default=-1)
+    passes, gradients = [Pass.FORWARD] * len(ops), set[str]()
+    for index, op in enumerate(ops if last >= 0 else ()):
+        is_seed = op.type == "ConstantFill" and _any_gradient(op.output) and index < last
+        if op.is_gradient_op or is_seed or not gradients.isdisjoint(op.input):
+            is_total = op.type == "Sum" and _any_gradient(op.output)
+            passes[index] = Pass.BACKWARD if index <= last or is_total else Pass.UPDATE
+            gradients.update(op.output)
+    # What only the update reads, such as the learning rate, belongs to it.
+    readers: dict[str, set[Pass]] = {}
+    for index, op in reversed(list(enumerate(ops))):
+        users = {part for name in op.output for part in readers.pop(name, ())}
+        if passes[index] is Pass.FORWARD and users == {Pass.UPDATE}:
+            passes[index] = Pass.UPDATE
+        for name in op.input:
+            readers.setdefault(name, set()).add(passes[index])
+    return passes
+
+
+def _any_gradient(names: Iterable[str]) -> bool:
+    return any(_GRADIENT_NAME.search(printable(name)) for name in names)
