@@ -25,6 +25,7 @@ ANY_DEVICE = "any"
 class _Entry(NamedTuple):
     lower: Lowering
     takes: Callable[[Node[Any]], bool]
+    takes_empty: bool
 
 
 _entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
@@ -41,18 +42,21 @@ def any_dtype(node: Node[Any]) -> bool:
 
 
 def tuned(
-    device: str, *operators: type[Operator], when: Callable[[Node[Any]], bool] = all_float32
+    device: str,
+    *operators: type[Operator],
+    when: Callable[[Node[Any]], bool] = all_float32,
+    takes_empty: bool = False,
 ) -> Callable[[L], L]:
     """Register a function that lowers these operators, and their subclasses, on a kind of device.
 
-    It gets the nodes that `when` accepts, never one with an empty tensor, and only after `infer`
-    has checked their shapes. Of several that accept a node, the last one registered is used. It
-    may return the name of the algorithm that it chose, for profiles.
+    It gets the nodes that `when` accepts, after `infer` has checked their shapes, and one with an
+    empty tensor only if it `takes_empty`. Of several that accept a node, the last one registered
+    is used. It may return the name of the algorithm that it chose, for profiles.
     """
 
     def register(lower: L) -> L:
         for operator in operators:
-            _entries[device, operator].insert(0, _Entry(lower, when))
+            _entries[device, operator].insert(0, _Entry(lower, when, takes_empty))
         return lower
 
     return register
@@ -106,13 +110,13 @@ def run_unplanned(op: Operator, memory: Memory, inputs: Sequence[Any]) -> tuple[
 def lower(builder: Builder, node: Node[Operator]) -> str:
     """Add the node's steps: tuned on its device, or else on the host, or else plain. Says which."""
     builder.node = node
-    if all(value.size for value in (*node.inputs, *node.outputs)):
-        for device in dict.fromkeys((node.device, HOST)):
-            for entry in _candidates(device.kind, type(node.op)):
-                if entry.takes(node):
-                    builder.device = device
-                    variant = entry.lower(builder, node)
-                    return f"{device.kind} {entry.lower.__name__} {variant or ''}".rstrip()
+    is_filled = all(value.size for value in (*node.inputs, *node.outputs))
+    for device in dict.fromkeys((node.device, HOST)):
+        for entry in _candidates(device.kind, type(node.op)):
+            if (is_filled or entry.takes_empty) and entry.takes(node):
+                builder.device = device
+                variant = entry.lower(builder, node)
+                return f"{device.kind} {entry.lower.__name__} {variant or ''}".rstrip()
     _lower_plain(builder, node)
     return "plain"
 

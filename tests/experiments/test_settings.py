@@ -1,0 +1,162 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import pytest
+
+from blobgraph.errors import BlobgraphWarning, Error, require
+from blobgraph.experiments.settings import fixed, load_settings, other_sections, settings_text
+
+
+@dataclass(frozen=True)
+class Source:
+    root: str = ""
+    count: int = -1
+
+
+@dataclass(frozen=True)
+class Data:
+    share: float = 0.2
+    sources: Mapping[str, Source] = other_sections({"COCO": Source("coco", 5)})
+
+
+@dataclass(frozen=True)
+class Train:
+    obsolete_keys: ClassVar = ("DROPOUT",)
+    batch_size: int = 2
+    rate: float = 0.1
+    end_rate: float | None = None
+    scales: tuple[int, ...] = (600,)
+    layers: tuple[str, ...] = ()
+    policy: Literal["step", "Cosine"] = "step"
+    flip: bool = True
+    group_norm: bool = fixed(False)
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self):
+        require(self.batch_size > 0, "TRAIN.BATCH_SIZE must be positive.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str = "x"
+    train: Train = Train()
+    data: Data = Data()
+
+
+TEXT = """\
+NAME: "007"
+TRAIN:
+  RATE: 1e-4  # YAML reads this as text
+  SCALES: (640, 800)
+
+  KWARGS:
+    steps: [1, 2]
+DATA:
+  COCO:
+    ROOT: elsewhere
+  Mine:
+    COUNT: 3
+"""
+EXPECTED = Settings(
+    "007",
+    Train(rate=1e-4, scales=(640, 800), kwargs={"steps": [1, 2]}),
+    Data(sources={"COCO": Source("elsewhere", 5), "Mine": Source(count=3)}),
+)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, *overrides):
+        path = tmp_path / "config.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_settings(Settings, path, overrides)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT,
+        "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.encode("utf-16"),
+        TEXT.replace("\n", "\t\n"),
+        TEXT.replace("TRAIN", "train").replace("RATE", "Rate").replace("COCO", "coco"),
+    ],
+)
+def test_a_file_reads_alike_however_it_was_saved(load, saved):
+    assert load(saved) == EXPECTED
+
+
+def test_the_text_of_settings_reads_back(load):
+    assert load(settings_text(EXPECTED)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("batch_size", "1e3", 1000),
+        ("rate", "3", 3.0),
+        ("end_rate", "None", None),
+        ("scales", "500", (500,)),
+        ("scales", "[1, 2]", (1, 2)),
+        ("layers", "[layer2, layer3]", ("layer2", "layer3")),
+        ("layers", "a/b.json", ("a/b.json",)),
+        ("layers", "()", ()),
+        ("policy", "COSINE", "Cosine"),
+        ("flip", "false", False),
+    ],
+)
+def test_overrides_win_and_take_the_field_s_type(load, key, text, value):
+    found = getattr(load(TEXT, f"TRAIN.{key.upper()}", text).train, key)
+    assert (found, type(found)) == (value, type(value))
+
+
+def test_an_override_joins_free_arguments(load):
+    assert load(TEXT, "train.kwargs.mult", "0.5").train.kwargs == {"steps": [1, 2], "mult": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("TRAIN:\n  BATCHSIZE: 1", r'no setting TRAIN.BATCHSIZE. Did you mean "BATCH_SIZE"'),
+        ("DATA:\n  SHAER: 1", r'no setting DATA.SHAER. Did you mean "SHARE"'),
+        ("TRAIN:\n  BATCH_SIZE: 1.5", "TRAIN.BATCH_SIZE must be"),
+        ("TRAIN:\n  BATCH_SIZE: true", "TRAIN.BATCH_SIZE must be"),
+        ("TRAIN:\n  BATCH_SIZE: 0", "must be positive"),
+        ("TRAIN:\n  RATE: .nan", "TRAIN.RATE must be"),
+        ("TRAIN:\n  POLICY: log", "step.*Cosine"),
+        ("TRAIN:\n  GROUP_NORM: True", "TRAIN.GROUP_NORM True is not implemented"),
+        ("TRAIN: 3", "TRAIN is a section"),
+        ("TRAIN:\n\tRATE: 1", "Line 2 has a tab"),
+        ("NAME: !!python/object/apply:print [1]", "Line 1 is not plain YAML"),
+        ("NAME: &loop [*loop]", "nested"),
+        ("NAME: " + "[" * 5000, "nested"),
+        ("", "empty"),
+        ("<html>oh</html>", "web page"),
+        (b"NAME: caf\xe9", "Line 1 is not UTF-8"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_mistakes_are_named_with_their_file(load, content, complaint):
+    with pytest.raises(Error, match=complaint) as caught:
+        load(content)
+    assert "config.yaml" in str(caught.value)
+
+
+def test_aliases_cannot_multiply_without_bound(load):
+    lines = ["A0: &a0 [0]"] + [f"A{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]" for n in range(12)]
+    with pytest.raises(Error, match="may hold"):
+        load("\n".join(lines))
+
+
+def test_an_override_needs_a_value(load):
+    with pytest.raises(Error, match="pairs"):
+        load(TEXT, "TRAIN.RATE")
+
+
+@pytest.mark.parametrize("content", ["TRAIN:\n  DROPOUT: 1", "NAME: y\nNAME: x"])
+def test_lines_without_effect_warn(load, content):
+    with pytest.warns(BlobgraphWarning):
+        assert load(content) == Settings()
