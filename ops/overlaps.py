@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from blobgraph.errors import require
 from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.schema import Floats, Ints
+from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import BOOL, Array, Spec
 from blobgraph.ops.boxes import UPRIGHT, check_finite
 from blobgraph.ops.common import expect_shape
@@ -63,7 +63,7 @@ class SuppressBoxes(Operator):
             expect_shape("The groups", groups, (count,))
         return Spec((count,), BOOL)
 
-    def run(self, boxes: Floats, groups: Ints | None = None) -> Array:
+    def run(self, boxes: Floats, groups: Indices | None = None) -> Array:
         check_finite("Box", boxes)
         is_kept, left = np.zeros(len(boxes), bool), np.arange(len(boxes))
         for _ in range(self.limit if self.limit > 0 else len(boxes)):
@@ -72,7 +72,9 @@ class SuppressBoxes(Operator):
             best, left = left[0], left[1:]
             is_kept[best] = True
             is_close = intersection_over_union(boxes[best], boxes[left]) >= self.threshold
-            left = left[~(is_close if groups is None else is_close & (groups[left] == groups[best]))]
+            left = left[
+                ~(is_close if groups is None else is_close & (groups[left] == groups[best]))
+            ]
         return is_kept
 
 

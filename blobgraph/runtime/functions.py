@@ -3,7 +3,7 @@
 from typing import Any
 
 from blobgraph.graph.spec import Array
-from blobgraph.proto.arguments import MakeArgument
+from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import CPU, DeviceOption, NetDef
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.workspace import Workspace
@@ -16,7 +16,7 @@ def apply(
     option = device_option or DeviceOption(device_type=CPU)
     net, workspace = NetDef(name=op_type, device_option=option), Workspace()
     op = net.op.add(type=op_type, input=inputs, output=["result"])
-    op.arg.extend(MakeArgument(name, value) for name, value in arguments.items())
+    op.arg.extend(make_argument(name, value) for name, value in arguments.items())
     for name, array in inputs.items():
         workspace.FeedBlob(name, array, option)
     CompiledNet(net, workspace).run()
