@@ -1,11 +1,12 @@
 """Image classifiers, and their ImageNet weights. Parameters have the names that timm gives them."""
 
-from blobgraph.models.layers import Layers
+from blobgraph.models.layers import Features, Layers
 from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.pretrained import load_classifier, load_weights, locate
 from blobgraph.models.resnet import Stage, resnet, resnet_features
 
 __all__ = [
+    "Features",
     "Layers",
     "Stage",
     "load_classifier",

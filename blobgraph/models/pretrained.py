@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.graph.spec import Array
-from blobgraph.io.parameters import read_parameters
+from blobgraph.io import read_weights
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.resnet import BLOCKS, resnet
@@ -37,8 +37,8 @@ def locate(source: str | os.PathLike[str], file_name: str) -> Path:
 
 
 def load_weights(source: str | os.PathLike[str]) -> dict[str, Array]:
-    """The arrays in a safetensors or .npz file, a folder's model.safetensors, or a hub's."""
-    return read_parameters(locate(source, WEIGHTS_FILE))
+    """The arrays in a file that `io.read_weights` reads, or in a folder's or hub's model.safetensors."""
+    return read_weights(locate(source, WEIGHTS_FILE))
 
 
 def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:

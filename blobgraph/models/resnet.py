@@ -63,10 +63,7 @@ def resnet_features(
     require(depth in BLOCKS, f"There is no ResNet-{depth}; the depths are {list(BLOCKS)}.")
     stem = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
     outputs = [layers.relu(layers.batch_norm(stem, "bn1"))]
-    pool = {"kernel": 3, "stride": 2, "pad": 1}
-    x = stem._replace(
-        blob=layers.model.net.MaxPool(outputs[0].blob, f"maxpool{layers.suffix}", **pool)
-    )
+    x = layers.max_pool(outputs[0], "maxpool", 3, stride=2, pad=1)
     for number, (first, count) in enumerate(zip(stages, BLOCKS[depth]), 1):
         later = Stage(1, first.dilation, first.dilation, first.dilation)
         for index in range(count):
