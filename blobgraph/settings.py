@@ -31,6 +31,22 @@ def stop_at_nan() -> bool:
     return _choice("BLOBGRAPH_STOP_AT_NAN", "0", "1") == "1"
 
 
+SWITCHES = {
+    "kernels": "BLOBGRAPH_CUDA_KERNELS",
+    "cublas": "BLOBGRAPH_CUBLAS",
+    "cudnn": "BLOBGRAPH_CUDNN",
+    "tf32": "BLOBGRAPH_TF32",
+    "graphs": "BLOBGRAPH_CUDA_GRAPHS",
+    "tuning": "BLOBGRAPH_CUDA_TUNING",
+}
+
+
+def uses(route: str) -> bool:
+    """Whether one of the GPU's `SWITCHES` is on. All but TF32 are by default."""
+    choices = ("0", "1") if route == "tf32" else ("1", "0")
+    return _choice(SWITCHES[route], *choices) == "1"
+
+
 def vectors() -> str:
     """Which instruction set's vector width and tiles CPU kernels use. Any runs on any host."""
     return _choice("BLOBGRAPH_VECTORS", "auto", "sse", "avx2", "avx512", "neon")

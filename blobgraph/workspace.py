@@ -32,6 +32,7 @@ __all__ = [
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
+    "FetchCupy",
     "GetCUDAVersion",
     "GetCuDNNVersion",
     "GetNameScope",
@@ -69,6 +70,7 @@ CreateNet = on_current(Workspace.CreateNet)
 FeedBlob = on_current(Workspace.FeedBlob)
 FetchBlob = on_current(Workspace.FetchBlob)
 FetchBlobs = on_current(Workspace.FetchBlobs)
+FetchCupy = on_current(Workspace.FetchCupy)
 HasBlob = on_current(Workspace.HasBlob)
 Nets = on_current(Workspace.Nets)
 ResetWorkspace = on_current(Workspace.ResetWorkspace)

@@ -66,6 +66,9 @@ class Device(ABC):
     def upload(self, target: DeviceArray, source: Array) -> None:
         """Overwrite `target` with an array of its shape and dtype, whatever its strides."""
 
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for queued work. Only timing needs this, since a download does it too."""
+
     @abstractmethod
     def copy(self, source: "Buffer", target: "Buffer", nbytes: int) -> "Launch":
         """A launch that copies bytes."""

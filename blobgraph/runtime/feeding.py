@@ -4,17 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.errors import Error
-from blobgraph.graph.spec import Array
+from blobgraph.errors import Error, require
+from blobgraph.graph.spec import Array, DType
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.proto.tensors import to_array
+from blobgraph.runtime.cuda.device import Gpu, open_gpu
+from blobgraph.runtime.cuda.exchange import Borrowed, hand_over
+from blobgraph.runtime.device import DeviceArray
+from blobgraph.runtime.tensor import Blob
+
+_DLPACK_GPUS = 2, 13  # a GPU's own memory, and managed memory
 
 
-def as_blob_value(name: str, value: Any) -> Array | bytes:
+def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
     """An array of a supported dtype in native byte order, or the bytes of a lone string."""
     if isinstance(value, str | bytes):
         return _encoded(value)
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
+        value = _through_dlpack(name, value)
+        if isinstance(value, Borrowed):
+            if value.spec.dtype in DATA_TYPES:
+                return value
+            raise _unsupported(name, value.spec.dtype)
     try:
         array = to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -27,9 +39,27 @@ def as_blob_value(name: str, value: Any) -> Array | bytes:
         return array
     native = array.dtype.newbyteorder("=")
     if native not in DATA_TYPES:
-        fix = "int64" if native.kind == "u" else "float32"
-        raise Error(f'Blob "{name}" cannot hold {native}. Feed it with .astype(np.{fix}).')
+        raise _unsupported(name, native)
     return array.astype(native)
+
+
+def _unsupported(name: str, dtype: DType) -> Error:
+    fix = "int64" if dtype.kind == "u" else "float32"
+    return Error(f'Blob "{name}" cannot hold {dtype}. Feed it with .astype(np.{fix}).')
+
+
+def _through_dlpack(name: str, value: Any) -> Array | Borrowed:
+    try:
+        value = value.detach() if getattr(value, "requires_grad", False) else value
+        kind, index = value.__dlpack_device__()
+        if kind in _DLPACK_GPUS:
+            return Borrowed.through_dlpack(open_gpu(index), value)
+        return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    except (BufferError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(
+            f'Blob "{name}" cannot take this {type(value).__name__}; feed it as a NumPy array. '
+            f"{error}"
+        ) from error
 
 
 class ObjectDescription(bytes):
@@ -45,6 +75,22 @@ def as_fetched(name: str, value: object) -> Array | bytes:
     if isinstance(value, bytes):
         return value
     return ObjectDescription(f"{name}, an object of type {type(value).__name__}.".encode())
+
+
+def as_cupy(blob: Blob) -> DeviceArray:
+    """A copy on the GPU that holds the blob, or else on the first."""
+    tensor = blob.contents()
+    spec, holder, _ = tensor.form
+    require(not spec.dtype.hasobject, f'Blob "{blob.name}" holds no numbers; use FetchBlob.')
+    try:
+        gpu = holder if isinstance(holder, Gpu) else open_gpu(0)
+        if gpu is not holder:
+            moved = Blob(blob.name)
+            moved.store(tensor.read(), gpu)
+            tensor = moved.contents()
+        return hand_over(gpu, tensor.on_device())
+    except (Error, MemoryError) as error:
+        raise Error(f'Blob "{blob.name}" cannot be fetched as a CuPy array. {error}') from error
 
 
 def _encoded(text: str | bytes) -> bytes:

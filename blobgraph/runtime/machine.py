@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from blobgraph import settings
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import OPERATORS
+from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
 
 _flags: list[str] = []
@@ -59,5 +60,6 @@ def GetCUDAVersion() -> int:
 
 
 def GetCuDNNVersion() -> int:
-    """Always 0, since the kernels do not use cuDNN."""
-    return 0
+    """Such as 91900; 0 where cuDNN is not used."""
+    cudnn = open_gpu(0).library(Cudnn) if has_gpu() else None
+    return cudnn.version if isinstance(cudnn, Cudnn) else 0

@@ -4,7 +4,7 @@ import itertools
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from numbers import Integral
 from typing import NamedTuple
@@ -12,14 +12,20 @@ from typing import NamedTuple
 from blobgraph.errors import require
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.operator import Operator
+from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.device import Device
 from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.runtime.plan import BoundPlan
+from blobgraph.runtime.plan import BoundPlan, Plan
 from blobgraph.runtime.program import compile_steps
+from blobgraph.runtime.steps import Move
 
 
 class Timing(NamedTuple):
-    """One operator's median time, which includes any change of layout or device before it."""
+    """One operator's median time, which includes any change of layout or device before it.
+
+    `kernel` also tells of every copy between devices.
+    """
 
     op: Operator
     kernel: str
@@ -27,14 +33,43 @@ class Timing(NamedTuple):
     flops: int = 0
 
 
-def _timed(work: Callable[[], object]) -> float:
+def _timed(work: Callable[[], object], net: CompiledNet) -> float:
+    devices = {device for _, device in net.ops}
+    for device in devices:
+        device.synchronize()
     start = time.perf_counter()
     work()
+    for device in devices:
+        device.synchronize()
     return time.perf_counter() - start
 
 
-def _time_segment(bound: BoundPlan) -> Iterator[Timing]:
-    plan, seconds = bound.plan, defaultdict[object, float](float)
+def _copy(nbytes: int, source: Device, target: Device) -> str:
+    return f"; copies {nbytes:,} B {source.kind} to {target.kind}"
+
+
+def _copies(plan: Plan) -> dict[object, str]:
+    """What each node has copied between devices, in words."""
+    notes = defaultdict[object, str](str)
+    derived = [step for derivation in plan.builder.derivations for step in derivation.steps]
+    for steps, when in ((plan.builder.steps, ""), (derived, " when changed")):
+        for move in (step for step in steps if isinstance(step, Move) and step.nbytes):
+            source, target = (buffer.storage.device for buffer in move.arguments)
+            if source is not target:
+                notes[move.node] += _copy(move.nbytes, source, target) + when
+    return notes
+
+
+def _copies_for(net: CompiledNet, names: Iterable[str], to_host: bool) -> str:
+    """What an operator that runs by itself on the host copies of these blobs."""
+    tensors = (net.workspace.blob(name, create=True).tensor for name in names)
+    forms = [tensor.form for tensor in tensors if tensor and tensor.form.device is not HOST]
+    ends = ((form, (form.device, HOST) if to_host else (HOST, form.device)) for form in forms)
+    return "".join(_copy(form.spec.nbytes, *devices) for form, devices in ends)
+
+
+def _time_segment(bound: BoundPlan, net: CompiledNet) -> Iterator[Timing]:
+    plan, seconds, copies = bound.plan, defaultdict[object, float](float), _copies(bound.plan)
     runners = [
         (node, compile_steps(list(steps), plan.placement.host, plan.net_name)(bound.locate))
         for node, steps in itertools.groupby(plan.builder.steps, lambda step: step.node)
@@ -42,12 +77,12 @@ def _time_segment(bound: BoundPlan) -> Iterator[Timing]:
 
     def run_in_pieces(times: int) -> None:
         for node, runner in runners * times:
-            seconds[node] += _timed(partial(runner, 1))
+            seconds[node] += _timed(partial(runner, 1), net)
 
     bound.run_with(run_in_pieces)
     for node, kernel in plan.kernels.items():
         flops = node.op.flops(*(value.spec for value in node.inputs))
-        yield Timing(node.op, kernel, seconds[node], flops)
+        yield Timing(node.op, kernel + copies[node], seconds[node], flops)
     for node, host in plan.builder.absorbed.items():
         yield Timing(node.op, f"fused into {host.op.definition.type}" if host else "fused")
 
@@ -57,11 +92,14 @@ def _time_run(net: CompiledNet) -> Iterator[Timing]:
     while index < len(net.ops):
         op, bound = net.ops[index].op, net.plan_at(index)
         if bound is None:
+            fetched = _copies_for(net, op.input_names, to_host=True)
             start = time.perf_counter()
             kernel = run_eagerly(op, net.workspace, net.name)
-            yield Timing(op, kernel, time.perf_counter() - start)
+            seconds = time.perf_counter() - start
+            stored = _copies_for(net, op.output_names, to_host=False)
+            yield Timing(op, kernel + fetched + stored, seconds)
         else:
-            yield from _time_segment(bound)
+            yield from _time_segment(bound, net)
         index += bound.plan.length if bound else 1
 
 
@@ -99,7 +137,7 @@ def benchmark(
     _check_count("warm-up", warmup_runs, 0)
     _check_count("timed", main_runs, 1)
     net.run(warmup_runs)
-    seconds = _timed(partial(net.run, main_runs)) / main_runs
+    seconds = _timed(partial(net.run, main_runs), net) / main_runs
     timings = profile(net, main_runs) if run_individual else []
     if timings:
         print(views().profile_table(net.name, timings), end="\n\n")

@@ -10,7 +10,8 @@ import numpy as np
 from blobgraph.errors import Error
 from blobgraph.graph.spec import FLOAT32, OPAQUE, Array, Spec
 from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.device import Device, Region
+from blobgraph.runtime.cuda.exchange import Borrowed
+from blobgraph.runtime.device import Device, DeviceArray, Region
 
 next_version = itertools.count(1).__next__
 
@@ -78,6 +79,13 @@ class Tensor:
         array = self.form.device.download(self._array)
         return array if self.form.layout is Layout.PLAIN else np.moveaxis(array, -1, 1)
 
+    def on_device(self) -> DeviceArray:
+        """A view of the contents where they lie, in the declared order."""
+        array = self._array
+        if self.form.layout is Layout.PLAIN:
+            return array
+        return array.transpose(0, array.ndim - 1, *range(1, array.ndim - 1))
+
     def write(self, array: Array) -> None:
         stored = array if self.form.layout is Layout.PLAIN else np.moveaxis(array, 1, -1)
         self.form.device.upload(self._array, stored)
@@ -118,12 +126,30 @@ class Blob:
         An array of the same shape goes to the same address, so that plans stay valid, unless
         `device` says otherwise.
         """
+        if isinstance(value, Borrowed):
+            self._store_borrowed(value, device, default)
+            return
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             self.tensor = Tensor.wrapping(value.copy() if isinstance(value, np.ndarray) else value)
             return
-        tensor, spec = self.tensor, Spec(value.shape, value.dtype)
-        if not (tensor and tensor.form.spec == spec and device in (None, tensor.form.device)):
-            spec.check_limits()
-            tensor = Tensor.empty(Form(spec, device or default), self.name)
+        tensor = self._tensor_for(Spec(value.shape, value.dtype), device, default)
         tensor.write(value)
         self.tensor = tensor
+
+    def _store_borrowed(self, value: Borrowed, device: Device | None, default: Device) -> None:
+        """It stays on its GPU, unless `device` or the default says otherwise."""
+        if (device or default) is HOST or device not in (None, value.gpu):
+            self.store(value.on_host(), device, default)
+            return
+        tensor = self._tensor_for(value.spec, value.gpu, default)
+        if tensor.form.layout is not Layout.PLAIN:
+            tensor = Tensor.empty(Form(value.spec, value.gpu), self.name)
+        value.copy_to(tensor.region.address)
+        tensor.version, self.tensor = next_version(), tensor
+
+    def _tensor_for(self, spec: Spec, device: Device | None, default: Device) -> Tensor:
+        tensor = self.tensor
+        if tensor and tensor.form.spec == spec and device in (None, tensor.form.device):
+            return tensor
+        spec.check_limits()
+        return Tensor.empty(Form(spec, device or default), self.name)

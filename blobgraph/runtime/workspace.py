@@ -21,7 +21,7 @@ from blobgraph.proto.dtypes import DATA_TYPES, DataType, to_dtype
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.devices import default_device, device_for
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.runtime.feeding import as_blob_value, as_fetched
+from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
 from blobgraph.runtime.handles import BlobHandle
 from blobgraph.runtime.missing import missing_blobs_error
 from blobgraph.runtime.profile import benchmark
@@ -91,7 +91,10 @@ class Workspace:
         return True
 
     def FeedBlob(self, name: BlobName, arr: Any, device_option: DeviceOption | None = None) -> bool:
-        """Copy an array, with its dtype, or a string into a blob."""
+        """Copy an array, with its dtype, or a string into a blob.
+
+        CuPy's, PyTorch's and other DLPack arrays on a GPU are copied without leaving it.
+        """
         name = blob_name(name)
         value = as_blob_value(name, arr)
         option = device_option or CurrentDeviceScope()
@@ -106,6 +109,10 @@ class Workspace:
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         return [self.FetchBlob(name) for name in as_list(names)]
+
+    def FetchCupy(self, name: BlobName) -> Any:
+        """A copy of a blob's tensor as a CuPy array. One that is on a GPU does not leave it."""
+        return as_cupy(self.blob(blob_name(name)))
 
     def ResetBlob(self, name: BlobName) -> None:
         """Empty a blob."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from blobgraph import settings
 from blobgraph.graph.operator import Operator
 from blobgraph.ops.windows import Window
 from blobgraph.runtime.builder import Builder
@@ -13,13 +14,20 @@ from blobgraph.runtime.trace import Node, Value
 
 
 def on_gpu(
-    *operators: type[Operator], when: Callable[[Node[Any]], bool] = all_float32
+    *operators: type[Operator],
+    when: Callable[[Node[Any]], bool] = all_float32,
+    has_library: bool = False,
 ) -> Callable[[L], L]:
-    """`tuned` for GPUs, on tensors that 32 bits can index. Larger ones are left to the host."""
+    """`tuned` for GPUs, on tensors that 32 bits can index. Larger ones are left to the host.
+
+    So is all when our own kernels are switched off, but for what `has_library`.
+    """
 
     def takes(node: Node[Any]) -> bool:
         sizes = (value.size for value in (*node.inputs, *node.outputs))
-        return max(sizes) <= MAX_ELEMENTS and when(node)
+        return (
+            max(sizes) <= MAX_ELEMENTS and (has_library or settings.uses("kernels")) and when(node)
+        )
 
     return tuned("cuda", *operators, when=takes)
 

@@ -15,7 +15,7 @@ def _forget_gpus():
 
 
 def _is_cupy(module):
-    return module.partition(".")[0] == "cupy"
+    return module.partition(".")[0] in ("cupy", "cuda")
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +45,15 @@ def cupy(request, is_real):
         _forget_gpus()
         for name in filter(_is_cupy, list(sys.modules)):
             del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def no_contract_is_broken():
+    """A failed route is passed over in silence, so the stand-in keeps a record."""
+    yield
+    recorded = getattr(sys.modules.get("cupy"), "violations", [])
+    violations, recorded[:] = list(recorded), []
+    assert not violations
 
 
 @pytest.fixture

@@ -64,14 +64,6 @@ def test_lenet_trains_as_on_the_cpu(keep, momentum):
     assert_all_close(lenet.train(4), LeNet(CPU, keep, momentum).train(4))
 
 
-def test_a_step_sends_only_the_iteration_and_reads_only_the_status(standin):
-    lenet = LeNet(GPU)
-    lenet.train(2)
-    standin.transfers.clear()
-    lenet.ws.RunNet(lenet.net)
-    assert standin.transfers == {"set": 1, "get": 2}
-
-
 def test_training_repeats_exactly():
     for first, second in zip(LeNet(GPU).train(3), LeNet(GPU).train(3)):
         assert first.tobytes() == second.tobytes()

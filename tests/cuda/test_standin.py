@@ -23,6 +23,7 @@ KERNEL poke(float* x, int at) { x[at] = 0; }
 def module(standin):
     with standin.cuda.Device(0), standin.cuda.Stream(non_blocking=True):
         yield standin.RawModule(code=CODE)
+    standin.violations.clear()
 
 
 def test_a_missing_barrier_reads_dirty_memory(standin, module):
@@ -59,6 +60,7 @@ def test_loose_calls(standin, module):
             poke(grid, block, (x, at))
     with pytest.raises(TypeError, match="Implicit conversion"):
         np.asarray(x)
+    x.set(np.zeros(3, np.float32))
     other_stream = standin.cuda.Stream(non_blocking=True)
-    with other_stream, pytest.raises(ValueError, match="another stream"):
+    with other_stream, pytest.raises(RuntimeError, match="another stream"):
         poke((1,), (1,), (x, at))

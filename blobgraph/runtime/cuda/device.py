@@ -1,23 +1,30 @@
-"""A GPU as a device. All use of CuPy's functions is here."""
+"""A GPU as a device."""
 
 import importlib
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from blobgraph import settings
 from blobgraph.errors import Error, require
 from blobgraph.graph.spec import INT32, Array, Spec
+from blobgraph.runtime.cuda.cublas import Cublas
+from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.launcher import Launcher
+from blobgraph.runtime.cuda.pinned import Staging
 from blobgraph.runtime.cuda.source import WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.runtime.cuda.stream import Stream
 from blobgraph.runtime.device import Device, DeviceArray, Linker, Region
 from blobgraph.runtime.steps import Buffer, Launch, Storage
+
+L = TypeVar("L", Cublas, Cudnn)
 
 _MOVES = Source(__file__, "moves.cu")
 _BYTES_PER_THREAD = 16
@@ -34,29 +41,49 @@ class Gpu(Device):
     kind = "cuda"
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
-        self._cupy, self.index = cupy, index
+        self.cupy, self.index = cupy, index
         self._modules: dict[Source, Any] = {}
         self._functions: dict[Kernel, Any] = {}
-        self._compiling = threading.Lock()
-        with cupy.cuda.Device(index):
-            self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._libraries: dict[type, Any] = {}
+        self.stream = Stream(cupy, index)
+        self._staging = Staging(cupy, self.stream)
+        self.all_clear = self.allocate(INT32.itemsize)
+        """The status word of runs in which nothing can refuse."""
+        self._staging.send(self.all_clear.address, np.zeros(1, INT32))
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """CuPy's device and stream are the calling thread's, and its owner may use them too."""
-        with self._cupy.cuda.Device(self.index), self._stream:
+        """Makes CuPy's own functions use this GPU and its stream."""
+        with self.stream, self.stream.native:
             yield
 
-    def describe(self) -> str:
-        facts = self._cupy.cuda.runtime.getDeviceProperties(self.index)
+    @cached_property
+    def _description(self) -> str:
+        facts = self.cupy.cuda.runtime.getDeviceProperties(self.index)
         return (
             f"{facts['name'].decode()}, sm_{facts['major']}{facts['minor']}, "
             f"{facts['totalGlobalMem'] / 2**30:.0f} GiB"
         )
 
+    def describe(self) -> str:
+        return self._description
+
+    def library(self, kind: type[L]) -> L | Error:
+        """cuBLAS or cuDNN, or the reason why it is not used."""
+        if not settings.uses(name := kind.__name__.lower()):
+            return Error(f"{settings.SWITCHES[name]} is 0.")
+        with self.stream:
+            if kind not in self._libraries:
+                try:
+                    self._libraries[kind] = kind(self)
+                except Error as error:
+                    self._libraries[kind] = Error(str(error))
+        found: L | Error = self._libraries[kind]
+        return found
+
     def allocate(self, nbytes: int) -> Region:
         with self.current():  # CuPy's OutOfMemoryError is a MemoryError
-            block = self._cupy.empty(max(nbytes, 1), np.uint8)
+            block = self.cupy.empty(max(nbytes, 1), np.uint8)
         return Region(block, 0, block.data.ptr)
 
     def download(self, array: DeviceArray) -> Array:
@@ -65,11 +92,10 @@ class Gpu(Device):
         return contents
 
     def upload(self, target: DeviceArray, source: Array) -> None:
-        contiguous = np.asarray(source, order="C")  # lives until the copy is done
-        if contiguous.size:
-            with self.current():
-                target.set(contiguous)
-                self._stream.synchronize()
+        self._staging.send(target.data.ptr, source)
+
+    def synchronize(self) -> None:
+        self.stream.synchronize()
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
         grid = Grid.over(nbytes, _BYTES_PER_THREAD)
@@ -86,17 +112,17 @@ class Gpu(Device):
 
     def function(self, kernel: Kernel) -> Any:
         """The kernel, compiled for this GPU. CuPy keeps what it compiles on disk."""
-        source = kernel.source
-        with self._compiling, self.current():
-            if source not in self._modules:
-                self._modules[source] = self._cupy.RawModule(code=source.text)
-            if kernel not in self._functions:
-                try:
-                    function = self._modules[source].get_function(kernel.signature.kernel)
-                except Exception as error:
-                    raise Error(f"CuPy cannot compile {source.name}: {error}") from error
-                self._functions[kernel] = function
+        if kernel in self._functions:
             return self._functions[kernel]
+        source = kernel.source
+        with self.current():
+            if source not in self._modules:
+                self._modules[source] = self.cupy.RawModule(code=source.text)
+            try:
+                function = self._modules[source].get_function(kernel.signature.kernel)
+            except Exception as error:
+                raise Error(f"CuPy cannot compile {source.name}: {error}") from error
+            return self._functions.setdefault(kernel, function)
 
 
 _opening = threading.Lock()

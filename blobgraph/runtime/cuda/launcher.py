@@ -1,20 +1,39 @@
-"""The one place where kernels are called."""
+"""The one place where kernels and libraries are called, and where those calls become a graph."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from blobgraph import settings
+from blobgraph.errors import warn
 from blobgraph.graph.spec import INT32, Spec
+from blobgraph.runtime.cuda.pinned import Pinned
+from blobgraph.runtime.cuda.source import WARP, Grid, Source
 from blobgraph.runtime.device import KernelRefused, Locate, Runner
-from blobgraph.runtime.steps import Buffer, Launch
+from blobgraph.runtime.steps import Buffer, Launch, storages_of
 from blobgraph.runtime.tensor import allocate
 
 if TYPE_CHECKING:
     from blobgraph.runtime.cuda.device import Gpu
 
+_REPORT = Source(__file__, "verdict.cu")["report"]
 _RUN = np.dtype([("refused", np.uintp), ("launch", np.int32)], align=True)  # see prelude.cuh
-_STATUS = Spec((1,), INT32)
+_PENDING = -1
+
+_Work = Callable[[], None]
+
+
+class Call(NamedTuple):
+    """A library's function, to launch in place of a kernel and with no grid.
+
+    It gets buffers as addresses. It must only queue work on the GPU's stream, so that it can be
+    captured. Unlike kernels, it also runs after a refusal.
+    """
+
+    name: str
+    function: Callable[..., None]
 
 
 class Launcher:
@@ -22,41 +41,148 @@ class Launcher:
 
     def __init__(self, gpu: "Gpu", launches: Sequence[Launch]) -> None:
         self._gpu, self._launches = gpu, launches
-        for launch in launches:
-            launch.grid.check()
-        self._arguments = [launch.kernel.signature.convert(launch.arguments) for launch in launches]
-        self._functions = [gpu.function(launch.kernel) for launch in launches]
+        self._compiled = [self._compile(launch) for launch in launches]
+        self._last_to_refuse = max(
+            (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
+        )
+        self._may_capture = len(launches) > 1 and settings.uses("graphs")
+
+    def _compile(self, launch: Launch) -> tuple[Any, Sequence[Any]]:
+        if isinstance(launch.kernel, Call):
+            return launch.kernel.function, launch.arguments
+        launch.grid.check()
+        return self._gpu.function(launch.kernel), launch.kernel.signature.convert(launch.arguments)
 
     def link(self, locate: Locate) -> Runner:
-        gpu = self._gpu
-        region = allocate(gpu, _STATUS.nbytes, "a status word")
-        status, all_clear = region.view(_STATUS), np.zeros(_STATUS.shape, _STATUS.dtype)
-        gpu.upload(status, all_clear)
-        calls = []
-        for index, launch in enumerate(self._launches):
-            place_in_run = np.array((region.address, index + 1), _RUN)
-            arguments = place_in_run, *(_located(a, locate) for a in self._arguments[index])
-            blocks, threads = launch.grid
-            calls.append((self._functions[index], (blocks,), (threads,), arguments))
+        return self.bind(locate).run
 
-        def run(times: int) -> None:
-            try:
-                with gpu.current():
-                    for _ in range(times):
-                        for function, grid, block, arguments in calls:
-                            function(grid, block, arguments)
-            finally:  # also after an interrupt, so that the next run starts clean
-                refused = int(gpu.download(status)[0])
-                if refused:
-                    gpu.upload(status, all_clear)
-            if refused:
-                raise KernelRefused(self._launches[refused - 1])
+    def bind(self, locate: Locate) -> "Replay":
+        gpu, last = self._gpu, self._last_to_refuse
+        verdict = None if last is None else _Verdict(gpu, self._launches)
+        status = (verdict.status if verdict else gpu.all_clear).address
+        works: list[_Work] = []
+        for index, (launch, (function, given)) in enumerate(zip(self._launches, self._compiled)):
+            if isinstance(launch.kernel, Call):
+                addresses = (_address(a, locate) if isinstance(a, Buffer) else a for a in given)
+                works.append(partial(function, *addresses))
+            else:
+                arguments = (_located(argument, locate) for argument in given)
+                works.append(_kernel_work(function, launch.grid, status, index + 1, *arguments))
+            if verdict and index == last:
+                works.append(verdict.report)
+        memory = [locate(storage) for launch in self._launches for storage in storages_of(launch)]
+        return Replay(gpu, works, memory, verdict, self._may_capture)
 
-        return run
+
+def can_refuse(launch: Launch) -> bool:
+    return not isinstance(launch.kernel, Call) and launch.kernel.can_refuse
+
+
+def _address(buffer: Buffer, locate: Locate) -> int:
+    return locate(buffer.storage).address + buffer.offset
 
 
 def _located(argument: Any, locate: Locate) -> Any:
-    if not isinstance(argument, Buffer):
-        return argument
-    region = locate(argument.storage)
-    return region.block[region.offset + argument.offset :]
+    if isinstance(argument, Buffer):
+        return np.uintp(_address(argument, locate))
+    return argument.located(locate) if hasattr(argument, "located") else argument
+
+
+def _kernel_work(function: Any, grid: Grid, status: int, number: int, *arguments: Any) -> _Work:
+    run = np.array((status, number), _RUN)
+    return partial(function, (grid.blocks,), (grid.threads,), (run, *arguments))
+
+
+class _Verdict:
+    """Whether a launch has refused. The GPU tells the host as soon as no other can."""
+
+    def __init__(self, gpu: "Gpu", launches: Sequence[Launch]) -> None:
+        self._gpu, self._launches = gpu, launches
+        self.status = allocate(gpu, INT32.itemsize, "a status word")
+        self._clear()
+        with gpu.stream:
+            self._word, told = Pinned.empty(gpu.cupy, 1, INT32)
+        words = np.uintp(self.status.address), np.uintp(told)
+        function, never_ended = gpu.function(_REPORT), gpu.all_clear.address
+        self.report = _kernel_work(function, Grid(1, WARP), never_ended, 0, *words)
+
+    def _clear(self) -> None:
+        self._gpu.upload(self.status.view(Spec((1,), INT32)), np.zeros(1, INT32))
+
+    def _is_in(self) -> bool:
+        return bool(self._word[0] != _PENDING)
+
+    def judge(self, queue: Runner, times: int) -> None:
+        """Queue runs, and raise `KernelRefused` if one of them refuses."""
+        self._word[0] = _PENDING
+        try:
+            queue(times)
+            if times == 1:
+                self._gpu.stream.wait_for(self._is_in)
+            else:  # only the last report counts
+                self._gpu.synchronize()
+        except BaseException:  # also an interrupt, so that the next run starts clean
+            self._clear()
+            self._gpu.synchronize()
+            raise
+        if (refused := int(self._word[0])) > 0:
+            self._clear()
+            raise KernelRefused(self._launches[refused - 1])
+
+
+class Replay:
+    """Calls with addresses. From their second run on they are one CUDA graph.
+
+    The first run is a real one, which also lets the libraries load their kernels. So work whose
+    shapes or addresses change at every step is never captured.
+    """
+
+    def __init__(
+        self,
+        gpu: "Gpu",
+        works: Sequence[_Work],
+        memory: object,
+        verdict: _Verdict | None,
+        may_capture: bool,
+    ) -> None:
+        self._stream, self._works, self._verdict = gpu.stream, works, verdict
+        self._memory = memory  # neither addresses nor graphs keep it alive
+        self._may_capture, self._has_run = may_capture, False
+        self._graph: Any = None
+
+    def run(self, times: int) -> None:
+        """This may return while the GPU is still busy with what cannot be refused."""
+        if self._verdict:
+            self._verdict.judge(self._queue, times)
+        else:
+            self._queue(times)
+
+    def _queue(self, times: int) -> None:
+        stream = self._stream
+        for _ in range(times):
+            with stream:
+                if self._has_run and self._may_capture:
+                    self._try_to_capture()
+                if self._graph is None:
+                    self._call_each()
+                else:
+                    self._graph.launch(stream.native)
+
+    def _call_each(self) -> None:
+        with self._stream.native:
+            for work in self._works:
+                work()
+        self._has_run = True
+
+    def capture(self) -> None:
+        self._may_capture = False
+        self._graph = self._stream.capture(self._call_each)
+
+    def _try_to_capture(self) -> None:
+        try:
+            self.capture()
+        except RuntimeError as error:
+            warn(
+                f"A CUDA graph could not be captured, so its kernels are launched one by one. "
+                f"Set {settings.SWITCHES['graphs']}=0 to do that from the start. {error}"
+            )

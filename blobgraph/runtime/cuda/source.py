@@ -1,5 +1,6 @@
 """CUDA C files, the kernels in them, and the grids that those run on."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,12 @@ MAX_ELEMENTS = (1 << 31) - 2 * _MAX_STRIDING_BLOCKS * MAX_THREADS
 """Kernels count in 32 bits, and an index may overshoot its tensor by a whole grid."""
 
 _PRELUDE = Path(__file__).with_name("prelude.cuh")
+
+# A kernel's name, and what follows its first statement. It can refuse only through its `run`.
+_KERNEL_BODY = re.compile(
+    r"^KERNEL (\w+)[^;]*;(?=(.*?)(?:^\}|^KERNEL|\Z))", re.MULTILINE | re.DOTALL
+)
+_USE_OF_RUN = re.compile(r"^(?:(?!//).)*\brun\b", re.MULTILINE)
 
 SOURCES: list["Source"] = []
 """All that have been declared, so that they can be compiled ahead of their use."""
@@ -30,6 +37,8 @@ class Source:
             parts += f'#line 1 "{path.name}"', path.read_text(encoding="utf-8")
         self.text = "\n".join(parts)
         self.signatures = read_signatures(self.text, meanings)
+        bodies = _KERNEL_BODY.findall(self.text)
+        self.refusing = {name for name, body in bodies if _USE_OF_RUN.search(body)}
         SOURCES.append(self)
 
     def __getitem__(self, name: str) -> "Kernel":
@@ -39,6 +48,10 @@ class Source:
 class Kernel(NamedTuple):
     source: Source
     signature: Signature
+
+    @property
+    def can_refuse(self) -> bool:
+        return self.signature.kernel in self.source.refusing
 
 
 def ceil_div(count: int, divisor: int) -> int:

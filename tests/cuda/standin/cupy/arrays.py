@@ -1,56 +1,36 @@
-"""Device memory, which the host can reach only through `get` and `set`."""
+"""Arrays on a device, which the host can reach only through `get` and `set`."""
 
-from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 
-from . import cuda
+from . import streams
+from .memory import Allocation
 
-GUARD = 4096
-ALIGNMENT = 256
-DIRT = 0xFF  # NaN as a float, and -1 as an integer
-_UNTOUCHED = bytes([DIRT]) * GUARD
-
-transfers = Counter()
-
-
-class OutOfMemoryError(MemoryError):
-    pass
-
-
-class Allocation:
-    """Dirty bytes between two guard zones."""
-
-    def __init__(self, nbytes):
-        if nbytes > cuda.MEMORY:
-            raise OutOfMemoryError(f"Out of memory allocating {nbytes:,} bytes")
-        self.stream = cuda.current_stream()
-        raw = np.full(nbytes + 2 * GUARD + ALIGNMENT, DIRT, np.uint8)
-        start = GUARD + -raw.ctypes.data % ALIGNMENT
-        self.contents = raw[start : start + nbytes]
-        self._guards = raw[start - GUARD : start], raw[start + nbytes :][:GUARD]
-
-    def check_stream(self):
-        if cuda.current_stream() is not self.stream:
-            raise ValueError("This array belongs to another stream or device.")
-
-    def is_intact(self):
-        return all(guard.tobytes() == _UNTOUCHED for guard in self._guards)
+_DLPACK_CUDA = 2
 
 
 class ndarray:
-    """Always contiguous, since a kernel would ignore its strides."""
+    """It has no arithmetic, and none of NumPy's other conveniences."""
 
     __hash__ = __iter__ = None
 
     def __init__(self, allocation, contents):
         self.allocation, self._contents = allocation, contents
-        self.shape, self.dtype = contents.shape, contents.dtype
+        self.shape, self.dtype, self.ndim = contents.shape, contents.dtype, contents.ndim
+        self.flags = SimpleNamespace(c_contiguous=contents.flags.c_contiguous)
         self.data = SimpleNamespace(ptr=contents.ctypes.data)
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
+
+    def __dlpack_device__(self):
+        return _DLPACK_CUDA, self.allocation.device
+
+    def __dlpack__(self, *, stream):
+        """As in CuPy, the consumer's stream waits only for the producer's current one."""
+        streams.stream_at(stream).clock |= streams.get_current_stream().clock
+        return self
 
     def __getitem__(self, index):
         if not isinstance(index, slice) or index.step is not None:
@@ -65,21 +45,44 @@ class ndarray:
     def reshape(self, shape):
         return ndarray(self.allocation, self._contents.reshape(shape))
 
+    def transpose(self, *axes):
+        return ndarray(self.allocation, self._contents.transpose(*axes))
+
+    def copy(self, order):
+        assert order == "C"
+        result = empty(self.shape, self.dtype)
+        streams.get_current_stream().queue(self.allocation.use_on)
+        result._assign(self._contents)
+        return result
+
     def get(self):
-        self.allocation.check_stream()
-        transfers["get"] += 1
+        streams.forbid_during_capture("Copying to the host")
+        streams.calls["download"] += 1
+        stream = streams.get_current_stream()
+        stream.queue(self.allocation.use_on)
+        stream.wait_on_host(stream.clock)
         return self._contents.copy()
 
     def set(self, arr):
-        self.allocation.check_stream()
+        streams.forbid_during_capture("Copying from the host")
         if not isinstance(arr, np.ndarray) or arr.dtype != self.dtype:
             raise TypeError(f"Only a NumPy array of {self.dtype} can be set to this array.")
         if arr.shape != self.shape:
             raise ValueError(f"Shape mismatch. Old shape: {self.shape}, new shape: {arr.shape}")
-        transfers["set"] += 1
-        self._contents[...] = arr
+        self._assign(arr)
+
+    def _assign(self, contents):
+        streams.get_current_stream().queue(self.allocation.use_on)
+        self._contents[...] = contents
 
 
 def empty(shape, dtype):
-    allocation = Allocation(int(np.prod(shape)) * np.dtype(dtype).itemsize)
+    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    allocation = Allocation(nbytes, streams.current.device)
     return ndarray(allocation, allocation.contents.view(dtype).reshape(shape))
+
+
+def from_dlpack(array):
+    if array.__dlpack_device__() != (_DLPACK_CUDA, streams.current.device):
+        raise BufferError("The array is not on the current GPU.")
+    return array.__dlpack__(stream=streams.get_current_stream().ptr)

@@ -1,21 +1,18 @@
 """CUDA C, built with the host's compiler and run through ctypes."""
 
-import atexit
 import ctypes
 import hashlib
-import json
 import os
 import re
 import subprocess
 import tempfile
-import threading
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from . import cuda
+from . import memory, streams
 from .arrays import ndarray
+from .streams import demand, launches
 
 _HEADER = Path(__file__).with_name("host.h")
 _FLAGS = [
@@ -24,18 +21,12 @@ _FLAGS = [
     "-U_FORTIFY_SOURCE",  # which forbids longjmp from one stack to another
     "-fcf-protection=none",
 ]
+_MOST_BYTES = 4096  # of arguments
 _KERNEL = re.compile(r"^KERNEL (\w+)", re.MULTILINE)
-
-launches = Counter()
-_one_at_a_time = threading.Lock()
 
 
 class CompileException(Exception):
     pass
-
-
-class LaunchFailure(RuntimeError):
-    """What a GPU would not report, or only now and then."""
 
 
 def _cache_folder():
@@ -45,9 +36,8 @@ def _cache_folder():
     return folder
 
 
-def _build(code):
-    exports = (f"STANDIN_EXPORT({name})" for name in _KERNEL.findall(code))
-    text = "\n".join([_HEADER.read_text(), code, *exports])
+def build(text):
+    """The path of a shared library made from this C++."""
     command = [os.environ.get("STANDIN_COMPILER", "g++"), *_FLAGS, "-x", "c++", "-"]
     digest = hashlib.sha256(repr((command, text)).encode()).hexdigest()
     library = _cache_folder() / f"{digest[:32]}.so"
@@ -60,7 +50,7 @@ def _build(code):
             if done.returncode:
                 raise CompileException(done.stderr)
             built.replace(library)
-    return ctypes.CDLL(str(library))
+    return str(library)
 
 
 class RawModule:
@@ -68,7 +58,11 @@ class RawModule:
         self._code, self._library = code, None
 
     def get_function(self, name):
-        self._library = self._library or _build(self._code)
+        streams.forbid_during_capture("Compiling")
+        if not self._library:
+            exports = (f"STANDIN_EXPORT({name})" for name in _KERNEL.findall(self._code))
+            text = "\n".join([_HEADER.read_text(), self._code, *exports])
+            self._library = ctypes.CDLL(build(text))
         return RawKernel(self._library, name)
 
 
@@ -82,30 +76,39 @@ class RawKernel:
         self._parameters = describe().decode().split()
 
     def __call__(self, grid, block, args):
-        cuda.current_stream()
         if not all(isinstance(part, tuple) for part in (grid, block, args)):
             raise TypeError("The grid, the block and the arguments must be tuples.")
         (blocks,), (threads,) = grid, block
-        if not (0 < blocks < 2**31 and 0 < threads <= 1024):
-            raise LaunchFailure(f"{self.name} cannot run {blocks} blocks of {threads} threads.")
+        is_possible = 0 < blocks < 2**31 and 0 < threads <= 1024
+        demand(is_possible, f"{self.name} cannot run {blocks} blocks of {threads} threads.")
         if len(args) != len(self._parameters):
             raise TypeError(f"{self.name} takes {len(self._parameters)} arguments.")
         values = [self._value(*pair) for pair in zip(args, self._parameters)]
-        addresses = np.array([value.ctypes.data for value in values], np.uintp)
-        with _one_at_a_time:
+        demand(sum(v.nbytes for v in values) <= _MOST_BYTES, f"{self.name} takes too much.")
+        addresses = [v for v, kind in zip(values, self._parameters) if kind == "pointer"]
+        addresses += [a for value in values if value.dtype.names for a in _addresses_in(value)]
+        pointers = [memory.Pointer(int(address)) for address in addresses if address]
+
+        def work(stream):
+            allocations = {pointer.use_on(stream) for pointer in pointers}
+            places = np.array([value.ctypes.data for value in values], np.uintp)
             launches[self.name] += 1
-            is_backwards = launches[self.name] % 2 == 0
-            failure = self._launch(blocks, threads, addresses.ctypes.data, is_backwards)
-        if failure:
-            raise LaunchFailure(f"In {self.name}, {failure.decode()}.")
-        if not all(arg.allocation.is_intact() for arg in args if isinstance(arg, ndarray)):
-            raise LaunchFailure(f"{self.name} wrote outside its arrays.")
+            stream.milliseconds += 1
+            failure = self._launch(
+                blocks, threads, places.ctypes.data, launches[self.name] % 2 == 0
+            )
+            demand(not failure, f"In {self.name}, {(failure or b'').decode()}.")
+            is_intact = all(allocation.is_intact() for allocation in allocations)
+            demand(is_intact, f"{self.name} wrote outside its arrays.")
+
+        streams.calls["kernel"] += 1
+        streams.get_current_stream().queue(work)
 
     def _value(self, argument, parameter):
-        if parameter == "pointer" and argument is None:
-            return np.array(0, np.uintp)
+        if parameter == "pointer" and (argument is None or isinstance(argument, np.uintp)):
+            return np.array(argument or 0, np.uintp)
         if parameter == "pointer" and isinstance(argument, ndarray):
-            argument.allocation.check_stream()
+            demand(argument.flags.c_contiguous, f"{self.name} would ignore an array's strides.")
             return np.array(argument.data.ptr, np.uintp)
         is_typed = isinstance(argument, np.number | np.ndarray) and argument.size == 1
         if is_typed and f"{argument.dtype.kind}{argument.itemsize}" == parameter:
@@ -113,11 +116,7 @@ class RawKernel:
         raise TypeError(f"{self.name} was given {argument!r} for a parameter of {parameter}.")
 
 
-@atexit.register
-def _report():
-    target = os.environ.get("STANDIN_LAUNCHES")
-    report = json.dumps(launches, indent=1, sort_keys=True)
-    if target == "-":
-        print(f"{launches.total()} launches: {report}")
-    elif target:
-        Path(target).write_text(report)
+def _addresses_in(struct):
+    """The words of a struct that point into memory. Its type does not tell them from numbers."""
+    words = np.frombuffer(struct.tobytes(), np.uintp) if struct.dtype.alignment == 8 else []
+    return [word for word in words if word and memory.find(int(word))]

@@ -1,0 +1,41 @@
+"""NVIDIA's libraries, through ctypes. CuPy lacks cuDNN, and refuses cuBLAS during a capture."""
+
+import ctypes
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from blobgraph.errors import Error
+
+Prototypes = Mapping[str, Sequence[Any]]
+"""The parameters of functions that return a status. Without them, addresses would lose bits."""
+
+
+class Library:
+    def __init__(self, name: str, prototypes: Prototypes, explainer: str) -> None:
+        """`explainer` is the function that puts a status into words."""
+        try:
+            finder = importlib.import_module("cuda.pathfinder")
+            self.native = ctypes.CDLL(finder.load_nvidia_dynamic_lib(name).abs_path)
+            self._functions = {function: self.native[function] for function in prototypes}
+            self._explain = self.native[explainer]
+        except Exception as error:  # the finder has errors of its own
+            reason = str(error).partition("\n")[0]
+            raise Error(f"The library {name} did not load ({reason:.200}).") from error
+        self._explain.argtypes, self._explain.restype = [ctypes.c_int], ctypes.c_char_p
+        for function, parameters in prototypes.items():
+            self._functions[function].argtypes = parameters
+
+    def call(self, function: str, *arguments: Any) -> None:
+        if status := self._functions[function](*arguments):
+            raise Error(f"{function} failed with {self._explain(status).decode()}.")
+
+    def create(self, function: str) -> ctypes.c_void_p:
+        """A new handle or descriptor."""
+        created = ctypes.c_void_p()
+        self.call(function, ctypes.byref(created))
+        return created
+
+
+# The factors of a product and of its target's old contents, which the libraries read on the host.
+ONE, ZERO = (ctypes.pointer(ctypes.c_float(factor)) for factor in (1, 0))

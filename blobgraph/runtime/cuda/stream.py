@@ -1,0 +1,74 @@
+"""A GPU's one stream of work, which threads take turns to add to."""
+
+import threading
+import time
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from blobgraph.errors import Error
+
+_NOT_READY = 600  # cudaErrorNotReady
+_SPIN_SECONDS = 1e-3
+_NAP_SECONDS = 1e-4
+
+
+class Stream:
+    """Work is queued inside `with stream:`, and the GPU does it later, in that order.
+
+    The block makes the GPU the thread's current one, and shuts other threads out: their work would
+    end up in a graph that is being captured, and the libraries' handles serve one at a time.
+    """
+
+    def __init__(self, cupy: ModuleType, index: int) -> None:
+        self._runtime, self._index = cupy.cuda.runtime, index
+        self._faults = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
+        self._lock = threading.RLock()
+        self._outer_devices: list[int] = []
+        with cupy.cuda.Device(index):
+            self.native = cupy.cuda.Stream(non_blocking=True)
+        self.address: int = self.native.ptr
+
+    def __enter__(self) -> None:
+        outer = self._runtime.getDevice()
+        if outer != self._index:
+            self._runtime.setDevice(self._index)
+        self._lock.acquire()
+        self._outer_devices.append(outer)
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        outer = self._outer_devices.pop()
+        self._lock.release()
+        if outer != self._index:
+            self._runtime.setDevice(outer)
+        if isinstance(error, self._faults):
+            raise Error(
+                f"GPU {self._index} reports {error}. The cause may lie in earlier work, and the "
+                "GPU may be unusable until the process ends. `blobgraph info --check` tells which "
+                "routes work here, and how to switch the others off."
+            ) from error
+
+    def synchronize(self) -> None:
+        with self:
+            self.native.synchronize()
+
+    def wait_for(self, has_happened: Callable[[], bool]) -> None:
+        """Wait until queued work has had some effect on the host's memory, or is all done."""
+        patience = time.perf_counter() + _SPIN_SECONDS
+        while not has_happened():
+            with self:
+                if self._runtime.streamQuery(self.address) != _NOT_READY:
+                    self.native.synchronize()  # raises what went wrong
+                    return
+            if time.perf_counter() > patience:
+                time.sleep(_NAP_SECONDS)
+
+    def capture(self, queue_work: Callable[[], None]) -> Any:
+        """A CUDA graph of the work, none of which is done."""
+        with self:
+            self.native.begin_capture()
+            try:
+                queue_work()
+            finally:
+                graph = self.native.end_capture()
+        return graph

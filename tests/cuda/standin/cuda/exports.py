@@ -1,0 +1,126 @@
+"""Python functions as a C library. Callers pass through C prototypes, as with the real one."""
+
+import ctypes
+import inspect
+import itertools
+
+import numpy as np
+from cupy import memory, streams
+from cupy.kernels import build
+from cupy.streams import demand
+
+from . import pathfinder
+
+_TYPES = {
+    "int": ctypes.c_int,
+    "long long": ctypes.c_longlong,
+    "size_t": ctypes.c_size_t,
+    "void*": ctypes.c_void_p,
+}
+_addresses = itertools.count(1 << 41, 8)  # too large for an int, so that cutting one shows
+
+
+class NotSupported(Exception):
+    """A refusal that the caller must expect."""
+
+
+class Library:
+    def __init__(self, name, extra_code, bad_parameter, not_supported):
+        self.name, self._code = name, extra_code
+        self._bad_parameter, self._not_supported = bad_parameter, not_supported
+        self.prototypes, self._callbacks, self._objects = {}, [], {}
+
+    def export(self, parameters, name=None):
+        """`parameters` are C types with commas between them. Every pointer is a void*."""
+        types = parameters.split(", ")
+
+        def register(function):
+            inspect.signature(function).bind(*types)
+
+            def guarded(*arguments):
+                try:
+                    function(*arguments)
+                except NotSupported:
+                    return self._not_supported
+                except Exception as error:
+                    streams.violations.append(f"{name or function.__name__}: {error!r}")
+                    return self._bad_parameter
+                return 0
+
+            self.prototypes[name or function.__name__] = types
+            self._callbacks.append(ctypes.CFUNCTYPE(ctypes.c_int, *map(_TYPES.get, types))(guarded))
+            return function
+
+        return register
+
+    def load(self):
+        lines = ["#include <stddef.h>", "#pragma GCC visibility push(default)", 'extern "C" {']
+        lines += [self._code, f"void* callbacks[{len(self._callbacks)}];"]
+        for index, (name, types) in enumerate(self.prototypes.items()):
+            declared = ", ".join(f"{kind} a{at}" for at, kind in enumerate(types))
+            passed = ", ".join(f"a{at}" for at in range(len(types)))
+            callback = f"((int (*)({declared}))callbacks[{index}])"
+            lines.append(f"int {name}({declared}) {{ return {callback}({passed}); }}")
+        path = build("\n".join([*lines, "}"]))
+        table = (ctypes.c_void_p * len(self._callbacks)).in_dll(ctypes.CDLL(path), "callbacks")
+        table[:] = [ctypes.cast(callback, ctypes.c_void_p) for callback in self._callbacks]
+        return path
+
+    def create(self, result, thing):
+        streams.forbid_during_capture("Creating a handle or descriptor")
+        address = ctypes.c_void_p.from_address(result).value = next(_addresses)
+        self._objects[address] = thing
+
+    def get(self, address, kind):
+        thing = self._objects.get(address)
+        demand(type(thing) is kind, f"{address} is no live {kind.__name__}.")
+        return thing
+
+    def destroy(self, address, kind):
+        self.get(address, kind)
+        del self._objects[address]
+
+    def queue(self, handle, name, compute, *pointers):
+        """Have the handle's stream call `compute` with the floats behind each pointer."""
+        demand(handle.stream, "The handle would use the default stream.")
+
+        def work(stream):
+            streams.launches[name] += 1
+            stream.milliseconds += pathfinder.costs[self.name]
+            with np.errstate(all="ignore"):
+                compute(*(pointer.bytes_on(stream).view(np.float32) for pointer in pointers))
+
+        streams.calls[self.name] += 1
+        handle.stream.queue(work)
+
+
+class Handle:
+    def __init__(self):
+        self.device, self.stream, self.workspace = streams.current.device, None, None
+
+    def set_stream(self, address):
+        self.stream, self.workspace = streams.stream_at(address), None
+        demand(self.stream.device_id == self.device, "The stream is another device's.")
+
+
+def floats_at(address, count, alignment):
+    pointer = memory.Pointer(address, 4 * count)
+    demand(not pointer.is_pinned and address % alignment == 0, "A misplaced or misaligned tensor.")
+    return pointer
+
+
+def factor_at(address):
+    demand(address and not memory.find(address), "alpha and beta must be on the host.")
+    return ctypes.c_float.from_address(address).value
+
+
+def as_multiplied(array, uses_tf32):
+    """In float64, with only the ten bits of mantissa that TF32 keeps if that is allowed."""
+    if uses_tf32:
+        array = ((array.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+    return array.astype(np.float64)
+
+
+def blend(target, alpha, product, beta):
+    """With a beta of zero, the target is not read."""
+    target[...] = alpha * product + (beta * target if beta else 0)

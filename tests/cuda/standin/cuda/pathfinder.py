@@ -1,0 +1,24 @@
+"""Finds models of cuBLAS and cuDNN: shared libraries whose functions call back into Python."""
+
+import importlib
+import os
+from functools import cache
+from types import SimpleNamespace
+
+costs = {"cublas": 1.0, "cudnn": 1.0}
+"""The milliseconds that events see a call take. Tests change them to steer the choice of routes."""
+
+
+class DynamicLibNotFoundError(RuntimeError):
+    pass
+
+
+@cache
+def _load(name):
+    return importlib.import_module(f"cuda.{name}").library.load()
+
+
+def load_nvidia_dynamic_lib(name):
+    if name in os.environ.get("STANDIN_LACKS", ""):
+        raise DynamicLibNotFoundError(f'Failure finding "lib{name}.so"')
+    return SimpleNamespace(abs_path=_load(name))
