@@ -37,7 +37,7 @@ def locate(source: str | os.PathLike[str], file_name: str) -> Path:
 
 
 def load_weights(source: str | os.PathLike[str]) -> dict[str, Array]:
-    """The arrays in a file that `io.read_weights` reads, or in a folder's or hub's model.safetensors."""
+    """The arrays in a file of weights, in a folder's model.safetensors, or in a hub's."""
     return read_weights(locate(source, WEIGHTS_FILE))
 
 

@@ -1,0 +1,47 @@
+"""Cutting squares out of frames."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from blobgraph.experiments.pictures import opencv
+from blobgraph.tracking.boxes import Array, Box
+
+_LARGEST_COPY = 4096
+
+
+def as_input(pictures: Sequence[Array]) -> Array:
+    """Pictures as a net takes them: float32 NCHW, still BGR from 0 to 255."""
+    return np.ascontiguousarray(np.stack(pictures).transpose(0, 3, 1, 2), np.float32)
+
+
+def mean_color(frame: Array) -> Array:
+    return np.array(opencv().mean(frame)[:3])
+
+
+def cut_square(frame: Array, center: Array, side: int, size: int, outside: Array) -> Array:
+    """The whole pixels round a centre, resized to `size`, with the colour `outside` past edges."""
+    cv2 = opencv()
+    left, top = (math.floor(at - (side + 1) / 2 + 0.5) for at in center)
+    if side > _LARGEST_COPY:  # nearly all of it is outside, so sample it in place
+        step = side / size
+        back = np.array([[step, 0, left + (step - 1) / 2], [0, step, top + (step - 1) / 2]])
+        flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, outside.tolist()
+        return np.asarray(
+            cv2.warpAffine(frame, back, (size, size), flags=flags, borderValue=border)
+        )
+    inside = frame[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
+    square = inside
+    if inside.shape[:2] != (side, side):
+        square = np.tile(outside, (side, side, 1))
+        square[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return np.asarray(cv2.resize(square, (size, size)))
+
+
+def warp(picture: Array, window: Box, size: tuple[int, int], outside: Array | None = None) -> Array:
+    """Stretch a window so that its edges pass through the outermost pixels' centres."""
+    across, down = (size[0] - 1) / window.width, (size[1] - 1) / window.height
+    matrix = np.array([[across, 0, -across * window.x], [0, down, -down * window.y]])
+    border = 0 if outside is None else outside.tolist()
+    return np.asarray(opencv().warpAffine(picture, matrix, size, borderValue=border))

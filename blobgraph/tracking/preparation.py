@@ -1,0 +1,102 @@
+"""Cropping labelled pictures into the layout that training reads."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from blobgraph.errors import require
+from blobgraph.experiments import Prefetcher
+from blobgraph.experiments.coco import read_coco
+from blobgraph.experiments.pictures import as_bgr, read_picture, write_picture
+from blobgraph.files import atomic_write
+from blobgraph.io.paths import naming
+from blobgraph.tracking.boxes import Array, Box, with_context
+from blobgraph.tracking.crops import mean_color, warp
+from blobgraph.tracking.regions import as_box
+from blobgraph.tracking.settings import SetSettings
+from blobgraph.tracking.videos import find_videos
+
+CROP_SIDE = 511
+CONTEXT_SIDE = 127
+"""In a crop, the side of the target with its context."""
+
+
+class LabelledFrame(NamedTuple):
+    """A still picture is a video of one frame."""
+
+    video: str
+    number: int
+    picture: Array | Path
+    boxes: Mapping[int, Box]
+    """By track: the same number in one video is the same object."""
+
+
+def crop_name(frame: int, track: str) -> str:
+    return f"{frame:06d}.{track}.x.jpg"
+
+
+def coco_frames(
+    annotations: str | os.PathLike[str], images: str | os.PathLike[str] | None = None
+) -> list[LabelledFrame]:
+    """The pictures of a COCO file, with a track for each object that is no crowd."""
+    return [
+        LabelledFrame(
+            f"{image.path.absolute().parent.name}/{image.path.stem}",
+            0,
+            image.path,
+            {track: Box(*a.box) for track, a in enumerate(image.annotations) if not a.is_crowd},
+        )
+        for image in read_coco(annotations, images).images
+    ]
+
+
+def video_frames(folder: str | os.PathLike[str]) -> Iterator[LabelledFrame]:
+    """The frames of the videos that `find_videos` finds, whose labels are all checked first."""
+    videos = find_videos(folder)
+    for video in videos:
+        video.check_fully_labelled()
+    return (
+        LabelledFrame(video.name, number, picture, {0: as_box(region)})
+        for video in videos
+        for number, (picture, region) in enumerate(zip(video.files or video.frames(), video.truth))
+    )
+
+
+def prepare(
+    frames: Iterable[LabelledFrame], folder: str | os.PathLike[str], threads: int = 2
+) -> SetSettings:
+    """Write `crop511/` and `train.json`, and return them as a data set's settings.
+
+    Boxes that are empty or off their frame mark an invisible target, and are left out.
+    """
+    root, listing_path = Path(folder, f"crop{CROP_SIDE}"), Path(folder, "train.json")
+    listing: dict[str, dict[str, dict[str, Any]]] = {}
+    with Prefetcher(lambda frame: _write_crops(frame, root), frames, threads) as written:
+        for video, number, boxes in written:
+            for track, box in boxes.items():
+                known = listing.setdefault(video, {}).setdefault(track, {})
+                require(
+                    f"{number:06d}" not in known,
+                    f'Two pictures or videos are both named "{video}". Rename one.',
+                )
+                known[f"{number:06d}"] = box.corners()[::2].ravel().round(3).tolist()
+    require(listing, "There is not one box to crop.")
+    with naming("write the listing", listing_path), atomic_write(listing_path) as file:
+        file.write(json.dumps(listing).encode())
+    return SetSettings(str(root), str(listing_path))
+
+
+def _write_crops(frame: LabelledFrame, root: Path) -> tuple[str, int, dict[str, Box]]:
+    source, folder = frame.picture, root / frame.video
+    picture = read_picture(source) if isinstance(source, Path) else as_bgr(source)
+    outside, size = mean_color(picture), (picture.shape[1], picture.shape[0])
+    boxes = {f"{track:02d}": box for track, box in frame.boxes.items() if box.is_within(*size)}
+    for track, box in boxes.items():
+        with naming("make the folder", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        side = with_context(box.width, box.height) * CROP_SIDE / CONTEXT_SIDE
+        crop = warp(picture, Box.around(*box.center, side, side), (CROP_SIDE, CROP_SIDE), outside)
+        write_picture(folder / crop_name(frame.number, track), crop)
+    return frame.video, frame.number, boxes

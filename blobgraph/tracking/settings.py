@@ -1,0 +1,328 @@
+"""An experiment's settings, with the keys and defaults of pysot's YAML files."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from blobgraph.errors import require
+from blobgraph.experiments.settings import Overrides, from_mapping, load_settings, other_sections
+from blobgraph.tracking.backbones import BACKBONES, Backbone
+from blobgraph.tracking.heads import HEADS, Head
+from blobgraph.tracking.mask_heads import MaskCorr
+from blobgraph.tracking.necks import NECKS, Neck
+from blobgraph.tracking.schedules import SCHEDULES, Schedule
+
+LARGEST_SIDE = 4096
+"""Of any picture that a net is given."""
+
+ScheduleType = Literal["log", "step", "multi-step", "linear", "cos"]
+
+
+class _Section:
+    title: ClassVar[str]
+
+    def _require(self, keys: str, low: float, high: float = math.inf) -> None:
+        for key in keys.split():
+            value = getattr(self, key.lower())
+            span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            require(low <= value <= high, f"{self.title}.{key} must be {span}, not {value}.")
+
+
+@dataclass(frozen=True)
+class BackboneSettings(_Section):
+    title = "BACKBONE"
+    obsolete_keys = ("CHANNELS",)
+
+    type: Literal["resnet18", "resnet34", "resnet50", "alexnet", "alexnetlegacy", "mobilenetv2"] = (
+        "resnet50"
+    )
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    pretrained: str = ""
+    train_layers: tuple[str, ...] = ("layer2", "layer3", "layer4")
+    layers_lr: float = 0.1
+    train_epoch: int = 10
+
+    def __post_init__(self) -> None:
+        self._require("LAYERS_LR TRAIN_EPOCH", 0)
+        self.build()
+
+    def build(self) -> Backbone:
+        return from_mapping(BACKBONES[self.type], self.kwargs, "BACKBONE.KWARGS")
+
+
+@dataclass(frozen=True)
+class AdjustSettings:
+    obsolete_keys = ("ADJUST_CHANNEL",)
+
+    adjust: bool = True
+    type: Literal["AdjustAllLayer", "AdjustLayer"] = "AdjustAllLayer"
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.build()
+
+    def build(self) -> Neck | None:
+        return from_mapping(NECKS[self.type], self.kwargs, "ADJUST.KWARGS") if self.adjust else None
+
+
+@dataclass(frozen=True)
+class RpnSettings:
+    obsolete_keys = ("WEIGHTED",)
+
+    type: Literal["MultiRPN", "DepthwiseRPN", "UPChannelRPN"] = "MultiRPN"
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.build()
+
+    def build(self) -> Head:
+        return from_mapping(HEADS[self.type], self.kwargs, "RPN.KWARGS")
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    mask: bool = False
+    type: Literal["MaskCorr"] = "MaskCorr"
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.build()
+
+    def build(self) -> MaskCorr | None:
+        return from_mapping(MaskCorr, self.kwargs, "MASK.KWARGS") if self.mask else None
+
+
+@dataclass(frozen=True)
+class RefineSettings:
+    refine: bool = False
+    type: Literal["Refine"] = "Refine"
+
+
+@dataclass(frozen=True)
+class AnchorSettings(_Section):
+    title = "ANCHOR"
+
+    stride: int = 8
+    ratios: tuple[float, ...] = (0.33, 0.5, 1.0, 2.0, 3.0)
+    scales: tuple[float, ...] = (8.0,)
+    anchor_num: int = 5
+
+    def __post_init__(self) -> None:
+        self._require("STRIDE ANCHOR_NUM", 1)
+        require(
+            all(x > 0 for x in self.ratios + self.scales),
+            "ANCHOR.RATIOS and SCALES must be positive.",
+        )
+        count = len(self.ratios) * len(self.scales)
+        require(
+            count == self.anchor_num,
+            f"ANCHOR.ANCHOR_NUM is {self.anchor_num}, but RATIOS and SCALES make {count} anchors.",
+        )
+        require(min(map(min, self.sizes())) > 0, "One of ANCHOR.RATIOS gives an empty anchor.")
+
+    def sizes(self) -> list[tuple[float, float]]:
+        """Each anchor's width and height."""
+        widths = [int((self.stride**2 / ratio) ** 0.5) for ratio in self.ratios]
+        return [
+            (width * scale, int(width * ratio) * scale)
+            for width, ratio in zip(widths, self.ratios)
+            for scale in self.scales
+        ]
+
+
+@dataclass(frozen=True)
+class TrackSettings(_Section):
+    title = "TRACK"
+
+    type: Literal["SiamRPNTracker", "SiamRPNLTTracker", "SiamMaskTracker"] = "SiamRPNTracker"
+    penalty_k: float = 0.04
+    window_influence: float = 0.44
+    lr: float = 0.4
+    exemplar_size: int = 127
+    instance_size: int = 255
+    base_size: int = 8
+    context_amount: float = 0.5
+    lost_instance_size: int = 831
+    confidence_low: float = 0.85
+    confidence_high: float = 0.998
+    mask_thershold: float = 0.30  # spelt as in pysot's files
+    mask_output_size: int = 127
+
+    def __post_init__(self) -> None:
+        self._require("WINDOW_INFLUENCE LR CONFIDENCE_LOW CONFIDENCE_HIGH MASK_THERSHOLD", 0, 1)
+        self._require("PENALTY_K CONTEXT_AMOUNT", 0, 100)
+        self._require("EXEMPLAR_SIZE INSTANCE_SIZE LOST_INSTANCE_SIZE", 1, LARGEST_SIDE)
+
+
+@dataclass(frozen=True)
+class RateSettings:
+    type: ScheduleType = "log"
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def build(self) -> Schedule:
+        return from_mapping(SCHEDULES[self.type], self.kwargs, "TRAIN.LR.KWARGS")
+
+
+@dataclass(frozen=True)
+class WarmupSettings(_Section):
+    title = "TRAIN.LR_WARMUP"
+
+    warmup: bool = True
+    type: ScheduleType = "step"
+    epoch: int = 5
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._require("EPOCH", 0)
+
+    def rates(self) -> list[float]:
+        schedule = from_mapping(SCHEDULES[self.type], self.kwargs, "TRAIN.LR_WARMUP.KWARGS")
+        return schedule.rates(self.epoch) if self.warmup else []
+
+
+@dataclass(frozen=True)
+class TrainSettings(_Section):
+    title = "TRAIN"
+
+    thr_high: float = 0.6
+    thr_low: float = 0.3
+    neg_num: int = 16
+    pos_num: int = 16
+    total_num: int = 64
+    exemplar_size: int = 127
+    search_size: int = 255
+    base_size: int = 8
+    output_size: int = 25
+    epoch: int = 20
+    start_epoch: int = 0
+    batch_size: int = 32
+    num_workers: int = 1
+    resume: str = ""
+    pretrained: str = ""
+    log_dir: str = "./logs"
+    snapshot_dir: str = "./snapshot"
+    print_freq: int = 20
+    log_grads: bool = False
+    base_lr: float = 0.005
+    momentum: float = 0.9
+    weight_decay: float = 0.0001
+    grad_clip: float = 10.0
+    cls_weight: float = 1.0
+    loc_weight: float = 1.2
+    mask_weight: float = 1.0
+    average_gradients: bool = False
+    """Over the processes. pysot sums them, and its files' rates are made for that."""
+    lr: RateSettings = field(default_factory=RateSettings)
+    lr_warmup: WarmupSettings = field(default_factory=WarmupSettings)
+
+    def __post_init__(self) -> None:
+        self._require("THR_HIGH MOMENTUM", 0, 1)
+        self._require("THR_LOW", 0, self.thr_high)
+        self._require("EXEMPLAR_SIZE SEARCH_SIZE BATCH_SIZE", 1, LARGEST_SIDE)
+        self._require("NUM_WORKERS", 0, 256)
+        self._require("EPOCH", 1, 100_000)
+        self._require("POS_NUM PRINT_FREQ", 1)
+        self._require("TOTAL_NUM", self.pos_num)
+        self._require("NEG_NUM START_EPOCH BASE_LR WEIGHT_DECAY CLS_WEIGHT LOC_WEIGHT", 0)
+        require(self.grad_clip > 0, f"TRAIN.GRAD_CLIP must be positive, not {self.grad_clip}.")
+        self.rates()
+
+    def rates(self) -> list[float]:
+        """The rate of neck and head in each epoch. BASE_LR is the first after warming up."""
+        warmup, schedule = self.lr_warmup.rates(), self.lr.build()
+        table = (warmup + schedule.rates(self.epoch - len(warmup)))[: self.epoch]
+        return [self.base_lr * rate / schedule.start_lr for rate in table]
+
+
+@dataclass(frozen=True)
+class Augmentation(_Section):
+    title = "DATASET.<TEMPLATE or SEARCH>"
+
+    shift: float = 4.0
+    scale: float = 0.05
+    blur: float = 0.0
+    flip: float = 0.0
+    color: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._require("BLUR FLIP COLOR", 0, 1)
+        self._require("SCALE", 0, 0.99)
+        self._require("SHIFT", 0)
+
+
+@dataclass(frozen=True)
+class SetSettings(_Section):
+    title = "DATASET.<set>"
+
+    root: str = ""
+    anno: str = ""
+    frame_range: int = 100
+    num_use: int = -1
+
+    def __post_init__(self) -> None:
+        self._require("FRAME_RANGE", 0)
+        self._require("NUM_USE", -1)
+
+
+def _usual_sets() -> dict[str, SetSettings]:
+    def usual(folder: str, listing: str, frame_range: int, num_use: int = -1) -> SetSettings:
+        place = f"training_dataset/{folder}"
+        return SetSettings(f"{place}/crop511", f"{place}/{listing}.json", frame_range, num_use)
+
+    return {
+        "VID": usual("vid", "train", 100, 100_000),
+        "YOUTUBEBB": usual("yt_bb", "train", 3),
+        "COCO": usual("coco", "train2017", 1),
+        "DET": usual("det", "train", 1),
+    }
+
+
+@dataclass(frozen=True)
+class DatasetSettings(_Section):
+    title = "DATASET"
+
+    names: tuple[str, ...] = ("VID", "COCO", "DET", "YOUTUBEBB")
+    videos_per_epoch: int = 600_000
+    neg: float = 0.2
+    gray: float = 0.0
+    template: Augmentation = field(default_factory=Augmentation)
+    search: Augmentation = field(default_factory=lambda: Augmentation(shift=64.0, scale=0.18))
+    sets: Mapping[str, SetSettings] = other_sections(_usual_sets())
+
+    def __post_init__(self) -> None:
+        self._require("NEG GRAY", 0, 1)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A key of the YAML file is a field in lower case: TRACK.PENALTY_K is `track.penalty_k`."""
+
+    meta_arc: str = "siamrpn_r50_l234_dwxcorr"
+    cuda: bool = True
+    backbone: BackboneSettings = field(default_factory=BackboneSettings)
+    adjust: AdjustSettings = field(default_factory=AdjustSettings)
+    rpn: RpnSettings = field(default_factory=RpnSettings)
+    mask: MaskSettings = field(default_factory=MaskSettings)
+    refine: RefineSettings = field(default_factory=RefineSettings)
+    anchor: AnchorSettings = field(default_factory=AnchorSettings)
+    track: TrackSettings = field(default_factory=TrackSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+
+    def __post_init__(self) -> None:
+        anchors = self.rpn.build().anchor_num
+        require(
+            anchors == self.anchor.anchor_num,
+            f"RPN.KWARGS.anchor_num is {anchors}, but ANCHOR.ANCHOR_NUM {self.anchor.anchor_num}.",
+        )
+        require(
+            self.mask.mask or self.track.type != "SiamMaskTracker",
+            "TRACK.TYPE SiamMaskTracker needs MASK.MASK true.",
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None, overrides: Overrides = ()) -> "Settings":
+        """A YAML file over the defaults, and over that `overrides`: a dict, or KEY VALUE pairs."""
+        return load_settings(cls, path, overrides)
