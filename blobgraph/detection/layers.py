@@ -1,0 +1,103 @@
+"""A model that adds layers under Detectron's names, and keeps track of their widths."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from blobgraph import brew
+from blobgraph.core import BlobReference, Net, ScopedBlobReference
+from blobgraph.detection.config import Config
+from blobgraph.model_helper import ModelHelper
+from blobgraph.modeling.initializers import Initializer
+
+SCOPE = "gpu_0"
+"""Every blob lies in this name scope, on any device and in every process."""
+QUEUE = "roi_blobs_queue"
+
+Fill = tuple[str, dict[str, Any]]
+XAVIER: Fill = ("XavierFill", {})
+
+
+def gaussian(deviation: float) -> Fill:
+    return "GaussianFill", {"std": deviation}
+
+
+def scoped(name: str) -> str:
+    return f"{SCOPE}/{name}"
+
+
+def unscoped(blob: str | BlobReference) -> str:
+    return str(blob).removeprefix(f"{SCOPE}/")
+
+
+class Features(NamedTuple):
+    blob: BlobReference
+    channels: int
+
+
+class DetectionModel(ModelHelper):
+    """A net for training or for inference, with its parameters, losses and metrics."""
+
+    def __init__(self, config: Config, is_training: bool) -> None:
+        super().__init__(config.model.type)
+        self.config, self.is_training = config, is_training
+        self.losses: list[BlobReference] = []
+        self.metrics: list[BlobReference] = []
+        self.momenta: list[BlobReference] = []
+        self.pyramid: dict[int, Features] = {}
+        self.head_nets: dict[str, Net] = {}
+        """For inference: the nets "mask" and "keypoint", which run on the final boxes."""
+
+    def conv(
+        self,
+        x: Features,
+        name: str,
+        channels: int,
+        kernel: int,
+        fill: Fill = XAVIER,
+        owner: str | None = None,
+        **arguments: Any,
+    ) -> Features:
+        """A convolution that pads to keep the size. It may use the parameters of an `owner`."""
+        pad = kernel // 2 * arguments.get("dilation", 1)
+        if owner in (None, name):
+            y = brew.conv(
+                self, x.blob, name, x.channels, channels, kernel, fill, pad=pad, **arguments
+            )
+        else:
+            inputs = [x.blob, f"{owner}_w", f"{owner}_b"]
+            y = self.net.Conv(inputs, name, kernel=kernel, pad=pad, **arguments)
+        return Features(y, channels)
+
+    def enlarge(
+        self, x: Features, name: str, channels: int, kernel: int, fill: Fill, factor: int = 2
+    ) -> Features:
+        """A transposed convolution that multiplies the size by `factor`."""
+        window = {"stride": factor, "pad": (kernel - factor) // 2}
+        y = brew.conv_transpose(self, x.blob, name, x.channels, channels, kernel, fill, **window)
+        return Features(y, channels)
+
+    def fc(self, x: Features, name: str, channels: int, fill: Fill = XAVIER) -> Features:
+        return Features(brew.fc(self, x.blob, name, x.channels, channels, fill), channels)
+
+    def affine(self, x: Features, name: str, in_place: bool) -> Features:
+        """A frozen batch normalization."""
+        scale, bias = (
+            self.constant(f"{name}_{suffix}", [x.channels], "ConstantFill", value=value)
+            for suffix, value in (("s", 1.0), ("b", 0.0))
+        )
+        y = self.net.AffineChannel([x.blob, scale, bias], x.blob if in_place else name)
+        return x._replace(blob=y)
+
+    def constant(self, name: str, shape: Sequence[int], fill: str, **values: Any) -> BlobReference:
+        """A parameter that is saved and loaded, but never trained."""
+        return self.create_param(name, shape, Initializer(fill, **values), "COMPUTED_PARAM")
+
+    def relu(self, x: Features) -> Features:
+        return x._replace(blob=self.net.Relu(x.blob, x.blob))
+
+    def freeze(self, x: Features) -> None:
+        """Keep gradients from all that led to x."""
+        self.net.StopGradient(x.blob, x.blob)
+
+    def input(self, name: str, channels: int) -> Features:
+        return Features(ScopedBlobReference(name), channels)

@@ -1,0 +1,151 @@
+"""Training a detector, in one process or under mpiexec."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from blobgraph import experiments
+from blobgraph.detection import solver, weights
+from blobgraph.detection.config import Config
+from blobgraph.detection.datasets import read_datasets
+from blobgraph.detection.geometry import Array, Blobs
+from blobgraph.detection.layers import scoped, unscoped
+from blobgraph.detection.loader import RoIDataLoader
+from blobgraph.detection.model import build_model
+from blobgraph.detection.roidb import build_roidb
+from blobgraph.errors import Error, require
+from blobgraph.experiments import Position, System, TrainingOptions, world
+from blobgraph.experiments.settings import settings_text
+from blobgraph.files import atomic_write
+from blobgraph.io import read_weights, write_net, write_weights
+from blobgraph.io.paths import PathLike, naming
+from blobgraph.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Trainer(System):
+    """The data, the model and the workspace of a run. `train` drives it; so can you, by hand.
+
+    With `keep_blobs`, every blob can be fetched after a step, at some cost in time and memory.
+    """
+
+    def __init__(self, config: Config, keep_blobs: bool = False) -> None:
+        self.config, self._keeps_blobs = config, keep_blobs
+        # The rate is meant for the batch of NUM_GPUS devices, and is too high for a smaller one.
+        self._rate_factor = min(world().size / config.num_gpus, 1)
+        datasets = read_datasets(config.train)
+        self.categories = datasets[0].categories
+        self.roidb = build_roidb(datasets, config)
+        self._image_count = sum(len(dataset.images) for dataset in datasets)
+        self.model, self.workspace = build_model(config, is_training=True), Workspace()
+        self.loader: RoIDataLoader | None = None
+        self._saved_names = [*map(unscoped, self.model.GetAllParams("") + self.model.momenta), "lr"]
+
+    def begin(self, position: Position, saved: Mapping[str, Array] | None) -> None:
+        config, model, workspace = self.config, self.model, self.workspace
+        self._describe()
+        blobs = self._starting_weights() if saved is None else self._resumed(saved)
+        weights.initialize(model, workspace, blobs)
+        world().broadcast(model.GetAllParams(""), workspace)
+        samples = position.batches(config.train.ims_per_batch)
+        self.loader = RoIDataLoader(self.roidb, config, workspace, samples)
+        keep = None if self._keeps_blobs else model.losses + model.metrics
+        workspace.CreateNet(model.net, keep=keep)
+
+    def _describe(self) -> None:
+        config, used = self.config, sum(not entry.flipped for entry in self.roidb)
+        log.info("%d of %d images have something to learn from.", used, self._image_count)
+        if self._rate_factor < 1:
+            log.info(
+                "The config is for NUM_GPUS %d, but this job has %d. The learning rate is "
+                "multiplied by %.3g; to see as many images, divide the steps by that as well.",
+                *(config.num_gpus, world().size, self._rate_factor),
+            )
+
+    def _starting_weights(self) -> Blobs:
+        if not self.config.train.weights:
+            log.warning("There are no TRAIN.WEIGHTS. A random backbone will hardly learn.")
+            return {}
+        found = weights.read_model_weights(self.config.train.weights, self.config)
+        return weights.select_for_training(self.model, found)
+
+    def _resumed(self, saved: Mapping[str, Array]) -> Blobs:
+        found = weights.read_model_weights(saved, self.config)
+        found.origin = "of the snapshot to resume from"
+        with found.blamed():
+            require(found.categories == self.categories, "They are for other categories.")
+        weights.select_all(self.model, found)
+        return weights.select_for_training(self.model, found) | {"lr": saved["lr"]}
+
+    def _rate(self, position: Position) -> float:
+        return solver.rate_at(position.step, self.config.solver) * self._rate_factor
+
+    def compute(self, position: Position) -> dict[str, float]:
+        """Run the net once, which also updates the parameters."""
+        model, workspace = self.model, self.workspace
+        solver.set_rate(model, workspace, self._rate(position))
+        try:
+            workspace.RunNet(model.net)
+        except Error:
+            if self.loader and self.loader.error:
+                raise self.loader.error from None
+            raise
+        losses, metrics = (
+            {unscoped(blob): float(workspace.FetchBlob(blob)) for blob in blobs}
+            for blobs in (model.losses, model.metrics)
+        )
+        return {"loss": sum(losses.values()), **metrics, **losses}
+
+    def update(self, position: Position) -> dict[str, float]:
+        return {"lr": self._rate(position), "mb_qsize": self.loader.waiting if self.loader else 0}
+
+    def state(self) -> Blobs:
+        fetch = self.workspace.FetchBlob
+        blobs = {name: fetch(scoped(name)) for name in self._saved_names}
+        blobs |= {n: fetch(n) for n in self.workspace.Blobs() if n.startswith(weights.PRESERVED)}
+        return blobs | {weights.FACTS: weights.facts_blob(self.config, self.categories)}
+
+    def steps_left(self, position: Position) -> int:
+        return self.config.solver.max_iter - position.step
+
+    def snapshot_name(self, position: Position) -> str | None:
+        if self.steps_left(position) <= 0:
+            return "model_final"
+        period = max(self.config.train.snapshot_iters // world().size, 1)
+        return None if position.step % period else f"model_iter{position.step - 1}"
+
+    def close(self) -> None:
+        if self.loader:
+            self.loader.close()
+
+
+def train(config: Config, folder: PathLike | None = None) -> Path:
+    """Train, or go on from the folder's newest snapshot. Returns the path of the final weights.
+
+    The folder is by default OUTPUT_DIR/train/<data sets>/generalized_rcnn.
+    """
+    trainer, settings, ranks = Trainer(config), settings_text(config), world()
+    names = ":".join(Path(path).stem for path in config.train.datasets)
+    out = Path(folder or Path(config.output_dir, "train", names, config.model.type)).expanduser()
+    ranks.from_first(lambda: _write_descriptions(trainer, out, settings))
+    batch_size, resume = config.train.ims_per_batch, config.train.auto_resume
+    options = TrainingOptions(out, batch_size, config.rng_seed, settings, resume=resume)
+    snapshot, final = experiments.train(trainer, options), out / "model_final.pkl"
+    ranks.from_first(lambda: _write_for_detectron(snapshot, final, settings))
+    return final
+
+
+def _write_descriptions(trainer: Trainer, folder: Path, settings: str) -> None:
+    with naming("write to the folder", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with atomic_write(folder / "config.yaml") as file:
+            file.write(settings.encode())
+    write_net(trainer.model.net, folder / "net.pbtxt")
+    write_net(trainer.model.param_init_net, folder / "param_init_net.pbtxt")
+
+
+def _write_for_detectron(snapshot: Path, path: Path, settings: str) -> None:
+    state = read_weights(snapshot)
+    blobs = {name.removeprefix(weights.PRESERVED): x for name, x in state.items() if name != "lr"}
+    write_weights(blobs, path, {"cfg": settings})

@@ -1,0 +1,160 @@
+"""Against what Detectron itself computed; see reference/README.md in ../shared."""
+
+import gzip
+import json
+import runpy
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+from blobgraph import core, utils
+from blobgraph.detection import Detector, build_model, load_config
+from blobgraph.detection.minibatch import Minibatches
+from blobgraph.detection.proposals import CollectAndDistributeFpnRpnProposals
+from blobgraph.detection.roidb import build_roidb
+from blobgraph.detection.weights import read_model_weights
+from blobgraph.experiments.coco import read_coco
+from blobgraph.proto import caffe2_pb2
+from blobgraph.workspace import Workspace
+from tests.support import SHARED, assert_close, needs_shared
+
+pytestmark = needs_shared
+FOLDER = SHARED / "reference/detection"
+KINDS = ["faster", "mask", "keypoint"]
+
+
+def file_of(kind, ending):
+    return FOLDER / f"e2e_{kind}_rcnn_R-50-FPN_1x.{ending}"
+
+
+def recorded_net(kind, name):
+    text = gzip.decompress((FOLDER / f"nets/{kind}.{name}.pbtxt.gz").read_bytes())
+    return text_format.Parse(text, caffe2_pb2.NetDef())
+
+
+def assert_within(got, want, tolerance):
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance)
+
+
+def assert_sample(got, recorded, name):
+    assert got.shape == tuple(recorded[f"shape/{name}"]), name
+    assert_close(got.ravel()[:: recorded[f"step/{name}"]], recorded[f"sample/{name}"], 5e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_inference(kind):
+    changes = {
+        "TEST.SCALE": 256,
+        "TEST.RPN_PRE_NMS_TOP_N": 200,
+        "TEST.RPN_POST_NMS_TOP_N": 100,
+        "TEST.DETECTIONS_PER_IM": 8 if kind == "keypoint" else 20,
+        "FPN.ROI_CANONICAL_SCALE": 80 if kind == "faster" else 224,
+    }
+    make_weights = runpy.run_path(FOLDER.parent / "weights.py")["make_weights"]
+    weights = make_weights(json.loads(file_of(kind, "listing.json").read_text()))
+    config, want = load_config(file_of(kind, "yaml"), changes), np.load(file_of(kind, "npz"))
+    keeps_blobs = kind != "faster"  # which checks the fused form
+    detector = Detector(config, weights, keep_blobs=keeps_blobs)
+    found = detector(np.load(FOLDER / "fudanped00001_image.npz")["image"])
+
+    def blob(name):
+        return detector.workspace.FetchBlob(f"gpu_0/{name}")
+
+    for name in want if keeps_blobs else ["rois", "cls_prob", "sample/bbox_pred"]:
+        if name.startswith("sample/"):
+            assert_sample(blob(name[7:]), want, name[7:])
+        elif detector.workspace.HasBlob(f"gpu_0/{name}"):
+            assert_within(blob(name), want[name], 0.05 if "rois" in name else 5e-4)
+    assert_within(found.boxes, want["boxes"], 0.05)
+    assert_within(found.scores, want["scores"], 5e-4)
+    assert np.array_equal(found.classes, want["classes"])
+    if kind == "mask":
+        assert_within(blob("mask_fcn_probs")[range(20), found.classes], want["mask_probs"], 5e-4)
+        assert (found.masks != want["masks"]).sum() <= 100
+    if kind == "keypoint":
+        assert_within(blob("kps_score")[0], want["kps_score_first"], 2e-3)
+        assert_within(found.keypoints[:, :2], want["keypoints"][:, :2], 0.05)
+        assert_within(found.keypoints[:, 2:], want["keypoints"][:, 2:], 2e-3)
+
+
+@pytest.mark.parametrize("kind", ["mask", "keypoint"])
+def test_training_targets(kind):
+    changes = ["TRAIN.SCALES", "(800,)", "TRAIN.RPN_BATCH_SIZE_PER_IM", 10**6]
+    config = load_config(file_of(kind, "yaml"), [*changes, "TRAIN.BATCH_SIZE_PER_IM", 4096])
+    labels = FOLDER / f"targets_{kind}.annotations.json"
+    roidb = build_roidb([read_coco(labels, SHARED / "data/coco_tiny/train2017")], config)
+    want = np.load(FOLDER / f"targets_{kind}.npz")
+    minibatches = Minibatches(roidb, config)
+    blobs = minibatches.of([replace(entry, sample=n) for n, entry in enumerate(roidb)])
+    assert len(minibatches.blob_names) == 23
+    assert_sample(blobs["data"], want, "data")
+
+    ws, net = Workspace(), core.Net("collect")
+    collect = CollectAndDistributeFpnRpnProposals(config, is_training=True)
+    net.Python(collect)(collect.inputs, collect.outputs)
+    for name in collect.inputs:
+        ws.FeedBlob(name, blobs[name] if name in blobs else want[name])
+    ws.RunNetOnce(net)
+    blobs |= dict(zip(collect.outputs, ws.FetchBlobs(collect.outputs)))
+
+    assert {name for name in want if "/" not in name} - {*collect.inputs} <= blobs.keys()
+    for name in want:
+        if name.startswith("roidb"):
+            assert_within(getattr(roidb[int(name[5])], name[7:]) * 1, want[name] * 1, 1e-4)
+        elif name == "masks_int32":
+            assert (blobs[name] != want[name]).sum() <= 20
+        elif name in blobs:
+            assert blobs[name].dtype == want[name].dtype
+            assert_within(blobs[name], want[name], 1e-7 if "weights" in name else 2e-3)
+
+
+def wiring(net):
+    """Each operator with its blobs. A sum's terms, and their names, depend on the order."""
+    return Counter(
+        (op.type, *((tuple(op.input), tuple(op.output)) * ("autosplit" not in str(op))))
+        for op in net.op
+        if op.type != "DequeueBlobs"
+    )
+
+
+def fills(net):
+    def described(op):
+        arguments = utils.ArgsToDict(op.arg)
+        deviation = arguments["std"] if op.type == "GaussianFill" else 0
+        return op.type, list(arguments.get("shape", [])), arguments.get("value", 0), deviation
+
+    return {op.output[0]: described(op) for op in net.op if op.output != ["gpu_0/wd_gn"]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_nets_are_detectrons(kind):
+    config, theirs = load_config(file_of(kind, "yaml")), recorded_net(kind, "train_net")
+    assert all(core.IsOperator(op.type) for op in theirs.op)
+    ours = build_model(config, is_training=True)
+    assert wiring(ours.net.Proto()) == wiring(theirs)
+    assert fills(ours.param_init_net.Proto()) == fills(recorded_net(kind, "param_init_net"))
+
+    def numbers(net):
+        return {
+            (op.type, op.output[0], a.name, round(a.f + a.i, 6))
+            for op in net.op
+            for a in op.arg
+            if a.name in ("scale", "beta", "normalize", "momentum") and a.f + a.i != 1
+        }
+
+    assert numbers(ours.net.Proto()) == numbers(theirs)
+    ours = build_model(config)
+    for name, net in {"test": ours.net, **ours.head_nets}.items():
+        assert wiring(net.Proto()) == wiring(recorded_net(kind, f"{name}_net"))
+
+
+def test_a_weights_file_of_detectrons_is_read():
+    found = read_model_weights(FOLDER / "tiny_weights.pkl", load_config(file_of("mask", "yaml")))
+    want = np.load(FOLDER / "tiny_weights_contents.npz")
+    assert {f"blobs/{name}" for name in found.blobs} == set(want) - {"cfg"}
+    assert all(np.array_equal(array, want[f"blobs/{name}"]) for name, array in found.blobs.items())
+    assert not found.settings
