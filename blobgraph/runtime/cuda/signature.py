@@ -1,13 +1,16 @@
 """Kernels' parameters, read from their source. CuPy passes on whatever bytes it is given."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import struct
+from collections import deque
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobgraph.graph.spec import DType
+from blobgraph.graph.spec import Array, DType
+from blobgraph.runtime.device import Locate
 from blobgraph.runtime.steps import Argument, Buffer
 
 _SCALARS: dict[str, DType] = {
@@ -18,19 +21,48 @@ _SCALARS: dict[str, DType] = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
 }
+_ADDRESS = np.dtype(np.uintp)
+_MAX_BYTES = 4096 - 16  # of a kernel's parameters, beside its `Run`
 
 _COMMENT = re.compile(r"//.*")
-_PLAIN_STRUCT = re.compile(r"^struct (\w+) \{([^{}()*&]*)\};", re.MULTILINE)
+_PLAIN_STRUCT = re.compile(r"^struct (\w+) \{([^{}()&]*)\};", re.MULTILINE)
 _KERNEL = re.compile(r"^KERNEL (\w+)\(([^)]*)\)\s*\{\s*([^;]*;)", re.MULTILINE)
-_DECLARATION = re.compile(r"(?:const )?([\w ]+?)(\*?)(?: __restrict__)? (\w+(?:, \w+)*)")
+_DECLARATION = re.compile(
+    r"(?:const )?([\w ]+?)(\*?)(?: __restrict__)? (\w+(?:, \w+)*)(?:\[(\w+)\])?"
+)
 _FIRST_PARAMETER, _FIRST_STATEMENT = "Run run", "if (run.has_ended()) return;"
 
 
 class Parameter(NamedTuple):
+    """A kernel's parameter, or a struct's field."""
+
     name: str
     dtype: DType | None
     """That of the value, or of what it points to. None stands for void."""
     is_pointer: bool
+    fields: tuple["Parameter", ...] = ()
+    length: int | None = None
+    """That of an array."""
+
+    @property
+    def stored(self) -> DType:
+        element = _ADDRESS if self.is_pointer or self.dtype is None else self.dtype
+        return element if self.length is None else np.dtype((element, self.length))
+
+
+class Record(NamedTuple):
+    """A struct that holds pointers, which are still to be filled in."""
+
+    value: Array
+    pointers: list[tuple[int, Buffer]]
+    """Each with its place in the struct, in bytes."""
+
+    def located(self, locate: Locate) -> Array:
+        value = self.value.copy()
+        words = value.reshape(1).view(_ADDRESS)
+        for place, buffer in self.pointers:
+            words[place // _ADDRESS.itemsize] = locate(buffer.storage).address + buffer.offset
+        return value
 
 
 class Signature(NamedTuple):
@@ -40,63 +72,102 @@ class Signature(NamedTuple):
     parameters: tuple[Parameter, ...]
 
     def convert(self, arguments: Sequence[Argument]) -> list[Any]:
-        """A buffer, None or NumPy value for each parameter. A struct takes a number per field."""
-        remaining, converted = iter(arguments), []
+        """A buffer, record, None or NumPy value for each parameter.
+
+        A struct takes an argument for each field. Where they end within an array, zeros follow.
+        """
+        remaining, converted = deque(arguments), []
         for parameter in self.parameters:
             try:
                 converted.append(_take(parameter, remaining))
-            except StopIteration:
+            except IndexError:
                 raise TypeError(f"{self.kernel} lacks an argument for {parameter.name}.") from None
             except TypeError as error:
                 raise TypeError(f"{parameter.name} of {self.kernel} {error}") from None
-        if surplus := list(remaining):
-            raise TypeError(f"{self.kernel} was given {len(surplus)} arguments too many.")
+        if remaining:
+            raise TypeError(f"{self.kernel} was given {len(remaining)} arguments too many.")
         return converted
 
 
-def _take(parameter: Parameter, arguments: Iterator[Argument]) -> Any:
+def _take(parameter: Parameter, arguments: deque[Argument]) -> Any:
+    if parameter.is_pointer:
+        return _pointer(parameter, arguments.popleft())
+    if not parameter.fields:
+        return parameter.stored.type(_number(parameter, arguments.popleft()))
+    record = Record(np.zeros((), parameter.stored), [])
+    _fill(record, record.value.reshape(1).view(np.uint8).data, 0, parameter, arguments)
+    return record if record.pointers else record.value
+
+
+def _fill(
+    record: Record, memory: memoryview, place: int, field: Parameter, arguments: deque[Argument]
+) -> None:
+    if field.length is not None:
+        element = field._replace(length=None)
+        for index in range(field.length):
+            if not arguments:
+                return
+            _fill(record, memory, place + index * element.stored.itemsize, element, arguments)
+    elif field.is_pointer:
+        if buffer := _pointer(field, arguments.popleft()):
+            record.pointers.append((place, buffer))
+    elif members := field.stored.fields:
+        for member in field.fields:
+            _fill(record, memory, place + members[member.name][1], member, arguments)
+    else:
+        struct.pack_into(field.stored.char, memory, place, _number(field, arguments.popleft()))
+
+
+def _pointer(parameter: Parameter, buffer: Argument) -> Buffer | None:
     dtype = parameter.dtype
-    if dtype is not None and not parameter.is_pointer:
-        value = np.array(_take_value(dtype, arguments), dtype)
-        return value if dtype.names else value[()]
-    buffer = next(arguments)
     if buffer is None or (isinstance(buffer, Buffer) and (dtype is None or buffer.dtype == dtype)):
         return buffer
     given = f"a buffer of {buffer.dtype}" if isinstance(buffer, Buffer) else repr(buffer)
     raise TypeError(f"points to {'memory' if dtype is None else dtype}, but was given {given}.")
 
 
-def _take_value(dtype: DType, arguments: Iterator[Argument]) -> Any:
-    if dtype.names:
-        fields = [_take_value(dtype[name], arguments) for name in dtype.names]
-        return tuple(fields)
-    number: Any = next(arguments)
+def _number(parameter: Parameter, number: Any) -> Any:
+    dtype = parameter.stored
     if dtype.kind == "f" and isinstance(number, Real):
         return number
-    if isinstance(number, Integral) and np.iinfo(dtype).min <= int(number) <= np.iinfo(dtype).max:
+    span = 1 << 8 * dtype.itemsize
+    least = -span // 2 if dtype.kind == "i" else 0
+    if isinstance(number, Integral) and least <= int(number) < least + span:
         return int(number)
     raise TypeError(f"takes {dtype}, but was given {number!r}.")
 
 
 def read_signatures(source: str, macros: Mapping[str, str]) -> dict[str, Signature]:
-    """Parameters may be numbers, pointers to them, and structs of numbers and of such structs."""
+    """Parameters may be numbers, pointers to them, and structs of these, of structs and arrays."""
     source = _COMMENT.sub("", source)
-    types: dict[str, DType | None] = {"void": None, **_SCALARS}
+    types = {
+        name: Parameter("", dtype, False) for name, dtype in {"void": None, **_SCALARS}.items()
+    }
     types |= {name: types[meant] for name, meant in macros.items() if meant in types}
     for name, body in _PLAIN_STRUCT.findall(source):
-        fields = [field for line in body.split(";")[:-1] for field in _declared(line, types)]
-        types[name] = np.dtype([(field.name, field.dtype) for field in fields], align=True)
+        fields = [
+            field for line in body.split(";")[:-1] for field in _declared(line, types, macros)
+        ]
+        dtype = np.dtype([(field.name, field.stored) for field in fields], align=True)
+        types[name] = Parameter("", dtype, False, tuple(fields))
     signatures = {}
     for name, listed, opening in _KERNEL.findall(source):
         first, *others = listed.split(",")
         if (first.strip(), opening) != (_FIRST_PARAMETER, _FIRST_STATEMENT):
             raise TypeError(f"{name} must begin with `{_FIRST_PARAMETER}`, `{_FIRST_STATEMENT}`")
-        signatures[name] = Signature(name, tuple(_declared(text, types)[0] for text in others))
+        parameters = tuple(_declared(text, types, macros)[0] for text in others)
+        if sum(parameter.stored.itemsize for parameter in parameters) > _MAX_BYTES:
+            raise TypeError(f"The parameters of {name} take more than {_MAX_BYTES} bytes.")
+        signatures[name] = Signature(name, parameters)
     return signatures
 
 
-def _declared(text: str, types: Mapping[str, DType | None]) -> list[Parameter]:
+def _declared(
+    text: str, types: Mapping[str, Parameter], macros: Mapping[str, str]
+) -> list[Parameter]:
     match = _DECLARATION.fullmatch(" ".join(text.split()))
     if not match or match[1] not in types:
         raise TypeError(f"`{text.strip()}` cannot be passed to a kernel.")
-    return [Parameter(name, types[match[1]], bool(match[2])) for name in match[3].split(", ")]
+    length = int(macros.get(match[4], match[4])) if match[4] else None
+    kind = types[match[1]]._replace(is_pointer=bool(match[2]), length=length)
+    return [kind._replace(name=name) for name in match[3].split(", ")]

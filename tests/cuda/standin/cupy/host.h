@@ -39,7 +39,7 @@ struct Thread {
     State state;
     int line;  // where it waits
     unsigned long long offered, received;
-    unsigned partner;
+    unsigned partner, ballot;
 };
 
 static Thread threads[MOST_THREADS];
@@ -91,7 +91,12 @@ static const char* run_warp(unsigned first, bool backwards) {
         if (!all_wait_alike(warp, count)) return "some threads miss a barrier or shuffle";
         if (warp->state != AT_SHUFFLE) return nullptr;
         if (count < LANES) return "an incomplete warp shuffles";
-        for (unsigned i = 0; i < LANES; ++i) warp[i].received = warp[warp[i].partner].offered;
+        unsigned ballot = 0;
+        for (unsigned i = 0; i < LANES; ++i) ballot |= unsigned(warp[i].offered & 1) << i;
+        for (unsigned i = 0; i < LANES; ++i) {
+            warp[i].received = warp[warp[i].partner].offered;
+            warp[i].ballot = ballot;
+        }
     }
 }
 
@@ -151,14 +156,19 @@ const char* describe(void (*)(Parameters...)) {
 }
 
 template <class T>
-T shuffle_xor(unsigned mask, T value, unsigned distance, int line) {
-    if (mask != ~0u || distance >= LANES) abort();  // only whole warps are modelled
+T shuffle(unsigned mask, T value, unsigned partner, int line) {
+    if (mask != ~0u || partner >= LANES) abort();  // only whole warps are modelled
     Thread& self = threads[threadIdx.x];
     memcpy(&self.offered, &value, sizeof value);
-    self.partner = threadIdx.x % LANES ^ distance;
+    self.partner = partner;
     wait(AT_SHUFFLE, line);
     memcpy(&value, &self.received, sizeof value);
     return value;
+}
+
+inline unsigned ballot(unsigned mask, bool vote, int line) {
+    shuffle(mask, vote, 0, line);
+    return threads[threadIdx.x].ballot;
 }
 
 }  // namespace standin
@@ -172,11 +182,25 @@ T shuffle_xor(unsigned mask, T value, unsigned distance, int line) {
     }
 
 #define __syncthreads() standin::wait(standin::AT_BARRIER, __LINE__)
-#define __shfl_xor_sync(mask, value, distance) standin::shuffle_xor(mask, value, distance, __LINE__)
+#define __shfl_sync(mask, value, lane) standin::shuffle(mask, value, unsigned(lane) % 32, __LINE__)
+#define __shfl_xor_sync(mask, value, distance) \
+    standin::shuffle(mask, value, threadIdx.x % 32 ^ (distance), __LINE__)
+#define __ballot_sync(mask, vote) standin::ballot(mask, vote, __LINE__)
+#define cospi(x) cos(M_PI * (x))
+#define cospif(x) float(cospi(double(x)))
+#define sinpif(x) float(sin(M_PI * double(x)))
 
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+
+// A product that is never fused with a sum.
+inline float __fmul_rn(float a, float b) {
+    const volatile float product = a * b;
+    return product;
+}
 
 inline float __uint_as_float(unsigned bits) {
     float value;
