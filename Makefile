@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint docs protos
+.PHONY: demo test lint docs protos gpu-report
 
 demo: .venv-all/ready
 	.venv-all/bin/python examples/mnist.py $(ARGS)
@@ -17,6 +17,10 @@ lint: .venv-lint/ready
 docs: .venv-all/ready
 	.venv-all/bin/python docs/make_operators.py
 	.venv-all/bin/python docs/make_stubs.py
+
+# It installs nothing, so that it also runs on a machine without a network.
+gpu-report:
+	$(PYTHON) -m benchmarks.gpu_report $(ARGS)
 
 # The generator is that of the oldest protobuf we support, since newer ones read older code.
 protos:

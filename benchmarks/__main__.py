@@ -8,15 +8,10 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks import machine
-from benchmarks.race import Contender, race
+from benchmarks.race import Contender, duration, race
 from benchmarks.works import WORKS, save
 from blobgraph import settings
 from blobgraph.runtime.cpu.device import HOST
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
-    return f"{seconds * scale:.3g} {unit}"
 
 
 def _table(heading: str, rows: list[list[object]]) -> None:
@@ -30,7 +25,7 @@ def _against_fastest(ours: Contender, peers: list[Contender]) -> list[str]:
     if not peers:
         return ["none", ""]
     return [
-        f"{_duration(peers[0].seconds)}, {peers[0].name}",
+        f"{duration(peers[0].seconds)}, {peers[0].name}",
         f"**{peers[0].seconds / ours.seconds:.2f}**",
     ]
 
@@ -61,15 +56,15 @@ def main() -> None:
             description = save(work, folder)
             if name == "start-up":
                 times = machine.start_up_times(folder).items()
-                start_up = [[program, *map(_duration, seconds)] for program, seconds in times]
+                start_up = [[program, *map(duration, seconds)] for program, seconds in times]
                 continue
             flops = machine.flops_of(description, folder)
             for threads in options.threads:
                 ours, *peers = race(description, folder, threads, options.turns, options.caffe2)
-                details = ", ".join(f"{c.name} {_duration(c.seconds)}" for c in (ours, *peers))
+                details = ", ".join(f"{c.name} {duration(c.seconds)}" for c in (ours, *peers))
                 print(f"{name} on {threads}: {details}", file=sys.stderr)
                 share = f"{flops / ours.seconds / (threads * peak):.0%}"
-                row = [work.title, threads, _duration(ours.seconds), share]
+                row = [work.title, threads, duration(ours.seconds), share]
                 speeds.append([*row, *_against_fastest(ours, peers), work.target])
             pytorch = [peer.megabytes for peer in peers if peer.engine == "pytorch"]
             if pytorch and name.startswith("resnet50"):

@@ -28,6 +28,11 @@ PEER_ENVIRONMENT = {
 NAMES = {"ours": "blobgraph", "pytorch": "PyTorch", "ort": "ONNX Runtime", "caffe": "Caffe2"}
 
 
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
+
+
 class Contender:
     def __init__(self, python: str, engine: str, variant: str, folder: Path, threads: int) -> None:
         self.engine, self.name = engine, f"{NAMES[engine]} {variant}".strip()

@@ -106,9 +106,9 @@ def lenet(keep: bool) -> Description:
     return _training(model, brew.fc(model, x, "scores", 500, 10), momentum=0.9, keep=keep)
 
 
-def resnet50_training() -> Description:
-    _random("data", 8, 3, 224, 224)
-    _labels(8, 1000)
+def resnet50_training(batch: int = 8) -> Description:
+    _random("data", batch, 3, 224, 224)
+    _labels(batch, 1000)
     model = ModelHelper("resnet50")
     logits = models.resnet(model, "data", 50)
     _skip_data_gradient(model)

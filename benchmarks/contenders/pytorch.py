@@ -27,7 +27,7 @@ def _operation(op):
     }[op["type"]]
 
 
-class _Forward(torch.nn.Module):
+class Forward(torch.nn.Module):
     def __init__(self, work, tensors, outputs):
         super().__init__()
         self.tensors, self.outputs = tensors, outputs
@@ -51,23 +51,26 @@ class _Forward(torch.nn.Module):
         return tuple(values[name] for name in self.outputs)
 
 
-def load(work, variant):
-    torch.set_num_threads(work.threads)
+def tensors_of(work, variant, device):
     layout = torch.channels_last if variant == "channels-last" else torch.contiguous_format
     read = {name for op in work.forward for name in op["inputs"]} | {"dy"}
     tensors = {}
     for name, array in as_grouped_convolution(work):
         if name in read:
-            tensor = torch.from_numpy(array)
+            tensor = torch.from_numpy(array).to(device)
             tensor = tensor.contiguous(memory_format=layout) if array.ndim == 4 else tensor
             tensors[name] = tensor.long() if name == "label" else tensor
-    step = {"training": _training, "inference": _inference, "correlation": _correlation}[work.kind]
-    run, outputs = repeating(step(work, tensors, variant))
+    return tensors
+
+
+def load(work, variant):
+    torch.set_num_threads(work.threads)
+    run, outputs = repeating(STEPS[work.kind](work, tensors_of(work, variant, "cpu"), variant))
     return run, lambda: [output.detach().numpy() for output in outputs()]
 
 
 def _training(work, tensors, variant):
-    forward = _Forward(work, tensors, work.outputs)
+    forward = Forward(work, tensors, work.outputs)
     parameters = [tensors[name].requires_grad_() for name in work.parameters]
     optimizer = torch.optim.SGD(parameters, fused=True, **work.sgd)
 
@@ -83,7 +86,7 @@ def _training(work, tensors, variant):
 
 def _inference(work, tensors, variant):
     torch.set_grad_enabled(False)
-    data, module = tensors.pop("data"), _Forward(work, tensors, work.outputs).eval()
+    data, module = tensors.pop("data"), Forward(work, tensors, work.outputs).eval()
     frozen = torch.jit.freeze(torch.jit.trace(module, data, check_trace=False))
     frozen = torch.jit.optimize_for_inference(frozen) if variant == "onednn" else frozen
     tensors.clear()
@@ -91,7 +94,7 @@ def _inference(work, tensors, variant):
 
 
 def _correlation(work, tensors, variant):
-    forward = _Forward(work, tensors, ["y"])
+    forward = Forward(work, tensors, ["y"])
     leaves = [tensors[name].requires_grad_() for name in ("data", "k") if "dy" in tensors]
 
     def step():
@@ -99,3 +102,6 @@ def _correlation(work, tensors, variant):
         return [y, *(torch.autograd.grad(y, leaves, tensors["dy"]) if leaves else ())]
 
     return step
+
+
+STEPS = {"training": _training, "inference": _inference, "correlation": _correlation}
