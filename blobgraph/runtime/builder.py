@@ -84,7 +84,7 @@ class Builder:
         key = value, self.device, layout
         if key in self._conversions:
             return self._conversions[key]
-        if form.layout is not layout:
+        if form.layout is not layout and value.size:
             buffer = self._transposed(buffer, value.spec, layout)
         if form.device is not self.device:
             buffer = self._transferred(buffer, value, cache=form.layout is layout)

@@ -12,10 +12,11 @@ from blobgraph.ops.convolution import (
 from blobgraph.ops.correlation import XCorr, XCorrGradient
 from blobgraph.ops.cpu import depthwise, direct, winograd
 from blobgraph.ops.cpu.channels import Pixels, sum_pixels
-from blobgraph.ops.cpu.fusion import Affine, absorb_affines, compose, write_finished
+from blobgraph.ops.cpu.fusion import compose, write_finished
 from blobgraph.ops.cpu.geometry import is_planar, pixel_layout
 from blobgraph.ops.cpu.microkernel import AS_IT_IS
 from blobgraph.ops.dense import FC, FCGradient
+from blobgraph.ops.fusion import Affine, absorb_affines
 from blobgraph.ops.windows import Window
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.kernels import tuned

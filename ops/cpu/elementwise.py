@@ -1,22 +1,20 @@
 """Kernels that treat each element alike, in whichever layout their inputs already have."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from blobgraph.graph.operator import Operator
 from blobgraph.ops import activations, arithmetic
 from blobgraph.ops.cpu.functions import exp, tanh
+from blobgraph.ops.fusion import UNBOUNDED, absorb_bounds, bounds_of, has_one_shape
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.compiler import Kernel, Task, inline
 from blobgraph.runtime.cpu.pointers import F32
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import CACHE_LINE, elementwise_tasks, share
 from blobgraph.runtime.cpu.vectors import Vector, clamp, load_some, splat, store_some, where
-from blobgraph.runtime.kernels import all_float32, tuned
-from blobgraph.runtime.trace import Node, Value
-
-UNBOUNDED = -math.inf, math.inf
+from blobgraph.runtime.kernels import tuned
+from blobgraph.runtime.trace import Node
 
 
 def pointwise(formula: Callable[[Vector, Vector, Vector, Vector], Vector]) -> Kernel:
@@ -91,24 +89,6 @@ def _multiply(a: Vector, b: Vector, p: Vector, q: Vector) -> Vector:
 @pointwise
 def _divide(a: Vector, b: Vector, p: Vector, q: Vector) -> Vector:
     return a / b
-
-
-def bounds_of(op: Operator) -> tuple[float, float] | None:
-    """The range that this operator limits its input to, if that is all it does."""
-    if type(op) is activations.Clip:
-        return op.min, op.max
-    return (0.0, math.inf) if type(op) is activations.Relu else None
-
-
-def absorb_bounds(b: Builder, value: Value) -> tuple[Value, tuple[float, float]]:
-    """Fuse a Relu or Clip that follows. Returns the value to write, and its bounds."""
-    reader = b.sole_reader(value)
-    bounds = reader and bounds_of(reader.op)
-    return (b.absorb(reader), bounds) if reader and bounds else (value, UNBOUNDED)
-
-
-def has_one_shape(node: Node[Any]) -> bool:
-    return all_float32(node) and len({value.shape for value in node.inputs}) == 1
 
 
 _FORMULAS: dict[type[Operator], tuple[Kernel, Callable[[Any], Any]]] = {

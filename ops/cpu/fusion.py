@@ -1,61 +1,15 @@
-"""Finding the operators after a layer that its kernel can apply as it writes its result."""
+"""Applying the operators that a layer has absorbed, as it writes its result."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from blobgraph.graph.operator import Operator
-from blobgraph.ops.arithmetic import Add, Mul, Sum
-from blobgraph.ops.cpu.elementwise import absorb_bounds, has_one_shape
-from blobgraph.ops.normalization import AffineChannel, SpatialBN
+from blobgraph.ops.fusion import Affine, absorb_addend, absorb_bounds
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given
-from blobgraph.runtime.kernels import all_float32
 from blobgraph.runtime.steps import Buffer
 from blobgraph.runtime.tensor import Layout
-from blobgraph.runtime.trace import Node, Value
-
-
-class Affine(NamedTuple):
-    """(x - mean) / sqrt(variance + epsilon) * scale + bias for each channel; any may be missing."""
-
-    scale: Value | None = None
-    bias: Value | None = None
-    mean: Value | None = None
-    variance: Value | None = None
-    epsilon: float = 0.0
-
-    def values(self) -> list[Value]:
-        return [value for value in self[:4] if value is not None]
-
-
-def affine_of(node: Node[Operator], order: str) -> Affine | None:
-    """What the node does, if that is to scale and shift the channels of its first input."""
-    op, (x, *vectors) = node.op, node.inputs
-    if not all_float32(node):
-        return None
-    if type(op) is SpatialBN and op.is_test and op.order == order:
-        return Affine(vectors[0], vectors[1], vectors[2], vectors[3], op.epsilon)
-    if type(op) is AffineChannel and op.order == order:
-        return Affine(vectors[0], vectors[1])
-    if isinstance(op, Mul | Add) and x.spec.ndim > 1 and node.outputs[0].shape == x.shape:
-        axis = 1 if order == "NCHW" else x.spec.ndim - 1
-        wanted = tuple(size if at == axis else 1 for at, size in enumerate(x.shape))
-        shape = op.aligned_shape(x.spec, vectors[0].spec)
-        if (1,) * (len(wanted) - len(shape)) + shape == wanted:
-            return Affine(scale=vectors[0]) if isinstance(op, Mul) else Affine(bias=vectors[0])
-    return None
-
-
-def absorb_affines(b: Builder, value: Value, order: str) -> tuple[Value, list[Affine]]:
-    affines = []
-    while (reader := b.sole_reader(value)) and reader.inputs[0] is value:
-        affine = affine_of(reader, order)
-        if affine is None:
-            break
-        affines.append(affine)
-        value = b.absorb(reader)
-    return value, affines
+from blobgraph.runtime.trace import Value
 
 
 @kernel
@@ -101,14 +55,7 @@ def write_finished(
     b: Builder, value: Value, layout: Layout, shift: Buffer | None, over: Buffer | None = None
 ) -> tuple[Buffer, tuple[Any, ...]]:
     """Fuse a residual sum and a Relu or Clip. Returns where to write, and the `Finish`."""
-    addend, reader = None, b.sole_reader(value)
-    if (
-        reader
-        and type(reader.op) in (Sum, Add)
-        and len(reader.inputs) == 2
-        and has_one_shape(reader)
-    ):
-        addend = b.read(next(term for term in reader.inputs if term is not value), layout)
-        value = b.absorb(reader)
+    value, addend = absorb_addend(b, value)
+    term = addend and b.read(addend, layout)
     value, bounds = absorb_bounds(b, value)
-    return b.write(value, layout, over=over), (shift, addend, *bounds)
+    return b.write(value, layout, over=over), (shift, term, *bounds)

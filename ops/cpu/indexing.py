@@ -1,4 +1,4 @@
-"""Gather along any axis, and the dense gradient of that."""
+"""Gather along any axis, BatchPermutation, and their dense gradients."""
 
 import math
 from typing import Any, NamedTuple
@@ -95,3 +95,24 @@ def gather_gradient(b: Builder, node: Node[indexing.BatchGatherGradient]) -> Non
     cycles, picks = _describe(b, node, dy)
     tasks = task_count(cycles + data.size / 4, math.prod(data.shape[: node.op.axis]))
     b.launch(_scatter_add, tasks, picks, b.read(dy), b.write(ddata))
+
+
+def _permutation(b: Builder, batch: Value, order: Value) -> tuple[Argument, ...]:
+    """The argument for a `Picks` parameter. A sample lies in one piece in either layout."""
+    rows = checked_rows(b, order, order.size, wraps=False)
+    return 1, order.size, batch.size // order.size, order.size, rows, 0
+
+
+@tuned("cpu", indexing.BatchPermutation, when=floats_and_indices(1))
+def permute_batch(b: Builder, node: Node[indexing.BatchPermutation]) -> None:
+    x, order = node.inputs
+    picks, layout = _permutation(b, x, order), b.layout_among(x)
+    tasks = task_count(x.size / 2, order.size)
+    b.launch(_gather, tasks, picks, b.read(x, layout), b.write(node.outputs[0], layout))
+
+
+@tuned("cpu", indexing.BatchPermutationGradient, when=floats_and_indices(0))
+def permute_batch_gradient(b: Builder, node: Node[indexing.BatchPermutationGradient]) -> None:
+    order, dy = node.inputs
+    picks, layout = _permutation(b, dy, order), b.layout_among(dy)
+    b.launch(_scatter_add, 1, picks, b.read(dy, layout), b.write(node.outputs[0], layout))

@@ -42,18 +42,23 @@ def _pieces(
         start += part.size // rows
 
 
-@tuned("cpu", Concat)
+def _has_contents(whole: Value) -> bool:
+    return whole.size > 0 and whole.spec.dtype == FLOAT32
+
+
+@tuned("cpu", Concat, when=lambda node: _has_contents(node.outputs[0]), takes_empty=True)
 def concat(b: Builder, node: Node[Concat]) -> None:
     whole, sizes = node.outputs
     layout = Layout.PLAIN if node.op.add_axis else b.layout_among(*node.inputs)
     y, axis = b.write(whole, layout), node.op.axis_in(whole.spec.ndim)
     for part, start, rows, length in _pieces(whole, node.inputs, axis, layout):
-        ends = b.read(part, layout), length, y + start, whole.size // rows
-        b.launch(_copy_rows, elementwise_tasks(part.size), ends, rows, length)
+        if length:
+            ends = b.read(part, layout), length, y + start, whole.size // rows
+            b.launch(_copy_rows, elementwise_tasks(part.size), ends, rows, length)
     b.write_known(sizes)
 
 
-@tuned("cpu", Split, when=lambda node: node.inputs[0].spec.dtype == FLOAT32)
+@tuned("cpu", Split, when=lambda node: _has_contents(node.inputs[0]), takes_empty=True)
 def split(b: Builder, node: Node[Split]) -> None:
     whole = node.inputs[0]
     layout = Layout.PLAIN if node.op.add_axis else b.layout_among(whole)

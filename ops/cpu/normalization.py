@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from blobgraph.ops.arithmetic import Add, Mul
 from blobgraph.ops.cpu.channels import CHUNK, Pixels, scale_channels
-from blobgraph.ops.cpu.elementwise import has_one_shape
-from blobgraph.ops.cpu.fusion import absorb_affines, affine_of, compose, write_finished
+from blobgraph.ops.cpu.fusion import compose, write_finished
 from blobgraph.ops.cpu.microkernel import AS_IT_IS
 from blobgraph.ops.cpu.packing import clear_run, padded_row
+from blobgraph.ops.fusion import absorb_affines, affine_of, has_one_shape
 from blobgraph.ops.normalization import (
     AffineChannel,
     AffineChannelGradient,
