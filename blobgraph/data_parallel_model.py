@@ -2,6 +2,7 @@
 
 from blobgraph.train.replicas.building import Parallelize, Parallelize_CPU, Parallelize_GPU
 from blobgraph.train.replicas.group import stripBlobName
+from blobgraph.train.replicas.ranks import Ranks, world
 from blobgraph.train.replicas.running import (
     AddBlobSync,
     CreateNet,
@@ -25,7 +26,9 @@ __all__ = [
     "Parallelize",
     "Parallelize_CPU",
     "Parallelize_GPU",
+    "Ranks",
     "RunInitNet",
     "RunNet",
     "stripBlobName",
+    "world",
 ]

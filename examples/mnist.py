@@ -1,4 +1,7 @@
-"""Train LeNet on handwritten digits: MNIST, or without --data those that come with scikit-learn."""
+"""Train LeNet on handwritten digits: MNIST, or without --data those that come with scikit-learn.
+
+Under mpiexec, the processes share each batch among them.
+"""
 
 import argparse
 import gzip
@@ -11,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph import brew, core, model_helper, optimizer, workspace
+from blobgraph.data_parallel_model import world
 from blobgraph.errors import Error, import_extra, require
 
 BATCH, SIDE, SHIFT = 64, 28, 2
@@ -90,24 +94,32 @@ def show_progress(step: int, steps: int, loss: float) -> None:
 
 
 def train(images: np.ndarray, labels: np.ndarray, steps: int, seed: int) -> None:
+    ranks, batch = world(), min(BATCH, len(labels))
+    require(ranks.size <= batch, f"{ranks.size} processes cannot share batches of {batch}.")
+    own = np.arange(ranks.rank, batch, ranks.size)
     model = model_helper.ModelHelper(name="train")
-    _, loss = model.SoftmaxWithLoss([add_lenet(model), "label"], ["softmax", "loss"])
+    inputs = [add_lenet(model), "label"]
+    _, loss = model.SoftmaxWithLoss(inputs, ["softmax", "loss"], scale=len(own) / batch)
     model.AddGradientOperators([loss])
+    ranks.allreduce_gradients(model)
     schedule = {"policy": "poly", "max_iter": steps, "power": 1.0}
     optimizer.build_sgd(model, 0.03, momentum=0.9, weight_decay=2e-4, **schedule)
     model.param_init_net.set_rand_seed(seed)
     workspace.RunNetOnce(model.param_init_net)
+    ranks.broadcast(model.params)
     workspace.CreateNet(model.net, input_blobs=["data", "label"], keep=[loss])
 
     batches = shifted_batches(images, labels, np.random.default_rng(seed))
     losses = []
     for step, (data, label) in zip(range(1, steps + 1), batches):
-        workspace.FeedBlob("data", data)
-        workspace.FeedBlob("label", label)
+        workspace.FeedBlob("data", data[own])
+        workspace.FeedBlob("label", label[own])
         workspace.RunNet(model.net)
         losses.append(workspace.FetchBlob(loss))
         if step % 50 == 0 or step == steps:
-            show_progress(step, steps, np.mean(losses[-50:]))
+            (mean,) = ranks.mean([np.mean(losses[-50:]) * ranks.size])
+            if ranks.is_first:
+                show_progress(step, steps, mean)
 
 
 def accuracy(images: np.ndarray, labels: np.ndarray) -> float:
@@ -134,9 +146,11 @@ def main() -> None:
         "--steps must be positive, and --seed from 0 to 2**31.",
     )
     training, test = load_mnist(options.data) if options.data else load_small_digits()
-    print(f"{len(training[1])} digits to train on, {len(test[1])} to test on")
+    if world().is_first:
+        print(f"{len(training[1])} digits to train on, {len(test[1])} to test on")
     train(*training, steps, options.seed)
-    print(f"test accuracy: {accuracy(*test):.2%}")
+    if world().is_first:
+        print(f"test accuracy: {accuracy(*test):.2%}")
 
 
 if __name__ == "__main__":

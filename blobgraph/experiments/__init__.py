@@ -1,8 +1,17 @@
 """What the tracker and the detector share: a training loop that resumes exactly, and its parts."""
 
+from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.loop import System, TrainingOptions, train
 from blobgraph.experiments.order import Position, Shuffled, generator
+from blobgraph.experiments.pictures import as_bgr, opencv, read_picture, write_picture
 from blobgraph.experiments.prefetch import Prefetcher
+from blobgraph.experiments.settings import (
+    fixed,
+    from_mapping,
+    load_settings,
+    other_sections,
+    settings_text,
+)
 from blobgraph.experiments.snapshots import Snapshot, newest_snapshot, read_snapshot
 from blobgraph.train.replicas.ranks import Ranks, world
 
@@ -14,9 +23,19 @@ __all__ = [
     "Snapshot",
     "System",
     "TrainingOptions",
+    "as_bgr",
+    "fixed",
+    "from_mapping",
     "generator",
+    "load_settings",
     "newest_snapshot",
+    "opencv",
+    "other_sections",
+    "read_coco",
+    "read_picture",
     "read_snapshot",
+    "settings_text",
     "train",
     "world",
+    "write_picture",
 ]

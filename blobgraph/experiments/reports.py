@@ -9,13 +9,12 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TextIO
 
 from blobgraph import __version__
-from blobgraph.errors import import_extra
+from blobgraph.experiments.events import Events
 from blobgraph.experiments.order import Position
 from blobgraph.io.paths import naming
 
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 class Report:
     """Gathers the steps' statistics, and gives out their medians whenever it is asked to."""
 
-    def __init__(self, records: TextIO, events: Any, position: Position) -> None:
+    def __init__(self, records: Path, events: Events, position: Position) -> None:
         self._records, self._events = records, events
         self._measured: dict[str, list[float]] = defaultdict(list)
         self._latest: dict[str, float] = {}
@@ -61,10 +60,9 @@ class Report:
         )
         record = {"iter": position.step, "time": step_seconds, "eta": eta, "mem": _peak_megabytes()}
         record |= {name: x if math.isfinite(x) else None for name, x in shown.items()}
-        with naming("write the statistics", self._records.name):
-            print(json.dumps(record), file=self._records, flush=True)
-        for name, value in (values | {"time": step_seconds}).items():
-            self._events.add_scalar(name, value, position.step)
+        with naming("write the statistics", self._records), self._records.open("a") as file:
+            print(json.dumps(record), file=file)
+        self._events.add(position.step, values | {"time": step_seconds})
 
 
 @contextmanager
@@ -100,15 +98,11 @@ def logging_to(folder: Path, settings: str) -> Iterator[None]:
 @contextmanager
 def reporting_to(folder: Path, position: Position) -> Iterator[Report]:
     """Records of steps past `position`, which a killed run has left, give way to the new ones."""
-    tensorboard = import_extra("tensorboardX", "experiments", "Training")
-    with ExitStack() as stack:
-        with naming("write the statistics", folder / STATISTICS_FILE):
-            _drop_records_after(folder / STATISTICS_FILE, position.step)
-            records = stack.enter_context((folder / STATISTICS_FILE).open("a", encoding="utf-8"))
-        writer = tensorboard.SummaryWriter(
-            str(folder.resolve()), purge_step=position.step + 1, flush_secs=10
-        )
-        yield Report(records, stack.enter_context(closing(writer)), position)
+    records = folder / STATISTICS_FILE
+    with naming("write the statistics", records):
+        _drop_records_after(records, position.step)
+    with closing(Events(folder, position.step + 1)) as events:
+        yield Report(records, events, position)
 
 
 def _drop_records_after(path: Path, step: int) -> None:

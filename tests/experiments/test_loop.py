@@ -10,12 +10,9 @@ from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.experiments import Position, newest_snapshot, read_snapshot
 from blobgraph.io import read_parameters, write_parameters
 from tests.experiments.toy import Toy, train_toy
+from tests.ranks.support import bits, needs_experiments
 
-pytest.importorskip("tensorboardX")
-
-
-def bits(path):
-    return {name: array.tobytes() for name, array in read_parameters(path).items()}
+pytestmark = needs_experiments
 
 
 def records(folder):

@@ -1,6 +1,7 @@
 """A small system for the tests of the loop. As a program, it trains with the options in argv[1]."""
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -92,4 +93,5 @@ def train_toy(folder, toy=None, **options):
 
 if __name__ == "__main__":
     arguments = json.loads(sys.argv[1])
+    print(f"rank {world().rank} is process {os.getpid()}", flush=True)
     train_toy(toy=Toy(**arguments.pop("toy")), **arguments)

@@ -2,5 +2,6 @@
 
 `building` makes the copies in one net, `group` names them and moves blobs among them, `gradients`
 keeps their updates equal, `rewrites` lets them share more than gradients, and `running` is what a
-trainer calls afterwards.
+trainer calls afterwards. Across processes, `ranks` is a rank's view of its job, `buckets` sums
+gradients during the backward pass, and `jobs` joins these to the replicas.
 """

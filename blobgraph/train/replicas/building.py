@@ -12,8 +12,10 @@ from blobgraph.runtime.machine import NumCudaDevices
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.gradients import differentiate_replicas, exchange_gradients
 from blobgraph.train.replicas.group import Replica, broadcast, replicas_of
+from blobgraph.train.replicas.jobs import keep_ranks_equal, shard_databases, sum_over_ranks
+from blobgraph.train.replicas.ranks import world
 from blobgraph.train.replicas.rewrites import combine_batch_norms, share_parameters
-from blobgraph.train.replicas.running import OptimizeGradientMemory, replicated_state
+from blobgraph.train.replicas.running import OptimizeGradientMemory, replicated_state, trained_state
 
 Builder = Callable[[Any], object]
 ForwardBuilder = Callable[[Any, float], BlobNames | None]
@@ -57,12 +59,20 @@ def Parallelize(
     `combine_spatial_bn` takes those statistics over the whole batch. With `shared_model`, there is
     one set of trained parameters. `dynamic_memory_management`, `blobs_to_keep` and the limits on
     distributed operators change nothing; see `keep` in `workspace.CreateNet`.
+
+    Under mpiexec, each rank builds these replicas, by default one. They start from the first
+    rank's parameters, sum their gradients over all ranks, and read their own part of each database
+    that the model opens; see docs/scaling.md.
     """
     model = model_helper_obj
     _check_use(model, rendezvous)
     require(
         not (param_update_builder_fun and optimizer_builder_fun),
         "Give either param_update_builder_fun or optimizer_builder_fun, not both.",
+    )
+    require(
+        not combine_spatial_bn or world().size == 1,
+        "combine_spatial_bn does not reach across ranks. Turn it off, or use a single process.",
     )
     replicas = _place(model, devices, cpu_device, ideep)
     model.Proto().type = net_type
@@ -85,15 +95,19 @@ def Parallelize(
     if net_transformer_fun:
         net_transformer_fun(model, len(replicas), model._device_prefix, model._device_type)
     if broadcast_computed_params:
+        keep_ranks_equal(model.net, replicas, model.GetComputedParams())
         broadcast(model.net, replicas, replicas[0].own_names(model.GetComputedParams()))
     owners = replicas[:1] if shared_model else replicas
     if len(owners) > 1:
         exchange_gradients(model, owners, use_nccl)
+    sum_over_ranks(model, replicas)
     if optimizer_builder_fun:
         model._optimizer = optimizer_builder_fun(model)
     if param_update_builder_fun:
         _build_updates(model, owners, param_update_builder_fun)
 
+    shard_databases(model)
+    keep_ranks_equal(model.param_init_net, replicas, trained_state(model))
     broadcast(model.param_init_net, replicas, replicated_state(model))
     if post_sync_builder_fun:
         for replica in replicas:
@@ -118,8 +132,8 @@ def Parallelize_CPU(*args: Any, **kwargs: Any) -> None:
 def _check_use(model: ModelHelper, rendezvous: Mapping[str, Any] | None) -> None:
     require(
         not rendezvous or rendezvous.get("num_shards") == 1,
-        "A rendezvous of several machines is not supported: all replicas run in this process. "
-        "Pass rendezvous=None, and list all devices.",
+        "A rendezvous of several machines is not supported. Pass rendezvous=None, and start "
+        "the program with mpiexec; see docs/scaling.md.",
     )
     require(not model._devices, f'Model "{model.name}" has already been through Parallelize.')
     device = CurrentDeviceScope()
@@ -134,6 +148,8 @@ def _place(
 ) -> list[Replica]:
     on_cpu = ("ideep", IDEEP) if ideep else ("cpu", CPU)
     model._device_prefix, model._device_type = on_cpu if cpu_device else ("gpu", CUDA)
+    if devices is None and world().size > 1:
+        devices = [0]
     if devices is None:
         devices = range((os.cpu_count() if cpu_device else NumCudaDevices()) or 1)
     numbers = [int(device) for device in devices]
@@ -149,12 +165,12 @@ def _build_forward(
     model: ModelHelper, replicas: Sequence[Replica], add_input: Builder, add_forward: ForwardBuilder
 ) -> list[int]:
     """Returns the position of each replica's first operator."""
-    starts = []
+    starts, loss_scale = [], 1 / (len(replicas) * world().size)
     for replica in replicas:
         starts.append(len(model.Proto().op))
         with replica.entered():
             add_input(model)
-            losses = as_list(add_forward(model, 1 / len(replicas)))
+            losses = as_list(add_forward(model, loss_scale))
             # A net that only predicts may return anything.
             named = [loss for loss in losses if isinstance(loss, str | BlobReference)]
             references = [BlobReference(_defined(model, loss), model.net) for loss in named]

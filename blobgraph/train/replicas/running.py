@@ -12,6 +12,8 @@ from blobgraph.train import extraction
 from blobgraph.train.memory import share_grad_blobs
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.group import broadcast, replicas_of, stripBlobName
+from blobgraph.train.replicas.jobs import keep_ranks_equal
+from blobgraph.train.replicas.ranks import world
 
 
 def CreateNet(model: ModelHelper, overwrite: bool = False) -> None:
@@ -21,6 +23,10 @@ def CreateNet(model: ModelHelper, overwrite: bool = False) -> None:
 def RunInitNet(model: ModelHelper) -> None:
     """Give all replicas the same first parameters, and create the net."""
     current().RunNetOnce(model.param_init_net)
+    if model.gradient_ops_added:
+        made = set(_initialized(model))
+        fed = [p for p in model.GetAllParams("") if str(p) not in made and current().HasBlob(p)]
+        world().broadcast(fed)
     CreateNet(model)
 
 
@@ -45,6 +51,13 @@ def replicated_state(model: ModelHelper) -> list[str]:
     return _in_all_replicas(model, _initialized(model))
 
 
+def trained_state(model: ModelHelper) -> list[str]:
+    """What the init net makes, less the inputs and constants, which may differ among ranks."""
+    changing = {name for op in model.Proto().op for name in op.output}
+    changing.update(map(str, model.GetAllParams("")))
+    return [name for name in dict.fromkeys(_initialized(model)) if name in changing]
+
+
 def GetCheckpointParams(model: ModelHelper) -> set[BlobReference]:
     """What training resumes from: the master's state, and the state that belongs to no replica."""
     master, *others = replicas_of(model)
@@ -60,14 +73,20 @@ def GetCheckpointParams(model: ModelHelper) -> set[BlobReference]:
 def FinalizeAfterCheckpoint(
     model: ModelHelper, blobs: BlobNames | None = None, cpu_mode: bool = False
 ) -> None:
-    """Copy what was loaded into the master, or only these blobs of it, to the other replicas."""
+    """Copy what was loaded into the master, or only these blobs of it, to the other replicas.
+
+    Of several ranks, only the first needs to have loaded it, but all must call this.
+    """
     replicas = replicas_of(model)
+    state = sorted({*trained_state(model), *map(str, model.GetAllParams(""))})
     names = _in_all_replicas(model, [*_initialized(model), *model.GetAllParams("")])
     if blobs is not None:
         given = map(blob_name, as_list(blobs))
         wanted = {stripBlobName(b) if any(r.owns(b) for r in replicas) else b for b in given}
         names = [name for name in names if name in wanted]
+        state = [name for name in state if not wanted.isdisjoint((name, stripBlobName(name)))]
     net = Net(f"{model.name}_checkpoint_sync")
+    keep_ranks_equal(net, replicas, state)
     broadcast(net, replicas, names)
     current().RunNetOnce(net)
 
@@ -77,6 +96,7 @@ def AddBlobSync(model: ModelHelper, blobs: BlobNames, net: Net | None = None) ->
     replicas, names = replicas_of(model), list(map(blob_name, as_list(blobs)))
     scoped = [name for name in names if any(replica.owns(name) for replica in replicas)]
     require(not scoped, f"Name the blobs without their replica's scope, unlike {scoped}.")
+    keep_ranks_equal(net or model.net, replicas, [replicas[0].blob(name) for name in names])
     broadcast(net or model.net, replicas, names)
 
 
