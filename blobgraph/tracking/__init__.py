@@ -1,8 +1,10 @@
 """SiamRPN++: training, tracking and evaluation, with pysot's experiment files and checkpoints."""
 
 from blobgraph.tracking.boxes import Box
+from blobgraph.tracking.evaluation import Evaluation, evaluate, run_benchmark, write_plots
 from blobgraph.tracking.model import Model, initial_weights
 from blobgraph.tracking.preparation import LabelledFrame, coco_frames, prepare, video_frames
+from blobgraph.tracking.regions import read_regions, write_regions
 from blobgraph.tracking.samples import Samples
 from blobgraph.tracking.settings import Settings
 from blobgraph.tracking.tracker import Estimate, Tracker
@@ -12,6 +14,7 @@ from blobgraph.tracking.videos import Video, find_videos, open_video
 __all__ = [
     "Box",
     "Estimate",
+    "Evaluation",
     "LabelledFrame",
     "Model",
     "Samples",
@@ -19,10 +22,15 @@ __all__ = [
     "Tracker",
     "Video",
     "coco_frames",
+    "evaluate",
     "find_videos",
     "initial_weights",
     "open_video",
     "prepare",
+    "read_regions",
+    "run_benchmark",
     "train",
     "video_frames",
+    "write_plots",
+    "write_regions",
 ]

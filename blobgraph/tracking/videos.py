@@ -70,6 +70,18 @@ class Video:
         height, width, _ = next(self.frames()).shape
         return width, height
 
+    def visibility(self) -> list[bool]:
+        """For each label, whether the target shows. GOT-10k says so in its `cover.label`."""
+        is_labelled, covers = (
+            [not as_box(r).is_empty for r in self.truth],
+            self.path / "cover.label",
+        )
+        if not covers.is_file():
+            return is_labelled
+        levels = read_regions(covers, (1,))
+        require(len(levels) == len(self.truth), f'"{covers}" needs a line for each box.')
+        return [labelled and level > 0 for labelled, (level,) in zip(is_labelled, levels)]
+
     def first_box(self) -> Box:
         """The target in the first frame, checked against that frame."""
         require(self.truth, f'"{self.path}" has no ground truth, such as groundtruth_rect.txt.')
@@ -105,17 +117,19 @@ def _labelled(video: Video, path: Path, target: str = "") -> Video:
     return replace(video, name=video.name + target, files=files, truth=truth, truth_path=path)
 
 
-def _videos_at(path: Path) -> list[Video]:
+def _videos_at(path: Path, with_truth: bool = True) -> list[Video]:
     """One for each labelled target, if this is a video file or a sequence's folder."""
     if not path.is_dir():
         video, labels = Video(path.stem, path), path.with_suffix(".txt")
-        return [_labelled(video, labels) if labels.is_file() and labels != path else video]
+        return [_labelled(video, labels) if with_truth and labels.is_file() else video]
     entries = _entries(path)
     folders = [p for p in entries if p.name.lower() in _FRAME_FOLDERS and p.is_dir()]
     pictures = ([p for p in _entries(f) if p.suffix.lower() in _PICTURES] for f in [*folders, path])
     if not (files := next(filter(None, pictures), None)):
         return []
     video = Video(path.resolve().name, path, files)
+    if not with_truth:
+        return [video]
     labels = [(p, match[1] or "") for p in entries if (match := _LABEL_FILE.fullmatch(p.name))]
     # OTB's Human4 has an empty file for a target that was withdrawn.
     kept = [(p, target) for p, target in labels if p.stat().st_size or len(labels) == 1]
@@ -128,12 +142,12 @@ def _existing(path: str | os.PathLike[str]) -> Path:
     return found
 
 
-def open_video(path: str | os.PathLike[str]) -> Video:
+def open_video(path: str | os.PathLike[str], with_truth: bool = True) -> Video:
     """A video file, a folder of frames, or a sequence of OTB, VOT, GOT-10k or LaSOT.
 
     The ground truth of `clip.mp4` is `clip.txt`. Of several labelled targets, it takes the first.
     """
-    videos = _videos_at(_existing(path))
+    videos = _videos_at(_existing(path), with_truth)
     require(videos, f'There are no pictures in "{path}", nor in a folder "img" there.')
     return videos[0]
 
