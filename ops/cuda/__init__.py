@@ -1,6 +1,6 @@
 """Tuned kernels for NVIDIA GPUs: CUDA C in the `.cu` files, and the modules that launch it.
 
-They work on the plain layout, and use no atomics, so that every run gives the same result.
+They use no atomics, so that every run gives the same result.
 """
 
 import importlib

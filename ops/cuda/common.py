@@ -10,6 +10,7 @@ from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cuda.source import MAX_ELEMENTS
 from blobgraph.runtime.kernels import L, all_float32, tuned
 from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.tensor import Layout
 from blobgraph.runtime.trace import Node, Value
 
 
@@ -17,6 +18,7 @@ def on_gpu(
     *operators: type[Operator],
     when: Callable[[Node[Any]], bool] = all_float32,
     has_library: bool = False,
+    takes_empty: bool = False,
 ) -> Callable[[L], L]:
     """`tuned` for GPUs, on tensors that 32 bits can index. Larger ones are left to the host.
 
@@ -29,13 +31,13 @@ def on_gpu(
             max(sizes) <= MAX_ELEMENTS and (has_library or settings.uses("kernels")) and when(node)
         )
 
-    return tuned("cuda", *operators, when=takes)
+    return tuned("cuda", *operators, when=takes, takes_empty=takes_empty)
 
 
-def write_over(b: Builder, output: Value, *inputs: Value) -> Buffer:
+def write_over(b: Builder, output: Value, *inputs: Value, layout: Layout = Layout.PLAIN) -> Buffer:
     """An output that may take the place of any of these inputs; by choice, of its namesake."""
     namesakes = (value for value in inputs if value.name == output.name)
-    return b.write(output, over=b.read(next(namesakes, inputs[-1])))
+    return b.write(output, layout, over=b.read(next(namesakes, inputs[-1]), layout))
 
 
 def has_flat_images(node: Node[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Correlations: as grouped convolutions, or plane by plane where those fit in shared memory."""
+"""Correlations: plane by plane in registers or in shared memory, or as grouped convolutions."""
 
 import math
 
@@ -7,13 +7,16 @@ from blobgraph.ops.correlation import XCorr, XCorrDepthwise, XCorrDepthwiseGradi
 from blobgraph.ops.cuda.common import on_gpu
 from blobgraph.ops.cuda.convolution import Products
 from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Grid, Source
+from blobgraph.runtime.cuda.source import WARP, Grid, Source, ceil_div
+from blobgraph.runtime.kernels import all_float32
 from blobgraph.runtime.steps import Buffer
 from blobgraph.runtime.trace import Node
 
 PLANE_CAPACITY = 3072
 
 _SOURCE = Source(__file__, "correlation.cu", CAPACITY=PLANE_CAPACITY)
+_NARROW = {(n, n): Source(__file__, "narrow_correlation.cu", SIDE=n) for n in (3, 4, 5)}
+_PLANES_PER_BLOCK = 2  # few, so that a single sample's planes spread over the whole GPU
 
 
 class _PlaneProducts:
@@ -57,3 +60,18 @@ def correlation_gradient(b: Builder, node: Node[XCorrGradient | XCorrDepthwiseGr
         products.input_gradient(b.read(k), b.read(dy), b.write(dx))
     if dk.is_needed:
         products.weight_gradient(b.read(x), b.read(dy), b.write(dk))
+
+
+def _is_narrow(node: Node[XCorrDepthwise | XCorrDepthwiseGradient]) -> bool:
+    x, k = node.inputs[:2]
+    return all_float32(node) and x.shape[3] <= WARP and k.shape[2:] in _NARROW
+
+
+@on_gpu(XCorrDepthwise, XCorrDepthwiseGradient, when=_is_narrow)
+def narrow_correlation(b: Builder, node: Node[XCorrDepthwise | XCorrDepthwiseGradient]) -> None:
+    x, k = node.inputs[:2]
+    name = "narrow_depthwise" if len(node.inputs) == 2 else "narrow_depthwise_gradients"
+    inputs, planes = tuple(map(b.read, node.inputs)), x.shape[0] * x.shape[1]
+    outputs = tuple(b.write(value) if value.is_needed else None for value in node.outputs)
+    grid = Grid(ceil_div(planes, _PLANES_PER_BLOCK), _PLANES_PER_BLOCK * WARP)
+    b.launch(_NARROW[k.shape[2:]][name], grid, inputs, outputs, x.shape[2:], planes)

@@ -1,82 +1,105 @@
-// Kernels in which each element stands alone. An output may be one of the inputs.
+// Kernels in which each element stands alone. An output may be an input of the same shape.
 
-// y = f(x...), four elements at a time as far as the addresses allow.
-template <class F, class... Floats>
-__device__ void map(int count, float* y, F f, const Floats*... x) {
-    const bool is_aligned = (size_t(y) | ... | size_t(x)) % sizeof(float4) == 0;
-    const int quads = is_aligned ? count / 4 : 0;
-    const auto on_quads = [f](auto... q) {
-        return float4{f(q.x...), f(q.y...), f(q.z...), f(q.w...)};
+// A null weight is one.
+struct Term {
+    const float* x;
+    const float* weight;
+};
+
+__device__ inline float4 plus(float4 sum, const Term& term, int first, int count) {
+    const float weight = term.weight ? *term.weight : 1;
+    const auto add = [weight](float so_far, float x) { return so_far + x * weight; };
+    return each(add, sum, load_quad(term.x, first, count));
+}
+
+// y = formula(a, b, p, q) + extra, within bounds. Null operands are zeros. Where `p_at` or `q_at`
+// is given, the constant is read from there.
+struct Job {
+    const float* a;
+    const float* b;
+    const float* p_at;
+    const float* q_at;
+    Term extra;
+    float* y;
+    int formula;
+    float p, q;
+    Bounds bounds;
+    int count, is_b_single, first_block;
+};
+
+struct Jobs {
+    Job at[JOBS];
+};
+
+__device__ inline void work_on(const Job& job) {
+    const int first = 4 * thread_in(job), count = job.count;
+    if (first >= count) return;
+    const float4 a = job.a ? load_quad(job.a, first, count) : splat(0);
+    float4 b = splat(0);
+    if (job.b) b = job.is_b_single ? splat(*job.b) : load_quad(job.b, first, count);
+    const float p = job.p_at ? *job.p_at : job.p, q = job.q_at ? *job.q_at : job.q;
+    float4 y = evaluate(job.formula, a, b, p, q);
+    if (job.extra.x) y = plus(y, job.extra, first, count);
+    store_quad(job.y, first, count, clamped(y, job.bounds));
+}
+
+KERNEL map_one(Run run, Job job) {
+    if (run.has_ended()) return;
+    work_on(job);
+}
+
+KERNEL map_many(Run run, Jobs jobs) {
+    if (run.has_ended()) return;
+    work_on(job_of_block(jobs.at));
+}
+
+struct Axis {
+    Divisor size;
+    int a_stride, b_stride;
+};
+
+// Those of y, from the innermost; the unused ones are zeros.
+struct Axes {
+    Axis at[MAX_AXES];
+};
+
+KERNEL map_broadcast(Run run, const float* a, const float* b, float* y, int formula, float p,
+                     float q, Bounds bounds, int count, Axes axes) {
+    if (run.has_ended()) return;
+    const auto fetch = [&](int index, float& from_a, float& from_b) {
+        int rest = min(index, count - 1), in_a = 0, in_b = 0;
+#pragma unroll
+        for (const Axis& axis : axes.at) {
+            if (!axis.size.value) break;
+            const int coordinate = pop_digit(rest, axis.size);
+            in_a += coordinate * axis.a_stride;
+            in_b += coordinate * axis.b_stride;
+        }
+        from_a = a[in_a];
+        from_b = b[in_b];
     };
-    FOR_EACH(i, quads) {
-        reinterpret_cast<float4*>(y)[i] = on_quads(reinterpret_cast<const float4*>(x)[i]...);
-    }
-    FOR_EACH(i, count - 4 * quads) y[4 * quads + i] = f(x[4 * quads + i]...);
-}
-
-KERNEL relu(Run run, const float* x, float* y, int count) {
-    if (run.has_ended()) return;
-    map(count, y, [](float x) { return x < 0 ? 0 : x; }, x);
-}
-
-KERNEL relu_gradient(Run run, const float* y, const float* dy, float* dx, int count) {
-    if (run.has_ended()) return;
-    map(count, dx, [](float y, float dy) { return y > 0 ? dy : 0; }, y, dy);
-}
-
-KERNEL sigmoid(Run run, const float* x, float* y, int count) {
-    if (run.has_ended()) return;
-    map(count, y, [](float x) { return 1 / (1 + expf(-x)); }, x);
-}
-
-KERNEL sigmoid_gradient(Run run, const float* y, const float* dy, float* dx, int count) {
-    if (run.has_ended()) return;
-    map(count, dx, [](float y, float dy) { return dy * y * (1 - y); }, y, dy);
-}
-
-KERNEL hyperbolic_tangent(Run run, const float* x, float* y, int count) {
-    if (run.has_ended()) return;
-    map(count, y, [](float x) { return tanhf(x); }, x);
-}
-
-KERNEL hyperbolic_tangent_gradient(Run run, const float* y, const float* dy, float* dx, int count) {
-    if (run.has_ended()) return;
-    map(count, dx, [](float y, float dy) { return dy * (1 - y * y); }, y, dy);
-}
-
-// y = a * a_weight + b * b_weight. A null weight is one, and a null b is left out.
-KERNEL weighted_sum(Run run, const float* a, const float* a_weight, const float* b,
-                    const float* b_weight, float* y, int count) {
-    if (run.has_ended()) return;
-    const float u = a_weight ? *a_weight : 1, v = b_weight ? *b_weight : 1;
-    if (b)
-        map(count, y, [u, v](float a, float b) { return a * u + b * v; }, a, b);
-    else
-        map(count, y, [u](float a) { return a * u; }, a);
-}
-
-// `step` may be null.
-KERNEL momentum_update(Run run, const float* gradient, const float* velocity, const float* lr,
-                       const float* parameter, float* step, float* new_velocity,
-                       float* new_parameter, float momentum, int nesterov, int count) {
-    if (run.has_ended()) return;
-    const float rate = *lr;
-    FOR_EACH(i, count) {
-        const float before = velocity[i], after = momentum * before + rate * gradient[i];
-        const float change = nesterov ? (1 + momentum) * after - momentum * before : after;
-        new_parameter[i] = parameter[i] - change;
-        new_velocity[i] = after;
-        if (step) step[i] = change;
+    FOR_EACH_QUAD(first, count) {
+        float4 u, v;
+        fetch(first, u.x, v.x);
+        fetch(first + 1, u.y, v.y);
+        fetch(first + 2, u.z, v.z);
+        fetch(first + 3, u.w, v.w);
+        store_quad(y, first, count, clamped(evaluate(formula, u, v, p, q), bounds));
     }
 }
 
-// Elements of `width` bytes each become the low end of `bits`.
-KERNEL fill(Run run, void* y, unsigned long long bits, int width, int count) {
+struct Terms {
+    Term at[TERMS];
+};
+
+KERNEL add_terms(Run run, float* y, float factor, Bounds bounds, int count, int length,
+                 Terms terms) {
     if (run.has_ended()) return;
-    FOR_EACH(i, count) {
-        if (width == 1) static_cast<unsigned char*>(y)[i] = bits;
-        if (width == 2) static_cast<unsigned short*>(y)[i] = bits;
-        if (width == 4) static_cast<unsigned*>(y)[i] = bits;
-        if (width == 8) static_cast<unsigned long long*>(y)[i] = bits;
+    FOR_EACH_QUAD(first, count) {
+        float4 sum = splat(0);
+#pragma unroll 4
+        for (int i = 0; i < length; ++i) sum = plus(sum, terms.at[i], first, count);
+        sum = each([factor](float total) { return total * factor; }, sum);
+        store_quad(y, first, count, clamped(sum, bounds));
     }
 }

@@ -1,80 +1,115 @@
-"""Activations, sums of tensors, the SGD update and constants."""
+"""Activations, functions of each element, and sums of tensors."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
+from typing import Any
 
 from blobgraph.graph.operator import Operator
-from blobgraph.ops import activations
-from blobgraph.ops.arithmetic import Sum, WeightedSum
+from blobgraph.ops import activations, arithmetic, extrema, powers, rectifiers, rounding
+from blobgraph.ops.copies import Identity
 from blobgraph.ops.cuda.common import on_gpu, write_over
-from blobgraph.ops.fills import ConstantFill
-from blobgraph.ops.updates import MomentumSGDUpdate
+from blobgraph.ops.cuda.formulas import Formula, add_up, evaluate
+from blobgraph.ops.fusion import absorb_bounds
+from blobgraph.ops.rescaling import ClipTensorByScaling
 from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Grid, Source
-from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.kernels import all_float32
 from blobgraph.runtime.trace import Node, Value
 
-_SOURCE = Source(__file__, "elementwise.cu")
-_QUAD = 4
+_SMALL = 1 << 14  # elements
 
-_ACTIVATIONS: dict[type[Operator], str] = {
-    activations.Relu: "relu",
-    activations.ReluGradient: "relu_gradient",
-    activations.Sigmoid: "sigmoid",
-    activations.SigmoidGradient: "sigmoid_gradient",
-    activations.Tanh: "hyperbolic_tangent",
-    activations.TanhGradient: "hyperbolic_tangent_gradient",
+_FORMULAS: dict[type[Operator], Callable[[Any], Formula]] = {
+    activations.Relu: lambda op: Formula("COPY", bounds=(0, math.inf)),
+    activations.ReluGradient: lambda op: Formula("RELU_GRADIENT"),
+    activations.Clip: lambda op: Formula("COPY", bounds=(op.min, op.max)),
+    activations.ClipGradient: lambda op: Formula("CLIP_GRADIENT", op.min, op.max),
+    activations.Sigmoid: lambda op: Formula("SIGMOID"),
+    activations.SigmoidGradient: lambda op: Formula("SIGMOID_GRADIENT"),
+    activations.Tanh: lambda op: Formula("TANH"),
+    activations.TanhGradient: lambda op: Formula("TANH_GRADIENT"),
+    rectifiers.ReluN: lambda op: Formula("COPY", bounds=(0, op.n)),
+    rectifiers.ReluNGradient: lambda op: Formula("CLIP_GRADIENT", 0, op.n),
+    rectifiers.LeakyRelu: lambda op: Formula("LEAKY_RELU", op.alpha),
+    rectifiers.LeakyReluGradient: lambda op: Formula("LEAKY_RELU_GRADIENT", op.alpha),
+    arithmetic.Scale: lambda op: Formula("SCALE", op.scale),
+    arithmetic.Negative: lambda op: Formula("SCALE", -1),
+    rounding.Abs: lambda op: Formula("ABS"),
+    rounding.AbsGradient: lambda op: Formula("ABS_GRADIENT"),
+    powers.Exp: lambda op: Formula("EXP"),
+    powers.Log: lambda op: Formula("LOG"),
+    powers.Sqrt: lambda op: Formula("SQRT"),
 }
 
 
-@on_gpu(*_ACTIVATIONS)
-def activation(b: Builder, node: Node[Operator]) -> None:
-    name = next(name for kind, name in _ACTIVATIONS.items() if isinstance(node.op, kind))
-    inputs, (y,) = tuple(map(b.read, node.inputs)), node.outputs
-    output = write_over(b, y, *node.inputs)
-    b.launch(_SOURCE[name], Grid.over(y.size, _QUAD), inputs, output, y.size)
+def _map(b: Builder, formula: Formula, y: Value, *inputs: Value) -> None:
+    layout = b.layout_among(*inputs)
+    operands = [b.read(value, layout) for value in inputs]
+    evaluate(b, formula, write_over(b, y, *inputs, layout=layout), y.size, *operands)
 
 
-def _add_up(
-    b: Builder, tensors: Sequence[Value], weights: Sequence[Buffer | None], y: Value
-) -> None:
-    """The first launch adds two terms, and each further one adds another to the output."""
-    terms: list[tuple[Buffer | None, Buffer | None]] = list(zip(map(b.read, tensors), weights))
-    first, *others = terms
-    output = write_over(b, y, *tensors[:2])
-    for term in others or [(None, None)]:
-        b.launch(_SOURCE["weighted_sum"], Grid.over(y.size, _QUAD), first, term, output, y.size)
-        first = output, None
+@on_gpu(*_FORMULAS)
+def elementwise(b: Builder, node: Node[Operator]) -> None:
+    formula = next(_FORMULAS[kind] for kind in type(node.op).__mro__ if kind in _FORMULAS)
+    _map(b, formula(node.op), node.outputs[0], *node.inputs)
 
 
-@on_gpu(Sum)
-def plain_sum(b: Builder, node: Node[Sum]) -> None:
-    _add_up(b, node.inputs, [None] * len(node.inputs), node.outputs[0])
+@on_gpu(arithmetic.Sqr)
+def square(b: Builder, node: Node[arithmetic.Sqr]) -> None:
+    _map(b, Formula("PRODUCT"), node.outputs[0], *node.inputs * 2)
 
 
-@on_gpu(WeightedSum)
-def weighted_sum(b: Builder, node: Node[WeightedSum]) -> None:
-    _add_up(b, node.inputs[::2], [b.read(weight) for weight in node.inputs[1::2]], node.outputs[0])
+@on_gpu(powers.Pow, when=lambda node: all_float32(node) and len(node.inputs) == 1)
+def power(b: Builder, node: Node[powers.Pow]) -> None:
+    assert node.op.exponent is not None
+    _map(b, Formula("CONSTANT_POWER", node.op.exponent), node.outputs[0], *node.inputs)
 
 
-@on_gpu(MomentumSGDUpdate)
-def momentum_update(b: Builder, node: Node[MomentumSGDUpdate]) -> None:
-    gradient, velocity, _, parameter = node.inputs
-    step, new_velocity, new_parameter = node.outputs
-    b.launch(
-        _SOURCE["momentum_update"],
-        Grid.over(parameter.size),
-        *map(b.read, node.inputs),
-        write_over(b, step, gradient) if step.is_needed else None,
-        write_over(b, new_velocity, velocity),
-        write_over(b, new_parameter, parameter),
-        node.op.momentum,
-        node.op.nesterov,
-        parameter.size,
+def _has_two_floats(node: Node[Any]) -> bool:
+    return all_float32(node) and len(node.inputs) == 2
+
+
+@on_gpu(extrema.Max, extrema.Min, when=_has_two_floats)
+def extreme(b: Builder, node: Node[Operator]) -> None:
+    name = "MAXIMUM" if isinstance(node.op, extrema.Max) else "MINIMUM"
+    _map(b, Formula(name), node.outputs[0], *node.inputs)
+
+
+@on_gpu(ClipTensorByScaling, when=_has_two_floats)
+def limit_norm(b: Builder, node: Node[ClipTensorByScaling]) -> None:
+    (x, norm), (y,), layout = node.inputs, node.outputs, b.layout_among(node.inputs[0])
+    operands, formula = (b.read(x, layout), b.read(norm)), Formula("LIMIT_NORM", node.op.threshold)
+    evaluate(
+        b, formula, write_over(b, y, x, layout=layout), y.size, *operands, is_second_single=True
     )
 
 
-@on_gpu(ConstantFill, when=lambda node: len(node.inputs) < 2)
-def constant_fill(b: Builder, node: Node[ConstantFill]) -> None:
-    (y,), value = node.outputs, node.op.constant()
-    bits = int.from_bytes(value.tobytes(), "little")
-    b.launch(_SOURCE["fill"], Grid.over(y.size), b.write(y), bits, value.itemsize, y.size)
+def _is_small_copy(node: Node[Identity]) -> bool:
+    (x,), (y,) = node.inputs, node.outputs
+    return all_float32(node) and x.size <= _SMALL and x.name != y.name
+
+
+@on_gpu(Identity, when=_is_small_copy)
+def small_copy(b: Builder, node: Node[Identity]) -> None:
+    """As jobs, copies such as that of a rate's factor for each parameter share a launch."""
+    (x,), (y,), layout = node.inputs, node.outputs, b.layout_among(*node.inputs)
+    evaluate(b, Formula("COPY"), b.write(y, layout), y.size, b.read(x, layout))
+
+
+@on_gpu(arithmetic.Sum, arithmetic.Mean, arithmetic.WeightedSum)
+def add_tensors(b: Builder, node: Node[Operator]) -> None:
+    is_weighted = isinstance(node.op, arithmetic.WeightedSum)
+    tensors = node.inputs[::2] if is_weighted else node.inputs
+    weights = [b.read(w) for w in node.inputs[1::2]] if is_weighted else [None] * len(tensors)
+    layout = b.layout_among(*tensors)
+    terms = [(b.read(x, layout), weight) for x, weight in zip(tensors, weights)]
+    factor = 1 / len(terms) if isinstance(node.op, arithmetic.Mean) else 1
+    y, bounds = absorb_bounds(b, node.outputs[0])
+    add_up(b, terms, write_over(b, y, *tensors[:3], layout=layout), y.size, factor, bounds)
+
+
+@on_gpu(arithmetic.MeanGradient)
+def mean_gradient(b: Builder, node: Node[arithmetic.MeanGradient]) -> None:
+    (dy,), layout = node.inputs, b.layout_among(*node.inputs)
+    source, formula = b.read(dy, layout), Formula("SCALE", 1 / len(node.outputs))
+    for dx in node.outputs:
+        if dx.is_needed:
+            evaluate(b, formula, b.write(dx, layout), dy.size, source)

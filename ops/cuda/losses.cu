@@ -1,5 +1,4 @@
-// Softmax, and what compares scores with labels of the type Label. Unless a kernel strides with
-// FOR_EACH, a block works on one row. Null weights are ones.
+// Softmax, and what compares scores with labels of the type Label. Null weights are ones.
 
 constexpr float LEAST_PROBABILITY = 1e-20f;
 
@@ -18,76 +17,114 @@ __device__ double row_factor(const Averaging& averaging, const float* weights, c
 
 __device__ inline bool is_class(Label label, int classes) { return 0 <= label && label < classes; }
 
-// The logarithm of the softmax, from the statistics of the block's row.
+// A team of threads works on each row: a power of two within a warp, or else a whole block.
+struct Rows {
+    int count, classes, team;
+};
+
+// The threads past the last row go along with the others, on a row without classes.
+struct Row {
+    int index, start, classes, rank, team;
+
+    __device__ Row(const Rows& rows) : rank(threadIdx.x % rows.team), team(rows.team) {
+        index = blockIdx.x * (blockDim.x / team) + threadIdx.x / team;
+        classes = index < rows.count ? rows.classes : 0;
+        index = min(index, rows.count - 1);
+        start = index * rows.classes;
+    }
+
+    __device__ bool is_first() const { return rank == 0 && classes > 0; }
+
+    template <class T, class Combine>
+    __device__ T reduce(T value, Combine combine) const {
+        if (team > WARP) return reduce_block(value, combine);
+        for (int distance = team / 2; distance > 0; distance /= 2)
+            value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
+        return value;
+    }
+
+    template <class T>
+    __device__ T sum(T value) const {
+        return reduce(value, [](T a, T b) { return a + b; });
+    }
+};
+
+#define FOR_EACH_IN_ROW(i, row) \
+    for (int i = row.start + row.rank; i < row.start + row.classes; i += row.team)
+
+// The logarithm of the softmax, from the statistics of a row.
 struct LogSoftmax {
     float top, log_sum;
 
-    __device__ LogSoftmax(const float* row, int classes) {
+    __device__ LogSoftmax(const float* x, const Row& row) {
         top = minus_infinity();
-        FOR_EACH_IN_BLOCK(c, classes) top = fmaxf(top, row[c]);
-        top = reduce_block(top, [](float a, float b) { return fmaxf(a, b); });
+        FOR_EACH_IN_ROW(i, row) top = fmaxf(top, x[i]);
+        top = row.reduce(top, [](float a, float b) { return fmaxf(a, b); });
         float sum = 0;
-        FOR_EACH_IN_BLOCK(c, classes) sum += expf(row[c] - top);
-        log_sum = logf(block_sum(sum));
+        FOR_EACH_IN_ROW(i, row) sum += expf(x[i] - top);
+        log_sum = logf(row.sum(sum));
     }
 
     __device__ float operator()(float score) const { return score - top - log_sum; }
 };
 
-KERNEL softmax(Run run, const float* x, float* y, int classes) {
+KERNEL softmax(Run run, const float* x, float* y, Rows rows) {
     if (run.has_ended()) return;
-    const int start = blockIdx.x * classes;
-    const LogSoftmax log_softmax(x + start, classes);
-    FOR_EACH_IN_BLOCK(c, classes) y[start + c] = expf(log_softmax(x[start + c]));
+    const Row row(rows);
+    const LogSoftmax log_softmax(x, row);
+    FOR_EACH_IN_ROW(i, row) y[i] = expf(log_softmax(x[i]));
 }
 
-KERNEL softmax_gradient(Run run, const float* y, const float* dy, float* dx, int classes) {
+KERNEL softmax_gradient(Run run, const float* y, const float* dy, float* dx, Rows rows) {
     if (run.has_ended()) return;
-    const int start = blockIdx.x * classes;
+    const Row row(rows);
     float mean = 0;
-    FOR_EACH_IN_BLOCK(c, classes) mean += y[start + c] * dy[start + c];
-    mean = block_sum(mean);
-    FOR_EACH_IN_BLOCK(c, classes) dx[start + c] = y[start + c] * (dy[start + c] - mean);
+    FOR_EACH_IN_ROW(i, row) mean += y[i] * dy[i];
+    mean = row.sum(mean);
+    FOR_EACH_IN_ROW(i, row) dx[i] = y[i] * (dy[i] - mean);
 }
 
-// Either `labels` or `distributions` is null, and `probabilities` may be.
+// Either `labels` or `distributions` is null, and `probabilities` may be. There is a loss for each
+// block.
 KERNEL softmax_loss(Run run, const float* x, const Label* labels, const float* distributions,
                     const float* weights, const float* total, Averaging averaging,
-                    float* probabilities, float* losses, int classes) {
+                    float* probabilities, float* losses, Rows rows) {
     if (run.has_ended()) return;
-    const int row = blockIdx.x, start = row * classes;
-    const LogSoftmax log_softmax(x + start, classes);
-    if (probabilities)
-        FOR_EACH_IN_BLOCK(c, classes) probabilities[start + c] = expf(log_softmax(x[start + c]));
+    const Row row(rows);
+    const LogSoftmax log_softmax(x, row);
+    if (probabilities) FOR_EACH_IN_ROW(i, row) probabilities[i] = expf(log_softmax(x[i]));
     float loss = 0;
     if (distributions) {
         float mass = 0;
-        FOR_EACH_IN_BLOCK(c, classes) {
-            const float wanted = distributions[start + c];
+        FOR_EACH_IN_ROW(i, row) {
+            const float wanted = distributions[i];
             if (wanted < 0) run.refuse();
             mass += wanted;
-            loss -= wanted * larger(log_softmax(x[start + c]), logf(LEAST_PROBABILITY));
+            loss -= wanted * larger(log_softmax(x[i]), logf(LEAST_PROBABILITY));
         }
-        if (!(fabsf(block_sum(mass) - 1) < 1e-3f)) run.refuse();
-        loss = block_sum(loss);
-    } else if (is_class(labels[row], classes)) {
-        loss = -log_softmax(x[start + labels[row]]);
+        if (!(fabsf(row.sum(mass) - 1) < 1e-3f) && row.is_first()) run.refuse();
+        loss = row.sum(loss);
+    } else if (is_class(labels[row.index], rows.classes)) {
+        loss = -log_softmax(x[row.start + labels[row.index]]);
     } else {
         run.refuse();
     }
-    if (threadIdx.x == 0) losses[row] = double(loss) * row_factor(averaging, weights, total, row);
+    const double share = double(loss) * row_factor(averaging, weights, total, row.index);
+    const double sum = block_sum(row.is_first() ? share : 0);
+    if (threadIdx.x == 0) losses[blockIdx.x] = sum;
 }
 
 KERNEL softmax_loss_gradient(Run run, const float* probabilities, const Label* labels,
                              const float* distributions, const float* weights, const float* total,
-                             Averaging averaging, const float* dloss, float* dx, int classes) {
+                             Averaging averaging, const float* dloss, float* dx, Rows rows) {
     if (run.has_ended()) return;
-    const int row = blockIdx.x, start = row * classes;
-    if (labels && !is_class(labels[row], classes)) return run.refuse();
-    const float factor = row_factor(averaging, weights, total, row) * double(*dloss);
-    FOR_EACH_IN_BLOCK(c, classes) {
-        const float wanted = labels ? c == labels[row] : distributions[start + c];
-        dx[start + c] = (probabilities[start + c] - wanted) * factor;
+    const Row row(rows);
+    const Label label = labels ? labels[row.index] : 0;
+    if (!is_class(label, rows.classes)) return run.refuse();
+    const float factor = row_factor(averaging, weights, total, row.index) * double(*dloss);
+    FOR_EACH_IN_ROW(i, row) {
+        const float wanted = labels ? i - row.start == label : distributions[i];
+        dx[i] = (probabilities[i] - wanted) * factor;
     }
 }
 
@@ -110,16 +147,17 @@ KERNEL cross_entropy_gradient(Run run, const float* x, const Label* labels, cons
     }
 }
 
-// One for each row whose label is among the top scores, and zero for the others.
-KERNEL top_hits(Run run, const float* scores, const Label* labels, float* hits, int classes,
-                int top_k) {
+// For each block, `share` times the number of its rows whose label is among the top scores.
+KERNEL top_hits(Run run, const float* scores, const Label* labels, int top_k, double share,
+                float* hits, Rows rows) {
     if (run.has_ended()) return;
-    const float* row = scores + blockIdx.x * classes;
-    const Label label = labels[blockIdx.x];
-    const float own = is_class(label, classes) ? row[label] : 0;
+    const Row row(rows);
+    const Label label = labels[row.index];
+    const bool is_known = is_class(label, rows.classes);
+    const float own = is_known ? scores[row.start + label] : 0;
     int ahead = 0;
-    FOR_EACH_IN_BLOCK(c, classes) ahead += row[c] > own || (row[c] == own && c < label);
-    ahead = block_sum(ahead);
-    const bool is_hit = is_class(label, classes) && own == own && ahead < top_k;
-    if (threadIdx.x == 0) hits[blockIdx.x] = is_hit;
+    FOR_EACH_IN_ROW(i, row) ahead += scores[i] > own || (scores[i] == own && i - row.start < label);
+    ahead = row.sum(ahead);
+    const int count = block_sum(int(row.is_first() && is_known && own == own && ahead < top_k));
+    if (threadIdx.x == 0) hits[blockIdx.x] = count * share;
 }

@@ -6,7 +6,7 @@ from blobgraph.graph.spec import FLOAT32, INT32, INT64
 from blobgraph.ops.activations import Softmax, SoftmaxGradient
 from blobgraph.ops.common import as_matrix
 from blobgraph.ops.cuda.common import on_gpu, write_over
-from blobgraph.ops.cuda.sums import sum_channels
+from blobgraph.ops.cuda.sums import power_of_two, sum_all
 from blobgraph.ops.losses import (
     Accuracy,
     LabelCrossEntropy,
@@ -16,7 +16,7 @@ from blobgraph.ops.losses import (
     batch_and_classes,
 )
 from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Grid, Kernel, Source
+from blobgraph.runtime.cuda.source import MAX_THREADS, WARP, Grid, Kernel, Source, ceil_div
 from blobgraph.runtime.trace import Node, Value
 
 _NARROW = Source(__file__, "losses.cu", Label="int")
@@ -34,12 +34,19 @@ def _kernel(name: str, labels: Value) -> Kernel:
     return _BY_LABEL[labels.spec.dtype][name]
 
 
+def _teams(rows: int, classes: int) -> tuple[Grid, tuple[int, int, int]]:
+    """The grid and the `Rows`, with about four classes to a thread."""
+    team = min(power_of_two(ceil_div(classes, 4)), MAX_THREADS)
+    grid = Grid(rows, team) if team > WARP else Grid(ceil_div(rows * team, MAX_THREADS))
+    return grid, (rows, classes, team)
+
+
 @on_gpu(Softmax, SoftmaxGradient)
 def softmax(b: Builder, node: Node[Softmax | SoftmaxGradient]) -> None:
     kernel = _NARROW["softmax" if isinstance(node.op, Softmax) else "softmax_gradient"]
     inputs, (y,) = tuple(map(b.read, node.inputs)), node.outputs
-    rows, classes = as_matrix(y.spec, node.op.axis)
-    b.launch(kernel, Grid.by_rows(rows, classes), inputs, write_over(b, y, *node.inputs), classes)
+    grid, teams = _teams(*as_matrix(y.spec, node.op.axis))
+    b.launch(kernel, grid, inputs, write_over(b, y, *node.inputs), teams)
 
 
 def _targets(
@@ -55,7 +62,7 @@ def _targets(
     if weights is None:
         return wanted, None, None, averaging
     total = b.scratch(1)
-    sum_channels(b, b.read(weights), total, rows, 1, 1)
+    sum_all(b, b.read(weights), total, rows)
     return wanted, b.read(weights), total, averaging
 
 
@@ -63,32 +70,34 @@ def _targets(
 def softmax_loss(b: Builder, node: Node[SoftmaxWithLoss]) -> None:
     (x, labels, *weights), (probabilities, loss) = node.inputs, node.outputs
     rows, classes = as_matrix(x.spec, node.op.axis)
-    losses = b.scratch(rows)
+    grid, teams = _teams(rows, classes)
+    losses = b.write(loss) if grid.blocks == 1 else b.scratch(grid.blocks)
     b.launch(
         _kernel("softmax_loss", labels),
-        Grid.by_rows(rows, classes),
+        grid,
         b.read(x),
         _targets(b, node.op, rows, labels, *weights),
         b.write(probabilities) if probabilities.is_needed else None,
         losses,
-        classes,
+        teams,
     )
-    if loss.is_needed:
-        sum_channels(b, losses, b.write(loss), rows, 1, 1)
+    if grid.blocks > 1 and loss.is_needed:
+        sum_all(b, losses, b.write(loss), grid.blocks)
 
 
 @on_gpu(SoftmaxWithLossGradient, when=_is_labelled)
 def softmax_loss_gradient(b: Builder, node: Node[SoftmaxWithLossGradient]) -> None:
     (x, labels, *weights, probabilities, dloss), (dx,) = node.inputs, node.outputs
     rows, classes = as_matrix(x.spec, node.op.axis)
+    grid, teams = _teams(rows, classes)
     b.launch(
         _kernel("softmax_loss_gradient", labels),
-        Grid.by_rows(rows, classes),
+        grid,
         b.read(probabilities),
         _targets(b, node.op, rows, labels, *weights),
         b.read(dloss),
         b.write(dx),
-        classes,
+        teams,
     )
 
 
@@ -104,6 +113,9 @@ def cross_entropy(b: Builder, node: Node[LabelCrossEntropy | LabelCrossEntropyGr
 def accuracy(b: Builder, node: Node[Accuracy]) -> None:
     (scores, labels), (y,) = node.inputs, node.outputs
     rows, classes = batch_and_classes(scores.spec)
-    hits, grid, top_k = b.scratch(rows), Grid.by_rows(rows, classes), min(node.op.top_k, classes)
-    b.launch(_kernel("top_hits", labels), grid, *map(b.read, node.inputs), hits, classes, top_k)
-    sum_channels(b, hits, b.write(y), rows, 1, 1, factor=1 / rows)
+    (grid, teams), top_k = _teams(rows, classes), min(node.op.top_k, classes)
+    inputs, is_whole = tuple(map(b.read, node.inputs)), grid.blocks == 1
+    hits, share = (b.write(y), 1 / rows) if is_whole else (b.scratch(grid.blocks), 1)
+    b.launch(_kernel("top_hits", labels), grid, inputs, top_k, share, hits, teams)
+    if not is_whole:
+        sum_all(b, hits, b.write(y), grid.blocks, 1 / rows)

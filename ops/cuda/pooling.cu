@@ -1,24 +1,29 @@
-// Pooling over tensors that lie as [planes, height, width, depth]. In NCHW order the depth is one,
-// and in NHWC order it is the channels. Gradients gather from the windows that cover a pixel.
+// Pooling and resizing of tensors that lie as [planes, height, width, depth]. With the channels
+// first the depth is one. Gradients gather from the windows that cover a pixel.
 
 struct Pair {
     int y, x;
 };
 
+// The sizes of the tensor that a kernel writes.
+struct Extent {
+    Divisor height, width, depth;
+};
+
 struct Pooling {
-    Pair image, kernel, strides, pads, positions;
-    int depth;
+    Pair image, kernel, pads, positions;
+    Divisor stride_y, stride_x;
 };
 
 // An element's coordinates, and the plane and depth that it shares with the other tensor's.
 struct Element {
     int plane, y, x, z, depth;
 
-    __device__ Element(int index, Pair size, int channels) : depth(channels) {
-        z = index % depth;
-        x = index / depth % size.x;
-        y = index / depth / size.x % size.y;
-        plane = index / depth / size.x / size.y;
+    __device__ Element(int index, const Extent& extent) : depth(extent.depth.value) {
+        z = pop_digit(index, extent.depth);
+        x = pop_digit(index, extent.width);
+        y = pop_digit(index, extent.height);
+        plane = index;
     }
 
     __device__ int index_at(int row, int column, Pair size) const {
@@ -37,30 +42,31 @@ struct Box {
         for (int column = box.left; column < box.right; ++column)
 
 // The pixels in the window at a position.
-__device__ Box window_at(const Pooling& p, int row, int column) {
-    const int top = row * p.strides.y - p.pads.y, left = column * p.strides.x - p.pads.x;
+__device__ inline Box window_at(const Pooling& p, int row, int column) {
+    const int top = row * p.stride_y.value - p.pads.y, left = column * p.stride_x.value - p.pads.x;
     return {max(top, 0), min(top + p.kernel.y, p.image.y),
             max(left, 0), min(left + p.kernel.x, p.image.x)};
 }
 
 // How many windows along an axis start at or before a pixel of the padded image.
-__device__ int started(int pixel, int stride, int positions) {
-    return pixel < 0 ? 0 : min(pixel / stride + 1, positions);
+__device__ inline int started(int pixel, const Divisor& stride, int positions) {
+    return pixel < 0 ? 0 : min(divide(pixel, stride) + 1, positions);
 }
 
 // The positions of the windows that hold a pixel.
-__device__ Box covering(const Pooling& p, const Element& pixel) {
+__device__ inline Box covering(const Pooling& p, const Element& pixel) {
     const int y = pixel.y + p.pads.y, x = pixel.x + p.pads.x;
-    return {started(y - p.kernel.y, p.strides.y, p.positions.y),
-            started(y, p.strides.y, p.positions.y),
-            started(x - p.kernel.x, p.strides.x, p.positions.x),
-            started(x, p.strides.x, p.positions.x)};
+    return {started(y - p.kernel.y, p.stride_y, p.positions.y),
+            started(y, p.stride_y, p.positions.y),
+            started(x - p.kernel.x, p.stride_x, p.positions.x),
+            started(x, p.stride_x, p.positions.x)};
 }
 
-KERNEL max_pool(Run run, Pooling p, const float* __restrict__ x, float* __restrict__ y, int count) {
+KERNEL max_pool(Run run, Pooling p, const float* __restrict__ x, float* __restrict__ y,
+                Extent extent, int count) {
     if (run.has_ended()) return;
     FOR_EACH(i, count) {
-        const Element result(i, p.positions, p.depth);
+        const Element result(i, extent);
         const Box window = window_at(p, result.y, result.x);
         float best = minus_infinity();
         FOR_EACH_IN_BOX(row, column, window)
@@ -69,60 +75,88 @@ KERNEL max_pool(Run run, Pooling p, const float* __restrict__ x, float* __restri
     }
 }
 
-__device__ inline bool attains(float value, float best) { return value == best || value != value; }
-
-__device__ bool is_first_to_attain(const Pooling& p, const float* __restrict__ x,
-                                   const Element& pixel, Box window, float best) {
-    FOR_EACH_IN_BOX(row, column, window)
-        if (attains(x[pixel.index_at(row, column, p.image)], best))
-            return row == pixel.y && column == pixel.x;
-    return false;
-}
-
-KERNEL max_pool_gradient(Run run, Pooling p, const float* __restrict__ x,
-                         const float* __restrict__ y, const float* __restrict__ dy,
-                         float* __restrict__ dx, int count) {
+// For each window, the index in x of the first element that attains its maximum, or -1.
+KERNEL find_maxima(Run run, Pooling p, const float* __restrict__ x, const float* __restrict__ y,
+                   int* __restrict__ winners, Extent extent, int count) {
     if (run.has_ended()) return;
     FOR_EACH(i, count) {
-        const Element pixel(i, p.image, p.depth);
+        const Element result(i, extent);
+        const Box window = window_at(p, result.y, result.x);
+        const float best = y[i];
+        int winner = -1;
+        FOR_EACH_IN_BOX(row, column, window) {
+            const int at = result.index_at(row, column, p.image);
+            const float value = x[at];
+            if (winner < 0 && (value == best || value != value)) winner = at;
+        }
+        winners[i] = winner;
+    }
+}
+
+KERNEL max_pool_gradient(Run run, Pooling p, const int* __restrict__ winners,
+                         const float* __restrict__ dy, float* __restrict__ dx, Extent extent,
+                         int count) {
+    if (run.has_ended()) return;
+    FOR_EACH(i, count) {
+        const Element pixel(i, extent);
         const Box windows = covering(p, pixel);
         float sum = 0;
         FOR_EACH_IN_BOX(row, column, windows) {
             const int at = pixel.index_at(row, column, p.positions);
-            if (!attains(x[i], y[at])) continue;
-            if (is_first_to_attain(p, x, pixel, window_at(p, row, column), y[at])) sum += dy[at];
+            const float share = dy[at];
+            sum += winners[at] == i ? share : 0;
         }
         dx[i] = sum;
     }
 }
 
-__device__ float divisor(const Pooling& p, Box window, bool counts_padding) {
-    return counts_padding ? float(p.kernel.y) * p.kernel.x : window.area();
-}
-
-KERNEL average_pool(Run run, Pooling p, int counts_padding, const float* __restrict__ x,
-                    float* __restrict__ y, int count) {
+// A `divisor` of zero stands for the number of pixels in each window.
+KERNEL average_pool(Run run, Pooling p, float divisor, const float* __restrict__ x,
+                    float* __restrict__ y, Extent extent, int count) {
     if (run.has_ended()) return;
     FOR_EACH(i, count) {
-        const Element result(i, p.positions, p.depth);
+        const Element result(i, extent);
         const Box window = window_at(p, result.y, result.x);
         float sum = 0;
         FOR_EACH_IN_BOX(row, column, window) sum += x[result.index_at(row, column, p.image)];
-        y[i] = sum / divisor(p, window, counts_padding);
+        y[i] = sum / (divisor ? divisor : window.area());
     }
 }
 
-KERNEL average_pool_gradient(Run run, Pooling p, int counts_padding, const float* __restrict__ dy,
-                             float* __restrict__ dx, int count) {
+KERNEL average_pool_gradient(Run run, Pooling p, float divisor, const float* __restrict__ dy,
+                             float* __restrict__ dx, Extent extent, int count) {
     if (run.has_ended()) return;
     FOR_EACH(i, count) {
-        const Element pixel(i, p.image, p.depth);
+        const Element pixel(i, extent);
         const Box windows = covering(p, pixel);
         float sum = 0;
         FOR_EACH_IN_BOX(row, column, windows) {
-            const float shared_by = divisor(p, window_at(p, row, column), counts_padding);
+            const float shared_by = divisor ? divisor : window_at(p, row, column).area();
             sum += dy[pixel.index_at(row, column, p.positions)] / shared_by;
         }
         dx[i] = sum;
+    }
+}
+
+// Along one axis, line i of the result has the terms from starts[i] up to starts[i + 1].
+struct Blend {
+    const int* starts;
+    const int* sources;
+    const float* weights;
+};
+
+KERNEL blend(Run run, Blend rows, Blend columns, Pair image, const float* __restrict__ x,
+             float* __restrict__ y, Extent extent, int count) {
+    if (run.has_ended()) return;
+    FOR_EACH(i, count) {
+        const Element result(i, extent);
+        const Box terms{rows.starts[result.y], rows.starts[result.y + 1],
+                        columns.starts[result.x], columns.starts[result.x + 1]};
+        float sum = 0;
+        FOR_EACH_IN_BOX(u, v, terms) {
+            const float value = x[result.index_at(rows.sources[u], columns.sources[v], image)];
+            sum += rows.weights[u] * columns.weights[v] * value;
+        }
+        y[i] = sum;
     }
 }

@@ -10,7 +10,7 @@ from tests.support import SHARED, needs_shared, run_python
 pytestmark = [needs_shared, pytest.mark.usefixtures("compiler")]
 
 WITH_GRADIENTS = [
-    *("relu", "sigmoid", "hyperbolic_tangent", "max_pool", "average_pool"),
+    *("max_pool", "average_pool"),
     *("softmax", "softmax_loss", "cross_entropy"),
 ]
 OTHERS = [
@@ -19,8 +19,8 @@ OTHERS = [
         "contract_thin",
         "add_parts",
         "sum_channels",
-        "spread",
-        "weighted_sum",
+        "sum_totals",
+        "map_one",
         "momentum_update",
     ),
     *("fill", "top_hits", "increment", "stepped_rate", "inverse_rate", "polynomial_rate"),

@@ -241,7 +241,7 @@ def test_iter_counts_past_32_bits():
         ("Sigmoid", [random(101)], {}),
         ("Conv", [random(1, 2, 3, 3, 3), random(2, 2, 2, 2, 2)], {"kernels": [2, 2, 2]}),
         ("LabelCrossEntropy", [distributions(2, 3), np.int8([2, 0])], {}),
-        ("LearningRate", [np.int64([3])], {"base_lr": 1.0, "policy": "gate", "num_iter": 5}),
+        ("LearningRate", [np.int32([3])], {"base_lr": 1.0, "policy": "fixed"}),
     ],
 )
 def test_what_no_kernel_takes_runs_on_the_host(monkeypatch, op_type, inputs, arguments):

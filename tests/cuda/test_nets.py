@@ -59,8 +59,7 @@ def assert_all_close(results, expected):
 @pytest.mark.parametrize("momentum", [0.0, 0.9])
 def test_lenet_trains_as_on_the_cpu(keep, momentum):
     lenet = LeNet(GPU, keep, momentum)
-    elsewhere = [op for op, where in placements(lenet.ws, lenet.net) if where != "cuda"]
-    assert elsewhere == ["AtomicIter"]  # the optimizer asks for the CPU there
+    assert {where for _, where in placements(lenet.ws, lenet.net)} == {"cuda"}
     assert_all_close(lenet.train(4), LeNet(CPU, keep, momentum).train(4))
 
 

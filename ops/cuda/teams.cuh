@@ -1,0 +1,58 @@
+// Sums over the axes `outer` and `inner` of a tensor that lies as [any, outer, channels, inner].
+// A team of threads, a power of two in number, works on one of the `parts` of each result.
+
+struct Reduction {
+    int results, channels, outer, inner, team, parts;
+};
+
+struct Member {
+    int result, part, rank;
+    int apart;  // from the next thread of the team
+
+    // Neighbouring threads read neighbouring elements, be those of one result or of several.
+    __device__ Member(const Reduction& r) {
+        const int teams = blockDim.x / r.team, groups = gridDim.x / r.parts;
+        const bool is_across = r.inner == 1 && r.channels > 1;
+        result = blockIdx.x % groups * teams;
+        result += is_across ? threadIdx.x % teams : threadIdx.x / r.team;
+        part = blockIdx.x / groups;
+        rank = is_across ? threadIdx.x / teams : threadIdx.x % r.team;
+        apart = is_across ? teams : 1;
+    }
+
+    __device__ bool is_first(const Reduction& r) const { return rank == 0 && result < r.results; }
+};
+
+// Calls `visit` with the index of each of this thread's terms.
+template <class Visit>
+__device__ inline void for_each_term(const Reduction& r, const Member& me, Visit visit) {
+    if (me.result >= r.results) return;
+    const int first = me.part * r.team + me.rank, step = r.parts * r.team;
+    const unsigned row = r.channels * r.inner, leap = step / r.inner * row + step % r.inner;
+    const int hop = step % r.inner, terms = (r.outer * r.inner - first + step - 1) / step;
+    int column = first % r.inner;
+    unsigned index = (me.result / r.channels * r.outer + first / r.inner) * row;
+    index += me.result % r.channels * r.inner + column;
+#pragma unroll 8
+    for (int term = 0; term < terms; ++term) {
+        visit(index);
+        column += hop;
+        const bool wraps = column >= r.inner;
+        index += leap + (wraps ? row - r.inner : 0);
+        column -= wraps ? r.inner : 0;
+    }
+}
+
+__shared__ double team_sums[MAX_THREADS];
+
+// Only the team's first thread gets the sum.
+__device__ inline double team_sum(const Reduction& r, const Member& me, double value) {
+    __syncthreads();
+    team_sums[threadIdx.x] = value;
+    for (int distance = r.team / 2; distance > 0; distance /= 2) {
+        __syncthreads();
+        if (me.rank < distance)
+            team_sums[threadIdx.x] += team_sums[threadIdx.x + distance * me.apart];
+    }
+    return team_sums[threadIdx.x];
+}

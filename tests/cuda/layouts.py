@@ -1,0 +1,64 @@
+"""Checks of single kernels and of small nets, in each layout that a convolution may hand them."""
+
+import numpy as np
+
+from blobgraph import core
+from blobgraph.runtime.devices import device_for
+from blobgraph.runtime.steps import Launch
+from blobgraph.runtime.tensor import Layout, Tensor
+from blobgraph.workspace import Workspace
+from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
+from tests.support import assert_close
+
+
+def store_channels_last(ws, name):
+    blob = ws.blob(name)
+    form, values = blob.tensor.form, ws.FetchBlob(name)
+    layout = Layout.CHANNELS_LAST.applied_to(form.spec)
+    blob.tensor = Tensor.empty(form._replace(layout=layout), name)
+    blob.tensor.write(values)
+
+
+def check(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
+    """Compare with the plain form in float64: with no input channels-last, the first, and all."""
+    images = [f"x{i}" for i, x in enumerate(inputs) if x.ndim > 2 and x.dtype == np.float32]
+    for count in sorted({0, min(len(images), 1), len(images)}):
+        ws, net = operator_on_gpu(op_type, inputs, outputs, keep, **arguments)
+        for name in images[:count]:
+            store_channels_last(ws, name)
+        assert placements(ws, net) == [(op_type, "cuda")]
+        ws.RunNet(net)
+        results = []
+        for name, want in zip(net.Proto().op[0].output, plain_results(net, inputs), strict=True):
+            if keep is None or name in keep:
+                results.append(ws.FetchBlob(name))
+                assert results[-1].shape == np.shape(want)
+                assert_close(np.append(results[-1], floor), np.append(want, floor))
+    return results
+
+
+def kernels_launched(ws, net):
+    """The names, for a net that must consist of nothing but work on the GPU."""
+    plan = ws.created_net(net).plan_at(0).plan
+    assert plan.length == len(net.Proto().op)
+    steps, gpu = plan.builder.steps, device_for(GPU)
+    assert {x.storage.device for s in steps for x in s.arguments if hasattr(x, "storage")} == {gpu}
+    launches = [step.kernel for step in steps if isinstance(step, Launch)]
+    return [getattr(kernel, "name", None) or kernel.signature.kernel for kernel in launches]
+
+
+def compare_devices(build, blobs, keep=None, runs=1):
+    """Run the net that `build` fills on both devices, and give the GPU's kernels."""
+    results = []
+    for device in (CPU, GPU):
+        ws, net = Workspace(), core.Net("net")
+        with core.DeviceScope(device):
+            for name, value in blobs.items():
+                ws.FeedBlob(name, value)
+            build(net)
+        ws.CreateNet(net, keep=keep)
+        ws.RunNet(net, runs)
+        results.append(ws.FetchBlobs(keep or sorted(ws.Blobs())))
+    for want, got in zip(*results, strict=True):
+        assert_close(got, want, 1e-4)
+    return kernels_launched(ws, net)
