@@ -139,17 +139,17 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder with MNIST's four files")
     parser.add_argument("--steps", type=int, help="default: 4000 on MNIST, else 1000")
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    options, ranks = parser.parse_args(), world()
     steps = (4000 if options.data else 1000) if options.steps is None else options.steps
     require(
         steps > 0 and 0 <= options.seed < 2**31,
         "--steps must be positive, and --seed from 0 to 2**31.",
     )
     training, test = load_mnist(options.data) if options.data else load_small_digits()
-    if world().is_first:
+    if ranks.is_first:
         print(f"{len(training[1])} digits to train on, {len(test[1])} to test on")
     train(*training, steps, options.seed)
-    if world().is_first:
+    if ranks.is_first:
         print(f"test accuracy: {accuracy(*test):.2%}")
 
 

@@ -70,8 +70,10 @@ class StartAllreduce(_Collective):
 
     def send(self, purpose: str, device: Device, bucket: DeviceArray) -> None:
         (name,) = self.output_names
-        if name in _travelling:  # from a run that failed before its Allreduce
-            _travelling.pop(name)[0]()
+        require(
+            name not in _travelling or not peers(),
+            f'The last sum of "{name}" never came to its Allreduce, so the ranks cannot go on.',
+        )
         _travelling[name] = self.begin_sum(purpose, device, bucket), bucket
         if others := peers():
             others.leave_running(device)

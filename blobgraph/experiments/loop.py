@@ -11,7 +11,7 @@ from pathlib import Path
 from blobgraph.errors import Error, require
 from blobgraph.experiments import snapshots
 from blobgraph.experiments.order import Position, seeding_operators
-from blobgraph.experiments.reports import Report, logging_to, reporting_to
+from blobgraph.experiments.reports import Report, logging_nowhere, logging_to, reporting_to
 from blobgraph.experiments.signals import StopRequests
 from blobgraph.experiments.snapshots import Snapshot
 from blobgraph.graph.spec import Array
@@ -104,6 +104,8 @@ def train(system: System, options: TrainingOptions) -> Path:
                 folder.mkdir(parents=True, exist_ok=True)
             snapshots.remove_drafts(folder)
             stack.enter_context(logging_to(log_folder, options.settings))
+        else:
+            stack.enter_context(logging_nowhere())
         newest, saved = ranks.from_first(lambda: _snapshot_to_resume(options))
         position = saved.position if saved else options.start
         if newest and system.steps_left(position) <= 0:
@@ -143,7 +145,8 @@ class _Run:
     newest: Path | None
 
     def to_the_end(self) -> Path:
-        log.info("Training in %d process(es).", world().size)
+        if world().size > 1:
+            log.info("Training in %d processes.", world().size)
         with StopRequests() as requests:
             while True:
                 samples = self.position.samples(self.options.batch_size)
@@ -184,8 +187,7 @@ class _Run:
         if not self.options.skips_bad_steps:
             intact = f' The last good snapshot is "{self.newest}".' if self.newest else ""
             raise Error(f"{complaint}. Try a lower learning rate.{intact}")
-        if world().is_first:
-            log.warning("%s, and is skipped.", complaint)
+        log.warning("%s, and is skipped.", complaint)
         self.system.skip(self.position)
 
     def _save(self, name: str) -> Path:

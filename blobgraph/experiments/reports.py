@@ -96,6 +96,17 @@ def logging_to(folder: Path, settings: str) -> Iterator[None]:
 
 
 @contextmanager
+def logging_nowhere() -> Iterator[None]:
+    """For the ranks that would only repeat the first one's messages."""
+    package, handler = logging.getLogger("blobgraph"), logging.NullHandler()
+    package.addHandler(handler)
+    try:
+        yield
+    finally:
+        package.removeHandler(handler)
+
+
+@contextmanager
 def reporting_to(folder: Path, position: Position) -> Iterator[Report]:
     """Records of steps past `position`, which a killed run has left, give way to the new ones."""
     records = folder / STATISTICS_FILE

@@ -73,7 +73,8 @@ class Ranks:
 def world() -> Ranks:
     """The job that mpiexec or srun has started, or else this process alone.
 
-    Call it before any net runs, since it also divides a machine's cores among its ranks.
+    Call it first of all. It divides a machine's cores, and only from then on does a rank that
+    fails end the job.
     """
     others = peers()
     return Ranks(others.link.rank, others.link.size) if others else Ranks()

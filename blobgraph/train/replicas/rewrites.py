@@ -39,14 +39,14 @@ def _cut_at_batch_norms(ops: Sequence[OperatorDef]) -> list[list[OperatorDef]]:
 
 def _normalize_together(net: Net, replicas: Sequence[Replica], ops: Sequence[OperatorDef]) -> None:
     """The master's operator does the work of all, on their joined inputs."""
-    whole, on_master = ops[0], {"axis": 0, "device_option": replicas[0].device}
+    whole, device = ops[0], replicas[0].device
     parts = [BlobReference(op.input[0]) for op in ops]
     results = [BlobReference(op.output[0]) for op in ops]
     joined, sizes, normalized = (results[0] + end for end in ("_whole_in", "_sizes", "_whole"))
-    net.Concat(parts, [joined, sizes], **on_master)
+    net.Concat(parts, [joined, sizes], axis=0, device_option=device)
     whole.input[0], whole.output[0] = str(joined), str(normalized)
     net.extend_ops([whole])
-    net.Split([normalized, sizes], results, **on_master)
+    net.Split([normalized, sizes], results, axis=0, device_option=device)
     for replica, op in zip(replicas[1:], ops[1:]):
         for statistic, copy in zip(whole.output[1:], op.output[1:]):
             net.Copy(BlobReference(statistic), BlobReference(copy), device_option=replica.device)
