@@ -12,7 +12,7 @@ from blobgraph.files import atomic_write
 Shapes: TypeAlias = Mapping[Any, Any]
 """For some blobs, each one's shape, or an array that has its shape and dtype."""
 
-MAX_BOXES = 40
+MAX_BOXES = 30
 
 
 class Display:

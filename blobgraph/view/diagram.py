@@ -1,18 +1,21 @@
 """What a drawing of a net shows: for each pass, labelled nodes and the edges between them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
 from blobgraph.errors import did_you_mean, require
+from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.scope import SEPARATOR
-from blobgraph.view.folding import Box, Flow, fold, name_parts, shared_scope, shared_start
+from blobgraph.graph.spec import Spec
+from blobgraph.proto.caffe2_pb2 import OperatorDef
+from blobgraph.view.folding import Box, Flow, fold, shared_scope, shared_start
 from blobgraph.view.outline import Entry, Outline, Pass
 from blobgraph.view.summary import shape_text
 from blobgraph.view.tables import counted, printable, scaled, shortened
 
-_LONGEST_NAME, _LONGEST_DETAIL, _MOST_LINES = 32, 30, 24
+_LONGEST_NAME, _LONGEST_DETAIL, _MOST_LINES, _MOST_INPUTS = 32, 30, 24, 8
 
 
 class Node(NamedTuple):
@@ -57,6 +60,7 @@ def panels_of(
             hint = did_you_mean(prefix, {short(entry.name) for entry in forward})
             require(False, f'No operator of "{outline.name}" writes a blob "{prefix}...".{hint}')
     shown = list(filter(starts_with(only or [""]), outline.entries))
+    specs = {printable(n): spec for e in forward for n, spec in zip(e.op.output, e.outputs)}
     panels = []
     for part in Pass:
         if not (flow := Flow([entry for entry in shown if entry.part is part])).entries:
@@ -67,7 +71,7 @@ def panels_of(
         else:
             boxes = fold(flow, lambda e: short(e.name), max_boxes or len(shown), is_open)
         index = {box: number for number, box in enumerate(boxes)}
-        nodes = [_node(box, short) for box in boxes]
+        nodes = [_node(box, short, specs) for box in boxes]
         edges = [(index[source], index[box]) for box in boxes for source in box.sources]
         for node, readers in _inputs(flow, boxes, outline, short) if part is Pass.FORWARD else ():
             edges += [(len(nodes), index[box]) for box in readers]
@@ -77,16 +81,14 @@ def panels_of(
     return panels
 
 
-def _node(box: Box, short: Callable[[str], str]) -> Node:
+def _node(box: Box, short: Callable[[str], str], specs: Mapping[str, Spec | None]) -> Node:
+    """`specs` are those of the forward pass, which the gradients have too."""
     entries, last = box.entries, box.entries[-1]
-    types = [printable(entry.op.type) for entry in entries]
-    detail = ", ".join(types)
-    if len(entries) > 1 and len(detail) > _LONGEST_DETAIL:
-        commonest, count = Counter(types).most_common(1)[0]
-        detail = f"{count} {commonest}" + f", {len(entries) - count} more" * (count < len(entries))
-    name, shape = _label([short(entry.name) for entry in entries]), _result_shape(last)
+    spec = specs.get(entries[0].name) if last.part is Pass.BACKWARD else [*last.outputs, None][0]
+    name, shape = _label([short(entry.name) for entry in entries]), shape_text(spec) if spec else ""
+    detail = _types(entries)
     if last.part is Pass.UPDATE and len(entries) > 1:
-        name, shape, detail = types[0], "", counted(len(entries), "operator")
+        name, shape, detail = printable(last.op.type), "", counted(len(entries), "operator")
     lines = [
         line for entry in entries[: _MOST_LINES + 1] for line in _describe(entry, len(entries))
     ]
@@ -96,21 +98,24 @@ def _node(box: Box, short: Callable[[str], str]) -> Node:
     )
     errors = [str(entry.error) for entry in entries if entry.error]
     tooltip = "\n".join([*_at_most(lines), *totals, *errors[:1]])
-    detail = shortened(detail, _LONGEST_DETAIL + 8)
     return Node(name, shape, detail, tooltip, len(entries) > 1, bool(errors))
 
 
-def _result_shape(entry: Entry) -> str:
-    """Of the blob that it is named after."""
-    specs = entry.outputs
-    if entry.part is Pass.BACKWARD:
-        pairs = zip([*entry.op.input, *entry.op.output], entry.inputs + entry.outputs)
-        specs = [
-            spec
-            for name, spec in pairs
-            if printable(name).startswith(f"{entry.name}_") and "_grad" in printable(name)
-        ]
-    return shape_text(specs[0]) if specs and specs[0] else ""
+def _types(entries: Sequence[Entry]) -> str:
+    """All of them in order if they fit, else counted, else only the one that does the most."""
+    types = [printable(entry.op.type) for entry in entries]
+    counts = Counter(types)
+    main = max(entries, key=lambda e: (_counts_flops(e.op), counts[printable(e.op.type)])).op.type
+    tallies = {name: f"{count} {name}".removeprefix("1 ") for name, count in counts.items()}
+    rest = len(types) - counts[printable(main)]
+    for wording in types if len(counts) > 1 else tallies.values(), tallies.values():
+        if len(text := ", ".join(wording)) <= _LONGEST_DETAIL:
+            return text
+    return shortened(tallies[printable(main)], _LONGEST_DETAIL) + f", {rest} more" * bool(rest)
+
+
+def _counts_flops(op: OperatorDef) -> bool:
+    return OPERATORS.get(op.type, Operator).flops is not Operator.flops
 
 
 def _label(names: Sequence[str]) -> str:
@@ -137,7 +142,7 @@ def _at_most(lines: list[str]) -> list[str]:
 def _inputs(
     flow: Flow, boxes: list[Box], outline: Outline, short: Callable[[str], str]
 ) -> list[tuple[Node, tuple[Box, ...]]]:
-    """The data that the net is fed. Inputs that start alike and go to the same boxes are one."""
+    """The data that the net is fed. Of many inputs, those that go to the same boxes are one."""
     readers: dict[str, dict[Box, None]] = defaultdict(dict)
     shapes = {}
     for box in boxes:
@@ -148,8 +153,8 @@ def _inputs(
                     shapes[printable(name)] = shape_text(spec) if spec else ""
     groups = defaultdict(list)
     for name, its_readers in readers.items():
-        is_alone = all(len(box.entries) == 1 for box in its_readers) and len(readers) <= 8
-        groups[name if is_alone else name_parts(short(name))[:1], tuple(its_readers)].append(name)
+        kind = None if len(readers) > _MOST_INPUTS else name
+        groups[kind, tuple(its_readers)].append(name)
     return [
         (
             Node(

@@ -18,6 +18,8 @@ class Place:
 
     width: float = 0
     height: float = 0
+    gives_way: bool = True
+    """True for spots, and for inputs from the side, which must not bend the main line."""
     x: float = 0
     y: float = 0
     above: list["Place"] = field(default_factory=list)
@@ -38,6 +40,7 @@ def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
     rows: list[list[Place]] = [[] for _ in range(max(ranks, default=-1) + 1)]
     for place, rank in zip(places, ranks):
         rows[rank].append(place)
+        place.gives_way = rank > 0
     # The long edges from one node share their way for as long as they can.
     trunks = [[place] for place in places]
     chains = []
@@ -48,6 +51,7 @@ def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
             _join(trunk[-1], spot)
             trunk.append(spot)
         _join(trunk[length - 1], places[target])
+        places[target].gives_way = False
         chains.append([*trunk[:length], places[target]])
     _untangle(rows)
     width, height = _spread(rows), _stack(rows)
@@ -127,8 +131,8 @@ def _spread(rows: list[list[Place]]) -> float:
 
 
 def _guides(place: Place, neighbours: list[Place]) -> list[Place]:
-    """Nodes line up with nodes and spots with spots, which keeps chains and long edges straight."""
-    return [other for other in neighbours if bool(other.width) == bool(place.width)] or neighbours
+    """Like lines up with like, which keeps chains and long edges straight."""
+    return [other for other in neighbours if other.gives_way == place.gives_way] or neighbours
 
 
 def _settle(row: list[Place], wishes: list[float]) -> None:
@@ -137,7 +141,7 @@ def _settle(row: list[Place], wishes: list[float]) -> None:
     offsets = list(itertools.accumulate(gaps, initial=0.0))
     pools: list[tuple[float, float, int]] = []
     for place, wish, offset in zip(row, wishes, offsets):
-        mean, weight, count = wish - offset, 1.0 if place.width else 0.3, 1
+        mean, weight, count = wish - offset, 0.002 if place.gives_way else 1.0, 1
         while pools and pools[-1][0] > mean:
             other, its_weight, its_count = pools.pop()
             mean = (mean * weight + other * its_weight) / (weight + its_weight)
