@@ -1,0 +1,158 @@
+"""Following a net operator by operator, from its inputs' terms to its outputs'."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.nested import effects_of
+from blobgraph.graph.operator import OPERATORS, Operator
+from blobgraph.graph.origins import OperatorError, blame
+from blobgraph.graph.spec import Shaped, Spec
+from blobgraph.io.onnx import rules  # noqa: F401  (fills the table)
+from blobgraph.io.onnx.registry import RULES, Rule
+from blobgraph.io.onnx.terms import Operand, Source, Term
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.runtime.eager import WorkspaceOperator, call_plain, protect
+
+_MOST_FOLLOWED = 64  # values; lists of sizes are shorter
+_READ_SHAPES_ONLY = {"ConstantFill", "HasElements", "IsEmpty", "Size"}
+
+Blobs = dict[str, Operand | None]
+"""None stands for a blob whose operator could not be converted."""
+
+CONTROL_RULES: dict[str, Callable[["Converter", Any, Blobs], None]] = {}
+
+
+class Converter:
+    """It goes on past an operator that it cannot convert, so as to name them all."""
+
+    def __init__(self, scales: Sequence[int], frees_reshapes: bool = False) -> None:
+        self.scales = scales
+        """For each trial, how many times the given batch it has."""
+        self.frees_reshapes = frees_reshapes
+        """Whether a Reshape whose first size is the given batch's means any batch."""
+        self.refusals: list[tuple[OperatorDef, str]] = []
+
+    def constant(self, array: Any, name: str) -> Operand:
+        return Operand(Source(array=array, name=name), [array] * len(self.scales))
+
+    def follow(self, net: NetDef, blobs: Blobs, positions: Iterable[int]) -> None:
+        """Update `blobs` by the operators at these positions."""
+        for index in positions:
+            definition = net.op[index]
+            try:
+                require(definition.type in OPERATORS, "blobgraph has no such operator")
+                op = instantiate(net, index)
+                if definition.type in CONTROL_RULES:
+                    CONTROL_RULES[definition.type](self, op, blobs)
+                else:
+                    self._convert(op, net.name, blobs)
+            except OperatorError:
+                raise
+            except Error as refusal:
+                self.refusals.append((definition, str(refusal)))
+                blobs.update(dict.fromkeys(_reads_and_writes(net, index)[1]))
+
+    def _convert(self, op: Operator, net_name: str, blobs: Blobs) -> None:
+        inputs = [x for name in op.input_names if (x := blobs.get(name))]
+        rule, is_whole = RULES.get(op.definition.type), len(inputs) == len(op.input_names)
+        can_run = op.is_pure and not isinstance(op, WorkspaceOperator)
+        if is_whole and can_run and all(x.array is not None for x in inputs):
+            arrays = _blaming(op, net_name, _run, [x.trials[0] for x in inputs])
+            blobs.update((n, self.constant(a, n)) for n, a in zip(op.output_names, arrays))
+            return
+        if rule is None:
+            raise Error("")
+        if not is_whole:
+            blobs.update(dict.fromkeys(op.output_names))
+            return
+        if self._is_freed(op, inputs):
+            op = _with_free_batch(op)
+        results = [self._trial(op, net_name, rule, inputs, at) for at in range(len(self.scales))]
+        built = rule.build(op, *inputs)
+        terms = [built] if isinstance(built, Term) else list(built)
+        for index, (name, trials) in enumerate(zip(op.output_names, zip(*results))):
+            source = Source(lacking_from=op.definition)
+            if index < len(terms):
+                source = terms[index].cast(trials[0].dtype).source
+            source.name = source.name or name
+            blobs[name] = Operand(source, trials)
+
+    def _is_freed(self, op: Any, inputs: list[Operand]) -> bool:
+        if not (self.frees_reshapes and op.definition.type == "Reshape" and len(inputs) == 1):
+            return False
+        return bool(op.shape and inputs[0].ndim) and op.shape[0] == inputs[0].shape[0]
+
+    def _trial(
+        self, op: Operator, net_name: str, rule: Rule, inputs: list[Operand], at: int
+    ) -> Sequence[Shaped]:
+        """The outputs in one trial: arrays where they are short and follow from shapes."""
+        given = [x.trials[at] for x in inputs]
+        specs = _blaming(op, net_name, _infer, given)
+        if op.definition.type in _READ_SHAPES_ONLY and not op.arguments.get("input_as_shape"):
+            given[:1] = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in given[:1]]
+        is_short = specs is None or all(spec.size <= _MOST_FOLLOWED for spec in specs)
+        if is_short and op.is_pure and all(isinstance(x, np.ndarray) for x in given):
+            return list(_blaming(op, net_name, _run, given))
+        if specs is None:
+            if rule.guess is None:
+                raise Error("its shape depends on data")
+            return rule.guess(op, self.scales[at] * 5, *given)
+        return [s if s.known is None else np.array(s.known, s.dtype) for s in specs]
+
+
+def _with_free_batch(reshape: Any) -> Any:
+    freed = copy.copy(reshape)
+    freed.shape = (0, *reshape.shape[1:])
+    return freed
+
+
+def _spec_of(x: Shaped) -> Spec:
+    if isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size <= _MOST_FOLLOWED:
+        return Spec(x.shape, x.dtype, tuple(x.ravel().tolist()))
+    return Spec.of(x)
+
+
+def _infer(op: Operator, inputs: Sequence[Shaped]) -> tuple[Spec, ...] | None:
+    return op.output_specs(list(map(_spec_of, inputs)))
+
+
+def _run(op: Operator, inputs: Sequence[Any]) -> list[Any]:
+    own = [x.copy() if at in op.updates.values() else x for at, x in enumerate(inputs)]
+    results = call_plain(op, protect(op, own), _infer(op, inputs))
+    require(all(isinstance(x, np.ndarray) for x in results), "It gives no tensor.")
+    return results
+
+
+def _blaming(
+    op: Operator, net_name: str, work: Callable[..., Any], inputs: Sequence[Shaped]
+) -> Any:
+    try:
+        return work(op, inputs)
+    except Exception as error:
+        raise blame(error, op.definition, net_name, list(map(Spec.of, inputs))) from None
+
+
+def _reads_and_writes(
+    net: NetDef, index: int
+) -> tuple[Iterable[str], Iterable[str], Iterable[str]]:
+    """What the operator reads, may write and is sure to write."""
+    op = net.op[index]
+    if op.type in CONTROL_RULES:
+        return effects_of(instantiate(net, index))
+    return op.input, op.output, op.output
+
+
+def needed_operators(net: NetDef, wanted: Iterable[str]) -> tuple[list[int], set[str]]:
+    """The positions of the operators that the wanted blobs depend on, and the inputs of those."""
+    live, needed = set(wanted), []
+    for index in reversed(range(len(net.op))):
+        reads, writes, sure_writes = _reads_and_writes(net, index)
+        if not live.isdisjoint(writes):
+            live = live.difference(sure_writes).union(reads)
+            needed.append(index)
+    return needed[::-1], live

@@ -1,0 +1,186 @@
+"""From a net, its parameters and its inputs' shapes to an ONNX model."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.errors import Error, did_you_mean, require, warn
+from blobgraph.files import atomic_write
+from blobgraph.graph.dataflow import all_operators
+from blobgraph.graph.displays import Shapes
+from blobgraph.graph.origins import OperatorError, describe
+from blobgraph.graph.reference import BlobNames, as_list, blob_name
+from blobgraph.graph.shapes import given_specs
+from blobgraph.graph.spec import Array, Spec
+from blobgraph.io.nets import NetSource, as_net
+from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
+from blobgraph.io.onnx.converter import Blobs, Converter, needed_operators
+from blobgraph.io.onnx.message import everything_in, import_onnx, make_model
+from blobgraph.io.onnx.terms import Operand, Source
+from blobgraph.io.paths import PathLike, naming
+from blobgraph.io.roles import Role, input_roles
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.runtime.workspace import Workspace
+
+_SCALES = (1, 2, 7)
+
+
+def export_onnx(
+    parameters: NetSource | Mapping[Any, Any] | Workspace,
+    net: NetSource,
+    shapes: Shapes,
+    path: PathLike | None = None,
+    *,
+    outputs: BlobNames | None = None,
+    free_batch: bool = True,
+) -> Any:
+    """The net as an `onnx.ModelProto`, which is also written to `path` if there is one.
+
+    `parameters` is an init net, a mapping from names to arrays, or a workspace, such as
+    `workspace.blobs` for the current one. `shapes` gives each input's shape, or an example array
+    where it is not float32. With `free_batch`, the inputs' first sizes may vary from run to run.
+    `outputs` are by default the net's external outputs, or else its last operator's first.
+    """
+    import_onnx()
+    proto = as_net(net)
+    require(proto.op, "The net has no operators.")
+    wanted = [blob_name(blob) for blob in as_list(outputs)]
+    wanted = list(dict.fromkeys(wanted or proto.external_output or proto.op[-1].output[:1]))
+    require(wanted, "The net's last operator has no output. Say which outputs to export.")
+    inputs, weights = _inputs_and_weights(proto, wanted, given_specs(shapes)[0], parameters)
+    fixed = _convert(proto, wanted, inputs, weights, (), Converter(_SCALES[:1]))
+    free = _with_free_batch(proto, wanted, inputs, weights) if free_batch and inputs else None
+    model = make_model(proto.name or "net", *(free or fixed))
+    if path is not None:
+        with naming("write the model", path), atomic_write(path) as file:
+            file.write(model.SerializeToString())
+    return model
+
+
+def _inputs_and_weights(
+    net: NetDef, wanted: Sequence[str], given: Mapping[str, Spec], parameters: Any
+) -> tuple[dict[str, Spec], dict[str, Array]]:
+    blobs = {name for op in all_operators(net) for name in (*op.input, *op.output)}
+    for name in itertools.chain(wanted, given):
+        if name not in blobs and name not in net.external_input:
+            raise Error(f'Net "{net.name}" has no blob "{name}".{did_you_mean(name, blobs)}')
+    positions, needed = needed_operators(net, wanted)
+    read = input_roles(net).keys() | needed | set(net.external_input)
+    if inner := [name for name in given if name not in read]:
+        raise Error(f'Net "{net.name}" computes "{inner[0]}", so that is none of its inputs.')
+    workspace, names = (
+        _as_workspace(parameters, needed - given.keys()),
+        sorted(needed - given.keys()),
+    )
+    tensors = {n: workspace.blob(n).tensor for n in names if workspace.HasBlob(n)}
+    weights = {name: tensor.read() for name, tensor in tensors.items() if tensor}
+    # Exported init nets leave a placeholder in the data, and a workspace may hold the last batch.
+    data = [
+        name for name, role in input_roles(net).items() if role is Role.DATA and name in weights
+    ]
+    missing = [name for name in names if name not in weights] + data * (not given)
+    require(
+        not missing,
+        f'Net "{net.name}" reads {len(missing)} blobs that are neither parameters nor inputs, such '
+        f"as {missing[:3]}. Give the shape of each input.",
+    )
+    for op in (net.op[index] for index in positions):
+        for name in op.output:
+            if isinstance(weights.get(name), np.ndarray) and op.type not in (
+                "StopGradient",
+                "Copy",
+            ):
+                raise Error(
+                    f'{op.type}: It changes the parameter "{name}" in every run, and an ONNX model '
+                    f"keeps no state. Export a net that was built for inference.{describe(op, net.name)}"
+                )
+    arrays = {name: value for name, value in weights.items() if isinstance(value, np.ndarray)}
+    return {name: spec for name, spec in given.items() if name in needed}, arrays
+
+
+def _as_workspace(parameters: Any, names: Collection[str]) -> Workspace:
+    if isinstance(parameters, Workspace):
+        return parameters
+    workspace = Workspace()
+    if hasattr(type(parameters), "keys"):
+        for name in parameters.keys():  # noqa: SIM118
+            if blob_name(name) in names:
+                workspace.FeedBlob(name, parameters[name])
+    else:
+        workspace.RunNetOnce(as_net(parameters))
+    return workspace
+
+
+def _convert(
+    net: NetDef,
+    wanted: Sequence[str],
+    inputs: Mapping[str, Spec],
+    weights: Mapping[str, Array],
+    free: Collection[str],
+    converter: Converter,
+) -> tuple[dict[str, Operand], dict[str, Operand]]:
+    """The model's inputs and outputs, where the first size of the `free` inputs varies."""
+
+    def trials(name: str, spec: Spec) -> Iterator[Spec]:
+        for scale in converter.scales:
+            is_scaled = name in free and scale > 1
+            yield (
+                spec.with_shape(max(spec.shape[0], 1) * scale, *spec.shape[1:])
+                if is_scaled
+                else spec
+            )
+
+    fed = {
+        name: Operand(Source(name=name), list(trials(name, spec))) for name, spec in inputs.items()
+    }
+    blobs: Blobs = {name: converter.constant(array, name) for name, array in weights.items()}
+    blobs.update(fed)
+    converter.follow(net, blobs, needed_operators(net, wanted)[0])
+    results = {name: value for name in wanted if (value := blobs.get(name))}
+    for source in everything_in(list(results.values())):
+        if source.lacking_from is not None:
+            converter.refusals.append((source.lacking_from, f'not for its output "{source.name}"'))
+    if converter.refusals:
+        raise _refusal(net, converter.refusals)
+    require(len(results) == len(wanted), f"Not all of {list(wanted)} hold tensors after a run.")
+    return fed, results
+
+
+def _with_free_batch(
+    net: NetDef, wanted: Sequence[str], inputs: Mapping[str, Spec], weights: Mapping[str, Array]
+) -> tuple[dict[str, Operand], dict[str, Operand]] | None:
+    """Free as many inputs as the net allows: all, those as long as the first, or the first."""
+    rows = {name: spec.shape[0] for name, spec in inputs.items() if spec.shape}
+    first = list(rows)[:1]
+    choices = [list(rows), [name for name in rows if rows[name] == rows[first[0]]], first]
+    problem: Error | None = None
+    for frees_reshapes, free in itertools.product(
+        (False, True), dict.fromkeys(map(tuple, choices))
+    ):
+        try:
+            return _convert(net, wanted, inputs, weights, free, Converter(_SCALES, frees_reshapes))
+        except Error as error:
+            problem = problem or error
+    how = "runs only" if isinstance(problem, OperatorError) else "can be exported only"
+    warn(f'Net "{net.name}" {how} at the given batch size, so that is fixed. At others: {problem}')
+    return None
+
+
+def _refusal(net: NetDef, refusals: Iterable[tuple[OperatorDef, str]]) -> Error:
+    by_kind = defaultdict(list)
+    for op, reason in refusals:
+        by_kind[op.type, reason].append(op)
+    lines = [
+        f"\n  {kind}"
+        + f" x{len(ops)}" * (len(ops) > 1)
+        + "".join(f', at "{name}"' for name in ops[0].output[:1])
+        + f": {reason}" * bool(reason)
+        for (kind, reason), ops in by_kind.items()
+    ]
+    return Error(
+        f'These operators of net "{net.name}" cannot be converted to ONNX:{"".join(lines)}\n'
+        "To export the part before them, name its outputs."
+    )

@@ -1,0 +1,29 @@
+"""Each operator as a formula of ONNX's, a family to a module. Importing them fills the table.
+
+A rule gets the operator, with its arguments read and its inputs checked, and an `Operand` for each
+input. It raises `Error`, with a reason in lower case, for a use that ONNX cannot express.
+"""
+
+from blobgraph.io.onnx.rules import (
+    dense,
+    elementwise,
+    images,
+    indexing,
+    losses,
+    normalization,
+    reductions,
+    shapes,
+    windows,
+)
+
+__all__ = [
+    "dense",
+    "elementwise",
+    "images",
+    "indexing",
+    "losses",
+    "normalization",
+    "reductions",
+    "shapes",
+    "windows",
+]

@@ -1,0 +1,90 @@
+"""The losses and scores that inference nets often still hold."""
+
+import math
+from typing import Any
+
+from blobgraph.graph.spec import FLOAT32, INT64
+from blobgraph.io.onnx.registry import converts, formula
+from blobgraph.io.onnx.terms import Operand, Term, at_least_one, count_to, product
+
+_LEAST_PROBABILITY = 1e-20
+
+
+def _rows(x: Operand) -> Term:
+    return x.as_matrix(min(1, x.ndim - 1))
+
+
+def _column(labels: Operand) -> Term:
+    return labels.cast(INT64).reshaped(product(labels.sizes), 1)
+
+
+def _at_labels(rows: Term, labels: Operand) -> Term:
+    return rows.op("GatherElements", _column(labels), axis=1).op("Squeeze", [1])
+
+
+def _log(probabilities: Term) -> Term:
+    return probabilities.op("Max", _LEAST_PROBABILITY).op("Log")
+
+
+formula("LabelCrossEntropy", lambda op, x, labels: -_log(_at_labels(_rows(x), labels)))
+formula("CrossEntropy", lambda op, x, labels: -(_rows(labels) * _log(_rows(x))).reduced("Sum", [1]))
+
+
+@converts("MakeTwoClass")
+def two_classes(op: Any, x: Operand) -> Term:
+    column = x.op("Unsqueeze", [-1])
+    return (1 - column).op("Concat", column, axis=-1)
+
+
+@converts("GroupSpatialSoftmax")
+def group_softmax(op: Any, x: Operand) -> Term:
+    batch, channels, *image = x.sizes
+    groups = x.reshaped(batch, channels // op.num_classes, op.num_classes, *image)
+    return groups.op("Softmax", axis=2).reshaped(*x.sizes)
+
+
+@converts("SoftmaxWithLoss")
+def softmax_loss(
+    op: Any, x: Operand, labels: Operand, weights: Operand | None = None
+) -> list[Term]:
+    rows, count = x.as_matrix(op.axis), product(x.sizes[: op.axis])
+    logs = rows.op("LogSoftmax", axis=1)
+    if op.label_prob:
+        targets = labels.reshaped(count, product(x.sizes[op.axis :]))
+        losses = -(targets * logs.op("Max", math.log(_LEAST_PROBABILITY))).reduced("Sum", [1])
+    else:
+        losses = -_at_labels(logs, labels)
+    shares = x.beside(1).op("Expand", [count]) if weights is None else weights.as_vector()
+    total = shares.reduced("Sum", [0])
+    divisor = at_least_one(count, x.dtype) if op.average_by_batch_size else total
+    loss = ((losses * shares).reduced("Sum", [0]) * op.scale / divisor).where(
+        total.op("Greater", 0), 0
+    )
+    return [rows.op("Softmax", axis=1).reshaped(*x.sizes), loss]
+
+
+@converts("SigmoidCrossEntropyWithLogits WeightedSigmoidCrossEntropyWithLogits")
+def sigmoid_loss(op: Any, logits: Operand, targets: Operand, *weights: Operand) -> Term:
+    if_false, if_true = logits.op("Softplus"), (-logits).op("Softplus")
+    if weights:
+        terms = ((1 - targets) * if_false + targets * if_true) * weights[0]
+    elif op.log_D_trick:
+        terms = (2 * targets - 1) * if_true
+    else:
+        terms = (1 - targets) * if_false + targets * (-logits if op.unjoined_lr_loss else if_true)
+    if not logits.ndim:
+        return terms
+    return terms.reduced("Sum", [-1]) / at_least_one(logits.sizes[-1], logits.dtype)
+
+
+@converts("Accuracy")
+def accuracy(op: Any, scores: Operand, labels: Operand) -> Term:
+    rows, label, classes = _rows(scores), _column(labels), count_to(product(scores.sizes[1:]))
+    is_own = classes.op("Equal", label)
+    own = rows.where(is_own, 0).reduced("Sum", [1], keepdims=True)
+    is_ahead = rows.op("Greater", own).op(
+        "Or", rows.op("Equal", own).op("And", classes.op("Less", label))
+    )
+    is_near = is_ahead.cast(INT64).reduced("Sum", [1], keepdims=True).op("Less", op.top_k)
+    hits = is_own.op("And", is_near).op("And", own.op("IsNaN").op("Not"))
+    return hits.cast(FLOAT32).reduced("Sum", [0, 1]) / label.op("Size").cast(FLOAT32)
