@@ -18,6 +18,7 @@ from blobgraph.runtime.machine import (
     RegisteredOperators,
     has_gpu,
 )
+from blobgraph.runtime.numerics import StopAtNaN
 from blobgraph.runtime.predictor import Predictor
 from blobgraph.runtime.workspace import StringifyProto, Workspace, net_name
 from blobgraph.train import extension as C
@@ -45,6 +46,7 @@ __all__ = [
     "NumCudaDevices",
     "NumGpuDevices",
     "Predictor",
+    "ProfileNet",
     "RegisteredOperators",
     "ResetBlob",
     "ResetWorkspace",
@@ -54,6 +56,7 @@ __all__ = [
     "RunOperatorOnce",
     "RunOperatorsOnce",
     "RunPlan",
+    "StopAtNaN",
     "StringifyProto",
     "SwitchWorkspace",
     "Workspace",
@@ -73,6 +76,7 @@ FetchBlobs = on_current(Workspace.FetchBlobs)
 FetchCupy = on_current(Workspace.FetchCupy)
 HasBlob = on_current(Workspace.HasBlob)
 Nets = on_current(Workspace.Nets)
+ProfileNet = on_current(Workspace.ProfileNet)
 ResetWorkspace = on_current(Workspace.ResetWorkspace)
 RunNet = on_current(Workspace.RunNet)
 RunNetOnce = on_current(Workspace.RunNetOnce)

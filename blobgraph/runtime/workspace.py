@@ -9,6 +9,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from blobgraph.errors import Error, did_you_mean, require, warn
+from blobgraph.graph.displays import Display, views
 from blobgraph.graph.execution import ExecutionStep, Plan
 from blobgraph.graph.names import NET_NAMES
 from blobgraph.graph.net import Net
@@ -22,9 +23,9 @@ from blobgraph.proto.reading import as_message
 from blobgraph.runtime.devices import default_device, device_for
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
-from blobgraph.runtime.handles import BlobHandle
+from blobgraph.runtime.handles import BlobHandle, BlobHandles
 from blobgraph.runtime.missing import missing_blobs_error
-from blobgraph.runtime.profile import benchmark
+from blobgraph.runtime.profile import benchmark, profile_net
 from blobgraph.runtime.schedule import run_plan
 from blobgraph.runtime.staleness import CreatedNet
 from blobgraph.runtime.tensor import Blob
@@ -50,6 +51,19 @@ class Workspace:
     def child(self) -> "Workspace":
         """A workspace that reads and writes this one's blobs, but keeps new ones to itself."""
         return Workspace(self.root_folder, self)
+
+    def summary(self) -> Display:
+        """A table of the blobs: shape, dtype, device, range and NaNs."""
+        return views().blob_table(self)
+
+    def _repr_html_(self) -> str:
+        return self.summary().render("html")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self.summary()))
+
+    def __repr__(self) -> str:
+        return f"<Workspace of {len(self.Blobs())} blobs and {len(self._nets)} nets>"
 
     def RootFolder(self) -> str:
         return self.root_folder
@@ -218,6 +232,13 @@ class Workspace:
         """Print and return a created net's milliseconds a run, and if asked each operator's."""
         return benchmark(self.created_net(name), warmup_runs, main_runs, run_individual)
 
+    def ProfileNet(self, name: str | Net | NetDef, runs: int = 10) -> Display:
+        """Run a created net that often, after one more run to warm up, and time each operator.
+
+        The result shows as a table, and `save("trace.json")` writes it as a Chrome trace.
+        """
+        return profile_net(self.created_net(name), runs)
+
     def created_net(self, net: str | Net | NetDef) -> CompiledNet:
         return self._created(net_name(net)).compiled
 
@@ -249,8 +270,8 @@ class Workspace:
     feed_blob, fetch_blob, has_blob = FeedBlob, FetchBlob, HasBlob
 
     @property
-    def blobs(self) -> dict[str, BlobHandle]:
-        return {name: BlobHandle(self, name) for name in self.Blobs()}
+    def blobs(self) -> BlobHandles:
+        return BlobHandles(self)
 
     @property
     def nets(self) -> dict[str, CompiledNet]:
