@@ -13,13 +13,13 @@ from blobgraph.graph.operator import OPERATORS, Operator
 STUB = Path(__file__).parent.parent / "blobgraph/graph/signatures.pyi"
 HEAD = """# Generated from the operators' definitions by `make docs`.
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from blobgraph.graph.reference import BlobNames
+from blobgraph.graph.reference import BlobName
 
-_In: TypeAlias = BlobNames | None
-_Out: TypeAlias = BlobNames | int | None
+_In: TypeAlias = BlobName | Iterable[Any] | None
+_Out: TypeAlias = _In | int
 
 class Signatures:
 """

@@ -5,10 +5,18 @@ import sys
 from collections.abc import Sequence
 
 import blobgraph
-from blobgraph.cli import check, detect, info, profile, run
+from blobgraph.cli import check, detect, export, info, profile, run, show
 from blobgraph.errors import Error
 
-_COMMANDS = {"run": run, "check": check, "detect": detect, "profile": profile, "info": info}
+_COMMANDS = {
+    "run": run,
+    "check": check,
+    "detect": detect,
+    "show": show,
+    "profile": profile,
+    "export": export,
+    "info": info,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

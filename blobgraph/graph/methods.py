@@ -1,12 +1,13 @@
 """The operators as methods, which Tab completes and `help` describes."""
 
 from collections.abc import Callable
-from functools import cache
 from inspect import Parameter, Signature
 from typing import Any
 
 from blobgraph.errors import did_you_mean
 from blobgraph.graph.operator import IF_CAFFE2S, OPERATORS, Operator
+
+_signatures: dict[type[Operator], Signature] = {}
 
 
 class OperatorMethods:
@@ -22,14 +23,15 @@ class OperatorMethods:
 
         add.__name__ = add.__qualname__ = op_type
         add.__doc__ = OPERATORS[op_type].help_text()
-        vars(add)["__signature__"] = _signature(OPERATORS[op_type])
+        if (operator := OPERATORS[op_type]) not in _signatures:
+            _signatures[operator] = _signature(operator)
+        vars(add)["__signature__"] = _signatures[operator]
         return add
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *OPERATORS]
 
 
-@cache
 def _signature(operator: type[Operator]) -> Signature:
     blobs = ("inputs", "outputs")
     parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in blobs]

@@ -1,5 +1,6 @@
 """Noticing that a notebook's cell has added its operators to the same net a second time."""
 
+import linecache
 import sys
 
 from blobgraph.errors import calling_frame, warn
@@ -18,8 +19,8 @@ class CellHistory:
         if shell is None or not op.output:
             return
         run, frame = shell.execution_count, calling_frame()[0]
-        # An edited cell has another file name, and an unchanged one may pass other inputs.
-        sources = tuple(op.input), (frame.f_code.co_filename, frame.f_lineno)
+        # An edited line may pass the same inputs, and an unchanged one other inputs.
+        sources = tuple(op.input), linecache.getline(frame.f_code.co_filename, frame.f_lineno)
         runs = {self._first_run.setdefault((op.type, *op.output, s), run) for s in sources}
         if runs != {run} and self._warned_in != run:
             self._warned_in = run

@@ -1,12 +1,12 @@
 # Generated from the operators' definitions by `make docs`.
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from blobgraph.graph.reference import BlobNames
+from blobgraph.graph.reference import BlobName
 
-_In: TypeAlias = BlobNames | None
-_Out: TypeAlias = BlobNames | int | None
+_In: TypeAlias = BlobName | Iterable[Any] | None
+_Out: TypeAlias = _In | int
 
 class Signatures:
     def Abs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
@@ -330,6 +330,11 @@ class Signatures:
         r"""BooleanMask([data, mask], [y, positions?])
 
         The rows of `data` where `mask` is True, and their positions.
+        """
+    def BoxOverlaps(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BoxOverlaps([a, b], [y])
+
+        The intersection over union of each box of `a`, in rows, with each box of `b`.
         """
     def BoxWithNMSLimit(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., score_thresh: float | None = ..., nms: float | None = ..., detections_per_im: int | None = ..., soft_nms_enabled: bool | int | None = ..., soft_nms_method: str | None = ..., soft_nms_sigma: float | None = ..., soft_nms_min_score_thres: float | None = ..., rotated: bool | int | None = ..., cls_agnostic_bbox_reg: bool | int | None = ..., input_boxes_include_bg_cls: bool | int | None = ..., output_classes_include_bg_cls: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BoxWithNMSLimit([scores, boxes, batch_splits?], [best_scores, best_boxes, classes, best_splits?, keeps?, keeps_size?])
@@ -2650,6 +2655,18 @@ class Signatures:
 
         Arguments:
             to_file: bool = False
+        """
+    def SuppressBoxes(self, inputs: _In = ..., outputs: _Out = ..., *, threshold: float | None = ..., limit: int | None = ..., **kwargs: Any) -> Any:
+        r"""SuppressBoxes([boxes, groups?], [is_kept])
+
+        Greedy non-maximum suppression: which of the boxes, given from best to worst, are kept.
+
+        A box is dropped if it overlaps a kept one of its group by `threshold` or more, or if `limit`
+        is positive and that many are kept already.
+
+        Arguments:
+            threshold: float = 0.5
+            limit: int = 0
         """
     def Swish(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Swish([x], [y])

@@ -28,8 +28,12 @@ def _specs(x: Operand) -> list[Spec]:
 
 def _in_all(names: frozenset[str], *states: Blobs) -> list[str]:
     """Those that every state has, and with one shape. The others are local to a body."""
-    present = (name for name in sorted(names) if all(state.get(name) for state in states))
+    present = (name for name in sorted(names) if all(_has(state, name) for state in states))
     return [name for name in present if len({tuple(_specs(_get(s, name))) for s in states}) == 1]
+
+
+def _has(blobs: Blobs, name: str) -> bool:
+    return (value := blobs.get(name)) is not None and value.source.lacking_from is None
 
 
 def _get(blobs: Blobs, name: str) -> Operand:

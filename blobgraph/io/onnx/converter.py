@@ -18,6 +18,10 @@ from blobgraph.io.onnx.terms import Operand, Source, Term
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import WorkspaceOperator, call_plain, protect
 
+SCALES = (1, 2, 7)
+"""For each trial, how many times the given batch it has."""
+
+_STAND_INS = (24, 36, 96)  # for a size that depends on data; they match no batch
 _MOST_FOLLOWED = 64  # values; lists of sizes are shorter
 _READ_SHAPES_ONLY = {"ConstantFill", "HasElements", "IsEmpty", "Size"}
 
@@ -30,15 +34,13 @@ CONTROL_RULES: dict[str, Callable[["Converter", Any, Blobs], None]] = {}
 class Converter:
     """It goes on past an operator that it cannot convert, so as to name them all."""
 
-    def __init__(self, scales: Sequence[int], frees_reshapes: bool = False) -> None:
-        self.scales = scales
-        """For each trial, how many times the given batch it has."""
+    def __init__(self, frees_reshapes: bool = False) -> None:
         self.frees_reshapes = frees_reshapes
         """Whether a Reshape whose first size is the given batch's means any batch."""
         self.refusals: list[tuple[OperatorDef, str]] = []
 
     def constant(self, array: Any, name: str) -> Operand:
-        return Operand(Source(array=array, name=name), [array] * len(self.scales))
+        return Operand(Source(array=array, name=name), [array] * len(SCALES))
 
     def follow(self, net: NetDef, blobs: Blobs, positions: Iterable[int]) -> None:
         """Update `blobs` by the operators at these positions."""
@@ -72,7 +74,7 @@ class Converter:
             return
         if self._is_freed(op, inputs):
             op = _with_free_batch(op)
-        results = [self._trial(op, net_name, rule, inputs, at) for at in range(len(self.scales))]
+        results = [self._trial(op, net_name, rule, inputs, at) for at in range(len(SCALES))]
         built = rule.build(op, *inputs)
         terms = [built] if isinstance(built, Term) else list(built)
         for index, (name, trials) in enumerate(zip(op.output_names, zip(*results))):
@@ -101,7 +103,7 @@ class Converter:
         if specs is None:
             if rule.guess is None:
                 raise Error("its shape depends on data")
-            return rule.guess(op, self.scales[at] * 5, *given)
+            return rule.guess(op, _STAND_INS[at], *given)
         return [s if s.known is None else np.array(s.known, s.dtype) for s in specs]
 
 

@@ -11,21 +11,20 @@ from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.files import atomic_write
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.displays import Shapes
+from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, describe
 from blobgraph.graph.reference import BlobNames, as_list, blob_name
 from blobgraph.graph.shapes import given_specs
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
-from blobgraph.io.onnx.converter import Blobs, Converter, needed_operators
+from blobgraph.io.onnx.converter import SCALES, Blobs, Converter, needed_operators
 from blobgraph.io.onnx.message import everything_in, import_onnx, make_model
 from blobgraph.io.onnx.terms import Operand, Source
 from blobgraph.io.paths import PathLike, naming
 from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.workspace import Workspace
-
-_SCALES = (1, 2, 7)
 
 
 def export_onnx(
@@ -51,7 +50,7 @@ def export_onnx(
     wanted = list(dict.fromkeys(wanted or proto.external_output or proto.op[-1].output[:1]))
     require(wanted, "The net's last operator has no output. Say which outputs to export.")
     inputs, weights = _inputs_and_weights(proto, wanted, given_specs(shapes)[0], parameters)
-    fixed = _convert(proto, wanted, inputs, weights, (), Converter(_SCALES[:1]))
+    fixed = _convert(proto, wanted, inputs, weights, (), Converter())
     free = _with_free_batch(proto, wanted, inputs, weights) if free_batch and inputs else None
     model = make_model(proto.name or "net", *(free or fixed))
     if path is not None:
@@ -77,9 +76,12 @@ def _inputs_and_weights(
     )
     tensors = {n: workspace.blob(n).tensor for n in names if workspace.HasBlob(n)}
     weights = {name: tensor.read() for name, tensor in tensors.items() if tensor}
+    arrays = {name: value for name, value in weights.items() if isinstance(value, np.ndarray)}
     # Exported init nets leave a placeholder in the data, and a workspace may hold the last batch.
     data = [
-        name for name, role in input_roles(net).items() if role is Role.DATA and name in weights
+        name
+        for name, role in input_roles(net).items()
+        if role is Role.DATA and name in arrays and arrays[name].dtype.kind == "f"
     ]
     missing = [name for name in names if name not in weights] + data * (not given)
     require(
@@ -87,18 +89,20 @@ def _inputs_and_weights(
         f'Net "{net.name}" reads {len(missing)} blobs that are neither parameters nor inputs, such '
         f"as {missing[:3]}. Give the shape of each input.",
     )
-    for op in (net.op[index] for index in positions):
-        for name in op.output:
-            if isinstance(weights.get(name), np.ndarray) and op.type not in (
-                "StopGradient",
-                "Copy",
-            ):
-                raise Error(
-                    f'{op.type}: It changes the parameter "{name}" in every run, and an ONNX model '
-                    f"keeps no state. Export a net that was built for inference.{describe(op, net.name)}"
-                )
-    arrays = {name: value for name, value in weights.items() if isinstance(value, np.ndarray)}
+    if data:
+        warn(f"{data} become constants of the model. To make them inputs, give their shapes.")
+    _refuse_state(net, positions, arrays)
     return {name: spec for name, spec in given.items() if name in needed}, arrays
+
+
+def _refuse_state(net: NetDef, positions: Iterable[int], parameters: Collection[str]) -> None:
+    for op in (net.op[index] for index in positions):
+        is_idle = OPERATORS.get(op.type, Operator).is_identity and op.input[:1] == op.output
+        if not is_idle and (changed := [name for name in op.output if name in parameters]):
+            raise Error(
+                f'{op.type}: It changes the parameter "{changed[0]}" in every run, and an ONNX '
+                f"model keeps no state. Export a net built for inference.{describe(op, net.name)}"
+            )
 
 
 def _as_workspace(parameters: Any, names: Collection[str]) -> Workspace:
@@ -125,7 +129,7 @@ def _convert(
     """The model's inputs and outputs, where the first size of the `free` inputs varies."""
 
     def trials(name: str, spec: Spec) -> Iterator[Spec]:
-        for scale in converter.scales:
+        for scale in SCALES:
             is_scaled = name in free and scale > 1
             yield (
                 spec.with_shape(max(spec.shape[0], 1) * scale, *spec.shape[1:])
@@ -161,7 +165,7 @@ def _with_free_batch(
         (False, True), dict.fromkeys(map(tuple, choices))
     ):
         try:
-            return _convert(net, wanted, inputs, weights, free, Converter(_SCALES, frees_reshapes))
+            return _convert(net, wanted, inputs, weights, free, Converter(frees_reshapes))
         except Error as error:
             problem = problem or error
     how = "runs only" if isinstance(problem, OperatorError) else "can be exported only"

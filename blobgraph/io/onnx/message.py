@@ -130,7 +130,7 @@ class _Writer:
 
 
 def make_model(title: str, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand]) -> Any:
-    """A model that has passed ONNX's checker. Free sizes that are alike in all trials share a name."""
+    """A model that has passed ONNX's checker. Free sizes that go together share a name."""
     writer, symbols = _Writer(), dict[tuple[int, ...], str]()
     onnx = writer.onnx
 

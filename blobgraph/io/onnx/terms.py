@@ -124,6 +124,14 @@ class Term:
     def sliced(self, axis: int, start: "Size", end: "Size" = END, step: int = 1) -> "Term":
         return self.op("Slice", [start], [end], [axis], [step])
 
+    def at(self, axis: int, index: int) -> "Term":
+        """One slice, without that axis."""
+        return self.op("Gather", np.array(index, INT64), axis=axis)
+
+    def widened(self, *axes: int) -> "Term":
+        """With new axes of the size one at these positions."""
+        return self.op("Unsqueeze", axes)
+
     def reduced(self, how: str, axes: Iterable[int], keepdims: bool = False) -> "Term":
         """`how` is what follows "Reduce" in the operator's name, such as "Sum"."""
         return self.op(f"Reduce{how}", list(axes), keepdims=keepdims, noop_with_empty_axes=1)
@@ -140,8 +148,11 @@ def constant(array: Array, name: str = "") -> Term:
 def integers(sizes: Sequence[Size]) -> Term:
     if not any(isinstance(size, Term) for size in sizes):
         return constant(np.array(sizes, INT64))
-    first, *others = (size if isinstance(size, Term) else integers([size]) for size in sizes)
-    return first.op("Concat", *others, axis=0) if others else first
+    return joined([size if isinstance(size, Term) else integers([size]) for size in sizes], 0)
+
+
+def joined(terms: Sequence[Term], axis: int) -> Term:
+    return terms[0].op("Concat", *terms[1:], axis=axis) if len(terms) > 1 else terms[0]
 
 
 def count_to(size: Size) -> Term:
@@ -181,10 +192,10 @@ class Operand(Term):
 
     def known(self, role: str) -> Array:
         """The contents of an input that a rule needs as a constant."""
-        first = self.trials[0]
-        is_known = all(isinstance(t, np.ndarray) and np.array_equal(t, first) for t in self.trials)
-        require(is_known, f"{role} must be constant")
-        return np.asarray(first)
+        arrays = [trial for trial in self.trials if isinstance(trial, np.ndarray)]
+        is_same = all(np.array_equal(array, arrays[0]) for array in arrays)
+        require(is_same and len(arrays) == len(self.trials), f"{role} must be constant")
+        return arrays[0]
 
     def as_matrix(self, axis: int) -> Term:
         """With the dimensions from `axis` onwards as its columns."""

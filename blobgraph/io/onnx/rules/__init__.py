@@ -5,6 +5,7 @@ input. It raises `Error`, with a reason in lower case, for a use that ONNX canno
 """
 
 from blobgraph.io.onnx.rules import (
+    boxes,
     dense,
     elementwise,
     images,
@@ -12,11 +13,13 @@ from blobgraph.io.onnx.rules import (
     losses,
     normalization,
     reductions,
+    regions,
     shapes,
     windows,
 )
 
 __all__ = [
+    "boxes",
     "dense",
     "elementwise",
     "images",
@@ -24,6 +27,7 @@ __all__ = [
     "losses",
     "normalization",
     "reductions",
+    "regions",
     "shapes",
     "windows",
 ]

@@ -21,8 +21,8 @@ _BINARY = {
 }
 
 formula(
-    "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor IsNaN Log Mish Not Reciprocal Relu Sigmoid Sign "
-    "Sin Sinh Softplus Softsign Sqrt Tan Tanh",
+    "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor IsNaN Log Mish Not Reciprocal Relu Sigmoid "
+    "Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh",
     lambda op, x: x.op(op.definition.type),
 )
 formula(
@@ -135,7 +135,8 @@ def remainder(op: Any, x: Operand) -> Term:
 
 @converts("WeightedSum")
 def weighted_sum(op: Any, *inputs: Operand) -> Term:
-    return reduce(Term.__add__, (x * w.reshaped() for x, w in zip(inputs[::2], inputs[1::2])))
+    terms: list[Term] = [x * w.reshaped() for x, w in zip(inputs[::2], inputs[1::2])]
+    return reduce(Term.__add__, terms)
 
 
 @converts("Where Conditional")

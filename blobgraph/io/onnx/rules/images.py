@@ -1,6 +1,5 @@
-"""Resizing, padding and rearranging images, and pooling their regions."""
+"""Resizing, padding and rearranging images."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,13 @@ from blobgraph.io.onnx.rules.layouts import (
     in_order,
     sizes_channels_first,
 )
-from blobgraph.io.onnx.terms import END, Operand, Term, constant, count_to
+from blobgraph.io.onnx.terms import END, Operand, Term
 
 _NEAREST = {
     "mode": "nearest",
     "coordinate_transformation_mode": "asymmetric",
     "nearest_mode": "floor",
 }
-_LARGEST_GROWTH = math.log(1000 / 16)
 
 
 def _resized(op: Any, _: int, x: Shaped, scales: Shaped) -> list[Spec]:
@@ -40,7 +38,9 @@ def resize(op: Any, x: Operand, scales: Operand | None = None) -> Term:
         corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
         return in_order(op, image.op("Resize", None, None, sizes, **corners), 4)
     if (factors % 1 == 0).all():
-        return in_order(op, image.op("Resize", None, np.float32([1, 1, *factors]), **_NEAREST), 4)
+        return in_order(
+            op, image.op("Resize", None, np.array([1, 1, *factors], FLOAT32), **_NEAREST), 4
+        )
     y: Term = x  # runtimes round other scales in ways of their own
     for axis, [(sources, _)] in zip(op.image_axes(), op.blends(x.spec, given)):
         y = y.op("Gather", sources.astype(INT64), axis=axis)
@@ -102,57 +102,3 @@ def batch_to_space(op: Any, x: Operand) -> Term:
 def shuffle(op: Any, x: Operand) -> Term:
     x.fixed(axis := channel_axis(op, x))
     return x.op("Gather", op.sources(x.spec).astype(INT64), axis=axis)
-
-
-def _images_and_boxes(rois: Operand) -> tuple[Term, Term]:
-    if rois.fixed(1) == (4,):
-        return constant(np.zeros(1, INT64)).op("Expand", rois.sizes[:1]), rois
-    return rois.op("Gather", np.array(0), axis=1).cast(INT64), rois.sliced(1, 1)
-
-
-@converts("RoIAlign")
-def roi_align(op: Any, x: Operand, rois: Operand) -> Term:
-    images, boxes = _images_and_boxes(rois)
-    y = channels_first(op, x).op(
-        "RoiAlign",
-        boxes.cast(x.dtype),
-        images,
-        output_height=op.pooled_h,
-        output_width=op.pooled_w,
-        sampling_ratio=max(op.sampling_ratio, 0),
-        spatial_scale=op.spatial_scale,
-        coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
-    )
-    return in_order(op, y, 4)
-
-
-@converts("RoIPool RoIPoolF")
-def roi_pool(op: Any, x: Operand, rois: Operand) -> Term:
-    rows = rois.op("Pad", [0, 5 - rois.fixed(1)[0], 0, 0]).cast(x.dtype)
-    bins = {"pooled_shape": [op.pooled_h, op.pooled_w], "spatial_scale": op.spatial_scale}
-    return in_order(op, channels_first(op, x).op("MaxRoiPool", rows, **bins), 4)
-
-
-@converts("BBoxTransform")
-def move_boxes(op: Any, rois: Operand, deltas: Operand, im_info: Operand) -> list[Term]:
-    require(not op.rotated, "not for rotated boxes")
-    (images, boxes), extra = _images_and_boxes(rois), int(op.legacy_plus_one)
-    infos = im_info.op("Gather", images).op("Unsqueeze", [1])
-    scales, count = infos.sliced(2, 2), rois.sizes[0]
-    boxes = boxes.op("Unsqueeze", [1]) / scales
-    sizes = boxes.sliced(2, 2) - boxes.sliced(2, 0, 2) + extra
-    moves = deltas.reshaped(count, deltas.sizes[1] // 4, 4) / constant(
-        np.array(op.weights, rois.dtype)
-    )
-    centres = boxes.sliced(2, 0, 2) + sizes / 2 + moves.sliced(2, 0, 2) * sizes
-    reach = sizes * moves.sliced(2, 2).op("Min", _LARGEST_GROWTH).op("Exp") / 2
-    limits = (infos.op("Gather", [1, 0, 1, 0], axis=2) / scales + 0.5).op("Floor") - extra
-    moved = (
-        (centres - reach)
-        .op("Concat", centres + reach - extra, axis=2)
-        .op("Min", limits)
-        .op("Max", 0)
-    )
-    is_within = images.op("Unsqueeze", [1]).op("Equal", count_to(im_info.sizes[0]))
-    splits = is_within.cast(rois.dtype).reduced("Sum", [0])
-    return [(moved * (scales if op.apply_scale else 1)).reshaped(*deltas.sizes), splits]

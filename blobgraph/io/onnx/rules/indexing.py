@@ -15,7 +15,7 @@ formula("BatchPermutation", lambda op, x, order: x.op("Gather", order.cast(INT64
 def gather(op: Any, data: Operand, indices: Operand) -> Term:
     axis = op.axis % data.ndim
     if op.match_outer:
-        return data.op("GatherND", indices.cast(INT64).op("Unsqueeze", [-1]), batch_dims=axis)
+        return data.op("GatherND", indices.cast(INT64).widened(-1), batch_dims=axis)
     return data.op("Gather", indices.cast(INT64), axis=axis)
 
 
@@ -40,7 +40,7 @@ def unique(op: Any, x: Operand) -> list[Term]:
 @converts("OneHot", guess=lambda op, some, indices, size: [Spec((indices.size, some))])
 def one_hot(op: Any, indices: Operand, size: Operand) -> Term:
     classes = count_to(size.cast(INT64).reshaped(1))
-    return indices.cast(INT64).op("Unsqueeze", [1]).op("Equal", classes).cast(FLOAT32)
+    return indices.cast(INT64).widened(1).op("Equal", classes).cast(FLOAT32)
 
 
 @converts("BatchOneHot")
@@ -52,12 +52,12 @@ def batch_one_hot(op: Any, x: Operand, lengths: Operand, values: Operand) -> Ter
 def assign(op: Any, table: Operand, indices: Operand, slices: Operand) -> Term:
     """ONNX leaves repeated indices open, so each row picks the last slice that names it."""
     count, rows = product(indices.sizes), table.sizes[0]
-    places = indices.as_vector().cast(INT64).op("Unsqueeze", [1])
+    places = indices.as_vector().cast(INT64).widened(1)
     picks = count_to(rows).op("ScatterND", places, count_to(count) + rows, reduction="max")
     return table.op("Concat", slices.reshaped(count, *table.sizes[1:]), axis=0).op("Gather", picks)
 
 
-def _ends(lengths: Operand) -> Term:
+def ends_of(lengths: Term) -> Term:
     return lengths.cast(INT64).op("CumSum", 0)
 
 
@@ -65,27 +65,27 @@ def _segment_ids(lengths: Operand) -> Term:
     """For each row, how many sequences have ended before it."""
     total = lengths.cast(INT64).reduced("Sum", [0], keepdims=True)
     ones = constant(np.ones(1, INT64)).op("Expand", lengths.sizes)
-    return _scattered(ones, _ends(lengths), [total + 1]).op("CumSum", 0).sliced(0, 0, -1)
+    return scattered(ones, ends_of(lengths), [total + 1]).op("CumSum", 0).sliced(0, 0, -1)
 
 
 def _positions_within(lengths: Operand) -> Term:
     ids = _segment_ids(lengths)
-    return count_to(ids.op("Shape")) - (_ends(lengths) - lengths.cast(INT64)).op("Gather", ids)
+    return count_to(ids.op("Shape")) - (ends_of(lengths) - lengths.cast(INT64)).op("Gather", ids)
 
 
-def _scattered(rows: Term, ids: Term, shape: list[Size], how: str = "add", start: Any = 0) -> Term:
-    places = ids.cast(INT64).op("Unsqueeze", [1])
+def scattered(rows: Term, ids: Term, shape: list[Size], how: str = "add", start: Any = 0) -> Term:
+    places = ids.cast(INT64).widened(1)
     return rows.beside(start).op("Expand", shape).op("ScatterND", places, rows, reduction=how)
 
 
 def _by_group(op: Any, rows: Term, ids: Term, shape: list[Size]) -> Term:
     """The sum, mean or maximum of each group, as the operator's name says; zero for none."""
     ones = rows.beside(1).op("Expand", ids.op("Shape"))
-    counts = _scattered(ones, ids, shape[:1]).reshaped(shape[0], *[1] * (len(shape) - 1))
+    counts = scattered(ones, ids, shape[:1]).reshaped(shape[0], *[1] * (len(shape) - 1))
     if op.definition.type.endswith("Max"):
         least = -np.inf if rows.dtype.kind == "f" else np.iinfo(rows.dtype).min
-        return _scattered(rows, ids, shape, "max", least).where(counts.op("Greater", 0), 0)
-    sums = _scattered(rows, ids, shape)
+        return scattered(rows, ids, shape, "max", least).where(counts.op("Greater", 0), 0)
+    sums = scattered(rows, ids, shape)
     return sums / counts.op("Max", 1) if op.definition.type.endswith("Mean") else sums
 
 
@@ -140,7 +140,7 @@ def _packed(op: Any, some: int, lengths: Shaped, data: Shaped) -> list[Spec]:
 
 
 def _presence(lengths: Operand, width: Size) -> Term:
-    return count_to(width).op("Less", lengths.cast(INT64).op("Unsqueeze", [1]))
+    return count_to(width).op("Less", lengths.cast(INT64).widened(1))
 
 
 @converts("PackSegments", guess=_packed)
@@ -153,7 +153,7 @@ def pack(op: Any, lengths: Operand, data: Operand) -> list[Term]:
     rows = data.op(
         "Concat", data.beside(np.array(fill, data.dtype)).op("Expand", [1, *data.sizes[1:]]), axis=0
     )
-    places = (_ends(lengths) - wide).op("Unsqueeze", [1]) + count_to(width)
+    places = (ends_of(lengths) - wide).widened(1) + count_to(width)
     presence = _presence(lengths, width)
     return [rows.op("Gather", places.where(presence, -1)), presence]
 

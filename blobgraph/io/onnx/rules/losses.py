@@ -32,7 +32,7 @@ formula("CrossEntropy", lambda op, x, labels: -(_rows(labels) * _log(_rows(x))).
 
 @converts("MakeTwoClass")
 def two_classes(op: Any, x: Operand) -> Term:
-    column = x.op("Unsqueeze", [-1])
+    column = x.widened(-1)
     return (1 - column).op("Concat", column, axis=-1)
 
 

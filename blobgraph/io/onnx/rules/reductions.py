@@ -65,7 +65,7 @@ def at_one_end(op: Any, x: Operand, lengths: Operand | None = None) -> Term:
     if lengths is not None:
         counts = lengths.as_vector().cast(INT64)
         least = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype).min
-        is_counted = count_to(width).op("Less", counts.op("Unsqueeze", [1]))
+        is_counted = count_to(width).op("Less", counts.widened(1))
         rows = rows.where(is_counted, least if kind.endswith("Max") else 0)
         divisor = counts.op("Max", 1).cast(x.dtype)
     y = rows.reduced("Max" if kind.endswith("Max") else "Sum", [1])

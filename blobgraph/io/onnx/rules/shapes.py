@@ -1,5 +1,6 @@
 """Reshaping, joining, slicing, measuring and filling."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.spec import INT64, Shaped, Spec
 from blobgraph.io.onnx.registry import converts, formula
-from blobgraph.io.onnx.terms import END, Operand, Term, constant, integers
+from blobgraph.io.onnx.terms import END, Operand, Term, constant, integers, joined
 
 formula("Flatten", lambda op, x: x.op("Flatten", axis=op.axis))
 formula("FlattenToVec", lambda op, x: x.as_vector())
@@ -18,7 +19,9 @@ formula("Transpose NCHW2NHWC NHWC2NCHW", lambda op, x: x.transposed(*op.permutat
 formula("Shape", lambda op, x: integers([x.sizes[axis] for axis in op.axes] or x.sizes))
 formula("Size", lambda op, x: x.op("Size"))
 formula("IsEmpty", lambda op, x: x.op("Size").op("Equal", 0))
-formula("HasElements", lambda op, *xs: sum(x.op("Size") for x in xs).op("Greater", 0))
+formula(
+    "HasElements", lambda op, *xs: reduce(Term.__add__, (x.op("Size") for x in xs)).op("Greater", 0)
+)
 formula("ZerosLike", lambda op, x: x.beside(0).op("Expand", x.sizes))
 
 
@@ -35,9 +38,9 @@ def reshape(op: Any, x: Operand, shape: Operand | None = None) -> list[Term]:
 @converts("Concat DepthConcat")
 def concat(op: Any, *parts: Operand) -> list[Term]:
     axis = op.axis_in(parts[0].ndim + op.add_axis)
-    first, *others = (part.op("Unsqueeze", [axis]) if op.add_axis else part for part in parts)
+    whole = joined([part.widened(axis) if op.add_axis else part for part in parts], axis)
     sizes = [1 if op.add_axis else part.sizes[axis] for part in parts]
-    return [first.op("Concat", *others, axis=axis), integers(sizes)]
+    return [whole, integers(sizes)]
 
 
 def _parts(op: Any, some: int, x: Shaped, sizes: Shaped) -> list[Spec]:
@@ -106,4 +109,4 @@ def fill(op: Any, like: Operand, value: Operand | None = None) -> Term:
 def count(op: Any, *inputs: Operand) -> Term:
     bounds = [bound.reshaped() for bound in inputs]
     start, stop, *step = [bounds[0].beside(0), *bounds] if len(bounds) == 1 else bounds
-    return start.op("Range", stop, *(step or [1]))
+    return start.op("Range", stop, step[0] if step else 1)

@@ -12,7 +12,7 @@ from blobgraph.io.onnx.rules.layouts import (
     in_order,
     sizes_channels_first,
 )
-from blobgraph.io.onnx.terms import Operand, Term
+from blobgraph.io.onnx.terms import Operand, Term, joined
 
 
 def _sliding(op: Any, x: Operand, window: Any) -> tuple[Term, dict[str, Any]]:
@@ -84,8 +84,7 @@ def to_columns(op: Any, x: Operand) -> Term:
         ]
         cells.append(padded.op("Slice", starts, ends, [2, 3], window.strides))
     axis, (batch, channels, *_) = 2 if op.order == "NCHW" else 1, sizes_channels_first(op, x)
-    first, *others = (cell.op("Unsqueeze", [axis]) for cell in cells)
-    stack = first.op("Concat", *others, axis=axis)
+    stack = joined([cell.widened(axis) for cell in cells], axis)
     return in_order(op, stack.reshaped(batch, channels * len(cells), *window.positions), 4)
 
 

@@ -1,0 +1,52 @@
+"""Convert an inference net and its parameters to an ONNX model."""
+
+import argparse
+from pathlib import Path
+
+from blobgraph.cli.shapes import add_shape_option, as_shapes
+from blobgraph.errors import require
+from blobgraph.io.onnx import export_onnx
+from blobgraph.io.weights import read_weights
+from blobgraph.view.tables import printable
+
+_PARAMETER_FILES = (".safetensors", ".npz", ".pth", ".pt", ".pkl")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    files = ", ".join(_PARAMETER_FILES)
+    parser.add_argument("init", metavar="INIT", help=f"the init net, or the parameters ({files})")
+    parser.add_argument("net", metavar="PREDICT", help="a binary or text NetDef")
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the model to write")
+    add_shape_option(parser, "an input's shape")
+    parser.add_argument(
+        "--result",
+        metavar="BLOB",
+        action="append",
+        help="an output of the model (default: the net's external outputs); may be repeated",
+    )
+    parser.add_argument(
+        "--fixed-batch", action="store_true", help="keep the inputs' first sizes as given"
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    sources = {Path(path).resolve() for path in (options.init, options.net)}
+    require(Path(options.output).resolve() not in sources, "The model would overwrite its source.")
+    has_arrays = Path(options.init).suffix.lower() in _PARAMETER_FILES
+    model = export_onnx(
+        read_weights(options.init) if has_arrays else options.init,
+        options.net,
+        as_shapes(options.shape),
+        options.output,
+        outputs=options.result,
+        free_batch=not options.fixed_batch,
+    )
+    print(f"Wrote {options.output}.")
+    for role, infos in ("input", model.graph.input), ("output", model.graph.output):
+        for info in infos:
+            sizes = (
+                str(size.dim_value) if size.HasField("dim_value") else size.dim_param or "?"
+                for size in info.type.tensor_type.shape.dim
+            )
+            print(f"  {role} {printable(info.name)} [{printable(', '.join(sizes))}]")
+    return 0
