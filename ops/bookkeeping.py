@@ -20,9 +20,10 @@ def keep_books_on_the_gpu(trace: Trace) -> None:
 
     Where nothing but such operators keeps a segment from being one CUDA graph, they join it.
     """
-    gpu = next((node.device for node in trace.nodes if node.device is not HOST), None)
+    gpus = {node.device for node in trace.nodes} - {HOST}
     pinned = [node for node in trace.nodes if node.device is HOST]
-    if gpu and all(map(_is_bookkeeping, pinned)):
+    if len(gpus) == 1 and all(map(_is_bookkeeping, pinned)):
+        (gpu,) = gpus
         for node in pinned:
             node.device = gpu
         _schedule_early(trace)

@@ -9,6 +9,7 @@ from blobgraph.ops import activations, arithmetic, extrema, powers, rectifiers, 
 from blobgraph.ops.copies import Identity
 from blobgraph.ops.cuda.common import on_gpu, write_over
 from blobgraph.ops.cuda.formulas import Formula, add_up, evaluate
+from blobgraph.ops.cuda.sums import sum_channels
 from blobgraph.ops.fusion import absorb_bounds
 from blobgraph.ops.rescaling import ClipTensorByScaling
 from blobgraph.runtime.builder import Builder
@@ -113,3 +114,16 @@ def mean_gradient(b: Builder, node: Node[arithmetic.MeanGradient]) -> None:
     for dx in node.outputs:
         if dx.is_needed:
             evaluate(b, formula, b.write(dx, layout), dy.size, source)
+
+
+@on_gpu(arithmetic.WeightedSumGradient)
+def weighted_sum_gradient(b: Builder, node: Node[arithmetic.WeightedSumGradient]) -> None:
+    dy, tensors, weights = node.inputs[0], node.inputs[1::2], node.inputs[2::2]
+    layout = b.layout_among(dy)
+    source = b.read(dy, layout)
+    for dx, weight in zip(node.outputs, weights):
+        if dx.is_needed:
+            add_up(b, [(source, b.read(weight))], b.write(dx, layout), dy.size)
+    for dweight, x in zip(node.outputs[len(tensors) :], tensors):
+        if dweight.is_needed:
+            sum_channels(b, source, b.write(dweight), dy.size, 1, 1, times=b.read(x, layout))

@@ -47,6 +47,12 @@ def test_long_sums(terms):
     check("MeanGradient", tensors[:1], terms)
 
 
+@pytest.mark.parametrize("outputs", [2, 4])
+def test_gradients_of_a_weighted_sum(outputs):
+    dy, a, b = (random(2, 3, 1500, seed=seed) for seed in range(3))
+    check("WeightedSumGradient", [dy, a, random(1), b, random()], outputs)
+
+
 @pytest.mark.parametrize("norm", [0.5, 3, np.nan])
 def test_clipping_by_norm(norm):
     check("ClipTensorByScaling", [random(2, 3, 5), np.float32([norm])], ["x0"], threshold=2.0)

@@ -1,5 +1,7 @@
 """Updates, schedules and random numbers, and the launches that many operators share."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
 from tests.cuda.layouts import check, compare_devices, kernels_launched
 from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
+from tests.cuda.test_nets import LeNet
 from tests.support import assert_close, random
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -123,6 +126,23 @@ def test_the_cpu_is_obeyed_for_all_but_single_numbers():
     net.Scale("total", "half", scale=0.5, device_option=CPU)
     ws.CreateNet(net)
     assert [where for _, where in placements(ws, net)] == ["cpu", "cuda", "cpu"]
+
+
+def test_the_rate_is_known_before_the_backward_pass_but_after_the_labels_are_checked():
+    lenet = LeNet(GPU)
+    order = [op_type for op_type, _ in placements(lenet.ws, lenet.net)]
+    at = order.index("SoftmaxWithLossGradient")
+    assert order[at + 1 : at + 4] == ["AtomicIter", "LearningRate", "FCGradient"]
+
+
+def test_threads_share_the_counter_on_the_gpu():
+    ws, model = trained(GPU, optimizer.build_sgd, parameters=2)
+    nets = [model.net.Clone(f"worker{i}") for i in range(3)]
+    for net in nets:
+        ws.CreateNet(net)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda net: ws.RunNet(net, 20), nets))
+    assert ws.FetchBlob("optimizer_iteration").tolist() == [63]
 
 
 names = st.sampled_from("abcde")
