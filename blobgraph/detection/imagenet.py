@@ -43,7 +43,11 @@ def _layer(name: str) -> tuple[str, str] | None:
 
 
 def convert_resnet(weights: Mapping[str, Array], config: Config) -> Blobs:
-    """The same function under Detectron's names, for BGR pixels less PIXEL_MEANS."""
+    """The same function under Detectron's names, for BGR pixels less PIXEL_MEANS.
+
+    Batch normalization leaves a filter's length arbitrary, yet SGD moves one that is ten times as
+    long a hundred times as slowly. So each gets length 1, and its frozen scale makes up for that.
+    """
     require(
         not (config.model.has_bottlenecks and config.resnets.stride_1x1),
         "This ResNet has its strides on the 3x3 convolutions. Set RESNETS.STRIDE_1X1 False.",
@@ -51,24 +55,23 @@ def convert_resnet(weights: Mapping[str, Array], config: Config) -> Blobs:
     source = {_bare(name): array.astype(np.float64) for name, array in weights.items()}
     unused = {name for name in source if not re.match(r"(fc|classifier)\.|.*_tracked$", name)}
     blobs = {}
-    for name, array in source.items():
+    for name, filters in source.items():
         if layer := _layer(name):
             conv, norm = layer
             keys = [f"{norm}.{key}" for key in ("weight", "bias", "running_mean", "running_var")]
+            require(filters.ndim == 4, f'"{name}" must have four dimensions.')
             for key in keys:
-                fits = key in source and source[key].shape == array.shape[:1]
+                fits = key in source and source[key].shape == filters.shape[:1]
                 require(fits, f'"{key}" is missing, or does not fit "{name}".')
             gain, offset, mean, variance = (source[key] for key in keys)
             scale, affine = gain / np.sqrt(variance + _EPSILON), f"{conv}_bn"
             if conv == "conv1":
-                require(array.shape[1:] == (3, 7, 7), f'"{name}" must be 7x7, on three colours.')
-                array, affine = array[:, ::-1] / _DEVIATIONS[:, None, None], "res_conv1_bn"
-                mean = mean - array.sum(axis=(2, 3)) @ (config.pixel_means - _MEANS)
-            blobs |= {
-                f"{conv}_w": array,
-                f"{affine}_s": scale,
-                f"{affine}_b": offset - mean * scale,
-            }
+                require(filters.shape[1:] == (3, 7, 7), f'"{name}" must be 7x7, on three colours.')
+                filters, affine = filters[:, ::-1] / _DEVIATIONS[:, None, None], "res_conv1_bn"
+                mean = mean - filters.sum(axis=(2, 3)) @ (config.pixel_means - _MEANS)
+            lengths = np.maximum(np.sqrt(np.square(filters).sum(axis=(1, 2, 3))), 1e-12)
+            blobs[f"{conv}_w"] = filters / lengths[:, None, None, None]
+            blobs[f"{affine}_s"], blobs[f"{affine}_b"] = scale * lengths, offset - mean * scale
             unused -= {name, *keys}
     require(not unused, f"They are of a kind of ResNet that also has {sorted(unused)[:3]}.")
     return {name: array.astype(np.float32) for name, array in blobs.items()}
