@@ -23,7 +23,7 @@ def add_resnet(model: DetectionModel) -> dict[int, Features]:
             x = _block(
                 model, x, f"res{stage}_{index}", 2 ** (stage - 2), stride, index + 1 == count
             )
-        if stage == model.config.train.freeze_at:
+        if stage <= model.config.train.freeze_at:
             model.freeze(x)
         stages[stage] = x
     return stages

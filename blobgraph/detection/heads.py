@@ -150,5 +150,6 @@ def _add_keypoint_loss(model: DetectionModel) -> None:
         scale=head.loss_weight,
     )
     if not head.normalize_by_visible_keypoints:
-        loss = net.Mul([loss, "keypoint_loss_normalizer"], "loss_kps_normalized")
+        factor = net.StopGradient("keypoint_loss_normalizer", "keypoint_loss_normalizer")
+        loss = net.Mul([loss, factor], "loss_kps_normalized")
     model.losses.append(loss)

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blobgraph.detection import geometry
+from blobgraph.detection.config import Fpn
+from blobgraph.detection.masks import Shape
+from blobgraph.detection.minibatch import Minibatches
+from blobgraph.detection.roi_targets import sample_rois
+from blobgraph.detection.roidb import build_roidb, pack, unpack
+from blobgraph.detection.rpn_targets import AnchorField
+from blobgraph.experiments.coco import read_coco
+from tests.detection.support import WIDTH, run_lengths_of, tiny_config
+
+seeds = st.integers(0, 999)
+
+
+def some_boxes(seed, count, reach):
+    corner, size = np.random.default_rng(seed).uniform(1, reach, (2, count, 2))
+    return np.hstack([corner, corner + size], dtype=np.float32)
+
+
+@pytest.fixture(scope="module")
+def config():
+    return tiny_config(TRAIN__RPN_BATCH_SIZE_PER_IM=16)
+
+
+@pytest.fixture(scope="module")
+def roidb(labels, config):
+    return build_roidb([read_coco(labels)], config)
+
+
+def test_the_anchors_are_detectrons():
+    want = [[-84, -40, 99, 55], [-56, -56, 71, 71], [-36, -80, 51, 95]]
+    assert geometry.cell_anchors(Fpn(), 4).tolist() == want
+
+
+@given(seeds)
+def test_decoding_undoes_encoding(seed):
+    boxes, goals, weights = some_boxes(seed, 9, 90), some_boxes(seed + 1, 9, 90), (10, 10, 5, 5)
+    moved = geometry.decode(boxes, geometry.encode(boxes, goals, weights), 9, weights)
+    np.testing.assert_allclose(moved, goals, atol=1e-3)
+
+
+@given(seeds, st.integers(0, 20))
+def test_distributed_rois_can_be_put_back_in_order(seed, count):
+    rois = geometry.as_rois(some_boxes(seed, count, 600))
+    *levels, restore = geometry.distribute("rois", rois, Fpn()).values()
+    assert np.array_equal(np.concatenate(levels)[restore], rois)
+
+
+def test_the_roidb_clips_drops_and_mirrors(roidb):
+    assert [(entry.image.stem, entry.flipped) for entry in roidb[2:4]] == [("2", 0), ("0", 1)]
+    assert roidb[0].gt_classes.tolist() == [1, 2, 2]
+    assert roidb[1].boxes.tolist() == [[60, 0, 79, 44]]
+    assert roidb[4].boxes.tolist() == [[0, 0, 19, 44]]
+    assert roidb[3].gt_keypoints[0].tolist() == [[54, 0, 68], [9, 0, 46], [2, 0, 2]]
+    assert np.array_equal(pack(unpack(pack(roidb))), pack(roidb))
+
+
+def test_each_epoch_takes_every_image_once_in_another_order(roidb, config):
+    entries = map(Minibatches(roidb, config).entry, range(12))
+    order = [(entry.image, entry.flipped) for entry in entries]
+    assert len(set(order[:6])) == len(set(order[6:])) == 6
+    assert order[:6] != order[6:]
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_polygon_and_its_run_lengths_give_the_same_target(flipped):
+    box = np.float32([20, 4, 60, 44])
+    polygon, bitmap = (
+        Shape.of(segmentation, WIDTH, flipped).within(box, 28)
+        for segmentation in ([[10, 8, 35, 8, 35, 30, 10, 30]], run_lengths_of(10, 8, 25, 22))
+    )
+    assert polygon[10, -1 if flipped else 0] == 1
+    assert (polygon != bitmap).sum() < polygon.sum() / 5
+
+
+@given(seeds, st.integers(0, 30))
+def test_anchors_are_sampled_within_their_limits(config, seed, count):
+    field = AnchorField(config)
+    blobs = field.blank_blobs(1) | {"im_info": np.float32([[48, 64, 1]])}
+    field.fill(blobs, 0, some_boxes(seed, count, 30), np.random.default_rng(seed))
+
+    def joined(kind):
+        return np.concatenate([x.ravel() for name, x in blobs.items() if kind in name])
+
+    labels = joined("labels")
+    assert (labels == 1).sum() <= min(8, 99 * count)
+    assert 0 < (labels >= 0).sum() <= 16
+    assert joined("inside").sum() == 4 * (labels == 1).sum()
+    assert joined("outside").sum() == pytest.approx(4)
+
+
+@given(seeds, st.integers(0, 60))
+def test_rois_are_sampled_within_their_limits(roidb, config, seed, count):
+    rois = geometry.as_rois(2 * some_boxes(seed, count, 40))
+    blobs = sample_rois(rois, roidb[:1], np.float32([2]), config)
+    foreground = np.count_nonzero(blobs["labels_int32"])
+    assert 2 <= foreground <= 4
+    assert blobs["labels_int32"][:foreground].all()
+    assert len(np.unique(blobs["rois"], axis=0)) == len(blobs["rois"]) <= 16
+    assert np.array_equal(blobs["mask_rois"], blobs["rois"][:foreground])
+    assert blobs["bbox_inside_weights"].sum() == 4 * foreground
