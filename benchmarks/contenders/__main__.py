@@ -24,7 +24,8 @@ def main(engine, variant, folder, threads):
     work = SimpleNamespace(**json.loads((folder / "work.json").read_text()))
     work.net, work.blobs = (folder / "net.pb").read_bytes(), np.load(folder / "blobs.npz")
     work.threads = int(threads)
-    run, outputs = importlib.import_module(f"benchmarks.contenders.{engine}").load(work, variant)
+    module = getattr(work, "modules", {}).get(engine, engine)
+    run, outputs = importlib.import_module(f"benchmarks.contenders.{module}").load(work, variant)
     run(3)  # so that a training step's outputs depend on its updates too
     peak = peak_megabytes()
     np.savez(folder / f"{engine}-{variant}.npz", *outputs())

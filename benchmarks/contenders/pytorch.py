@@ -22,6 +22,8 @@ def _operation(op):
         "Sum": torch.Tensor.add_,
         "WeightedSum": lambda *terms: sum(x * w for x, w in zip(terms[::2], terms[1::2])),
         "MaxPool": lambda x: functional.max_pool2d(x, a["kernel"], *window),
+        "ResizeNearest": lambda x: functional.interpolate(x, scale_factor=a["height_scale"]),
+        "Softmax": lambda x: x.softmax(1),
         "AveragePool": lambda x: functional.adaptive_avg_pool2d(x, 1),
         "SoftmaxWithLoss": functional.cross_entropy,
     }[op["type"]]

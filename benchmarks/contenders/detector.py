@@ -1,0 +1,18 @@
+"""The main net of a `Detector`, with its Python operators."""
+
+from benchmarks.contenders.common import repeating
+from blobgraph.detection import Detector, load_config
+
+
+def load(work, variant):
+    weights = {name: work.blobs[name] for name in work.parameters}
+    detector = Detector(load_config(work.config, work.overrides), weights)
+    workspace, inputs = detector.workspace, {n: work.blobs[n] for n in work.inputs}
+
+    def step():
+        for name, array in inputs.items():
+            workspace.FeedBlob(name, array)
+        workspace.RunNet(detector.model.net)
+        return workspace.FetchBlobs(work.outputs)
+
+    return repeating(step)
