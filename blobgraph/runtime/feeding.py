@@ -9,9 +9,11 @@ from blobgraph.graph.spec import Array, DType
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.proto.tensors import to_array
+from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.cuda.device import Gpu, open_gpu
 from blobgraph.runtime.cuda.exchange import Borrowed, hand_over
 from blobgraph.runtime.device import DeviceArray
+from blobgraph.runtime.devices import default_device
 from blobgraph.runtime.tensor import Blob
 
 _DLPACK_GPUS = 2, 13  # a GPU's own memory, and managed memory
@@ -78,12 +80,13 @@ def as_fetched(name: str, value: object) -> Array | bytes:
 
 
 def as_cupy(blob: Blob) -> DeviceArray:
-    """A copy on the GPU that holds the blob, or else on the first."""
+    """A copy on the GPU that holds the blob, or else on the default one."""
     tensor = blob.contents()
     spec, holder, _ = tensor.form
     require(not spec.dtype.hasobject, f'Blob "{blob.name}" holds no numbers; use FetchBlob.')
     try:
-        gpu = holder if isinstance(holder, Gpu) else open_gpu(0)
+        nearest = default_device() if holder is HOST else holder
+        gpu = nearest if isinstance(nearest, Gpu) else open_gpu(0)
         if gpu is not holder:
             moved = Blob(blob.name)
             moved.store(tensor.read(), gpu)

@@ -3,9 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.cuda.views import Place, Sizes, View
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cuda.source import MAX_THREADS, WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.runtime.steps import Buffer
 
 GROUP = "g"
 """The index of independent products, which all tensors may share."""
@@ -14,12 +16,27 @@ GROUP = "g"
 BUSY_BLOCKS = 256
 LEAST_PART_DEPTH = 128
 
-_TILED = {n: Source(__file__, "matrices.cuh", "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
-_THIN = {n: Source(__file__, "matrices.cuh", "thin_product.cu", TEAM=n) for n in (1, WARP)}
+_HEADERS = "divisor.cuh", "matrices.cuh", "finish.cuh"
+_TILED = {n: Source(__file__, *_HEADERS, "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
+_THIN = {n: Source(__file__, *_HEADERS, "thin_product.cu", TEAM=n) for n in (1, WARP)}
 _LEAST_USE = 1 / 64  # without tiles, a multiplication costs some dozens of instructions
+_FEW_CELLS = 2048  # so few that a warp for each does not fill a GPU
 _DIGITS = 3
 _WORD = 1 << 32
-_NO_BIAS = View(None, {})
+_NOWHERE = View(None, {})
+
+
+class Finish(NamedTuple):
+    """Each sum is scaled, shifted, added to and kept within bounds; see finish.cuh."""
+
+    scale: Buffer | None = None
+    shift: Buffer | None = None
+    addend: Buffer | None = None
+    low: float = -math.inf
+    high: float = math.inf
+
+
+AS_IT_IS = Finish()
 
 
 class _Method(NamedTuple):
@@ -53,6 +70,8 @@ class _Extent(NamedTuple):
 
     def best_method(self) -> _Method:
         """The largest tile that is mostly full and leaves enough blocks, or none at all."""
+        if self.cells <= _FEW_CELLS and WARP // 4 < self.depth < 2 * LEAST_PART_DEPTH:
+            return self.thin(WARP)
         for tile in _TILED:
             method = self.tiled(tile)
             if 2 * min(self.rows, self.columns) > tile and 2 * method.grid.blocks >= BUSY_BLOCKS:
@@ -64,45 +83,83 @@ class _Extent(NamedTuple):
         return self.thin(WARP if self.depth > 2 * WARP else 1)
 
 
-def contract(
-    b: Builder, sizes: Sizes, left: View, right: View, result: View, bias: View = _NO_BIAS
-) -> None:
-    """result = bias + left · right, summed over the indices that the result lacks.
+class Contraction(NamedTuple):
+    """result = left · right, summed over the indices that the result lacks.
 
     Beside `GROUP`, each two of the three tensors may share up to three indices.
     """
 
-    def shared(first: View, second: View) -> list[str]:
-        """Their common indices, in the order in which they lie in the second."""
-        indices = (i for i in second.steps if i in first.steps and i != GROUP and sizes[i] != 1)
-        return sorted(indices, key=second.stride, reverse=True)
+    sizes: Sizes
+    left: View
+    right: View
+    result: View
+    channels: View = _NOWHERE
+    """Where each result finds its scale and its shift."""
 
-    rows, columns, depth = shared(left, result), shared(right, result), shared(left, right)
-    if _sparseness(result, rows, sizes) < _sparseness(result, columns, sizes):
-        left, right, rows, columns = right, left, columns, rows  # neighbours write along columns
-    counts = (math.prod(sizes[index] for index in axis) for axis in (rows, columns, depth))
-    extent = _Extent(sizes.get(GROUP, 1), *counts)
+    def axes(self) -> tuple[list[str], list[str], list[str]]:
+        """The indices of the rows, of the columns and of the sum."""
+
+        def shared(first: View, second: View) -> list[str]:
+            common = (i for i in second.steps if i in first.steps and i != GROUP)
+            indices = (index for index in common if self.sizes[index] != 1)
+            return sorted(indices, key=second.stride, reverse=True)
+
+        _, left, right, result, _ = self
+        return shared(left, result), shared(right, result), shared(left, right)
+
+    def along_columns(self) -> "Contraction":
+        """The same, such that neighbours in the result's memory share a row."""
+        rows, columns = (sparseness(self.result, axis, self.sizes) for axis in self.axes()[:2])
+        return self._replace(left=self.right, right=self.left) if rows < columns else self
+
+    def grouped_by(self, index: str) -> "Contraction":
+        """With this index in the place of `GROUP`, of which there must be just one."""
+        views = []
+        for view in self[1:]:
+            steps = {i: step for i, step in view.steps.items() if i not in (GROUP, index)}
+            views.append(view._replace(steps=steps | {GROUP: view.steps.get(index, Place())}))
+        return Contraction({**self.sizes, GROUP: self.sizes[index]}, *views)
+
+    def extent(self) -> _Extent:
+        counts = (math.prod(self.sizes[index] for index in axis) for axis in self.axes())
+        return _Extent(self.sizes[GROUP], *counts)
+
+    def outputs(self, finish: Finish) -> tuple[Any, ...]:
+        """A kernel's last arguments."""
+        rows, columns, _ = self.axes()
+        channels = matrix(self.channels, rows, columns, self.sizes)[1:]
+        return finish, channels, matrix(self.result, rows, columns, self.sizes)
+
+
+def contract(b: Builder, contraction: Contraction, finish: Finish = AS_IT_IS) -> None:
+    sizes, left, right, *_ = contraction = contraction.along_columns()
+    (rows, columns, depth), extent = contraction.axes(), contraction.extent()
     kernel, grid, parts = extent.best_method()
     split = *extent, parts, ceil_div(extent.depth, parts)
-
-    operands = _matrix(left, rows, depth, sizes), _matrix(right, columns, depth, sizes)
-    outputs = [_matrix(view, rows, columns, sizes) for view in (bias, result)]
+    operands = matrix(left, rows, depth, sizes), matrix(right, columns, depth, sizes)
     if parts == 1:
-        b.launch(kernel, grid, split, operands, *outputs)
+        b.launch(kernel, grid, split, operands, contraction.outputs(finish))
         return
-    indices = "".join([GROUP, *rows, *columns])
-    sums = View.dense(b.scratch(parts * extent.cells), indices, {GROUP: 1, **sizes})
-    unfinished = [_matrix(view, rows, columns, sizes) for view in (_NO_BIAS, sums)]
-    b.launch(kernel, grid, split, operands, *unfinished)
-    b.launch(_THIN[1]["add_parts"], Grid.over(extent.cells), split, sums.buffer, *outputs)
+    sums, indices = b.scratch(parts * extent.cells), "".join([GROUP, *rows, *columns])
+    unfinished = contraction._replace(result=View.dense(sums, indices, sizes))
+    b.launch(kernel, grid, split, operands, unfinished.outputs(AS_IT_IS))
+    add_parts(b, contraction, sums, parts, finish)
 
 
-def _sparseness(view: View, axis: list[str], sizes: Sizes) -> tuple[float, int]:
+def add_parts(
+    b: Builder, contraction: Contraction, sums: Buffer, parts: int, finish: Finish = AS_IT_IS
+) -> None:
+    """Write the result from sums that lie as [parts, groups, rows, columns]."""
+    extent, outputs = contraction.extent(), contraction.outputs(finish)
+    b.launch(_THIN[1]["add_parts"], Grid.over(extent.cells), extent, parts, 0, sums, outputs)
+
+
+def sparseness(view: View, axis: list[str], sizes: Sizes) -> tuple[float, int]:
     """Orders axes by how far apart their neighbouring elements lie, and for how long."""
     return (view.stride(axis[-1]), -sizes[axis[-1]]) if axis else (math.inf, 0)
 
 
-def _matrix(view: View, first: list[str], second: list[str], sizes: Sizes) -> tuple[Any, ...]:
+def matrix(view: View, first: list[str], second: list[str], sizes: Sizes) -> tuple[Any, ...]:
     """The view's pointer, and the fields of its `Matrix`."""
     return (
         view.buffer,
@@ -112,22 +169,16 @@ def _matrix(view: View, first: list[str], second: list[str], sizes: Sizes) -> tu
         view.stride(GROUP),
         view.height,
         view.width,
-        _sparseness(view, second, sizes) < _sparseness(view, first, sizes),
+        sparseness(view, second, sizes) < sparseness(view, first, sizes),
     )
 
 
 def _axis(view: View, indices: list[str], sizes: Sizes) -> tuple[Any, ...]:
     digits = [(1, Place())] * (_DIGITS - len(indices))
     digits += [(sizes[index], view.steps.get(index, Place())) for index in indices]
-    divisors = (_divisor(max(size, 1)) for size, _ in digits[1:])
+    divisors = (divisor(max(size, 1)) for size, _ in digits[1:])
     return *divisors, *(_wrapped(step) for _, step in digits)
 
 
 def _wrapped(place: Place) -> Place:
     return place._replace(offset=place.offset % _WORD)
-
-
-def _divisor(value: int) -> tuple[int, int, int]:
-    """After Granlund and Montgomery, "Division by invariant integers using multiplication"."""
-    shift = (value - 1).bit_length()
-    return value, _WORD * ((1 << shift) - value) // value + 1, shift

@@ -1,14 +1,9 @@
-"""Convolutions and their transposes, as contractions.
+"""Lowering Conv, ConvTranspose and FC, each of which is one of a convolution's products."""
 
-The indices are n for the sample, g for the group, c and m for its input and output channels,
-h and w in the image, r and s in the kernel, and p and q for the window's position.
-"""
-
-import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from blobgraph import settings
 from blobgraph.ops.common import Order
 from blobgraph.ops.convolution import (
     Conv,
@@ -17,111 +12,139 @@ from blobgraph.ops.convolution import (
     ConvTranspose,
     ConvTransposeGradient,
 )
+from blobgraph.ops.cuda.channels import compose, write_finished
 from blobgraph.ops.cuda.common import has_flat_images, in_two_dimensions, on_gpu
-from blobgraph.ops.cuda.contraction import contract
+from blobgraph.ops.cuda.contraction import AS_IT_IS, Finish
+from blobgraph.ops.cuda.directions import Product
+from blobgraph.ops.cuda.routes import launch_product
 from blobgraph.ops.cuda.sums import sum_channels
-from blobgraph.ops.cuda.views import View
+from blobgraph.ops.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
+from blobgraph.ops.fusion import Affine, absorb_affines
+from blobgraph.ops.windows import Window
 from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.cudnn import BACKWARD_DATA, BACKWARD_FILTER, FORWARD, Direction
 from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.tensor import Layout
 from blobgraph.runtime.trace import Node
 
-_DIMENSIONS = {"NCHW": ("ngchw", "gmcrs", "ngmpq"), "NHWC": ("nhwgc", "gmrsc", "npqgm")}
-_AXES = ("h", "r", "p"), ("w", "s", "q")
-
-
-class _Phase(NamedTuple):
-    """The pixels along an axis that lie a stride apart. The same taps reach all of them."""
-
-    pixels: range
-    taps: range
-    position: int
-    """That at which the first tap meets the first pixel."""
-    position_per_tap: int
+_DENSE = FC, FCGradient
+_TRANSPOSED = ConvTranspose, ConvTransposeGradient, FCTransposed, FCTransposedGradient
 
 
 class Products:
-    """Launches the three products of a convolution."""
+    """Launches the three products of a convolution. Each says which route it took."""
 
-    def __init__(self, b: Builder, conv: Convolution, order: Order) -> None:
-        self._b, self._window = b, in_two_dimensions(conv.window)
-        self._image, self._filters, self._result = _DIMENSIONS[order]
-        spatial = *self._window.image, *self._window.kernel, *self._window.positions
-        counts = conv.batch, conv.groups, conv.inputs, conv.outputs
-        self._sizes = dict(zip("ngcmhwrspq", counts + spatial))
+    def __init__(self, b: Builder, conv: Convolution, order: Order, is_dense: bool = False) -> None:
+        self._b, self._order, self._is_dense = b, order, is_dense
+        self._conv = conv._replace(window=in_two_dimensions(conv.window))
 
-    def _view(self, buffer: Buffer | None, indices: str) -> View:
-        return View.dense(buffer, indices, self._sizes)
+    def _launch(self, direction: Direction, finish: Finish, *operands: Buffer) -> str:
+        product = Product(self._conv, self._order, direction)
+        return launch_product(self._b, product, operands, finish, self._is_dense)
 
-    def _patches(self, x: Buffer) -> View:
-        """What each tap meets at each position."""
-        view, window = self._view(x, self._image).padded("h", "w", self._sizes), self._window
-        for axis, (pixel, tap, position) in enumerate(_AXES):
-            factors = {position: window.strides[axis], tap: window.dilations[axis]}
-            view = view.where(pixel, -window.pads[axis], factors)
-        return view
+    def forward(self, x: Buffer, w: Buffer, y: Buffer, finish: Finish = AS_IT_IS) -> str:
+        return self._launch(FORWARD, finish, x, w, y)
 
-    def forward(self, x: Buffer, w: Buffer, y: Buffer, bias: Buffer | None = None) -> None:
-        filters, result = self._view(w, self._filters), self._view(y, self._result)
-        contract(self._b, self._sizes, filters, self._patches(x), result, self._view(bias, "gm"))
+    def input_gradient(self, w: Buffer, dy: Buffer, dx: Buffer, finish: Finish = AS_IT_IS) -> str:
+        return self._launch(BACKWARD_DATA, finish, w, dy, dx)
 
-    def weight_gradient(self, x: Buffer, dy: Buffer, dw: Buffer) -> None:
-        errors, result = self._view(dy, self._result), self._view(dw, self._filters)
-        contract(self._b, self._sizes, errors, self._patches(x), result)
+    def weight_gradient(self, x: Buffer, dy: Buffer, dw: Buffer) -> str:
+        return self._launch(BACKWARD_FILTER, AS_IT_IS, x, dy, dw)
 
-    def input_gradient(self, w: Buffer, dy: Buffer, dx: Buffer, bias: Buffer | None = None) -> None:
-        """One product for each phase of the stride, so that none is spent on the gaps."""
-        for phases in itertools.product(self._phases(0), self._phases(1)):
-            filters, image = self._view(w, self._filters), self._view(dx, self._image)
-            errors = self._view(dy, self._result).padded("p", "q", self._sizes)
-            sizes = dict(self._sizes)
-            for phase, (pixel, tap, position) in zip(phases, _AXES):
-                sizes[pixel], sizes[tap] = len(phase.pixels), len(phase.taps)
-                image = image.where(pixel, phase.pixels.start, {pixel: phase.pixels.step})
-                filters = filters.where(tap, phase.taps.start, {tap: phase.taps.step})
-                factors = {pixel: 1, tap: phase.position_per_tap}
-                errors = errors.where(position, phase.position, factors)
-            contract(self._b, sizes, filters, errors, image, self._view(bias, "gc"))
 
-    def _phases(self, axis: int) -> Iterator[_Phase]:
-        size, kernel, stride, dilation, pad, _ = (field[axis] for field in self._window)
-        period = stride // math.gcd(stride, dilation)
-        for pixel in range(min(stride, size)):
-            reaching = (t for t in range(kernel) if (pixel + pad - t * dilation) % stride == 0)
-            tap = next(reaching, kernel)
-            yield _Phase(
-                pixels=range(pixel, size, stride),
-                taps=range(tap, kernel, period),
-                position=(pixel + pad - tap * dilation) // stride,
-                position_per_tap=-period * dilation // stride,
+class _Layer(NamedTuple):
+    products: Products
+    is_transposed: bool
+    order: Order
+    """The operator's own."""
+    layout: Layout
+    channels: int
+    """Of the layer's output, as is `inner`."""
+    inner: int
+    """How far apart in memory its channels lie."""
+
+    @classmethod
+    def of(cls, b: Builder, node: Node[Any]) -> "_Layer":
+        op, (x, w, *_) = node.op, node.inputs
+        is_dense, is_transposed = isinstance(op, _DENSE), isinstance(op, _TRANSPOSED)
+        order: Order = "NHWC" if is_dense else op.order
+        if is_dense:  # a pointwise convolution along a line, with a pixel for each row
+            rows, inputs, outputs = op.sizes(x.spec, w.spec)
+            inputs, outputs = (outputs, inputs) if is_transposed else (inputs, outputs)
+            conv = Convolution(
+                1, 1, inputs, outputs, Window((rows,), (1,), (1,), (1,), (0,), (rows,))
             )
+        else:
+            conv = op.convolution(x.spec, w.spec)
+        # Tensor cores want the channels last, and cuDNN's float32 kernels want them first.
+        is_turned = order == "NCHW" and settings.uses("tf32")
+        layout = Layout.CHANNELS_LAST if is_turned else Layout.PLAIN
+        lying: Order = "NHWC" if is_turned else order
+        channels = conv.groups * (conv.inputs if is_transposed else conv.outputs)
+        image = conv.window.image if is_transposed else conv.window.positions
+        inner = math.prod(image) if lying == "NCHW" else 1
+        products = Products(b, conv, lying, is_dense)
+        return cls(products, is_transposed, order, layout, channels, inner)
 
 
-@on_gpu(Conv, ConvTranspose, when=has_flat_images)
-def convolution(b: Builder, node: Node[Conv | ConvTranspose]) -> None:
-    op, (x, w, *optional), (y,) = node.op, node.inputs, node.outputs
-    products = Products(b, op.convolution(x.spec, w.spec), op.order)
-    bias = b.read(optional[0]) if optional else None
-    if isinstance(op, ConvTranspose):
-        products.input_gradient(b.read(w), b.read(x), b.write(y), bias)
-    else:
-        products.forward(b.read(x), b.read(w), b.write(y), bias)
+def _lower_forward(b: Builder, node: Node[Any]) -> str:
+    """It takes on the BatchNorm, residual sum and Relu or Clip that follow."""
+    layer, (x, _, *bias), y = _Layer.of(b, node), node.inputs, node.outputs[0]
+    y, later = absorb_affines(b, y, layer.order)
+    affines = [*(Affine(bias=value) for value in bias), *later]
+    with b.derived(*(value for affine in affines for value in affine.values() if later)):
+        scale, shift = compose(b, affines, layer.channels)
+    source, filters = b.read(x, layer.layout), _filters(b, node, layer)
+    target, addend, bounds = write_finished(b, y, layer.layout)
+    finish = Finish(scale, shift, addend, *bounds)
+    if layer.is_transposed:
+        return layer.products.input_gradient(filters, source, target, finish)
+    return layer.products.forward(source, filters, target, finish)
 
 
-@on_gpu(ConvGradient, ConvTransposeGradient, when=has_flat_images)
-def convolution_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> None:
-    op, (x, w, dy) = node.op, node.inputs
-    products = Products(b, op.convolution(x.spec, w.spec), op.order)
-    is_transposed = isinstance(op, ConvTransposeGradient)
-    roles = ("dw", "dx") if op.no_bias else ("dw", "db", "dx")
-    needed = {role: b.write(value) for role, value in zip(roles, node.outputs) if value.is_needed}
-    if "dw" in needed:
-        image, result = (dy, x) if is_transposed else (x, dy)
-        products.weight_gradient(b.read(image), b.read(result), needed["dw"])
-    if "db" in needed:
-        _, channels, spatial = op.split_shape(dy.spec)
-        inner = math.prod(spatial) if op.order == "NCHW" else 1
-        sum_channels(b, b.read(dy), needed["db"], dy.size // channels // inner, channels, inner)
-    if "dx" in needed and is_transposed:
-        products.forward(b.read(dy), b.read(w), needed["dx"])
-    elif "dx" in needed:
-        products.input_gradient(b.read(w), b.read(dy), needed["dx"])
+def _filters(b: Builder, node: Node[Any], layer: _Layer) -> Buffer:
+    w = node.inputs[1]
+    with b.derived(w):
+        return b.read(w, layer.layout)
+
+
+def _lower_gradients(b: Builder, node: Node[Any], has_bias: bool = True) -> str:
+    layer, (x, _, dy) = _Layer.of(b, node), node.inputs
+    products, layout, routes = layer.products, layer.layout, []
+    roles = ("dw", "db", "dx") if has_bias else ("dw", "dx")
+    wanted = {role: value for role, value in zip(roles, node.outputs) if value.is_needed}
+    errors = b.read(dy, layout)
+    if "dw" in wanted:
+        source, dw = b.read(x, layout), b.write(wanted["dw"], layout)
+        image, result = (errors, source) if layer.is_transposed else (source, errors)
+        routes.append(products.weight_gradient(image, result, dw))
+    if "db" in wanted:
+        outer = dy.size // layer.channels // layer.inner
+        sum_channels(b, errors, b.write(wanted["db"]), outer, layer.channels, layer.inner)
+    if "dx" in wanted:
+        filters, dx = _filters(b, node, layer), b.write(wanted["dx"], layout)
+        if layer.is_transposed:
+            routes.append(products.forward(errors, filters, dx))
+        else:
+            routes.append(products.input_gradient(filters, errors, dx))
+    return " and ".join(dict.fromkeys(routes))
+
+
+@on_gpu(Conv, ConvTranspose, when=has_flat_images, has_library=True)
+def convolution(b: Builder, node: Node[Conv | ConvTranspose]) -> str:
+    return _lower_forward(b, node)
+
+
+@on_gpu(ConvGradient, ConvTransposeGradient, when=has_flat_images, has_library=True)
+def convolution_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> str:
+    return _lower_gradients(b, node, not node.op.no_bias)
+
+
+@on_gpu(FC, FCTransposed, has_library=True)
+def dense(b: Builder, node: Node[FC]) -> str:
+    return _lower_forward(b, node)
+
+
+@on_gpu(FCGradient, FCTransposedGradient, has_library=True)
+def dense_gradient(b: Builder, node: Node[FCGradient]) -> str:
+    return _lower_gradients(b, node)

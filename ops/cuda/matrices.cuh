@@ -1,11 +1,6 @@
 // Matrices whose elements are gathered from tensors. Their index arithmetic comes as data, so that
 // one product serves dense layers, convolutions and all their gradients.
 
-// Division of numbers below 2^31 by a multiplication.
-struct Divisor {
-    unsigned value, multiplier, shift;
-};
-
 // Where an element lies: in memory, modulo 2^32, and in an image beyond whose edges all is zero.
 struct Place {
     unsigned offset;
@@ -27,14 +22,10 @@ struct Matrix {
 };
 
 // The sum over `depth` is split into parts of `part_depth`, which different blocks work on. With
-// several parts there is no bias, and the result has a group for each group of each part.
+// several parts there is no finish, and the result has a group for each group of each part.
 struct Extent {
     int groups, rows, columns, depth, parts, part_depth;
 };
-
-__device__ inline unsigned divide(unsigned n, const Divisor& by) {
-    return (__umulhi(n, by.multiplier) + n) >> by.shift;
-}
 
 __device__ inline Place moved(Place from, const Place& step, int times) {
     return {from.offset + step.offset * times, from.y + step.y * times, from.x + step.x * times};

@@ -23,7 +23,7 @@ __device__ inline float element(const float* __restrict__ data, const Matrix& ma
 // A team of one thread, or of one warp, works on each result.
 KERNEL contract_thin(Run run, Extent extent, const float* __restrict__ left, Matrix left_matrix,
                      const float* __restrict__ right, Matrix right_matrix,
-                     const float* __restrict__ bias, Matrix bias_matrix,
+                     Finish finish, Matrix channels,
                      float* __restrict__ result, Matrix result_matrix) {
     if (run.has_ended()) return;
     const int part = blockIdx.x % extent.parts, member = threadIdx.x % TEAM;
@@ -37,19 +37,20 @@ KERNEL contract_thin(Run run, Extent extent, const float* __restrict__ left, Mat
         sum += element(left, left_matrix, a, k) * element(right, right_matrix, b, k);
     if (TEAM == WARP) sum = warp_sum(sum);
     if (member > 0) return;
-    if (bias) sum += bias[offset_of(bias_matrix, group, row, column)];
-    result[offset_of(result_matrix, part * extent.groups + group, row, column)] = sum;
+    const unsigned at = offset_of(result_matrix, part * extent.groups + group, row, column);
+    result[at] = finished(sum, finish, offset_of(channels, group, row, column), at);
 }
 
 // `parts` is [parts, groups, rows, columns].
 KERNEL add_parts(Run run, Extent extent, const float* __restrict__ parts,
-                 const float* __restrict__ bias, Matrix bias_matrix,
+                 Finish finish, Matrix channels,
                  float* __restrict__ result, Matrix result_matrix) {
     if (run.has_ended()) return;
     FOR_EACH(i, cells(extent)) {
         const auto [group, row, column] = cell_at(extent, i);
-        float sum = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
+        float sum = 0;
         for (int part = 0; part < extent.parts; ++part) sum += parts[part * cells(extent) + i];
-        result[offset_of(result_matrix, group, row, column)] = sum;
+        const unsigned at = offset_of(result_matrix, group, row, column);
+        result[at] = finished(sum, finish, offset_of(channels, group, row, column), at);
     }
 }

@@ -49,7 +49,7 @@ __device__ inline int in_tile(int thread, int i) {
 
 KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix left_matrix,
                 const float* __restrict__ right, Matrix right_matrix,
-                const float* __restrict__ bias, Matrix bias_matrix,
+                Finish finish, Matrix channels,
                 float* __restrict__ result, Matrix result_matrix) {
     if (run.has_ended()) return;
     // Two of each, so that one barrier in a step is enough.
@@ -98,8 +98,8 @@ KERNEL contract(Run run, Extent extent, const float* __restrict__ left, Matrix l
             const int row = first_row + in_tile(thread_row, i);
             const int column = first_column + in_tile(thread_column, j);
             if (row >= extent.rows || column >= extent.columns) continue;
-            const float shift = bias ? bias[offset_of(bias_matrix, group, row, column)] : 0;
-            result[offset_of(result_matrix, sheet, row, column)] = sums[i][j] + shift;
+            const unsigned at = offset_of(result_matrix, sheet, row, column);
+            result[at] = finished(sums[i][j], finish, offset_of(channels, group, row, column), at);
         }
     }
 }

@@ -49,5 +49,14 @@ class View(NamedTuple):
         steps |= {new: Place().moved(step, factor) for new, factor in factors.items()}
         return self._replace(steps=steps, origin=self.origin.moved(step, start))
 
+    def stays_inside(self, sizes: Sizes) -> bool:
+        """Whether no element lies outside the image."""
+        for axis, limit in ((1, self.height), (2, self.width)):
+            reaches = [step[axis] * (sizes[index] - 1) for index, step in self.steps.items()]
+            back, on = (sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
+            if not -back <= self.origin[axis] < limit - on:
+                return False
+        return True
+
     def stride(self, index: str) -> int:
         return abs(self.steps.get(index, Place()).offset)

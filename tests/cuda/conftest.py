@@ -1,4 +1,5 @@
 import importlib
+import os
 import shutil
 import sys
 
@@ -7,6 +8,9 @@ import pytest
 from blobgraph.runtime import devices, machine
 from blobgraph.runtime.cuda import device
 from tests.cuda.support import STANDIN
+
+_standin_modules = {}
+"""Imported only once, since their shared libraries cannot be unloaded."""
 
 
 def _forget_gpus():
@@ -33,18 +37,22 @@ def compiler():
 def cupy(request, is_real):
     """The real one under `--device cuda`, and otherwise the stand-in, for one module's tests."""
     if is_real:
-        yield importlib.import_module("cupy")
+        real = importlib.import_module("cupy")
+        if os.environ.get("TEST_WITHOUT_POOL"):  # the pool hides overruns from compute-sanitizer
+            real.cuda.set_allocator(None)
+        yield real
         return
     request.getfixturevalue("compiler")
     with pytest.MonkeyPatch.context() as patch:
         for name in filter(_is_cupy, list(sys.modules)):
             patch.delitem(sys.modules, name)
         patch.setattr(sys, "path", [str(STANDIN), *sys.path])
+        sys.modules.update(_standin_modules)
         _forget_gpus()
         yield importlib.import_module("cupy")
         _forget_gpus()
         for name in filter(_is_cupy, list(sys.modules)):
-            del sys.modules[name]
+            _standin_modules[name] = sys.modules.pop(name)
 
 
 @pytest.fixture(autouse=True)

@@ -11,12 +11,15 @@ from blobgraph import core
 from blobgraph.errors import Error
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.spec import Spec
-from blobgraph.ops.cuda import contraction
+from blobgraph.ops.cuda import contraction, routes
 from blobgraph.ops.cuda.correlation import PLANE_CAPACITY
 from tests.cuda.support import check_kernel, operator_on_gpu
 from tests.support import random
 
-pytestmark = pytest.mark.usefixtures("cupy")
+
+@pytest.fixture(autouse=True)
+def own_kernels(cupy, monkeypatch):
+    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 60)
 
 
 def check_with_gradient(op_type, inputs, gradients, **arguments):
@@ -35,6 +38,7 @@ tunings = st.fixed_dictionaries(
     {
         "BUSY_BLOCKS": st.sampled_from([2, 8, 256]),
         "LEAST_PART_DEPTH": st.sampled_from([7, 128]),
+        "_FEW_CELLS": st.sampled_from([0, contraction._FEW_CELLS]),
         "_LEAST_USE": st.sampled_from([-1, contraction._LEAST_USE]),
     }
 )
@@ -45,6 +49,12 @@ sizes = st.one_of(st.integers(1, 5), st.integers(30, 70), st.integers(120, 140))
 def test_dense(rows, inputs, outputs, tuning):
     with patch.multiple(contraction, **tuning):
         check_with_gradient("FC", dense_inputs(rows, inputs, outputs), 3)
+
+
+@given(sizes, sizes, sizes)
+def test_dense_with_transposed_weights(rows, inputs, outputs):
+    x, w, bias = dense_inputs(rows, inputs, outputs)
+    check_with_gradient("FCTransposed", [x, w.T, bias], 3)
 
 
 def test_dense_with_axes():
@@ -76,7 +86,7 @@ def test_long_sums_are_split_and_repeat_exactly():
 
 
 @st.composite
-def convolutions(draw, op_type):
+def convolutions(draw, op_type, most_channels=5, is_padded_evenly=False):
     rank, order = draw(st.sampled_from([2, 2, 2, 1])), draw(st.sampled_from(["NCHW", "NHWC"]))
 
     def per_axis(least, most, times=1):
@@ -86,11 +96,15 @@ def convolutions(draw, op_type):
         shape = (first, second, *spatial) if order == "NCHW" else (first, *spatial, second)
         return random(*shape, seed=draw(st.integers(0, 9)))
 
-    batch, group, inputs, outputs = (draw(st.integers(1, most)) for most in (3, 3, 5, 5))
+    batch, group, inputs, outputs = (
+        draw(st.integers(1, most)) for most in (3, 3, most_channels, most_channels)
+    )
     kernel = per_axis(1, 4)
     arguments = {"kernels": kernel, "strides": per_axis(1, 4), "dilations": per_axis(1, 3)}
     arguments |= {"order": order, "group": group}
-    if op_type == "Conv" and draw(st.integers(0, 4)) == 4:
+    if is_padded_evenly:
+        arguments["pads"] = 2 * per_axis(0, 2)
+    elif op_type == "Conv" and draw(st.integers(0, 4)) == 4:
         arguments["legacy_pad"] = 2
     else:
         arguments["pads"] = per_axis(0, 3, times=2)
@@ -117,6 +131,13 @@ def test_convolution(op_type, data, tuning):
     inputs, arguments = data.draw(convolutions(op_type))
     with patch.multiple(contraction, **tuning):
         check_with_gradient(op_type, inputs, len(inputs), **arguments)
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@given(data=st.data())
+def test_depthwise_windows(op_type, data):
+    inputs, arguments = data.draw(convolutions(op_type, most_channels=1))
+    check_with_gradient(op_type, inputs, len(inputs), **arguments)
 
 
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])

@@ -3,6 +3,11 @@
 import numpy as np
 import pytest
 
+from blobgraph.errors import Error
+from blobgraph.runtime.cuda.cublas import Cublas, Gemm, Matrices
+from blobgraph.runtime.cuda.cudnn import FORWARD, Cudnn, Problem
+from blobgraph.runtime.cuda.device import open_gpu
+
 CODE = """
 #define KERNEL extern "C" __global__ void
 __shared__ float staged[64];
@@ -64,3 +69,68 @@ def test_loose_calls(standin, module):
     other_stream = standin.cuda.Stream(non_blocking=True)
     with other_stream, pytest.raises(RuntimeError, match="another stream"):
         poke((1,), (1,), (x, at))
+
+
+@pytest.mark.parametrize("action", ["allocate", "download", "upload", "wait"])
+def test_what_a_capture_forbids(standin, module, action):
+    x, stream = standin.empty(3, np.float32), standin.cuda.get_current_stream()
+    actions = {"allocate": lambda: standin.empty(1, np.float32), "download": x.get}
+    actions |= {"upload": lambda: x.set(np.zeros(3, np.float32)), "wait": stream.synchronize}
+    stream.begin_capture()
+    with pytest.raises(RuntimeError, match="during a capture"):
+        actions[action]()
+    with pytest.raises(RuntimeError, match="CaptureInvalidated"):
+        stream.end_capture()
+
+
+def test_a_capture_runs_nothing_and_keeps_nothing_alive(standin, module):
+    poke, stream = module.get_function("poke"), standin.cuda.get_current_stream()
+    x = standin.empty(1, np.float32)
+    stream.begin_capture()
+    poke((1,), (1,), (np.uintp(x.data.ptr), np.int32(0)))
+    graph = stream.end_capture()
+    assert np.isnan(x.get())
+    graph.launch(stream)
+    assert x.get() == 0
+    del x
+    with pytest.raises(RuntimeError, match="has been freed"):
+        graph.launch(stream)
+
+
+def test_pinned_memory_must_stay_until_it_has_been_read(standin, module):
+    runtime, stream = standin.cuda.runtime, standin.cuda.get_current_stream()
+    x, pinned = standin.empty(4, np.uint8), standin.cuda.alloc_pinned_memory(4)
+    runtime.memcpyAsync(x.data.ptr, pinned.ptr, 4, runtime.memcpyHostToDevice, stream.ptr)
+    np.frombuffer(pinned, np.uint8)[:] = 0
+    with pytest.raises(RuntimeError, match="changed before it was read"):
+        stream.synchronize()
+
+
+COLUMNS = Matrices(False, 4, 16)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"a": COLUMNS._replace(leading=3)}, "leading dimension is 3"),
+        ({"b": COLUMNS._replace(stride=17)}, "past an allocation"),
+        ({"c": COLUMNS._replace(stride=2)}, "matrices of C overlap"),
+    ],
+)
+def test_the_contract_of_cublas(standin, module, change, complaint):
+    gpu, gemm = open_gpu(0), Gemm(4, 4, 4, 2, COLUMNS, COLUMNS, COLUMNS, uses_tf32=False)
+    regions = [gpu.allocate(2 * 16 * 4) for _ in "abc"]
+    with pytest.raises(Error, match="cublasGemmStridedBatchedEx failed"):
+        gpu.library(Cublas).product(gemm._replace(**change)).function(*(r.address for r in regions))
+    assert complaint in standin.violations[-1]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"), [({"y": (1, 2, 4, 4)}, "wrong shape"), ({"groups": 2}, "do not fit")]
+)
+def test_the_contract_of_cudnn(standin, module, change, complaint):
+    shapes = (1, 2, 5, 5), (2, 2, 3, 3), (1, 2, 3, 3)
+    problem = Problem(*shapes, (0, 0), (1, 1), (1, 1), 1, False, False)._replace(**change)
+    with pytest.raises(Error, match="BAD_PARAM"):
+        open_gpu(0).library(Cudnn).describe(problem).product(FORWARD, 0)
+    assert complaint in standin.violations[-1]

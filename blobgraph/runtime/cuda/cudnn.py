@@ -2,7 +2,7 @@
 
 import weakref
 from ctypes import Structure, byref, c_float, c_int, c_size_t, c_void_p
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from blobgraph.errors import require
@@ -128,7 +128,8 @@ class Described:
     def _create(self, kind: str) -> c_void_p:
         library = self._cudnn.library
         descriptor = library.create(f"cudnnCreate{kind}Descriptor")
-        weakref.finalize(self, library.call, f"cudnnDestroy{kind}Descriptor", descriptor)
+        destroy = partial(library.call, f"cudnnDestroy{kind}Descriptor", descriptor)
+        weakref.finalize(self, destroy).atexit = False
         return descriptor
 
     def _ask(self, question: str, direction: Direction, *arguments: Any) -> None:

@@ -92,6 +92,7 @@ class Gpu(Device):
         return contents
 
     def upload(self, target: DeviceArray, source: Array) -> None:
+        assert (target.shape, target.dtype) == (source.shape, source.dtype)
         self._staging.send(target.data.ptr, source)
 
     def synchronize(self) -> None:

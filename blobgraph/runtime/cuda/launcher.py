@@ -10,6 +10,7 @@ from blobgraph import settings
 from blobgraph.errors import warn
 from blobgraph.graph.spec import INT32, Spec
 from blobgraph.runtime.cuda.pinned import Pinned
+from blobgraph.runtime.cuda.signature import Record
 from blobgraph.runtime.cuda.source import WARP, Grid, Source
 from blobgraph.runtime.device import KernelRefused, Locate, Runner
 from blobgraph.runtime.steps import Buffer, Launch, storages_of
@@ -45,7 +46,7 @@ class Launcher:
         self._last_to_refuse = max(
             (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
         )
-        self._may_capture = len(launches) > 1 and settings.uses("graphs")
+        self._may_capture = settings.uses("graphs")
 
     def _compile(self, launch: Launch) -> tuple[Any, Sequence[Any]]:
         if isinstance(launch.kernel, Call):
@@ -71,7 +72,7 @@ class Launcher:
             if verdict and index == last:
                 works.append(verdict.report)
         memory = [locate(storage) for launch in self._launches for storage in storages_of(launch)]
-        return Replay(gpu, works, memory, verdict, self._may_capture)
+        return Replay(gpu, works, memory, verdict, self._may_capture and len(works) > 1)
 
 
 def can_refuse(launch: Launch) -> bool:
@@ -85,7 +86,7 @@ def _address(buffer: Buffer, locate: Locate) -> int:
 def _located(argument: Any, locate: Locate) -> Any:
     if isinstance(argument, Buffer):
         return np.uintp(_address(argument, locate))
-    return argument.located(locate) if hasattr(argument, "located") else argument
+    return argument.located(locate) if isinstance(argument, Record) else argument
 
 
 def _kernel_work(function: Any, grid: Grid, status: int, number: int, *arguments: Any) -> _Work:

@@ -1,0 +1,154 @@
+"""Racing several ways to compute the same thing on the GPU at hand."""
+
+import contextlib
+import hashlib
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import blobgraph
+from blobgraph import settings
+from blobgraph.errors import require
+from blobgraph.files import atomic_write
+from blobgraph.graph.spec import FLOAT32, Array, Spec
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.device import Gpu
+from blobgraph.runtime.cuda.launcher import Launcher, Replay
+from blobgraph.runtime.cuda.source import Grid, Source
+from blobgraph.runtime.device import Region
+from blobgraph.runtime.steps import Buffer, Launch, Storage, storages_of
+from blobgraph.runtime.tensor import allocate
+from blobgraph.runtime.trace import Trace
+
+Entrant = Callable[[Builder, Sequence[Buffer]], None]
+"""Adds the launches that compute the last buffer from the others, or raises `Error`."""
+
+TOLERANCES = {False: 1e-4, True: 1e-2}
+"""Of the largest result, without and with TF32."""
+
+_SCRAMBLE = Source(__file__, "trials.cu")["scramble"]
+_COMPARED = 1 << 18  # elements at each end of the result
+_LAPS = 3
+_HOPELESS = 1.5  # times the best so far
+
+_rankings: dict[str, list[str]] = {}
+
+
+class Race(NamedTuple):
+    """The first entrant is trusted. Others that disagree with it, or fail, are out."""
+
+    entrants: Mapping[str, Entrant]
+    sizes: Sequence[int]
+    """Of the float32 buffers."""
+    repeats: int
+    """How often to compute it in one graph, so that launching that takes little of the time."""
+
+
+def ranking(gpu: Gpu, kind: object, race: Race) -> list[str]:
+    """The entrants that work, the fastest first.
+
+    There is one race for each `kind` of problem. Its outcome is kept on disk, so that later
+    processes start at once and round in the same way.
+    """
+    title = repr((blobgraph.__version__, gpu.describe(), kind, list(race.entrants)))
+    if title not in _rankings:
+        path = _folder() / f"{hashlib.sha256(title.encode()).hexdigest()[:32]}.json"
+        with gpu.stream:  # other threads' work would spoil the times
+            _rankings[title] = _load(path, race) or _hold(gpu, race, title, path)
+    return _rankings[title]
+
+
+def _folder() -> Path:
+    return settings.cache_folder() / "cuda"
+
+
+def _load(path: Path, race: Race) -> list[str]:
+    try:
+        return [name for name in json.loads(path.read_bytes())["ms"] if name in race.entrants]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _hold(gpu: Gpu, race: Race, title: str, path: Path) -> list[str]:
+    times: dict[str, float] = {}
+    failures: dict[str, str] = {}
+    track = _Track(gpu, race)
+    for name, entrant in race.entrants.items():
+        try:
+            times[name] = track.time(entrant, _HOPELESS * min(times.values(), default=math.inf))
+        except RuntimeError as error:
+            failures[name] = str(error)
+    times = dict(sorted(times.items(), key=lambda item: item[1]))
+    if times and not any("out of memory" in failure for failure in failures.values()):
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(path) as file:
+                file.write(json.dumps({"race": title, "ms": times, "out": failures}).encode())
+    return list(times)
+
+
+class _Track:
+    """Random operands on the GPU, and the result that is expected of them."""
+
+    def __init__(self, gpu: Gpu, race: Race) -> None:
+        self._gpu, self._repeats = gpu, race.repeats
+        self._sizes = race.sizes
+        self._buffers = [Buffer(Storage(gpu, n * FLOAT32.itemsize), FLOAT32) for n in race.sizes]
+        self._regions: dict[Storage, Region] = {}
+        self._expected: Array | None = None
+
+    def time(self, entrant: Entrant, limit: float) -> float:
+        """Milliseconds. One that takes longer than `limit` is timed only once."""
+        builder = Builder(Trace())
+        builder.device = gpu = self._gpu
+        entrant(builder, self._buffers)
+        launches = [step for step in builder.steps if isinstance(step, Launch)]
+        assert len(launches) == len(builder.steps)
+        self._scramble()
+        replay = self._bind(launches * self._repeats)
+        replay.run(1)
+        self._check_result()
+        if settings.uses("graphs"):
+            replay.capture()
+            replay.run(1)  # a graph's first launch also uploads it
+        best, start, end = math.inf, gpu.cupy.cuda.Event(), gpu.cupy.cuda.Event()
+        for _ in range(_LAPS):
+            start.record(gpu.stream.native)
+            replay.run(1)
+            end.record(gpu.stream.native)
+            end.synchronize()
+            best = min(best, gpu.cupy.cuda.get_elapsed_time(start, end) / self._repeats)
+            if best > limit:
+                break
+        return best
+
+    def _bind(self, launches: Sequence[Launch]) -> Replay:
+        regions, shared = dict(self._regions), {buffer.storage for buffer in self._buffers}
+        for storage in (storage for launch in launches for storage in storages_of(launch)):
+            if storage not in regions:
+                regions[storage] = allocate(self._gpu, storage.nbytes, "timing a layer")
+        self._regions = {storage: regions[storage] for storage in shared & regions.keys()}
+        return Launcher(self._gpu, launches).bind(regions.__getitem__)
+
+    def _scramble(self) -> None:
+        """The result too, so that none is left over from another entrant."""
+        fills = [
+            Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, seed, size))
+            for seed, (buffer, size) in enumerate(zip(self._buffers, self._sizes))
+        ]
+        self._bind(fills).run(1)
+
+    def _check_result(self) -> None:
+        result, size = self._buffers[-1], self._sizes[-1]
+        count, locate = min(size, _COMPARED), self._regions.__getitem__
+        ends = ((result + at).view(locate, Spec((count,))) for at in {0, size - count})
+        got = np.concatenate([self._gpu.download(end) for end in ends])
+        expected = got if self._expected is None else self._expected
+        error, scale = np.abs(got - expected).max(), np.abs(expected).max()
+        tolerance = TOLERANCES[settings.uses("tf32")]
+        require(error <= tolerance * scale, f"It is off by {error:.1e} in results of {scale:.1e}.")
+        self._expected = expected

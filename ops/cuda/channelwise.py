@@ -1,0 +1,30 @@
+"""Depthwise convolutions, with a thread for each result."""
+
+import math
+from collections.abc import Sequence
+
+from blobgraph.ops.cuda.contraction import Finish
+from blobgraph.ops.cuda.directions import Product
+from blobgraph.ops.cuda.indices import divisor
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.cudnn import BACKWARD_FILTER, FORWARD
+from blobgraph.runtime.cuda.source import Grid, Source
+from blobgraph.runtime.steps import Buffer
+
+_SOURCE = Source(__file__, "divisor.cuh", "finish.cuh", "channelwise.cu")
+
+
+def suits(product: Product) -> bool:
+    conv = product.conv
+    return conv.inputs == conv.outputs == 1 and product.direction is not BACKWARD_FILTER
+
+
+def launch(b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish) -> None:
+    window, (_, channels, height, width) = product.conv.window, product.result_shape
+    depth, count = channels if product.order == "NHWC" else 1, math.prod(product.result_shape)
+    is_forward = product.direction is FORWARD
+    divisors = map(
+        divisor, (*(() if is_forward else window.strides), height, width, depth, channels)
+    )
+    kernel = _SOURCE["channelwise" if is_forward else "channelwise_transposed"]
+    b.launch(kernel, Grid.over(count), *zip(*window), *divisors, *operands, finish, count)

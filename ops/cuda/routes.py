@@ -1,0 +1,165 @@
+"""The ways to compute a convolution's product, and the choice among them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from blobgraph import settings
+from blobgraph.errors import Error, require
+from blobgraph.graph.spec import FLOAT32
+from blobgraph.ops.cuda import channelwise
+from blobgraph.ops.cuda.blas import BlasProduct
+from blobgraph.ops.cuda.channels import scale_channels
+from blobgraph.ops.cuda.contraction import AS_IT_IS, Finish, contract
+from blobgraph.ops.cuda.directions import Product
+from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda import trials
+from blobgraph.runtime.cuda.cublas import Cublas
+from blobgraph.runtime.cuda.cudnn import WORKSPACE_ALIGNMENT, Cudnn, Described, Problem
+from blobgraph.runtime.cuda.device import Gpu
+from blobgraph.runtime.steps import Buffer
+
+Route = Callable[[Builder, Product, Sequence[Buffer], Finish], None]
+"""It adds its launches, or raises `Error` before it has added any."""
+
+OWN = "own"
+LEAST_RACED_FLOPS = 1 << 22
+"""Less work takes hardly longer than a launch, of which our own kernels need the fewest."""
+
+_FLOPS_PER_LAP = 1 << 31
+_MOST_REPEATS = 8
+_LEAST_WORKSPACE_LIMIT = 64 << 20
+_WORKSPACE_PER_OPERAND_BYTE = 6
+
+
+def launch_product(
+    b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish, is_dense: bool = False
+) -> str:
+    """Says by which route. Dense layers are none of cuDNN's business."""
+    gpu, may_use_own = b.device, settings.uses("kernels")
+    assert isinstance(gpu, Gpu)
+    is_tuned = settings.uses("tuning")
+    if may_use_own and (
+        product.conv.flops < LEAST_RACED_FLOPS if is_tuned else channelwise.suits(product)
+    ):
+        _own(b, product, operands, finish)
+        return OWN
+    routes = {**({} if is_dense else _cudnn_routes(gpu, product)), **_cublas_routes(gpu, product)}
+    names = list(routes)
+    if is_tuned and routes:
+        routes = {OWN: _own, **routes} if may_use_own else routes
+        names = _ranking(gpu, product, routes, finish != AS_IT_IS)
+    for name in names:
+        try:
+            routes[name](b, product, operands, finish)
+        except Error:
+            continue
+        return name
+    _own(b, product, operands, finish)
+    return OWN
+
+
+def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], is_finished: bool) -> list[str]:
+    """Problems that differ a little in their batch or image share a race, as detection needs."""
+    (batch, *channels, window), order, direction = product
+    scale = (size.bit_length() for size in (batch, math.prod(window.positions)))
+    geometry = window.kernel, window.strides, window.dilations, window.pads
+    libraries = [getattr(gpu.library(kind), "version", None) for kind in (Cublas, Cudnn)]
+    manner = direction.name, order, is_finished, settings.uses("tf32"), libraries
+
+    def enter(route: Route, b: Builder, buffers: Sequence[Buffer]) -> None:
+        shift, *operands = buffers
+        route(b, product, operands, Finish(shift=shift) if is_finished else AS_IT_IS)
+
+    sizes = [math.prod(product.shape(operand)) for operand in direction.operands]
+    race = trials.Race(
+        {name: partial(enter, routes[name]) for name in sorted(routes, key=_trust)},
+        [product.result_shape[1], *sizes],
+        max(1, min(_FLOPS_PER_LAP // product.conv.flops, _MOST_REPEATS)),
+    )
+    return trials.ranking(gpu, (*scale, *channels, *geometry, *manner), race)
+
+
+def _trust(name: str) -> tuple[bool, str]:
+    return name != OWN, name
+
+
+def _own(b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish) -> None:
+    if channelwise.suits(product):
+        channelwise.launch(b, product, operands, finish)
+        return
+    for contraction in product.contractions(operands):
+        contract(b, contraction, finish)
+
+
+def _finish_in_place(b: Builder, product: Product, result: Buffer, finish: Finish) -> None:
+    if finish != AS_IT_IS:
+        _, channels, *image = shape = product.result_shape
+        inner = math.prod(image) if product.order == "NCHW" else 1
+        sizes = math.prod(shape) // channels // inner, channels, inner
+        first, second = (result, finish.scale, finish.shift), (finish.addend, None)
+        scale_channels(b, sizes, result, first, second, (finish.low, finish.high))
+
+
+def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
+    """In NCHW order, a product for each sample needs fewer copies; one for all has fuller tiles."""
+    cublas = gpu.library(Cublas)
+    if isinstance(cublas, Error):
+        return {}
+
+    def route(
+        by_sample: bool, b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish
+    ) -> None:
+        contractions = product.contractions(operands)
+        filled = [each for each in contractions if all(each.sizes.values())]
+        calls = [BlasProduct(each.grouped_by("n") if by_sample else each) for each in filled]
+        require(all(call.fits() for call in calls), "Its copies would be too large.")
+        for contraction in contractions:
+            if contraction not in filled:  # pixels that no tap reaches
+                contract(b, contraction)
+        for call in calls:
+            call.launch(b, cublas)
+        _finish_in_place(b, product, operands[-1], finish)
+
+    routes: dict[str, Route] = {}
+    if product.order == "NCHW" and product.conv.batch > 1 and product.conv.groups == 1:
+        routes["cuBLAS by sample"] = partial(route, True)
+    return routes | {"cuBLAS": partial(route, False)}
+
+
+def _described(cudnn: Cudnn, product: Product) -> Described:
+    window = product.conv.window
+    for size, kernel, stride, dilation, pad, positions in zip(*window):
+        room = size + 2 * pad - (kernel - 1) * dilation - 1
+        require(min(pad, room) >= 0 and room // stride + 1 == positions, "Its padding is uneven.")
+    geometry = window.pads, window.strides, window.dilations, product.conv.groups
+    x, w, y = map(product.shape, "xwy")
+    described: Described = cudnn.describe(
+        Problem(x, w, y, *geometry, product.order == "NHWC", settings.uses("tf32"))
+    )
+    return described
+
+
+def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
+    """One for each algorithm. If they are not to race, cuDNN's favourite comes first."""
+    cudnn = gpu.library(Cudnn)
+    if isinstance(cudnn, Error):
+        return {}
+    try:
+        described, direction = _described(cudnn, product), product.direction
+        is_tuned = settings.uses("tuning")
+        algorithms = direction.algorithms if is_tuned else described.recommended(direction)
+    except Error:
+        return {}
+
+    def route(
+        algorithm: int, b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish
+    ) -> None:
+        nbytes = described.workspace_bytes(direction, algorithm)
+        room = _WORKSPACE_PER_OPERAND_BYTE * sum(each.storage.nbytes for each in operands)
+        require(nbytes <= max(room, _LEAST_WORKSPACE_LIMIT), "Its workspace would be too large.")
+        workspace = b.scratch((nbytes + WORKSPACE_ALIGNMENT) // FLOAT32.itemsize + 1)
+        b.launch(described.product(direction, algorithm), None, *operands, workspace)
+        _finish_in_place(b, product, operands[-1], finish)
+
+    return {f"cuDNN {algorithm}": partial(route, algorithm) for algorithm in algorithms}

@@ -1,0 +1,242 @@
+"""cuBLAS, cuDNN and TF32, what is fused into products, and the choice among the routes."""
+
+import importlib
+import json
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blobgraph import core
+from blobgraph.ops.cuda import blas, routes
+from blobgraph.runtime.cuda import trials
+from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.profile import profile
+from blobgraph.workspace import Workspace
+from tests.cuda.support import CPU, GPU, check_kernel, operator_on_gpu, plain_results
+from tests.cuda.test_products import check_with_gradient, convolutions, dense_inputs, sizes
+from tests.support import assert_close, random
+
+ROUTES = ["own", "cuBLAS", "cuBLAS by sample", "cuDNN 1"]
+X, W, BIAS = random(2, 4, 7, 7), random(6, 4, 3, 3), random(6)
+
+
+@pytest.fixture(autouse=True)
+def fresh_races(cupy, monkeypatch, tmp_path):
+    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 0)
+    monkeypatch.setattr(routes, "_MOST_REPEATS", 1)
+    monkeypatch.setattr(trials, "_LAPS", 1)
+    monkeypatch.setattr(trials, "_rankings", {})
+    monkeypatch.setattr(trials, "_folder", lambda: tmp_path)
+
+
+@pytest.fixture
+def costs(standin, monkeypatch):
+    """What a call of each library counts for in a race. A kernel counts for 1."""
+    finder = importlib.import_module("cuda.pathfinder")
+    monkeypatch.setattr(finder, "costs", {"cublas": 100, "cudnn": 100})
+    return finder.costs
+
+
+@contextmanager
+def preferring(name):
+    """Gives the names of the routes that have been taken."""
+    taken, launch = set(), routes.launch_product
+    with (
+        patch.object(routes, "_ranking", lambda gpu, product, offered, _: {name} & offered.keys()),
+        patch("blobgraph.ops.cuda.convolution.launch_product") as spy,
+    ):
+        spy.side_effect = lambda *arguments: taken.add(route := launch(*arguments)) or route
+        yield taken
+
+
+def route_of(ws, net):
+    return profile(ws.created_net(net), 1)[0].kernel.split(maxsplit=2)[2]
+
+
+def conv_route(x=X, **arguments):
+    ws, net = operator_on_gpu("Conv", [x, W], kernel=3, **arguments)
+    route = route_of(ws, net)
+    assert_close(ws.FetchBlob("y0"), plain_results(net, [x, W])[0], 1e-4)
+    return route
+
+
+@pytest.mark.parametrize("op_type", ["FC", "FCTransposed"])
+@settings(max_examples=25)
+@given(sizes, sizes, sizes)
+def test_dense_layers_through_cublas(op_type, rows, inputs, outputs):
+    x, w, bias = dense_inputs(rows, inputs, outputs)
+    with preferring("cuBLAS") as taken:
+        check_with_gradient(op_type, [x, w if op_type == "FC" else w.T, bias], 3)
+    assert taken == {"cuBLAS"}
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@settings(max_examples=25)
+@given(data=st.data())
+def test_convolutions_through_cublas(op_type, data):
+    inputs, arguments = data.draw(convolutions(op_type))
+    with preferring("cuBLAS") as taken:
+        check_with_gradient(op_type, inputs, len(inputs), **arguments)
+    assert taken == {"cuBLAS"}
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(1, 3), st.integers(1, 3), st.integers(0, 1), st.integers(1, 3), st.integers(1, 40)
+)
+def test_convolutions_through_cublas_by_sample(kernel, stride, pad, inputs, outputs):
+    tensors = [random(3, inputs, 5, 30), random(outputs, inputs, kernel, kernel), random(outputs)]
+    with preferring("cuBLAS by sample") as taken:
+        check_with_gradient("Conv", tensors, 3, kernel=kernel, stride=stride, pad=pad)
+    assert taken == {"cuBLAS by sample"}
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@settings(max_examples=25)
+@given(data=st.data())
+def test_convolutions_through_cudnn(standin, op_type, data):
+    is_even = data.draw(st.booleans())
+    inputs, arguments = data.draw(convolutions(op_type, is_padded_evenly=is_even))
+    with preferring("cuDNN 1") as taken:
+        check_with_gradient(op_type, inputs, len(inputs), **arguments)
+    assert taken == {"cuDNN 1"} or not is_even or any(arguments.get("adjs", ()))
+
+
+@pytest.mark.parametrize(
+    ("route", "x", "order"),
+    [
+        ("cuBLAS", random(1, 4, 5, 5), "NCHW"),
+        ("cuBLAS", random(3, 5, 5, 4), "NHWC"),
+        ("cuBLAS by sample", random(3, 4, 5, 5), "NCHW"),
+    ],
+)
+def test_pointwise_convolutions_copy_nothing(standin, route, x, order):
+    w = random(6, 4, 1, 1) if order == "NCHW" else random(6, 1, 1, 4)
+    standin.launches.clear()
+    with preferring(route):
+        check_with_gradient("Conv", [x, w], 2, kernel=1, order=order)
+    assert "rearrange" not in standin.launches
+    assert sum(n for name, n in standin.launches.items() if name.startswith("cublas")) == 3
+
+
+def test_patches_that_would_take_too_much_memory_are_not_copied(monkeypatch):
+    monkeypatch.setattr(blas, "MOST_COPIED", 100)
+    with preferring("cuBLAS"):
+        assert conv_route() == "own"
+
+
+def residual_block(device, order, group, keep):
+    ws, net = Workspace(), core.Net("block")
+    blobs = {"x": random(2, 6, 7, 7), "w": random(6, 6 // group, 3, 3), "b": BIAS}
+    blobs |= {name: random(6, seed=seed) for seed, name in enumerate(["scale", "bias", "mean"], 1)}
+    blobs["x"][0, 0, 0, 0], blobs["variance"] = np.nan, 1 + random(6) ** 2
+    with core.DeviceScope(device):
+        for name, array in blobs.items():
+            is_turned = array.ndim == 4 and order == "NHWC"
+            ws.FeedBlob(name, np.moveaxis(array, 1, -1) if is_turned else array)
+        net.Conv(["x", "w", "b"], "c", kernel=3, pad=1, group=group, order=order)
+        net.SpatialBN(["c", "scale", "bias", "mean", "variance"], "n", is_test=1, order=order)
+        net.Clip(net.Sum(["n", "x"], "s"), "y", min=0.0, max=6.0)
+    ws.CreateNet(net, keep=keep)
+    ws.RunNet(net, 2)
+    ws.FeedBlob("mean", BIAS)  # what was folded must follow
+    ws.RunNet(net)
+    return ws, net
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(("order", "group"), [("NCHW", 1), ("NHWC", 2), ("NCHW", 6)])
+def test_batch_norm_residual_and_bounds_are_fused(route, order, group):
+    with preferring(route):
+        ws, net = residual_block(GPU, order, group, keep=["y"])
+    kernels = [timing.kernel for timing in profile(ws.created_net(net), 1)]
+    assert kernels[1:] == ["fused into Conv"] * 3
+    assert_close(ws.FetchBlob("y"), residual_block(CPU, order, group, None)[0].FetchBlob("y"))
+
+
+@pytest.mark.parametrize("route", ["cuBLAS", "cuDNN 1"])
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+def test_tf32_rounds_more_and_puts_the_channels_last(standin, monkeypatch, route, op_type):
+    monkeypatch.setenv("BLOBGRAPH_TF32", "1")
+    x = X if op_type == "Conv" else random(2, 6, 7, 7)
+    y = random(2, 6, 5, 5) if op_type == "Conv" else random(2, 4, 9, 9)
+    for kind, inputs, outputs in ((op_type, [x, W], 1), (f"{op_type}Gradient", [x, W, y], 3)):
+        with preferring(route):
+            ws, net = operator_on_gpu(kind, inputs, outputs, kernel=3)
+            ws.RunNet(net)
+        for index, want in enumerate(plain_results(net, inputs)):
+            assert_close(ws.FetchBlob(f"y{index}"), want, 2e-3)
+        assert np.abs(ws.FetchBlob(f"y{index}") - want).max() > 1e-4
+        assert ws.blob(f"y{index}").contents().form.layout.name == "CHANNELS_LAST"
+
+
+@pytest.mark.parametrize(
+    ("switched_off", "route"),
+    [([], "cuDNN"), (["CUDNN"], "cuBLAS"), (["CUDNN", "CUBLAS"], "own")],
+)
+def test_without_tuning_the_order_is_fixed(monkeypatch, switched_off, route):
+    for name in ["CUDA_TUNING", *switched_off]:
+        monkeypatch.setenv(f"BLOBGRAPH_{name}", "0")
+    assert conv_route().startswith(route)
+    assert not trials._rankings
+
+
+def test_without_own_kernels_only_the_libraries_use_the_gpu(monkeypatch):
+    monkeypatch.setenv("BLOBGRAPH_CUDA_KERNELS", "0")
+    assert conv_route() != "own"
+    ws, net = operator_on_gpu("Relu", [X])
+    assert profile(ws.created_net(net), 1)[0].kernel.startswith("cpu")
+
+
+def test_uneven_padding_falls_back_from_cudnn(monkeypatch):
+    monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
+    assert conv_route(pads=[0, 1, 2, 1]).startswith("cuBLAS")
+
+
+def test_missing_libraries_leave_our_own_kernels(standin, monkeypatch):
+    monkeypatch.setenv("STANDIN_LACKS", "cublas cudnn")
+    monkeypatch.setattr(open_gpu(0), "_libraries", {})
+    assert conv_route() == "own"
+
+
+@pytest.mark.parametrize(
+    ("cheap", "route"), [("cudnn", "cuDNN"), ("cublas", "cuBLAS"), ("", "own")]
+)
+def test_the_fastest_route_wins(costs, cheap, route):
+    costs[cheap] = -5
+    assert conv_route().startswith(route)
+
+
+def test_a_route_that_is_wrong_is_out(costs, monkeypatch, tmp_path):
+    costs["cudnn"] = -5
+    model = importlib.import_module("cuda.cudnn")
+    monkeypatch.setattr(model, "as_multiplied", lambda array, _: array * 1.001)
+    assert conv_route() == "own"
+    (record,) = tmp_path.iterdir()
+    assert "It is off by" in json.loads(record.read_text())["out"]["cuDNN 1"]
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"[]", b'{"ms": 3}', b'{"ms": {"other": 1}}'])
+def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
+    assert conv_route() == "own"
+    costs["cudnn"] = -5
+    trials._rankings.clear()
+    if damage is not None:
+        next(tmp_path.iterdir()).write_bytes(damage)
+    assert conv_route().startswith("own" if damage is None else "cuDNN")
+
+
+def test_similar_images_share_a_race():
+    for width in range(9, 15):
+        conv_route(random(2, 4, 7, width))
+    assert len(trials._rankings) == 1
+
+
+def test_little_work_is_not_raced(monkeypatch):
+    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 22)
+    check_kernel("FC", dense_inputs(16, 100, 10))
+    assert not trials._rankings
