@@ -6,8 +6,10 @@ from importlib import metadata
 
 import blobgraph
 from blobgraph import settings
-from blobgraph.errors import Error
+from blobgraph.errors import Error, require
 from blobgraph.runtime.cpu.device import HOST
+from blobgraph.runtime.cuda.cublas import Cublas
+from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.devices import default_device
 
@@ -15,7 +17,9 @@ _PACKAGES = ("numpy", "protobuf", "numba", "llvmlite", "cupy", "cupy-cuda12x", "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    parser.add_argument(
+        "--check", action="store_true", help="try each of the GPU's routes against the CPU"
+    )
 
 
 def _gpus() -> dict[str, str]:
@@ -27,6 +31,14 @@ def _gpus() -> dict[str, str]:
         return found or {"cuda": f"none. {error}"}
 
 
+def _libraries() -> dict[str, str]:
+    found = {"cuBLAS": open_gpu(0).library(Cublas), "cuDNN": open_gpu(0).library(Cudnn)}
+    return {
+        name: f"not used. {library}" if isinstance(library, Error) else str(library.version)
+        for name, library in found.items()
+    }
+
+
 def _versions() -> dict[str, str]:
     versions = {"blobgraph": blobgraph.__version__, "python": platform.python_version()}
     for package in _PACKAGES:
@@ -36,13 +48,21 @@ def _versions() -> dict[str, str]:
 
 
 def main(options: argparse.Namespace) -> int:
+    gpus = _gpus()
+    has_gpu = "cuda:0" in gpus
     facts = {
         "default device": default_device().kind,
         "cpu": HOST.describe(),
-        **_gpus(),
+        **gpus,
+        **(_libraries() if has_gpu and not options.check else {}),
         "kernel cache": str(settings.cache_folder()),
         **_versions(),
     }
     for name, value in facts.items():
         print(f"{name + ':':16}{value}")
-    return 0
+    if not options.check:
+        return 0
+    require(has_gpu, "There is no GPU to check.")
+    from blobgraph.cli.gpu_check import check_routes
+
+    return int(not check_routes())
