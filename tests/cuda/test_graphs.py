@@ -8,7 +8,7 @@ from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.ops.cuda import routes
 from blobgraph.runtime.cuda import pinned
 from blobgraph.runtime.cuda.device import open_gpu
-from blobgraph.runtime.cuda.launcher import Call
+from blobgraph.runtime.cuda.launcher import Call, can_refuse
 from blobgraph.runtime.cuda.source import SOURCES
 from blobgraph.runtime.profile import profile
 from blobgraph.runtime.steps import Launch
@@ -95,8 +95,9 @@ def test_the_host_hears_of_bad_labels_before_the_backward_pass():
     lenet.train(2)
     steps = lenet.ws.created_net(lenet.net).plan_at(0).plan.builder.steps
     launches = [step for step in steps if isinstance(step, Launch)]
-    refusing = [step for step in launches if step.kernel.can_refuse]
-    assert refusing[-1].node.op.definition.type == "SoftmaxWithLossGradient"
+    backward = [step.node.op.definition.type for step in launches].index("FCGradient")
+    assert any(map(can_refuse, launches[:backward]))
+    assert not any(map(can_refuse, launches[backward:]))
 
 
 def test_kernels_refuse_only_where_the_launcher_expects_it():
