@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 
 import blobgraph
-from blobgraph.cli import check, detect, export, info, profile, run, show
+from blobgraph.cli import check, detect, export, info, profile, run, show, track
 from blobgraph.errors import Error
 
 _COMMANDS = {
     "run": run,
     "check": check,
     "detect": detect,
+    "track": track,
     "show": show,
     "profile": profile,
     "export": export,
@@ -28,7 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in _COMMANDS.items():
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    options = parser.parse_args(argv)
+    options, rest = parser.parse_known_args(argv)
+    if rest and "overrides" in options and not any(word.startswith("--") for word in rest):
+        options.overrides += rest  # argparse takes only those that stand beside other positionals
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         return int(_COMMANDS[options.command].main(options))
     except Error as error:

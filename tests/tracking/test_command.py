@@ -1,0 +1,135 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from blobgraph import cli, tracking
+from tests.tracking.support import moving_square, write_movie, write_sequence
+
+
+def track(*arguments):
+    return cli.main(["track", *map(str, arguments)])
+
+
+def test_run_gives_the_boxes_of_the_tracker(tmp_path, videos, experiment):
+    out, movie = tmp_path / "new/boxes.txt", tmp_path / "shown.mp4"
+    arguments = videos / "first", "--frames", 4, "--out", out, "--video", movie, "TRACK.LR", 0.9
+    assert track("run", *experiment, *arguments) == 0
+
+    (first, *frames), boxes = moving_square(4)
+    tracker = tracking.Tracker.load(experiment[1], experiment[3], {"TRACK.LR": 0.9})
+    tracker.init(first, boxes[0])
+    want = [boxes[0], *(tracker.track(frame).box for frame in frames)]
+    np.testing.assert_allclose(np.loadtxt(out, delimiter=","), want, atol=1e-4)
+    shown = list(tracking.open_video(movie).frames())
+    assert len(shown) == 4 and shown[0][30, 50].argmax() == 1
+
+
+def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
+    write_movie(tmp_path / "clip.avi", moving_square()[0])
+    (tmp_path / "clip.txt").write_text("notes on the clip")
+    arguments = tmp_path / "clip.avi", "--box", "40, 30, 32, 24", "--out", tmp_path / "out.txt"
+    assert track("run", *experiment, *arguments) == 0
+    lines = (tmp_path / "out.txt").read_text().splitlines()
+    assert len(lines) == 5 and lines[0] == "40,30,32,24"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("bare", "no ground truth. Give --box"),
+        ("bare --box 1,2,0,4", "1,2,0,4 is empty"),
+        ("bare --box 1,2,nan,4", "is empty"),
+        ("bare --box 500,2,3,4", "outside the frame of 160x120"),
+        ("bare --box 1,2,3", "must hold 4 numbers"),
+        ("absent", 'no file or folder "absent"'),
+        ("text.mp4 --box 1,2,3,4", 'video "text.mp4"'),
+        ("off", "groundtruth_rect.txt.*outside the frame"),
+        ("good --frames 0", "--frames"),
+        ("good --out good/groundtruth_rect.txt", "would destroy"),
+        ("good --out good", "is a folder"),
+        ("good --out text.mp4/boxes.txt", "no folder"),
+        ("good --video shown.gif", "must end in"),
+        ("good --weights text.mp4", "text.mp4"),
+        ("good TRACK.PENALTY 1", 'Did you mean "PENALTY_K"'),
+        ("good --set RPN.KWARGS.out_channels 8", "tiny.safetensors.*conv_kernel.0.weight"),
+    ],
+)
+def test_run_refuses_before_it_writes(tmp_path, monkeypatch, experiment, arguments, complaint):
+    monkeypatch.chdir(tmp_path)
+    write_sequence(tmp_path / "bare", 1, labels=None)
+    write_sequence(tmp_path / "good", 1)
+    write_sequence(tmp_path / "off", 1)
+    (tmp_path / "off/groundtruth_rect.txt").write_text("900,900,5,5")
+    (tmp_path / "text.mp4").write_text("no video")
+    before = sorted(tmp_path.rglob("*"))
+    monkeypatch.setattr(cli, "Error", ())  # to see the error itself
+    with pytest.raises(RuntimeError, match=complaint):
+        track("run", *experiment, "--out", "out.txt", *arguments.split())
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_damaged_frame_loses_no_boxes(tmp_path, experiment, capsys):
+    write_sequence(tmp_path / "video")
+    (tmp_path / "video/img/4.png").write_text("damaged")
+    assert track("run", *experiment, tmp_path / "video", "--out", tmp_path / "out.txt") == 1
+    assert "4.png" in capsys.readouterr().err and not (tmp_path / "out.txt").exists()
+    assert len(tracking.read_regions(tmp_path / "out.txt.partial")) == 3
+
+
+def test_from_labels_to_scores(tmp_path, monkeypatch, videos, experiment, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert track("prepare", videos, "--out", "data") == 0
+    assert 'ROOT: "data/crop511"' in capsys.readouterr().out
+    data = "DATASET.NAMES [MINE] DATASET.MINE.ROOT data/crop511 DATASET.MINE.ANNO data/train.json"
+    assert track("train", *experiment[:2], *data.split()) == 0
+    weights = "snapshot/checkpoint_e2.safetensors"
+    assert track("eval", videos, *experiment[:2], "--weights", weights) == 0
+    results = tmp_path / "results" / videos.name / "checkpoint_e2"
+    table = str(tracking.evaluate(tracking.find_videos(videos), results))
+    assert table in capsys.readouterr().out
+    assert cv2.imread(str(results / "success.png")).shape == (540, 720, 3)
+
+
+def test_eval_scores_results_that_are_there(tmp_path, videos, capsys):
+    for name in ("first", "second", "third"):
+        tracking.write_regions(moving_square()[1], tmp_path / "perfect" / f"{name}.txt")
+    assert track("eval", videos, "--results", tmp_path / "perfect", "--out", tmp_path) == 0
+    assert ["all", "0.952", "1.000", "1.000"] in map(str.split, capsys.readouterr().out.split("\n"))
+    assert (tmp_path / "precision.png").exists()
+
+
+def test_eval_writes_results_for_a_test_set(tmp_path, experiment, capsys):
+    write_sequence(tmp_path / "test/clip", images="", labels=None)
+    (tmp_path / "test/clip/groundtruth.txt").write_text("40,30,32,24\n")
+    options = "--protocol", "GOT-10k", "--out", tmp_path / "out"
+    assert track("eval", tmp_path / "test", *experiment, *options) == 0
+    assert "no score" in capsys.readouterr().out
+    assert np.loadtxt(tmp_path / "out/clip/clip_001.txt", delimiter=",").shape == (5, 4)
+    assert np.loadtxt(tmp_path / "out/clip/clip_time.txt").shape == (5,)
+
+
+def test_prepare_crops_coco(tmp_path):
+    picture = np.zeros((100, 200, 3), np.uint8)
+    picture[20:60, 50:140] = 255
+    cv2.imwrite(str(tmp_path / "photo.png"), picture)
+    labels = [([50, 20, 90, 40], 0), ([0, 0, 50, 50], 1), ([5, 5, 0, 9], 0)]
+    coco = {
+        "images": [{"id": 1, "file_name": "photo.png", "width": 200, "height": 100}],
+        "categories": [{"id": 1, "name": "thing"}],
+        "annotations": [
+            {"id": n, "image_id": 1, "category_id": 1, "bbox": box, "iscrowd": is_crowd}
+            for n, (box, is_crowd) in enumerate(labels)
+        ],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    assert track("prepare", tmp_path / "coco.json", "--out", tmp_path / "out") == 0
+    video = f"{tmp_path.name}/photo"
+    listing = json.loads((tmp_path / "out/train.json").read_text())
+    assert listing == {video: {"00": {"000000": [50, 20, 140, 60]}}}
+    crop = cv2.imread(str(tmp_path / "out/crop511" / video / "000000.00.x.jpg"), 0)
+    width, height = np.array([90, 40]) * 127 / np.sqrt((90 + 65) * (40 + 65))
+    want = 255 - width / 2, 255 - height / 2, width, height
+    assert cv2.boundingRect(np.uint8(crop > 128)) == pytest.approx(want, abs=1.1)
+    assert crop.shape == (511, 511) and crop[0, 0] == pytest.approx(picture.mean(), abs=1.5)
