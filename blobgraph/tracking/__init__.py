@@ -3,6 +3,7 @@
 from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.evaluation import Evaluation, evaluate, run_benchmark, write_plots
 from blobgraph.tracking.model import Model, initial_weights
+from blobgraph.tracking.nets import TrackingNets
 from blobgraph.tracking.preparation import LabelledFrame, coco_frames, prepare, video_frames
 from blobgraph.tracking.regions import read_regions, write_regions
 from blobgraph.tracking.samples import Samples
@@ -20,6 +21,7 @@ __all__ = [
     "Samples",
     "Settings",
     "Tracker",
+    "TrackingNets",
     "Video",
     "coco_frames",
     "evaluate",

@@ -156,7 +156,17 @@ def training_model(settings: Settings, backbone_layers: tuple[str, ...]) -> Mode
         for loss, weight in zip(losses, (sizes.cls_weight, sizes.loc_weight))
     ]
     net.Sum(weighted, "total_loss")
+    _end_backward_pass_at_frozen_layers(model)
     return model
+
+
+def _end_backward_pass_at_frozen_layers(model: ModelHelper) -> None:
+    learned = set(map(str, model.params))
+    for op in model.net.Proto().op:
+        if op.type == "Conv" and op.input[0] not in learned and op.input[1] in learned:
+            op.arg.add(name="no_gradient_to_input", i=1)
+        if learned.intersection(op.input):
+            learned.update(op.output)
 
 
 def _cls_loss(net: core.Net, cls: BlobReference, anchors: int) -> Any:
