@@ -25,7 +25,13 @@ PEER_ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",
     "MKL_DEBUG_CPU_TYPE": "5",
 }
-NAMES = {"ours": "blobgraph", "pytorch": "PyTorch", "ort": "ONNX Runtime", "caffe": "Caffe2"}
+NAMES = {
+    "ours": "blobgraph",
+    "pytorch": "PyTorch",
+    "ort": "ONNX Runtime",
+    "caffe": "Caffe2",
+    "pytorch_tracker": "PyTorch",
+}
 
 
 def duration(seconds: float) -> str:
@@ -83,6 +89,10 @@ class Contender:
 
 def _entrants(work: dict, caffe2_python: str | None) -> list[tuple[str, str, str]]:
     kind, peers = work["kind"], []
+    if kind == "tracker training":
+        layouts = ["channels-last", "contiguous"] if find_spec("torch") else []
+        peers = [(sys.executable, "pytorch_tracker", layout) for layout in layouts]
+        return [(sys.executable, "ours", ""), *peers]
     if kind != "caffe2 only" and find_spec("torch"):
         variants = ["channels-last", "contiguous"] + ["onednn"] * (kind == "inference")
         peers += [(sys.executable, "pytorch", variant) for variant in variants]

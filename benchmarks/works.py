@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import dlrm
+from benchmarks import dlrm, siamrpn
 from blobgraph import brew, core, models, optimizer, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.arguments import argument_value
@@ -122,31 +123,25 @@ def classifier(add: Callable[..., object]) -> Description:
     return _inference(model, add(model, "data", is_test=True))
 
 
-def siamrpn_frame() -> Description:
-    """The search branch. The template's features are computed once for a video, so are given."""
-    _random("data", 1, 3, 255, 255)
-    model = ModelHelper("siamrpn")
-    layers, stage = models.Layers(model, is_test=True), models.Stage
-    stages = stage(1), stage(2, 0, 1, 1, 3), stage(1, 1, 1, 2, 3), stage(1, 2, 2, 4, 3)
-    levels = models.resnet_features(layers, layers.images("data"), 50, stages, stem_pad=0)[2:]
+def siamrpn_frame(is_whole: bool) -> Description:
+    """The search net. With `is_whole`, we alone also decode the frame, crop it and choose a box."""
+    net, outputs = siamrpn.search_net()
+    description = {"kind": "inference", "net": net, "forward": _listing(net), "outputs": outputs}
+    return description | {"tracker": "frame"} if is_whole else description
 
-    def unit(x, name, kernel):
-        return layers.batch_norm(layers.conv(x, name, 256, kernel), f"{name}_bn")
 
-    def head(x, name, channels):
-        _random(f"{name}_template", 1, 256, 5, 5)
-        search = layers.relu(unit(x, f"{name}_search", 3))
-        x = x._replace(blob=model.net.XCorrDepthwise([search.blob, f"{name}_template"], name))
-        x = layers.relu(unit(x, f"{name}_head", 1))
-        return layers.conv(x, f"{name}_out", channels, 1, bias=True).blob
-
-    necks = [unit(x, f"neck{level}", 1) for level, x in enumerate(levels)]
-    workspace.FeedBlob("third", np.float32([1 / 3]))
-    outputs = []
-    for name, channels in (("cls", 10), ("loc", 20)):
-        heads = [head(x, f"{name}{level}", channels) for level, x in enumerate(necks)]
-        outputs.append(model.net.WeightedSum([x for h in heads for x in (h, "third")], name))
-    return _inference(model, *outputs)
+def siamrpn_training(is_frozen: bool) -> Description:
+    learner = siamrpn.learner_with_batch(is_frozen)
+    forward = list(takewhile(lambda op: op["type"] != "Reshape", _listing(learner.model.net)))
+    return {
+        "kind": "tracker training",
+        "tracker": "frozen" if is_frozen else "unfrozen",
+        "net": learner.model.net,
+        "forward": forward,
+        "parameters": list(learner.gradients),
+        "rate": siamrpn.RATE,
+        "outputs": ["total_loss"],
+    }
 
 
 def correlation(with_gradients: bool) -> Description:
@@ -183,7 +178,14 @@ WORKS = {
     "mobilenet": Work(
         "MobileNetV2, inference, batch 1", 1.0, lambda: classifier(models.mobilenet_v2)
     ),
-    "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", 1.9, siamrpn_frame),
+    "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", 1.9, lambda: siamrpn_frame(False)),
+    "track": Work(
+        "The whole frame, against the peers' net alone", 1.7, lambda: siamrpn_frame(True)
+    ),
+    "track-frozen": Work(
+        "Its training step, batch 4, backbone frozen", 1.4, lambda: siamrpn_training(True)
+    ),
+    "track-train": Work("Its training step, batch 4", 1.4, lambda: siamrpn_training(False)),
     "xcorr": Work("Depthwise correlation, batch 28, forward", 1.0, lambda: correlation(False)),
     "xcorr-train": Work("The same, with both gradients", 3.0, lambda: correlation(True)),
     "dlrm": Work("DLRM, training step, batch 256", 1.0, lambda: recommender(0)),

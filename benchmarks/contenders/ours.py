@@ -4,6 +4,10 @@ from blobgraph.proto import caffe2_pb2
 
 
 def load(work, variant):
+    if hasattr(work, "tracker"):
+        from benchmarks import siamrpn
+
+        return siamrpn.load(work)
     if work.kind == "inference":
         predictor, inputs = workspace.Predictor(work.blobs, work.net), {"data": work.blobs["data"]}
         return repeating(lambda: predictor.run(inputs))
