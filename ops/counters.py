@@ -1,6 +1,5 @@
 """Counters that threads may share."""
 
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array
 from blobgraph.io.blobs import STORABLE, Storable
+from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import BlobProto
 from blobgraph.proto.tensors import NumpyArrayToCaffe2Tensor, to_array
 
@@ -17,7 +17,7 @@ from blobgraph.proto.tensors import NumpyArrayToCaffe2Tensor, to_array
 class Counter:
     def __init__(self, count: int) -> None:
         self.count = count
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def change(self, rule: Callable[[int], int]) -> int:
         """Apply the rule, and return the former count."""

@@ -13,6 +13,7 @@ from blobgraph.errors import Error, require
 from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
+from blobgraph.locks import fork_safe_lock
 from blobgraph.runtime.eager import WorkspaceOperator
 from blobgraph.runtime.workspace import Workspace
 
@@ -29,7 +30,7 @@ class BlobsQueue:
         self.capacity, self.num_blobs = capacity, num_blobs
         self._records: deque[Record] = deque()
         self._is_closed = False
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(fork_safe_lock())
 
     def _wait_for(self, is_ready: Callable[[], object], seconds: float = math.inf) -> bool:
         deadline = time.monotonic() + seconds

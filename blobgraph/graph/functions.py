@@ -1,10 +1,10 @@
 """The Python functions behind `net.Python`. A NetDef refers to them by token only."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from blobgraph.errors import Error
+from blobgraph.locks import fork_safe_lock
 
 
 class PythonFunctions(NamedTuple):
@@ -14,7 +14,7 @@ class PythonFunctions(NamedTuple):
 
 
 _by_token: dict[str, PythonFunctions] = {}
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def function_name(function: Callable[..., Any]) -> str:

@@ -1,7 +1,6 @@
 """Unique names for nets, and an index of the blob names in a NetDef."""
 
-import threading
-
+from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
 
@@ -11,7 +10,7 @@ class UniqueNames:
     def __init__(self) -> None:
         self._next_suffix: dict[str, int] = {}
         self._wanted: dict[str, str] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def claim(self, wanted: str) -> str:
         with self._lock:

@@ -1,7 +1,7 @@
 """Databases of keys and values, with one interface for every format."""
 
 import enum
-import threading
+import os
 import weakref
 from collections.abc import Generator, Iterable
 from pathlib import Path
@@ -11,6 +11,7 @@ from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.io import lmdb, minidb
 from blobgraph.io.minidb import Record
 from blobgraph.io.paths import PathLike, naming
+from blobgraph.locks import fork_safe_lock
 
 __all__ = ["Cursor", "Database", "Mode", "Transaction", "create_db", "registered_dbs"]
 
@@ -139,8 +140,8 @@ class Database:
                 next(self._format.read(self._path), None)
         self._is_writable = mode is not Mode.read
         self._pending: list[Record] = []
-        self._pending_bytes = 0
-        self._lock = threading.RLock()
+        self._pending_bytes, self._process = 0, os.getpid()
+        self._lock = fork_safe_lock()
 
     def new_cursor(self) -> Cursor:
         return Cursor(self._db_type, self._path)
@@ -158,9 +159,15 @@ class Database:
         if not self._is_writable:
             raise Error(f'"{self._path}" is closed, or was opened with Mode.read.')
 
+    def _leave_to_parent(self) -> None:
+        """Records that were waiting at a fork would otherwise be written twice."""
+        if self._process != os.getpid():
+            self._pending, self._pending_bytes, self._process = [], 0, os.getpid()
+
     def _add(self, record: Record) -> None:
         self._require_writable()
         with self._lock:
+            self._leave_to_parent()
             self._pending.append(record)
             self._pending_bytes += sum(map(len, record))
             if self._pending_bytes > _MOST_BYTES_PENDING:
@@ -168,6 +175,7 @@ class Database:
 
     def _flush(self) -> None:
         with self._lock, naming("write the database", self._path):
+            self._leave_to_parent()
             records, self._pending, self._pending_bytes = self._pending, [], 0
             if records:
                 self._format.append(self._path, records)

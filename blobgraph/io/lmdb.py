@@ -7,7 +7,6 @@ which leaves it free for other readers, for the user's own code and for forked c
 import os
 import shutil
 import tempfile
-import threading
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.io.minidb import Record
 from blobgraph.io.paths import guess_kind
+from blobgraph.locks import fork_safe_lock
 
 SUPPORTS_SEEK = True
 
@@ -24,7 +24,7 @@ _BYTES_AT_ONCE = 8 << 20
 _RECORDS_AT_ONCE = 1024
 _MOST_BYTES_COPIED = 1 << 30
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 class _AlreadyOpen(Error):

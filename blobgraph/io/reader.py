@@ -1,7 +1,6 @@
 """DBReader: an endless stream of a database's records, which threads may share."""
 
 import itertools
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from blobgraph.errors import Error, require
 from blobgraph.io.databases import read_records
 from blobgraph.io.minidb import Record
 from blobgraph.io.paths import PathLike
+from blobgraph.locks import fork_safe_lock
 
 
 class DBReader:
@@ -26,7 +26,7 @@ class DBReader:
         self.position = 0
         """How many of its records were read since it last started again."""
         self._records: Iterator[Record] | None = None
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         next(self.all_records(), None)  # a bad database is refused now, not at the first step
 
     def all_records(self) -> Iterator[Record]:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from blobgraph.locks import fork_safe_lock
 from blobgraph.runtime.builder import Derivation
 from blobgraph.runtime.device import Region
 from blobgraph.runtime.program import compile_steps
@@ -15,7 +16,7 @@ from blobgraph.runtime.tensor import Tensor, allocate
 class _Result:
     regions: list[Region]
     made_from: list[tuple[int, int]] | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: "threading.RLock" = field(default_factory=fork_safe_lock)
 
 
 class Recipe:
