@@ -10,6 +10,8 @@ from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.scope import ScopedName
 from blobgraph.proto import caffe2_pb2
 
+MAX_STEP_NESTING = 96  # protobuf copies no message that is nested more than 100 deep
+
 _step_names = UniqueNames()
 
 
@@ -155,11 +157,20 @@ def _remember(known: dict[str, Net], nets: Iterable[Net]) -> None:
         require(first is net, f'Two different nets of one plan are both called "{net}".')
 
 
+def check_step_nesting(steps: Iterable[caffe2_pb2.ExecutionStep]) -> None:
+    for _ in range(MAX_STEP_NESTING):
+        steps = [substep for step in steps for substep in step.substep]
+        if not steps:
+            return
+    raise Error(f"Steps may be nested {MAX_STEP_NESTING} deep at most.")
+
+
 def _adopt(
     step: ExecutionStep, protos: Any, steps: list[ExecutionStep], nets: dict[str, Net]
 ) -> None:
     if not isinstance(step, ExecutionStep):
         raise Error(f"Expected a step from core.execution_step, but got {step!r:.80}.")
+    check_step_nesting([step.Proto()])
     step._is_used = True
     if step.HasNets() or step.HasSubsteps():
         _remember(nets, step.Nets())

@@ -8,6 +8,7 @@ from google.protobuf.message import EncodeError
 
 from blobgraph.errors import Error, require
 from blobgraph.files import atomic_write
+from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.net import Net
 from blobgraph.io.messages import TryReadProtoWithClass, read_bytes
 from blobgraph.io.paths import PathLike, guess_kind, naming
@@ -50,6 +51,8 @@ def write_net(net: Net | NetDef, path: PathLike) -> None:
     """Write a net: as text if the file's name ends in .pbtxt, .prototxt or .txt, else binary."""
     proto = as_message(NetDef, net)
     with naming("write the net", path):
+        for op in proto.op:
+            check_nesting(op)  # or it could not be read back
         is_text = Path(path).suffix.lower() in _TEXT_SUFFIXES
         too_large = "It is past the limit of 2 GiB. Keep the parameters in a file of their own."
         try:

@@ -21,6 +21,13 @@ _DLPACK_GPUS = 2, 13  # a GPU's own memory, and managed memory
 
 def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
     """An array of a supported dtype in native byte order, or the bytes of a lone string."""
+    try:
+        return _converted(name, value)
+    except (UnicodeError, MemoryError) as error:
+        raise Error(f'Blob "{name}" cannot hold this: {error}') from None
+
+
+def _converted(name: str, value: Any) -> Array | bytes:
     if isinstance(value, str | bytes):
         return _encoded(value)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):

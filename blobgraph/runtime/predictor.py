@@ -1,13 +1,14 @@
 """Predictor: a trained model, packed for inference."""
 
-import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, blob_name
+from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.executor import CompiledNet
@@ -22,8 +23,10 @@ class Predictor:
     """
 
     def __init__(self, init_net: NetLike | Mapping[str, Any], predict_net: NetLike) -> None:
-        self._net = NetDef()
-        self._net.CopyFrom(as_message(NetDef, predict_net))
+        given, self._net = as_message(NetDef, predict_net), NetDef()
+        for op in given.op:
+            check_nesting(op)
+        self._net.CopyFrom(given)
         require(self._net.op, "The predict net has no operators. Is its file empty?")
         self._net.name = self._net.name or "predict"
         self._outputs = list(self._net.external_output or self._net.op[-1].output[:1])
@@ -39,7 +42,7 @@ class Predictor:
         self._needed = [name for name in self._unfilled if name in read]
         self._fed: set[str] = set()
         self._compiled: CompiledNet | None = None
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def run(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> list[Any]:
         """The external outputs, for inputs that are given by name or in the net's order."""

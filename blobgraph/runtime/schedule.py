@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.execution import check_step_nesting
 from blobgraph.graph.spec import OPAQUE
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, PlanDef
 from blobgraph.runtime.executor import CompiledNet
@@ -43,6 +44,7 @@ def is_true(blob: Blob) -> bool:
 
 
 def run_plan(plan: PlanDef, workspace: "Workspace") -> None:
+    check_step_nesting(plan.execution_step)
     run = _PlanRun(plan)
     try:
         for step in plan.execution_step:
