@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blobgraph.errors import require
 from blobgraph.graph.autograd import via
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
@@ -29,6 +30,10 @@ class Clip(Elementwise):
 
     min: float = -FLOAT32_MAX
     max: float = FLOAT32_MAX
+
+    def infer(self, x: Spec) -> Spec:
+        require(not np.isnan([self.min, self.max]).any(), "min and max must not be NaN.")
+        return x
 
     def run(self, x: Floats) -> Result:
         return np.minimum(np.maximum(x, self.min), self.max)

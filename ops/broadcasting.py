@@ -32,7 +32,8 @@ class Broadcasting(Operator, abstract=True):
         axis = a.ndim - b.ndim if self.axis == -1 else self.axis
         if self.axis_str:
             axis = self.order.find(self.axis_str) if len(self.axis_str) == 1 else -1
-        shape = (1,) * axis + b.shape + (1,) * (a.ndim - axis - b.ndim)
+        start = min(max(axis, 0), a.ndim)
+        shape = (1,) * start + b.shape + (1,) * (a.ndim - start - b.ndim)
         while len(shape) > a.ndim and shape[-1] == 1:
             shape = shape[:-1]
         require(

@@ -105,7 +105,7 @@ class Checkpoint(Save):
 
     def execute(self, iteration: str, *blobs: str, workspace: Workspace) -> None:
         require(self.every > 0, f"every={self.every} must be positive.")
-        counter = np.asarray(workspace.FetchBlob(iteration))
+        counter = np.asarray(workspace.blob(iteration).read())
         require(
             counter.size == 1 and counter.dtype.kind == "i",
             f'The first input must be the iteration counter, one integer; "{iteration}" is not.',

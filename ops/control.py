@@ -67,6 +67,7 @@ class _Control(Nesting, WorkspaceOperator):
     def __init__(self, definition: OperatorDef, seed: Sequence[int] | None = None) -> None:
         check_nesting(definition)
         super().__init__(definition, seed)
+        require(self.output_names or not self.recorded, "With `recorded`, it needs an output.")
         self._nets = {
             name: _Subnet(value, definition)
             for name, value in self.arguments.items()

@@ -206,6 +206,7 @@ class UniformFill(_BoundedFill):
     """Uniform floats from `min` to `max`, or between the second and third inputs."""
 
     def draw(self, low: float, high: float, shape: Shape) -> Array:
+        require(math.isfinite(high - low), f"The range from {low} to {high} must be finite.")
         return self.rng.uniform(low, high, shape)
 
 
@@ -219,4 +220,5 @@ class UniformIntFill(_BoundedFill):
         return INT32
 
     def draw(self, low: int, high: int, shape: Shape) -> Array:
+        require(-(2**31) <= low <= high < 2**31, f"{low} and {high} must fit into int32.")
         return self.rng.integers(low, high, shape, np.int32, endpoint=True)

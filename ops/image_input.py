@@ -10,7 +10,7 @@ from blobgraph.errors import require
 from blobgraph.graph.spec import Array, DType, Result, Spec
 from blobgraph.io import images
 from blobgraph.ops.common import check_indices, expect_size
-from blobgraph.ops.samples import SampleInput
+from blobgraph.ops.samples import SampleInput, check_batch_size
 from blobgraph.proto.caffe2_pb2 import TensorProto, TensorProtos
 from blobgraph.proto.datum_pb2 import Datum
 from blobgraph.proto.dtypes import to_dtype
@@ -152,7 +152,7 @@ class ImageInput(_Transforming):
         """Refuse bad arguments before any record is read. Gives the images' dtype."""
         dtype, extras = to_dtype(self.output_type), len(self.output_names) - 2
         require(dtype.kind == "f", f"output_type must be a kind of float, not {dtype}.")
-        require(self.batch_size > 0, f"batch_size={self.batch_size} must be positive.")
+        check_batch_size(self.batch_size, least=1)
         require(self.label_type in list(_Label), f"label_type={self.label_type} must be 0 to 5.")
         require(self.scale_jitter_type in (0, 1), "scale_jitter_type must be 0 or 1.")
         require(self._is_single or self.num_labels > 0, "This label_type needs num_labels.")

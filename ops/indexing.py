@@ -113,7 +113,10 @@ class SparseToDense(Operator):
 
     def run(self, indices: Indices, values: Numbers, like: Array | None = None) -> Result:
         count, row = self.row_count(like), values.shape[indices.ndim :]
-        spec = Spec((int(indices.max(initial=-1)) + 1 if count is None else count, *row))
+        if count is None:  # then there is no end from which a negative index could count
+            count = int(indices.max(initial=-1)) + 1
+            require(indices.min(initial=0) >= 0, f"The index {indices.min(initial=0)} is negative.")
+        spec = Spec((count, *row))
         spec.check_limits()
         dense = np.zeros(spec.shape, values.dtype)
         np.add.at(dense, rows_at(indices, len(dense)), values.reshape(indices.size, *row))

@@ -22,11 +22,20 @@ from blobgraph.runtime.workspace import Workspace
 
 T = TypeVar("T")
 
+MAX_BATCH_SIZE = 1 << 20
+
 
 def as_reader(name: str, value: object) -> DBReader:
     if not isinstance(value, DBReader):
         raise Error(f'"{name}" must be a database reader, as CreateDB makes.')
     return value
+
+
+def check_batch_size(size: int, least: int) -> None:
+    require(
+        least <= size <= MAX_BATCH_SIZE,
+        f"batch_size={size} must lie from {least} to {MAX_BATCH_SIZE}.",
+    )
 
 
 class _OpensDatabase(Operator):
@@ -104,7 +113,7 @@ class TensorProtosDBInput(SampleInput):
     batch_size: int = 0
 
     def run(self, reader: object = None) -> list[Array]:
-        require(self.batch_size >= 0, f"batch_size={self.batch_size} must not be negative.")
+        check_batch_size(self.batch_size, least=0)
         samples = self.samples(reader, self.batch_size or 1, self._decode)
         return self.stacked(samples) if self.batch_size else samples[0]
 

@@ -107,6 +107,7 @@ def _pieces(step: int, s: Settings) -> float:
 
 def _cyclical(step: float, s: Settings, prefix: str = "", length: str = "stepsize") -> float:
     cycle, phase = divmod(step / s.positive(prefix + length), 2)
+    require(s("base_lr"), "A cyclical policy needs a base_lr other than zero.")
     height = abs(s(prefix + "max_lr", 0.005) / s("base_lr")) - 1
     return 1 + height * (1 - abs(phase - 1)) * float(s(prefix + "decay", 1) ** cycle)
 
