@@ -16,6 +16,8 @@ from blobgraph.runtime.steps import Buffer, Launch, Move, Step, Storage, flatten
 from blobgraph.runtime.tensor import Form, Layout
 from blobgraph.runtime.trace import Node, Trace, Value
 
+_MOST_FUSED_INPUTS = 32  # or each term of a long sum would look at all the others
+
 
 class Derivation(NamedTuple):
     """Steps that need to run only when one of their sources has changed."""
@@ -69,6 +71,8 @@ class Builder:
         readers = self._readers[value]
         if value in self._kept or len(readers) != 1 or readers[0].device is not self.device:
             return None
+        if len(readers[0].inputs) > _MOST_FUSED_INPUTS:
+            return None
         others = (other for other in readers[0].inputs if other is not value)
         return readers[0] if all(other in self._originals for other in others) else None
 
@@ -108,7 +112,7 @@ class Builder:
         self, value: Value, layout: Layout = Layout.PLAIN, over: Buffer | None = None
     ) -> Buffer:
         """An output. `over` is an input that the kernel is able to overwrite with it."""
-        form = Form(Spec.of(value.spec), self.device, layout.applied_to(value.spec))
+        form = Form(value.spec, self.device, layout.applied_to(value.spec))
         buffer = self._define(value, form)
         buffer.storage.may_reuse = over.storage if over else None
         return buffer

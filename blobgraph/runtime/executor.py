@@ -1,6 +1,5 @@
 """A created net: its operators, checked once, and the plans for its segments."""
 
-import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Collection
@@ -10,19 +9,20 @@ from blobgraph.errors import Error, did_you_mean, warn
 from blobgraph.graph.definitions import device_option_of, instantiate
 from blobgraph.graph.origins import describe
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.cuts import Cuts
 from blobgraph.runtime.device import Device, Region
 from blobgraph.runtime.devices import device_for
 from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
 from blobgraph.runtime.numerics import is_watching, run_watched
 from blobgraph.runtime.plan import BoundPlan, Plan
-from blobgraph.runtime.tensor import Blob, Form, allocate
+from blobgraph.runtime.tensor import Blob, Form, Tensor, allocate
 from blobgraph.runtime.trace import Placed, Trace, trace_segment
 
 if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
 
-PLANS_PER_SEGMENT = 8
-_WORTH_A_SEGMENT = 3  # operators
+_FEWEST_PLANS, _MOST_PLANS = 8, 64  # that a segment keeps
+_PLANNED_OPERATORS = 32_000  # in all the plans of a net, if that allows more than the fewest
 
 
 class CompiledNet:
@@ -53,7 +53,9 @@ class CompiledNet:
         self._plans: dict[int, list[Plan]] = defaultdict(list)
         self._bound: dict[int, BoundPlan] = {}
         self._unplannable: set[int] = set()
-        self._cuts: set[int] = set()
+        affordable = _PLANNED_OPERATORS // max(len(self.ops), 1)
+        self.plans_per_segment = max(_FEWEST_PLANS, min(affordable, _MOST_PLANS))
+        self._cuts = Cuts(len(self.ops), self.plans_per_segment)
         self._arenas: dict[Device, tuple[int, Region]] = {}
         self.lock = threading.RLock()
 
@@ -126,21 +128,32 @@ class CompiledNet:
             return None
         self._bound.pop(start, None)
         del bound  # frees its memory before the next plan takes some
-        plans = self._plans[start]
-        plan = next((plan for plan in plans if plan.fits(self._blob)), None) or self._plan(start)
+        # Each blob is read once, since another thread may feed it a new shape at any time.
+        plans, inputs = self._plans[start], dict[str, Tensor]()
+        plan = self._fitting(plans, inputs) or self._plan(start, inputs)
         if plan is None:
             self._unplannable.add(start)
             return None
-        plans[:] = [plan, *(other for other in plans if other is not plan)][:PLANS_PER_SEGMENT]
-        bound = self._bound[start] = BoundPlan(plan, self._blob, self._arena)
+        plans[:] = [plan, *(other for other in plans if other is not plan)][
+            : self.plans_per_segment
+        ]
+        bound = self._bound[start] = BoundPlan(plan, inputs, self._blob, self._arena)
         return bound
 
-    def _plan(self, start: int) -> Plan | None:
-        trace = self._trace(start)
+    def _fitting(self, plans: list[Plan], inputs: dict[str, Tensor]) -> Plan | None:
+        for name in plans[0].inputs if plans else ():
+            if tensor := self._blob(name).tensor:
+                inputs[name] = tensor
+        forms = {name: tensor.form for name, tensor in inputs.items()}
+        return next((plan for plan in plans if plan.input_forms == forms), None)
+
+    def _plan(self, start: int, inputs: dict[str, Tensor]) -> Plan | None:
+        trace = self._trace(start, inputs)
         if not trace.nodes:
             return None
-        if len(self._plans[start]) == PLANS_PER_SEGMENT and self._cut_off_fixed_parts(start, trace):
-            trace = self._trace(start)
+        if self._cuts.set_apart_familiar_parts(start, trace):
+            self._plans[start].clear()
+            trace = self._trace(start, inputs)
         for value in trace.inputs:
             value.is_steady = value.name not in self.written
         end, kept = start + len(trace.nodes), self._kept
@@ -149,33 +162,21 @@ class CompiledNet:
             for name in trace.outputs
             if kept is not None and name not in kept and self._last_read.get(name, -1) < end
         ]
-        return Plan(trace, dropped, self.name)
+        plan = Plan(trace, dropped, self.name)
+        self._cuts.remember(start, plan)
+        return plan
 
-    def _trace(self, start: int) -> Trace:
-        end = min((cut for cut in self._cuts if cut > start), default=len(self.ops))
-        ops = (self.ops[index] for index in range(start, end))
-        return trace_segment(ops, self._form_of, self.name)
+    def _trace(self, start: int, inputs: dict[str, Tensor]) -> Trace:
+        def form_of(name: str) -> Form:
+            if name not in inputs:
+                inputs[name] = self.workspace.blob(name).contents()
+            return inputs[name].form
 
-    def _cut_off_fixed_parts(self, start: int, trace: Trace) -> bool:
-        """Where shapes keep changing, give the operators whose shapes do not their own segments."""
-        plans, end = self._plans[start], start
-        histories = zip(trace.input_specs(), *(plan.traced_specs for plan in plans))
-        cuts = set()
-        for is_fixed, run in itertools.groupby(histories, lambda specs: len(set(specs)) == 1):
-            first, end = end, end + len(list(run))
-            if is_fixed and end - first >= _WORTH_A_SEGMENT:
-                cuts |= {first, end}
-        cuts -= {start, end}
-        if cuts:
-            self._cuts |= cuts
-            plans.clear()
-        return bool(cuts)
+        ops = (self.ops[index] for index in range(start, self._cuts.after(start)))
+        return trace_segment(ops, form_of, self.name)
 
     def _blob(self, name: str) -> Blob:
         return self.workspace.blob(name, create=True)
-
-    def _form_of(self, name: str) -> Form:
-        return self.workspace.blob(name).contents().form
 
     def _arena(self, device: Device, nbytes: int) -> Region:
         """Memory for what does not outlive a segment, and so can serve all of them."""

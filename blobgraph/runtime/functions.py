@@ -1,5 +1,7 @@
 """Operators as functions of arrays, through their tuned kernels."""
 
+import threading
+from functools import lru_cache
 from typing import Any
 
 from blobgraph.graph.spec import Array
@@ -14,11 +16,25 @@ def apply(
 ) -> Array:
     """The operator's one output. Any thread may call this. Without an option, it uses the CPU."""
     option = device_option or DeviceOption(device_type=CPU)
-    net, workspace = NetDef(name=op_type, device_option=option), Workspace()
-    op = net.op.add(type=op_type, input=inputs, output=["result"])
-    op.arg.extend(make_argument(name, value) for name, value in arguments.items())
+    described = op_type, tuple(inputs), tuple(arguments.items()), option.SerializeToString()
+    net = _net_for(threading.get_ident(), *described)
     for name, array in inputs.items():
-        workspace.FeedBlob(name, array, option)
-    CompiledNet(net, workspace).run()
-    result: Array = workspace.FetchBlob("result")
+        net.workspace.FeedBlob(name, array, option)
+    net.run()
+    result: Array = net.workspace.FetchBlob("result")
     return result
+
+
+@lru_cache(maxsize=64)
+def _net_for(
+    thread: int,
+    op_type: str,
+    inputs: tuple[str, ...],
+    arguments: tuple[tuple[str, Any], ...],
+    option: bytes,
+) -> CompiledNet:
+    """It is kept for the sake of its plans."""
+    net = NetDef(name=op_type, device_option=DeviceOption.FromString(option))
+    op = net.op.add(type=op_type, input=inputs, output=["result"])
+    op.arg.extend(make_argument(name, value) for name, value in arguments)
+    return CompiledNet(net, Workspace())

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from blobgraph.runtime.device import ALIGNMENT, Device
 from blobgraph.runtime.steps import Step, Storage, storages_of
 
+_GAPS_TRIED = 256  # keeps the time linear where thousands stay open
+
 
 class Placement:
     """Lets storages coincide where a step works in place, and packs the rest into arenas.
@@ -103,14 +105,14 @@ class _Arena:
         self._gaps: list[tuple[int, int]] = []  # (start, end), in order and never adjacent
 
     def take(self, nbytes: int) -> int:
-        fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= nbytes]
+        fitting = [gap for gap in self._gaps[-_GAPS_TRIED:] if gap[1] - gap[0] >= nbytes]
         if not fitting:
             ends_in_gap = self._gaps and self._gaps[-1][1] == self.size
             start = self._gaps.pop()[0] if ends_in_gap else self.size
             self.size = start + nbytes
             return start
         start, end = min(fitting, key=lambda gap: gap[1] - gap[0])
-        at = self._gaps.index((start, end))
+        at = bisect.bisect_left(self._gaps, (start, end))
         self._gaps[at : at + 1] = [(start + nbytes, end)] if start + nbytes < end else []
         return start
 

@@ -1,7 +1,8 @@
 """A segment, compiled for its inputs' forms; and that plan bound to a workspace's memory."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -33,12 +34,20 @@ class Plan:
 
     def __init__(self, trace: Trace, dropped: Iterable[str], net_name: str) -> None:
         self.net_name, self.length, self.dropped = net_name, len(trace.nodes), list(dropped)
-        self.traced_specs = trace.input_specs()
+        self.fingerprints = trace.fingerprints()
+        positions = {node: at for at, node in enumerate(trace.nodes)}
         for name in self.dropped:
             del trace.outputs[name]
         optimize(trace)
         self.builder = builder = Builder(trace)
         self.kernels = {n: self._lower(n) for n in trace.nodes if n not in builder.absorbed}
+        self.fused_positions = {
+            at
+            for node, host in builder.absorbed.items()
+            if host in positions and node in positions
+            for at in range(positions[host] + 1, positions[node] + 1)
+        }
+        """Those operators before which the segment cannot be cut without undoing a fusion."""
         self.input_forms = {value.name: form for value, form in trace.inputs.items()}
         self.inputs = {value.name: builder.original(value)[0].storage for value in trace.inputs}
         outputs = {name: builder.original(value) for name, value in trace.outputs.items()}
@@ -64,14 +73,7 @@ class Plan:
         except Error as error:
             raise node.blame(error, self.net_name) from None
 
-    def fits(self, blob: Callable[[str], Blob]) -> bool:
-        for name, form in self.input_forms.items():
-            tensor = blob(name).tensor
-            if tensor is None or tensor.form != form:
-                return False
-        return True
-
-    @property
+    @cached_property
     def can_repeat(self) -> bool:
         """Whether it leaves its inputs in the form in which it found them."""
         forms = self.input_forms
@@ -88,16 +90,21 @@ class BoundPlan:
     """A plan with addresses. It is valid for as long as its blobs hold the same tensors."""
 
     def __init__(
-        self, plan: Plan, blob: Callable[[str], Blob], arena: Callable[[Device, int], Region]
+        self,
+        plan: Plan,
+        inputs: Mapping[str, Tensor],
+        blob: Callable[[str], Blob],
+        arena: Callable[[Device, int], Region],
     ) -> None:
         self.plan, self.can_repeat = plan, plan.can_repeat
-        tensors = {storage: blob(name).contents() for name, storage in plan.inputs.items()}
+        tensors = {storage: inputs[name] for name, storage in plan.inputs.items()}
         self._expected: list[Tensor | None] = list(tensors.values())
-        self._results: dict[Blob, Tensor | None] = {blob(name): None for name in plan.dropped}
+        self._results: dict[Blob, Tensor | None] = dict.fromkeys(map(blob, plan.dropped))
         for name, home in plan.placement.homes.items():
+            result = blob(name)
             if home not in tensors:
-                tensors[home] = _tensor_for(blob(name), plan.output_forms[name])
-            self._results[blob(name)] = tensors[home]
+                tensors[home] = _tensor_for(result, plan.output_forms[name])
+            self._results[result] = tensors[home]
         self._blobs = [*map(blob, plan.inputs), *self._results]
         self._expected += self._results.values()
         self._written = [tensor for tensor in self._results.values() if tensor]
@@ -166,6 +173,5 @@ class BoundPlan:
 
 
 def _tensor_for(blob: Blob, form: Form) -> Tensor:
-    return (
-        blob.tensor if blob.tensor and blob.tensor.form == form else Tensor.empty(form, blob.name)
-    )
+    tensor = blob.tensor
+    return tensor if tensor and tensor.form == form else Tensor.empty(form, blob.name)

@@ -1,6 +1,6 @@
 """The steps that a plan consists of. They name memory, but know no addresses yet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,12 +43,14 @@ class Buffer:
 Argument: TypeAlias = Buffer | int | float | None
 
 
-def flatten(arguments: tuple[Any, ...]) -> Iterator[Argument]:
+def flatten(arguments: tuple[Any, ...]) -> list[Argument]:
+    flat: list[Argument] = []
     for argument in arguments:
         if isinstance(argument, tuple):
-            yield from flatten(argument)
+            flat += flatten(argument)
         else:
-            yield argument
+            flat.append(argument)
+    return flat
 
 
 class Launch(NamedTuple):
@@ -89,4 +91,4 @@ Step: TypeAlias = Launch | Move | PlainCall | HostCall
 
 
 def storages_of(step: Step) -> list[Storage]:
-    return [argument.storage for argument in step.arguments if isinstance(argument, Buffer)]
+    return [argument.storage for argument in step.arguments if type(argument) is Buffer]

@@ -58,9 +58,9 @@ class Trace:
     outputs: dict[str, Value] = field(default_factory=dict)
     """The last value of each blob that the segment writes."""
 
-    def input_specs(self) -> list[tuple[Spec, ...]]:
-        """Those of each node."""
-        return [tuple(value.spec for value in node.inputs) for node in self.nodes]
+    def fingerprints(self) -> list[int]:
+        """For each node, a number that changes with its inputs' specs."""
+        return [hash(tuple([value.spec for value in node.inputs])) for node in self.nodes]
 
 
 def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_name: str) -> Trace:

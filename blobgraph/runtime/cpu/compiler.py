@@ -4,6 +4,7 @@ Sizes are always run-time arguments, so each is compiled once, whatever the nets
 """
 
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -30,6 +31,9 @@ _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "sqrt", "sqrtf"}
 
 _lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _routines: dict[str, "Native"] = {}
 
 

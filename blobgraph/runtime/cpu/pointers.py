@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -60,7 +61,7 @@ class PointerType(types.CPointer):  # type: ignore[misc]
 
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype)
-        self.name = f"blobgraph.{dtype}*"
+        self.name, self.element_type = f"blobgraph.{dtype}*", np.dtype(dtype.name)
 
 
 register_model(PointerType)(models.PointerModel)

@@ -22,26 +22,30 @@ class Table:
     def __init__(self, launches: Sequence[Launch]) -> None:
         self._launches = launches
         self._is_parallel = any(launch.grid > 1 for launch in launches)
-        self._storages: list[Storage] = []
+        numbers: dict[Storage, int] = {}
         rows: list[int] = []
         arguments: list[int] = []
-        pointers = []
+        pointers, targets = [], []
         start = ROW_WORDS * len(launches)
         for launch in launches:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
+                if type(argument) is int and kind is types.int64:  # most are, so spare the call
+                    arguments.append(argument)
+                    continue
                 if isinstance(argument, Buffer):
                     pointers.append(start + len(arguments))
-                    self._storages.append(argument.storage)
+                    targets.append(numbers.setdefault(argument.storage, len(numbers)))
                 arguments.append(_word(argument, kind, launch))
-        self._words = np.array(rows + arguments, np.int64)
-        self._pointers = np.array(pointers, np.intp)
+        self._words, self._storages = np.array(rows + arguments, np.int64), list(numbers)
+        self._pointers, self._targets = np.array([pointers, targets], np.intp)
 
     def link(self, locate: Locate) -> Runner:
         words, rows = self._words.copy(), len(self._launches)
         address = words.ctypes.data
         words[ROW_WORDS - 1 : ROW_WORDS * rows : ROW_WORDS] += address
-        words[self._pointers] += np.array([locate(s).address for s in self._storages], np.int64)
+        addresses = np.array([locate(storage).address for storage in self._storages], np.int64)
+        words[self._pointers] += addresses[self._targets]
 
         def run(times: int, keep_alive: object = words) -> None:
             refused = run_table(address, rows, times, self._is_parallel)
@@ -68,13 +72,13 @@ def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
 def _word(argument: Argument, kind: object, launch: Launch) -> int:
     """The argument as the kernel's annotation wants it. Nothing else checks these types."""
     if kind is types.int64:
-        if type(argument) is int or isinstance(argument, Integral):
+        if isinstance(argument, Integral):
             return int(argument)
     elif isinstance(kind, PointerType):
         if argument is None:
             return 0
         if isinstance(argument, Buffer) and (
-            kind is Raw.numba_type or argument.dtype == kind.dtype.name
+            kind is Raw.numba_type or argument.dtype == kind.element_type
         ):
             return argument.offset
     elif isinstance(argument, Real):

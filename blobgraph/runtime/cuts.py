@@ -1,0 +1,50 @@
+"""Where to cut a net whose shapes keep changing, so that little of it is planned again.
+
+In a detector the backbone sees a few dozen shapes, the update only one, and RoIAlign new ones in
+every step. Each does best in a segment of its own, with its own plans.
+"""
+
+import bisect
+import itertools
+from collections import defaultdict, deque
+
+from blobgraph.runtime.plan import Plan
+from blobgraph.runtime.trace import Trace
+
+_PATIENCE = 8  # plans, before a segment is taken to keep changing
+_WORTH_A_SEGMENT = 3  # operators
+
+
+class Cuts:
+    """Positions in a net's list of operators. It remembers `memory` shapes of each operator."""
+
+    def __init__(self, length: int, memory: int) -> None:
+        self._positions = [length]
+        self._seen: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=memory))
+        self._fused: set[int] = set()
+
+    def after(self, start: int) -> int:
+        return self._positions[bisect.bisect(self._positions, start)]
+
+    def remember(self, start: int, plan: Plan) -> None:
+        for index, fingerprint in enumerate(plan.fingerprints, start):
+            self._seen[index].append(fingerprint)
+        self._fused.update(start + offset for offset in plan.fused_positions)
+
+    def set_apart_familiar_parts(self, start: int, trace: Trace) -> bool:
+        """Cut around runs of operators that have had these shapes before. Says whether it did.
+
+        Fused operators stay together: results must not depend on which shapes came earlier.
+        """
+        if len(self._seen[start]) < _PATIENCE:
+            return False
+        marks = (mark in self._seen[at] for at, mark in enumerate(trace.fingerprints(), start))
+        cuts, end = set(), start
+        for is_familiar, run in itertools.groupby(marks):
+            first, end = end, end + len(list(run))
+            allowed = [at for at in range(first, end + 1) if at not in self._fused]
+            if is_familiar and allowed and allowed[-1] - allowed[0] >= _WORTH_A_SEGMENT:
+                cuts |= {allowed[0], allowed[-1]}
+        cuts -= {start, end}
+        self._positions = sorted({*self._positions, *cuts})
+        return bool(cuts)
