@@ -1,6 +1,5 @@
 """A created net: its operators, checked once, and the plans for its segments."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from blobgraph.errors import Error, did_you_mean, warn
 from blobgraph.graph.definitions import device_option_of, instantiate
 from blobgraph.graph.origins import describe
+from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.cuts import Cuts
 from blobgraph.runtime.device import Device, Region
@@ -57,7 +57,7 @@ class CompiledNet:
         self.plans_per_segment = max(_FEWEST_PLANS, min(affordable, _MOST_PLANS))
         self._cuts = Cuts(len(self.ops), self.plans_per_segment)
         self._arenas: dict[Device, tuple[int, Region]] = {}
-        self.lock = threading.RLock()
+        self.lock = fork_safe_lock()
 
     def _place(self, index: int) -> Placed:
         op = instantiate(self.proto, index)
