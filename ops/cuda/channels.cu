@@ -63,9 +63,9 @@ KERNEL channel_moments(Run run, const float* __restrict__ x, const float* __rest
     double sum = 0, products = 0;
     const auto add = [&](double a, double b) { sum += a, products += a * b; };
     if (other == x)
-        for_each_term(r, me, [&](unsigned i) { add(x[i], x[i]); });
+        add_terms<false>(r, me, x, other, add);
     else
-        for_each_term(r, me, [&](unsigned i) { add(x[i], other[i]); });
+        add_terms<true>(r, me, x, other, add);
     sum = team_sum(r, me, sum);
     products = team_sum(r, me, products);
     if (!me.is_first(r)) return;

@@ -7,9 +7,9 @@ KERNEL sum_channels(Run run, const float* __restrict__ x, const float* __restric
     const Member me(r);
     double sum = 0;
     if (other)
-        for_each_term(r, me, [&](unsigned i) { sum += double(x[i] * other[i]); });
+        add_terms<true>(r, me, x, other, [&](float a, float b) { sum += double(a * b); });
     else
-        for_each_term(r, me, [&](unsigned i) { sum += double(x[i]); });
+        add_terms<false>(r, me, x, other, [&](double a, float) { sum += a; });
     sum = team_sum(r, me, sum);
     if (me.is_first(r)) y[me.part * r.results + me.result] = sum * factor;
 }
@@ -38,10 +38,14 @@ KERNEL sum_totals(Run run, Totals jobs) {
     if (job.parts_at) {
         FOR_EACH_IN_BLOCK(i, count) sum += job.parts_at[i];
     } else {
-#pragma unroll 8
-        for (int i = thread_in(job); i < count; i += step) {
-            const double x = job.x[i];
-            sum += job.term == SQUARE ? x * x : job.term == MAGNITUDE ? fabs(x) : x;
+        const auto term = [&](float x) {
+            const float factor = job.term == SQUARE ? x : job.term == MAGNITUDE && x < 0 ? -1 : 1;
+            return double(x) * double(factor);
+        };
+        for (int first = 4 * thread_in(job); first < count; first += 4 * step) {
+            const float4 quad = load_quad(job.x, first, count);
+            sum += term(quad.x) + term(first + 1 < count ? quad.y : 0);
+            sum += term(first + 2 < count ? quad.z : 0) + term(first + 3 < count ? quad.w : 0);
         }
     }
     sum = block_sum(sum) * job.factor;

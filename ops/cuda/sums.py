@@ -16,7 +16,7 @@ from blobgraph.runtime.steps import Buffer
 FLOAT64 = np.dtype(np.float64)
 
 _JOBS = 64
-_SOURCE = Source(__file__, "teams.cuh", "batches.cuh", "sums.cu", JOBS=_JOBS)
+_SOURCE = Source(__file__, "quads.cuh", "teams.cuh", "batches.cuh", "sums.cu", JOBS=_JOBS)
 _TOTALS = Batched(_SOURCE["sum_totals"], _JOBS)
 _TERMS = enumerators(_SOURCE, "Term")
 _MAX_BLOCKS = 1024  # about as many as a large GPU runs at once

@@ -23,9 +23,12 @@ struct Member {
     __device__ bool is_first(const Reduction& r) const { return rank == 0 && result < r.results; }
 };
 
-// Calls `visit` with the index of each of this thread's terms.
-template <class Visit>
-__device__ inline void for_each_term(const Reduction& r, const Member& me, Visit visit) {
+// Calls `add(a, b)` for each of this thread's terms: with the elements of x and of `other` if
+// HAS_OTHER, and else with that of x twice. It may add zeros too.
+template <bool HAS_OTHER, class Add>
+__device__ inline void add_terms(const Reduction& r, const Member& me, const float* __restrict__ x,
+                                 const float* __restrict__ other, Add add) {
+    constexpr int AT_ONCE = HAS_OTHER ? 4 : 8;  // enough loads in flight to keep the memory busy
     if (me.result >= r.results) return;
     const int first = me.part * r.team + me.rank, step = r.parts * r.team;
     const unsigned row = r.channels * r.inner, leap = step / r.inner * row + step % r.inner;
@@ -33,13 +36,20 @@ __device__ inline void for_each_term(const Reduction& r, const Member& me, Visit
     int column = first % r.inner;
     unsigned index = (me.result / r.channels * r.outer + first / r.inner) * row;
     index += me.result % r.channels * r.inner + column;
-#pragma unroll 8
-    for (int term = 0; term < terms; ++term) {
-        visit(index);
-        column += hop;
-        const bool wraps = column >= r.inner;
-        index += leap + (wraps ? row - r.inner : 0);
-        column -= wraps ? r.inner : 0;
+#pragma unroll 1
+    for (int left = terms; left > 0; left -= AT_ONCE) {
+        float a[AT_ONCE], b[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; ++i) {
+            a[i] = i < left ? x[index] : 0;
+            b[i] = HAS_OTHER && i < left ? other[index] : a[i];
+            column += hop;
+            const bool wraps = column >= r.inner;
+            index += leap + (wraps ? row - r.inner : 0);
+            column -= wraps ? r.inner : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; ++i) add(a[i], b[i]);
     }
 }
 
