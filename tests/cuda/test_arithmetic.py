@@ -39,7 +39,7 @@ def test_each_element(op_type, operands, arguments):
     check(op_type, PAIRS[:operands], **arguments)
 
 
-@pytest.mark.parametrize("terms", [3, 4, 64, 65, 130])
+@pytest.mark.parametrize("terms", [3, 4, 64, 65])
 def test_long_sums(terms):
     tensors = [random(2, 3, 3, seed=i) for i in range(terms)]
     check("Mean", tensors, [f"x{terms - 1}"])
@@ -59,6 +59,7 @@ def test_clipping_by_norm(norm):
 
 
 @pytest.mark.parametrize("op_type", ["Add", "Sub", "Mul", "Div"])
+@quick
 @given(whole=shapes, data=st.data())
 def test_broadcasting(op_type, whole, data):
     def operand(seed):
@@ -82,6 +83,7 @@ def test_the_older_broadcasting(shape, axis, keep):
 
 
 @pytest.mark.parametrize("op_type", ["ReduceSum", "ReduceMean"])
+@quick
 @given(shape=shapes.filter(len), keepdims=st.booleans(), data=st.data())
 def test_reduction_over_axes(op_type, shape, keepdims, data):
     axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))

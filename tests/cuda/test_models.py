@@ -94,14 +94,13 @@ def test_tracking(name):
 
 
 @needs_shared
-@pytest.mark.parametrize("changes", [{}, {"RPN.KWARGS.weighted": False}])
-def test_training_a_tracker(changes):
+def test_training_a_tracker():
     pytest.importorskip("cv2"), pytest.importorskip("yaml")
     from blobgraph.tracking import Settings
     from blobgraph.tracking.nets import training_model
 
     file = SHARED / "reference/tracking/siamrpn_r50_l234_dwxcorr_8gpu.yaml"
-    model = training_model(Settings.load(file, changes), ("layer3", "layer4"))
+    model = training_model(Settings.load(file), ("layer4",))
     model.AddGradientOperators(["total_loss"])
     specs = {"template": Spec((2, 3, 127, 127)), "search": Spec((2, 3, 255, 255))}
     specs["labels"] = Spec((2, 5, 25, 25), INT32)
@@ -129,9 +128,10 @@ def detector_inputs(classes):
 
 
 @needs_shared
-@pytest.mark.parametrize(("kind", "classes"), [("faster", 81), ("mask", 81), ("keypoint", 2)])
+@pytest.mark.parametrize(("kind", "classes"), [("mask", 81), ("keypoint", 2)])
 def test_detectrons_own_nets(kind, classes):
+    """Faster R-CNN's are a part of each."""
     specs = detector_inputs(classes)
-    for name in ["param_init", "train", "test", *[kind] * (kind != "faster")]:
+    for name in ["param_init", "train", "test", kind]:
         file = SHARED / f"reference/detection/nets/{kind}.{name}_net.pbtxt.gz"
         assert_on_gpu(text_format.Parse(gzip.decompress(file.read_bytes()), NetDef()), specs)

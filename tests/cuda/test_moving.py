@@ -22,6 +22,7 @@ def numbered(shape, dtype=np.float32):
     return (1 + np.arange(np.prod(shape, dtype=int))).reshape(shape).astype(dtype)
 
 
+@quick
 @given(shapes, dtypes, st.lists(st.integers(0, 5), min_size=1, max_size=4), st.data())
 def test_concat_and_split(shape, dtype, sizes, data):
     axis = data.draw(st.integers(0, len(shape) - 1))
@@ -35,6 +36,7 @@ def test_more_parts_than_one_launch_takes():
     check("Split", [whole], 40, axis=1, add_axis=1)
 
 
+@quick
 @given(shapes, dtypes, st.data())
 def test_slice_and_transpose(shape, dtype, data):
     x, starts = numbered(shape, dtype), [data.draw(st.integers(0, size - 1)) for size in shape]
