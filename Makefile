@@ -17,6 +17,7 @@ lint: .venv-lint/ready
 docs: .venv-all/ready
 	.venv-all/bin/python docs/make_operators.py
 	.venv-all/bin/python docs/make_stubs.py
+	.venv-all/bin/python docs/make_picture.py
 
 # It installs nothing, so that it also runs on a machine without a network.
 gpu-report:

@@ -1,14 +1,18 @@
 """Whole models on ONNX Runtime, at the batch size that they were exported with and at another."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 
 from blobgraph import model_helper, models, workspace
 from blobgraph.io import read_net
-from tests.onnx_export.support import check_export, declared_shapes
+from blobgraph.tracking import Settings
+from blobgraph.tracking.nets import TrackingNets
+from tests.onnx_export.support import check_export, declared_shapes, run_net
 from tests.support import SHARED, needs_shared, random
+from tests.tracking.support import tiny
 
 CLASSIFIERS = (
     "bvlc_alexnet densenet121 inception_v1 inception_v2 mobilenet_v2 resnet50 squeezenet tiny_yolo "
@@ -43,6 +47,7 @@ def test_published_classifiers(name):
 
 
 @needs_shared
+@pytest.mark.filterwarnings("ignore:.*nms_thres")
 def test_the_published_faster_rcnn():
     net, weights, data, shape = published("faster_rcnn_c4")
     weights["anchor"] = np.float32([[-24, -24, 39, 39]])
@@ -57,22 +62,19 @@ def test_published_trained_models(name):
     net = read_net(folder / "predict_net.pb")
     workspace.RunNetOnce(read_net(folder / "init_net.pb"))
     weights = {blob: workspace.blobs[blob] for blob in workspace.blobs}
-    widths = {
-        op.input[0]: weights[op.input[1]].shape[1]
-        for op in net.op
-        if op.type == "FC" and op.input[0] in net.external_input
-    }
-    feeds = [{blob: random(batch, width) for blob, width in widths.items()} for batch in (2, 5)]
+    inputs = "DBInput_train/tanh_input", "DBInput_train/sig_input", "adjoint_input"
+    inputs = [blob for blob in inputs if any(blob in op.input for op in net.op)]
+    feeds = [{blob: random(n, 1, seed=len(blob)) for blob in inputs} for n in (2, 5)]
     check_export(net, weights, feeds, [net.op[-1].output[0]])
 
 
-def initialized(model):
+def initialized(model, *sharing):
     """Its parameters, with batch normalization that does something."""
     ws, rng = workspace.Workspace(), np.random.default_rng(0)
     model.param_init_net.set_rand_seed(0)
     ws.RunNetOnce(model.param_init_net)
     weights = {name: ws.FetchBlob(name) for name in ws.Blobs()}
-    for op in model.Proto().op:
+    for op in (op for each in (model, *sharing) for op in each.Proto().op):
         for name in op.input[1:] if op.type == "SpatialBN" else ():
             weights[name] = weights[name] * 0.5 + rng.random(weights[name].shape, np.float32) / 4
     return weights
@@ -84,3 +86,44 @@ def test_resnet50():
     feeds = [{"data": random(batch, 3, 32, 32)} for batch in (1, 3)]
     exported = check_export(model.net, initialized(model), feeds, [logits], 1e-3)
     assert declared_shapes(exported.graph.output) == [["batch", 10]]
+
+
+def check_tracker(settings):
+    nets, sizes = TrackingNets(settings), settings.track
+    weights = initialized(nets.template, nets.search, nets.mask)
+
+    def pictures(name, side):
+        return [{name: random(batch, 3, side, side)} for batch in (1, 2)]
+
+    templates, searches = (
+        pictures("template", sizes.exemplar_size),
+        pictures("search", sizes.instance_size),
+    )
+    check_export(nets.template.net, weights, templates, nets.kernels, 1e-3)
+    for template, search in zip(templates, searches):
+        search.update(
+            zip(nets.kernels, run_net(nets.template.net, weights | template, nets.kernels))
+        )
+    model = check_export(nets.search.net, weights, searches, nets.outputs, 1e-3)
+    assert {shape[0] for shape in declared_shapes([*model.graph.input, *model.graph.output])} == {
+        "batch"
+    }
+
+
+def test_a_small_siamrpn():
+    check_tracker(tiny())
+
+
+@needs_shared
+@pytest.mark.skipif(not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="set BLOBGRAPH_SLOW_TESTS=1")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "siamrpn_r50_l234_dwxcorr",
+        "siamrpn_mobilev2_l234_dwxcorr",
+        "siamrpn_alex_dwxcorr",
+        "siammask_r50_l3",
+    ],
+)
+def test_published_trackers_at_full_size(name):
+    check_tracker(Settings.load(SHARED / f"reference/tracking/{name}.yaml"))
