@@ -8,8 +8,7 @@ import pytest
 
 from blobgraph import model_helper, models, workspace
 from blobgraph.io import read_net
-from blobgraph.tracking import Settings
-from blobgraph.tracking.nets import TrackingNets
+from blobgraph.tracking import Settings, TrackingNets
 from tests.onnx_export.support import check_export, declared_shapes, run_net
 from tests.support import SHARED, needs_shared, random
 from tests.tracking.support import tiny
