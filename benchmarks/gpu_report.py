@@ -40,12 +40,14 @@ def _pytest(share_of_cores: float, *arguments: str) -> list[str]:
 
 
 def _sanitized(tool: str) -> Stage:
-    """Our kernels alone, each buffer in an allocation of its own."""
+    """The tests of our kernels, with each tensor in an allocation of its own."""
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
     sanitizer += ["--report-api-errors", "no"]  # some tests provoke them
-    others = ("compilation", "conformance", "libraries", "standin", "tools")
-    tests = ["tests/cuda", *(f"--ignore=tests/cuda/test_{name}.py" for name in others)]
-    off = [(f"BLOBGRAPH_{name}", "0") for name in ("CUBLAS", "CUDNN", "CUDA_GRAPHS")]
+    others = ("compilation", "conformance", "graphs", "libraries", "routes", "standin", "tools")
+    files = sorted(path.relative_to(ROOT) for path in ROOT.glob("tests/cuda/test_*.py"))
+    tests = [str(file) for file in files if file.stem.removeprefix("test_") not in others]
+    tests.append("tests/cuda/test_routes.py::test_convolutions_through_cublas")  # for im2col
+    off = [(f"BLOBGRAPH_{name}", "0") for name in ("CUDNN", "CUDA_GRAPHS")]
     command = [*sanitizer, *_pytest(1 / 8, "--hypothesis-profile", "quick", *tests)]
     return Stage(f"compute-sanitizer, {tool}", command, (*off, ("TEST_WITHOUT_POOL", "1")))
 

@@ -16,12 +16,13 @@ import numpy as np
 
 import blobgraph
 from blobgraph import core, settings
-from blobgraph.errors import BlobgraphWarning, Error, require
+from blobgraph.errors import BlobgraphWarning, require
 from blobgraph.graph.spec import Array, Shape
 from blobgraph.proto import caffe2_pb2
 from blobgraph.runtime.cuda.cublas import Cublas
 from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.cuda.libraries import NotInstalled
 from blobgraph.runtime.cuda.trials import TOLERANCES
 from blobgraph.runtime.profile import profile
 from blobgraph.workspace import Workspace
@@ -119,8 +120,8 @@ def _inputs(shapes: dict[str, Shape], seed: int) -> dict[str, Array]:
 
 def _try_route(name: str) -> Outcome:
     route = ROUTES[name]
-    if route.library and isinstance(found := open_gpu(0).library(route.library), Error):
-        return Outcome("absent" if "did not load" in str(found) else "FAILED", str(found))
+    if route.library and isinstance(found := open_gpu(0).library(route.library), NotInstalled):
+        return Outcome("absent", str(found))
     net, shapes = _sample_net(has_other_layers=name in ("kernels", "graphs"))
     written = [blob for op in net.Proto().op for blob in op.output]
     on_gpu, on_cpu, errors = Workspace(), Workspace(), dict[str, float]()

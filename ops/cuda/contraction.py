@@ -20,7 +20,7 @@ _HEADERS = "divisor.cuh", "matrices.cuh", "finish.cuh"
 _TILED = {n: Source(__file__, *_HEADERS, "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
 _THIN = {n: Source(__file__, *_HEADERS, "thin_product.cu", TEAM=n) for n in (1, WARP)}
 _LEAST_USE = 1 / 64  # without tiles, a multiplication costs some dozens of instructions
-_FEW_CELLS = 2048  # so few that a warp for each does not fill a GPU
+_FEW_CELLS = 256  # a warp for each is done sooner than one block that takes several steps
 _DIGITS = 3
 _WORD = 1 << 32
 _NOWHERE = View(None, {})
@@ -70,7 +70,7 @@ class _Extent(NamedTuple):
 
     def best_method(self) -> _Method:
         """The largest tile that is mostly full and leaves enough blocks, or none at all."""
-        if self.cells <= _FEW_CELLS and WARP // 4 < self.depth < 2 * LEAST_PART_DEPTH:
+        if self.cells <= _FEW_CELLS and WARP < self.depth < 2 * LEAST_PART_DEPTH:
             return self.thin(WARP)
         for tile in _TILED:
             method = self.tiled(tile)

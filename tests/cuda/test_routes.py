@@ -11,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
+from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.ops.cuda import blas, routes
 from blobgraph.runtime.cuda import trials
+from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.profile import profile
 from blobgraph.workspace import Workspace
@@ -134,10 +136,11 @@ def residual_block(device, order, group, keep):
     blobs = {"x": random(2, 6, 7, 7), "w": random(6, 6 // group, 3, 3), "b": BIAS}
     blobs |= {name: random(6, seed=seed) for seed, name in enumerate(["scale", "bias", "mean"], 1)}
     blobs["x"][0, 0, 0, 0], blobs["variance"] = np.nan, 1 + random(6) ** 2
+    for name, array in blobs.items():
+        is_turned = array.ndim == 4 and order == "NHWC"
+        home = CPU if name in ("w", "scale") else device
+        ws.FeedBlob(name, np.moveaxis(array, 1, -1) if is_turned else array, home)
     with core.DeviceScope(device):
-        for name, array in blobs.items():
-            is_turned = array.ndim == 4 and order == "NHWC"
-            ws.FeedBlob(name, np.moveaxis(array, 1, -1) if is_turned else array)
         net.Conv(["x", "w", "b"], "c", kernel=3, pad=1, group=group, order=order)
         net.SpatialBN(["c", "scale", "bias", "mean", "variance"], "n", is_test=1, order=order)
         net.Clip(net.Sum(["n", "x"], "s"), "y", min=0.0, max=6.0)
@@ -201,6 +204,18 @@ def test_missing_libraries_leave_our_own_kernels(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_LACKS", "cublas cudnn")
     monkeypatch.setattr(open_gpu(0), "_libraries", {})
     assert conv_route() == "own"
+
+
+def test_a_library_that_does_not_start_is_one_warning(standin, monkeypatch):
+    def fail(self, gpu):
+        raise Error("cudnnCreate failed.")
+
+    monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
+    monkeypatch.setattr(Cudnn, "__init__", fail)
+    monkeypatch.setattr(open_gpu(0), "_libraries", {})
+    with pytest.warns(BlobgraphWarning, match="cudnnCreate failed"):
+        conv_route()
+    assert conv_route().startswith("cuBLAS")
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from blobgraph import settings
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, require, warn
 from blobgraph.graph.spec import INT32, Array, Spec
 from blobgraph.runtime.cuda.cublas import Cublas
 from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.launcher import Launcher
+from blobgraph.runtime.cuda.libraries import NotInstalled
 from blobgraph.runtime.cuda.pinned import Staging
 from blobgraph.runtime.cuda.source import WARP, Grid, Kernel, Source, ceil_div
 from blobgraph.runtime.cuda.stream import Stream
@@ -77,7 +78,9 @@ class Gpu(Device):
                 try:
                     self._libraries[kind] = kind(self)
                 except Error as error:
-                    self._libraries[kind] = Error(str(error))
+                    self._libraries[kind] = error.with_traceback(None)
+                    if not isinstance(error, NotInstalled):
+                        warn(f"{name} does not work here, and is left out. {error}")
         found: L | Error = self._libraries[kind]
         return found
 

@@ -11,6 +11,10 @@ Prototypes = Mapping[str, Sequence[Any]]
 """The parameters of functions that return a status. Without them, addresses would lose bits."""
 
 
+class NotInstalled(Error):
+    pass
+
+
 class Library:
     def __init__(self, name: str, prototypes: Prototypes, explainer: str) -> None:
         """`explainer` is the function that puts a status into words."""
@@ -21,7 +25,7 @@ class Library:
             self._explain = self.native[explainer]
         except Exception as error:  # the finder has errors of its own
             reason = str(error).partition("\n")[0]
-            raise Error(f"The library {name} did not load ({reason:.200}).") from error
+            raise NotInstalled(f"The library {name} did not load ({reason:.200}).") from error
         self._explain.argtypes, self._explain.restype = [ctypes.c_int], ctypes.c_char_p
         for function, parameters in prototypes.items():
             self._functions[function].argtypes = parameters

@@ -69,11 +69,6 @@ class Grid(NamedTuple):
         """For a kernel that strides over its elements with FOR_EACH."""
         return cls(min(ceil_div(count, per_thread * MAX_THREADS), _MAX_STRIDING_BLOCKS))
 
-    @classmethod
-    def by_rows(cls, rows: int, columns: int) -> "Grid":
-        """A block for each row, with about four columns to a thread."""
-        return cls(rows, min(ceil_div(columns, 4 * WARP) * WARP, MAX_THREADS))
-
     def check(self) -> None:
         if not (0 < self.blocks < 1 << 31 and self.threads in range(WARP, MAX_THREADS + 1, WARP)):
             raise ValueError(f"No kernel can run on {self}.")
