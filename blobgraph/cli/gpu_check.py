@@ -86,7 +86,8 @@ def _in_own_process(name: str) -> Outcome:
 
 def _sample_net(has_other_layers: bool) -> tuple[core.Net, dict[str, Shape]]:
     """A net with its gradients, and the shapes of its float inputs."""
-    net, shapes = core.Net("sample"), {"data": (_BATCH, 8, 16, 16)}
+    net = core.Net("sample")
+    shapes: dict[str, Shape] = {"data": (_BATCH, 8, 16, 16)}
 
     def given(*shape: int) -> str:
         shapes[name := f"given{len(shapes)}"] = shape

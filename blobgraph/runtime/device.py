@@ -66,6 +66,10 @@ class Device(ABC):
     def upload(self, target: DeviceArray, source: Array) -> None:
         """Overwrite `target` with an array of its shape and dtype, whatever its strides."""
 
+    def evidence_in(self, launch: "Launch") -> Sequence["Storage"]:
+        """What no later step may overwrite, so that the launch's refusal can be explained."""
+        return ()
+
     def synchronize(self) -> None:  # noqa: B027
         """Wait for queued work. Only timing needs this, since a download does it too."""
 

@@ -27,7 +27,7 @@ def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
         raise Error(f'Blob "{name}" cannot hold this: {error}') from None
 
 
-def _converted(name: str, value: Any) -> Array | bytes:
+def _converted(name: str, value: Any) -> Array | Borrowed | bytes:
     if isinstance(value, str | bytes):
         return _encoded(value)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):

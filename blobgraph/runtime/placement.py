@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from blobgraph.runtime.device import ALIGNMENT, Device
-from blobgraph.runtime.steps import Step, Storage, storages_of
+from blobgraph.runtime.steps import Launch, Step, Storage, storages_of
 
 _GAPS_TRIED = 256  # keeps the time linear where thousands stay open
 
@@ -33,6 +33,8 @@ class Placement:
                 self._first.setdefault(storage, at)
                 self._last[storage] = at
         self._last.update(dict.fromkeys(outputs.values(), math.inf))
+        for launch in (step for step in steps if isinstance(step, Launch)):
+            self._last.update(dict.fromkeys(launch.device.evidence_in(launch), math.inf))
         self._hosts: dict[Storage, Storage] = {}
         self._overwritten_at: dict[Storage, float] = {}
         for storage in self._first:

@@ -64,8 +64,9 @@ def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], is_finished: 
     (batch, *channels, window), order, direction = product
     scale = (size.bit_length() for size in (batch, math.prod(window.positions)))
     geometry = window.kernel, window.strides, window.dilations, window.pads
-    libraries = [getattr(gpu.library(kind), "version", None) for kind in (Cublas, Cudnn)]
-    manner = direction.name, order, is_finished, settings.uses("tf32"), libraries
+    libraries = gpu.library(Cublas), gpu.library(Cudnn)
+    versions = [getattr(library, "version", None) for library in libraries]
+    manner = direction.name, order, is_finished, settings.uses("tf32"), versions
 
     def enter(route: Route, b: Builder, buffers: Sequence[Buffer]) -> None:
         shift, *operands = buffers

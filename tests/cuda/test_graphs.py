@@ -116,6 +116,21 @@ def test_a_bad_label_in_a_replay(route):
     assert_all_close(lenet.train(1), expected)
 
 
+def test_libraries_do_not_overwrite_the_label_that_the_error_is_to_name(route):
+    ws, net = Workspace(), core.Net("computed_labels")
+    with core.DeviceScope(GPU):
+        for name, value in {"x": random(4, 3), "w": random(3, 3), "b": random(3)}.items():
+            ws.FeedBlob(name, value)
+        ws.FeedBlob("given", np.float32([0, 1, 7, 2]))
+        net.Cast("given", "label", to=core.DataType.INT32)
+        y, _ = net.SoftmaxWithLoss(["x", "label"], ["softmax", "loss"])
+        for layer in range(3):
+            y = net.FC([y, "w", "b"], f"y{layer}")
+    ws.CreateNet(net, keep=[y, "softmax"])
+    with pytest.raises(Error, match="label 7, at position 2"):
+        ws.RunNet(net)
+
+
 def test_a_new_shape_or_address_is_captured_again(standin):
     results = []
     for lenet in (LeNet(CPU), LeNet(GPU)):

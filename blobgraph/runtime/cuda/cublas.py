@@ -4,7 +4,7 @@ from ctypes import byref, c_int, c_longlong, c_size_t, c_void_p
 from typing import TYPE_CHECKING, NamedTuple
 
 from blobgraph.runtime.cuda.launcher import Call
-from blobgraph.runtime.cuda.libraries import ONE, ZERO, Library
+from blobgraph.runtime.cuda.libraries import ONE, ZERO, Library, Prototypes
 from blobgraph.runtime.tensor import allocate
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ _WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends for Hopper
 _MATRIX = c_void_p, c_int, c_int  # address, type and leading dimension
 _MATRICES = *_MATRIX, c_longlong
 _START = c_void_p, *[c_int] * 5, c_void_p  # handle, transposes, sizes and alpha
-PROTOTYPES = {
+PROTOTYPES: Prototypes = {
     "cublasCreate_v2": [c_void_p],
     "cublasGetVersion_v2": [c_void_p, c_void_p],
     "cublasSetStream_v2": [c_void_p, c_void_p],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from blobgraph.errors import require
 from blobgraph.graph.spec import Shape
 from blobgraph.runtime.cuda.launcher import Call
-from blobgraph.runtime.cuda.libraries import ONE, ZERO, Library
+from blobgraph.runtime.cuda.libraries import ONE, ZERO, Library, Prototypes
 
 if TYPE_CHECKING:
     from blobgraph.runtime.cuda.device import Gpu
@@ -34,7 +34,7 @@ FORWARD = Direction("Forward", "xwy", (0, 1, 2, 4, 5, 6, 7))
 BACKWARD_DATA = Direction("BackwardData", "wyx", (1, 2, 3, 4, 5))
 BACKWARD_FILTER = Direction("BackwardFilter", "xyw", (1, 2, 5, 6))
 
-PROTOTYPES: dict[str, list[Any]] = {
+PROTOTYPES: Prototypes = {
     "cudnnCreate": [c_void_p],
     "cudnnSetStream": [c_void_p, c_void_p],
     "cudnnSetTensor4dDescriptor": [c_void_p, *[c_int] * 6],

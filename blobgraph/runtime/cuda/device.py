@@ -17,7 +17,7 @@ from blobgraph.errors import Error, require, warn
 from blobgraph.graph.spec import INT32, Array, Spec
 from blobgraph.runtime.cuda.cublas import Cublas
 from blobgraph.runtime.cuda.cudnn import Cudnn
-from blobgraph.runtime.cuda.launcher import Launcher
+from blobgraph.runtime.cuda.launcher import Launcher, can_refuse
 from blobgraph.runtime.cuda.libraries import NotInstalled
 from blobgraph.runtime.cuda.pinned import Staging
 from blobgraph.runtime.cuda.source import WARP, Grid, Kernel, Source, ceil_div
@@ -25,7 +25,7 @@ from blobgraph.runtime.cuda.stream import Stream
 from blobgraph.runtime.device import Device, DeviceArray, Linker, Region
 from blobgraph.runtime.steps import Buffer, Launch, Storage
 
-L = TypeVar("L", Cublas, Cudnn)
+L = TypeVar("L", bound=Cublas | Cudnn)
 
 _MOVES = Source(__file__, "moves.cu")
 _BYTES_PER_THREAD = 16
@@ -100,6 +100,11 @@ class Gpu(Device):
 
     def synchronize(self) -> None:
         self.stream.synchronize()
+
+    def evidence_in(self, launch: Launch) -> Sequence[Storage]:
+        """Its labels and indices, since the libraries go on after a refusal."""
+        arguments = launch.arguments if can_refuse(launch) else ()
+        return [a.storage for a in arguments if isinstance(a, Buffer) and a.dtype.kind == "i"]
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
         grid = Grid.over(nbytes, _BYTES_PER_THREAD)
