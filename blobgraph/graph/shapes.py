@@ -33,6 +33,11 @@ class ShapeTracker:
     def __init__(self, given: Mapping[str, Spec], untyped: Collection[str] = ()) -> None:
         self.specs, self._guessed = dict(given), set(untyped)
 
+    def assume(self, name: str, spec: Spec, is_untyped: bool = False) -> None:
+        """For a blob whose shape no rule gives."""
+        self.specs[name] = spec
+        self._guessed.update([name] * is_untyped)
+
     def step(self, net: NetDef, index: int) -> Inferred:
         op, inferred = net.op[index], Inferred()
         if all(name in self.specs for name in op.input):

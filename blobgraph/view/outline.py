@@ -97,8 +97,9 @@ def outline(
 ) -> Outline:
     """Of several sources of a blob's shape, `shapes` counts first and the workspace last."""
     roles, (given, untyped) = input_roles(net), given_specs(shapes)
-    for name in given.keys() - roles.keys() - set(net.external_input):
-        raise Error(f'Net "{net.name}" has no input "{name}".{did_you_mean(name, roles)}')
+    blobs = {*roles, *net.external_input, *(name for op in net.op for name in op.output)}
+    for name in given.keys() - blobs:
+        raise Error(f'Net "{net.name}" has no blob "{name}".{did_you_mean(name, blobs)}')
     tensors = {name: workspace.blob(name).tensor for name in workspace.Blobs()}
     stored = {name: tensor.form.spec for name, tensor in tensors.items() if tensor}
     filled = _filled_by(init_net, stored, roles)
@@ -113,8 +114,10 @@ def outline(
         inferred, flops = tracker.step(net, index), 0
         if inferred.op and inferred.outputs:
             flops = inferred.op.flops(*inferred.inputs or ())
-        elif inferred.op and not given:  # its shapes depend on data, so the last run's must do
-            tracker.specs.update((name, stored[name]) for name in op.output if name in stored)
+        elif not inferred.error:  # such as a reader: its shapes are given, or the last run's
+            assumed = given or (stored if inferred.op else {})
+            for name in assumed.keys() & op.output:
+                tracker.assume(name, assumed[name], name in untyped)
         first_read = uncounted.intersection(op.input if part is Pass.FORWARD else ())
         uncounted -= first_read
         count = sum(known[name].size for name in first_read if known.get(name, OPAQUE) != OPAQUE)

@@ -76,6 +76,15 @@ def test_shapes_come_from_the_workspace_and_what_is_missing_is_said():
         model.summary({"date": (1,)})
 
 
+def test_what_a_python_operator_writes_has_the_given_shape_or_the_last_runs():
+    net = core.Net("reading")
+    net.Relu(net.Python(lambda _, outputs: outputs[0].feed(random(2, 3)))([], "batch"), "y")
+    assert outline_of(net, None).entries[1].outputs == [None]
+    workspace.RunNetOnce(net)
+    assert outline_of(net, None).entries[1].outputs[0].shape == (2, 3)
+    assert outline_of(net, {"batch": (5,)}).entries[1].outputs[0].shape == (5,)
+
+
 def test_an_operator_that_does_not_fit_is_marked_and_explained():
     model, shapes = small_model(), {"data": (8, 1, 7, 7)}
     assert "dim_in must be 50" in str(model.summary(shapes))
