@@ -6,7 +6,7 @@ from torch.nn import functional
 from benchmarks.contenders.common import as_grouped_convolution, repeating
 
 
-def _operation(op):
+def operation(op):
     a = op["args"]
     window = a.get("stride", 1), a.get("pad", 0)
     return {
@@ -34,7 +34,7 @@ class Forward(torch.nn.Module):
         super().__init__()
         self.tensors, self.outputs = tensors, outputs
         self.steps = [
-            (_operation(op), op["inputs"], op["outputs"][op["type"] == "SoftmaxWithLoss"])
+            (operation(op), op["inputs"], op["outputs"][op["type"] == "SoftmaxWithLoss"])
             for op in work.forward
         ]
         last_reader = {name: at for at, step in enumerate(self.steps) for name in step[1]}

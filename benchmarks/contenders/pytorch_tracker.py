@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.contenders.common import repeating
-from benchmarks.contenders.pytorch import _operation as layer_operation
+from benchmarks.contenders.pytorch import operation as layer_operation
 
 _LAYER_TYPES = "Conv", "SpatialBN", "Relu", "Sum", "MaxPool", "WeightedSum"
 _OUTPUTS = "rpn_head.cls@search", "rpn_head.loc@search"
