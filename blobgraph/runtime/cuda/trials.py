@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-import blobgraph
 from blobgraph import settings
 from blobgraph.errors import require
 from blobgraph.files import atomic_write
@@ -54,7 +53,7 @@ def ranking(gpu: Gpu, kind: object, race: Race) -> list[str]:
     There is one race for each `kind` of problem. Its outcome is kept on disk, so that later
     processes start at once and round in the same way.
     """
-    title = repr((blobgraph.__version__, gpu.describe(), kind, list(race.entrants)))
+    title = repr((gpu.describe(), kind, list(race.entrants)))
     if title not in _rankings:
         path = _folder() / f"{hashlib.sha256(title.encode()).hexdigest()[:32]}.json"
         with gpu.stream:  # other threads' work would spoil the times
