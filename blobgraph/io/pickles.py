@@ -11,7 +11,7 @@ from typing import Any
 
 from blobgraph.errors import Error, require
 
-MAX_INSTRUCTIONS = 10_000_000
+MAX_INSTRUCTIONS = 2_000_000
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _LITERALS = {
@@ -32,7 +32,7 @@ class Name:
         return f"<{self.path}>"
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Call:
     """Stands for what a call would return, with all that the pickle then puts into it."""
 
@@ -43,7 +43,7 @@ class Call:
     entries: list[tuple[Any, Any]] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Reference:
     """Stands for data that is kept outside the pickle."""
 
@@ -55,7 +55,7 @@ def parse(stream: io.BytesIO) -> tuple[Any, list[Reference]]:
     machine = _Machine()
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-            require(count < MAX_INSTRUCTIONS, "It is past the limit of 10 million instructions.")
+            require(count < MAX_INSTRUCTIONS, "It is past the limit of 2 million instructions.")
             machine.step(opcode.name, argument)
         return machine.stack.pop(), machine.references
     except (ValueError, LookupError, DeprecationWarning) as error:

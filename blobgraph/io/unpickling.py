@@ -46,7 +46,7 @@ class Rebuilder:
 
     def value(self, node: Any, depth: int = 0) -> Any:
         require(depth <= MAX_NESTING, f"It is nested past the limit of {MAX_NESTING} levels.")
-        self._allowance.spend(_VALUE_BYTES)
+        self._allowance.spend(_VALUE_BYTES + (len(node) if isinstance(node, str | bytes) else 0))
         if isinstance(node, list | tuple):
             return type(node)(self.value(element, depth + 1) for element in node)
         if isinstance(node, Call):

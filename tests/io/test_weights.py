@@ -11,7 +11,7 @@ import pytest
 
 from blobgraph.errors import Error
 from blobgraph.io import read_checkpoint, read_weights, write_parameters, write_weights
-from tests.support import SHARED, needs_shared, random
+from tests.support import ROOT, SHARED, needs_shared, random
 
 ARRAYS = {
     "conv1_w": random(4, 3, 2, 2),
@@ -155,6 +155,7 @@ REFUSED = {
     "limit of 1024 GiB": archive_with_view(0, (2**40, 2**40), (0, 0)),
     "nested past": b"\x80\x02})" + b"\x85" * 5000 + b"Ns.",
     "100 levels": b"\x80\x02]q\x00h\x00a.",
+    "16 times": pickle.dumps({("x" * 100_000,) * 1000: 1}, 2),
     "cut short": b"\x80\x04\x8e" + struct.pack("<Q", 2**50),
     "NoneType": b"\x80\x02Nr\xff\xff\xff\xff.",
     "is empty": b"",
@@ -189,3 +190,9 @@ def test_written_pickle_loads_with_any_numpy(tmp_path):
 def test_npz(tmp_path):
     write_parameters(ARRAYS, tmp_path / "w.npz")
     assert_same(read_weights(tmp_path / "w.npz"), ARRAYS)
+
+
+def test_the_example_in_the_docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "files.md").read_text("utf-8")
+    exec(page.split("```python\n")[1].split("```")[0])
