@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -82,22 +82,31 @@ class Workspace:
         """The blob itself, for operators that work on the workspace."""
         if name in self._blobs:
             return self._blobs[name]
-        if self._parent is not None and self._parent.HasBlob(name):
-            return self._parent.blob(name)
+        for blobs in self._visible_blobs():
+            if name in blobs:
+                return blobs[name]
         if create:
             return self._blobs.setdefault(name, Blob(name))
         hint = did_you_mean(name, self.Blobs()) or " Feed it, or run the net that writes it."
         raise Error(f'There is no blob "{name}".{hint}')
+
+    def _visible_blobs(self) -> Iterator[dict[str, Blob]]:
+        """Its own, its parent's, and so on."""
+        workspace: Workspace | None = self
+        while workspace is not None:
+            yield workspace._blobs
+            workspace = workspace._parent
 
     def share(self, name: str, blob: Blob) -> None:
         """Make another workspace's blob known here, by any name."""
         self._blobs[name] = blob
 
     def Blobs(self) -> list[str]:
-        return sorted({*self._blobs, *(self._parent.Blobs() if self._parent else ())})
+        return sorted(set[str]().union(*self._visible_blobs()))
 
     def HasBlob(self, name: BlobName) -> bool:
-        return blob_name(name) in self._blobs or bool(self._parent and self._parent.HasBlob(name))
+        key = blob_name(name)
+        return key in self._blobs or any(key in blobs for blobs in self._visible_blobs())
 
     def CreateBlob(self, name: BlobName) -> bool:
         """Make an empty blob, unless there is one by that name."""
