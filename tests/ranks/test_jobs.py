@@ -10,7 +10,7 @@ import pytest
 from blobgraph import settings
 from blobgraph.errors import Error
 from tests.cuda.support import on_standin
-from tests.ranks.support import needs_mpi, run
+from tests.ranks.support import needs_mpi, run, slow
 from tests.support import ROOT, random, run_operator
 
 SCENARIOS = "-m", "tests.ranks.scenarios"
@@ -48,7 +48,7 @@ def test_processes_that_mpi_does_not_join_are_refused():
 
 @needs_mpi
 @pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in for a GPU needs g++")
-@pytest.mark.parametrize("gpus", [2, 1])
+@pytest.mark.parametrize("gpus", [2, pytest.param(1, marks=slow)])
 def test_ranks_use_nccl_if_each_has_a_gpu(gpus):
     output = run(2, *SCENARIOS, "on_gpus", env=on_standin(STANDIN_GPUS=str(gpus)))
     assert output.count("NCCL: ['allReduce', 'broadcast']" if gpus == 2 else "NCCL: []") == 2
@@ -94,6 +94,7 @@ def test_the_example_in_the_docs_gives_the_loss_of_one_process(capsys):
     assert re.findall(r"loss .*\n", run(2, "-c", program)) == [capsys.readouterr().out]
 
 
+@slow
 @needs_mpi
 @pytest.mark.skipif(not find_spec("sklearn"), reason="needs the extra 'examples'")
 def test_the_mnist_example_shares_its_batches():

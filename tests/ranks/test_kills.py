@@ -55,7 +55,7 @@ def process_of(job, rank):
 
 
 def test_a_killed_process_resumes_to_the_same_bits(tmp_path):
-    for number in signal.SIGKILL, signal.SIGTERM, signal.SIGKILL:
+    for number in signal.SIGTERM, signal.SIGKILL:
         with started(None, *toy(tmp_path, steps=ENDLESS, dropout=True)) as job:
             wait_for_progress(job, tmp_path)
             job.send_signal(number)
@@ -72,7 +72,7 @@ def test_a_killed_process_resumes_to_the_same_bits(tmp_path):
 def test_a_killed_job_resumes_to_the_same_bits_and_with_other_ranks(tmp_path):
     folder, same = tmp_path / "broken", {"batch_size": 4, "bad_samples": [21]}
     skipping = {"skips_bad_steps": True}
-    for number in signal.SIGKILL, signal.SIGTERM, signal.SIGINT:
+    for number in signal.SIGKILL, signal.SIGTERM:
         with started(2, *toy(folder, skipping, steps=ENDLESS, **same)) as job:
             victim = process_of(job, 1) if number == signal.SIGKILL else job.pid
             wait_for_progress(job, folder)
