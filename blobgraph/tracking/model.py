@@ -1,13 +1,13 @@
 """A trained model, ready to run."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from blobgraph.errors import require, warn
+from blobgraph.locks import fork_safe_lock
 from blobgraph.model_helper import ModelHelper
 from blobgraph.tracking.boxes import Array
 from blobgraph.tracking.checkpoints import Weights, described, read_checkpoint
@@ -38,7 +38,7 @@ class Model:
         require(not self.report.missing, f"{subject} do not fit the config: {self.report}")
         if self.report.unused:
             warn(f"{subject} have more than the config asks for: {self.report}")
-        self._workspace, self._lock = Workspace(), threading.Lock()
+        self._workspace, self._lock = Workspace(), fork_safe_lock()
         for name, array in parameters.items():
             self._workspace.FeedBlob(name, array)
 
