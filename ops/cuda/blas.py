@@ -18,7 +18,7 @@ from blobgraph.runtime.steps import Buffer
 MOST_COPIED = 1 << 28
 """Elements of one tensor."""
 
-_REARRANGE = Source(__file__, "divisor.cuh", "matrices.cuh", "packing.cu")["rearrange"]
+_REPACK = Source(__file__, "divisor.cuh", "matrices.cuh", "packing.cu")["repack"]
 _TILE_ROWS, _TILE_COLUMNS = 32, 128
 
 
@@ -73,7 +73,7 @@ class _Operand(NamedTuple):
         groups, rows, columns = self.shape
         grid = Grid(groups * ceil_div(rows, _TILE_ROWS) * ceil_div(columns, _TILE_COLUMNS))
         ends = (matrix(view, self.rows, self.columns, self.sizes) for view in (source, self.view))
-        b.launch(_REARRANGE, grid, rows, columns, *ends)
+        b.launch(_REPACK, grid, rows, columns, *ends)
 
     def packed(self, b: Builder) -> "_Operand":
         if self.as_it_lies():

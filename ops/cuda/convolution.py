@@ -31,6 +31,11 @@ _DENSE = FC, FCGradient
 _TRANSPOSED = ConvTranspose, ConvTransposeGradient, FCTransposed, FCTransposedGradient
 
 
+def along_a_line(pixels: int) -> Window:
+    """A window of one cell, with which a convolution is a product of matrices."""
+    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
+
+
 class Products:
     """Launches the three products of a convolution. Each says which route it took."""
 
@@ -68,12 +73,10 @@ class _Layer(NamedTuple):
         op, (x, w, *_) = node.op, node.inputs
         is_dense, is_transposed = isinstance(op, _DENSE), isinstance(op, _TRANSPOSED)
         order: Order = "NHWC" if is_dense else op.order
-        if is_dense:  # a pointwise convolution along a line, with a pixel for each row
+        if is_dense:  # with a pixel for each row
             rows, inputs, outputs = op.sizes(x.spec, w.spec)
             inputs, outputs = (outputs, inputs) if is_transposed else (inputs, outputs)
-            conv = Convolution(
-                1, 1, inputs, outputs, Window((rows,), (1,), (1,), (1,), (0,), (rows,))
-            )
+            conv = Convolution(1, 1, inputs, outputs, along_a_line(rows))
         else:
             conv = op.convolution(x.spec, w.spec)
         # Tensor cores want the channels last, and cuDNN's float32 kernels want them first.

@@ -3,8 +3,8 @@
 constexpr int SPAN = 4;  // a thread copies SPAN x SPAN elements, which share their index arithmetic
 constexpr int TILE_ROWS = SPAN * MAX_THREADS / WARP, TILE_COLUMNS = SPAN * WARP;
 
-KERNEL rearrange(Run run, int rows, int columns, const float* __restrict__ source,
-                 Matrix source_matrix, float* __restrict__ target, Matrix target_matrix) {
+KERNEL repack(Run run, int rows, int columns, const float* __restrict__ source,
+              Matrix source_matrix, float* __restrict__ target, Matrix target_matrix) {
     if (run.has_ended()) return;
     const int across = (columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
     const int down = (rows + TILE_ROWS - 1) / TILE_ROWS, group = blockIdx.x / across / down;
@@ -18,7 +18,7 @@ KERNEL rearrange(Run run, int rows, int columns, const float* __restrict__ sourc
         from[j] = moved(Place{0, 0, 0}, source_matrix.second, column);
         to[j] = moved(Place{0, 0, 0}, target_matrix.second, column).offset;
     }
-#pragma unroll
+#pragma unroll 1
     for (int i = 0; i < SPAN; ++i) {
         if (first_row + i >= rows) return;
         const Place source_row = row_start(source_matrix, group, first_row + i);

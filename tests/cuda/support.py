@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from blobgraph import core
 from blobgraph.graph.definitions import instantiate
@@ -15,6 +16,10 @@ from tests.support import assert_close
 STANDIN = Path(__file__).with_name("standin")
 CPU = core.DeviceOption(caffe2_pb2.CPU)
 GPU = core.DeviceOption(caffe2_pb2.CUDA)
+
+at_length = pytest.mark.skipif(
+    not os.environ.get("TEST_ALL_CASES"), reason="is slow on the stand-in; set TEST_ALL_CASES=1"
+)
 
 
 def on_standin(**variables):

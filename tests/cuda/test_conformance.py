@@ -1,11 +1,10 @@
 """Recorded behaviour of real Caffe2, on the stand-in, which counts what it launches."""
 
 import json
-import os
 
 import pytest
 
-from tests.cuda.support import on_standin
+from tests.cuda.support import at_length, on_standin
 from tests.support import SHARED, needs_shared, run_python
 
 pytestmark = [needs_shared, pytest.mark.usefixtures("compiler")]
@@ -20,10 +19,6 @@ ROUTES = {
     "cuBLAS": (["CUDA_TUNING", "CUDNN"], ("cublas", "channelwise")),
     "cuDNN": (["CUDA_TUNING"], ("cudnn",)),
 }
-
-at_length = pytest.mark.skipif(
-    not os.environ.get("TEST_ALL_CASES"), reason="takes minutes; set TEST_ALL_CASES=1"
-)
 
 
 def run_cases(folder, route, *selection):

@@ -76,6 +76,19 @@ def test_dense_layers_through_cublas(op_type, rows, inputs, outputs):
     assert taken == {"cuBLAS"}
 
 
+@pytest.mark.parametrize("route", ["own", "cuBLAS"])
+@pytest.mark.parametrize("trans_a", [False, True])
+@pytest.mark.parametrize("trans_b", [False, True])
+@pytest.mark.parametrize(("op_type", "batch"), [("MatMul", ()), ("BatchMatMul", (2, 3))])
+def test_products_of_matrices(route, trans_a, trans_b, op_type, batch):
+    a, b = random(*batch, 4, 7), random(*batch, 7, 5)
+    inputs = [x.swapaxes(-1, -2) if flip else x for x, flip in ((a, trans_a), (b, trans_b))]
+    with preferring(route) as taken:
+        (y,) = check_kernel(op_type, inputs, trans_a=trans_a, trans_b=trans_b)
+    assert taken == {route}
+    assert_close(y, a @ b)
+
+
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
 @settings(max_examples=25)
 @given(data=st.data())
@@ -121,7 +134,7 @@ def test_pointwise_convolutions_copy_nothing(standin, route, x, order):
     standin.launches.clear()
     with preferring(route):
         check_with_gradient("Conv", [x, w], 2, kernel=1, order=order)
-    assert "rearrange" not in standin.launches
+    assert "repack" not in standin.launches
     assert sum(n for name, n in standin.launches.items() if name.startswith("cublas")) == 3
 
 

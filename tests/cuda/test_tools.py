@@ -3,43 +3,41 @@
 import sys
 import time
 
-import pytest
-
 from benchmarks import gpu_report
-from tests.cuda.support import on_standin
+from blobgraph.cli import gpu_check, main
+from tests.cuda.support import at_length, on_standin
 from tests.support import run_python
 
-TAMPERING = """
+BROKEN_CUBLAS = """
 import os, sys
 if sys.orig_argv[-1] == "cublas":
     from cuda import cublas
     cublas.blend = lambda *_: os.abort()
-if sys.orig_argv[-1] == "tuning":  # keeps its races short
-    from blobgraph.ops.cuda import routes
-    routes._MOST_REPEATS = routes.trials._LAPS = 1
 """
 
 
-def check(environment):
-    done = run_python("-m", "blobgraph", "info", "--check", env=environment, check=False)
-    rows = done.stdout.partition("\nroute")[2].splitlines()[1:]
-    return done, {row[:13].strip(): row[13:].split()[0] for row in rows}
+def verdicts_in(table):
+    rows = table.partition("\nroute")[2].splitlines()[1:]
+    return {row[:13].strip(): row[13:].split()[0] for row in rows}
 
 
-def test_the_check_tells_routes_apart_and_goes_on_past_a_failure(compiler, is_real, tmp_path):
-    if is_real:
-        pytest.skip("breaks the stand-in's cuBLAS")
-    (tmp_path / "sitecustomize.py").write_text(TAMPERING)
-    environment = on_standin()
-    environment["PYTHONPATH"] = f"{tmp_path}:{environment['PYTHONPATH']}"
-    done, verdicts = check(environment)
-    working = dict.fromkeys(["own kernels", "cuDNN", "TF32", "capture", "tuning"], "ok")
-    assert verdicts == working | {"cuBLAS": "FAILED"}, done.stdout
-    assert done.returncode == 1
+def test_the_check_goes_on_past_a_crash(standin, monkeypatch, tmp_path, capsys):
+    (tmp_path / "sitecustomize.py").write_text(BROKEN_CUBLAS)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{on_standin()['PYTHONPATH']}")
+    monkeypatch.setattr(gpu_check, "ROUTES", {n: gpu_check.ROUTES[n] for n in ("cublas", "cudnn")})
+    assert main(["info", "--check"]) == 1
+    assert verdicts_in(capsys.readouterr().out) == {"cuBLAS": "FAILED", "cuDNN": "ok"}
+
+
+@at_length
+def test_every_route_passes_the_check(compiler):
+    done = run_python("-m", "blobgraph", "info", "--check", env=on_standin())
+    assert list(verdicts_in(done.stdout).values()) == ["ok"] * len(gpu_check.ROUTES)
 
 
 def test_the_check_needs_a_gpu():
-    done, _ = check(on_standin(STANDIN_GPUS="0", BLOBGRAPH_DEVICE="cpu"))
+    environment = on_standin(STANDIN_GPUS="0", BLOBGRAPH_DEVICE="cpu")
+    done = run_python("-m", "blobgraph", "info", "--check", env=environment, check=False)
     assert done.returncode == 1
     assert "no GPU to check" in done.stderr
 
