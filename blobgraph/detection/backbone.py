@@ -1,5 +1,7 @@
 """ResNet, and the feature pyramid on top of it."""
 
+from typing import Any
+
 from blobgraph.detection.layers import XAVIER, DetectionModel, Features, unscoped
 
 BLOCKS = {
@@ -33,7 +35,7 @@ def _block(
     model: DetectionModel, x: Features, name: str, widening: int, stride: int, is_last: bool
 ) -> Features:
     def unit(
-        x: Features, branch: str, channels: int, kernel: int, is_inner: bool, **window: int
+        x: Features, branch: str, channels: int, kernel: int, is_inner: bool, **window: Any
     ) -> Features:
         y = model.conv(x, f"{name}_branch{branch}", channels, kernel, no_bias=True, **window)
         y = model.affine(y, f"{name}_branch{branch}_bn", in_place=is_inner)

@@ -1,80 +1,15 @@
 """Detectron's configuration. A field `max_size` of the section `train` is TRAIN.MAX_SIZE."""
 
 import math
-import re
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal
 
 from blobgraph.detection import unimplemented
+from blobgraph.detection.architecture import BoxHead, Fpn, KeypointHead, MaskHead, Model, ResNets
+from blobgraph.detection.section import MAX_SIDE, Section
 from blobgraph.errors import require
 from blobgraph.experiments.settings import Overrides, fixed, load_settings
 from blobgraph.io.paths import PathLike
-
-MAX_SIDE = 8192
-"""Of an image as the net takes it, in pixels."""
-
-Initial = Literal["GaussianFill", "MSRAFill", "XavierFill"]
-
-
-class Section:
-    group: ClassVar[str] = ""
-
-    def key(self, name: str) -> str:
-        return f"{self.group}.{name.upper()}".lstrip(".")
-
-    def limit(self, names: str, low: float, high: float = math.inf) -> None:
-        """Require the values of these fields to lie in a range."""
-        allowed = f"be {low} or more" if high == math.inf else f"lie between {low} and {high}"
-        for name in names.split():
-            value = getattr(self, name)
-            is_within = all(low <= x <= high for x in (value if type(value) is tuple else [value]))
-            require(is_within, f"{self.key(name)} must {allowed}, but is {value}.")
-
-    def need(self, names: str) -> None:
-        """Require these fields to be set, or true."""
-        for name in names.split():
-            value = getattr(self, name)
-            wanted = "True: nothing else is implemented" if value is False else "given"
-            require(value, f"{self.key(name)} must be {wanted}.")
-
-
-@dataclass(frozen=True)
-class Model(Section):
-    group, obsolete_keys = "MODEL", ("DILATION",)
-    type: Literal["generalized_rcnn"] = "generalized_rcnn"
-    conv_body: Literal[
-        "FPN.add_fpn_ResNet18_conv5_body",
-        "FPN.add_fpn_ResNet34_conv5_body",
-        "FPN.add_fpn_ResNet50_conv5_body",
-        "FPN.add_fpn_ResNet101_conv5_body",
-        "FPN.add_fpn_ResNet152_conv5_body",
-    ] = "FPN.add_fpn_ResNet50_conv5_body"
-    num_classes: int = -1
-    faster_rcnn: bool = False
-    mask_on: bool = False
-    keypoints_on: bool = False
-    rpn_only: bool = fixed(False)
-    cls_agnostic_bbox_reg: bool = False
-    bbox_reg_weights: tuple[float, float, float, float] = (10.0, 10.0, 5.0, 5.0)
-    execution_type: Literal["dag", "simple"] = "dag"
-
-    @property
-    def depth(self) -> int:
-        return int(re.findall(r"\d+", self.conv_body)[0])
-
-    @property
-    def has_bottlenecks(self) -> bool:
-        return self.depth >= 50
-
-    @property
-    def box_classes(self) -> int:
-        """How many boxes the head gives for each RoI."""
-        return 2 if self.cls_agnostic_bbox_reg else self.num_classes
-
-    def check(self) -> None:
-        self.need("faster_rcnn")
-        self.limit("num_classes", 2, 100_000)
-        self.limit("bbox_reg_weights", 1e-6)
 
 
 @dataclass(frozen=True)
@@ -210,145 +145,6 @@ class DataLoader(Section):
 
 
 @dataclass(frozen=True)
-class Fpn(Section):
-    group = "FPN"
-    fpn_on: bool = False
-    multilevel_rois: bool = False
-    multilevel_rpn: bool = False
-    dim: int = 256
-    coarsest_stride: Literal[32, 64, 128] = 32
-    roi_min_level: int = 2
-    roi_max_level: int = 5
-    roi_canonical_scale: float = 224
-    roi_canonical_level: int = 4
-    rpn_min_level: int = 2
-    rpn_max_level: int = 6
-    rpn_aspect_ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
-    rpn_anchor_start_size: float = 32
-    zero_init_lateral: bool = False
-    extra_conv_levels: bool = fixed(False)
-    use_gn: bool = fixed(False)
-
-    @property
-    def roi_levels(self) -> range:
-        return range(self.roi_min_level, self.roi_max_level + 1)
-
-    @property
-    def rpn_levels(self) -> range:
-        return range(self.rpn_min_level, self.rpn_max_level + 1)
-
-    def check(self) -> None:
-        self.need("fpn_on multilevel_rois multilevel_rpn rpn_aspect_ratios")
-        self.limit("dim roi_canonical_scale rpn_anchor_start_size", 1)
-        self.limit("rpn_aspect_ratios", 0.05, 20)
-        self.limit("roi_min_level rpn_min_level", 2, 5)
-        self.limit("roi_max_level", self.roi_min_level, 5)
-        self.limit("rpn_max_level", self.rpn_min_level, 6)
-
-
-@dataclass(frozen=True)
-class ResNets(Section):
-    group = "RESNETS"
-    num_groups: int = 1
-    width_per_group: int = 64
-    stride_1x1: bool = True
-    res5_dilation: int = fixed(1)
-    trans_func: str = fixed("bottleneck_transformation")
-    stem_func: str = fixed("basic_bn_stem")
-    shortcut_func: str = fixed("basic_bn_shortcut")
-
-
-@dataclass(frozen=True)
-class RoiHead(Section):
-    """How a head pools its RoIs."""
-
-    roi_xform_method: Literal["RoIAlign", "RoIPoolF"] = "RoIAlign"
-    roi_xform_resolution: int = 7
-    roi_xform_sampling_ratio: int = 0
-
-    def check(self) -> None:
-        self.limit("roi_xform_resolution", 1, 256)
-        self.limit("roi_xform_sampling_ratio", 0, 64)
-
-
-@dataclass(frozen=True)
-class BoxHead(RoiHead):
-    group = "FAST_RCNN"
-    roi_box_head: Literal["fast_rcnn_heads.add_roi_2mlp_head", "head_builder.add_roi_2mlp_head"] = (
-        "fast_rcnn_heads.add_roi_2mlp_head"
-    )
-    roi_xform_method: Literal["RoIAlign", "RoIPoolF"] = "RoIPoolF"
-    roi_xform_resolution: int = 14
-    mlp_head_dim: int = 1024
-    conv_head_dim: int = fixed(256)
-    num_stacked_convs: int = fixed(4)
-
-    def check(self) -> None:
-        super().check()
-        self.limit("mlp_head_dim", 1)
-
-
-@dataclass(frozen=True)
-class MaskHead(RoiHead):
-    group = "MRCNN"
-    roi_mask_head: Literal[
-        "mask_rcnn_heads.mask_rcnn_fcn_head_v1up4convs", "mask_rcnn_heads.mask_rcnn_fcn_head_v1up"
-    ] = "mask_rcnn_heads.mask_rcnn_fcn_head_v1up4convs"
-    resolution: int = 14
-    dilation: int = 2
-    conv_init: Initial = "GaussianFill"
-    dim_reduced: int = 256
-    cls_specific_mask: bool = True
-    weight_loss_mask: float = 1.0
-    thresh_binarize: float = 0.5
-    upsample_ratio: int = fixed(1)
-    use_fc_output: bool = fixed(False)
-
-    @property
-    def convolutions(self) -> int:
-        return 4 if self.roi_mask_head.endswith("4convs") else 2
-
-    def check(self) -> None:
-        super().check()
-        self.limit("dilation dim_reduced", 1)
-        self.limit("weight_loss_mask", 0)
-        self.limit("thresh_binarize", 0, 1)
-        side = 2 * self.roi_xform_resolution
-        require(self.resolution == side, f"MRCNN.RESOLUTION must be {side}, as the head gives.")
-
-
-@dataclass(frozen=True)
-class KeypointHead(RoiHead):
-    group = "KRCNN"
-    roi_keypoints_head: str = fixed("keypoint_rcnn_heads.add_roi_pose_head_v1convX")
-    num_keypoints: int = 17
-    num_stacked_convs: int = 8
-    conv_head_dim: int = 256
-    conv_head_kernel: Literal[1, 3, 5, 7] = 3
-    conv_init: Initial = "GaussianFill"
-    use_deconv_output: bool = False
-    deconv_kernel: Literal[2, 4, 6, 8] = 4
-    up_scale: Literal[-1, 1, 2, 4, 8] = -1
-    heatmap_size: int = -1
-    loss_weight: float = 1.0
-    normalize_by_visible_keypoints: bool = True
-    inference_min_size: int = 0
-    dilation: int = fixed(1)
-    use_deconv: bool = fixed(False)
-    deconv_dim: int = fixed(256)
-    min_keypoint_count_for_valid_minibatch: int = fixed(20)
-    keypoint_confidence: str = fixed("bbox")
-    nms_oks: bool = fixed(False)
-
-    def check(self) -> None:
-        super().check()
-        self.limit("num_keypoints num_stacked_convs conv_head_dim", 1, 4096)
-        self.limit("loss_weight inference_min_size", 0, MAX_SIDE)
-        side = self.roi_xform_resolution * (1 + self.use_deconv_output) * max(self.up_scale, 1)
-        require(self.heatmap_size == side, f"KRCNN.HEATMAP_SIZE must be {side}, as the head gives.")
-
-
-@dataclass(frozen=True)
 class Config(Section):
     """All the settings; see `load_config`."""
 
@@ -365,16 +161,16 @@ class Config(Section):
     dedup_boxes: float = fixed(1 / 16)
     eps: float = fixed(1e-14)
     vis: bool = fixed(False)
-    model: Model = Model()
-    solver: Solver = Solver()
-    train: Train = Train()
-    test: Test = Test()
-    data_loader: DataLoader = DataLoader()
-    fpn: Fpn = Fpn()
-    resnets: ResNets = ResNets()
-    fast_rcnn: BoxHead = BoxHead()
-    mrcnn: MaskHead = MaskHead()
-    krcnn: KeypointHead = KeypointHead()
+    model: Model = field(default_factory=Model)
+    solver: Solver = field(default_factory=Solver)
+    train: Train = field(default_factory=Train)
+    test: Test = field(default_factory=Test)
+    data_loader: DataLoader = field(default_factory=DataLoader)
+    fpn: Fpn = field(default_factory=Fpn)
+    resnets: ResNets = field(default_factory=ResNets)
+    fast_rcnn: BoxHead = field(default_factory=BoxHead)
+    mrcnn: MaskHead = field(default_factory=MaskHead)
+    krcnn: KeypointHead = field(default_factory=KeypointHead)
     rpn: unimplemented.SingleLevelRpn = field(default_factory=unimplemented.SingleLevelRpn)
     group_norm: unimplemented.GroupNorm = field(default_factory=unimplemented.GroupNorm)
     retinanet: unimplemented.RetinaNet = field(default_factory=unimplemented.RetinaNet)

@@ -37,7 +37,7 @@ class Detections:
         """One record for each object, as in a COCO results file."""
         records = []
         for index, (x1, y1, x2, y2) in enumerate(self.boxes.tolist()):
-            record = {
+            record: dict[str, Any] = {
                 "image_id": image_id,
                 "category_id": self.categories[index].id,
                 "bbox": [x1, y1, x2 - x1 + 1, y2 - y1 + 1],

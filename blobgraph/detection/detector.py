@@ -57,7 +57,7 @@ class Detector:
 
     def _create_nets(self, keep_blobs: bool) -> None:
         model, fpn = self.model, self.config.fpn
-        pyramid = [model.pyramid[level].blob for level in fpn.roi_levels if model.head_nets]
+        pyramid = [str(model.pyramid[level].blob) for level in fpn.roi_levels if model.head_nets]
         nets = [(model.net, ["data", "im_info"], [*map(scoped, _BOX_OUTPUTS), *pyramid])]
         for head, net in model.head_nets.items():
             rois = geometry.distributed_names(f"{head}_rois", fpn)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from blobgraph.detection.config import Fpn
+from blobgraph.detection.architecture import Fpn
 
 Array: TypeAlias = NDArray[Any]
 Blobs: TypeAlias = dict[str, Array]
@@ -43,8 +43,9 @@ def _centres_and_sizes(boxes: Array) -> tuple[Array, Array]:
 def encode(boxes: Array, goals: Array, weights: Sequence[float] = UNIT_WEIGHTS) -> Array:
     """The deltas that move each box onto its goal."""
     (centres, sizes), (new_centres, new_sizes) = map(_centres_and_sizes, (boxes, goals))
-    deltas = np.hstack([(new_centres - centres) / sizes, np.log(new_sizes / sizes)])
-    return deltas * np.array(weights, np.float32)
+    deltas: Array = np.hstack([(new_centres - centres) / sizes, np.log(new_sizes / sizes)])
+    deltas *= np.array(weights, np.float32)
+    return deltas
 
 
 def decode(

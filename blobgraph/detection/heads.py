@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blobgraph.detection.config import RoiHead
+from blobgraph.detection.architecture import RoiHead
 from blobgraph.detection.layers import DetectionModel, Features, Fill, gaussian
 from blobgraph.detection.proposals import CollectAndDistributeFpnRpnProposals, GenerateProposals
 from blobgraph.detection.rpn_targets import KINDS

@@ -72,7 +72,7 @@ class DetectionModel(ModelHelper):
         self, x: Features, name: str, channels: int, kernel: int, fill: Fill, factor: int = 2
     ) -> Features:
         """A transposed convolution that multiplies the size by `factor`."""
-        window = {"stride": factor, "pad": (kernel - factor) // 2}
+        window: dict[str, Any] = {"stride": factor, "pad": (kernel - factor) // 2}
         y = brew.conv_transpose(self, x.blob, name, x.channels, channels, kernel, fill, **window)
         return Features(y, channels)
 

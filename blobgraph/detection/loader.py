@@ -30,8 +30,10 @@ class RoIDataLoader:
         self.blob_names = make.blob_names
         self.error: BaseException | None = None
         self._workspace, self._queue = workspace, core.BlobReference(scoped(QUEUE))
-        sizes = {"num_blobs": len(self.blob_names), "capacity": limits.blobs_queue_capacity}
-        workspace.RunOperatorOnce(core.CreateOperator("CreateBlobsQueue", [], self._queue, **sizes))
+        count, room = len(self.blob_names), limits.blobs_queue_capacity
+        workspace.RunOperatorOnce(
+            core.CreateOperator("CreateBlobsQueue", [], self._queue, num_blobs=count, capacity=room)
+        )
         self._minibatches = Prefetcher(
             make, samples, limits.num_threads, limits.minibatch_queue_size
         )

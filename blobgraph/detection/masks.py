@@ -59,7 +59,8 @@ class _Bitmap(Shape):
         centres = box[:2] + (np.arange(side)[:, None] + 0.5) / side * (box[2:] - box[:2] + 1)
         height, width = self._pixels.shape
         columns, rows = np.clip(centres.astype(int), 0, (width - 1, height - 1)).T
-        return self._pixels[np.ix_(rows, columns)]
+        cells: Array = self._pixels[np.ix_(rows, columns)]
+        return cells
 
 
 def paste(mask: Array, probabilities: Array, box: Array, threshold: float) -> None:

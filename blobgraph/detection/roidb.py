@@ -84,7 +84,7 @@ def _entry(image: Image, classes: dict[int, int], config: Config) -> Entry:
     corners = np.array([label.box for label in labels], np.float64).reshape(-1, 4)
     corners[:, 2:] = corners[:, :2] + np.maximum(corners[:, 2:] - 1, 0)
     boxes = clip(corners, image.height, image.width).astype(np.float32)
-    has_extent = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    has_extent = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     labels = [label for label, is_kept in zip(labels, has_extent) if is_kept]
     count = config.krcnn.num_keypoints if config.model.keypoints_on else 0
     keypoints = np.array([_keypoints(label, count) for label in labels], np.int32)

@@ -47,12 +47,10 @@ class AnchorField:
         labels, positives, matches = self._label(anchors, objects, rng)
         counted = np.flatnonzero(labels >= 0)
         deltas = encode(anchors[positives], objects[matches])
-        for kind, indices, values in zip(
-            KINDS,
-            (counted, positives, np.flatnonzero(labels == 1), counted),
-            (labels[counted, None], deltas, 1, 1 / max(len(counted), 1)),
-        ):
-            self._scatter(blobs, kind, image, inside[indices], values)
+        chosen = counted, positives, np.flatnonzero(labels == 1), counted
+        values: list[Array | float] = [labels[counted, None], deltas, 1, 1 / max(len(counted), 1)]
+        for kind, indices, value in zip(KINDS, chosen, values):
+            self._scatter(blobs, kind, image, inside[indices], value)
 
     def _inside(self, height: float, width: float) -> Array:
         slack, (x1, y1, x2, y2) = self._train.rpn_straddle_thresh, self._anchors.T

@@ -14,10 +14,18 @@ from blobgraph.detection.loader import RoIDataLoader
 from blobgraph.detection.model import build_model
 from blobgraph.detection.roidb import build_roidb
 from blobgraph.errors import Error, require
-from blobgraph.experiments import Position, System, TrainingOptions, world
+from blobgraph.experiments import (
+    Position,
+    Snapshot,
+    System,
+    TrainingOptions,
+    newest_snapshot,
+    read_snapshot,
+    world,
+)
 from blobgraph.experiments.settings import settings_text
 from blobgraph.files import atomic_write
-from blobgraph.io import read_weights, write_net, write_weights
+from blobgraph.io import write_net, write_weights
 from blobgraph.io.paths import PathLike, naming
 from blobgraph.workspace import Workspace
 
@@ -120,32 +128,42 @@ class Trainer(System):
             self.loader.close()
 
 
+class _DescribedTrainer(Trainer):
+    """Writes its config and its nets, but not before they are known to suit the folder's run."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        super().__init__(config)
+        self._folder = folder
+
+    def begin(self, position: Position, saved: Mapping[str, Array] | None) -> None:
+        super().begin(position, saved)
+        if world().is_first:
+            path = self._folder / "config.yaml"
+            with naming("write the config", path), atomic_write(path) as file:
+                file.write(settings_text(self.config).encode())
+            write_net(self.model.net, self._folder / "net.pbtxt")
+            write_net(self.model.param_init_net, self._folder / "param_init_net.pbtxt")
+
+
 def train(config: Config, folder: PathLike | None = None) -> Path:
     """Train, or go on from the folder's newest snapshot. Returns the path of the final weights.
 
     The folder is by default OUTPUT_DIR/train/<data sets>/generalized_rcnn.
     """
-    trainer, settings, ranks = Trainer(config), settings_text(config), world()
     names = ":".join(Path(path).stem for path in config.train.datasets)
     out = Path(folder or Path(config.output_dir, "train", names, config.model.type)).expanduser()
-    ranks.from_first(lambda: _write_descriptions(trainer, out, settings))
-    batch_size, resume = config.train.ims_per_batch, config.train.auto_resume
+    final, resume = out / "model_final.pkl", config.train.auto_resume
+    if resume and world().from_first(lambda: final.exists() and not newest_snapshot(out)):
+        log.warning('"%s" exists. To train anew, choose another folder.', final)
+        return final
+    batch_size, settings = config.train.ims_per_batch, settings_text(config)
     options = TrainingOptions(out, batch_size, config.rng_seed, settings, resume=resume)
-    snapshot, final = experiments.train(trainer, options), out / "model_final.pkl"
-    ranks.from_first(lambda: _write_for_detectron(snapshot, final, settings))
+    snapshot = experiments.train(_DescribedTrainer(config, out), options)
+    world().from_first(lambda: _write_for_detectron(read_snapshot(snapshot), final))
     return final
 
 
-def _write_descriptions(trainer: Trainer, folder: Path, settings: str) -> None:
-    with naming("write to the folder", folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with atomic_write(folder / "config.yaml") as file:
-            file.write(settings.encode())
-    write_net(trainer.model.net, folder / "net.pbtxt")
-    write_net(trainer.model.param_init_net, folder / "param_init_net.pbtxt")
-
-
-def _write_for_detectron(snapshot: Path, path: Path, settings: str) -> None:
-    state = read_weights(snapshot)
-    blobs = {name.removeprefix(weights.PRESERVED): x for name, x in state.items() if name != "lr"}
-    write_weights(blobs, path, {"cfg": settings})
+def _write_for_detectron(snapshot: Snapshot, path: Path) -> None:
+    blobs = {name.removeprefix(weights.PRESERVED): x for name, x in snapshot.state.items()}
+    del blobs["lr"]
+    write_weights(blobs, path, {"cfg": snapshot.settings})

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph.detection import geometry
-from blobgraph.detection.config import Fpn
+from blobgraph.detection.architecture import Fpn
 from blobgraph.detection.masks import Shape
 from blobgraph.detection.minibatch import Minibatches
 from blobgraph.detection.roi_targets import sample_rois
