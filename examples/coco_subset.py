@@ -18,7 +18,7 @@ def main() -> None:
     options = parser.parse_args()
 
     content = json.loads(options.source.read_bytes())
-    posed = {label["image_id"] for label in content["annotations"] if label.get("num_keypoints")}
+    posed = {a["image_id"] for a in content["annotations"] if any(a.get("keypoints", ()))}
     chosen = sorted(posed)[: options.images]
     content["images"] = [image for image in content["images"] if image["id"] in chosen]
     content["annotations"] = [a for a in content["annotations"] if a["image_id"] in chosen]

@@ -1,7 +1,6 @@
 """Detector: from an image to its objects."""
 
 import os
-import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from blobgraph.detection.weights import initialize, read_model_weights, select_a
 from blobgraph.errors import require
 from blobgraph.experiments.pictures import as_bgr, read_picture
 from blobgraph.io.paths import PathLike
+from blobgraph.locks import fork_safe_lock
 from blobgraph.workspace import Workspace
 
 _BOX_OUTPUTS = "rois", "cls_prob", "bbox_pred"
@@ -53,7 +53,7 @@ class Detector:
         self.knows_categories = found.categories is not None
         """False if the weights do not name them, so that they are assumed."""
         self._create_nets(keep_blobs)
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def _create_nets(self, keep_blobs: bool) -> None:
         model, fpn = self.model, self.config.fpn

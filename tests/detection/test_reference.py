@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import runpy
 from collections import Counter
 from dataclasses import replace
@@ -11,11 +12,12 @@ import pytest
 from google.protobuf import text_format
 
 from blobgraph import core, utils
-from blobgraph.detection import Detector, build_model, load_config
+from blobgraph.detection import Detector, Trainer, build_model, load_config
 from blobgraph.detection.minibatch import Minibatches
 from blobgraph.detection.proposals import CollectAndDistributeFpnRpnProposals
 from blobgraph.detection.roidb import build_roidb
 from blobgraph.detection.weights import read_model_weights
+from blobgraph.experiments import Position
 from blobgraph.experiments.coco import read_coco
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
@@ -150,6 +152,34 @@ def test_the_nets_are_detectrons(kind):
     ours = build_model(config)
     for name, net in {"test": ours.net, **ours.head_nets}.items():
         assert wiring(net.Proto()) == wiring(recorded_net(kind, f"{name}_net"))
+
+
+@pytest.mark.skipif(
+    not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="slow; set BLOBGRAPH_SLOW_TESTS=1"
+)
+@pytest.mark.parametrize("kind", ["mask", "keypoint"])
+def test_detectrons_training_net_takes_the_same_step(kind):
+    labels = FOLDER / f"targets_{kind}.annotations.json"
+    changes = {"TRAIN.DATASETS": labels, "TRAIN.IMAGE_DIRS": SHARED / "data/coco_tiny/train2017"}
+    changes |= {"TRAIN.SCALES": 64, "TRAIN.MAX_SIZE": 96, "TRAIN.BATCH_SIZE_PER_IM": 4}
+    config, states = load_config(file_of(kind, "yaml"), changes | {"TRAIN.WEIGHTS": ""}), []
+    for is_recorded in (False, True):
+        trainer = Trainer(config)
+        if is_recorded:
+            ours, theirs = trainer.model.net.Proto().op, recorded_net(kind, "train_net").op
+            calls = {op.output[0]: op for op in ours if op.type == "Python"}
+            ops = [ours[0], *(calls[op.output[0]] if op.type == "Python" else op for op in theirs)]
+            del ours[:]
+            for op in ops:
+                op.ClearField("device_option")
+                ours.append(op)
+        trainer.begin(Position(), None)
+        trainer.compute(Position())
+        trainer.close()
+        states.append({n: x for n, x in trainer.state().items() if n.endswith("_momentum")})
+    for name, velocity in states[0].items():
+        assert_close(states[1][name], velocity, 1e-3)
+    assert states[0]["res3_0_branch1_w_momentum"].any()
 
 
 def test_a_weights_file_of_detectrons_is_read():

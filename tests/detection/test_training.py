@@ -52,6 +52,17 @@ def test_a_nan_loss_stops_with_the_snapshot_intact(labels, trained, tmp_path):
     assert read_snapshot(snapshot).position.step == 2
 
 
+def test_other_runs_in_the_folder_are_left_alone(labels, trained, tmp_path):
+    for name in ("model_iter1.safetensors", "config.yaml"):
+        shutil.copy(trained / name, tmp_path)
+    with pytest.raises(Error, match="snapshot to resume from"):
+        train(tiny_config(labels, FPN__DIM=4), tmp_path)
+    assert (tmp_path / "config.yaml").read_text() == (trained / "config.yaml").read_text()
+    final = (tmp_path / "model_iter1.safetensors").rename(tmp_path / "model_final.pkl")
+    assert train(tiny_config(labels), tmp_path) == final
+    assert read_snapshot(final).position.step == 2
+
+
 def test_the_update_and_the_momentum_correction(labels):
     changes = {"SOLVER__WEIGHT_DECAY": 0.5, "SOLVER__WARM_UP_ITERS": 0, "SOLVER__BASE_LR": 0.01}
     trainer = Trainer(tiny_config(labels, NUM_GPUS=2, **changes), keep_blobs=True)
