@@ -68,7 +68,7 @@ class Layers:
         return self.is_test
 
     def conv(
-        self, x: Features, name: str, channels: int, kernel: int, bias: bool = False, **window: int
+        self, x: Features, name: str, channels: int, kernel: int, bias: bool = False, **window: Any
     ) -> Features:
         """`window` may hold `stride`, `pad`, `dilation` and `group`."""
         shape = channels, x.channels // window.get("group", 1), kernel, kernel
@@ -76,7 +76,7 @@ class Layers:
         y = self.model.net.Conv(inputs, self.output(name), kernel=kernel, **window)
         return Features(y, channels, _side_after(x.side, kernel, **window))
 
-    def max_pool(self, x: Features, name: str, kernel: int, **window: int) -> Features:
+    def max_pool(self, x: Features, name: str, kernel: int, **window: Any) -> Features:
         y = self.model.net.MaxPool(x.blob, self.output(name), kernel=kernel, **window)
         return Features(y, x.channels, _side_after(x.side, kernel, **window))
 

@@ -64,7 +64,7 @@ class ResNet18(ResNet50):
 class AlexNet(Backbone):
     width_mult: float = 1.0
 
-    layer_names = "layer1", "layer2", "layer3", "layer4", "layer5"
+    layer_names = tuple(f"layer{number}" for number in range(1, 6))
     first_items: ClassVar[tuple[tuple[str, int], ...]] = tuple((name, 0) for name in layer_names)
     """For each stage, the sequence that holds it and its convolution's place there."""
 

@@ -16,7 +16,7 @@ from blobgraph.tracking.boxes import Array, Box, with_context
 from blobgraph.tracking.crops import mean_color, warp
 from blobgraph.tracking.regions import as_box
 from blobgraph.tracking.settings import SetSettings
-from blobgraph.tracking.videos import find_videos
+from blobgraph.tracking.videos import Video, find_videos
 
 CROP_SIDE = 511
 CONTEXT_SIDE = 127
@@ -60,8 +60,13 @@ def video_frames(folder: str | os.PathLike[str]) -> Iterator[LabelledFrame]:
     return (
         LabelledFrame(video.name, number, picture, {0: as_box(region)})
         for video in videos
-        for number, (picture, region) in enumerate(zip(video.files or video.frames(), video.truth))
+        for number, (picture, region) in enumerate(zip(_pictures_of(video), video.truth))
     )
+
+
+def _pictures_of(video: Video) -> Iterable[Array | Path]:
+    """Files are left for the cropping threads to decode."""
+    return video.files or video.frames()
 
 
 def prepare(

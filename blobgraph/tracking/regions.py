@@ -19,6 +19,7 @@ Region = Sequence[float]
 
 LARGEST_FILE = 64 << 20
 _FARTHEST = 1e9
+_WORD = re.compile(r"[^\s,;]+")
 
 
 def read_regions(path: str | os.PathLike[str], counts: Sequence[int] = (4, 8)) -> list[Region]:
@@ -36,14 +37,18 @@ def read_regions(path: str | os.PathLike[str], counts: Sequence[int] = (4, 8)) -
             raise Error(f"It is not text.{guess_kind(data)}") from None
         regions = []
         for number, line in enumerate(lines, 1):
-            if words := re.findall(r"[^\s,;]+", line):
-                regions.append(_parse(words, counts, f"Line {number}, {line!r:.60},"))
+            if _WORD.search(line):
+                regions.append(_parse(line, counts, f"Line {number}, {line!r:.60},"))
         require(regions, "The file is empty.")
         return regions
 
 
-def _parse(words: list[str], counts: Sequence[int], place: str) -> Region:
-    wanted = " or ".join(map(str, counts))
+def _parse(text: str, counts: Sequence[int], place: str) -> Region:
+    words, wanted = _WORD.findall(text), " or ".join(map(str, counts))
+    require(
+        not (re.search(r"\d,\d", text) and re.search(r"\d[\s;]+-?\d", text) and len(words) > 4),
+        f"{place} seems to have decimal commas. Write 1.5, and one kind of separator.",
+    )
     require(len(words) in counts, f"{place} must hold {wanted} numbers, not {len(words)}.")
     try:
         numbers = tuple(float(word.strip('"')) for word in words)
@@ -56,7 +61,7 @@ def _parse(words: list[str], counts: Sequence[int], place: str) -> Region:
 
 
 def parse_box(text: str) -> Box:
-    return Box(*_parse(re.findall(r"[^\s,;]+", text), (4,), f'The box "{text}"'))
+    return Box(*_parse(text, (4,), f'The box "{text}"'))
 
 
 def write_regions(regions: Iterable[Region], path: str | os.PathLike[str]) -> None:

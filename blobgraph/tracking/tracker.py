@@ -134,8 +134,8 @@ class Tracker:
         influence = _LOST_WINDOW_INFLUENCE if is_lost else self._settings.window_influence
         window = np.outer(np.hanning(cells), np.hanning(cells))
         merits = penalties * scores * (1 - influence) + window * influence
-        _, row, column = at = np.unravel_index(np.argmax(merits), merits.shape)
-        offset, new_size = boxes[(slice(None), *at)].reshape(2, 2)
+        anchor, row, column = at = np.unravel_index(np.argmax(merits), merits.shape)
+        offset, new_size = boxes[:, anchor, row, column].reshape(2, 2)
         return _Choice(int(row), int(column), offset, new_size, float(scores[at]), penalties[at])
 
     def _long_term(self, old: _Target, center: Array, size: Array, score: float) -> _Target:

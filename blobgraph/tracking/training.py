@@ -37,9 +37,10 @@ def train(settings: Settings, seed: int = DEFAULT_SEED) -> Path:
     Unless TRAIN.RESUME names a checkpoint, it goes on from the newest in TRAIN.SNAPSHOT_DIR.
     """
     own, trainer = settings.train, _Trainer(settings, seed)
-    start, resume = own.start_epoch, bool(not own.resume) or Path(own.resume).expanduser()
-    if isinstance(resume, Path) and resume.suffix.lower() != ".safetensors":
-        start, resume = trainer.take_over(resume), False
+    named, start = Path(own.resume).expanduser(), own.start_epoch
+    resume: bool | Path = named if own.resume else True
+    if own.resume and named.suffix.lower() != ".safetensors":
+        resume, start = False, trainer.take_over(named)
     options = experiments.TrainingOptions(
         Path(own.snapshot_dir).expanduser(),
         own.batch_size,

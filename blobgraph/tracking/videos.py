@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, require, warn
 from blobgraph.experiments.pictures import opencv, read_picture
 from blobgraph.io.paths import guess_kind, naming
 from blobgraph.tracking.boxes import Array, Box
@@ -52,9 +52,12 @@ class Video:
             if not is_read:
                 with naming("read the video", self.path), self.path.open("rb") as file:
                     raise Error(f"OpenCV finds no frame in it.{guess_kind(file.read(1024))}")
+            count, stated = 0, capture.get(opencv().CAP_PROP_FRAME_COUNT)
             while is_read:
                 yield frame
-                is_read, frame = capture.read()
+                count, (is_read, frame) = count + 1, capture.read()
+            if count + 1 < 0.95 * stated:  # which some formats only estimate
+                warn(f'"{self.path}" ends after {count} of {stated:.0f} frames. Is it cut short?')
         finally:
             capture.release()
 
@@ -120,8 +123,8 @@ def _labelled(video: Video, path: Path, target: str = "") -> Video:
 def _videos_at(path: Path, with_truth: bool = True) -> list[Video]:
     """One for each labelled target, if this is a video file or a sequence's folder."""
     if not path.is_dir():
-        video, labels = Video(path.stem, path), path.with_suffix(".txt")
-        return [_labelled(video, labels) if with_truth and labels.is_file() else video]
+        video, beside = Video(path.stem, path), path.with_suffix(".txt")
+        return [_labelled(video, beside) if with_truth and beside.is_file() else video]
     entries = _entries(path)
     folders = [p for p in entries if p.name.lower() in _FRAME_FOLDERS and p.is_dir()]
     pictures = ([p for p in _entries(f) if p.suffix.lower() in _PICTURES] for f in [*folders, path])

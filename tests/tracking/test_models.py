@@ -24,6 +24,16 @@ def test_the_default_model_has_pysots_parameters():
     assert sum(map(math.prod, trained)) == 53_950_624
 
 
+def test_resnet34_with_a_neck_of_one_level():
+    changes = {"BACKBONE.TYPE": "resnet34", "BACKBONE.KWARGS.used_layers": [4]}
+    changes |= {"ADJUST.TYPE": "AdjustLayer", "RPN.TYPE": "DepthwiseRPN"}
+    shapes = TrackingNets(Settings.load(None, changes)).shapes
+    backbone = [s for n, s in shapes.items() if n.startswith("backbone.") and "running" not in n]
+    wider_shortcuts, classifier = 8 * (64 * 128 + 128 * 256 + 256 * 512), 513_000
+    assert sum(map(math.prod, backbone)) == 21_797_672 - classifier + wider_shortcuts
+    assert shapes["neck.downsample.0.weight"] == (256, 512, 1, 1)
+
+
 def correlate(x, filters, bias=0):
     windows = np.lib.stride_tricks.sliding_window_view(x, filters.shape[2:], (1, 2))
     return np.einsum("cijuv,mcuv->mij", windows, filters) + np.reshape(bias, (-1, 1, 1))

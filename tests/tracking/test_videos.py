@@ -32,6 +32,7 @@ def test_ground_truth_reads_alike_however_it_is_saved(tmp_path, boxes, comma, ne
         (b"", "empty"),
         (b"1,2,3,4\n1,2,3\n", "Line 2, '1,2,3', must hold 4 or 8 numbers, not 3"),
         (b"x,y,w,h\n", "Line 1.*nothing but numbers"),
+        (b"1,5;2,5;3,5;4,5\n", "decimal commas"),
         (b"1,2,3,inf\n", "too large"),
         (b"\x89PNG\r\n", "not text. It seems to be an image"),
     ],
@@ -65,6 +66,13 @@ def test_the_benchmarks_layouts(tmp_path):
         video.check_fully_labelled()
         assert video.truth == boxes
         assert np.abs(np.array(list(video.frames()), int) - frames).mean() < 2
+
+
+def test_a_video_that_is_cut_short_warns(tmp_path):
+    write_movie(movie := tmp_path / "clip.avi", moving_square(20)[0])
+    movie.write_bytes(movie.read_bytes()[: movie.stat().st_size * 2 // 3])
+    with pytest.warns(UserWarning, match=r"clip\.avi.* ends after 1?\d of 20 frames"):
+        list(tracking.open_video(movie).frames())
 
 
 def test_otb_sequences_that_start_late(tmp_path):
