@@ -51,7 +51,7 @@ def compose(
     """One scale and one shift that do the same as the affine maps in turn."""
     scale = shift = None
     for affine in affines:
-        vectors = [value and b.read(value) for value in affine[:4]]
+        vectors = [b.read(value) if value else None for value in affine[:4]]
         if scale is None and shift is None and affine.mean is None:
             scale, shift = vectors[:2]
             continue
@@ -66,7 +66,7 @@ def write_finished(
 ) -> tuple[Buffer, Buffer | None, Bounds]:
     """Fuse a residual sum and a Relu or Clip. Gives where to write, the addend and the bounds."""
     value, term = absorb_addend(b, value)
-    addend = term and b.read(term, layout)
+    addend = b.read(term, layout) if term else None
     value, bounds = absorb_bounds(b, value)
     return b.write(value, layout, over=over), addend, bounds
 

@@ -74,4 +74,4 @@ def narrow_correlation(b: Builder, node: Node[XCorrDepthwise | XCorrDepthwiseGra
     inputs, planes = tuple(map(b.read, node.inputs)), x.shape[0] * x.shape[1]
     outputs = tuple(b.write(value) if value.is_needed else None for value in node.outputs)
     grid = Grid(ceil_div(planes, _PLANES_PER_BLOCK), _PLANES_PER_BLOCK * WARP)
-    b.launch(_NARROW[k.shape[2:]][name], grid, inputs, outputs, x.shape[2:], planes)
+    b.launch(_NARROW[k.shape[2], k.shape[3]][name], grid, inputs, outputs, x.shape[2:], planes)

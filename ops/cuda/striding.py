@@ -88,7 +88,7 @@ def upsample(b: Builder, node: Node[feature_maps.UpsampleNearest]) -> None:
 @on_gpu(Tile, when=_is_movable)
 def tile(b: Builder, node: Node[Tile]) -> None:
     (x, *_), (y,) = node.inputs, node.outputs
-    lines = []
+    lines: list[Line] = []
     for old, new, stride in zip(x.shape, y.shape, strides_of(x.shape)):
         lines += Line.whole(new // old, 0), Line.whole(old, stride)
     rearrange(b, b.read(x), b.write(y), lines)

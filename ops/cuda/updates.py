@@ -35,8 +35,8 @@ def _update(
     given = [old for old, _ in tensors if old]
     is_one_shape = len({value.shape for value in given}) == 1
     layout = b.layout_among(*given) if is_one_shape else Layout.PLAIN
-    sources = [old and b.read(old, layout) for old, _ in tensors]
-    scalars = b.read(lr), iteration and b.read(iteration)
+    sources = [b.read(old, layout) if old else None for old, _ in tensors]
+    scalars = b.read(lr), b.read(iteration) if iteration else None
     parameter, step, first, second = (
         b.write(new, layout, over=source) if new and new.is_needed else None
         for (_, new), source in zip(tensors, sources)
