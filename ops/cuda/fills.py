@@ -2,11 +2,12 @@
 
 import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array
+from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
 from blobgraph.ops import fills
 from blobgraph.ops.copies import copy
 from blobgraph.ops.cuda.common import on_gpu, write_over
@@ -15,11 +16,14 @@ from blobgraph.ops.cuda.schedules import advance
 from blobgraph.ops.dropout import Dropout, DropoutGrad
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cuda.source import Grid, Source
+from blobgraph.runtime.device import Device, Region
 from blobgraph.runtime.kernels import any_dtype
 from blobgraph.runtime.steps import Buffer
+from blobgraph.runtime.tensor import allocate
 from blobgraph.runtime.trace import Node
 
 _SOURCE = Source(__file__, "quads.cuh", "fills.cu")
+_streams: WeakKeyDictionary[Operator, Region] = WeakKeyDictionary()
 
 
 def fill(b: Builder, y: Buffer, value: Array, count: int) -> None:
@@ -57,9 +61,18 @@ def given_fill(b: Builder, node: Node[fills.GivenTensorFill]) -> None:
     b.copy(b.table(node.op.values_for(y.shape)), b.write(y), y.size)
 
 
+def _stream_of(op: Operator, device: Device) -> np.uintp:
+    """The address of its count of runs and its key, which outlast any one plan."""
+    if op not in _streams:
+        start = np.array([0, op.rng.integers(1 << 63)], INT64)
+        region = allocate(device, start.nbytes, "a stream of random numbers")
+        device.upload(region.view(Spec.of(start)), start)
+        _streams[op] = region
+    return np.uintp(_streams[op].address)
+
+
 def _draw(b: Builder, op: Operator, name: str, count: int, *arguments: Any) -> None:
-    """Each plan takes a new key from the operator's stream, and counts its runs on the device."""
-    stream = b.table(np.array([0, op.rng.integers(1 << 63)], INT64))
+    stream = _stream_of(op, b.device)
     b.launch(_SOURCE[name], Grid.over(count, QUAD), stream, arguments, count)
     advance(b, stream, stream)
 

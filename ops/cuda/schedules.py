@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from blobgraph.graph.spec import INT64
 from blobgraph.ops.cuda.common import on_gpu, write_over
 from blobgraph.ops.schedules import AtomicIter, Iter, LearningRate, Settings, find_policy
@@ -101,7 +103,7 @@ def _parts(op: LearningRate) -> Iterator[tuple[_Curve, float, float, float]]:
         yield _CURVES[name](settings), op.base_lr * settings("lr_scale", 1), before + 1, last
 
 
-def advance(b: Builder, counter: Buffer, result: Buffer) -> None:
+def advance(b: Builder, counter: Buffer | np.uintp, result: Buffer | np.uintp) -> None:
     b.launch(_SOURCE["increment"], _ONE_WARP, counter, result)
 
 

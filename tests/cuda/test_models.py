@@ -28,6 +28,12 @@ pytestmark = pytest.mark.usefixtures("cupy")
 BY_NATURE_ON_THE_HOST = {"Python", "DequeueBlobs", "CreateMutex"}
 
 
+@pytest.fixture(autouse=True)
+def no_races(monkeypatch):
+    """They would run each layer at its real size."""
+    monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
+
+
 def assert_on_gpu(net, specs):
     """`specs` are those of the inputs, and gain those of the outputs."""
     net, gpu = net if isinstance(net, NetDef) else net.Proto(), device_for(GPU)

@@ -205,14 +205,17 @@ def test_a_seed_repeats_the_numbers_and_no_seed_does_not():
     assert len({first, other, *unseeded}) == 4
 
 
-def test_random_numbers_do_not_start_over_with_a_change_of_shape():
-    ws, net = operator_on_gpu("GaussianFill", [random(4)])
-    firsts = set()
-    for size in (4, 5, 4, 5, 4):
-        ws.FeedBlob("x0", random(size), GPU)
-        ws.RunNet(net)
-        firsts.add(ws.FetchBlob("y0")[0])
-    assert len(firsts) == 5
+def test_random_numbers_go_on_through_a_change_of_shape():
+    def firsts(*sizes):
+        ws, net = operator_on_gpu("GaussianFill", [random(4)], random_seed=3)
+        for size in sizes:
+            ws.FeedBlob("x0", random(size), GPU)
+            ws.RunNet(net)
+            yield ws.FetchBlob("y0")[0]
+
+    changing = list(firsts(4, 5, 4, 5))
+    assert len(set(changing)) == 4
+    assert changing == list(firsts(4, 4, 4, 4))
 
 
 def test_dropout():

@@ -75,6 +75,7 @@ class Signature(NamedTuple):
         """A buffer, record, None or NumPy value for each parameter.
 
         A struct takes an argument for each field. Where they end within an array, zeros follow.
+        A pointer outside a struct also takes the np.uintp address of memory that no plan owns.
         """
         remaining, converted = deque(arguments), []
         for parameter in self.parameters:
@@ -91,7 +92,8 @@ class Signature(NamedTuple):
 
 def _take(parameter: Parameter, arguments: deque[Argument]) -> Any:
     if parameter.is_pointer:
-        return _pointer(parameter, arguments.popleft())
+        argument: Any = arguments.popleft()
+        return argument if isinstance(argument, np.uintp) else _pointer(parameter, argument)
     if not parameter.fields:
         return parameter.stored.type(_number(parameter, arguments.popleft()))
     record = Record(np.zeros((), parameter.stored), [])
