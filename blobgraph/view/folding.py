@@ -1,5 +1,6 @@
 """Packing a pass's operators into few boxes, by their names."""
 
+import graphlib
 import itertools
 import os
 import re
@@ -83,17 +84,26 @@ def shared_start(names: Sequence[str]) -> str:
 def fold(
     flow: Flow, name_of: Callable[[Entry], str], most: int, is_open: Callable[[Entry], bool]
 ) -> list[Box]:
-    """The finest folding that has at most so many boxes, but for the operators that are open."""
+    """The finest narrow folding into at most so many boxes, but for the open operators."""
     paths = {entry: name_parts(name_of(entry)) for entry in flow.entries}
     chosen: Keys | None = None
     for keys in _ever_finer(paths, most):
-        if len(set(keys.values())) > most or len(flow.boxes(keys)) > most:
+        if len(set(keys.values())) > most or len(boxes := flow.boxes(keys)) > most:
+            break
+        if chosen and len(paths) > most and _most_abreast(boxes) > max(most // 7, 4):
             break
         chosen = keys
     # Names that say nothing, such as numbers, fold into a box or two or not at all.
     if chosen is None or 4 * len(set(chosen.values())) < min(most, len(paths) // 8):
         chosen = _stretches(flow, most)
     return flow.boxes({entry: entry if is_open(entry) else key for entry, key in chosen.items()})
+
+
+def _most_abreast(boxes: Sequence[Box]) -> int:
+    depths = dict[Box, int]()
+    for box in graphlib.TopologicalSorter({box: box.sources for box in boxes}).static_order():
+        depths[box] = 1 + max((depths[source] for source in box.sources), default=0)
+    return max(Counter(depths.values()).values())
 
 
 def _ever_finer(paths: dict[Entry, Path], most: int) -> Iterator[Keys]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.displays import Shapes
+from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.shapes import ShapeTracker, given_specs
 from blobgraph.graph.spec import OPAQUE, Spec
 from blobgraph.io.roles import Role, input_roles
@@ -54,7 +55,6 @@ class Outline:
     name: str
     entries: list[Entry]
     parameters: set[str]
-    unknown_inputs: list[str]
 
     def totals(self) -> str:
         """One line on the whole net."""
@@ -69,11 +69,22 @@ class Outline:
     def notes(self) -> list[str]:
         """What is wrong with the net, or keeps its shapes unknown."""
         notes = [str(entry.error) for entry in self.entries if entry.error][:3]
-        if names := self.unknown_inputs:
+        if names := self._missing_shapes():
             listed = ", ".join(f'"{printable(name)}"' for name in names[:3])
             more = f" and {len(names) - 3} more" * (len(names) > 3)
             notes.append(f"Shapes and totals are incomplete without the shape of {listed}{more}.")
         return notes
+
+    def _missing_shapes(self) -> list[str]:
+        """The blobs that a shape rule lacks, and that no other shape would lead to."""
+        missing, derived = dict[str, None](), set[str]()
+        for entry in (entry for entry in self.entries if entry.part is Pass.FORWARD):
+            has_rule = OPERATORS.get(entry.op.type, Operator).infer is not Operator.infer
+            unknown = [name for name, spec in zip(entry.op.input, entry.inputs) if spec is None]
+            if has_rule and (unknown or entry.error):
+                missing.update((name, None) for name in unknown if name not in derived)
+                derived.update(entry.op.output)
+        return list(missing)
 
 
 def outline_of(source: Any, shapes: Shapes | None) -> Outline:
@@ -123,11 +134,7 @@ def outline(
         count = sum(known[name].size for name in first_read if known.get(name, OPAQUE) != OPAQUE)
         outputs = [tracker.specs.get(name) for name in op.output]
         entries.append(Entry(op, part, inputs, outputs, count, flops, inferred.error))
-    forward = {name for e in entries if e.part is Pass.FORWARD for name in e.op.input}
-    unknown = [
-        name for name in roles if name in forward and name not in known and name not in filled
-    ]
-    return Outline(net.name, entries, parameters, unknown)
+    return Outline(net.name, entries, parameters)
 
 
 def _filled_by(

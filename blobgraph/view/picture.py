@@ -16,7 +16,7 @@ _GREY = "#8b929c"
 _MARGIN, _TITLE, _PADDING, _ARROW = 14, 22, 9, 5
 # In a monospaced font, the width of a text follows from its length.
 _FONT = 'font-family="ui-monospace,Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="11"'
-_LETTER = 6.65
+_LETTER, _SMALLEST_ZOOM = 6.65, 0.65
 _OWN_THEME = (
     "<style>.blobgraph{color:#1f2328}.blobgraph-ground{fill:#fff}"
     "@media(prefers-color-scheme:dark){.blobgraph{color:#e6edf3}.blobgraph-ground{fill:#0d1117}}"
@@ -53,7 +53,7 @@ def as_svg(panels: Sequence[Panel], caption: str) -> str:
 def as_html(panels: Sequence[Panel], caption: str, notes: Sequence[str]) -> str:
     """The panels take the page's colours, and move below each other where it is narrow."""
     figures = "".join(
-        f'<div style="max-width:100%;overflow-x:auto">{_document(_figure(panel), _IN_PAGE)}</div>'
+        f'<div style="max-width:100%;overflow-x:auto">{_in_page(_figure(panel))}</div>'
         for panel in panels
     )
     row = (
@@ -62,7 +62,10 @@ def as_html(panels: Sequence[Panel], caption: str, notes: Sequence[str]) -> str:
     return FRAME.format("".join(map(paragraph, [caption, *notes])) + row)
 
 
-_IN_PAGE = 'style="display:block;max-width:none"'
+def _in_page(figure: _Figure) -> str:
+    """It shrinks to fit for as long as it can be read, and then scrolls."""
+    least = f"min-width:{figure.width * _SMALLEST_ZOOM:.0f}px"
+    return _document(figure, f'style="display:block;max-width:100%;height:auto;{least}"')
 
 
 def as_dot(panels: Sequence[Panel], caption: str) -> str:

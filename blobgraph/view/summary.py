@@ -9,7 +9,7 @@ from blobgraph.view.tables import Table, display_of, printable, shortened
 
 
 def summary_of(outline: Outline) -> Display:
-    table = Table((">#", "operator", "inputs", "outputs", "shape", ">parameters", ">FLOPs"))
+    table = Table((">#", "operator", "outputs", "shape", ">parameters", ">FLOPs", "inputs"))
     has_passes = any(entry.part is not Pass.FORWARD for entry in outline.entries)
     for part in Pass:
         numbered = [(i, entry) for i, entry in enumerate(outline.entries) if entry.part is part]
@@ -20,10 +20,14 @@ def summary_of(outline: Outline) -> Display:
                 "(error)" if entry.error else shape_text(entry.outputs[0]) if entry.outputs else ""
             )
             amounts = (f"{n:,}" if n else "" for n in (entry.parameters, entry.flops))
-            blobs = _listed(entry.op.input), _listed(entry.op.output)
-            table.add(
-                str(index), entry.op.type, *blobs, shape, *amounts, is_alarming=bool(entry.error)
+            cells = (
+                entry.op.type,
+                _listed(entry.op.output),
+                shape,
+                *amounts,
+                _listed(entry.op.input),
             )
+            table.add(str(index), *cells, is_alarming=bool(entry.error))
     return display_of(table, outline.totals(), *outline.notes())
 
 

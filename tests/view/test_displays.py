@@ -48,7 +48,7 @@ def texts(svg):
 
 def test_the_summary_counts_parameters_and_flops():
     lines = str(small_model().summary(SHAPES)).splitlines()
-    assert lines[2].split()[-6:] == ["[8,", "2,", "4,", "4]", "20", f"{2 * 8 * 2 * 16 * 9:,}"]
+    assert lines[2].split()[3:9] == ["[8,", "2,", "4,", "4]", "20", f"{2 * 8 * 2 * 16 * 9:,}"]
     assert f"{20 + 2 * 99} parameters, 7.68 kFLOP forward" in lines[-1]
 
 
