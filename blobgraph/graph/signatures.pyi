@@ -91,6 +91,19 @@ class Signatures:
 
         x under another name. It is a copy, which later writes to x leave as it is.
         """
+    def Allgather(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Allgather([x], [y])
+
+        All ranks' inputs, joined along the first axis, in which alone they may differ.
+        """
+    def Allreduce(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Allreduce([x, more*], [y, more*])
+
+        Each input's sum over all ranks; in a single process, the input itself.
+
+        With one more input than outputs, the first is the bucket that a StartAllreduce has made of the
+        others, and it only waits for their sums.
+        """
     def And(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""And([a, b], [c])
 
@@ -362,6 +375,14 @@ class Signatures:
             cls_agnostic_bbox_reg: bool = False
             input_boxes_include_bg_cls: bool = True
             output_classes_include_bg_cls: bool = True
+        """
+    def Broadcast(self, inputs: _In = ..., outputs: _Out = ..., *, root: int | None = ..., **kwargs: Any) -> Any:
+        r"""Broadcast([x, more*], [y, more*])
+
+        The values that its inputs have on the rank `root`. Their shapes must be equal on all.
+
+        Arguments:
+            root: int = 0
         """
     def Cast(self, inputs: _In = ..., outputs: _Out = ..., *, to: int | str | None = ..., from_type: int | str | None = ..., **kwargs: Any) -> Any:
         r"""Cast([x], [y])
@@ -2597,6 +2618,13 @@ class Signatures:
 
         Arguments:
             dims: list of int
+        """
+    def StartAllreduce(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""StartAllreduce([x, more*], [bucket])
+
+        Joins its inputs in a flat bucket, and starts to sum that over all ranks.
+
+        The operators that follow run meanwhile. Only an Allreduce may read the bucket.
         """
     def StopGradient(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""StopGradient([x], [y])

@@ -122,6 +122,46 @@ def test_bags_of_any_number_and_length():
     check_export(net, {"table": random(5, 3)}, named, ["y"])
 
 
+def test_from_a_pyramid_to_detections():
+    net, names = core.Net("fpn"), ["rois2", "rois3", "scores2", "scores3"]
+    for level in (2, 3):
+        inputs = [f"objectness{level}", f"deltas{level}", "im_info", f"anchors{level}"]
+        net.GenerateProposals(
+            inputs, names[level - 2 :: 2], spatial_scale=2.0**-level, min_size=2.0
+        )
+    levels = {
+        "rpn_max_level": 3,
+        "roi_max_level": 3,
+        "roi_canonical_level": 3,
+        "roi_canonical_scale": 12,
+    }
+    rois, *parts, order = net.CollectAndDistributeFpnRpnProposals(
+        names, 4, rpn_post_nms_topN=30, **levels
+    )
+    pooled = [
+        net.RoIAlign(["deltas2", part], 1, spatial_scale=0.25, pooled_h=2, pooled_w=2)
+        for part in parts
+    ]
+    features = net.BatchPermutation([net.Concat(pooled, 2, axis=0)[0], order])
+    scores = net.Softmax(net.FC([features, "class_w", "class_b"]))
+    boxes = net.BBoxTransform([rois, net.FC([features, "box_w", "box_b"]), "im_info"])
+    outputs = net.BoxWithNMSLimit([scores, boxes], 3, detections_per_im=9)
+    weights = {f"anchors{n}": np.float32([[-1, -1, 1, 1]]) * 2**n for n in (2, 3)}
+    weights |= {
+        "class_w": random(3, 16),
+        "class_b": random(3),
+        "box_w": random(12, 16) / 9,
+        "box_b": random(12) / 9,
+    }
+    feeds = [
+        {"im_info": np.float32([[32, 32, 1]] * batch)}
+        | {f"objectness{n}": random(batch, 1, 32 >> n, 32 >> n) for n in (2, 3)}
+        | {f"deltas{n}": random(batch, 4, 32 >> n, 32 >> n) / 4 for n in (2, 3)}
+        for batch in (1, 2)
+    ]
+    check_export(net, weights, feeds, [rois, *outputs])
+
+
 def test_a_size_that_depends_on_data_stays_free():
     net = core.Net("positive")
     kept = net.BooleanMask(["x", "mask"], "kept")

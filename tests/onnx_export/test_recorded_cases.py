@@ -25,7 +25,6 @@ REFUSALS = {
     "BBoxTransform": "not for rotated boxes",
     "Dropout": "without is_test=1",
     "ResizeNearest": "must be constant",
-    "RoIPool": "not for its output",
     "SpatialBN": "without is_test=1|keeps no state",
     "Tile": "must be constant",
     "UpsampleBilinear": "must be constant",
@@ -67,6 +66,8 @@ def test_onnx_runtime_gives_what_caffe2_gave(group):
                 {n: arrays[k] for n, k in case[s].items()} for s in ("feed", "expect")
             )
             read = list(dict.fromkeys(name for op in net.op for name in op.input if name in feed))
+            if group == "RoIPool":  # ONNX gives no argmax
+                expected = {name: expected[name] for name in net.op[0].output[:1]}
             if group == "Reshape" and not feed[read[0]].size:
                 continue  # where Caffe2 takes a size of 0 literally
             for inputs in dict.fromkeys([tuple(read[:1]), tuple(read)]):

@@ -37,6 +37,7 @@ class Converter:
     def __init__(self, frees_reshapes: bool = False) -> None:
         self.frees_reshapes = frees_reshapes
         """Whether a Reshape whose first size is the given batch's means any batch."""
+        self._has_guessed = False
         self.refusals: list[tuple[OperatorDef, str]] = []
 
     def constant(self, array: Any, name: str) -> Operand:
@@ -53,7 +54,10 @@ class Converter:
                     CONTROL_RULES[definition.type](self, op, blobs)
                 else:
                     self._convert(op, net.name, blobs)
-            except OperatorError:
+            except OperatorError as error:
+                if self._has_guessed:
+                    note = f"Here {_STAND_INS[0]} stands for any size that depends on data."
+                    raise OperatorError(f"{error}\n  {note}") from None
                 raise
             except Error as refusal:
                 self.refusals.append((definition, str(refusal)))
@@ -103,6 +107,7 @@ class Converter:
         if specs is None:
             if rule.guess is None:
                 raise Error("its shape depends on data")
+            self._has_guessed = True
             return rule.guess(op, _STAND_INS[at], *given)
         return [s if s.known is None else np.array(s.known, s.dtype) for s in specs]
 
