@@ -74,7 +74,10 @@ def _pairs(overrides: Overrides) -> list[tuple[str, Any]]:
 
 def _override(changes: dict[str, Any], path: Sequence[str], value: Any) -> None:
     key = next((key for key in changes if key.lower() == path[0].lower()), path[0])
-    if len(path) == 1:
+    if len(path) == 1 and isinstance(entries := _literal(value), Mapping) and entries:
+        for name, entry in entries.items():
+            _override(changes, [key, str(name)], entry)
+    elif len(path) == 1:
         changes[key] = value
     else:
         changes[key] = dict(changes[key]) if isinstance(changes.get(key), Mapping) else {}

@@ -113,6 +113,13 @@ def test_overrides_win_and_take_the_field_s_type(load, key, text, value):
     assert (found, type(found)) == (value, type(value))
 
 
+def test_a_section_among_the_overrides_keeps_the_file_s_other_keys(load):
+    assert load(TEXT, "DATA", {"COCO": {"COUNT": 1}}).data.sources == {
+        "COCO": Source("elsewhere", 1),
+        "Mine": Source(count=3),
+    }
+
+
 def test_an_override_joins_free_arguments(load):
     assert load(TEXT, "train.kwargs.mult", "0.5").train.kwargs == {"steps": [1, 2], "mult": 0.5}
 
