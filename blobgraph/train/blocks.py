@@ -186,7 +186,7 @@ class _Loop(NetBuilder):
     def __init__(self, iters: int | BlobName | None, name: str | None) -> None:
         net = ops.net()
         self._one, self._count = (net.Const(value, dtype=np.int64) for value in (1, 0))
-        limit = net.Const(iters) if isinstance(iters, Integral) else iters
+        limit: Any = net.Const(iters) if isinstance(iters, Integral) else iters
         limit = None if limit is None else net.Cast(limit, to=DataType.INT64)
         super().__init__(name)
         if limit is not None:

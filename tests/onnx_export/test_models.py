@@ -9,6 +9,7 @@ import pytest
 from blobgraph import model_helper, models, workspace
 from blobgraph.io import read_net
 from blobgraph.tracking import Settings, TrackingNets
+from blobgraph.tracking.mask_heads import REFINE_WINDOWS
 from tests.onnx_export.support import check_export, declared_shapes, run_net
 from tests.support import SHARED, needs_shared, random
 from tests.tracking.support import tiny
@@ -107,6 +108,17 @@ def check_tracker(settings):
     assert {shape[0] for shape in declared_shapes([*model.graph.input, *model.graph.output])} == {
         "batch"
     }
+    if nets.mask_inputs:
+        maps = [
+            x.shape[1] for x in run_net(nets.search.net, weights | searches[0], nets.outputs[2:])
+        ]
+        sides = [1, *(window.side for window in REFINE_WINDOWS)]
+        inputs = list(zip(nets.mask_inputs, maps, sides))
+        feeds = [
+            {name: random(batch, depth, side, side) for name, depth, side in inputs}
+            for batch in (1, 2)
+        ]
+        check_export(nets.mask.net, weights, feeds, [nets.mask_output], 1e-3)
 
 
 def test_a_small_siamrpn():

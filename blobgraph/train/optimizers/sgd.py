@@ -39,7 +39,7 @@ class SgdOptimizer(Optimizer):
         velocity = self.state(init_net, param, self.velocity_name(param))
         inputs = [values_of(grad), velocity, rate, param]
         outputs = [values_of(grad), velocity, param]
-        arguments = {"momentum": float(self.momentum), "nesterov": self.nesterov}
+        arguments: dict[str, Any] = {"momentum": float(self.momentum), "nesterov": self.nesterov}
         if isinstance(grad, GradientSlice):
             net.SparseMomentumSGDUpdate([*inputs, grad.indices], outputs, **arguments)
         else:

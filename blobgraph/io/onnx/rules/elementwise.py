@@ -130,7 +130,7 @@ def remainder(op: Any, x: Operand) -> Term:
     wide = x.cast(INT64)
     if op.sign_follow_divisor:
         return wide.op("Mod", op.divisor)
-    return wide - wide.op("Div", op.divisor) * op.divisor
+    return wide - wide.op("Div", op.divisor).op("Mul", op.divisor)
 
 
 @converts("WeightedSum")
