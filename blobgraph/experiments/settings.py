@@ -11,7 +11,6 @@ import math
 import os
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -84,11 +83,6 @@ def _override(changes: dict[str, Any], path: Sequence[str], value: Any) -> None:
         _override(changes[key], path[1:], value)
 
 
-@cache
-def _annotations(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
 def _entries(value: Any, where: str) -> dict[str, Any]:
     entries = {} if value is None else _literal(value)
     require(isinstance(entries, Mapping), f"{where} is a section, and cannot be {value!r:.80}.")
@@ -96,7 +90,7 @@ def _entries(value: Any, where: str) -> dict[str, Any]:
 
 
 def _changed(section: Any, changes: Any, prefix: str) -> Any:
-    kinds = _annotations(type(section))
+    kinds = typing.get_type_hints(type(section))
     fields = {field.name: field for field in dataclasses.fields(section)}
     gatherer = next((name for name in fields if fields[name].metadata.get("gathers")), None)
     values = {gatherer: dict(getattr(section, gatherer))} if gatherer else {}
@@ -176,7 +170,7 @@ def _readings(kind: Any, given: Any) -> Iterator[Any]:
 
 def _as_data(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        data = {}
+        data: dict[str, Any] = {}
         for field in dataclasses.fields(value):
             entry = _as_data(getattr(value, field.name))
             data.update(entry if field.metadata.get("gathers") else {field.name.upper(): entry})
