@@ -2,8 +2,8 @@ PYTHON ?= python3
 
 .PHONY: demo test lint docs protos gpu-report
 
-demo: .venv-all/ready
-	.venv-all/bin/python examples/mnist.py $(ARGS)
+demo: .venv-examples/ready
+	.venv-examples/bin/python examples/mnist.py $(ARGS)
 
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest $(ARGS)

@@ -1,6 +1,7 @@
 """Helpers for all tests."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -91,3 +92,7 @@ def run_python(*arguments, env=None, cwd=None, check=True):
     done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=600)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def code_blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))

@@ -16,11 +16,14 @@ def test_the_operator_reference_is_current():
 
 def run_page(page, folder, more=""):
     program = folder / "page.py"
+    assert code_blocks(page, "python")
     program.write_text("\n".join([*code_blocks(page, "python"), more]), "utf-8")
     return run_python("-W", "error::UserWarning", program, cwd=folder, env={"MPLBACKEND": "Agg"})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/notebooks.md", "docs/onnx.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/notebooks.md", "docs/onnx.md"]
+)
 def test_the_examples_run(page, tmp_path):
     run_page(page, tmp_path)
 
@@ -43,10 +46,10 @@ print(ws.FetchBlob("y"), *ws.created_net(net).plan_at(0).plan.kernels.values())
 @pytest.mark.parametrize("page", PAGES)
 def test_the_commands_are_understood(page):
     """Most need weights, data or hours, so the systems' own tests run them on small models."""
-    lines = "\n".join(code_blocks(page, "sh", required=False)).replace("\\\n", "").splitlines()
+    lines = "\n".join(code_blocks(page, "sh")).replace("\\\n", "").splitlines()
     for words in (shlex.split(line, comments=True) for line in lines):
         if "blobgraph" in words:
-            cli.parser().parse_args(words[words.index("blobgraph") + 1 :])
+            cli._parse(words[words.index("blobgraph") + 1 :])
         for path in (word for word in words if word.startswith(("examples/", "tests/"))):
             assert (ROOT / path).exists()
 

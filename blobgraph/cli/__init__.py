@@ -20,7 +20,7 @@ _COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="blobgraph", description="A graph engine with Caffe2's API."
     )
@@ -34,6 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.overrides += rest  # argparse takes only those that stand beside other positionals
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parse(argv)
     try:
         return int(_COMMANDS[options.command].main(options))
     except Error as error:

@@ -11,7 +11,7 @@ from blobgraph import settings
 from blobgraph.errors import Error
 from tests.cuda.support import on_standin
 from tests.ranks.support import needs_mpi, run, slow
-from tests.support import ROOT, random, run_operator
+from tests.support import ROOT, code_blocks, random, run_operator
 
 SCENARIOS = "-m", "tests.ranks.scenarios"
 
@@ -87,9 +87,7 @@ def test_allreduce_refuses(inputs, outputs, message):
 
 @needs_mpi
 def test_the_example_in_the_docs_gives_the_loss_of_one_process(capsys):
-    (program,) = re.findall(
-        r"(?s)```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text("utf-8")
-    )
+    (program,) = code_blocks("docs/scaling.md", "python")
     exec(program, {})
     assert re.findall(r"loss .*\n", run(2, "-c", program)) == [capsys.readouterr().out]
 
