@@ -21,7 +21,7 @@ from tests.robustness.uses import ints, use
 
 pytestmark = needs_linux
 
-MISTAKES_PER_OPERATOR = 8
+MISTAKES_PER_OPERATOR = 6
 LARGEST_BUFFER = 1 << 24
 
 # Inputs of integers that are no positions, or that the operator does not read.

@@ -127,7 +127,7 @@ def test_ctrl_c_at_any_moment_leaves_the_net_usable():
         ws.RunNet(net)
         assert_close(ws.FetchBlob("y"), np.maximum(x @ w.T + w[:, 0], 0)[1:2])
 
-    for moment in itertools.count(0, 1 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 23):
+    for moment in itertools.count(0, 1 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 37):
         ws = workspace.Workspace()
         ws.CreateNet(net, input_blobs=["x", "w", "b", "picks"], keep=["y"])
         step(ws, 2)

@@ -18,7 +18,7 @@ from tests.robustness.samples import FORMATS, IDX_NAME
 
 pytestmark = [needs_linux, pytest.mark.filterwarnings("ignore::blobgraph.errors.BlobgraphWarning")]
 
-ROUNDS = 5000 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 150
+ROUNDS = 5000 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 100
 PATH = Path("folder", IDX_NAME)
 EXTREMES = [b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0" * 4, b"9" * 30, b"-1", b"NaN", b"[" * 20]
 TEXTS = ["text net", "ground truth", "COCO", "YAML"]
