@@ -12,7 +12,7 @@ from blobgraph.graph.functions import find_functions, function_name
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
 from blobgraph.proto.dtypes import to_dtype
 from blobgraph.runtime.eager import PassThrough, WorkspaceOperator
-from blobgraph.runtime.feeding import as_blob_value
+from blobgraph.runtime.feeding import as_host_value
 from blobgraph.runtime.tensor import Blob
 from blobgraph.runtime.workspace import Workspace
 
@@ -43,7 +43,7 @@ class PythonTensor:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def feed(self, array: Any) -> None:
-        value = as_blob_value(self._blob.name, array)
+        value = as_host_value(self._blob.name, array)
         self._value = value.copy() if isinstance(value, np.ndarray) else value
 
     def init(self, dims: Sequence[int], data_type: int) -> None:

@@ -13,7 +13,7 @@ from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.wire import append_numbers
-from blobgraph.runtime.feeding import ObjectDescription, as_blob_value
+from blobgraph.runtime.feeding import ObjectDescription, as_host_value
 
 _FILLS = {
     "float32": "GivenTensorFill",
@@ -46,7 +46,7 @@ class Blobs(Protocol):
 def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
     """Append to an init net the operator that fills `name` with this array."""
     name = blob_name(name)
-    array = as_blob_value(name, blob)
+    array = as_host_value(name, blob)
     if isinstance(array, bytes):
         array = np.array([array], object)
     if array.dtype.name in _WIDENED:

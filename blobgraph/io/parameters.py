@@ -18,7 +18,7 @@ from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.paths import PathLike, guess_kind, naming
 from blobgraph.proto.tensors import from_bfloat16
-from blobgraph.runtime.feeding import as_blob_value
+from blobgraph.runtime.feeding import as_host_value
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -64,7 +64,7 @@ def as_arrays(parameters: Mapping[Any, Any]) -> dict[str, Array]:
 
 
 def _numbers(name: str, value: Any) -> Array:
-    array = np.asarray(as_blob_value(name, value), order="C")
+    array = np.asarray(as_host_value(name, value), order="C")
     require(array.dtype.kind in "fiub", f'"{name}" holds strings. Use the operator Save for it.')
     return array
 

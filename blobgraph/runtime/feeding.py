@@ -27,6 +27,12 @@ def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
         raise Error(f'Blob "{name}" cannot hold this: {error}') from None
 
 
+def as_host_value(name: str, value: Any) -> Array | bytes:
+    """`as_blob_value`, with an array on a GPU copied to the host."""
+    converted = as_blob_value(name, value)
+    return converted.on_host() if isinstance(converted, Borrowed) else converted
+
+
 def _converted(name: str, value: Any) -> Array | Borrowed | bytes:
     if isinstance(value, str | bytes):
         return _encoded(value)
