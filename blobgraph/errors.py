@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, ModuleType
 
-__all__ = ["BlobgraphWarning", "Error", "require"]
+__all__ = ["BlobgraphWarning", "Error", "did_you_mean", "import_extra", "require", "warn"]
 
 _PACKAGE = __name__.partition(".")[0]
 

@@ -1,16 +1,82 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""What all readers and writers of files share: errors that name the file, and atomic writes."""
 
+import codecs
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
+
+from blobgraph.errors import Error
+
+__all__ = ["PathLike", "atomic_write", "guess_encoding", "guess_kind", "naming"]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_SIGNATURES = {
+    rb"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the real file",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page, as a failed download leaves",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"PK\x03\x04": "a zip archive, such as an .npz or .pth file",
+    rb"\x1f\x8b\x08": "a gzip archive; unpack it first",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x89PNG|\xff\xd8\xff": "an image",
+    rb"\x80[\x02-\x05][}\]c\x8a\x95(]": "a Python pickle",
+    rb'(?s).{4}\0{4}\{"': "a safetensors file",
+    rb"(?s)[^\0]\0{3}.{4}[ -~]+\n": "a minidb database",
+    rb"\x08[\x01-\x0f][\x12\x1a\x3a]": "an ONNX model",
+    rb"(?ms).{0,500}^layers? *\{": "a net for Caffe, not for Caffe2",
+}
+
+_TEXT_STARTS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",  # starts as UTF-16's mark does, so it must come first
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    rb"(?:[\t-~]\0){4}": "utf-16-le",
+    rb"(?:\0[\t-~]){4}": "utf-16-be",
+}
+
+
+def guess_encoding(data: bytes) -> str:
+    """How text that starts so is encoded, by its byte order mark or its zeros; or "utf-8"."""
+    return next((name for start, name in _TEXT_STARTS.items() if re.match(start, data)), "utf-8")
+
+
+def guess_kind(data: bytes) -> str:
+    """A sentence, with a leading space, on the kind of file that starts so; or nothing."""
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, data[:1024]):
+            return f" It seems to be {kind}."
+    return ""
+
+
+class FileError(Error):
+    """An error that already names its file."""
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def naming(action: str, path: PathLike) -> Iterator[None]:
+    """Make what goes wrong in the block start with `Cannot <action> "<path>"`."""
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise Error(f"Expected the path of a file to {action}, but got {path!r:.80}.")
+    try:
+        yield
+    except FileError:
+        raise
+    except MemoryError:
+        raise FileError(f'Cannot {action} "{os.fspath(path)}": Out of memory.') from None
+    except (Error, OSError, UnicodeError) as error:
+        reason = f"{error.strerror or error}." if isinstance(error, OSError) else error
+        raise FileError(f'Cannot {action} "{os.fspath(path)}": {reason}') from None
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once the block has ended without an error."""
     if Path(path).exists() and not Path(path).is_file():  # a device or pipe must not be replaced
         with Path(path).open("wb") as file:
@@ -29,4 +95,11 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         if draft.exists():
+            draft.unlink()
+
+
+def remove_drafts(folder: Path, pattern: str) -> None:
+    """Delete what processes left that were killed in an `atomic_write` to such a name."""
+    for draft in folder.glob(f".{pattern}.*.part"):
+        with suppress(OSError):
             draft.unlink()

@@ -5,6 +5,8 @@ import threading
 import weakref
 from typing import Any
 
+__all__ = ["fork_safe_lock"]
+
 _locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 

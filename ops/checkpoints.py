@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.files import naming
 from blobgraph.graph.autograd import no_gradient
 from blobgraph.io.blobs import CHUNK_SIZE, STORABLE, Storable, from_records, name_of, to_records
 from blobgraph.io.databases import read_records, write_records
 from blobgraph.io.minidb import Record
-from blobgraph.io.paths import naming
 from blobgraph.ops.samples import as_reader
 from blobgraph.ops.schedules import Mutex
 from blobgraph.proto.caffe2_pb2 import BlobProto, BlobSerializationOptions, SerializationOptions

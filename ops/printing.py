@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph.errors import require
+from blobgraph.files import naming
 from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.spec import Array
-from blobgraph.io.paths import naming
 from blobgraph.runtime.eager import WorkspaceOperator
 from blobgraph.runtime.workspace import Workspace
 

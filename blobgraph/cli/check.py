@@ -8,9 +8,9 @@ from pathlib import Path
 
 from blobgraph.compat.survey import Lack, lacking_in_net, lacking_in_program, names_defined_in
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.files import naming
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.io.nets import read_net
-from blobgraph.io.paths import naming
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from blobgraph.experiments.order import Position, Shuffled, generator
 from blobgraph.experiments.pictures import as_bgr, opencv, read_picture, write_picture
 from blobgraph.experiments.prefetch import Prefetcher
 from blobgraph.experiments.settings import (
+    Overrides,
     fixed,
     from_mapping,
     load_settings,
@@ -16,6 +17,7 @@ from blobgraph.experiments.snapshots import Snapshot, newest_snapshot, read_snap
 from blobgraph.train.replicas.ranks import Ranks, world
 
 __all__ = [
+    "Overrides",
     "Position",
     "Prefetcher",
     "Ranks",

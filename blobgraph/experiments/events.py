@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from blobgraph.errors import import_extra
-from blobgraph.io.paths import naming
+from blobgraph.files import naming
 
 
 class Events:

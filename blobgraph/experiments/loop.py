@@ -14,8 +14,8 @@ from blobgraph.experiments.order import Position, seeding_operators
 from blobgraph.experiments.reports import Report, logging_nowhere, logging_to, reporting_to
 from blobgraph.experiments.signals import StopRequests
 from blobgraph.experiments.snapshots import Snapshot
+from blobgraph.files import PathLike, naming, remove_drafts
 from blobgraph.graph.spec import Array
-from blobgraph.io.paths import PathLike, naming
 from blobgraph.train.replicas.ranks import world
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ def train(system: System, options: TrainingOptions) -> Path:
         if ranks.is_first:
             with naming("make the folder", folder):
                 folder.mkdir(parents=True, exist_ok=True)
-            snapshots.remove_drafts(folder)
+            remove_drafts(folder, f"*{snapshots.SUFFIX}")
             stack.enter_context(logging_to(log_folder, options.settings))
         else:
             stack.enter_context(logging_nowhere())

@@ -16,7 +16,7 @@ from pathlib import Path
 from blobgraph import __version__
 from blobgraph.experiments.events import Events
 from blobgraph.experiments.order import Position
-from blobgraph.io.paths import naming
+from blobgraph.files import naming
 
 LOG_FILE, STATISTICS_FILE = "train.log", "statistics.jsonl"
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +11,9 @@ import numpy as np
 from blobgraph import __version__
 from blobgraph.errors import Error, import_extra, require, warn
 from blobgraph.experiments.order import Position
-from blobgraph.files import atomic_write
+from blobgraph.files import FileError, PathLike, atomic_write, naming
 from blobgraph.graph.spec import Array
 from blobgraph.io import read_parameters
-from blobgraph.io.paths import FileError, PathLike, naming
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -73,13 +71,6 @@ def newest_snapshot(folder: PathLike) -> Path | None:
     """The one that was written last. Damaged ones are passed over, with a warning."""
     serials = _serials(Path(folder), warns=True)
     return max(serials, key=serials.__getitem__, default=None)
-
-
-def remove_drafts(folder: Path) -> None:
-    """Delete what processes that were killed while writing a snapshot have left."""
-    for draft in folder.glob(f".*{SUFFIX}.*.part"):
-        with suppress(OSError):
-            draft.unlink()
 
 
 class _Damaged(FileError):

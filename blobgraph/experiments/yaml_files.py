@@ -1,13 +1,12 @@
 """Reading a YAML file of settings as plain data."""
 
-import codecs
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from blobgraph.errors import Error, import_extra, require, warn
-from blobgraph.io.paths import PathLike, guess_kind
+from blobgraph.files import PathLike, guess_encoding, guess_kind
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
@@ -36,9 +35,8 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
 
 
 def _decode(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
+        text = data.decode(guess_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error(f"Line {line} is not UTF-8; save it as that.{guess_kind(data)}") from None

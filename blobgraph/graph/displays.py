@@ -1,13 +1,12 @@
 """The one place where `view` plugs in, so that nets and workspaces can show themselves."""
 
 import importlib
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, cast
 
-from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
+from blobgraph.errors import require
+from blobgraph.files import PathLike, atomic_write, naming
 
 Shapes: TypeAlias = Mapping[Any, Any]
 """For some blobs, each one's shape, or an array that has its shape and dtype."""
@@ -27,14 +26,11 @@ class Display:
         require(suffix in self._formats, f'This can be saved as {known}, but not as ".{suffix}".')
         return self._formats[suffix]()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         suffix = Path(path).suffix.lower().removeprefix(".")
         text = _PAGE * (suffix == "html") + self.render(suffix)
-        try:
-            with atomic_write(path) as file:
-                file.write(f"{text}\n".encode())
-        except OSError as error:
-            raise Error(f'Cannot write "{path}": {error.strerror or error}.') from None
+        with naming("write", path), atomic_write(path) as file:
+            file.write(f"{text}\n".encode())
 
     def __repr__(self) -> str:
         return self.render("txt")

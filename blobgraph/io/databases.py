@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.files import PathLike, naming
 from blobgraph.io import lmdb, minidb
 from blobgraph.io.minidb import Record
-from blobgraph.io.paths import PathLike, naming
 from blobgraph.locks import fork_safe_lock
 
 __all__ = ["Cursor", "Database", "Mode", "Transaction", "create_db", "registered_dbs"]

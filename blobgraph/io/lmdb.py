@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from blobgraph.errors import Error, import_extra, require
+from blobgraph.files import guess_kind
 from blobgraph.io.minidb import Record
-from blobgraph.io.paths import guess_kind
 from blobgraph.locks import fork_safe_lock
 
 SUPPORTS_SEEK = True

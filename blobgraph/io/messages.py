@@ -1,6 +1,5 @@
 """Messages in binary or text form, as any version of Caffe2 and any editor saved them."""
 
-import codecs
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,8 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import PathLike, guess_kind, naming
+from blobgraph.files import PathLike, atomic_write, guess_encoding, guess_kind, naming
 from blobgraph.proto import caffe2_pb2
 from blobgraph.proto.wire import MAX_MESSAGE_BYTES
 
@@ -20,13 +18,6 @@ M = TypeVar("M", bound=Message)
 
 _MAX_NESTING = 100  # as in protobuf's binary parser
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]")
 
 # Strings and comments come first, so that nothing within them is taken for a field.
@@ -46,15 +37,11 @@ class UnreadableMessage(Error, DecodeError):
 
 
 def _as_text(data: bytes) -> str | None:
-    encoding = next((name for bom, name in _BYTE_ORDER_MARKS.items() if data.startswith(bom)), None)
-    if re.match(rb"(?:[\t-~]\0){4}", data):
-        encoding = "utf-16-le"
-    elif re.match(rb"(?:\0[\t-~]){4}", data):
-        encoding = "utf-16-be"
-    if encoding is None and _CONTROL_CHARACTER.search(data):
+    encoding = guess_encoding(data)
+    if encoding == "utf-8" and _CONTROL_CHARACTER.search(data):
         return None
     # What is not UTF-8 does no harm in a comment; elsewhere, `_parse_text` refuses it.
-    return data.decode(encoding or "utf-8", "replace")
+    return data.decode(encoding, "replace")
 
 
 def _respelt(match: re.Match[str]) -> str:

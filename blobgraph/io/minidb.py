@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import guess_kind
+from blobgraph.files import atomic_write, guess_kind
 
 Record = tuple[bytes, bytes]
 

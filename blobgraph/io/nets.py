@@ -7,11 +7,10 @@ from typing import TypeAlias
 from google.protobuf.message import EncodeError
 
 from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.net import Net
 from blobgraph.io.messages import TryReadProtoWithClass, read_bytes
-from blobgraph.io.paths import PathLike, guess_kind, naming
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.wire import MAX_MESSAGE_BYTES

@@ -13,10 +13,9 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import Array, Spec
-from blobgraph.io.paths import PathLike, guess_kind, naming
 from blobgraph.proto.tensors import from_bfloat16
 from blobgraph.runtime.feeding import as_host_value
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from blobgraph.errors import Error, require
+from blobgraph.files import PathLike, naming
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, as_list, blob_name
 from blobgraph.io.blobs import from_records, name_of, to_records
@@ -14,7 +15,6 @@ from blobgraph.io.databases import write_records
 from blobgraph.io.metanets import AddBlobs, AddNet, GetNet, get_comp_name
 from blobgraph.io.metanets import predictor_constants as keys
 from blobgraph.io.mobile import Blobs, require_statistics
-from blobgraph.io.paths import PathLike, naming
 from blobgraph.io.reader import DBReader
 from blobgraph.io.roles import input_roles
 from blobgraph.proto.arguments import make_argument

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from blobgraph.errors import Error, require
+from blobgraph.files import PathLike
 from blobgraph.io.databases import read_records
 from blobgraph.io.minidb import Record
-from blobgraph.io.paths import PathLike
 from blobgraph.locks import fork_safe_lock
 
 

@@ -10,10 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.spec import Array
 from blobgraph.io import parameters, pytorch
-from blobgraph.io.paths import PathLike, guess_kind, naming
 from blobgraph.io.pickles import Name, parse
 from blobgraph.io.unpickling import Allowance, Rebuilder
 

@@ -1,14 +1,13 @@
 """Nets and plans as Graphviz graphs, through pydot."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from blobgraph.errors import Error, import_extra, warn
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, OperatorDef, PlanDef
 
 OP_STYLE = {"shape": "box", "color": "#0F9D58", "style": "filled", "fontcolor": "#FFFFFF"}
@@ -149,7 +148,7 @@ def GetPydotGraphMinimal(
     return graph
 
 
-def GetGraphInJson(operators_or_net: Drawable, output_filepath: str | os.PathLike[str]) -> None:
+def GetGraphInJson(operators_or_net: Drawable, output_filepath: PathLike) -> None:
     """Write the nodes and edges of `GetPydotGraph` as JSON."""
     nodes: list[dict[str, Any]] = []
     edges: list[dict[str, int]] = []
@@ -166,7 +165,7 @@ def GetGraphInJson(operators_or_net: Drawable, output_filepath: str | os.PathLik
         nodes.append({"id": own, "label": _title(op), "op_id": index, "type": "op"})
         edges += [{"source": id_of(value), "target": own} for value in read]
         edges += [{"source": own, "target": id_of(value)} for value in written]
-    with atomic_write(output_filepath) as file:
+    with naming("write", output_filepath), atomic_write(output_filepath) as file:
         file.write(json.dumps({"nodes": nodes, "edges": edges}).encode())
 
 

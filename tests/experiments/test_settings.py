@@ -81,6 +81,8 @@ def load(tmp_path):
         TEXT,
         "\ufeff" + TEXT.replace("\n", "\r\n"),
         TEXT.encode("utf-16"),
+        TEXT.encode("utf-16-le"),
+        TEXT.encode("utf-32"),
         TEXT.replace("\n", "\t\n"),
         TEXT.replace("TRAIN", "train").replace("RATE", "Rate").replace("COCO", "coco"),
     ],

@@ -12,8 +12,8 @@ import numpy as np
 from blobgraph import core, workspace
 from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.yaml_files import read_yaml
+from blobgraph.files import naming
 from blobgraph.io import read_checkpoint, read_net, write_net, write_parameters, write_weights
-from blobgraph.io.paths import naming
 from blobgraph.io.pytorch import LEGACY_MAGIC
 from blobgraph.tracking.regions import read_regions
 from examples.mnist import read_idx

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require, warn
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.displays import Shapes
 from blobgraph.graph.operator import OPERATORS, Operator
@@ -21,7 +21,6 @@ from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.converter import SCALES, Blobs, Converter, needed_operators
 from blobgraph.io.onnx.message import everything_in, import_onnx, make_model
 from blobgraph.io.onnx.terms import Operand, Source
-from blobgraph.io.paths import PathLike, naming
 from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.workspace import Workspace
