@@ -13,7 +13,8 @@ from blobgraph.errors import Error, import_extra, require, warn
 from blobgraph.experiments.order import Position
 from blobgraph.files import FileError, PathLike, atomic_write, naming
 from blobgraph.graph.spec import Array
-from blobgraph.io import read_parameters
+from blobgraph.io import read_weights
+from blobgraph.io.arrays import write_safetensors
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -53,14 +54,13 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
         position = snapshot.position
         facts = _Facts(serial, position.step, position.sample, snapshot.seed, snapshot.settings)
         text = json.dumps({"format": FORMAT_VERSION, "version": __version__, **facts._asdict()})
-        safetensors = import_extra("safetensors.numpy", "experiments", "Writing a snapshot")
         with atomic_write(path) as file:
-            file.write(safetensors.save(arrays, {_KEY: text}))
+            write_safetensors(arrays, file, {_KEY: text})
 
 
 def read_snapshot(path: PathLike) -> Snapshot:
-    """For its weights alone, `io.read_parameters` will do."""
-    state = read_parameters(path)
+    """For its weights alone, `io.read_weights` will do."""
+    state = read_weights(path)
     facts = _read_facts(path)
     if facts is None:
         raise Error(f'"{path}" holds weights, but is no snapshot from which training can resume.')

@@ -12,7 +12,16 @@ import numpy as np
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.spec import Array
-from blobgraph.io import parameters, pytorch
+from blobgraph.io import pytorch
+from blobgraph.io.arrays import (
+    ZIP_SIGNATURES,
+    as_arrays,
+    open_archive,
+    read_npz,
+    read_safetensors,
+    write_npz,
+    write_safetensors,
+)
 from blobgraph.io.pickles import Name, parse
 from blobgraph.io.unpickling import Allowance, Rebuilder
 
@@ -43,13 +52,13 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
         require(head, "The file is empty.")
         file.seek(0)
         allowance = Allowance(os.fstat(file.fileno()).st_size)
-        if head.startswith(parameters.ZIP_SIGNATURES):
-            with parameters.open_archive(file) as archive:
+        if head.startswith(ZIP_SIGNATURES):
+            with open_archive(file) as archive:
                 if name := pytorch.pickle_in(archive):
                     return _split(pytorch.read_archive(archive, name, allowance))
-                return Checkpoint(parameters.read_npz(archive), {})
+                return Checkpoint(read_npz(archive), {})
         if head[4:9] == b"\0\0\0\0{" and head[:3] not in (b"\x80\x04\x95", b"\x80\x05\x95"):
-            return Checkpoint(*parameters.read_safetensors(file.read()))
+            return Checkpoint(*read_safetensors(file.read()))
         require(
             head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
             f"It is none of .pth, .pkl, safetensors and .npz.{guess_kind(head)}",
@@ -67,20 +76,20 @@ def write_weights(
     """Write named arrays of numbers and named texts, going by the file's name.
 
     A .safetensors file keeps the texts as its metadata. A .pkl file is Detectron's: a pickle of
-    `{"blobs": weights, **metadata}`, which any Python and NumPy can load.
+    `{"blobs": weights, **metadata}`, which any Python and NumPy can load. An .npz file takes none.
     """
     with naming("write the weights", path):
         suffix, texts = Path(path).suffix.lower(), dict(metadata or {})
-        require(suffix in (".safetensors", ".pkl"), "Its name must end in .safetensors or .pkl.")
+        writers = {".safetensors": write_safetensors, ".pkl": _write_pickle, ".npz": write_npz}
+        require(suffix in writers, "Its name must end in .safetensors, .pkl or .npz.")
         for key, text in texts.items():
             require(
                 isinstance(key, str) and isinstance(text, str),
                 f"Metadata is text under names, which {key!r} is not. Use str() or json.dumps().",
             )
-        arrays = parameters.as_arrays(weights)
+        arrays = as_arrays(weights)
         with atomic_write(path) as file:
-            write = _write_pickle if suffix == ".pkl" else parameters.write_safetensors
-            write(arrays, file, texts)
+            writers[suffix](arrays, file, texts)
 
 
 def _split(content: Any) -> Checkpoint:

@@ -81,7 +81,7 @@ def append_numbers(message: Message, name: str, array: np.ndarray[Any, Any]) -> 
     require(
         values.nbytes < MAX_MESSAGE_BYTES * 0.8,  # unpacked, four bytes take five
         f"{values.size:,} values are past the limit of 2 GiB for a message. Use the operator "
-        "Save, or blobgraph.io.write_parameters.",
+        "Save, or blobgraph.io.write_weights.",
     )
     # Parsers take the packed form for every repeated number, whatever the schema says.
     header = _varint(field.number << 3 | DELIMITED) + _varint(values.nbytes)

@@ -8,7 +8,7 @@ import pytest
 import blobgraph
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.experiments import Position, newest_snapshot, read_snapshot
-from blobgraph.io import read_parameters, write_parameters
+from blobgraph.io import read_weights, write_weights
 from tests.experiments.toy import Toy, train_toy
 from tests.ranks.support import bits, needs_experiments
 
@@ -34,7 +34,7 @@ def test_a_run_learns_and_leaves_its_files(tmp_path):
     last = train_toy(tmp_path)
     assert last == newest_snapshot(tmp_path) == tmp_path / "final.safetensors"
     assert read_snapshot(last).position == Position(12, 96)
-    assert read_parameters(tmp_path / "step10.safetensors")["hidden_w"].shape == (16, 6)
+    assert read_weights(tmp_path / "step10.safetensors")["hidden_w"].shape == (16, 6)
     log = (tmp_path / "train.log").read_text()
     assert log.startswith(f"blobgraph {blobgraph.__version__}\nRATE: 0.2\n")
     assert "step 8/12  loss" in log
@@ -95,7 +95,7 @@ def test_a_finished_run_does_nothing_and_a_longer_one_goes_on(tmp_path):
 def test_the_newest_snapshot_is_the_last_written_and_whole(tmp_path):
     train_toy(tmp_path, Toy(steps=10))
     again = train_toy(tmp_path, Toy(steps=7), resume=tmp_path / "step5.safetensors")
-    write_parameters({"w": np.ones(2)}, tmp_path / "weights.safetensors")
+    write_weights({"w": np.ones(2)}, tmp_path / "weights.safetensors")
     assert newest_snapshot(tmp_path) == again
     again.write_bytes(again.read_bytes()[:-5])
     with pytest.warns(BlobgraphWarning, match="final.safetensors.* damaged"):
@@ -106,7 +106,7 @@ def test_what_cannot_be_resumed_is_refused(tmp_path):
     last = train_toy(tmp_path, Toy(steps=1))
     with pytest.raises(Error, match="seed 5, not 6"):
         train_toy(tmp_path, seed=6)
-    write_parameters({"w": np.ones(2)}, tmp_path / "w.safetensors")
+    write_weights({"w": np.ones(2)}, tmp_path / "w.safetensors")
     with pytest.raises(Error, match="is no snapshot"):
         train_toy(tmp_path, resume=tmp_path / "w.safetensors")
     last.write_bytes(last.read_bytes().replace(b'format\\": 1', b'format\\": 2'))

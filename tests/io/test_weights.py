@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from blobgraph.errors import Error
-from blobgraph.io import read_checkpoint, read_weights, write_parameters, write_weights
+from blobgraph.io import read_checkpoint, read_weights, write_weights
 from tests.support import ROOT, SHARED, needs_shared, random
 
 ARRAYS = {
@@ -188,7 +188,7 @@ def test_written_pickle_loads_with_any_numpy(tmp_path):
 
 
 def test_npz(tmp_path):
-    write_parameters(ARRAYS, tmp_path / "w.npz")
+    write_weights(ARRAYS, tmp_path / "w.npz")
     assert_same(read_weights(tmp_path / "w.npz"), ARRAYS)
 
 

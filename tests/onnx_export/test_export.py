@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from blobgraph import brew, cli, core, model_helper, workspace
 from blobgraph.errors import BlobgraphWarning, Error
-from blobgraph.io import write_net, write_parameters
+from blobgraph.io import write_net, write_weights
 from blobgraph.io.onnx import export_onnx
 from blobgraph.predictor import mobile_exporter
 from tests.onnx_export.support import check_export, declared_shapes, run_model, run_net
@@ -289,7 +289,7 @@ def test_the_command(tmp_path, capsys, source):
     init_net, net = mobile_exporter.Export(workspace, model.net, model.GetAllParams())
     del net.external_output[:]
     write_net(init_net, tmp_path / "init.pb")
-    write_parameters(weights, tmp_path / "weights.npz")
+    write_weights(weights, tmp_path / "weights.npz")
     write_net(net, tmp_path / "net.pbtxt")
     command = ["export", str(tmp_path / source), str(tmp_path / "net.pbtxt"), "-o"]
     target = tmp_path / "model.onnx"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from blobgraph.io import read_parameters
+from blobgraph.io import read_weights
 from tests.support import ROOT
 
 PATIENCE = 300
@@ -72,4 +72,4 @@ def wait_until(has_happened, job):
 
 
 def bits(path):
-    return {name: array.tobytes() for name, array in read_parameters(path).items()}
+    return {name: array.tobytes() for name, array in read_weights(path).items()}

@@ -9,7 +9,7 @@ import pytest
 
 from blobgraph import core, workspace
 from blobgraph.experiments import newest_snapshot, read_snapshot
-from blobgraph.io import read_parameters
+from blobgraph.io import read_weights
 from tests.experiments.toy import Toy, train_toy
 from tests.ranks.support import (
     PATIENCE,
@@ -89,12 +89,12 @@ def test_a_killed_job_resumes_to_the_same_bits_and_with_other_ranks(tmp_path):
     assert output.count("Step 3 went wrong") == 1
     assert bits(newest_snapshot(folder)) == bits(newest_snapshot(tmp_path / "unbroken"))
     assert read_snapshot(alone).position == read_snapshot(newest_snapshot(folder)).position
-    for name, array in read_parameters(newest_snapshot(folder)).items():
-        assert_close(array, read_parameters(alone)[name], 1e-4)
+    for name, array in read_weights(newest_snapshot(folder)).items():
+        assert_close(array, read_weights(alone)[name], 1e-4)
 
     joined = train_toy(tmp_path / "joined", Toy(5, 8, [21]), skips_bad_steps=True)
-    for name, array in read_parameters(folder / "step5.safetensors").items():
-        assert_close(array, read_parameters(joined)[name], 1e-5)
+    for name, array in read_weights(folder / "step5.safetensors").items():
+        assert_close(array, read_weights(joined)[name], 1e-5)
 
 
 @pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"])

@@ -13,7 +13,7 @@ from blobgraph import core, workspace
 from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.yaml_files import read_yaml
 from blobgraph.files import naming
-from blobgraph.io import read_checkpoint, read_net, write_net, write_parameters, write_weights
+from blobgraph.io import read_checkpoint, read_net, write_net, write_weights
 from blobgraph.io.pytorch import LEGACY_MAGIC
 from blobgraph.tracking.regions import read_regions
 from examples.mnist import read_idx
@@ -101,7 +101,7 @@ FORMATS = {
     "pkl": (lambda: written(write_weights, WEIGHTS, "w.pkl"), read_checkpoint),
     "recent pkl": (lambda: pickle.dumps({**WEIGHTS, "rate": np.float32(1)}, 5), read_checkpoint),
     "safetensors": (lambda: written(write_weights, WEIGHTS, "w.safetensors"), read_checkpoint),
-    "npz": (lambda: written(write_parameters, WEIGHTS, "w.npz"), read_checkpoint),
+    "npz": (lambda: written(write_weights, WEIGHTS, "w.npz"), read_checkpoint),
     "binary net": (lambda: written(write_net, a_net(), "n.pb"), read_net),
     "text net": (lambda: written(write_net, a_net(), "n.pbtxt"), read_net),
     "idx": (

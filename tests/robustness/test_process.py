@@ -16,7 +16,7 @@ import pytest
 
 from blobgraph import core, workspace
 from blobgraph.errors import Error
-from blobgraph.io import write_net, write_parameters, write_weights
+from blobgraph.io import write_net, write_weights
 from blobgraph.io.databases import Mode, create_db, read_records, write_records
 from blobgraph.io.reader import DBReader
 from blobgraph.proto.caffe2_pb2 import NetDef, PlanDef
@@ -152,7 +152,7 @@ def save(db_type):
 WRITERS = {
     "w.minidb": save("minidb"),
     "w.lmdb": save("lmdb"),
-    "w.npz": lambda array, path: write_parameters({"w": array}, path),
+    "w.npz": lambda array, path: write_weights({"w": array}, path),
     "w.safetensors": lambda array, path: write_weights({"w": array}, path),
     "w.pkl": lambda array, path: write_weights({"w": array}, path),
     "w.pb": lambda array, path: write_net(

@@ -80,6 +80,8 @@ def test_json_has_the_same_graph(tmp_path):
     labels = [node["label"] for node in graph["nodes"]]
     assert labels == ["fc1/FC", "x", "w", "b", "y", "Relu", "y", "Sum", "z", "Sum", "out"]
     assert [edge["source"] for edge in graph["edges"] if edge["target"] == 7] == [6, 1]
+    with pytest.raises(Error, match=r"Cannot write .*graph\.json"):
+        net_drawer.GetGraphInJson(small_net(), tmp_path / "absent" / "graph.json")
 
 
 def test_a_plan_is_drawn_step_by_step():

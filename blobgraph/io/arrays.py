@@ -6,14 +6,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, BinaryIO
 
 import numpy as np
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.proto.tensors import from_bfloat16
@@ -27,31 +25,6 @@ _SAFETENSORS_TYPES = {"BOOL": "?"} | {
     for size in sizes
 }
 _BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError, TokenError)
-
-
-def read_parameters(path: PathLike) -> dict[str, Array]:
-    """The arrays in a safetensors or .npz file, by name. bfloat16 comes as float32."""
-    with naming("read the parameters", path), Path(path).open("rb") as file:
-        head = file.read(1024)
-        require(head, "The file is empty.")
-        file.seek(0)
-        if head.startswith(ZIP_SIGNATURES):
-            with open_archive(file) as archive:
-                return read_npz(archive)
-        require(head[8:9] == b"{", f"It is neither safetensors nor .npz.{guess_kind(head)}")
-        return read_safetensors(file.read())[0]
-
-
-def write_parameters(parameters: Mapping[Any, Any], path: PathLike) -> None:
-    """Write named arrays of numbers, as .safetensors or .npz, going by the file's name."""
-    with naming("write the parameters", path):
-        suffix = Path(path).suffix.lower()
-        require(
-            suffix in (".safetensors", ".npz"), "The file's name must end in .safetensors or .npz."
-        )
-        arrays = as_arrays(parameters)
-        with atomic_write(path) as file:
-            (_write_npz if suffix == ".npz" else write_safetensors)(arrays, file)
 
 
 def as_arrays(parameters: Mapping[Any, Any]) -> dict[str, Array]:
@@ -88,9 +61,7 @@ def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
     return arrays, header.get("__metadata__") or {}
 
 
-def write_safetensors(
-    arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str] | None = None
-) -> None:
+def write_safetensors(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]) -> None:
     require("__metadata__" not in arrays, 'safetensors reserves the name "__metadata__".')
     safetensors = import_extra("safetensors.numpy", "weights", "Writing safetensors")
     file.write(safetensors.save(arrays, metadata or None))
@@ -136,7 +107,8 @@ def _read_npy(stream: IO[bytes], member: zipfile.ZipInfo) -> Array:
     return npy.read_array(stream, allow_pickle=False)
 
 
-def _write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
+def write_npz(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]) -> None:
+    require(not metadata, "An .npz file has no place for metadata. Use safetensors.")
     # Not np.savez, which takes the names "file" and "allow_pickle" for its own arguments.
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
