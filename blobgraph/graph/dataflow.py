@@ -33,6 +33,16 @@ def read_before_written(ops: Iterable[OperatorDef]) -> list[str]:
     return list(inputs)
 
 
+def left_unread(ops: Iterable[OperatorDef]) -> list[str]:
+    """The blobs whose last value none of these operators reads, in the order of writing."""
+    unread: dict[str, None] = {}
+    for op in ops:
+        for name in op.input:
+            unread.pop(name, None)
+        unread.update(dict.fromkeys(op.output))
+    return list(unread)
+
+
 def rename_blobs(net: NetDef, rename: Callable[[str], str]) -> None:
     """Rename in place, in nested nets too, unless those have names of their own."""
     pending = [net]
@@ -53,14 +63,19 @@ def get_ssa(net: Any, blob_versions: dict[str, int] | None = None) -> tuple[Ssa,
     `net` may also be a list of nets, which count as one.
     """
     versions = {} if blob_versions is None else blob_versions
+    parts = [as_message(NetDef, part) for part in (net if isinstance(net, list) else [net])]
+    return versioned((op for part in parts for op in part.op), versions), versions
+
+
+def versioned(ops: Iterable[OperatorDef], versions: dict[str, int]) -> Ssa:
+    """What each operator reads and writes. The writes are counted in `versions`."""
     ssa: Ssa = []
-    for part in net if isinstance(net, list) else [net]:
-        for op in as_message(NetDef, part).op:
-            reads = [(name, versions.setdefault(name, 0)) for name in op.input]
-            for name in op.output:
-                versions[name] = versions.get(name, 0) + 1
-            ssa.append((reads, [(name, versions[name]) for name in op.output]))
-    return ssa, versions
+    for op in ops:
+        reads = [(name, versions.setdefault(name, 0)) for name in op.input]
+        for name in op.output:
+            versions[name] = versions.get(name, 0) + 1
+        ssa.append((reads, [(name, versions[name]) for name in op.output]))
+    return ssa
 
 
 def get_undefined_blobs(ssa: Ssa) -> set[str]:

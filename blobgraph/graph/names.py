@@ -1,4 +1,6 @@
-"""Unique names for nets, and an index of the blob names in a NetDef."""
+"""Unique names for nets and blobs, and an index of the blob names in a NetDef."""
+
+from collections import Counter
 
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
@@ -28,6 +30,15 @@ class UniqueNames:
 
 NET_NAMES = UniqueNames()
 unique_net_name = NET_NAMES.claim
+
+
+class NameCounts:
+    """How far a net has counted while making up blob names, so that it need not start again."""
+
+    def __init__(self) -> None:
+        self.stems: dict[str, int] = {}
+        self.references = Counter[str]()
+        self.unnamed = 0
 
 
 class BlobIndex:

@@ -12,7 +12,7 @@ from blobgraph.graph.definitions import CreateOperator
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.functions import PythonFunctions, register_functions
 from blobgraph.graph.methods import OperatorMethods
-from blobgraph.graph.names import BlobIndex, unique_net_name
+from blobgraph.graph.names import BlobIndex, NameCounts, unique_net_name
 from blobgraph.graph.nested import add_gradients
 from blobgraph.graph.origins import record_origin
 from blobgraph.graph.reference import (
@@ -69,7 +69,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         self._proto.name = unique_net_name(self._proto.name)
         self._cached_index: BlobIndex | None = None
         self._is_shared = inplace
-        self._name_counts: dict[str, int] = {}
+        self._name_counts = NameCounts()
         self._cells = CellHistory()
         LIVING_NETS.add(self)
 
@@ -351,11 +351,11 @@ class Net(Signatures, OperatorMethods, Drawable):
 
     def _next_names(self, prefix: str, suffixes: Sequence[str]) -> list[str]:
         index, key = self._index(), ScopedName(prefix + "".join(suffixes[:1]))
-        count = self._name_counts.get(key, 1)
+        count = self._name_counts.stems.get(key, 1)
         while True:
             stem = f"{self}/{prefix}" + f"_{count}" * (count > 1)
             if not any(index.defines(ScopedName(stem + suffix)) for suffix in suffixes):
-                self._name_counts[key] = count
+                self._name_counts.stems[key] = count
                 return [stem + suffix for suffix in suffixes]
             count += 1
 
@@ -364,15 +364,17 @@ class Net(Signatures, OperatorMethods, Drawable):
         if prefix:
             return self._next_names(prefix, ["" if output_id is None else f":{output_id}"])[0]
         while True:
-            count = self._name_counts[""] = self._name_counts.get("", -1) + 1
+            count = self._name_counts.unnamed
+            self._name_counts.unnamed += 1
             if not self._index().defines(ScopedName(name := f"{self}_blob_{count}")):
                 return name
 
     def NextBlob(self, prefix: str = "unnamed") -> BlobReference:
         """A reference that neither the net nor an earlier call has used."""
         while True:
-            count = self._name_counts[f"={prefix}"] = self._name_counts.get(f"={prefix}", -2) + 1
-            name = prefix if count < 0 else f"{prefix}_auto_{count}"
+            count = self._name_counts.references[prefix]
+            self._name_counts.references[prefix] += 1
+            name = f"{prefix}_auto_{count - 1}" if count else prefix
             if not self._index().defines(name):
                 return BlobReference(name, self)
 

@@ -100,6 +100,11 @@ def as_list(blobs: BlobNames | None) -> list[BlobName]:
     return list(blobs)
 
 
+def distinct_names(blobs: BlobNames | None) -> list[str]:
+    """The names as they stand, each once, in their order."""
+    return list(dict.fromkeys(map(blob_name, as_list(blobs))))
+
+
 def resolve(blob: BlobName) -> str:
     """The full name: strings get the current name scope, and references do not."""
     return str(blob) if isinstance(blob, BlobReference) else ScopedName(blob_name(blob))

@@ -33,6 +33,11 @@ def ScopedName(name: str) -> str:
     return _current.name + str(name)
 
 
+def as_prefix(scope: str) -> str:
+    """The name scope as it stands before a blob's name."""
+    return scope if not scope or scope.endswith(SEPARATOR) else scope + SEPARATOR
+
+
 @contextmanager
 def NameScope(prefix: str, reset: bool = False) -> Iterator[None]:
     """Put `prefix/` before blob names given as strings; with `reset`, in place of outer scopes."""

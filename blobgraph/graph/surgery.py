@@ -47,15 +47,10 @@ def clone(
 
 def redeclare(net: NetDef) -> None:
     """Make the external inputs what the net needs, and the outputs what it leaves unread."""
-    unread: dict[str, None] = {}
-    for op in net.op:
-        for name in op.input:
-            unread.pop(name, None)
-        unread.update(dict.fromkeys(op.output))
     written = {name for op in net.op for name in op.output}
     declared = [name for name in net.external_output if name in written]
     net.external_input[:] = dataflow.read_before_written(net.op)
-    net.external_output[:] = list(dict.fromkeys([*declared, *unread]))
+    net.external_output[:] = list(dict.fromkeys([*declared, *dataflow.left_unread(net.op)]))
 
 
 def clone_part(

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from blobgraph.errors import Error, require
+from blobgraph.graph.dataflow import left_unread
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, as_list, blob_name
+from blobgraph.graph.reference import BlobName, blob_name, distinct_names
 from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
@@ -101,7 +102,7 @@ def Export(
     """
     init_net, predict_net = NetDef(), NetDef()
     predict_net.CopyFrom(as_message(NetDef, net))
-    listed = dict.fromkeys(map(blob_name, as_list(params)))
+    listed = dict.fromkeys(distinct_names(params))
     roles = input_roles(predict_net)
     others = [name for name in roles if name not in listed]
     require_statistics(roles, others, workspace)
@@ -124,12 +125,9 @@ def Export(
 
 def _outputs_of(net: NetDef) -> list[str]:
     """The results that nothing reads, and then any others that the net declares."""
-    unread: dict[str, None] = {}
-    for op in net.op:
-        for name in op.input:
-            unread.pop(name, None)
-        unread.update(dict.fromkeys(op.output))
     # Caffe2 lists only names that no operator reads, so those keep their places.
     read, state = {name for op in net.op for name in op.input}, set(net.external_input)
-    results = sorted((name for name in unread if name not in state), key=read.__contains__)
+    results = sorted(
+        (name for name in left_unread(net.op) if name not in state), key=read.__contains__
+    )
     return list(dict.fromkeys([*results, *net.external_output]))

@@ -9,7 +9,7 @@ import numpy as np
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, naming
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, as_list, blob_name
+from blobgraph.graph.reference import BlobName, blob_name, distinct_names
 from blobgraph.io.blobs import from_records, name_of, to_records
 from blobgraph.io.databases import write_records
 from blobgraph.io.metanets import AddBlobs, AddNet, GetNet, get_comp_name
@@ -22,10 +22,6 @@ from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef
 from blobgraph.proto.metanet_pb2 import MetaNetDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.current import current
-
-
-def _names(blobs: Iterable[BlobName]) -> list[str]:
-    return list(dict.fromkeys(map(blob_name, as_list(blobs))))
 
 
 class PredictorExportMeta:
@@ -50,7 +46,9 @@ class PredictorExportMeta:
         trainer_prefix: str | None = None,
     ) -> None:
         self.predict_net = as_message(NetDef, predict_net)
-        self.parameters, self.inputs, self.outputs = map(_names, (parameters, inputs, outputs))
+        self.parameters, self.inputs, self.outputs = map(
+            distinct_names, (parameters, inputs, outputs)
+        )
         for both in set(self.parameters) & set(self.inputs):
             raise Error(f'"{both}" is listed as a parameter and as an input. Keep it in one list.')
         self.shapes = {blob_name(blob): shape for blob, shape in (shapes or {}).items()}
@@ -103,7 +101,7 @@ def create_predict_net(predictor_export_meta: PredictorExportMeta) -> NetDef:
     meta, net = predictor_export_meta, NetDef()
     net.CopyFrom(meta.predict_net)
     net.name = net.name or "predict"
-    net.external_input[:] = _names([*meta.inputs, *meta.parameters, *input_roles(net)])
+    net.external_input[:] = distinct_names([*meta.inputs, *meta.parameters, *input_roles(net)])
     net.external_output[:] = meta.outputs
     net.MergeFrom(NetDef(type=meta.net_type, num_workers=meta.num_workers))
     return net
@@ -111,7 +109,9 @@ def create_predict_net(predictor_export_meta: PredictorExportMeta) -> NetDef:
 
 def create_predict_init_net(ws: Blobs, predictor_export_meta: PredictorExportMeta) -> NetDef:
     meta = predictor_export_meta
-    blobs = [name for name in _names(meta.inputs + meta.outputs) if name not in meta.parameters]
+    blobs = [
+        name for name in distinct_names(meta.inputs + meta.outputs) if name not in meta.parameters
+    ]
     net = NetDef(name="predict-init", external_input=blobs)
     for name in blobs:
         shape = meta.shapes.get(name, _shape_of(name, ws))

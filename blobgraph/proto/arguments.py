@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from blobgraph.errors import Error
-from blobgraph.proto.caffe2_pb2 import Argument, NetDef, TensorProto
+from blobgraph.proto.caffe2_pb2 import Argument, NetDef, OperatorDef, TensorProto
 from blobgraph.proto.wire import append_numbers
 
 _LIST_FIELDS = {"i": "ints", "f": "floats", "s": "strings", "n": "nets", "t": "tensors"}
@@ -64,6 +64,14 @@ def make_argument(name: str, value: Any) -> Argument:
     except (TypeError, ValueError) as error:
         raise Error(f'Argument "{name}" cannot be {value!r:.80}: {error}.') from None
     return argument
+
+
+def set_argument(op: OperatorDef, name: str, value: Any) -> None:
+    """Give the operator this argument, in place of any of the same name."""
+    for index in reversed(range(len(op.arg))):
+        if op.arg[index].name == name:
+            del op.arg[index]
+    op.arg.append(make_argument(name, value))
 
 
 def argument_value(argument: Argument) -> Any:

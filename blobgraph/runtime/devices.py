@@ -6,12 +6,11 @@ from importlib.util import find_spec
 
 from blobgraph import settings
 from blobgraph.errors import Error, warn
+from blobgraph.graph.transfers import IsGPUDeviceType
 from blobgraph.proto import caffe2_pb2
 from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.device import Device
-
-_GPU_TYPES = (caffe2_pb2.CUDA, caffe2_pb2.HIP)
 
 
 @cache
@@ -26,7 +25,7 @@ def default_device() -> Device:
 def device_for(option: caffe2_pb2.DeviceOption | None) -> Device:
     if option is None or not option.HasField("device_type"):
         return default_device()
-    return _gpu_or_host(option.device_id) if option.device_type in _GPU_TYPES else HOST
+    return _gpu_or_host(option.device_id) if IsGPUDeviceType(option.device_type) else HOST
 
 
 def _counted_from_own(index: int) -> int:

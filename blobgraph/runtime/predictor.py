@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.dataflow import read_before_written
 from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, blob_name
@@ -95,11 +96,7 @@ class Predictor:
 
 def _inputs_of(net: NetDef) -> list[str]:
     """The declared inputs, and then any others that the net reads before it writes them."""
-    inputs, written = dict.fromkeys(net.external_input), set[str]()
-    for op in net.op:
-        inputs.update((name, None) for name in op.input if name not in written)
-        written.update(op.output)
-    return list(inputs)
+    return list(dict.fromkeys([*net.external_input, *read_before_written(net.op)]))
 
 
 def _split_off_constants(net: NetDef, fed: set[str]) -> tuple[NetDef, NetDef]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.dataflow import rename_blobs
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
+from blobgraph.graph.reference import BlobName, BlobNames, blob_name, distinct_names
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 
 
@@ -23,7 +23,7 @@ def ExtractPredictorNet(
     `device`, if given, and calls its blobs as `renames` says.
     """
     source = net_proto.Proto() if isinstance(net_proto, Net) else net_proto
-    inputs, outputs, disabled = map(_names, (input_blobs, output_blobs, disabled_inputs))
+    inputs, outputs, disabled = map(distinct_names, (input_blobs, output_blobs, disabled_inputs))
     available = {*source.external_input, *inputs} - set(disabled)
     ops = _computable(_between(source, inputs, outputs), available, outputs)
     for op in ops:
@@ -47,10 +47,6 @@ def ExtractPredictorNet(
             op.device_option.device_type = device.device_type
             op.device_option.device_id = device.device_id
     return Net(proto, inplace=True), [new_names.get(name, name) for name in parameters]
-
-
-def _names(blobs: BlobNames | None) -> list[str]:
-    return list(dict.fromkeys(map(blob_name, as_list(blobs))))
 
 
 def _between(net: NetDef, inputs: list[str], outputs: list[str]) -> list[OperatorDef]:

@@ -10,8 +10,8 @@ from blobgraph.graph.reference import BlobNames, BlobReference, as_list, blob_na
 from blobgraph.io.mobile import PLACEHOLDER_SHAPE
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.roles import Role, input_roles
-from blobgraph.proto.arguments import make_argument
-from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.arguments import set_argument
+from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import ExternalInitializer, ParameterTags
@@ -117,7 +117,7 @@ def _switch_modes(net: Net, trains: dict[str, bool]) -> None:
     for op in proto.op:
         if op.type not in trains or not op.output:
             continue
-        _set_is_test(op, not trains[op.type])
+        set_argument(op, "is_test", not trains[op.type])
         y = op.output[0]
         if op.type == "Dropout":
             if trains[op.type] and not op.output[1:]:
@@ -126,10 +126,3 @@ def _switch_modes(net: Net, trains: dict[str, bool]) -> None:
             del op.output[1:]
         elif not op.output[1:]:
             op.output[1:] = [*op.input[3:5], fresh(f"{y}_sm"), fresh(f"{y}_siv")]
-
-
-def _set_is_test(op: OperatorDef, is_test: bool) -> None:
-    for index, argument in reversed(list(enumerate(op.arg))):
-        if argument.name == "is_test":
-            del op.arg[index]
-    op.arg.append(make_argument("is_test", is_test))

@@ -14,7 +14,7 @@ from blobgraph.graph import dataflow, surgery
 from blobgraph.graph.net import Net
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.reference import BlobName, blob_name
-from blobgraph.graph.scope import SEPARATOR
+from blobgraph.graph.scope import as_prefix
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.eager import WorkspaceOperator
@@ -63,15 +63,6 @@ def _temporaries(net: NetDef) -> dict[str, LiveRange]:
     return ranges
 
 
-def _results(net: NetDef) -> set[str]:
-    """The blobs whose last value no operator reads."""
-    unread: set[str] = set()
-    for op in net.op:
-        unread.difference_update(op.input)
-        unread.update(op.output)
-    return unread
-
-
 def _share(net: NetDef, may_share: Callable[[str], bool], namescope: str = "") -> Optimization:
     ranges = {name: life for name, life in _temporaries(net).items() if may_share(name)}
     taken = {name for op in dataflow.all_operators(net) for name in (*op.input, *op.output)}
@@ -93,10 +84,6 @@ def _share(net: NetDef, may_share: Callable[[str], bool], namescope: str = "") -
     return Optimization(surgery.clone(net, net.name, renaming), list(groups.values()), renaming)
 
 
-def _as_prefix(namescope: str) -> str:
-    return namescope + SEPARATOR * (namescope != "" and not namescope.endswith(SEPARATOR))
-
-
 def share_grad_blobs(
     net: Net | NetDef,
     losses: Iterable[BlobName],
@@ -111,7 +98,7 @@ def share_grad_blobs(
     With `share_activations`, so are the outputs of all layers with weights but the last two.
     `blob_shapes` is not needed, since memory is laid out when the shapes are known.
     """
-    proto, prefix = as_message(NetDef, net), _as_prefix(namescope)
+    proto, prefix = as_message(NetDef, net), as_prefix(namescope)
     kept = _names(losses) | _names(param_grads) | _names(dont_share_blobs)
     layer_outputs = [
         op.output[0]
@@ -133,8 +120,8 @@ def optimize_inference_for_dag(
     net: Net | NetDef, input_blobs: Iterable[BlobName], namescope: str = ""
 ) -> NetDef:
     """Share the activations within a name scope. External outputs and unread results stay."""
-    proto, prefix = as_message(NetDef, net), _as_prefix(namescope)
-    kept = _names(input_blobs) | _results(proto)
+    proto, prefix = as_message(NetDef, net), as_prefix(namescope)
+    kept = _names(input_blobs) | set(dataflow.left_unread(proto.op))
     return _share(proto, lambda name: name.startswith(prefix) and name not in kept, prefix).net
 
 
@@ -165,7 +152,7 @@ def release_blobs_when_used(
 ) -> NetDef:
     """Add a Free after the last use of each intermediate blob that `selector_fun` accepts."""
     proto = as_message(NetDef, netproto)
-    kept = _names(dont_free_blobs) | _results(proto)
+    kept = _names(dont_free_blobs) | set(dataflow.left_unread(proto.op))
     freed_after = defaultdict(list)
     for name, life in _temporaries(proto).items():
         if name not in kept and (selector_fun is None or selector_fun(name)):

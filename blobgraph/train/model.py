@@ -11,10 +11,10 @@ from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.net import GradientMap, Net
 from blobgraph.graph.reference import BlobName, BlobNames, BlobReference
-from blobgraph.graph.scope import CurrentNameScope
+from blobgraph.graph.scope import CurrentNameScope, as_prefix
 from blobgraph.proto.caffe2_pb2 import CPU, NetDef
 from blobgraph.train.parameters import Initializer, ParameterInfo, ParameterTags
-from blobgraph.train.sharing import as_prefix, parameter_name
+from blobgraph.train.sharing import parameter_name
 
 _INIT_MARK = "/param_init_net"
 
@@ -210,7 +210,7 @@ class ModelHelper(OperatorMethods, Drawable):
         return self.grad_map
 
     def get_param_to_grad(self, params: Iterable[BlobName]) -> GradientMap:
-        self._require_gradients()
+        require_gradients(self)
         blobs = [BlobReference(param, self.net) for param in params]
         return {blob: self.grad_map[blob] for blob in blobs if blob in self.grad_map}
 
@@ -218,7 +218,7 @@ class ModelHelper(OperatorMethods, Drawable):
         self, params: Iterable[BlobName] | None = None
     ) -> list[ParameterInfo]:
         """The parameters that have a gradient, each with that gradient."""
-        self._require_gradients()
+        require_gradients(self)
         gradients = self.param_to_grad if params is None else self.get_param_to_grad(params)
         infos = []
         for blob, gradient in gradients.items():
@@ -239,11 +239,12 @@ class ModelHelper(OperatorMethods, Drawable):
         finally:
             self._optimized = outer
 
-    def _require_gradients(self) -> None:
-        require(
-            self.gradient_ops_added,
-            f'Model "{self.name}" has no gradients yet. Call model.AddGradientOperators([loss]).',
-        )
+
+def require_gradients(model: ModelHelper) -> None:
+    require(
+        model.gradient_ops_added,
+        f'Model "{model.name}" has no gradients yet. Call model.AddGradientOperators([loss]).',
+    )
 
 
 def _within(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:

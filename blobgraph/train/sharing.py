@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobName, BlobReference, blob_name
-from blobgraph.graph.scope import SEPARATOR, CurrentNameScope
+from blobgraph.graph.scope import CurrentNameScope, as_prefix
 
 
 class _Sharing(threading.local):
@@ -15,11 +15,6 @@ class _Sharing(threading.local):
 
 
 _current = _Sharing()
-
-
-def as_prefix(scope: str) -> str:
-    """The name scope as it stands before a blob's name."""
-    return scope if not scope or scope.endswith(SEPARATOR) else scope + SEPARATOR
 
 
 @contextmanager

@@ -56,11 +56,17 @@ def BuildUniqueMutexIter(
     """The counter of a net's runs, which is added unless the init net already has it."""
     counter = ScopedBlobReference(iter or OPTIMIZER_ITERATION_NAME, net)
     if not init_net.BlobIsDefined(counter):
-        with DeviceScope(DeviceOption(CPU)):
-            init_net.ConstantFill([], counter, shape=[1], value=iter_val, dtype=DataType.INT64)
-            mutex = init_net.CreateMutex([], iter_mutex or ITERATION_MUTEX_NAME)
-            net.AtomicIter([mutex, counter], counter)
+        count_runs(net, init_net, counter, iter_val, iter_mutex or ITERATION_MUTEX_NAME)
     return counter
+
+
+def count_runs(
+    net: Net, init_net: Net, counter: BlobReference, start: int, mutex: BlobName
+) -> None:
+    """Make the counter on the host, and let each run of the net add one."""
+    with DeviceScope(DeviceOption(CPU)):
+        init_net.ConstantFill([], counter, shape=[1], value=start, dtype=DataType.INT64)
+        net.AtomicIter([init_net.CreateMutex([], mutex), counter], counter)
 
 
 def GetGPUMemoryUsageStats() -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Nets and plans as Graphviz graphs, through pydot."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from blobgraph.errors import Error, import_extra, warn
 from blobgraph.files import PathLike, atomic_write, naming
+from blobgraph.graph.dataflow import VersionedBlob, versioned
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, OperatorDef, PlanDef
 
 OP_STYLE = {"shape": "box", "color": "#0F9D58", "style": "filled", "fontcolor": "#FFFFFF"}
@@ -20,7 +20,7 @@ class _HasNet(Protocol):
     def Proto(self) -> NetDef: ...
 
 
-Drawable: TypeAlias = _HasNet | NetDef | Iterable[OperatorDef]
+Operators: TypeAlias = _HasNet | NetDef | Iterable[OperatorDef]
 OpNodeProducer: TypeAlias = Callable[[OperatorDef, int], Any]
 BlobNodeProducer: TypeAlias = Callable[..., Any]
 
@@ -44,8 +44,8 @@ def _title(op: OperatorDef) -> str:
     return f"{op.name}/{op.type}" if op.name else op.type
 
 
-def _name_and_operators(drawable: Drawable) -> tuple[str, Sequence[OperatorDef]]:
-    source = drawable.Proto() if hasattr(drawable, "Proto") else drawable
+def _name_and_operators(given: Operators) -> tuple[str, Sequence[OperatorDef]]:
+    source = given.Proto() if hasattr(given, "Proto") else given
     if isinstance(source, NetDef):
         return source.name or "unnamed", source.op
     if isinstance(source, Iterable):
@@ -53,22 +53,6 @@ def _name_and_operators(drawable: Drawable) -> tuple[str, Sequence[OperatorDef]]
         if all(isinstance(op, OperatorDef) for op in operators):
             return "unnamed", operators
     raise Error(f"Only a net, a model or a list of operators can be drawn, not {source!r:.80}.")
-
-
-class _Value(NamedTuple):
-    """A blob between two writes to it."""
-
-    blob: str
-    version: int
-
-
-def _flow(ops: Iterable[OperatorDef]) -> Iterator[tuple[OperatorDef, list[_Value], list[_Value]]]:
-    """Each operator with the values that it reads and writes."""
-    writes = Counter[str]()
-    for op in ops:
-        read = [_Value(name, writes[name]) for name in op.input]
-        writes.update(op.output)
-        yield op, read, [_Value(name, writes[name]) for name in op.output]
 
 
 def GetOpNodeProducer(append_output: bool, **kwargs: Any) -> OpNodeProducer:
@@ -91,7 +75,7 @@ def GetBlobNodeProducer(**kwargs: Any) -> BlobNodeProducer:
 
 
 def GetPydotGraph(
-    operators_or_net: Drawable,
+    operators_or_net: Operators,
     name: str | None = None,
     rankdir: str = "LR",
     op_node_producer: OpNodeProducer | None = None,
@@ -102,17 +86,17 @@ def GetPydotGraph(
     op_node = op_node_producer or GetOpNodeProducer(False, **OP_STYLE)
     blob_node = blob_node_producer or GetBlobNodeProducer(**BLOB_STYLE)
     graph = pydot.Dot(dot_string(name or own_name), rankdir=rankdir)
-    nodes: dict[_Value, Any] = {}
+    nodes: dict[VersionedBlob, Any] = {}
 
-    def node_of(value: _Value) -> Any:
+    def node_of(value: VersionedBlob) -> Any:
         if value not in nodes:
-            unique = dot_string(f"{value.blob}#{value.version}")
-            nodes[value] = blob_node(unique, label=dot_string(value.blob))
+            blob, version = value
+            nodes[value] = blob_node(dot_string(f"{blob}#{version}"), label=dot_string(blob))
             graph.add_node(nodes[value])
         return nodes[value]
 
-    for index, (op, read, written) in enumerate(_flow(ops)):
-        graph.add_node(node := op_node(op, index))
+    for index, (read, written) in enumerate(versioned(ops, {})):
+        graph.add_node(node := op_node(ops[index], index))
         for value in read:
             graph.add_edge(pydot.Edge(node_of(value), node))
         for value in written:
@@ -121,7 +105,7 @@ def GetPydotGraph(
 
 
 def GetPydotGraphMinimal(
-    operators_or_net: Drawable,
+    operators_or_net: Operators,
     name: str | None = None,
     rankdir: str = "LR",
     minimal_dependency: bool = False,
@@ -148,21 +132,22 @@ def GetPydotGraphMinimal(
     return graph
 
 
-def GetGraphInJson(operators_or_net: Drawable, output_filepath: PathLike) -> None:
+def GetGraphInJson(operators_or_net: Operators, output_filepath: PathLike) -> None:
     """Write the nodes and edges of `GetPydotGraph` as JSON."""
     nodes: list[dict[str, Any]] = []
     edges: list[dict[str, int]] = []
-    ids: dict[_Value, int] = {}
+    ids: dict[VersionedBlob, int] = {}
 
-    def id_of(value: _Value) -> int:
+    def id_of(value: VersionedBlob) -> int:
         if value not in ids:
             ids[value] = len(nodes)
-            nodes.append({"id": len(nodes), "label": value.blob, "type": "blob"})
+            nodes.append({"id": len(nodes), "label": value[0], "type": "blob"})
         return ids[value]
 
-    for index, (op, read, written) in enumerate(_flow(_name_and_operators(operators_or_net)[1])):
+    _, ops = _name_and_operators(operators_or_net)
+    for index, (read, written) in enumerate(versioned(ops, {})):
         own = len(nodes)
-        nodes.append({"id": own, "label": _title(op), "op_id": index, "type": "op"})
+        nodes.append({"id": own, "label": _title(ops[index]), "op_id": index, "type": "op"})
         edges += [{"source": id_of(value), "target": own} for value in read]
         edges += [{"source": own, "target": id_of(value)} for value in written]
     with naming("write", output_filepath), atomic_write(output_filepath) as file:

@@ -9,7 +9,7 @@ from blobgraph.proto.dtypes import DataType
 from blobgraph.train.arg_scopes import layer
 from blobgraph.train.layers.common import add_operator
 from blobgraph.train.model import ModelHelper
-from blobgraph.train.optimizers import decay_weights
+from blobgraph.train.optimizers.gradients import decay_weights
 
 
 @layer

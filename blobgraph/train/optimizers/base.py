@@ -16,10 +16,10 @@ from blobgraph.graph.reference import (
     ScopedBlobReference,
     resolve,
 )
-from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption, DeviceScope
+from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption
 from blobgraph.proto import caffe2_pb2
-from blobgraph.proto.dtypes import DataType
 from blobgraph.train.parameters import ParameterInfo
+from blobgraph.train.utilities import ITERATION_MUTEX_NAME, OPTIMIZER_ITERATION_NAME, count_runs
 
 Gradient: TypeAlias = BlobReference | GradientSlice
 
@@ -45,11 +45,9 @@ def constant(init_net: Net, name: str, value: float, names_device: bool = True) 
 
 def iteration_counter(net: Net, init_net: Net, start: int = 0) -> BlobReference:
     """The number of runs so far, this one included. All optimizers of a net share it."""
-    counter = ScopedBlobReference("optimizer_iteration")
+    counter = ScopedBlobReference(OPTIMIZER_ITERATION_NAME)
     if not net.BlobIsDefined(counter):
-        with DeviceScope(DeviceOption(caffe2_pb2.CPU)):
-            init_net.ConstantFill([], counter, shape=[1], value=start, dtype=DataType.INT64)
-            net.AtomicIter([init_net.CreateMutex([], "iteration_mutex"), counter], counter)
+        count_runs(net, init_net, counter, start, ITERATION_MUTEX_NAME)
     return counter
 
 

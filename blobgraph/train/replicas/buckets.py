@@ -3,20 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from blobgraph.errors import require
 from blobgraph.graph.reference import BlobReference, GradientSlice
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
-from blobgraph.train.model import ModelHelper
+from blobgraph.train.model import ModelHelper, require_gradients
 
 BUCKET_BYTES = 16 << 20
 
 
 def sum_gradients(model: ModelHelper, params: Sequence[BlobReference], bucket_bytes: int) -> None:
     """Dense gradients are summed in place. Sparse ones are joined, in new blobs."""
-    require(
-        model.gradient_ops_added,
-        f'Model "{model.name}" has no gradients yet. Call model.AddGradientOperators([loss]).',
-    )
+    require_gradients(model)
     sizes: dict[str, int] = {}
     for param in params:
         gradient = model.param_to_grad[param]

@@ -3,8 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, BlobReference, GradientSlice, blob_name
-from blobgraph.proto.arguments import make_argument
+from blobgraph.graph.reference import (
+    BlobName,
+    BlobReference,
+    GradientSlice,
+    distinct_names,
+)
+from blobgraph.proto.arguments import set_argument
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.buckets import BUCKET_BYTES, sum_gradients
 from blobgraph.train.replicas.group import Replica, stripBlobName
@@ -13,7 +18,7 @@ from blobgraph.train.replicas.ranks import world
 
 def _of_master(replicas: Sequence[Replica], blobs: Iterable[BlobName]) -> list[BlobReference]:
     """With those that belong to no replica."""
-    names = dict.fromkeys(map(blob_name, blobs))
+    names = distinct_names(blobs)
     return [BlobReference(name) for name in names if not any(r.owns(name) for r in replicas[1:])]
 
 
@@ -56,9 +61,5 @@ def shard_databases(model: ModelHelper) -> None:
     ranks = world()
     for op in model.InitProto().op if ranks.size > 1 else ():
         if op.type == "CreateDB" and not any(a.name == "num_shards" and a.i > 1 for a in op.arg):
-            shard = {"num_shards": ranks.size, "shard_id": ranks.rank}
-            others = [make_argument(name, value) for name, value in shard.items()]
-            for index in reversed(range(len(op.arg))):
-                if op.arg[index].name in shard:
-                    del op.arg[index]
-            op.arg.extend(others)
+            set_argument(op, "num_shards", ranks.size)
+            set_argument(op, "shard_id", ranks.rank)
