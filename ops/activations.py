@@ -7,6 +7,7 @@ from blobgraph.graph.autograd import via
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, as_matrix, expect_shape
+from blobgraph.ops.smooth_activations import sigmoid
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -53,7 +54,7 @@ class Sigmoid(Elementwise):
     """1 / (1 + exp(-x))."""
 
     def run(self, x: Floats) -> Result:
-        return 1 / (1 + np.exp(-x))
+        return sigmoid(x)
 
     gradient = via("SigmoidGradient", "y dy -> dx")
 

@@ -68,3 +68,12 @@ class Elementwise(Operator, abstract=True):
         for name, other in zip(self.input_names[1:], inputs[1:]):
             expect_shape(f'"{name}", like "{self.input_names[0]}",', other, first.shape)
         return first
+
+
+class Total(Operator, abstract=True):
+    """A sum over all elements, which `average` makes a mean."""
+
+    average: bool = False
+
+    def factor(self, x: Shaped) -> float:
+        return 1 / max(x.size, 1) if self.average else 1

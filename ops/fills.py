@@ -125,6 +125,12 @@ class GivenTensorFill(Fill):
         return np.fromiter(listed, self.element_type(), len(listed)).reshape(shape)
 
 
+class GivenTensorInt16Fill(GivenTensorFill):
+    """An int16 tensor of the listed `values`."""
+
+    default_type = TensorProto.INT16
+
+
 class GivenTensorIntFill(GivenTensorFill):
     """An int32 tensor of the listed `values`."""
 
@@ -153,6 +159,21 @@ class GivenTensorStringFill(GivenTensorFill):
     """A tensor of the listed strings."""
 
     default_type = TensorProto.STRING
+
+
+class GivenTensorByteStringToUInt8Fill(Fill):
+    """A uint8 tensor of the bytes of `values`, which lists one string."""
+
+    values: tuple[bytes, ...]
+
+    def element_type(self) -> DType:
+        return np.dtype(np.uint8)
+
+    def values_for(self, shape: Shape) -> Array:
+        require(len(self.values) == 1, f"`values` must list one string, not {len(self.values)}.")
+        size, given = math.prod(shape), len(self.values[0])
+        require(given == size, f"The shape {list(shape)} needs {size} bytes, not {given}.")
+        return np.frombuffer(self.values[0], np.uint8).reshape(shape)
 
 
 class RandomFill(Fill, abstract=True):

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.activations import log_softmax
 from blobgraph.ops.common import (
+    Total,
     as_matrix,
     check_indices,
     expect_rank,
@@ -210,14 +211,7 @@ class SquaredL2DistanceGradient(Operator):
         return da, -da
 
 
-class _Total(Operator):
-    average: bool = False
-
-    def factor(self, x: Shaped) -> float:
-        return 1 / max(x.size, 1) if self.average else 1
-
-
-class SumElements(_Total):
+class SumElements(Total):
     """The sum of all elements, or with `average` their mean."""
 
     def infer(self, x: Spec) -> Spec:
@@ -231,7 +225,7 @@ class SumElements(_Total):
         g.emit(f"{self.definition.type}Gradient", "x.shape dy -> dx")
 
 
-class SumElementsGradient(_Total):
+class SumElementsGradient(Total):
     def infer(self, x: Spec, dy: Spec) -> Spec:
         expect_size("dy", dy, 1)
         return x

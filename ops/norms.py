@@ -4,22 +4,14 @@ import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.autograd import Backward, via
-from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Shaped, Spec
-from blobgraph.ops.common import Elementwise, checked_axis, expect_size
+from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.ops.common import Elementwise, Total, checked_axis, expect_size
 
 LEAST_NORM = 1e-12  # keeps quotients by norms finite
 
 
-class _PowerSum(Operator):
-    average: bool = False
-
-    def factor(self, x: Shaped) -> float:
-        return 1 / max(x.size, 1) if self.average else 1
-
-
-class SumSqrElements(_PowerSum):
+class SumSqrElements(Total):
     """The sum of the squares of all elements, or with `average` their mean."""
 
     def infer(self, x: Spec) -> Spec:
@@ -32,7 +24,7 @@ class SumSqrElements(_PowerSum):
         g.emit("LpNormGradient", "x dy -> dx", inherit=False, p=2, average=self.average)
 
 
-class _Lp(_PowerSum):
+class _Lp(Total):
     p: int = 2
 
     def check_power(self) -> None:
