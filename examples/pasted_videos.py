@@ -11,8 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from blobgraph.experiments import coco
-from blobgraph.experiments.pictures import read_picture
+from blobgraph.experiments import coco, read_picture
 from blobgraph.tracking import Box, LabelledFrame
 
 FRAMES = 5

@@ -1,22 +1,22 @@
 """Weights from a model hub, a folder or a file."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.graph.spec import Array
+from blobgraph.files import PathLike
 from blobgraph.io import read_weights
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.resnet import BLOCKS, resnet
+from blobgraph.ops import Array
 from blobgraph.workspace import Predictor
 
 WEIGHTS_FILE = "model.safetensors"
 
 
-def locate(source: str | os.PathLike[str], file_name: str) -> Path:
+def locate(source: PathLike, file_name: str) -> Path:
     """`source` if it is a file; else that file in the folder, or in the Hugging Face repository."""
     path = Path(source).expanduser()
     if path.exists():
@@ -36,7 +36,7 @@ def locate(source: str | os.PathLike[str], file_name: str) -> Path:
         ) from error
 
 
-def load_weights(source: str | os.PathLike[str]) -> dict[str, Array]:
+def load_weights(source: PathLike) -> dict[str, Array]:
     """The arrays in a file of weights, in a folder's model.safetensors, or in a hub's."""
     return read_weights(locate(source, WEIGHTS_FILE))
 
@@ -56,7 +56,7 @@ def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
     resnet(model, "data", depths[0], len(weights["fc.bias"]), is_test=True)
 
 
-def load_classifier(source: str | os.PathLike[str]) -> Predictor:
+def load_classifier(source: PathLike) -> Predictor:
     """A ResNet or MobileNetV2 with these weights; see `load_weights`.
 
     It takes a batch of normalised RGB images as float32 NCHW, and gives their logits.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blobgraph.tracking.boxes import Array, Box, overlaps
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box, overlaps
 from blobgraph.tracking.settings import AnchorSettings, Settings
 
 IGNORED, BACKGROUND, TARGET = -1, 0, 1

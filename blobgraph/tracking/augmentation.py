@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from blobgraph.experiments.pictures import opencv
-from blobgraph.tracking.boxes import Array, Box
+from blobgraph.experiments import opencv
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.crops import warp
 from blobgraph.tracking.settings import Augmentation
 

@@ -1,14 +1,12 @@
 """Boxes. They are continuous, so that a width is x2 - x1."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from blobgraph.errors import require
-
-Array: TypeAlias = NDArray[Any]
+from blobgraph.ops import Array
 
 
 class Box(NamedTuple):

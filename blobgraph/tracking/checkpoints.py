@@ -1,6 +1,5 @@
 """Fitting a file's arrays to a model's parameters."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +8,11 @@ import numpy as np
 
 from blobgraph import io, models
 from blobgraph.errors import require
-from blobgraph.tracking.boxes import Array
+from blobgraph.files import PathLike
+from blobgraph.ops import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
-Weights = str | os.PathLike[str] | Mapping[str, Array]
+Weights = PathLike | Mapping[str, Array]
 """A .pth or safetensors file, or its arrays."""
 
 OPTIMIZER_PREFIX = "optimizer/"

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blobgraph.experiments.pictures import opencv
-from blobgraph.tracking.boxes import Array, Box
+from blobgraph.experiments import opencv
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box
 
 _LARGEST_COPY = 4096
 

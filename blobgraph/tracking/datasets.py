@@ -9,8 +9,8 @@ import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.experiments import Shuffled
-from blobgraph.io.paths import guess_kind, naming
-from blobgraph.tracking.boxes import Array
+from blobgraph.files import guess_kind, naming
+from blobgraph.ops import Array
 from blobgraph.tracking.preparation import crop_name
 from blobgraph.tracking.settings import DatasetSettings, SetSettings
 

@@ -2,14 +2,12 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from blobgraph.errors import import_extra, require
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import naming
+from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.tracking.measures import FAILED, SKIPPED, STARTED, Run, Scores
 from blobgraph.tracking.protocols import Protocol, find_protocol
 from blobgraph.tracking.regions import read_regions, write_regions
@@ -38,7 +36,7 @@ def _figure(value: float) -> str:
 def run_benchmark(
     tracker: Tracker,
     videos: Sequence[Video],
-    folder: str | os.PathLike[str],
+    folder: PathLike,
     protocol: str = "otb",
     progress: Callable[[str], object] = lambda line: None,
 ) -> None:
@@ -67,9 +65,7 @@ def run_benchmark(
         )
 
 
-def evaluate(
-    videos: Sequence[Video], folder: str | os.PathLike[str], protocol: str = "otb"
-) -> Evaluation:
+def evaluate(videos: Sequence[Video], folder: PathLike, protocol: str = "otb") -> Evaluation:
     """Score the results in a folder, which `run_benchmark` or another tracker has written."""
     rules = find_protocol(protocol)
     require(videos, "There is no video to score.")
@@ -95,9 +91,7 @@ def _read_run(video: Video, folder: Path, rules: Protocol) -> Run:
     return Run(found, video.truth, video.frame_size(), video.visibility())
 
 
-def write_plots(
-    evaluations: Mapping[str, Evaluation], folder: str | os.PathLike[str]
-) -> list[Path]:
+def write_plots(evaluations: Mapping[str, Evaluation], folder: PathLike) -> list[Path]:
     """A PNG file for each kind of curve, with a line for each of these named trackers."""
     figures, paths = import_extra("matplotlib.figure", "tracking", "Plotting"), []
     overall = {tracker: evaluation.overall for tracker, evaluation in evaluations.items()}

@@ -8,7 +8,7 @@ import numpy as np
 from blobgraph.errors import did_you_mean, require
 from blobgraph.experiments import world
 from blobgraph.model_helper import ModelHelper
-from blobgraph.tracking.boxes import Array
+from blobgraph.ops import Array
 from blobgraph.tracking.checkpoints import OPTIMIZER_PREFIX
 from blobgraph.tracking.nets import LOSSES, new_model, parameter_shapes, training_model
 from blobgraph.tracking.settings import Settings

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blobgraph.tracking.boxes import Array, overlaps
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import overlaps
 from blobgraph.tracking.polygons import region_overlap
 from blobgraph.tracking.regions import Region, as_box
 

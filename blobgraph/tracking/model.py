@@ -9,7 +9,7 @@ import numpy as np
 from blobgraph.errors import require, warn
 from blobgraph.locks import fork_safe_lock
 from blobgraph.model_helper import ModelHelper
-from blobgraph.tracking.boxes import Array
+from blobgraph.ops import Array
 from blobgraph.tracking.checkpoints import Weights, described, read_checkpoint
 from blobgraph.tracking.crops import as_input
 from blobgraph.tracking.mask_heads import REFINE_WINDOWS

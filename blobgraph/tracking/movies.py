@@ -1,6 +1,5 @@
 """Writing a video file that shows what the tracker found."""
 
-import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.experiments.pictures import opencv
-from blobgraph.io.paths import naming
-from blobgraph.tracking.boxes import Array
+from blobgraph.experiments import opencv
+from blobgraph.files import PathLike, naming
+from blobgraph.ops import Array
 from blobgraph.tracking.tracker import Estimate
 
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
@@ -30,7 +29,7 @@ def draw(frame: Array, estimate: Estimate) -> Array:
 
 @contextmanager
 def writing_movie(
-    path: str | os.PathLike[str], size: tuple[int, int], frame_rate: float
+    path: PathLike, size: tuple[int, int], frame_rate: float
 ) -> Iterator[Callable[[Array], None]]:
     """Gives a function that adds a frame. The file appears once the block has ended well."""
     cv2, target = opencv(), Path(path).absolute()

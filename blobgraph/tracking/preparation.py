@@ -1,18 +1,16 @@
 """Cropping labelled pictures into the layout that training reads."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from blobgraph.errors import require
-from blobgraph.experiments import Prefetcher
+from blobgraph.experiments import Prefetcher, as_bgr, read_picture, write_picture
 from blobgraph.experiments.coco import read_coco
-from blobgraph.experiments.pictures import as_bgr, read_picture, write_picture
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import naming
-from blobgraph.tracking.boxes import Array, Box, with_context
+from blobgraph.files import PathLike, atomic_write, naming
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box, with_context
 from blobgraph.tracking.crops import mean_color, warp
 from blobgraph.tracking.regions import as_box
 from blobgraph.tracking.settings import SetSettings
@@ -37,9 +35,7 @@ def crop_name(frame: int, track: str) -> str:
     return f"{frame:06d}.{track}.x.jpg"
 
 
-def coco_frames(
-    annotations: str | os.PathLike[str], images: str | os.PathLike[str] | None = None
-) -> list[LabelledFrame]:
+def coco_frames(annotations: PathLike, images: PathLike | None = None) -> list[LabelledFrame]:
     """The pictures of a COCO file, with a track for each object that is no crowd."""
     return [
         LabelledFrame(
@@ -52,7 +48,7 @@ def coco_frames(
     ]
 
 
-def video_frames(folder: str | os.PathLike[str]) -> Iterator[LabelledFrame]:
+def video_frames(folder: PathLike) -> Iterator[LabelledFrame]:
     """The frames of the videos that `find_videos` finds, whose labels are all checked first."""
     videos = find_videos(folder)
     for video in videos:
@@ -69,9 +65,7 @@ def _pictures_of(video: Video) -> Iterable[Array | Path]:
     return video.files or video.frames()
 
 
-def prepare(
-    frames: Iterable[LabelledFrame], folder: str | os.PathLike[str], threads: int = 2
-) -> SetSettings:
+def prepare(frames: Iterable[LabelledFrame], folder: PathLike, threads: int = 2) -> SetSettings:
     """Write `crop511/` and `train.json`, and return them as a data set's settings.
 
     Boxes that are empty or off their frame mark an invisible target, and are left out.

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from blobgraph.errors import require
+from blobgraph.ops import Array
 from blobgraph.tracking import measures
-from blobgraph.tracking.boxes import Array, Box
+from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.measures import FAILED, SKIPPED, STARTED, Run, Scores
 from blobgraph.tracking.polygons import region_overlap
 from blobgraph.tracking.regions import Region, as_box

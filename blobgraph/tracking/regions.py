@@ -1,8 +1,6 @@
 """Text files with a region for each frame: ground truth, and trackers' results."""
 
-import codecs
 import math
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph.errors import Error, require
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import guess_kind, naming
-from blobgraph.tracking.boxes import Array, Box
+from blobgraph.files import PathLike, atomic_write, guess_encoding, guess_kind, naming
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box
 
 Region = Sequence[float]
 """x, y, width and height; or the four corners of a rotated box; or one of VOT's marks."""
@@ -22,7 +20,7 @@ _FARTHEST = 1e9
 _WORD = re.compile(r"[^\s,;]+")
 
 
-def read_regions(path: str | os.PathLike[str], counts: Sequence[int] = (4, 8)) -> list[Region]:
+def read_regions(path: PathLike, counts: Sequence[int] = (4, 8)) -> list[Region]:
     """A region for each line that is not empty. `counts` says how many numbers a line may have.
 
     Commas, semicolons, tabs and spaces all separate numbers. NaN marks an invisible target.
@@ -30,9 +28,8 @@ def read_regions(path: str | os.PathLike[str], counts: Sequence[int] = (4, 8)) -
     with naming("read the boxes in", path), Path(path).open("rb") as file:
         data = file.read(LARGEST_FILE + 1)
         require(len(data) <= LARGEST_FILE, f"It is larger than {LARGEST_FILE >> 20} MiB.")
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            lines = data.decode("utf-16" if is_wide else "utf-8-sig").splitlines()
+            lines = data.decode(guess_encoding(data)).splitlines()
         except UnicodeDecodeError:
             raise Error(f"It is not text.{guess_kind(data)}") from None
         regions = []
@@ -64,7 +61,7 @@ def parse_box(text: str) -> Box:
     return Box(*_parse(text, (4,), f'The box "{text}"'))
 
 
-def write_regions(regions: Iterable[Region], path: str | os.PathLike[str]) -> None:
+def write_regions(regions: Iterable[Region], path: PathLike) -> None:
     lines = (",".join(f"{round(float(x), 4):.12g}" for x in region) + "\n" for region in regions)
     text = "".join(lines)
     with naming("write", path):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blobgraph.experiments import generator
-from blobgraph.experiments.pictures import read_picture
+from blobgraph.experiments import generator, read_picture
+from blobgraph.ops import Array
 from blobgraph.tracking.anchors import BACKGROUND, TARGET, AnchorTargets, Targets
 from blobgraph.tracking.augmentation import augment, to_gray
-from blobgraph.tracking.boxes import Array, Box, with_context
+from blobgraph.tracking.boxes import Box, with_context
 from blobgraph.tracking.crops import as_input
 from blobgraph.tracking.datasets import Crop, Mixture
 from blobgraph.tracking.preparation import CONTEXT_SIDE

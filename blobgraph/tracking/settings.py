@@ -1,13 +1,13 @@
 """An experiment's settings, with the keys and defaults of pysot's YAML files."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from blobgraph.errors import require
-from blobgraph.experiments.settings import Overrides, from_mapping, load_settings, other_sections
+from blobgraph.experiments import Overrides, from_mapping, load_settings, other_sections
+from blobgraph.files import PathLike
 from blobgraph.tracking.backbones import BACKBONES, Backbone
 from blobgraph.tracking.heads import HEADS, Head
 from blobgraph.tracking.mask_heads import MaskCorr
@@ -323,6 +323,6 @@ class Settings:
         )
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None, overrides: Overrides = ()) -> "Settings":
+    def load(cls, path: PathLike | None, overrides: Overrides = ()) -> "Settings":
         """A YAML file over the defaults, and over that `overrides`: a dict, or KEY VALUE pairs."""
         return load_settings(cls, path, overrides)

@@ -1,6 +1,5 @@
 """Following one target through a video."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from blobgraph.errors import Error, require
-from blobgraph.experiments.pictures import as_bgr
-from blobgraph.experiments.settings import Overrides
+from blobgraph.experiments import Overrides, as_bgr
+from blobgraph.files import PathLike
+from blobgraph.ops import Array
 from blobgraph.tracking.anchors import anchor_grid, decode
-from blobgraph.tracking.boxes import Array, Box, with_context
+from blobgraph.tracking.boxes import Box, with_context
 from blobgraph.tracking.checkpoints import Weights
 from blobgraph.tracking.crops import cut_square, mean_color
 from blobgraph.tracking.masks import outline, paste_mask
@@ -65,9 +65,7 @@ class Tracker:
         self._target: _Target | None = None
 
     @classmethod
-    def load(
-        cls, config: str | os.PathLike[str], weights: Weights, overrides: Overrides = ()
-    ) -> "Tracker":
+    def load(cls, config: PathLike, weights: Weights, overrides: Overrides = ()) -> "Tracker":
         """From an experiment's YAML file and a checkpoint; see `Settings.load`."""
         return cls(Model(Settings.load(config, overrides), weights))
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from blobgraph import experiments, io
 from blobgraph.errors import require
-from blobgraph.experiments import Position, Prefetcher, world
-from blobgraph.experiments.settings import settings_text
-from blobgraph.tracking.boxes import Array
+from blobgraph.experiments import Position, Prefetcher, settings_text, world
+from blobgraph.ops import Array
 from blobgraph.tracking.checkpoints import (
     OPTIMIZER_PREFIX,
     read_backbone,

@@ -1,16 +1,16 @@
 """Finding and reading videos: files, folders of frames, and the benchmarks' layouts."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from blobgraph.errors import Error, require, warn
-from blobgraph.experiments.pictures import opencv, read_picture
-from blobgraph.io.paths import guess_kind, naming
-from blobgraph.tracking.boxes import Array, Box
+from blobgraph.experiments import opencv, read_picture
+from blobgraph.files import PathLike, guess_kind, naming
+from blobgraph.ops import Array
+from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.regions import Region, as_box, read_regions
 
 _PICTURES = ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"
@@ -139,13 +139,13 @@ def _videos_at(path: Path, with_truth: bool = True) -> list[Video]:
     return [_labelled(video, p, target if len(kept) > 1 else "") for p, target in kept] or [video]
 
 
-def _existing(path: str | os.PathLike[str]) -> Path:
+def _existing(path: PathLike) -> Path:
     found = Path(path).expanduser()
     require(found.exists(), f'There is no file or folder "{path}".')
     return found
 
 
-def open_video(path: str | os.PathLike[str], with_truth: bool = True) -> Video:
+def open_video(path: PathLike, with_truth: bool = True) -> Video:
     """A video file, a folder of frames, or a sequence of OTB, VOT, GOT-10k or LaSOT.
 
     The ground truth of `clip.mp4` is `clip.txt`. Of several labelled targets, it takes the first.
@@ -155,7 +155,7 @@ def open_video(path: str | os.PathLike[str], with_truth: bool = True) -> Video:
     return videos[0]
 
 
-def find_videos(path: str | os.PathLike[str]) -> list[Video]:
+def find_videos(path: PathLike) -> list[Video]:
     """The labelled videos in a folder or in pysot's JSON listing, or the one that `path` is."""
     root = _existing(path)
     if root.suffix.lower() == ".json":
