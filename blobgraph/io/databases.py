@@ -13,8 +13,6 @@ from blobgraph.io import lmdb, minidb
 from blobgraph.io.minidb import Record
 from blobgraph.locks import fork_safe_lock
 
-__all__ = ["Cursor", "Database", "Mode", "Transaction", "create_db", "registered_dbs"]
-
 _MOST_BYTES_PENDING = 64 << 20
 
 

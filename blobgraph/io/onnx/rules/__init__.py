@@ -4,7 +4,7 @@ A rule gets the operator, with its arguments read and its inputs checked, and an
 input. It raises `Error`, with a reason in lower case, for a use that ONNX cannot express.
 """
 
-from blobgraph.io.onnx.rules import (
+from blobgraph.io.onnx.rules import (  # noqa: F401
     boxes,
     dense,
     elementwise,
@@ -17,17 +17,3 @@ from blobgraph.io.onnx.rules import (
     shapes,
     windows,
 )
-
-__all__ = [
-    "boxes",
-    "dense",
-    "elementwise",
-    "images",
-    "indexing",
-    "losses",
-    "normalization",
-    "reductions",
-    "regions",
-    "shapes",
-    "windows",
-]
