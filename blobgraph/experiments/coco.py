@@ -2,11 +2,12 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from blobgraph.errors import Error, require
 from blobgraph.io.paths import PathLike, guess_kind, naming
@@ -17,6 +18,7 @@ Segmentation: TypeAlias = list[list[float]] | dict[str, Any]
 """Polygons as x, y, x, y, ...; or run lengths, with the keys "size" and "counts"."""
 
 MAX_SIDE = 1 << 16
+_FORMS: Final = "NFC", "NFD"
 _FARTHEST = 1 << 20  # pixels; rasterising a polygon takes memory in proportion to its outline
 
 
@@ -140,13 +142,19 @@ def _categories(records: list[dict[str, Any]]) -> dict[int, Category]:
             key, keypoints = _whole(record, "id"), record.get("keypoints") or []
             require(key not in categories, "the id is used twice.")
             require(isinstance(keypoints, list), '"keypoints" must be a list of names.')
-            name = str(record.get("name", key))
+            name = str(key if record.get("name") is None else record["name"])
             categories[key] = Category(key, name, tuple(map(str, keypoints)))
     return categories
 
 
 def _relative_path(record: dict[str, Any]) -> str:
     return str(record.get("file_name", "")).replace("\\", "/")
+
+
+def _spelt(folder: Path, name: str) -> Path:
+    """An accented letter is one character or two, and copying from a Mac may change which."""
+    forms = [] if name.isascii() else [name, *(unicodedata.normalize(f, name) for f in _FORMS)]
+    return folder / next((form for form in forms if (folder / form).is_file()), name)
 
 
 def _find_folder(file: Path, images: Sequence[dict[str, Any]]) -> Path:
@@ -168,7 +176,7 @@ def _images(records: list[dict[str, Any]], folder: Path) -> dict[int | str, Imag
                 all(0 < side <= MAX_SIDE for side in sides),
                 f"the width and height must lie in 1..{MAX_SIDE}, but are {sides}.",
             )
-            images[key] = Image(key, folder / _relative_path(record), sides[0], sides[1])
+            images[key] = Image(key, _spelt(folder, _relative_path(record)), sides[0], sides[1])
     return images
 
 

@@ -45,6 +45,12 @@ def test_boxes_alone_are_enough_and_the_images_are_found(write, encoding):
     assert (label.box, label.area, label.segmentation) == ((1, 2, 30, 4), 120, None)
 
 
+def test_an_accent_is_found_in_either_form(write):
+    path = write("images", file_name="cafe\u0301.jpg")
+    (path.parent.parent / "val/caf\u00e9.jpg").touch()
+    assert read_coco(path).images[1].path.is_file()
+
+
 @given(st.integers(0, 99), st.floats(0, 1))
 def test_packed_run_lengths_are_unpacked(write, seed, share):
     masks = pytest.importorskip("pycocotools.mask")
