@@ -5,7 +5,7 @@ MODEL:
   FASTER_RCNN: True
   KEYPOINTS_ON: True
 SOLVER:
-  BASE_LR: 0.005
+  BASE_LR: 0.004
   LR_POLICY: cosine_decay
   MAX_ITER: 500
   WARM_UP_ITERS: 50
@@ -32,6 +32,7 @@ KRCNN:
   HEATMAP_SIZE: 56
   ROI_XFORM_RESOLUTION: 14
   ROI_XFORM_SAMPLING_RATIO: 2
+  LOSS_WEIGHT: 0.25  # at full weight, a batch of one image diverges
   INFERENCE_MIN_SIZE: 56
 TRAIN:
   WEIGHTS: timm/resnet18.a1_in1k

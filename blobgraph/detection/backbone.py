@@ -3,14 +3,7 @@
 from typing import Any
 
 from blobgraph.detection.layers import XAVIER, DetectionModel, Features, unscoped
-
-BLOCKS = {
-    18: (2, 2, 2, 2),
-    34: (3, 4, 6, 3),
-    50: (3, 4, 6, 3),
-    101: (3, 4, 23, 3),
-    152: (3, 8, 36, 3),
-}
+from blobgraph.models.resnet import BLOCKS
 
 
 def add_resnet(model: DetectionModel) -> dict[int, Features]:

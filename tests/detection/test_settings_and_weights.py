@@ -114,3 +114,21 @@ def test_a_converted_resnet_computes_the_same(depth):
     ws.RunNetOnce(model.net)
     got = ws.FetchBlob(f"gpu_0/res5_{1 if depth == 18 else 2}_sum")
     assert_close(got, workspace.FetchBlob(features.blob), 5e-3)  # the padding's colour differs
+
+
+def test_the_names_of_transformers_convert_like_timms():
+    units = {
+        ("conv1", "bn1"): "embedder.embedder",
+        ("layer2.1.conv2", "layer2.1.bn2"): "encoder.stages.1.layers.1.layer.1",
+        ("layer3.0.downsample.0", "layer3.0.downsample.1"): "encoder.stages.2.layers.0.shortcut",
+    }
+    timms, theirs = {}, {"classifier.1.bias": random(9)}
+    for seed, ((conv, norm), unit) in enumerate(units.items()):
+        filters = random(4, 3, 7, 7, seed=seed)
+        timms[f"{conv}.weight"] = theirs[f"resnet.{unit}.convolution.weight"] = filters
+        keys = "weight", "bias", "running_mean", "running_var"
+        for key, values in zip(keys, random(4, 4, seed=seed) ** 2):
+            timms[f"{norm}.{key}"] = theirs[f"resnet.{unit}.normalization.{key}"] = values
+    converted = convert_resnet(theirs, tiny_config())
+    assert {"res3_1_branch2b_w", "res4_0_branch1_bn_s"} <= converted.keys()
+    np.testing.assert_equal(converted, convert_resnet(timms, tiny_config()))
