@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blobgraph.errors import Error, require
-from blobgraph.io.paths import naming
+from blobgraph.files import naming
 
 if TYPE_CHECKING:
     from blobgraph.detection import Config
@@ -110,7 +110,7 @@ def _show_progress(done: int, total: int) -> None:
 def _run(options: argparse.Namespace) -> int:
     from blobgraph.detection import Detector, draw
     from blobgraph.detection.evaluation import write_results
-    from blobgraph.experiments.pictures import read_picture, write_picture
+    from blobgraph.experiments import read_picture, write_picture
 
     config, paths = _config(options, "TEST"), _pictures(options.pictures)
     drawings = _drawing_paths(paths, Path(options.draw)) if options.draw else {}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from blobgraph.detection.section import MAX_SIDE, Section
 from blobgraph.errors import require
-from blobgraph.experiments.settings import fixed
+from blobgraph.experiments import fixed
 
 Initial = Literal["GaussianFill", "MSRAFill", "XavierFill"]
 

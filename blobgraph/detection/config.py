@@ -8,8 +8,8 @@ from blobgraph.detection import unimplemented
 from blobgraph.detection.architecture import BoxHead, Fpn, KeypointHead, MaskHead, Model, ResNets
 from blobgraph.detection.section import MAX_SIDE, Section
 from blobgraph.errors import require
-from blobgraph.experiments.settings import Overrides, fixed, load_settings
-from blobgraph.io.paths import PathLike
+from blobgraph.experiments import Overrides, fixed, load_settings
+from blobgraph.files import PathLike
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from blobgraph.detection.config import Config, Stage
-from blobgraph.detection.geometry import Array
 from blobgraph.errors import Error, import_extra, require
+from blobgraph.experiments import read_picture
 from blobgraph.experiments.coco import Category, Dataset, Image, read_coco
-from blobgraph.experiments.pictures import read_picture
+from blobgraph.ops import Array
 
 _PAIRS = "eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 PERSON_KEYPOINTS = ("nose", *(f"{side}_{part}" for part in _PAIRS for side in ("left", "right")))

@@ -5,8 +5,8 @@ import numpy as np
 from blobgraph.boxes import nms, overlaps
 from blobgraph.detection import geometry
 from blobgraph.detection.config import Config, Test
-from blobgraph.detection.geometry import Array
-from blobgraph.experiments.pictures import opencv
+from blobgraph.experiments import opencv
+from blobgraph.ops import Array
 
 _LOWEST_SOFT_SCORE = 1e-4
 

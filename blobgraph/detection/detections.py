@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.detection.geometry import Array
 from blobgraph.detection.masks import run_lengths
 from blobgraph.experiments.coco import Category
+from blobgraph.ops import Array
 
 
 @dataclass(frozen=True)

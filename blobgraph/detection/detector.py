@@ -12,15 +12,16 @@ from blobgraph.detection.config import Config, load_config
 from blobgraph.detection.datasets import assumed_categories
 from blobgraph.detection.decoding import final_boxes, find_keypoints
 from blobgraph.detection.detections import Detections
-from blobgraph.detection.geometry import Array, Blobs
+from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.layers import scoped
 from blobgraph.detection.minibatch import as_batch, prepare
 from blobgraph.detection.model import build_model
 from blobgraph.detection.weights import initialize, read_model_weights, select_all
 from blobgraph.errors import require
-from blobgraph.experiments.pictures import as_bgr, read_picture
-from blobgraph.io.paths import PathLike
+from blobgraph.experiments import as_bgr, read_picture
+from blobgraph.files import PathLike
 from blobgraph.locks import fork_safe_lock
+from blobgraph.ops import Array
 from blobgraph.workspace import Workspace
 
 _BOX_OUTPUTS = "rois", "cls_prob", "bbox_pred"

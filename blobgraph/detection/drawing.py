@@ -7,8 +7,8 @@ import numpy as np
 
 from blobgraph.detection.datasets import PERSON_KEYPOINTS, keypoint_names
 from blobgraph.detection.detections import Detections
-from blobgraph.detection.geometry import Array
-from blobgraph.experiments.pictures import as_bgr, opencv
+from blobgraph.experiments import as_bgr, opencv
+from blobgraph.ops import Array
 
 Colour = tuple[int, ...]
 

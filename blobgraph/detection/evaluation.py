@@ -12,8 +12,7 @@ from blobgraph.detection.datasets import PERSON_KEYPOINTS, check_pictures, read_
 from blobgraph.detection.detector import Detector
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.experiments.coco import Annotation, Dataset
-from blobgraph.files import atomic_write
-from blobgraph.io.paths import PathLike, naming
+from blobgraph.files import PathLike, atomic_write, naming
 
 Record = dict[str, Any]
 Scores = dict[str, dict[str, float]]

@@ -4,14 +4,13 @@ A box is (x1, y1, x2, y2) with inclusive corners, so its width is x2 - x1 + 1.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from blobgraph.detection.architecture import Fpn
+from blobgraph.ops import Array
 
-Array: TypeAlias = NDArray[Any]
 Blobs: TypeAlias = dict[str, Array]
 
 UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)

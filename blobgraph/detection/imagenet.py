@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Array, Blobs
+from blobgraph.detection.geometry import Blobs
 from blobgraph.errors import require
+from blobgraph.ops import Array
 
 # What these models expect of their input, here in BGR and for pixels from 0 to 255.
 _MEANS = 255 * np.array([0.406, 0.456, 0.485])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.detection.geometry import Array
 from blobgraph.errors import import_extra
+from blobgraph.experiments import opencv
 from blobgraph.experiments.coco import Segmentation
-from blobgraph.experiments.pictures import opencv
+from blobgraph.ops import Array
 
 
 def coco_masks() -> ModuleType:

@@ -9,11 +9,11 @@ import numpy as np
 
 from blobgraph.detection.config import Config
 from blobgraph.detection.datasets import read_labelled_picture
-from blobgraph.detection.geometry import Array, Blobs
+from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.roidb import Entry, pack
 from blobgraph.detection.rpn_targets import AnchorField, rpn_blob_names
-from blobgraph.experiments import generator
-from blobgraph.experiments.pictures import opencv
+from blobgraph.experiments import generator, opencv
+from blobgraph.ops import Array
 
 
 def loader_blob_names(config: Config) -> list[str]:

@@ -8,9 +8,9 @@ import numpy as np
 from blobgraph.boxes import nms
 from blobgraph.detection import geometry
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Array
 from blobgraph.detection.roi_targets import sample_rois, target_names
 from blobgraph.detection.roidb import unpack
+from blobgraph.ops import Array
 
 
 def _best(scores: Array, count: int) -> Array:

@@ -6,10 +6,11 @@ import numpy as np
 
 from blobgraph.boxes import overlaps
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Array, Blobs, as_rois, encode
+from blobgraph.detection.geometry import Blobs, as_rois, encode
 from blobgraph.detection.masks import Shape
 from blobgraph.detection.roidb import Entry
 from blobgraph.experiments import generator
+from blobgraph.ops import Array
 
 
 def target_names(config: Config) -> list[str]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from blobgraph.detection.config import Config
 from blobgraph.detection.datasets import check_pictures, keypoint_names
-from blobgraph.detection.geometry import Array, clip
+from blobgraph.detection.geometry import clip
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, Segmentation
+from blobgraph.ops import Array
 
 
 @dataclass(frozen=True, slots=True)

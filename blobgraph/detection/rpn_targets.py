@@ -6,7 +6,8 @@ import numpy as np
 
 from blobgraph.boxes import overlaps
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Array, Blobs, anchors_at, cell_anchors, encode
+from blobgraph.detection.geometry import Blobs, anchors_at, cell_anchors, encode
+from blobgraph.ops import Array
 
 KINDS = "labels_int32", "bbox_targets", "bbox_inside_weights", "bbox_outside_weights"
 

@@ -8,7 +8,7 @@ from blobgraph import experiments
 from blobgraph.detection import solver, weights
 from blobgraph.detection.config import Config
 from blobgraph.detection.datasets import read_datasets
-from blobgraph.detection.geometry import Array, Blobs
+from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.layers import scoped, unscoped
 from blobgraph.detection.loader import RoIDataLoader
 from blobgraph.detection.model import build_model
@@ -21,12 +21,12 @@ from blobgraph.experiments import (
     TrainingOptions,
     newest_snapshot,
     read_snapshot,
+    settings_text,
     world,
 )
-from blobgraph.experiments.settings import settings_text
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.io import write_net, write_weights
-from blobgraph.io.paths import PathLike, naming
+from blobgraph.ops import Array
 from blobgraph.workspace import Workspace
 
 log = logging.getLogger(__name__)

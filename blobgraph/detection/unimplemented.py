@@ -5,7 +5,7 @@ They are listed so that a file which changes them hears that, and not that the k
 
 from dataclasses import dataclass
 
-from blobgraph.experiments.settings import fixed
+from blobgraph.experiments import fixed
 
 
 @dataclass(frozen=True)

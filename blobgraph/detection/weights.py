@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import UNIT_WEIGHTS, Array, Blobs
+from blobgraph.detection.geometry import UNIT_WEIGHTS, Blobs
 from blobgraph.detection.imagenet import convert_resnet, is_imagenet_resnet
 from blobgraph.detection.layers import DetectionModel, scoped, unscoped
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Category
+from blobgraph.files import PathLike
 from blobgraph.io import read_checkpoint
-from blobgraph.io.paths import PathLike
 from blobgraph.models import locate
+from blobgraph.ops import Array
 from blobgraph.workspace import Workspace
 
 FACTS = "__facts__"

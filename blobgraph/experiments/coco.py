@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final, TypeAlias
 
 from blobgraph.errors import Error, require
-from blobgraph.io.paths import PathLike, guess_kind, naming
+from blobgraph.files import PathLike, guess_kind, naming
 
 __all__ = ["Annotation", "Category", "Dataset", "Image", "Segmentation", "read_coco"]
 
