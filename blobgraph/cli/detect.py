@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.add_argument(
             "--images", action="append", metavar="DIR", help="its images (default: sought near it)"
         )
-        action.add_argument("pairs", nargs="*", metavar="KEY VALUE", help="the same as --set")
+        action.add_argument("overrides", nargs="*", metavar="KEY VALUE", help="the same as --set")
 
 
 def main(options: argparse.Namespace) -> int:
@@ -63,7 +63,7 @@ def main(options: argparse.Namespace) -> int:
 def _config(options: argparse.Namespace, stage: str) -> "Config":
     from blobgraph.detection import load_config
 
-    overrides: list[Any] = [*options.set, *getattr(options, "pairs", [])]
+    overrides: list[Any] = [*options.set, *getattr(options, "overrides", [])]
     for key, name in (("WEIGHTS", "weights"), ("DATASETS", "data"), ("IMAGE_DIRS", "images")):
         if value := getattr(options, name, None):
             overrides += [f"{stage}.{key}", value]

@@ -121,7 +121,7 @@ def test_run_writes_results_and_drawings_and_gets_past_a_broken_picture(
 
 
 def test_eval_prints_each_kind_of_ap(trained, labels, capsys):
-    assert command("eval", trained, "--data", labels, "TEST.SCALE", 40) == 0
+    assert command("eval", trained, "TEST.NMS", 0.4, "--data", labels, "TEST.SCALE", 40) == 0
     lines = re.findall(r"(\w+) +AP \d\.\d+ +AP50", capsys.readouterr().out)
     assert lines == ["box", "mask", "keypoint"]
 
