@@ -1,0 +1,24 @@
+import pytest
+
+from blobgraph.files import guess_encoding, remove_drafts
+from blobgraph.tracking import read_regions
+
+MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [*(("\ufeff", x) for x in MARKED), *(("", x) for x in MARKED[:3])]
+)
+def test_text_reads_alike_in_every_encoding(tmp_path, mark, encoding):
+    data = f"{mark}1,2,3,4\n".encode(encoding)
+    assert data.decode(guess_encoding(data)) == "1,2,3,4\n"
+    (tmp_path / "truth.txt").write_bytes(data)
+    assert read_regions(tmp_path / "truth.txt") == [(1, 2, 3, 4)]
+
+
+def test_only_drafts_of_the_given_names_are_removed(tmp_path):
+    kept = {"a.npz", "a.npz.part", ".a.txt.0123abcd.part"}
+    for name in {*kept, ".a.npz.0123abcd.part"}:
+        (tmp_path / name).touch()
+    remove_drafts(tmp_path, "*.npz")
+    assert {path.name for path in tmp_path.iterdir()} == kept
