@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import atomic_write
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.spec import Array
-from blobgraph.io.paths import PathLike, guess_kind, naming
 
 MAX_FILE_BYTES = 1 << 30
 

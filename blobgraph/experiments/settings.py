@@ -16,8 +16,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.experiments.yaml_files import read_yaml, yaml_module
+from blobgraph.files import PathLike, naming
 from blobgraph.graph.schema import describe_type
-from blobgraph.io.paths import PathLike, naming
 
 T = TypeVar("T")
 Overrides: TypeAlias = Sequence[Any] | Mapping[str, Any]
