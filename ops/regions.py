@@ -10,23 +10,23 @@ import numpy as np
 
 from blobgraph.errors import Error, require
 from blobgraph.graph.autograd import Backward, via
-from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats, Indices, Reals
 from blobgraph.graph.spec import INT32, Array, Result, Shaped, Spec
 from blobgraph.ops.boxes import check_finite, image_numbers, rounded_away
-from blobgraph.ops.common import Order, check_indices, expect_rank, expect_shape
+from blobgraph.ops.common import check_indices, expect_rank, expect_shape
+from blobgraph.ops.windows import Ordered
 
 MAX_COORDINATE = 1 << 22
 MAX_SAMPLING_RATIO = 1 << 10
 
 
-class _Pooling(Operator):
+class _Pooling(Ordered):
     """Works with the channels last, where a region's rows are contiguous."""
 
     spatial_scale: float = 1.0
     pooled_h: int = 1
     pooled_w: int = 1
-    order: Order = "NCHW"
 
     def pooled_spec(self, x: Shaped, rois: Shaped) -> Spec:
         expect_rank("The feature map", x, 4, 4)
@@ -38,16 +38,9 @@ class _Pooling(Operator):
             min(self.pooled_h, self.pooled_w) > 0 and self.spatial_scale > 0,
             "pooled_h, pooled_w and spatial_scale must be positive.",
         )
-        count, bins = rois.shape[0], (self.pooled_h, self.pooled_w)
-        if self.order == "NCHW":
-            return Spec((count, x.shape[1], *bins), x.dtype)
-        return Spec((count, *bins, x.shape[3]), x.dtype)
-
-    def channels_last(self, x: Array) -> Array:
-        return x.transpose(0, 2, 3, 1) if self.order == "NCHW" else x
-
-    def declared_order(self, x: Array) -> Array:
-        return x.transpose(0, 3, 1, 2) if self.order == "NCHW" else x
+        _, channels, _ = self.split_shape(x)
+        bins = (self.pooled_h, self.pooled_w)
+        return Spec(self.join_shape(rois.shape[0], channels, bins), x.dtype)
 
     def regions(self, rois: Array, images: int) -> tuple[Array, Array]:
         """Each RoI's image, and its corners on the feature map."""
@@ -134,7 +127,7 @@ class RoIAlign(_Aligning):
             window = maps[place]
             strips = down @ window.reshape(len(window), -1)
             pooled[roi] = across @ strips.reshape(self.pooled_h, *window.shape[1:])
-        return self.declared_order(pooled)
+        return self.in_order(pooled)
 
 
 class RoIAlignGradient(_Aligning):
@@ -148,7 +141,7 @@ class RoIAlignGradient(_Aligning):
         for roi, place, down, across in self.windows(x, rois):
             strips = (across.T @ pooled[roi]).reshape(self.pooled_h, -1)
             maps[place] += (down.T @ strips).reshape(maps[place].shape)
-        return self.declared_order(maps)
+        return self.in_order(maps)
 
 
 def _bin_cells(first: int, last: int, bins: int, size: int) -> tuple[Array, Array]:
@@ -193,7 +186,7 @@ class RoIPool(_Pooling):
             pooled[bins] = values.max(axis=2)
             if len(self.output_names) > 1:
                 argmax[bins] = np.take_along_axis(cells, values.argmax(axis=2), axis=2)
-        return self.declared_order(pooled), self.declared_order(argmax)
+        return self.in_order(pooled), self.in_order(argmax)
 
     def gradient(self, g: Backward) -> None:
         require(len(self.output_names) > 1, "Its gradient needs the second output, argmax.")
@@ -214,7 +207,7 @@ class RoIPoolGradient(_Pooling):
         targets = (first_cells + cells) * channels + np.arange(channels)
         maps = np.zeros(x.size, x.dtype)
         np.add.at(maps, targets[cells >= 0], self.channels_last(dy)[cells >= 0])
-        return self.declared_order(maps.reshape(shape))
+        return self.in_order(maps.reshape(shape))
 
 
 class RoIPoolF(RoIPool):

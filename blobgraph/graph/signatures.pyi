@@ -2141,7 +2141,7 @@ class Signatures:
             momentum: float = 0.0
             epsilon: float = 1e-05
         """
-    def RoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., **kwargs: Any) -> Any:
+    def RoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""RoIAlign([x, rois], [y])
 
         Each RoI, times `spatial_scale`, as `pooled_h` by `pooled_w` means of bilinear samples.
@@ -2151,14 +2151,14 @@ class Signatures:
         half-integers, and a RoI may be smaller than a cell.
 
         Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
             spatial_scale: float = 1.0
             pooled_h: int = 1
             pooled_w: int = 1
-            order: "NCHW" or "NHWC" = 'NCHW'
             sampling_ratio: int = -1
             aligned: bool = False
         """
-    def RoIPool(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+    def RoIPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""RoIPool([x, rois], [y, argmax?])
 
         Each RoI, times `spatial_scale` and rounded, as `pooled_h` by `pooled_w` maxima.
@@ -2166,22 +2166,22 @@ class Signatures:
         `argmax`, which the gradient needs, holds row * width + column. An empty bin gives 0 and -1.
 
         Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
             spatial_scale: float = 1.0
             pooled_h: int = 1
             pooled_w: int = 1
-            order: "NCHW" or "NHWC" = 'NCHW'
             is_test: bool = False
         """
-    def RoIPoolF(self, inputs: _In = ..., outputs: _Out = ..., *, spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., order: str | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
+    def RoIPoolF(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""RoIPoolF([x, rois], [y, argmax?])
 
         Detectron's name for RoIPool.
 
         Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
             spatial_scale: float = 1.0
             pooled_h: int = 1
             pooled_w: int = 1
-            order: "NCHW" or "NHWC" = 'NCHW'
             is_test: bool = False
         """
     def RowWiseSparseAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., counter_halflife: int | None = ..., **kwargs: Any) -> Any:
