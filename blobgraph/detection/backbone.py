@@ -3,7 +3,7 @@
 from typing import Any
 
 from blobgraph.detection.layers import XAVIER, DetectionModel, Features, unscoped
-from blobgraph.models.resnet import BLOCKS
+from blobgraph.models import RESNET_BLOCKS
 
 
 def add_resnet(model: DetectionModel) -> dict[int, Features]:
@@ -12,7 +12,7 @@ def add_resnet(model: DetectionModel) -> dict[int, Features]:
     x = model.relu(model.affine(x, "res_conv1_bn", in_place=True))
     x = x._replace(blob=model.net.MaxPool(x.blob, "pool1", kernel=3, pad=1, stride=2))
     stages = {}
-    for stage, count in enumerate(BLOCKS[model.config.model.depth], 2):
+    for stage, count in enumerate(RESNET_BLOCKS[model.config.model.depth], 2):
         for index in range(count):
             stride = 2 if stage > 2 and index == 0 else 1
             x = _block(

@@ -154,7 +154,7 @@ class Config(Section):
     rng_seed: int = 3
     pixel_means: tuple[float, float, float] = (102.9801, 115.9465, 122.7717)
     bbox_xform_clip: float = math.log(1000 / 16)
-    # These three change no result, and have no effect: the engine decides.
+    # These three are accepted and have no effect: the engine decides.
     use_nccl: bool = False
     memonger: bool = True
     memonger_share_activations: bool = False

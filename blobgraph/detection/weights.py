@@ -80,7 +80,7 @@ def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -
             "the file, and give its path with --weights. To train, an ImageNet ResNet from Hugging "
             "Face also does: --weights timm/resnet50.a1_in1k --set RESNETS.STRIDE_1X1 False.",
         )
-        blobs, metadata = read_checkpoint(locate(source, "model.safetensors"))
+        blobs, metadata = read_checkpoint(locate(source))
         weights = Weights(f'"{source}"', blobs)
         if "cfg" in metadata and "BBOX_REG_WEIGHTS" not in str(metadata["cfg"]).upper():
             weights.settings["MODEL.BBOX_REG_WEIGHTS"] = UNIT_WEIGHTS  # from before that key

@@ -3,9 +3,10 @@
 from blobgraph.models.layers import Features, Layers
 from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.pretrained import load_classifier, load_weights, locate
-from blobgraph.models.resnet import Stage, resnet, resnet_features
+from blobgraph.models.resnet import RESNET_BLOCKS, Stage, resnet, resnet_features
 
 __all__ = [
+    "RESNET_BLOCKS",
     "Features",
     "Layers",
     "Stage",

@@ -9,14 +9,12 @@ from blobgraph.files import PathLike
 from blobgraph.io import read_weights
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.mobilenet import mobilenet_v2
-from blobgraph.models.resnet import BLOCKS, resnet
+from blobgraph.models.resnet import RESNET_BLOCKS, resnet
 from blobgraph.ops import Array
 from blobgraph.workspace import Predictor
 
-WEIGHTS_FILE = "model.safetensors"
 
-
-def locate(source: PathLike, file_name: str) -> Path:
+def locate(source: PathLike, file_name: str = "model.safetensors") -> Path:
     """`source` if it is a file; else that file in the folder, or in the Hugging Face repository."""
     path = Path(source).expanduser()
     if path.exists():
@@ -38,7 +36,7 @@ def locate(source: PathLike, file_name: str) -> Path:
 
 def load_weights(source: PathLike) -> dict[str, Array]:
     """The arrays in a file of weights, in a folder's model.safetensors, or in a hub's."""
-    return read_weights(locate(source, WEIGHTS_FILE))
+    return read_weights(locate(source))
 
 
 def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
@@ -51,7 +49,9 @@ def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
         for stage in range(1, 5)
     )
     is_bottleneck = "layer1.0.conv3.weight" in weights
-    depths = [d for d, counts in BLOCKS.items() if counts == blocks and (d >= 50) == is_bottleneck]
+    depths = [
+        d for d, counts in RESNET_BLOCKS.items() if counts == blocks and (d >= 50) == is_bottleneck
+    ]
     require(depths and "fc.bias" in weights, "They are neither a ResNet's nor MobileNetV2's.")
     resnet(model, "data", depths[0], len(weights["fc.bias"]), is_test=True)
 

@@ -8,7 +8,7 @@ from blobgraph.errors import require
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.layers import Features, Layers
 
-BLOCKS = {
+RESNET_BLOCKS = {
     18: (2, 2, 2, 2),
     34: (3, 4, 6, 3),
     50: (3, 4, 6, 3),
@@ -60,11 +60,13 @@ def resnet_features(
     stem_pad: int = 3,
 ) -> list[Features]:
     """The outputs of the stem, before its pooling, and of each stage."""
-    require(depth in BLOCKS, f"There is no ResNet-{depth}; the depths are {list(BLOCKS)}.")
+    require(
+        depth in RESNET_BLOCKS, f"There is no ResNet-{depth}; the depths are {list(RESNET_BLOCKS)}."
+    )
     stem = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
     outputs = [layers.relu(layers.batch_norm(stem, "bn1"))]
     x = layers.max_pool(outputs[0], "maxpool", 3, stride=2, pad=1)
-    for number, (first, count) in enumerate(zip(stages, BLOCKS[depth]), 1):
+    for number, (first, count) in enumerate(zip(stages, RESNET_BLOCKS[depth]), 1):
         later = Stage(1, first.dilation, first.dilation, first.dilation)
         for index in range(count):
             name, width = f"layer{number}.{index}", 32 << number

@@ -80,7 +80,7 @@ def read_checkpoint(weights: Weights, shapes: Shapes) -> tuple[dict[str, Array],
 def read_backbone(source: str, shapes: Shapes) -> tuple[dict[str, Array], WeightsReport]:
     """The same for a backbone alone, which may also be an ImageNet ResNet on a model hub."""
     is_file = source.lower().endswith(_FILE_ENDINGS) and not Path(source).is_dir()
-    path = Path(source).expanduser() if is_file else models.locate(source, "model.safetensors")
+    path = Path(source).expanduser() if is_file else models.locate(source)
     own = {n.removeprefix("backbone."): s for n, s in shapes.items() if n.startswith("backbone.")}
     arrays = {name.removeprefix("backbone."): x for name, x in io.read_weights(path).items()}
     arrays = _renamed(arrays, own)
