@@ -1,6 +1,7 @@
 """Constant, given and random tensors, and Dropout."""
 
 import math
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,15 +16,15 @@ from blobgraph.ops.cuda.formulas import QUAD, Formula, evaluate
 from blobgraph.ops.cuda.schedules import advance
 from blobgraph.ops.dropout import Dropout, DropoutGrad
 from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.signature import Lasting
 from blobgraph.runtime.cuda.source import Grid, Source
-from blobgraph.runtime.device import Device, Region
+from blobgraph.runtime.device import Device
 from blobgraph.runtime.kernels import any_dtype
 from blobgraph.runtime.steps import Buffer
 from blobgraph.runtime.tensor import allocate
 from blobgraph.runtime.trace import Node
 
 _SOURCE = Source(__file__, "quads.cuh", "fills.cu")
-_streams: WeakKeyDictionary[Operator, Region] = WeakKeyDictionary()
 
 
 def fill(b: Builder, y: Buffer, value: Array, count: int) -> None:
@@ -61,18 +62,29 @@ def given_fill(b: Builder, node: Node[fills.GivenTensorFill]) -> None:
     b.copy(b.table(node.op.values_for(y.shape)), b.write(y), y.size)
 
 
-def _stream_of(op: Operator, device: Device) -> np.uintp:
-    """The address of its count of runs and its key, which outlast any one plan."""
-    if op not in _streams:
-        start = np.array([0, op.rng.integers(1 << 63)], INT64)
-        region = allocate(device, start.nbytes, "a stream of random numbers")
-        device.upload(region.view(Spec.of(start)), start)
-        _streams[op] = region
-    return np.uintp(_streams[op].address)
+class _Stream:
+    """An operator's count of runs and its key, which outlast any one plan."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.region = allocate(device, 2 * INT64.itemsize, "a stream of random numbers")
+        self._keyed_by: np.random.Generator | None = None
+
+    def follow(self, op: Operator) -> None:
+        """Start over whenever the operator has another generator, as in each step of training."""
+        if (generator := op.rng) is not self._keyed_by:
+            start = np.array([0, generator.integers(1 << 63)], INT64)
+            self._device.upload(self.region.view(Spec.of(start)), start)
+            self._keyed_by = generator
+
+
+_streams: WeakKeyDictionary[Operator, _Stream] = WeakKeyDictionary()
 
 
 def _draw(b: Builder, op: Operator, name: str, count: int, *arguments: Any) -> None:
-    stream = _stream_of(op, b.device)
+    if op not in _streams:
+        _streams[op] = _Stream(b.device)
+    stream = Lasting(_streams[op].region, partial(_streams[op].follow, op))
     b.launch(_SOURCE[name], Grid.over(count, QUAD), stream, arguments, count)
     advance(b, stream, stream)
 

@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from blobgraph.graph.spec import INT64
 from blobgraph.ops.cuda.common import on_gpu, write_over
 from blobgraph.ops.schedules import AtomicIter, Iter, LearningRate, Settings, find_policy
 from blobgraph.runtime.builder import Builder
+from blobgraph.runtime.cuda.signature import Lasting
 from blobgraph.runtime.cuda.source import WARP, Grid, Source
 from blobgraph.runtime.kernels import any_dtype
 from blobgraph.runtime.steps import Buffer
@@ -103,7 +102,7 @@ def _parts(op: LearningRate) -> Iterator[tuple[_Curve, float, float, float]]:
         yield _CURVES[name](settings), op.base_lr * settings("lr_scale", 1), before + 1, last
 
 
-def advance(b: Builder, counter: Buffer | np.uintp, result: Buffer | np.uintp) -> None:
+def advance(b: Builder, counter: Buffer | Lasting, result: Buffer | Lasting) -> None:
     b.launch(_SOURCE["increment"], _ONE_WARP, counter, result)
 
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pytest
 
@@ -17,9 +18,17 @@ STANDIN = Path(__file__).with_name("standin")
 CPU = core.DeviceOption(caffe2_pb2.CPU)
 GPU = core.DeviceOption(caffe2_pb2.CUDA)
 
-at_length = pytest.mark.skipif(
-    not os.environ.get("TEST_ALL_CASES"), reason="is slow on the stand-in; set TEST_ALL_CASES=1"
-)
+_HAS_TIME = os.environ.get("BLOBGRAPH_SLOW_TESTS") or os.environ.get("BLOBGRAPH_DEVICE") == "cuda"
+_FEW_EXAMPLES = 8
+
+at_length = pytest.mark.skipif(not _HAS_TIME, reason="slow; set BLOBGRAPH_SLOW_TESTS=1")
+
+
+def given(*strategies, **named):
+    """Hypothesis's, with few examples unless the GPU is real or slow tests are wanted."""
+    examples = hypothesis.settings().max_examples if _HAS_TIME else _FEW_EXAMPLES
+    limit, draw = hypothesis.settings(max_examples=examples), hypothesis.given(*strategies, **named)
+    return lambda test: limit(draw(test))
 
 
 def on_standin(**variables):

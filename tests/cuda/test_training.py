@@ -4,16 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph import core, model_helper, optimizer
 from blobgraph.errors import Error
+from blobgraph.experiments.order import seeding_operators
 from blobgraph.ops.schedules import POLICIES
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
 from tests.cuda.layouts import check, compare_devices, kernels_launched
-from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
+from tests.cuda.support import CPU, GPU, given, operator_on_gpu, placements, plain_results
 from tests.cuda.test_nets import LeNet
 from tests.support import assert_close, random
 
@@ -216,6 +216,20 @@ def test_random_numbers_go_on_through_a_change_of_shape():
     changing = list(firsts(4, 5, 4, 5))
     assert len(set(changing)) == 4
     assert changing == list(firsts(4, 4, 4, 4))
+
+
+def test_seeded_steps_draw_the_same_wherever_training_was_resumed():
+    def masks(*steps):
+        ws, net = operator_on_gpu("Dropout", [random(99)], 2, is_test=0)
+        for step in steps:
+            with seeding_operators(7, step):
+                for _ in range(2):
+                    ws.RunNet(net)
+                    yield ws.FetchBlob("y1").tobytes()
+
+    whole = list(masks(0, 1, 2))
+    assert len(set(whole)) == 6
+    assert list(masks(2)) == whole[4:]
 
 
 def test_dropout():

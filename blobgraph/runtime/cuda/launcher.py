@@ -10,7 +10,7 @@ from blobgraph import settings
 from blobgraph.errors import warn
 from blobgraph.graph.spec import INT32, Spec
 from blobgraph.runtime.cuda.pinned import Pinned
-from blobgraph.runtime.cuda.signature import Record
+from blobgraph.runtime.cuda.signature import Lasting, Record
 from blobgraph.runtime.cuda.source import WARP, Grid, Source
 from blobgraph.runtime.device import KernelRefused, Locate, Runner
 from blobgraph.runtime.steps import Buffer, Launch, storages_of
@@ -47,6 +47,9 @@ class Launcher:
             (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
         )
         self._may_capture = settings.uses("graphs")
+        self._lasting = {
+            a: None for _, given in self._compiled for a in given if type(a) is Lasting
+        }
 
     def _compile(self, launch: Launch) -> tuple[Any, Sequence[Any]]:
         if isinstance(launch.kernel, Call):
@@ -55,7 +58,14 @@ class Launcher:
         return self._gpu.function(launch.kernel), launch.kernel.signature.convert(launch.arguments)
 
     def link(self, locate: Locate) -> Runner:
-        return self.bind(locate).run
+        replay = self.bind(locate)
+
+        def run(times: int) -> None:
+            for lasting in self._lasting:
+                lasting.refresh()
+            replay.run(times)
+
+        return run if self._lasting else replay.run
 
     def bind(self, locate: Locate) -> "Replay":
         gpu, last = self._gpu, self._last_to_refuse
@@ -86,6 +96,8 @@ def _address(buffer: Buffer, locate: Locate) -> int:
 def _located(argument: Any, locate: Locate) -> Any:
     if isinstance(argument, Buffer):
         return np.uintp(_address(argument, locate))
+    if isinstance(argument, Lasting):
+        return np.uintp(argument.region.address)
     return argument.located(locate) if isinstance(argument, Record) else argument
 
 

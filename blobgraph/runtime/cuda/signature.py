@@ -3,14 +3,16 @@
 import re
 import struct
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from blobgraph.graph.spec import Array, DType
-from blobgraph.runtime.device import Locate
+from blobgraph.runtime.device import Locate, Region
 from blobgraph.runtime.steps import Argument, Buffer
 
 _SCALARS: dict[str, DType] = {
@@ -65,6 +67,14 @@ class Record(NamedTuple):
         return value
 
 
+@dataclass(frozen=True, eq=False)
+class Lasting:
+    """Memory that outlasts a plan, and a function that the host calls before each run."""
+
+    region: Region
+    refresh: Callable[[], None]
+
+
 class Signature(NamedTuple):
     """A kernel's parameters after its `Run`."""
 
@@ -75,7 +85,7 @@ class Signature(NamedTuple):
         """A buffer, record, None or NumPy value for each parameter.
 
         A struct takes an argument for each field. Where they end within an array, zeros follow.
-        A pointer outside a struct also takes the np.uintp address of memory that no plan owns.
+        A pointer outside a struct also takes what is `Lasting`.
         """
         remaining, converted = deque(arguments), []
         for parameter in self.parameters:
@@ -93,31 +103,38 @@ class Signature(NamedTuple):
 def _take(parameter: Parameter, arguments: deque[Argument]) -> Any:
     if parameter.is_pointer:
         argument: Any = arguments.popleft()
-        return argument if isinstance(argument, np.uintp) else _pointer(parameter, argument)
+        return argument if isinstance(argument, Lasting) else _pointer(parameter, argument)
     if not parameter.fields:
         return parameter.stored.type(_number(parameter, arguments.popleft()))
     record = Record(np.zeros((), parameter.stored), [])
-    _fill(record, record.value.reshape(1).view(np.uint8).data, 0, parameter, arguments)
+    memory = record.value.reshape(1).view(np.uint8).data
+    for place, field, starts_element in _leaves(parameter):
+        if starts_element and not arguments:
+            break
+        if not field.is_pointer:
+            struct.pack_into(field.stored.char, memory, place, _number(field, arguments.popleft()))
+        elif buffer := _pointer(field, arguments.popleft()):
+            record.pointers.append((place, buffer))
     return record if record.pointers else record.value
 
 
-def _fill(
-    record: Record, memory: memoryview, place: int, field: Parameter, arguments: deque[Argument]
-) -> None:
+@cache
+def _leaves(field: Parameter) -> list[tuple[int, Parameter, bool]]:
+    """Each number or pointer in it, after its place, and whether it starts an array's element."""
     if field.length is not None:
         element = field._replace(length=None)
-        for index in range(field.length):
-            if not arguments:
-                return
-            _fill(record, memory, place + index * element.stored.itemsize, element, arguments)
-    elif field.is_pointer:
-        if buffer := _pointer(field, arguments.popleft()):
-            record.pointers.append((place, buffer))
-    elif members := field.stored.fields:
-        for member in field.fields:
-            _fill(record, memory, place + members[member.name][1], member, arguments)
-    else:
-        struct.pack_into(field.stored.char, memory, place, _number(field, arguments.popleft()))
+        return [
+            (index * element.stored.itemsize + place, leaf, starts or place == 0)
+            for index in range(field.length)
+            for place, leaf, starts in _leaves(element)
+        ]
+    if not (members := field.stored.fields):
+        return [(0, field, False)]
+    return [
+        (members[member.name][1] + place, leaf, starts)
+        for member in field.fields
+        for place, leaf, starts in _leaves(member)
+    ]
 
 
 def _pointer(parameter: Parameter, buffer: Argument) -> Buffer | None:
@@ -130,11 +147,11 @@ def _pointer(parameter: Parameter, buffer: Argument) -> Buffer | None:
 
 def _number(parameter: Parameter, number: Any) -> Any:
     dtype = parameter.stored
-    if dtype.kind == "f" and isinstance(number, Real):
+    if dtype.kind == "f" and isinstance(number, (float, int, Real)):
         return number
     span = 1 << 8 * dtype.itemsize
     least = -span // 2 if dtype.kind == "i" else 0
-    if isinstance(number, Integral) and least <= int(number) < least + span:
+    if isinstance(number, (int, Integral)) and least <= int(number) < least + span:
         return int(number)
     raise TypeError(f"takes {dtype}, but was given {number!r}.")
 
