@@ -1,8 +1,9 @@
 """The GPU's memory, its launcher, and how it is chosen."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph.errors import Error
@@ -14,7 +15,7 @@ from blobgraph.runtime.cuda.source import Grid
 from blobgraph.runtime.steps import Buffer, Storage
 from blobgraph.runtime.tensor import allocate
 from blobgraph.workspace import Workspace
-from tests.cuda.support import GPU, on_standin
+from tests.cuda.support import GPU, at_length, given, on_standin
 from tests.support import random, run_python
 
 
@@ -57,6 +58,28 @@ def test_blobs_come_back_as_they_were_fed(cupy, array):
 def test_running_out_of_memory(cupy):
     with pytest.raises(Error, match="cuda device is out of memory: a test needs"):
         allocate(open_gpu(0), 1 << 40, "a test")
+
+
+def test_running_out_of_memory_without_a_pool(standin, monkeypatch):
+    def fail(*_):
+        raise standin.cuda.runtime.CUDARuntimeError("cudaErrorMemoryAllocation", status=2)
+
+    gpu = open_gpu(0)
+    monkeypatch.setattr(standin, "empty", fail)
+    with pytest.raises(Error, match="cuda device is out of memory: a test needs"):
+        allocate(gpu, 1, "a test")
+
+
+@pytest.mark.parametrize(("before", "used", "after"), [(None, 0, 0), (None, 1, 1), (0, 1, 0)])
+def test_a_thread_gets_a_context_on_no_gpu_but_those_it_uses(standin, before, used, after):
+    def work():
+        if before is not None:
+            standin.cuda.runtime.setDevice(before)
+        open_gpu(used).synchronize()
+        return standin.cuda.driver.ctxGetCurrent(), standin.cuda.runtime.getDevice()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == (1, after)
 
 
 def test_a_gpu_that_is_not_there(cupy):
@@ -140,7 +163,7 @@ def test_a_gpu_is_chosen_by_itself(compiler):
     ("fault", "reason"),
     [
         ({"STANDIN_GPUS": "0"}, "cudaErrorInsufficientDriver"),
-        ({"STANDIN_COMPILER": "false"}, "cannot compile"),
+        pytest.param({"STANDIN_COMPILER": "false"}, "cannot compile", marks=at_length),
     ],
 )
 def test_an_unusable_gpu_is_one_warning_unless_it_was_demanded(fault, reason):

@@ -7,7 +7,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
@@ -18,7 +17,7 @@ from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.profile import profile
 from blobgraph.workspace import Workspace
-from tests.cuda.support import CPU, GPU, check_kernel, operator_on_gpu, plain_results
+from tests.cuda.support import CPU, GPU, check_kernel, given, operator_on_gpu, plain_results
 from tests.cuda.test_products import check_with_gradient, convolutions, dense_inputs, sizes
 from tests.support import assert_close, random
 
@@ -67,7 +66,6 @@ def conv_route(x=X, **arguments):
 
 
 @pytest.mark.parametrize("op_type", ["FC", "FCTransposed"])
-@settings(max_examples=25)
 @given(sizes, sizes, sizes)
 def test_dense_layers_through_cublas(op_type, rows, inputs, outputs):
     x, w, bias = dense_inputs(rows, inputs, outputs)
@@ -90,7 +88,6 @@ def test_products_of_matrices(route, trans_a, trans_b, op_type, batch):
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
-@settings(max_examples=25)
 @given(data=st.data())
 def test_convolutions_through_cublas(op_type, data):
     inputs, arguments = data.draw(convolutions(op_type))
@@ -99,7 +96,6 @@ def test_convolutions_through_cublas(op_type, data):
     assert taken == {"cuBLAS"}
 
 
-@settings(max_examples=25)
 @given(
     st.integers(1, 3), st.integers(1, 3), st.integers(0, 1), st.integers(1, 3), st.integers(1, 40)
 )
@@ -111,7 +107,6 @@ def test_convolutions_through_cublas_by_sample(kernel, stride, pad, inputs, outp
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
-@settings(max_examples=25)
 @given(data=st.data())
 def test_convolutions_through_cudnn(standin, op_type, data):
     is_even = data.draw(st.booleans())
@@ -244,7 +239,7 @@ def test_a_route_that_is_wrong_is_out(costs, monkeypatch, tmp_path):
     model = importlib.import_module("cuda.cudnn")
     monkeypatch.setattr(model, "as_multiplied", lambda array, _: array * 1.001)
     assert conv_route() == "own"
-    (record,) = tmp_path.iterdir()
+    (record,) = tmp_path.glob("*.json")
     assert "It is off by" in json.loads(record.read_text())["out"]["cuDNN 1"]
 
 
@@ -254,8 +249,20 @@ def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
     costs["cudnn"] = -5
     trials._rankings.clear()
     if damage is not None:
-        next(tmp_path.iterdir()).write_bytes(damage)
+        next(tmp_path.glob("*.json")).write_bytes(damage)
     assert conv_route().startswith("own" if damage is None else "cuDNN")
+
+
+def test_of_two_processes_in_the_same_race_the_first_to_end_decides(costs, monkeypatch, tmp_path):
+    assert conv_route() == "own"
+    (record,) = tmp_path.glob("*.json")
+    outcome, time = record.read_bytes(), trials._Track.time
+    record.unlink()
+    trials._rankings.clear()
+    costs["cudnn"] = -5
+    monkeypatch.setattr(trials._Track, "time", lambda *a: record.write_bytes(outcome) and time(*a))
+    assert conv_route() == "own"
+    assert record.read_bytes() == outcome
 
 
 def test_similar_images_share_a_race():

@@ -29,6 +29,7 @@ L = TypeVar("L", bound=Cublas | Cudnn)
 
 _MOVES = Source(__file__, "moves.cu")
 _BYTES_PER_THREAD = 16
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 _INSTALL = (
     "Install blobgraph's extra 'cuda12' or 'cuda13', whichever matches the CUDA version that "
@@ -85,8 +86,13 @@ class Gpu(Device):
         return found
 
     def allocate(self, nbytes: int) -> Region:
-        with self.current():  # CuPy's OutOfMemoryError is a MemoryError
-            block = self.cupy.empty(max(nbytes, 1), np.uint8)
+        with self.current():
+            try:
+                block = self.cupy.empty(max(nbytes, 1), np.uint8)
+            except self.cupy.cuda.runtime.CUDARuntimeError as error:
+                if error.status == _OUT_OF_MEMORY:  # only CuPy's pool raises MemoryError itself
+                    raise MemoryError from error
+                raise
         return Region(block, 0, block.data.ptr)
 
     def download(self, array: DeviceArray) -> Array:

@@ -18,23 +18,27 @@ class Stream:
 
     The block makes the GPU the thread's current one, and shuts other threads out: their work would
     end up in a graph that is being captured, and the libraries' handles serve one at a time.
+
+    A thread that has used no GPU before stays with this one. The libraries need it to have a
+    context, and going back to GPU 0 would make every rank of a job take memory there.
     """
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
         self._runtime, self._index = cupy.cuda.runtime, index
+        self._context = cupy.cuda.driver.ctxGetCurrent
         self._faults = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
         self._lock = threading.RLock()
         self._outer_devices: list[int] = []
-        with cupy.cuda.Device(index):
+        with self:
             self.native = cupy.cuda.Stream(non_blocking=True)
         self.address: int = self.native.ptr
 
     def __enter__(self) -> None:
-        outer = self._runtime.getDevice()
+        outer = self._runtime.getDevice() if self._context() else None
         if outer != self._index:
             self._runtime.setDevice(self._index)
         self._lock.acquire()
-        self._outer_devices.append(outer)
+        self._outer_devices.append(self._index if outer is None else outer)
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         outer = self._outer_devices.pop()
@@ -56,12 +60,13 @@ class Stream:
         """Wait until queued work has had some effect on the host's memory, or is all done."""
         patience = time.perf_counter() + _SPIN_SECONDS
         while not has_happened():
+            if time.perf_counter() < patience:  # a question to the driver takes as long as a kernel
+                continue
             with self:
                 if self._runtime.streamQuery(self.address) != _NOT_READY:
                     self.native.synchronize()  # raises what went wrong
                     return
-            if time.perf_counter() > patience:
-                time.sleep(_NAP_SECONDS)
+            time.sleep(_NAP_SECONDS)
 
     def capture(self, queue_work: Callable[[], None]) -> Any:
         """A CUDA graph of the work, none of which is done."""

@@ -1,6 +1,7 @@
 """Racing several ways to compute the same thing on the GPU at hand."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import math
@@ -84,10 +85,19 @@ def _hold(gpu: Gpu, race: Race, title: str, path: Path) -> list[str]:
     times = dict(sorted(times.items(), key=lambda item: item[1]))
     if times and not any("out of memory" in failure for failure in failures.values()):
         with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            _publish(path, race, {"race": title, "ms": times, "out": failures})
+    return _load(path, race) or list(times)
+
+
+def _publish(path: Path, race: Race, outcome: Mapping[str, object]) -> None:
+    """Ranks hold the same race at once. The first to end it decides for all, and for later runs."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name("lock").open("ab") as lock:
+        with contextlib.suppress(OSError):  # not every disk has locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _load(path, race):
             with atomic_write(path) as file:
-                file.write(json.dumps({"race": title, "ms": times, "out": failures}).encode())
-    return list(times)
+                file.write(json.dumps(outcome).encode())
 
 
 class _Track:

@@ -33,7 +33,9 @@ def _query(address):
     return 0
 
 
-driver = SimpleNamespace(CUDADriverError=CUDADriverError)
+driver = SimpleNamespace(
+    CUDADriverError=CUDADriverError, ctxGetCurrent=lambda: int(streams.current.has_context)
+)
 runtime = SimpleNamespace(
     CUDARuntimeError=streams.CUDARuntimeError,
     getDevice=lambda: streams.current.device,

@@ -23,7 +23,9 @@ one_at_a_time = threading.RLock()
 
 
 class CUDARuntimeError(RuntimeError):
-    pass
+    def __init__(self, message, status=999):
+        super().__init__(message)
+        self.status = status
 
 
 class Violation(RuntimeError):
@@ -53,7 +55,7 @@ def check_index(index):
 
 class _Current(threading.local):
     def __init__(self):
-        self.device, self.streams = 0, []
+        self.device, self.streams, self.has_context = 0, [], False
 
 
 current = _Current()
@@ -64,7 +66,7 @@ _seen_by_host = Counter()
 
 def set_device(index):
     check_index(index)
-    current.device = index
+    current.device, current.has_context = index, True
 
 
 class Device:
