@@ -18,6 +18,14 @@ ROOT = Path(__file__).resolve().parent.parent
 GRACE_SECONDS = 10  # for an interrupted pytest to print what it has found
 LINES_KEPT = 400
 
+# The tests' processes share the cores.
+FEW_THREADS = (("BLOBGRAPH_NUM_THREADS", "2"), ("OMP_NUM_THREADS", "1"))
+KERNEL_TESTS = [
+    *(f"test_{name}.py" for name in ("arithmetic", "kernels", "moving", "nets", "products")),
+    *("test_regions.py", "test_training.py", "test_device.py::test_copy"),
+    *("test_device.py::test_transpose", "test_routes.py::test_convolutions_through_cublas"),
+]
+
 
 class Stage(NamedTuple):
     title: str
@@ -34,7 +42,7 @@ class Result(NamedTuple):
 
 def _pytest(share_of_cores: float, *arguments: str) -> list[str]:
     workers = max(1, int((os.cpu_count() or 1) * share_of_cores))
-    options = ["--device", "cuda", "-q", "--tb=short", "--continue-on-collection-errors"]
+    options = ["--device=cuda", "-q", "--tb=short", "--continue-on-collection-errors"]
     spread = ["-n", str(workers)] if find_spec("xdist") else []
     return [sys.executable, "-m", "pytest", *options, *spread, *arguments]
 
@@ -43,13 +51,13 @@ def _sanitized(tool: str) -> Stage:
     """The tests of our kernels, with each tensor in an allocation of its own."""
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
     sanitizer += ["--report-api-errors", "no"]  # some tests provoke them
-    others = ("compilation", "conformance", "graphs", "libraries", "routes", "standin", "tools")
-    files = sorted(path.relative_to(ROOT) for path in ROOT.glob("tests/cuda/test_*.py"))
-    tests = [str(file) for file in files if file.stem.removeprefix("test_") not in others]
-    tests.append("tests/cuda/test_routes.py::test_convolutions_through_cublas")  # for im2col
+    # Only pytest's workers use the GPU, and they start later than the sanitizer would wait.
+    sanitizer += ["--target-processes", "all", "--launch-timeout", "0"]
+    tests = [f"tests/cuda/{test}" for test in KERNEL_TESTS]
     off = [(f"BLOBGRAPH_{name}", "0") for name in ("CUDNN", "CUDA_GRAPHS")]
     command = [*sanitizer, *_pytest(1 / 8, "--hypothesis-profile", "quick", *tests)]
-    return Stage(f"compute-sanitizer, {tool}", command, (*off, ("TEST_WITHOUT_POOL", "1")))
+    variables = *off, *FEW_THREADS, ("TEST_WITHOUT_POOL", "1")
+    return Stage(f"compute-sanitizer, {tool}", command, variables)
 
 
 def rounds() -> list[tuple[float, list[Stage]]]:
@@ -60,8 +68,12 @@ def rounds() -> list[tuple[float, list[Stage]]]:
         (
             1.0,
             [
-                Stage("Tests of the GPU", _pytest(1 / 4, "tests/cuda")),
-                Stage("All other tests, on the GPU", _pytest(1 / 2, "--ignore=tests/cuda")),
+                Stage("Tests of the GPU", _pytest(1 / 4, "tests/cuda"), FEW_THREADS),
+                Stage(
+                    "All other tests, on the GPU",
+                    _pytest(1 / 2, "--ignore=tests/cuda"),
+                    FEW_THREADS,
+                ),
                 _sanitized("memcheck"),
                 _sanitized("racecheck"),
             ],
@@ -123,11 +135,13 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=570, help="at most (default: 570)")
     options = parser.parse_args()
     start, results = time.monotonic(), []
-    for share, stages in rounds():
-        deadlines = [start + share * options.seconds] * len(stages)
-        with ThreadPoolExecutor(len(stages)) as pool:
-            results += pool.map(run, stages, deadlines)
-        options.report.write_text(report(results), encoding="utf-8")
+    with tempfile.TemporaryDirectory() as cache:  # races on a crowded GPU must not be remembered
+        os.environ["BLOBGRAPH_CACHE_DIR"] = cache
+        for share, stages in rounds():
+            deadlines = [start + share * options.seconds] * len(stages)
+            with ThreadPoolExecutor(len(stages)) as pool:
+                results += pool.map(run, stages, deadlines)
+            options.report.write_text(report(results), encoding="utf-8")
     print(f"{summary(results)}\n\nThe report is {options.report}.")
     return int(any(result.verdict != "passed" for result in results))
 
