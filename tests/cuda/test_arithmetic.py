@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
 from tests.cuda.layouts import check, compare_devices
+from tests.cuda.support import given
 from tests.support import random
 
 pytestmark = pytest.mark.usefixtures("cupy")
 
-quick = settings.get_profile("quick")
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, 6, -3, 0.5, 7])
 PAIRS = [grid.ravel() for grid in np.meshgrid(SPECIAL, SPECIAL)]
 shapes = st.lists(st.integers(1, 4), max_size=5).map(tuple)
@@ -59,7 +58,6 @@ def test_clipping_by_norm(norm):
 
 
 @pytest.mark.parametrize("op_type", ["Add", "Sub", "Mul", "Div"])
-@quick
 @given(whole=shapes, data=st.data())
 def test_broadcasting(op_type, whole, data):
     def operand(seed):
@@ -83,7 +81,6 @@ def test_the_older_broadcasting(shape, axis, keep):
 
 
 @pytest.mark.parametrize("op_type", ["ReduceSum", "ReduceMean"])
-@quick
 @given(shape=shapes.filter(len), keepdims=st.booleans(), data=st.data())
 def test_reduction_over_axes(op_type, shape, keepdims, data):
     axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
@@ -142,7 +139,6 @@ def images(draw):
     return x, dy, [*vectors, 0.5 + np.abs(random(shape[1]))], order
 
 
-@quick
 @given(images(), st.sampled_from([5, ["x0", "x3", "x4", "y3", "y4"]]))
 def test_batch_norm_in_training(case, outputs):
     x, dy, vectors, order = case
@@ -151,7 +147,6 @@ def test_batch_norm_in_training(case, outputs):
     check("SpatialBNGradient", [x, vectors[0], dy, mean, spread], 3, floor=1, **settings)
 
 
-@quick
 @given(images(), st.sampled_from([None, ["y0"], ["y1"]]))
 def test_batch_norm_in_inference(case, keep):
     x, dy, vectors, order = case
@@ -159,7 +154,6 @@ def test_batch_norm_in_inference(case, keep):
     check("SpatialBNGradient", [x, vectors[0], dy, *vectors[2:]], 3, keep, order=order, is_test=1)
 
 
-@quick
 @given(images())
 def test_affine_channel(case):
     x, dy, (scale, bias, *_), order = case

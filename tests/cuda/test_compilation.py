@@ -8,12 +8,13 @@ import pytest
 import blobgraph
 from blobgraph.runtime.cuda.source import SOURCES
 from tests.cuda import nvrtc
+from tests.cuda.support import at_length
 
 importlib.import_module("blobgraph.ops.cuda")
 
 
 @pytest.mark.skipif(not nvrtc.library(), reason="needs the package nvidia-cuda-nvrtc")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("architecture", [pytest.param("sm_80", marks=at_length), "sm_90"])
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
 def test_compiles_without_spills(source, architecture):
     log = nvrtc.compile_log(source.text, architecture)

@@ -1,4 +1,4 @@
-"""Recorded behaviour of real Caffe2, on the stand-in, which counts what it launches."""
+"""Recorded behaviour of real Caffe2, on a GPU or on the stand-in, which counts launches."""
 
 import json
 
@@ -7,8 +7,9 @@ import pytest
 from tests.cuda.support import at_length, on_standin
 from tests.support import SHARED, needs_shared, run_python
 
-pytestmark = [needs_shared, pytest.mark.usefixtures("compiler")]
+pytestmark = needs_shared
 
+RUN = SHARED / "conformance/run.py", "--device", "cuda", "-v"
 SOME_KERNELS = {
     *("contract", "contract_thin", "add_parts", "sum_channels", "momentum_update"),
     *("max_pool", "max_pool_gradient", "softmax_loss", "softmax_loss_gradient"),
@@ -25,26 +26,26 @@ def run_cases(folder, route, *selection):
     """The number of cases, all of which hold, and each kernel's launches."""
     report = folder / "launches.json"
     switches = {f"BLOBGRAPH_{name}": "0" for name in ROUTES[route][0]}
-    arguments = SHARED / "conformance/run.py", "--device", "cuda", "-v", *selection
-    done = run_python(*arguments, env=on_standin(STANDIN_LAUNCHES=str(report), **switches))
+    done = run_python(*RUN, *selection, env=on_standin(STANDIN_LAUNCHES=str(report), **switches))
     assert "Stand-in:" not in done.stderr
     return int(done.stdout.split()[0]), json.loads(report.read_text())
 
 
-def test_the_first_tier(tmp_path):
-    _, launches = run_cases(tmp_path, "own", "--tier", "1")
+def test_the_first_two_tiers(standin, tmp_path):
+    _, launches = run_cases(tmp_path, "own", "--tier", "2")
     assert launches.keys() >= SOME_KERNELS
 
 
 @at_length
-def test_the_second_tier(tmp_path):
-    run_cases(tmp_path, "cuDNN", "--tier", "2")
-
-
-@pytest.mark.parametrize(
-    "route",
-    [pytest.param("own", marks=at_length), "cuBLAS", pytest.param("cuDNN", marks=at_length)],
-)
-def test_the_convolutions_on_each_route(tmp_path, route):
+@pytest.mark.parametrize("route", ["cuBLAS", "cuDNN"])
+def test_the_convolutions_through_the_libraries(standin, tmp_path, route):
     cases, launches = run_cases(tmp_path, route, "Conv", "ConvTranspose")
     assert sum(n for name, n in launches.items() if name.startswith(ROUTES[route][1])) >= cases
+
+
+@pytest.mark.parametrize("tuning", ["1", "0"])
+def test_the_first_two_tiers_on_a_real_gpu(is_real, tuning):
+    """With tuning, layers as small as these take our own kernels; without, the libraries."""
+    if not is_real:
+        pytest.skip("needs a GPU, and --device cuda")
+    run_python(*RUN, "--tier", "2", env={"BLOBGRAPH_CUDA_TUNING": tuning})

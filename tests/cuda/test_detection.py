@@ -6,7 +6,7 @@ import pytest
 from blobgraph.detection import Detector, Trainer
 from blobgraph.experiments import Position
 from blobgraph.runtime.devices import default_device
-from tests.cuda.support import placements
+from tests.cuda.support import at_length, placements
 from tests.detection.support import tiny_config, write_dataset
 from tests.support import assert_close
 
@@ -21,6 +21,7 @@ def choose(cupy, monkeypatch):
     default_device.cache_clear()
 
 
+@at_length
 def test_a_training_step_and_then_inference(tmp_path, choose):
     sizes = {"TRAIN__SCALES": 24, "TEST__SCALE": 24, "TRAIN__BATCH_SIZE_PER_IM": 8}
     config = tiny_config(write_dataset(tmp_path), TRAIN__IMS_PER_BATCH=1, **sizes)

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph import core
 from blobgraph.errors import Error
 from blobgraph.ops.cuda import common
-from tests.cuda.support import GPU, check_kernel, operator_on_gpu, placements, plain_results
+from tests.cuda.support import GPU, check_kernel, given, operator_on_gpu, placements, plain_results
 from tests.support import assert_close, random
 
 pytestmark = pytest.mark.usefixtures("cupy")

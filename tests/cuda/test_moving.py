@@ -2,17 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph.errors import Error
 from tests.cuda.layouts import check
-from tests.cuda.support import operator_on_gpu, placements
+from tests.cuda.support import given, operator_on_gpu, placements
 from tests.support import random
 
 pytestmark = pytest.mark.usefixtures("cupy")
 
-quick = settings.get_profile("quick")
 shapes = st.lists(st.sampled_from([1, 2, 3, 4, 9]), min_size=1, max_size=4).map(tuple)
 dtypes = st.sampled_from([np.float32, np.float32, np.int64, np.uint8, np.int16])
 orders = st.sampled_from(["NCHW", "NHWC"])
@@ -22,7 +20,6 @@ def numbered(shape, dtype=np.float32):
     return (1 + np.arange(np.prod(shape, dtype=int))).reshape(shape).astype(dtype)
 
 
-@quick
 @given(shapes, dtypes, st.lists(st.integers(0, 5), min_size=1, max_size=4), st.data())
 def test_concat_and_split(shape, dtype, sizes, data):
     axis = data.draw(st.integers(0, len(shape) - 1))
@@ -36,7 +33,6 @@ def test_more_parts_than_one_launch_takes():
     check("Split", [whole], 40, axis=1, add_axis=1)
 
 
-@quick
 @given(shapes, dtypes, st.data())
 def test_slice_and_transpose(shape, dtype, data):
     x, starts = numbered(shape, dtype), [data.draw(st.integers(0, size - 1)) for size in shape]
@@ -53,7 +49,6 @@ def test_changes_of_order(op_type):
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
-@quick
 @given(pads=st.lists(st.integers(-2, 6), min_size=4, max_size=4), order=orders)
 def test_padding(mode, pads, order):
     arguments = {"pads": pads, "mode": mode, "order": order, "value": 2.5}
@@ -66,7 +61,6 @@ def test_padding_that_crops_the_whole_image_away():
 
 
 @pytest.mark.parametrize("op_type", ["ResizeNearest", "UpsampleBilinear"])
-@quick
 @given(scales=st.tuples(*[st.sampled_from([0.4, 1.0, 2.0, 2.07])] * 2), order=orders)
 def test_resizing(op_type, scales, order):
     x, arguments = random(2, 3, 5, 4), {"height_scale": scales[0], "width_scale": scales[1]}
@@ -88,7 +82,6 @@ def test_narrowing(like):
     check("SpatialNarrowAsGradient", [random(2, 3, 5, 6), random(*like), y])
 
 
-@quick
 @given(st.sampled_from([1, 5, 70]), shapes, st.sampled_from([np.int32, np.int64]), st.booleans())
 def test_batch_permutation(rows, shape, dtype, repeats):
     x, order = random(rows, *shape[:3]), np.random.default_rng(0).choice(rows, rows, repeats)
@@ -96,7 +89,6 @@ def test_batch_permutation(rows, shape, dtype, repeats):
     check("BatchPermutationGradient", [order.astype(dtype), x])
 
 
-@quick
 @given(shapes, dtypes, st.data())
 def test_gather(shape, dtype, data):
     axis = data.draw(st.integers(0, len(shape) - 1))

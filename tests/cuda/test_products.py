@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from blobgraph import core
@@ -13,7 +13,7 @@ from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.spec import Spec
 from blobgraph.ops.cuda import contraction, routes
 from blobgraph.ops.cuda.correlation import PLANE_CAPACITY
-from tests.cuda.support import check_kernel, operator_on_gpu
+from tests.cuda.support import check_kernel, given, operator_on_gpu
 from tests.support import random
 
 
@@ -125,7 +125,6 @@ def convolutions(draw, op_type, most_channels=5, is_padded_evenly=False):
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
-@settings(max_examples=80)
 @given(data=st.data(), tuning=tunings)
 def test_convolution(op_type, data, tuning):
     inputs, arguments = data.draw(convolutions(op_type))

@@ -2,18 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import boxes
 from blobgraph.errors import Error
 from tests.cuda.layouts import check
-from tests.cuda.support import CPU, GPU, check_kernel, operator_on_gpu, placements
+from tests.cuda.support import CPU, GPU, check_kernel, given, operator_on_gpu, placements
 from tests.support import random
 
 pytestmark = pytest.mark.usefixtures("cupy")
-
-quick = settings.get_profile("quick")
 
 
 def random_boxes(count, reach, seed=0):
@@ -26,7 +23,6 @@ def check_roi_align(x, rois, **arguments):
     check_kernel("RoIAlignGradient", [x, rois, random(*y.shape)], floor=1, **arguments)
 
 
-@quick
 @given(
     count=st.sampled_from([0, 1, 4, 35]),
     channels=st.sampled_from([1, 3, 40]),
@@ -107,7 +103,6 @@ def test_box_overlaps():
     check("BoxOverlaps", [random_boxes(37, 50), random_boxes(11, 50)])
 
 
-@quick
 @given(
     count=st.sampled_from([1, 31, 32, 33, 64, 150]),
     threshold=st.sampled_from([0.0, 0.25, 0.5, 1.0]),

@@ -30,11 +30,12 @@ def test_the_check_goes_on_past_a_crash(standin, monkeypatch, tmp_path, capsys):
 
 
 @at_length
-def test_every_route_passes_the_check(compiler):
+def test_every_route_passes_the_check(standin):
     done = run_python("-m", "blobgraph", "info", "--check", env=on_standin())
     assert list(verdicts_in(done.stdout).values()) == ["ok"] * len(gpu_check.ROUTES)
 
 
+@at_length
 def test_the_check_needs_a_gpu():
     environment = on_standin(STANDIN_GPUS="0", BLOBGRAPH_DEVICE="cpu")
     done = run_python("-m", "blobgraph", "info", "--check", env=environment, check=False)

@@ -9,7 +9,7 @@ from blobgraph.tracking.anchors import AnchorTargets
 from blobgraph.tracking.learner import Learner
 from blobgraph.tracking.samples import Sample, as_blobs
 from blobgraph.workspace import Workspace
-from tests.cuda.support import placements
+from tests.cuda.support import at_length, placements
 from tests.tracking.support import moving_square
 
 SMALL = {
@@ -63,6 +63,7 @@ def test_tracking(weights):
     np.testing.assert_allclose(*results, atol=1e-3)
 
 
+@at_length
 def test_a_training_step(weights):
     random, box = np.random.default_rng(0), tracking.Box(18, 20, 17, 15)
     pictures = [[random.uniform(0, 255, (n, n, 3)) for n in (39, 55)] for _ in range(2)]
