@@ -1,6 +1,7 @@
 """Time blobgraph on a GPU beside eager and graphed PyTorch, in float32 and with TF32."""
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -78,6 +79,7 @@ def pytorch(work, layout, is_graphed):
             step()
     torch.cuda.synchronize()
     if is_graphed:
+        gc.collect()  # freeing one of our graphs in the midst of the capture would spoil it
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
             outputs = step()
