@@ -14,6 +14,7 @@ from blobgraph.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
 
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="needs the recorded Caffe2 results and data in ../shared"

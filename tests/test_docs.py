@@ -1,12 +1,35 @@
 import re
-import shlex
 
 import pytest
 
-from blobgraph import cli
-from tests.support import ROOT, code_blocks, run_python
+from tests.support import PAGES, ROOT, code_blocks, run_python
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+# Blocks that need more than an empty folder. Shell blocks are for test_doc_commands.py.
+RUN_ELSEWHERE = {
+    ("docs/architecture.md", "python"): "tests/test_docs.py",
+    ("docs/detection.md", "json"): "tests/detection/test_manual.py",
+    ("docs/detection.md", "python"): "tests/detection/test_manual.py",
+    ("docs/scaling.md", "python"): "tests/ranks/test_jobs.py",
+    ("docs/tracking.md", "python"): "tests/tracking/test_manual.py",
+    ("docs/tracking.md", "yaml"): "tests/test_doc_commands.py",
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_block_escapes_the_tests(page):
+    """A `text` block is output, a formula or a diagram."""
+    fence, text = re.compile(r"(?ms)^```(\w*)\n.*?^```$"), (ROOT / page).read_text("utf-8")
+    for language in fence.findall(text):
+        assert language in ("python", "sh", "text") or (page, language) in RUN_ELSEWHERE
+    assert not re.findall(r".*(?:```|~~~|\n\n(?: {4}|\t)).*", fence.sub("", text)), (
+        "use a plain fence"
+    )
+
+
+@pytest.mark.parametrize(("page", "language"), RUN_ELSEWHERE)
+def test_the_other_tests_read_their_blocks(page, language):
+    test = (ROOT / RUN_ELSEWHERE[page, language]).read_text("utf-8")
+    assert code_blocks(page, language) and page in test and f'"{language}")' in test
 
 
 def test_the_operator_reference_is_current():
@@ -22,7 +45,7 @@ def run_page(page, folder, more=""):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/notebooks.md", "docs/onnx.md"]
+    "page", [p for p in PAGES if code_blocks(p, "python") and (p, "python") not in RUN_ELSEWHERE]
 )
 def test_the_examples_run(page, tmp_path):
     run_page(page, tmp_path)
@@ -41,17 +64,6 @@ ws.RunNet(net)
 print(ws.FetchBlob("y"), *ws.created_net(net).plan_at(0).plan.kernels.values())
 """
     assert run_page("docs/architecture.md", tmp_path, use).stdout == "[0. 3. 6.] cpu triple\n"
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_the_commands_are_understood(page):
-    """Most need weights, data or hours, so the systems' own tests run them on small models."""
-    lines = "\n".join(code_blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for words in (shlex.split(line, comments=True) for line in lines):
-        if "blobgraph" in words:
-            cli._parse(words[words.index("blobgraph") + 1 :])
-        for path in (word for word in words if word.startswith(("examples/", "tests/"))):
-            assert (ROOT / path).exists()
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -7,26 +7,22 @@ import sys
 from blobgraph.detection import load_config
 from blobgraph.experiments.coco import read_coco
 from tests.detection.support import TINY
-from tests.support import ROOT
+from tests.support import ROOT, code_blocks
 
-PAGE = (ROOT / "docs/detection.md").read_text("utf-8")
-
-
-def blocks(language):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", PAGE)
+PAGE = "docs/detection.md"
 
 
 def test_the_python_of_the_manual_runs(trained, labels, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model").symlink_to(trained)
     shutil.copy(labels.with_name("0.png"), "photo.jpg")
-    exec("\n".join(blocks("python")), {})
+    exec("\n".join(code_blocks(PAGE, "python")), {})
     assert (tmp_path / "drawn.jpg").exists()
 
 
 def test_the_least_file_of_the_manual_is_enough(tmp_path):
     (tmp_path / "beach.jpg").touch()
-    (tmp_path / "least.json").write_text(*blocks("json"))
+    (tmp_path / "least.json").write_text(*code_blocks(PAGE, "json"))
     assert len(read_coco(tmp_path / "least.json").images[0].annotations) == 1
 
 

@@ -78,20 +78,6 @@ def test_a_damaged_frame_loses_no_boxes(tmp_path, experiment, capsys):
     assert len(tracking.read_regions(tmp_path / "out.txt.partial")) == 3
 
 
-def test_from_labels_to_scores(tmp_path, monkeypatch, videos, experiment, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert track("prepare", videos, "--out", "data") == 0
-    assert 'ROOT: "data/crop511"' in capsys.readouterr().out
-    data = "DATASET.NAMES [MINE] DATASET.MINE.ROOT data/crop511 DATASET.MINE.ANNO data/train.json"
-    assert track("train", *experiment[:2], *data.split()) == 0
-    weights = "snapshot/checkpoint_e2.safetensors"
-    assert track("eval", videos, *experiment[:2], "--weights", weights) == 0
-    results = tmp_path / "results" / videos.name / "checkpoint_e2"
-    table = str(tracking.evaluate(tracking.find_videos(videos), results))
-    assert table in capsys.readouterr().out
-    assert cv2.imread(str(results / "success.png")).shape == (540, 720, 3)
-
-
 def test_eval_scores_results_that_are_there(tmp_path, videos, capsys):
     for name in ("first", "second", "third"):
         tracking.write_regions(moving_square()[1], tmp_path / "perfect" / f"{name}.txt")
