@@ -8,11 +8,13 @@ frame, among others of its kind.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from blobgraph.errors import import_extra
 from blobgraph.experiments import coco, read_picture
 from blobgraph.tracking import Box, LabelledFrame
+
+cv2 = import_extra("cv2", "tracking", "Pasting objects")
 
 FRAMES = 5
 SIDE = 336  # of a frame in which the target and its context take 127 pixels

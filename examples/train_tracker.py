@@ -6,11 +6,13 @@ It needs boxes and polygon masks in COCO's format, and no video. Started again, 
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 from pasted_videos import pasted_videos
 
 from blobgraph import tracking
+from blobgraph.errors import Error
 from blobgraph.experiments import coco
 
 CONFIG = Path(__file__).with_name("tracker_cpu.yaml")
@@ -53,4 +55,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Error as error:
+        sys.exit(str(error))

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 
 import blobgraph
@@ -30,8 +31,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options, rest = parser.parse_known_args(argv)
-    if rest and "overrides" in options and not any(word.startswith("--") for word in rest):
-        options.overrides += rest  # argparse takes only those that stand beside other positionals
+    if rest and "loose" in options and not any(word.startswith("--") for word in rest):
+        # argparse takes only the positionals that stand together. `loose` names the list for more.
+        getattr(options, options.loose).extend(rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -39,8 +41,16 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(argv)
+    prefix = f"blobgraph {options.command}:"
+
+    def show_warning(message: Warning | str, *where: object) -> None:
+        print(prefix, "warning:", message, file=sys.stderr)
+
     try:
-        return int(_COMMANDS[options.command].main(options))
+        with warnings.catch_warnings():
+            if options.command != "run":  # only a program has lines that a warning could blame
+                warnings.showwarning = show_warning  # type: ignore[assignment]
+            return int(_COMMANDS[options.command].main(options))
     except Error as error:
-        print(f"blobgraph {options.command}: {error}", file=sys.stderr)
+        print(prefix, error, file=sys.stderr)
         return 1

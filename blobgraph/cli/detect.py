@@ -1,12 +1,14 @@
 """Find objects, masks and keypoints with R-CNN models; train and evaluate those."""
 
 import argparse
+import re
 import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from blobgraph.errors import Error, require
+from blobgraph.cli.outputs import check_outputs
+from blobgraph.errors import Error, import_extra, require
 from blobgraph.files import naming
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     trained = "a .pkl or .safetensors file (default: TEST.WEIGHTS)"
     run = add("run", "Find the objects in pictures.", trained)
     run.add_argument("pictures", nargs="+", metavar="IMAGE", help="a picture, or a folder of them")
+    run.set_defaults(loose="pictures")
     run.add_argument("--draw", metavar="DIR", help="write the pictures here, with their objects")
     run.add_argument(
         "--min-score", type=float, default=0.5, help="of what is drawn and listed (default: 0.5)"
@@ -54,9 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "--images", action="append", metavar="DIR", help="its images (default: sought near it)"
         )
         action.add_argument("overrides", nargs="*", metavar="KEY VALUE", help="the same as --set")
+        action.set_defaults(loose="overrides")
 
 
 def main(options: argparse.Namespace) -> int:
+    import_extra("pycocotools", "detection", "Detection")
     return {"run": _run, "train": _train, "eval": _evaluate}[options.action](options)
 
 
@@ -88,7 +93,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     config = _config(options, "TEST")
     datasets = read_datasets(config.test)
     require(len(datasets) == 1 or not options.out, "--out takes the results of one data set only.")
-    _prepare_file(options.out)
+    _prepare_file(options.out, options.config, config.test.weights, *config.test.datasets)
     detector = Detector(config)
     for dataset in datasets:
         kinds = evaluation.scored_kinds(detector, dataset)
@@ -114,7 +119,7 @@ def _run(options: argparse.Namespace) -> int:
 
     config, paths = _config(options, "TEST"), _pictures(options.pictures)
     drawings = _drawing_paths(paths, Path(options.draw)) if options.draw else {}
-    _prepare_file(options.out)
+    _prepare_file(options.out, options.config, config.test.weights, *paths)
     detector, results, failures = Detector(config), [], 0
     for path, image_id in zip(paths, _image_ids(paths)):
         try:
@@ -143,7 +148,8 @@ def _pictures(arguments: list[str]) -> list[Path]:
     paths: list[Path] = []
     for path in map(Path, arguments):
         with naming("read the picture", path):
-            require(path.exists(), "There is no such file or folder.")
+            hint = " A setting needs --set." if re.fullmatch(r"[A-Z_.]+", str(path)) else ""
+            require(path.exists(), f"There is no such file or folder.{hint}")
             if path.is_dir():
                 files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
                 inside = [file for file in files if file.suffix.lower() in _PICTURE_SUFFIXES]
@@ -178,8 +184,8 @@ def _make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
-def _prepare_file(path: str | None) -> None:
+def _prepare_file(path: str | None, *inputs: str | Path) -> None:
     """Fail before the work, not after it."""
     if path:
-        require(not Path(path).is_dir(), f'--out takes a file, but "{path}" is a folder.')
+        check_outputs([path], inputs)
         _make_folder(Path(path).parent)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from blobgraph.cli.outputs import check_outputs
 from blobgraph.cli.shapes import add_shape_option, as_shapes
-from blobgraph.errors import require
 from blobgraph.io.onnx import export_onnx
 from blobgraph.io.weights import read_weights
 from blobgraph.view.tables import printable
@@ -30,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    sources = {Path(path).resolve() for path in (options.init, options.net)}
-    require(Path(options.output).resolve() not in sources, "The model would overwrite its source.")
+    check_outputs([options.output], [options.init, options.net])
     has_arrays = Path(options.init).suffix.lower() in _PARAMETER_FILES
     model = export_onnx(
         read_weights(options.init) if has_arrays else options.init,

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from blobgraph.errors import import_extra
+
 _SUMMARIES = {
     "run": "Follow one object through a video.",
     "prepare": "Crop labelled pictures or videos into a data set for training.",
@@ -47,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         command.add_argument("--config", "--cfg", required=is_needed, help="the experiment's YAML")
         if command is not train:
             command.add_argument("--weights", required=is_needed, help="a .pth or safetensors file")
+        command.set_defaults(loose="overrides")
         command.add_argument("overrides", nargs="*", metavar="KEY VALUE", help="like TRACK.LR 0.3")
         command.add_argument(
             "--set", nargs=2, action="extend", default=[], metavar=("KEY", "VALUE"), help="the same"
@@ -56,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     from blobgraph.cli.track_tasks import TASKS  # which the other commands need not wait for
 
+    import_extra("cv2", "tracking", "Tracking")
     if "overrides" in options:
         options.overrides += options.set
     TASKS[options.task](options)

@@ -3,13 +3,13 @@
 import argparse
 import itertools
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 from blobgraph import tracking
+from blobgraph.cli.outputs import check_outputs
 from blobgraph.errors import import_extra, require
 from blobgraph.experiments import world
 from blobgraph.tracking.movies import draw, writing_movie
@@ -25,7 +25,8 @@ def _run(options: argparse.Namespace) -> None:
     require(options.box or video.truth, f'"{video.path}" has no ground truth. Give --box x,y,w,h.')
     box, size = parse_box(options.box) if options.box else video.first_box(), video.frame_size()
     box.check_within(*size)
-    _check_outputs([options.out, options.video], [video.path, video.truth_path, options.weights])
+    inputs = video.path, *video.files, video.truth_path, options.config, options.weights
+    check_outputs([options.out, options.video], inputs)
     with ExitStack() as stack:
         if options.video:
             add_frame = stack.enter_context(writing_movie(options.video, size, video.frame_rate()))
@@ -48,19 +49,6 @@ def _run(options: argparse.Namespace) -> None:
             raise
         tracking.write_regions(boxes, options.out)
     print(f'Wrote {len(boxes)} boxes to "{options.out}".')
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | str | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        require(not path.is_dir(), f'"{path}" is a folder. Name a file to write.')
-        require(path.resolve() not in taken, f'Writing "{path}" would destroy what it holds now.')
-        taken.add(path.resolve())
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        require(
-            folder.is_dir() and os.access(folder, os.W_OK),
-            f'Cannot write "{path}": "{folder}" is no folder that takes new files.',
-        )
 
 
 def _prepare(options: argparse.Namespace) -> None:

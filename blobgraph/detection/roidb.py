@@ -68,7 +68,8 @@ def _check_categories(dataset: Dataset, categories: list[Category], config: Conf
 
 
 def _check_labels(entries: list[Entry], config: Config) -> None:
-    wanted = "a labelled keypoint" if config.model.keypoints_on else "a box that is no crowd"
+    box = "a box that is no crowd, and is over a pixel wide and high"
+    wanted = "a labelled keypoint" if config.model.keypoints_on else box
     require(entries, f"None of its images has {wanted}.")
     require(
         not config.model.mask_on or any(any(entry.segms) for entry in entries),

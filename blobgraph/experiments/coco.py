@@ -187,7 +187,9 @@ def _annotation(
     require(category_id in categories, f'its category_id {category_id} is not in "categories".')
     if not (_are_coordinates(box) and len(box) == 4 and min(box[2:]) >= 0):
         raise Error(f'"bbox" must be [x, y, width, height] in pixels, not {box!r:.80}.')
-    area = box[2] * box[3] if record.get("area") is None else record["area"]
+    area = record.get("area")
+    if area is None or (area == 0 and not record.get("segmentation")):  # the area of no mask
+        area = box[2] * box[3]
     require(type(area) in (int, float) and abs(area) < 1e30, '"area" must be a number.')
     keypoints = record.get("keypoints") or []
     require(

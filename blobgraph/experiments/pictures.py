@@ -57,7 +57,8 @@ def read_picture(path: PathLike, *, upright: bool = True) -> Array:
         except cv2.error:
             picture = None
         if picture is None:
-            raise Error(f"It is damaged, too large, or of no known format.{guess_kind(data)}")
+            require(not cv2.haveImageReader(str(path)), "It is damaged, cut short or too large.")
+            raise Error(f"It is damaged, or of no known format.{guess_kind(data)}")
     return picture
 
 

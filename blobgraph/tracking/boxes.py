@@ -47,6 +47,10 @@ class Box(NamedTuple):
             f"The box {self} lies outside the frame of {width}x{height} pixels.",
         )
         require(
+            max(self) > 1,
+            f"The box {self} seems to be in fractions of the frame. It must be in pixels.",
+        )
+        require(
             max(self.width, self.height) <= 4 * max(width, height),
             f"The box {self} is far larger than the frame of {width}x{height} pixels.",
         )

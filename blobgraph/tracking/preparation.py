@@ -71,6 +71,10 @@ def prepare(frames: Iterable[LabelledFrame], folder: PathLike, threads: int = 2)
     Boxes that are empty or off their frame mark an invisible target, and are left out.
     """
     root, listing_path = Path(folder, f"crop{CROP_SIDE}"), Path(folder, "train.json")
+    require(
+        root.is_dir() or not listing_path.exists(),  # without crops, it is no earlier listing
+        f'Writing "{listing_path}" would destroy what it holds now. Choose another folder.',
+    )
     listing: dict[str, dict[str, dict[str, Any]]] = {}
     with Prefetcher(lambda frame: _write_crops(frame, root), frames, threads) as written:
         for video, number, boxes in written:

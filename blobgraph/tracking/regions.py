@@ -42,8 +42,9 @@ def read_regions(path: PathLike, counts: Sequence[int] = (4, 8)) -> list[Region]
 
 def _parse(text: str, counts: Sequence[int], place: str) -> Region:
     words, wanted = _WORD.findall(text), " or ".join(map(str, counts))
+    has_mixed_separators = re.search(r"\d,\d", text) and re.search(r'\d,?[\s;"][\s;",]*-?\d', text)
     require(
-        not (re.search(r"\d,\d", text) and re.search(r"\d[\s;]+-?\d", text) and len(words) > 4),
+        not (has_mixed_separators and len(words) > 4),
         f"{place} seems to have decimal commas. Write 1.5, and one kind of separator.",
     )
     require(len(words) in counts, f"{place} must hold {wanted} numbers, not {len(words)}.")
@@ -58,7 +59,7 @@ def _parse(text: str, counts: Sequence[int], place: str) -> Region:
 
 
 def parse_box(text: str) -> Box:
-    return Box(*_parse(text, (4,), f'The box "{text}"'))
+    return Box(*_parse(text.strip("()[] "), (4,), f'The box "{text}"'))
 
 
 def write_regions(regions: Iterable[Region], path: PathLike) -> None:

@@ -56,7 +56,8 @@ class Video:
             while is_read:
                 yield frame
                 count, (is_read, frame) = count + 1, capture.read()
-            if count + 1 < 0.95 * stated:  # which some formats only estimate
+            is_exact = self.path.suffix.lower() == ".avi"  # other formats may only estimate it
+            if count < (stated if is_exact else 0.95 * stated - 1):
                 warn(f'"{self.path}" ends after {count} of {stated:.0f} frames. Is it cut short?')
         finally:
             capture.release()

@@ -13,7 +13,7 @@ from blobgraph.detection.evaluation import score
 from blobgraph.errors import Error
 from blobgraph.experiments.coco import Image, read_coco
 from blobgraph.experiments.pictures import read_picture
-from tests.detection.support import HEIGHT, WIDTH, tiny_config
+from tests.detection.support import HEIGHT, WIDTH, tiny_config, write_dataset
 from tests.support import SHARED, needs_shared
 
 
@@ -124,6 +124,30 @@ def test_eval_prints_each_kind_of_ap(trained, labels, capsys):
     assert command("eval", trained, "TEST.NMS", 0.4, "--data", labels, "TEST.SCALE", 40) == 0
     lines = re.findall(r"(\w+) +AP \d\.\d+ +AP50", capsys.readouterr().out)
     assert lines == ["box", "mask", "keypoint"]
+
+
+def test_results_never_replace_an_input(trained, labels, tmp_path, capsys):
+    picture, config = shutil.copy(labels.with_name("0.png"), tmp_path), tmp_path / "config.yaml"
+    data = shutil.copy(labels, tmp_path)
+    shutil.copy(trained / "config.yaml", config)
+    assert command("run", trained, picture, "--out", picture) == 1
+    assert command("run", trained, picture, "--config", config, "--out", config) == 1
+    assert command("eval", trained, "--data", data, "--images", labels.parent, "--out", data) == 1
+    assert capsys.readouterr().err.count("would destroy") == 3
+
+
+def test_a_setting_among_the_pictures_is_explained(trained, labels, capsys):
+    assert command("run", trained, labels.with_name("0.png"), "--min-score", 0, "TEST.NMS", 1) == 1
+    assert "needs --set" in capsys.readouterr().err
+
+
+def test_a_box_without_a_mask_may_give_its_area_as_zero(tmp_path):
+    def zero_areas(content):
+        for label in content["annotations"]:
+            label["area"] = 0
+
+    masked, bare, *_ = read_coco(write_dataset(tmp_path, zero_areas)).images
+    assert (masked.annotations[0].area, bare.annotations[0].area) == (0, 40 * 50)
 
 
 def test_a_name_from_detectrons_catalogue_is_explained(trained, capsys):

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -29,7 +31,7 @@ def test_run_gives_the_boxes_of_the_tracker(tmp_path, videos, experiment):
 def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
     write_movie(tmp_path / "clip.avi", moving_square()[0])
     (tmp_path / "clip.txt").write_text("notes on the clip")
-    arguments = tmp_path / "clip.avi", "--box", "40, 30, 32, 24", "--out", tmp_path / "out.txt"
+    arguments = tmp_path / "clip.avi", "--box", "(40, 30, 32, 24)", "--out", tmp_path / "out.txt"
     assert track("run", *experiment, *arguments) == 0
     lines = (tmp_path / "out.txt").read_text().splitlines()
     assert len(lines) == 5 and lines[0] == "40,30,32,24"
@@ -43,6 +45,9 @@ def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
         ("bare --box 1,2,nan,4", "is empty"),
         ("bare --box 500,2,3,4", "outside the frame of 160x120"),
         ("bare --box 1,2,3", "must hold 4 numbers"),
+        ("bare --box 0.3,0.2,0.1,0.1", "fractions of the frame"),
+        ("good --out good/img/1.png", "would destroy"),
+        ("good --config text.mp4 --out text.mp4", "would destroy"),
         ("absent", 'no file or folder "absent"'),
         ("text.mp4 --box 1,2,3,4", 'video "text.mp4"'),
         ("off", "groundtruth_rect.txt.*outside the frame"),
@@ -68,6 +73,22 @@ def test_run_refuses_before_it_writes(tmp_path, monkeypatch, experiment, argumen
     with pytest.raises(RuntimeError, match=complaint):
         track("run", *experiment, "--out", "out.txt", *arguments.split())
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_names_no_line_of_code(tmp_path, videos, experiment, capsys):
+    (config := tmp_path / "twice.yaml").write_text(f"CUDA: true\n{Path(experiment[1]).read_text()}")
+    options = "--config", config, "--frames", 1, "--out", tmp_path / "out.txt"
+    assert track("run", *experiment, videos / "first", *options) == 0
+    assert re.fullmatch("blobgraph track: warning: CUDA is set again.*\n", capsys.readouterr().err)
+
+
+def test_prepare_replaces_only_its_own_listing(tmp_path, videos, capsys):
+    (tmp_path / "train.json").write_text("my labels")
+    assert track("prepare", videos / "first", "--out", tmp_path) == 1
+    assert "would destroy" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["my labels"]
+    assert [track("prepare", videos / "first", "--out", tmp_path / "new") for _ in "12"] == [0, 0]
 
 
 def test_a_damaged_frame_loses_no_boxes(tmp_path, experiment, capsys):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,9 @@ def test_ground_truth_reads_alike_however_it_is_saved(tmp_path, boxes, comma, ne
         (b"1,2,3,4\n1,2,3\n", "Line 2, '1,2,3', must hold 4 or 8 numbers, not 3"),
         (b"x,y,w,h\n", "Line 1.*nothing but numbers"),
         (b"1,5;2,5;3,5;4,5\n", "decimal commas"),
+        (b'"1,5","2,5","3,5","4,5"\n', "decimal commas"),
+        (b'"1,5";"2,5";"3,5";"4,5"\n', "decimal commas"),
+        (b"1,5, 2,5, 3,5, 4,5\n", "decimal commas"),
         (b"1,2,3,inf\n", "too large"),
         (b"\x89PNG\r\n", "not text. It seems to be an image"),
     ],
@@ -68,10 +72,13 @@ def test_the_benchmarks_layouts(tmp_path):
         assert np.abs(np.array(list(video.frames()), int) - frames).mean() < 2
 
 
-def test_a_video_that_is_cut_short_warns(tmp_path):
+@pytest.mark.parametrize("lost", [1, 8])
+def test_a_video_that_is_cut_short_warns(tmp_path, lost):
     write_movie(movie := tmp_path / "clip.avi", moving_square(20)[0])
-    movie.write_bytes(movie.read_bytes()[: movie.stat().st_size * 2 // 3])
-    with pytest.warns(UserWarning, match=r"clip\.avi.* ends after 1?\d of 20 frames"):
+    data = movie.read_bytes()
+    starts = [jpeg.start() for jpeg in re.finditer(rb"(?s)00dc.{4}\xff\xd8", data)]
+    movie.write_bytes(data[: starts[-lost]])
+    with pytest.warns(UserWarning, match=rf"clip\.avi.* ends after {20 - lost} of 20 frames"):
         list(tracking.open_video(movie).frames())
 
 
