@@ -64,7 +64,9 @@ def run(command, monkeypatch):
     while re.match(r"[A-Z_]+=", words[0]):
         env.update([words.pop(0).split("=", 1)])
     if words[:2] == ["mpiexec", "-n"]:
-        count, words = words[2] if os.environ.get("BLOBGRAPH_SLOW_TESTS") else 2, words[3:]
+        count, words = words[2], words[3:]
+        if not os.environ.get("BLOBGRAPH_SLOW_TESTS"):
+            count = 1 if words[0] == "blobgraph" else 2  # ranks/test_systems.py runs those on two
     program, *arguments = words
     assert program in ("blobgraph", "python"), "run it here, or give the reason in CANNOT_RUN"
     for_python = ["-m", *words] if program == "blobgraph" else arguments
@@ -176,7 +178,7 @@ def test_detection(follow):
 
 @ranks.needs_mpi
 def test_scaling(follow):
-    """On two ranks, unless BLOBGRAPH_SLOW_TESTS is set."""
+    """On fewer ranks, unless BLOBGRAPH_SLOW_TESTS is set."""
     write_sequence(Path("clip"), 2)
     crops = tracking.prepare(tracking.video_frames("clip"), "crops")
     changes = training_on(crops, "tracker") | {"TRAIN.EPOCH": 1, "TRAIN.BATCH_SIZE": 1}
