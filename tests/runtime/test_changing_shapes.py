@@ -60,3 +60,19 @@ def test_results_do_not_depend_on_earlier_shapes():
     ws = detector()
     for side in range(32, 60):
         np.testing.assert_array_equal(run(ws, side, 1), run(detector(), side, 1))
+
+
+def test_a_plan_is_not_bound_to_a_shape_that_is_fed_while_it_is_made(monkeypatch):
+    ws, net, plan = Workspace(), core.Net("n"), executor.Plan
+    net.Relu("x", "y")
+    ws.FeedBlob("x", random(1000))
+    ws.CreateNet(net)
+
+    def interrupted(*arguments):
+        ws.FeedBlob("x", random(2))  # as another thread might
+        return plan(*arguments)
+
+    monkeypatch.setattr(executor, "Plan", interrupted)
+    for size in 1000, 2:
+        ws.RunNet(net)
+        np.testing.assert_array_equal(ws.FetchBlob("y"), np.maximum(random(size), 0))
