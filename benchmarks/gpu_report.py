@@ -20,6 +20,7 @@ LINES_KEPT = 400
 
 # The tests' processes share the cores.
 FEW_THREADS = (("BLOBGRAPH_NUM_THREADS", "2"), ("OMP_NUM_THREADS", "1"))
+NOT_THESE = "--ignore=tests/cuda", "--ignore=tests/cpu"  # the latter never use a GPU
 KERNEL_TESTS = [
     *(f"test_{name}.py" for name in ("arithmetic", "kernels", "moving", "nets", "products")),
     *("test_regions.py", "test_training.py", "test_device.py::test_copy"),
@@ -71,7 +72,7 @@ def rounds() -> list[tuple[float, list[Stage]]]:
                 Stage("Tests of the GPU", _pytest(1 / 4, "tests/cuda"), FEW_THREADS),
                 Stage(
                     "All other tests, on the GPU",
-                    _pytest(1 / 2, "--ignore=tests/cuda"),
+                    _pytest(1 / 2, *NOT_THESE),
                     FEW_THREADS,
                 ),
                 _sanitized("memcheck"),
