@@ -82,6 +82,14 @@ def test_a_thread_gets_a_context_on_no_gpu_but_those_it_uses(standin, before, us
         assert pool.submit(work).result() == (1, after)
 
 
+def test_a_forked_process_is_told_to_spawn(cupy, monkeypatch):
+    gpu = open_gpu(0)
+    with monkeypatch.context() as patch, pytest.raises(Error, match=r"forked process.*spawn"):
+        patch.setattr("os.getpid", lambda: -1)
+        Workspace().FeedBlob("x", random(3), GPU)
+    gpu.synchronize()
+
+
 def test_a_gpu_that_is_not_there(cupy):
     with pytest.raises(Error, match=r"finds \d+ GPUs?, numbered from 0"):
         open_gpu(cupy.cuda.runtime.getDeviceCount())

@@ -44,6 +44,7 @@ def in_child(work):
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+@pytest.mark.skipif("config.getoption('--device') == 'cuda'", reason="no GPU survives a fork")
 def test_a_child_uses_a_predictor_that_another_thread_was_running():
     inside, done = threading.Event(), threading.Event()
 

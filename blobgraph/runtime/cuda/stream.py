@@ -1,5 +1,6 @@
 """A GPU's one stream of work, which threads take turns to add to."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -27,13 +28,18 @@ class Stream:
         self._runtime, self._index = cupy.cuda.runtime, index
         self._context = cupy.cuda.driver.ctxGetCurrent
         self._faults = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
-        self._lock = threading.RLock()
+        self._lock, self._process = threading.RLock(), os.getpid()
         self._outer_devices: list[int] = []
         with self:
             self.native = cupy.cuda.Stream(non_blocking=True)
         self.address: int = self.native.ptr
 
     def __enter__(self) -> None:
+        if os.getpid() != self._process:
+            raise Error(
+                "A forked process cannot use its parent's GPU. Start it with multiprocessing's "
+                'method "spawn", or set BLOBGRAPH_DEVICE=cpu.'
+            )
         outer = self._runtime.getDevice() if self._context() else None
         if outer != self._index:
             self._runtime.setDevice(self._index)
