@@ -6,7 +6,7 @@ demo: .venv-examples/ready
 	.venv-examples/bin/python examples/mnist.py $(ARGS)
 
 test: .venv-test/ready
-	.venv-test/bin/python -m pytest $(ARGS)
+	.venv-test/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
