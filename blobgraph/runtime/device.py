@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 DeviceArray: TypeAlias = Any
 """A NumPy array, or a CuPy one. It is only ever sliced, viewed as another dtype and reshaped."""
 
-ALIGNMENT = 64
-
 
 class Region(NamedTuple):
     """Device memory from some byte of a block onwards. It keeps the block alive."""
@@ -49,6 +47,8 @@ class KernelRefused(Exception):
 class Device(ABC):
     kind: str
     """The name under which its kernels are registered."""
+    alignment: int
+    """In bytes, of all that it allocates and that lies in its arenas."""
 
     @abstractmethod
     def describe(self) -> str:

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from blobgraph.runtime.device import ALIGNMENT, Device
+from blobgraph.runtime.device import Device
 from blobgraph.runtime.steps import Launch, Step, Storage, storages_of
 
 _GAPS_TRIED = 256  # keeps the time linear where thousands stay open
@@ -96,7 +96,8 @@ class Placement:
 
 
 def padded_size(storage: Storage) -> int:
-    return -(-max(storage.nbytes, 1) // ALIGNMENT) * ALIGNMENT
+    alignment = storage.device.alignment
+    return -(-max(storage.nbytes, 1) // alignment) * alignment
 
 
 class _Arena:

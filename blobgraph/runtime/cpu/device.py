@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from blobgraph.graph.spec import Array
-from blobgraph.runtime.device import ALIGNMENT, Device, Linker, Region
+from blobgraph.runtime.device import Device, Linker, Region
 
 if TYPE_CHECKING:
     from blobgraph.runtime.steps import Buffer, Launch
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class CpuDevice(Device):
     kind = "cpu"
+    alignment = 64
 
     def describe(self) -> str:
         from blobgraph.runtime.cpu import target, team
@@ -24,9 +25,9 @@ class CpuDevice(Device):
         )
 
     def allocate(self, nbytes: int) -> Region:
-        block = np.empty(nbytes + ALIGNMENT, np.uint8)
+        block = np.empty(nbytes + self.alignment, np.uint8)
         address = block.__array_interface__["data"][0]
-        return Region(block, 0, address).shifted(-address % ALIGNMENT)
+        return Region(block, 0, address).shifted(-address % self.alignment)
 
     def download(self, array: Array) -> Array:
         return array

@@ -41,6 +41,7 @@ class Gpu(Device):
     """All its work goes through one stream, and so happens in the order of the calls."""
 
     kind = "cuda"
+    alignment = 256  # below that, cuBLAS chooses its kernels by the address
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
         self.cupy, self.index = cupy, index
