@@ -5,8 +5,9 @@ PYTHON ?= python3
 demo: .venv-examples/ready
 	.venv-examples/bin/python examples/mnist.py $(ARGS)
 
+# Hundreds of tests start Python anew, and without bytecode each would compile the package again.
 test: .venv-test/ready
-	.venv-test/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv-test/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .

@@ -16,6 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
 
+HAS_TIME = bool(os.environ.get("BLOBGRAPH_SLOW_TESTS"))
+
+slow = pytest.mark.skipif(not HAS_TIME, reason="slow; set BLOBGRAPH_SLOW_TESTS=1")
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="needs the recorded Caffe2 results and data in ../shared"
 )

@@ -2,7 +2,6 @@
 
 import glob
 import json
-import os
 import re
 import runpy
 import shlex
@@ -19,7 +18,7 @@ from blobgraph import brew, cli, io, model_helper, tracking
 from blobgraph.experiments import settings_text
 from tests.detection import support as detecting
 from tests.ranks import support as ranks
-from tests.support import PAGES, ROOT, code_blocks, run_python
+from tests.support import HAS_TIME, PAGES, ROOT, code_blocks, run_python
 from tests.tracking.support import moving_square, tiny, training_on, write_sequence
 
 CANNOT_RUN = {
@@ -65,7 +64,7 @@ def run(command, monkeypatch):
         env.update([words.pop(0).split("=", 1)])
     if words[:2] == ["mpiexec", "-n"]:
         count, words = words[2], words[3:]
-        if not os.environ.get("BLOBGRAPH_SLOW_TESTS"):
+        if not HAS_TIME:
             count = 1 if words[0] == "blobgraph" else 2  # ranks/test_systems.py runs those on two
     program, *arguments = words
     assert program in ("blobgraph", "python"), "run it here, or give the reason in CANNOT_RUN"

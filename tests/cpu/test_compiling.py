@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from blobgraph.runtime.cpu import target
-from tests.support import ROOT, run_python
+from tests.support import ROOT, run_python, slow
 
 SCALE = """
 import numpy as np
@@ -77,13 +77,13 @@ def test_a_wrong_setting_is_named(variable):
     assert "Traceback" not in done.stderr
 
 
-def test_the_other_vector_widths():
+@pytest.mark.parametrize(
+    "vectors", ["avx2", "avx512", *(pytest.param(name, marks=slow) for name in ("sse", "neon"))]
+)
+def test_the_other_vector_widths(vectors):
     """Their tiles are compiled for this host, which splits vectors that are too wide for it."""
-
-    def run_with(vectors):
-        files = ["tests/cpu/test_products.py", "tests/cpu/test_layers.py"]
-        options = ["-q", "-x", "-p", "no:cacheprovider", "--hypothesis-profile=quick"]
-        run_python("-m", "pytest", *options, *files, env={"BLOBGRAPH_VECTORS": vectors}, cwd=ROOT)
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(run_with, {"sse", "avx2", "avx512", "neon"} - {target.INSTRUCTION_SET}))
+    if vectors == target.INSTRUCTION_SET:
+        pytest.skip("all other tests use these")
+    files = ["tests/cpu/test_products.py", "tests/cpu/test_layers.py"]
+    options = ["-q", "-x", "-p", "no:cacheprovider", "--hypothesis-profile=quick"]
+    run_python("-m", "pytest", *options, *files, env={"BLOBGRAPH_VECTORS": vectors}, cwd=ROOT)

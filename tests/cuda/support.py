@@ -12,13 +12,13 @@ from blobgraph.graph.definitions import instantiate
 from blobgraph.proto import caffe2_pb2
 from blobgraph.runtime.eager import call_plain
 from blobgraph.workspace import Workspace
-from tests.support import assert_close
+from tests.support import HAS_TIME, assert_close
 
 STANDIN = Path(__file__).with_name("standin")
 CPU = core.DeviceOption(caffe2_pb2.CPU)
 GPU = core.DeviceOption(caffe2_pb2.CUDA)
 
-_HAS_TIME = os.environ.get("BLOBGRAPH_SLOW_TESTS") or os.environ.get("BLOBGRAPH_DEVICE") == "cuda"
+_HAS_TIME = HAS_TIME or os.environ.get("BLOBGRAPH_DEVICE") == "cuda"
 _FEW_EXAMPLES = 8
 
 at_length = pytest.mark.skipif(not _HAS_TIME, reason="slow; set BLOBGRAPH_SLOW_TESTS=1")

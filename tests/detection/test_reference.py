@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import runpy
 from collections import Counter
 from dataclasses import replace
@@ -21,7 +20,7 @@ from blobgraph.experiments import Position
 from blobgraph.experiments.coco import read_coco
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
-from tests.support import SHARED, assert_close, needs_shared
+from tests.support import SHARED, assert_close, needs_shared, slow
 
 pytestmark = needs_shared
 FOLDER = SHARED / "reference/detection"
@@ -154,9 +153,7 @@ def test_the_nets_are_detectrons(kind):
         assert wiring(net.Proto()) == wiring(recorded_net(kind, f"{name}_net"))
 
 
-@pytest.mark.skipif(
-    not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="slow; set BLOBGRAPH_SLOW_TESTS=1"
-)
+@slow
 @pytest.mark.parametrize("kind", ["mask", "keypoint"])
 def test_detectrons_training_net_takes_the_same_step(kind):
     labels = FOLDER / f"targets_{kind}.annotations.json"

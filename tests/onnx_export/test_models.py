@@ -1,7 +1,6 @@
 """Whole models on ONNX Runtime, at the batch size that they were exported with and at another."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from blobgraph.io import read_net
 from blobgraph.tracking import Settings, TrackingNets
 from blobgraph.tracking.mask_heads import REFINE_WINDOWS
 from tests.onnx_export.support import check_export, declared_shapes, run_net
-from tests.support import SHARED, needs_shared, random
+from tests.support import SHARED, needs_shared, random, slow
 from tests.tracking.support import tiny
 
 CLASSIFIERS = (
@@ -126,7 +125,7 @@ def test_a_small_siamrpn():
 
 
 @needs_shared
-@pytest.mark.skipif(not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="set BLOBGRAPH_SLOW_TESTS=1")
+@slow
 @pytest.mark.parametrize(
     "name",
     [

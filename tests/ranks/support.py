@@ -21,9 +21,6 @@ MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.wh
 needs_mpi = pytest.mark.skipif(
     not (MPIEXEC and find_spec("mpi4py")), reason="needs the packages mpi4py and mpich"
 )
-slow = pytest.mark.skipif(
-    not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="slow; set BLOBGRAPH_SLOW_TESTS=1"
-)
 needs_experiments = pytest.mark.skipif(
     not find_spec("tensorboardX"), reason="needs the extra 'experiments'"
 )

@@ -10,8 +10,8 @@ import pytest
 from blobgraph import settings
 from blobgraph.errors import Error
 from tests.cuda.support import on_standin
-from tests.ranks.support import needs_mpi, run, slow
-from tests.support import ROOT, code_blocks, random, run_operator
+from tests.ranks.support import needs_mpi, run
+from tests.support import ROOT, code_blocks, random, run_operator, slow
 
 SCENARIOS = "-m", "tests.ranks.scenarios"
 

@@ -1,7 +1,6 @@
 """The full-size models against pysot's recorded outputs, within that record's safe tolerances."""
 
 import json
-import os
 import runpy
 import zlib
 
@@ -13,14 +12,11 @@ from blobgraph.tracking.anchors import Targets
 from blobgraph.tracking.learner import Learner
 from blobgraph.tracking.samples import Sample, as_blobs
 from blobgraph.workspace import Workspace
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, needs_shared, slow
 
 pytestmark = needs_shared
 REFERENCE = SHARED / "reference/tracking"
 R50 = "siamrpn_r50_l234_dwxcorr"
-slow = pytest.mark.skipif(
-    not os.environ.get("BLOBGRAPH_SLOW_TESTS"), reason="slow; set BLOBGRAPH_SLOW_TESTS=1"
-)
 
 
 def weights_of(name):
