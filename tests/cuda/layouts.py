@@ -7,7 +7,7 @@ from blobgraph.runtime.devices import device_for
 from blobgraph.runtime.steps import Launch
 from blobgraph.runtime.tensor import Layout, Tensor
 from blobgraph.workspace import Workspace
-from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
+from tests.cuda.support import CPU, GPU, operator_on_gpu, run_and_compare
 from tests.support import assert_close
 
 
@@ -26,14 +26,7 @@ def check(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
         ws, net = operator_on_gpu(op_type, inputs, outputs, keep, **arguments)
         for name in images[:count]:
             store_channels_last(ws, name)
-        assert placements(ws, net) == [(op_type, "cuda")]
-        ws.RunNet(net)
-        results = []
-        for name, want in zip(net.Proto().op[0].output, plain_results(net, inputs), strict=True):
-            if keep is None or name in keep:
-                results.append(ws.FetchBlob(name))
-                assert results[-1].shape == np.shape(want)
-                assert_close(np.append(results[-1], floor), np.append(want, floor))
+        results = run_and_compare(ws, net, inputs, keep, floor)
     return results
 
 

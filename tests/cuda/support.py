@@ -70,7 +70,11 @@ def check_kernel(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
     Errors count against the largest result, or against `floor` where all may cancel out.
     """
     ws, net = operator_on_gpu(op_type, inputs, outputs, keep, **arguments)
-    assert placements(ws, net) == [(op_type, "cuda")]
+    return run_and_compare(ws, net, inputs, keep, floor)
+
+
+def run_and_compare(ws, net, inputs, keep, floor):
+    assert placements(ws, net) == [(net.Proto().op[0].type, "cuda")]
     ws.RunNet(net)
     results = []
     for name, want in zip(net.Proto().op[0].output, plain_results(net, inputs), strict=True):
