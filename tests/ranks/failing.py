@@ -20,4 +20,4 @@ for step in range(3):
         os.kill(os.getpid(), signal.SIGKILL)
     workspace.FeedBlob("x", np.ones(3000 if is_due else 5))
     workspace.RunOperatorOnce(core.CreateOperator("Allreduce", "x", "x"))
-print("Nobody noticed.")
+print("Nobody noticed.", flush=True)

@@ -31,6 +31,7 @@ def started(ranks, *arguments, env=None, cwd=None):
     """Python on this checkout: under mpiexec, or by itself if `ranks` is None."""
     env = {**os.environ, "BLOBGRAPH_DEVICE": "cpu", "OPENBLAS_NUM_THREADS": "1", **(env or {})}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
+    env.pop("PYTHONUNBUFFERED", None)  # which lets the ranks' lines mix, piece by piece
     launcher = [] if ranks is None else [MPIEXEC, "-n", ranks]
     command = list(map(str, [*launcher, sys.executable, *arguments]))
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

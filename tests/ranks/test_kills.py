@@ -1,7 +1,9 @@
 """Training that is really killed, or fills the disk, must resume to an unbroken run's bits."""
 
+import itertools
 import json
 import os
+import re
 import signal
 
 import numpy as np
@@ -50,8 +52,11 @@ def wait_for_progress(job, folder):
 
 
 def process_of(job, rank):
-    words = next(line for line in job.stdout if line.startswith(f"rank {rank} ")).split()
-    return int(words[4])
+    """Each rank names itself as it starts."""
+    for line in itertools.islice(job.stdout, 20):
+        if found := re.search(rf"rank {rank} is process (\d+)", line):
+            return int(found[1])
+    pytest.fail(f"rank {rank} did not name its process")
 
 
 def test_a_killed_process_resumes_to_the_same_bits(tmp_path):
