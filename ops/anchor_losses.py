@@ -13,6 +13,7 @@ from blobgraph.ops.activations import log_softmax
 from blobgraph.ops.box_losses import ScaledLoss
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 from blobgraph.ops.smooth_activations import sigmoid, softplus
+from blobgraph.ops.sums import wide_sum
 
 _TINY = float(np.finfo(np.float32).tiny)
 
@@ -97,7 +98,7 @@ class GroupSpatialSoftmaxGradient(_Grouped):
         return y
 
     def run(self, y: Floats, dy: Floats) -> Result:
-        means = self.grouped(y * dy).sum(axis=1, keepdims=True)
+        means = wide_sum(self.grouped(y * dy), 1, keepdims=True)
         return y * (self.grouped(dy) - means).reshape(y.shape)
 
 

@@ -9,6 +9,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_shape
+from blobgraph.ops.sums import wide_sum
 
 
 class Broadcasting(Operator, abstract=True):
@@ -85,7 +86,7 @@ def sum_to(array: Array, shape: Shape) -> Array:
     """The reverse of broadcasting `shape` to the array's."""
     padded = (1,) * (array.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
-    return np.asarray(array.sum(axis=axes, dtype=array.dtype)).reshape(shape)
+    return np.asarray(wide_sum(array, axes) if axes else array, array.dtype).reshape(shape)
 
 
 class SumReduceLike(Broadcasting):

@@ -1,5 +1,6 @@
 """Branches, loops and local scopes: operators that run the nets among their arguments."""
 
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -26,7 +27,7 @@ class _Subnet(Body):
     def __init__(self, proto: NetDef, holder: OperatorDef) -> None:
         super().__init__(proto)
         self._holder = holder
-        self._workspace: Workspace | None = None
+        self._workspace: weakref.ref[Workspace] | None = None
         self._whole: CompiledNet | None = None
         self._singles: list[CompiledNet] = []
 
@@ -45,8 +46,8 @@ class _Subnet(Body):
         return [NetDef(name=net.name, op=[op]) for op in net.op]
 
     def run(self, workspace: Workspace, record: Record | None) -> None:
-        if workspace is not self._workspace:
-            self._workspace, self._whole, self._singles = workspace, None, []
+        if not self._workspace or self._workspace() is not workspace:
+            self._workspace, self._whole, self._singles = weakref.ref(workspace), None, []
         if record is None:
             self._whole = self._whole or workspace.compile(self._placed())
             self._whole.run()

@@ -13,6 +13,7 @@ from blobgraph.ops.activations import log_softmax
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 from blobgraph.ops.losses import LEAST_PROBABILITY, batch_and_classes
 from blobgraph.ops.smooth_activations import sigmoid, softplus
+from blobgraph.ops.sums import wide_sum
 from blobgraph.ops.windows import Ordered
 
 
@@ -205,7 +206,7 @@ class SpatialSoftmaxWithLoss(_PerPixel):
         logs = log_softmax(self.rows(x))
         at, classes, factors = self.counted(x, labels, weights)
         losses = -np.maximum(logs[at, classes], math.log(LEAST_PROBABILITY))
-        return self.from_rows(np.exp(logs), x), losses @ factors
+        return self.from_rows(np.exp(logs), x), wide_sum(losses * factors)
 
     gradient = via(
         "SpatialSoftmaxWithLossGradient", "x.shape labels weights probabilities dloss -> dx"

@@ -9,6 +9,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_size
+from blobgraph.ops.sums import wide_sum
 
 
 class DenseSizes(NamedTuple):
@@ -72,7 +73,7 @@ class FCGradient(_Dense):
         rows, inputs, outputs = self.sizes(x, w)
         dy = dy.reshape(rows, outputs)
         dw, dx = dy.T @ x.reshape(rows, inputs), dy @ w.reshape(outputs, inputs)
-        return dw.reshape(w.shape), dy.sum(axis=0), dx.reshape(x.shape)
+        return dw.reshape(w.shape), wide_sum(dy, 0), dx.reshape(x.shape)
 
 
 class _TransposedWeights(_Dense):
@@ -97,4 +98,4 @@ class FCTransposedGradient(_TransposedWeights, FCGradient):
         rows, inputs, outputs = self.sizes(x, w)
         dy = dy.reshape(rows, outputs)
         dw, dx = x.reshape(rows, inputs).T @ dy, dy @ w.reshape(inputs, outputs).T
-        return dw.reshape(w.shape), dy.sum(axis=0), dx.reshape(x.shape)
+        return dw.reshape(w.shape), wide_sum(dy, 0), dx.reshape(x.shape)

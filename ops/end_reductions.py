@@ -10,7 +10,8 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, expect_shape, expect_size
-from blobgraph.ops.reductions import extreme_gradient, greatest, number_range, wide_sum
+from blobgraph.ops.reductions import extreme_gradient, greatest, number_range
+from blobgraph.ops.sums import wide_sum
 
 
 class _AtEnd(Operator):

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Alike, Flags, Floats, Indices, Numbers
 from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape, expect_size
 from blobgraph.ops.copies import Identity
+from blobgraph.ops.sums import scattered_sum
 
 
 def rows_at(indices: Array, count: int) -> Array:
@@ -89,9 +90,8 @@ class BatchGatherGradient(_Gathering):
 
     def run(self, data: Floats, indices: Indices, dy: Floats) -> Result:
         shape, index = self.selection(data, indices)
-        gradient = np.zeros(shape, dy.dtype)
-        np.add.at(gradient, index, dy.reshape(shape[0], index[1].shape[1], shape[2]))
-        return gradient.reshape(data.shape)
+        rows = dy.reshape(shape[0], index[1].shape[1], shape[2])
+        return scattered_sum(shape, index, rows).reshape(data.shape)
 
 
 class SparseToDense(Operator):
@@ -118,9 +118,9 @@ class SparseToDense(Operator):
             require(indices.min(initial=0) >= 0, f"The index {indices.min(initial=0)} is negative.")
         spec = Spec((count, *row))
         spec.check_limits()
-        dense = np.zeros(spec.shape, values.dtype)
-        np.add.at(dense, rows_at(indices, len(dense)), values.reshape(indices.size, *row))
-        return dense
+        return scattered_sum(
+            spec.shape, rows_at(indices, count), values.reshape(indices.size, *row)
+        )
 
     def gradient(self, g: Backward) -> None:
         g.emit("Gather", "dy indices -> dvalues")
@@ -172,11 +172,10 @@ class BatchPermutationGradient(Operator):
 
     def run(self, order: Indices, dy: Floats) -> Result:
         check_indices("The index", order, len(dy))
-        gradient = np.zeros_like(dy)
-        if np.bincount(order, minlength=len(dy)).all():
-            gradient[order] = dy  # much faster, but only right if no index repeats
-        else:
-            np.add.at(gradient, order, dy)
+        if not np.bincount(order, minlength=len(dy)).all():
+            return scattered_sum(dy.shape, order, dy)
+        gradient = np.empty_like(dy)
+        gradient[order] = dy  # much faster, but only right if no index repeats
         return gradient
 
 

@@ -18,6 +18,7 @@ from blobgraph.ops.common import (
     expect_shape,
     expect_size,
 )
+from blobgraph.ops.sums import wide_sum
 
 LEAST_PROBABILITY = 1e-20  # keeps logarithms of probabilities finite
 
@@ -91,7 +92,7 @@ class SoftmaxWithLoss(_SoftmaxLoss):
             losses = -(labels * np.maximum(logs, math.log(LEAST_PROBABILITY))).sum(axis=1)
         else:
             losses = -logs[at_labels(labels, classes)]
-        return np.exp(logs).reshape(x.shape), losses @ self.row_factors(rows, weights)
+        return np.exp(logs).reshape(x.shape), wide_sum(losses * self.row_factors(rows, weights))
 
     def gradient(self, g: Backward) -> None:
         wiring = "x.shape labels weights probabilities dloss"

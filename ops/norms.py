@@ -7,6 +7,7 @@ from blobgraph.graph.autograd import Backward, via
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, Total, checked_axis, expect_size
+from blobgraph.ops.sums import wide_sum
 
 LEAST_NORM = 1e-12  # keeps quotients by norms finite
 
@@ -78,4 +79,4 @@ class NormalizeGradient(_Normalizing):
     def run(self, x: Floats, dy: Floats) -> Result:
         norms = np.maximum(self.norms(x), LEAST_NORM)
         y = x / norms
-        return (dy - y * (y * dy).sum(axis=self.axis, keepdims=True)) / norms
+        return (dy - y * wide_sum(y * dy, self.axis, keepdims=True)) / norms

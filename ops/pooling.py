@@ -9,6 +9,7 @@ from blobgraph.graph.autograd import Backward
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
+from blobgraph.ops.sums import widest
 from blobgraph.ops.windows import Window, Windowed
 
 
@@ -79,7 +80,7 @@ class AveragePool(_Averaging):
 
     def run(self, x: Floats) -> Result:
         window = self.window(x)
-        padded = window.padded(self.channels_last(x))
+        padded = window.padded(self.channels_last(x).astype(widest(x.dtype)))
         total = reduce(np.add, (padded[tap] for tap in window.taps()))
         return self.in_order(total / self.divisors(window, x))
 

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.broadcasting import sum_to
 from blobgraph.ops.common import as_matrix, expect_rank, expect_shape, expect_size
+from blobgraph.ops.sums import wide_sum
 
 
 class _Transposing(Operator):
@@ -213,4 +214,4 @@ class ElementwiseLinearGradient(_PerColumn):
 
     def run(self, dy: Floats, x: Floats, w: Floats) -> Arrays:
         rows, drows = (array.reshape(as_matrix(x, self.axis)) for array in (x, dy))
-        return (drows * w).reshape(x.shape), (drows * rows).sum(axis=0), drows.sum(axis=0)
+        return (drows * w).reshape(x.shape), wide_sum(drows * rows, 0), wide_sum(drows, 0)

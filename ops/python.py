@@ -8,8 +8,9 @@ import numpy as np
 
 from blobgraph.errors import Error, require
 from blobgraph.graph.autograd import Backward
-from blobgraph.graph.functions import find_functions, function_name
+from blobgraph.graph.functions import find_functions, function_name, living_functions
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
+from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.proto.dtypes import to_dtype
 from blobgraph.runtime.eager import PassThrough, WorkspaceOperator
 from blobgraph.runtime.feeding import as_host_value
@@ -82,6 +83,10 @@ class _Calling(WorkspaceOperator):
     token: str
     grad_output_indices: tuple[int, ...] = ()
     grad_input_indices: tuple[int, ...] = ()
+
+    def __init__(self, definition: OperatorDef, seed: Sequence[int] | None = None) -> None:
+        super().__init__(definition, seed)
+        self._kept_alive = living_functions(self.token)
 
     def function(self) -> Callable[..., Any]:
         raise NotImplementedError

@@ -104,6 +104,8 @@ class _OnQueue(WorkspaceOperator):
 
     def enqueue(self, copies: Sequence[str], workspace: Workspace) -> bool:
         blobs = self.input_names[1:]
+        for blob in blobs:
+            workspace.blob(blob).contents()
         queue, record = self.queue(workspace, blobs, copies), workspace.FetchBlobs(blobs)
         for blob, copy, value in zip(blobs, copies, record):
             if copy != blob:

@@ -9,17 +9,13 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import checked_axis, expect_rank, expect_shape
+from blobgraph.ops.sums import wide_sum
 
 
 def number_range(dtype: DType) -> tuple[float, float]:
     """The least and the greatest finite value."""
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     return limits.min, limits.max
-
-
-def wide_sum(x: Array, axes: Shape | int) -> Result:
-    """The sum, added up in the widest type of its kind."""
-    return x.sum(axes, np.float64 if x.dtype.kind == "f" else np.int64)
 
 
 def first_of(flags: Array, axes: Shape) -> Result:

@@ -9,6 +9,7 @@ from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.broadcasting import sum_to
 from blobgraph.ops.common import checked_axis, expect_rank, expect_size, listed
+from blobgraph.ops.sums import wide_sum
 
 
 def _expanded(x: Shaped, wanted: Shape) -> Spec:
@@ -106,4 +107,4 @@ class TileGradient(_Tiling):
         assert settings
         count, at = settings
         stacked = dy.reshape(_resized(dy, at, count, self.one_tile(dy, count, at)).shape)
-        return stacked.sum(axis=at, dtype=dy.dtype)
+        return wide_sum(stacked, at)

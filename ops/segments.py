@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats, Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape
 from blobgraph.ops.lengths import check_lengths, starts_of
+from blobgraph.ops.sums import widest
 
 
 def per_row(values: Array, rows: Array) -> Array:
@@ -30,7 +31,8 @@ def reduce_runs(
     reduced[lengths == 0] = 0
     if (is_long := lengths > 1).any():
         rows = table.take(picks[np.repeat(is_long, lengths)], axis=0)
-        reduced[is_long] = combine.reduceat(rows, starts_of(lengths[is_long]), axis=0)
+        starts = starts_of(lengths[is_long])
+        reduced[is_long] = combine.reduceat(rows, starts, axis=0, dtype=widest(rows.dtype))
     return reduced
 
 

@@ -16,12 +16,13 @@ from blobgraph.ops.cpu.rows import (
     scale,
 )
 from blobgraph.ops.segments import LengthsIndicesInGradientSumGradient
+from blobgraph.ops.sums import LONG_SUM
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, I64, is_given
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import share, task_count
-from blobgraph.runtime.cpu.vectors import load_some, splat, total
+from blobgraph.runtime.cpu.vectors import empty_sum, load_some, rounded, splat, store_some, total
 from blobgraph.runtime.kernels import tuned
 from blobgraph.runtime.steps import Argument
 from blobgraph.runtime.trace import Node, Value
@@ -52,13 +53,27 @@ def _weight(of: Bags, bag: int, member: int) -> float:
     return 1 / (of.starts[bag + 1] - of.starts[bag]) if of.averages else 1.0
 
 
+@inline
+def _pool_long_bag(of: Bags, bag: int, table: F32, rows: I64, y: F32) -> None:
+    for j in range(0, of.width, WIDTH):
+        sums = empty_sum()
+        for member in range(of.starts[bag], of.starts[bag + 1]):
+            row = table + rows[member] * of.width
+            sums += load_some(row + j, of.width - j) * _weight(of, bag, member)
+        store_some(y + j, rounded(sums), of.width - j)
+
+
 @kernel
 def _pool(task: Task, of: Bags, table: F32, rows: I64, y: F32) -> None:
     first, end = share(task, of.number, 1)
     width, last = of.width, of.starts[of.number] - 1
     for bag in range(first, end):
+        start, stop = of.starts[bag], of.starts[bag + 1]
+        if stop - start > LONG_SUM:
+            _pool_long_bag(of, bag, table, rows, y + bag * width)
+            continue
         clear(y + bag * width, width)
-        for member in range(of.starts[bag], of.starts[bag + 1]):
+        for member in range(start, stop):
             prefetch_row(table + rows[min(member + AHEAD, last)] * width, width)
             row = table + rows[member] * width
             add_scaled(y + bag * width, row, _weight(of, bag, member), width)

@@ -9,7 +9,17 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div, share, task_count
-from blobgraph.runtime.cpu.vectors import Vector, clamp, load, load_some, splat, store, store_some
+from blobgraph.runtime.cpu.vectors import (
+    Vector,
+    clamp,
+    empty_sum,
+    load,
+    load_some,
+    rounded,
+    splat,
+    store,
+    store_some,
+)
 from blobgraph.runtime.steps import Buffer
 
 CHUNK = 128
@@ -36,14 +46,14 @@ def finished(value: Vector, finish: Finish, element: int, count: int) -> Vector:
 def _add_up_rows(task: Task, rows: F32, count: int, row: int, columns: int, sums: F32) -> None:
     start, end = share(task, columns, CACHE_LINE)
     for j in range(start, end, WIDTH):
-        total = splat(0)
+        total = empty_sum()
         for i in range(count):
             total += load_some(rows + (i * row + j), end - j)
-        store_some(sums + j, total, end - j)
+        store_some(sums + j, rounded(total), end - j)
 
 
 def add_up_rows(b: Builder, rows: Buffer, count: int, row: int, columns: int, sums: Buffer) -> None:
-    """The column sums of a matrix of few rows."""
+    """The column sums of a matrix."""
     tasks = task_count(count * columns / 2, columns // CACHE_LINE)
     b.launch(_add_up_rows, tasks, rows, count, row, columns, sums)
 

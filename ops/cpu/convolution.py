@@ -30,10 +30,10 @@ class Algorithm(Protocol):
 
     name: str
 
-    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None, /) -> Buffer:
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None, /) -> Any:
         """The filters in the form that `apply` reads. Only forward ones can be scaled."""
 
-    def apply(self, b: Builder, source: Buffer, w: Buffer, target: Buffer, finish: Any, /) -> None:
+    def apply(self, b: Builder, source: Buffer, w: Any, target: Buffer, finish: Any, /) -> None:
         """`finish` is the argument for a `microkernel.Finish`."""
 
 

@@ -15,11 +15,12 @@ from blobgraph.ops.cpu.geometry import (
 )
 from blobgraph.ops.cpu.microkernel import Finish
 from blobgraph.ops.cpu.patches import start_image
+from blobgraph.ops.sums import LONG_SUM
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given, nothing
 from blobgraph.runtime.cpu.target import WIDTH
-from blobgraph.runtime.cpu.tasks import share, task_count
+from blobgraph.runtime.cpu.tasks import ceil_div, share, task_count
 from blobgraph.runtime.cpu.vectors import Vector, clamp, load, load_some, splat, store, store_some
 from blobgraph.runtime.steps import Buffer
 
@@ -135,34 +136,45 @@ class Forward:
         b.launch(function, _tasks(g, g.batch * g.y.positions), x, g, packed, y, finish)
 
 
+@inline
+def _go_back(dy: F32, g: Geometry, first: int, last: int, x: F32, w: F32, is_for_x: bool) -> None:
+    """Add the terms of some output pixels to the gradient of x, at `x`; or of w, at `w`."""
+    channels = g.channels
+    for position in range(first, last):
+        line, column = divmod(position, g.x.positions)
+        image, row = divmod(line, g.y.positions)
+        (top, bottom), (left, right) = taps_inside(g.y, row), taps_inside(g.x, column)
+        gradient = dy + position * channels
+        for i in range(top, bottom):
+            for j in range(left, right):
+                y_at = origin(g.y, row) + i * g.y.dilation
+                pixel = x + offset_of(g, image, y_at, origin(g.x, column) + j * g.x.dilation)
+                tap = w + (i * g.x.kernel + j) * channels
+                source, target = (tap, pixel) if is_for_x else (pixel, tap)
+                for c in range(0, channels, WIDTH):
+                    n = channels - c
+                    term = load_some(source + c, n) * load_some(gradient + c, n)
+                    store_some(target + c, load_some(target + c, n) + term, n)
+
+
 @kernel
-def _go_back(task: Task, dy: F32, g: Geometry, x: F32, w: F32, is_for_x: int, shift: F32) -> None:
-    """Write the gradient of x over x; or else each image's gradient of w over w[image]."""
-    channels, taps = g.channels, g.y.kernel * g.x.kernel
+def _input_gradient(task: Task, dy: F32, g: Geometry, dx: F32, w: F32, shift: F32) -> None:
+    pixels = g.y.positions * g.x.positions
     start, end = share(task, g.batch, 1)
     for image in range(start, end):
-        weights = w if is_for_x else w + image * taps * channels
-        if is_for_x:
-            start_image(x + offset_of(g, image, 0, 0), g.y.size * g.x.size, channels, shift)
-        else:
-            start_image(weights, taps, channels, nothing())
-        for row in range(g.y.positions):
-            top, bottom = taps_inside(g.y, row)
-            for column in range(g.x.positions):
-                left, right = taps_inside(g.x, column)
-                gradient = dy + ((image * g.y.positions + row) * g.x.positions + column) * channels
-                for i in range(top, bottom):
-                    for j in range(left, right):
-                        y_at = origin(g.y, row) + i * g.y.dilation
-                        pixel = x + offset_of(
-                            g, image, y_at, origin(g.x, column) + j * g.x.dilation
-                        )
-                        tap = weights + (i * g.x.kernel + j) * channels
-                        source, target = (tap, pixel) if is_for_x else (pixel, tap)
-                        for c in range(0, channels, WIDTH):
-                            n = channels - c
-                            term = load_some(source + c, n) * load_some(gradient + c, n)
-                            store_some(target + c, load_some(target + c, n) + term, n)
+        start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, shift)
+        _go_back(dy, g, image * pixels, (image + 1) * pixels, dx, w, True)
+
+
+@kernel
+def _weight_gradients(task: Task, dy: F32, g: Geometry, x: F32, partial: F32) -> None:
+    """One gradient of w for each `LONG_SUM` output pixels."""
+    taps = g.y.kernel * g.x.kernel
+    start, end = share(task, output_pixels(g), LONG_SUM)
+    for first in range(start, end, LONG_SUM):
+        dw = partial + first // LONG_SUM * taps * g.channels
+        start_image(dw, taps, g.channels, nothing())
+        _go_back(dy, g, first, min(first + LONG_SUM, end), x, dw, False)
 
 
 class Backward(Forward):
@@ -170,12 +182,13 @@ class Backward(Forward):
 
     def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, finish: Any) -> None:
         g = self.geometry
-        b.launch(_go_back, _tasks(g, g.batch), dy, g, dx, packed, True, finish[0])
+        b.launch(_input_gradient, _tasks(g, g.batch), dy, g, dx, packed, finish[0])
 
 
 def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
     g, size = geometry_of(conv.batch, conv.groups, conv.window), conv.window.cells * conv.groups
-    per_image, by_taps = b.scratch(g.batch * size), b.scratch(size)
-    b.launch(_go_back, _tasks(g, g.batch), dy, g, x, per_image, False, None)
-    add_up_rows(b, per_image, g.batch, size, size, by_taps)
+    parts = ceil_div(output_pixels(g), LONG_SUM)
+    partial, by_taps = b.scratch(parts * size), b.scratch(size)
+    b.launch(_weight_gradients, _tasks(g, parts), dy, g, x, partial)
+    add_up_rows(b, partial, parts, size, size, by_taps)
     b.transpose(by_taps, dw, 1, conv.window.cells, conv.groups)

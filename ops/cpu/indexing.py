@@ -13,12 +13,13 @@ from blobgraph.ops.cpu.rows import (
     prefetch_row,
     row_cycles,
 )
+from blobgraph.ops.sums import LONG_SUM
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, I64
 from blobgraph.runtime.cpu.target import WIDTH
-from blobgraph.runtime.cpu.tasks import share, task_count
-from blobgraph.runtime.cpu.vectors import load_some, store_some
+from blobgraph.runtime.cpu.tasks import Private, own, private, share, task_count
+from blobgraph.runtime.cpu.vectors import is_nan, load_some, splat, store_some, where
 from blobgraph.runtime.kernels import tuned
 from blobgraph.runtime.steps import Argument
 from blobgraph.runtime.trace import Node, Value
@@ -89,12 +90,37 @@ def _scatter_add(task: Task, p: Picks, dy: F32, ddata: F32) -> None:
             add_scaled(target + rows[i] * width, source + i * width, 1.0, width)
 
 
+@kernel
+def _scatter_add_exactly(task: Task, p: Picks, dy: F32, ddata: F32, scratch: Private) -> None:
+    """Kahan's summation, for where a row may be picked very many times."""
+    start, end = share(task, p.outer, 1)
+    width, excesses = p.width, own(scratch, task)
+    for at in range(start, end):
+        rows, source = p.rows + at * p.rows_stride, dy + at * p.taken * width
+        target = ddata + at * p.length * width
+        clear(target, p.length * width)
+        clear(excesses, p.length * width)
+        for i in range(p.taken):
+            for j in range(0, width, WIDTH):
+                place, n = rows[i] * width + j, width - j
+                old = load_some(target + place, n)
+                term = load_some(source + (i * width + j), n) - load_some(excesses + place, n)
+                new = old + term
+                excess = new - old - term
+                store_some(target + place, new, n)
+                store_some(excesses + place, where(is_nan(new - new), splat(0), excess), n)
+
+
 @tuned("cpu", indexing.BatchGatherGradient, when=floats_and_indices(1))
 def gather_gradient(b: Builder, node: Node[indexing.BatchGatherGradient]) -> None:
-    (data, _, dy), (ddata,) = node.inputs, node.outputs
+    (data, indices, dy), (ddata,) = node.inputs, node.outputs
     cycles, picks = _describe(b, node, dy)
-    tasks = task_count(cycles + data.size / 4, math.prod(data.shape[: node.op.axis]))
-    b.launch(_scatter_add, tasks, picks, b.read(dy), b.write(ddata))
+    outer = math.prod(data.shape[: node.op.axis])
+    tasks, ends = task_count(cycles + data.size / 4, outer), (b.read(dy), b.write(ddata))
+    if indices.size > LONG_SUM:
+        b.launch(_scatter_add_exactly, tasks, picks, ends, private(b, data.size // outer))
+    else:
+        b.launch(_scatter_add, tasks, picks, ends)
 
 
 def _permutation(b: Builder, batch: Value, order: Value) -> tuple[Argument, ...]:

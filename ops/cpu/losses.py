@@ -18,9 +18,11 @@ from blobgraph.runtime.cpu.pointers import F32, Raw, is_given, read_index
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import elementwise_tasks, share, task_count
 from blobgraph.runtime.cpu.vectors import (
+    empty_sum,
     first_lanes,
     largest,
     load_some,
+    rounded,
     splat,
     store_some,
     total,
@@ -70,12 +72,12 @@ def _softmax_row(x: F32, y: F32, columns: int) -> tuple[float, float]:
     for j in range(0, columns, WIDTH):
         values = load_some(x + j, columns - j)
         tops = where(first_lanes(columns - j) & (values > tops), values, tops)
-    top, sums = largest(tops), splat(0)
+    top, sums = largest(tops), empty_sum()
     for j in range(0, columns, WIDTH):
         powers = exp(load_some(x + j, columns - j) - top)
         sums += where(first_lanes(columns - j), powers, splat(0))
         store_some(y + j, powers, columns - j)
-    divisor = total(sums)
+    divisor = total(rounded(sums))
     for j in range(0, columns, WIDTH):
         store_some(y + j, load_some(y + j, columns - j) / divisor, columns - j)
     return top, divisor
@@ -99,10 +101,10 @@ def _softmax_gradient(task: Task, ys: F32, dys: F32, dxs: F32, rows: int, column
     start, end = share(task, rows, 1)
     for row in range(start, end):
         first = row * columns
-        y, dy, products = ys + first, dys + first, splat(0)
+        y, dy, products = ys + first, dys + first, empty_sum()
         for j in range(0, columns, WIDTH):
             products += load_some(y + j, columns - j) * load_some(dy + j, columns - j)
-        mean = total(products)
+        mean = total(rounded(products))
         for j in range(0, columns, WIDTH):
             dx = load_some(y + j, columns - j) * (load_some(dy + j, columns - j) - mean)
             store_some(dxs + first + j, dx, columns - j)

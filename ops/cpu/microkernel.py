@@ -1,6 +1,6 @@
 """The one matrix product behind FC, Conv and all their gradients.
 
-A tile of the result stays in registers while the whole sum runs. The right operand comes in
+A tile of the result stays in registers while its sum runs. The right operand comes in
 panels of `PANEL` columns; the left one may have any strides, and so needs no packing.
 """
 
@@ -37,6 +37,7 @@ from blobgraph.runtime.cpu.vectors import (
 
 PANEL = TILE_VECTORS * WIDTH
 _UNROLL = 4
+_MOST_TERMS = 8192
 _BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
 _TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
 
@@ -217,11 +218,10 @@ def _tile(*arguments: Any) -> None:
     raise NotImplementedError
 
 
-@routine
-def multiply(
+@inline
+def _multiply_at_once(
     rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, finish: Finish
-) -> int:
-    """c[rows, columns] = finish(a[rows, depth] · b[depth, columns])."""
+) -> None:
     height, width = (_WIDE_ROWS, _WIDE) if PANEL < columns <= _WIDE else (TILE_ROWS, PANEL)
     panels = ceil_div(columns, width)
     blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // (depth * PANEL)))
@@ -229,7 +229,7 @@ def multiply(
     for number in range(blocks):
         first, last = number * block, min((number + 1) * block, panels)
         # The first tiles fetch the next block, and the others the next rows.
-        ahead, unfetched = b.data + last * b.panel, block * b.panel if b.step == PANEL else 0
+        ahead, unfetched = b.data + last * b.panel, block * depth * PANEL if b.step == PANEL else 0
         is_on_rows = False
         for i in stepping(0, rows, height):
             if unfetched <= 0 or is_on_rows:
@@ -242,6 +242,21 @@ def multiply(
                 shift, addend, low, high = shifted(finish, p * PANEL, at)
                 _tile(depth, *data, a.row, a.step, b.step, c_row, *sizes, shift, addend, low, high)
                 ahead, unfetched = ahead + fetched, unfetched - fetched
+
+
+@routine
+def multiply(
+    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, finish: Finish
+) -> int:
+    """c[rows, columns] = finish(a[rows, depth] · b[depth, columns])."""
+    terms = depth if depth <= _MOST_TERMS else _MOST_TERMS // 4  # or float32 sums would drift
+    for first in stepping(0, depth, terms):
+        part = adding(c) if first else Finish(finish.shift, finish.addend, -math.inf, math.inf)
+        if first + terms >= depth:
+            part = Finish(part.shift, part.addend, finish.low, finish.high)
+        left = Left(a.data + first * a.step, a.row, a.step)
+        right = Right(b.data + first * b.step, b.step, b.panel)
+        _multiply_at_once(rows, columns, min(terms, depth - first), left, right, c, c_row, part)
     return 0
 
 

@@ -20,7 +20,17 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import CACHE_LINE, ceil_div, share, task_count
-from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, sqrt, store, store_some
+from blobgraph.runtime.cpu.vectors import (
+    Vector,
+    empty_sum,
+    load,
+    load_some,
+    rounded,
+    splat,
+    sqrt,
+    store,
+    store_some,
+)
 from blobgraph.runtime.kernels import all_float32, tuned
 from blobgraph.runtime.steps import Buffer
 from blobgraph.runtime.tensor import Layout
@@ -114,15 +124,20 @@ def _settle_statistics(
     row = padded_row(channels)
     start, end = share(task, channels, CACHE_LINE)
     for c in range(start, end, WIDTH):
-        n, mean, squares = end - c, splat(0), splat(0)
-        for first in range(0, rows, CHUNK):  # merge each chunk's mean and squared deviations
+        n, means, squares = end - c, empty_sum(), empty_sum()
+        origin = load_some(x + c, n)
+        for first in range(0, rows, CHUNK):
+            start_gap = load_some(x + (first * channels + c), n) - origin
+            means += load(sums + (first // CHUNK * 2 * row + c))
+            means += start_gap * min(CHUNK, rows - first)
+        mean = origin + rounded(means) / rows
+        for first in range(0, rows, CHUNK):  # the deviations within each chunk, and between them
             count, at = min(CHUNK, rows - first), first // CHUNK * 2 * row + c
             offset = load(sums + at) / count
             gap = load_some(x + (first * channels + c), n) - mean + offset
-            mean += gap * (count / (first + count))
             squares += load(sums + (at + row)) - offset * offset * count
-            squares += gap * gap * (first * count / (first + count))
-        variance = squares / rows
+            squares += gap * gap * count
+        variance = rounded(squares) / rows
         inverse_std = 1 / sqrt(variance + epsilon)
         old_mean, old_variance = load_some(running.mean + c, n), load_some(running.spread + c, n)
         gain, offset = load_some(scale + c, n) * inverse_std, load_some(bias + c, n)
@@ -155,10 +170,10 @@ def batch_norm(b: Builder, node: Node[SpatialBN]) -> None:
 
 @inline
 def _total(sums: F32, pixels: Pixels) -> Vector:
-    result = splat(0)
+    result = empty_sum()
     for chunk in range(ceil_div(pixels.rows, CHUNK)):
         result += load(sums + chunk * 2 * padded_row(pixels.channels))
-    return result
+    return rounded(result)
 
 
 @kernel

@@ -129,7 +129,8 @@ def fold(
     step = g.x.stride * g.channels
     while count > 0:
         length = min(count, g.x.positions - position)
-        for tap_x in range(g.x.kernel):
+        # Last tap first: a pixel then gets its terms in one order, however the patches are split.
+        for tap_x in range(g.x.kernel - 1, -1, -1):
             column = origin(g.x, position) + tap_x * g.x.dilation
             start, end = _positions_inside(g, 1, column, length)
             for tap_y in range(g.y.kernel):

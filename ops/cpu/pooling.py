@@ -21,10 +21,22 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, nothing
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import share, task_count
-from blobgraph.runtime.cpu.vectors import equal, is_nan, load_some, splat, store_some, where
+from blobgraph.runtime.cpu.vectors import (
+    Vector,
+    empty_sum,
+    equal,
+    is_nan,
+    load_some,
+    rounded,
+    splat,
+    store_some,
+    where,
+)
 from blobgraph.runtime.kernels import tuned
 from blobgraph.runtime.tensor import Layout
 from blobgraph.runtime.trace import Node
+
+_FEW_TERMS = 64  # which float32 adds up well enough
 
 
 class Place(NamedTuple):
@@ -122,6 +134,21 @@ def _divisor(g: Geometry, place: Place, counts_padding: int) -> int:
     return g.y.kernel * g.x.kernel if counts_padding else place.height * place.width
 
 
+@inline
+def _window_sum(corner: F32, g: Geometry, place: Place, count: int) -> Vector:
+    if place.height * place.width <= _FEW_TERMS:
+        quick = splat(0)
+        for i in range(place.height):
+            for j in range(place.width):
+                quick += load_some(corner + offset_of(g, 0, i, j), count)
+        return quick
+    exact = empty_sum()
+    for i in range(place.height):
+        for j in range(place.width):
+            exact += load_some(corner + offset_of(g, 0, i, j), count)
+    return rounded(exact)
+
+
 @kernel
 def _average_pool(task: Task, x: F32, g: Geometry, counts_padding: int, y: F32) -> None:
     start, end = share(task, g.batch * g.y.positions, 1)
@@ -130,12 +157,10 @@ def _average_pool(task: Task, x: F32, g: Geometry, counts_padding: int, y: F32) 
         for column in range(g.x.positions):
             place = _place(g, image, row, column)
             for c in range(0, g.channels, WIDTH):
-                n, total = g.channels - c, splat(0)
-                for i in range(place.height):
-                    line_total = splat(0)  # summed apart, as a large window would lose precision
-                    for j in range(place.width):
-                        line_total += load_some(x + (place.corner + offset_of(g, 0, i, j) + c), n)
-                    total += line_total
+                n, total = (
+                    g.channels - c,
+                    _window_sum(x + (place.corner + c), g, place, g.channels - c),
+                )
                 store_some(y + (place.output + c), total / _divisor(g, place, counts_padding), n)
 
 

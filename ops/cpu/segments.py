@@ -6,6 +6,7 @@ from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
 from blobgraph.ops.categories import Unique
 from blobgraph.ops.cpu.rows import add_scaled, clear, scale
 from blobgraph.ops.segments import UnsortedSegmentSum
+from blobgraph.ops.sums import LONG_SUM
 from blobgraph.runtime.cpu.compiler import Task, kernel
 from blobgraph.runtime.cpu.pointers import F32, I64
 from blobgraph.runtime.cpu.table import launch_now
@@ -56,6 +57,8 @@ def segment_sums(
         return None
     spec = Spec((int(ids.max()) + 1, *data.shape[1:]))
     spec.check_limits()
+    if len(ids) > LONG_SUM and np.bincount(ids).max() > LONG_SUM:
+        return None
     sums, seen = memory(op.output_names[0], spec), np.zeros(spec.shape[0], INT64)
     launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums, seen, len(seen))
     return (sums,)

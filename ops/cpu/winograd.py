@@ -2,17 +2,27 @@
 
 Tiles of the input become 36 planes, each plane is multiplied by its own matrix of transformed
 filters, and the products become tiles of the output. It rounds a little more than the direct sum
-does, and a NaN spreads over its whole tile; BLOBGRAPH_WINOGRAD=0 turns it off.
+does; BLOBGRAPH_WINOGRAD=0 turns it off.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from blobgraph import settings
 from blobgraph.ops.convolution import Convolution
+from blobgraph.ops.cpu import winograd_outliers as outliers
 from blobgraph.ops.cpu import winograd_transforms as transforms
 from blobgraph.ops.cpu.direct import direct_cycles
-from blobgraph.ops.cpu.microkernel import PANEL, Left, Right, adding, cycles_to_multiply, multiply
+from blobgraph.ops.cpu.geometry import geometry_of
+from blobgraph.ops.cpu.microkernel import (
+    AS_IT_IS,
+    PANEL,
+    Left,
+    Right,
+    adding,
+    cycles_to_multiply,
+    multiply,
+)
 from blobgraph.ops.cpu.packing import Matrix, pack, padded_row, panels_at
 from blobgraph.ops.cpu.winograd_transforms import PLANES, Planes, Tiling, plane_of_filters
 from blobgraph.runtime.builder import Builder
@@ -27,6 +37,8 @@ _PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the las
 _LEAST_TILES = 128  # fewer would read the filters too often
 _ENOUGH_SAMPLES = 8  # to divide among threads
 _TRANSFORM_CYCLES = 220  # for one vector of channels of one tile
+_SCREENING_CYCLES = 1  # for one channel of one tile
+_SHARE_MENDED = 0.01  # a guess, which only decides on the number of tasks
 _STREAM_CYCLES = 0.9  # for one float of the filters that comes from memory
 _REMAKE_CYCLES = 0.8  # for one float of the transformed filters, when they change in every run
 
@@ -107,22 +119,51 @@ def _multiply_planes(
         multiply(v.tiles, count, depth, tiles, filters, target, m.row, adding(nothing()))
 
 
+class Filters(NamedTuple):
+    planes: Buffer
+    panels: tuple[Buffer, int, int]
+    """The argument for `Panels`: the filters as they were, for results that need mending."""
+
+
+def _turned(panels: tuple[Buffer, int, int], cells: int) -> tuple[Buffer, int, int]:
+    data, cell, step = panels
+    return data + (cells - 1) * cell, -cell, step
+
+
+def _mend_pixels(
+    b: Builder,
+    conv: Convolution,
+    images: tuple[tuple[Any, ...], tuple[Any, ...]],
+    panels: tuple[Buffer, int, int],
+    finish: Any,
+    tiling: Tiling,
+    spoilage: tuple[Buffer, int, int],
+) -> None:
+    scratch = private(b, outliers.scratch_for_pixels(tiling.taps, conv.inputs, conv.outputs))
+    tasks = task_count(spoilage[1] * conv.inputs * _SCREENING_CYCLES, spoilage[1])
+    source, target = images
+    b.launch(outliers.mend_pixels, tasks, source, panels, target, finish, tiling, spoilage, scratch)
+
+
 def _transformed(
     b: Builder, conv: Convolution, panels: tuple[Buffer, int, int], depth: int, columns: int
-) -> Buffer:
+) -> Filters:
     size, taps = PLANES * plane_of_filters(depth, columns), conv.window.kernel[0]
     u, tasks = b.scratch(size), task_count(size, ceil_div(columns, PANEL))
     half = _half_done(b, PANEL)
     b.launch(transforms.transform_filters, tasks, panels, taps, depth, columns, u, half)
-    return u
+    return Filters(u, panels)
 
 
-def transposed_filters(b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False) -> Buffer:
+def transposed_filters(
+    b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False
+) -> Filters:
     """The transformed filters that lead from outputs to inputs."""
     cells = conv.window.cells
     packed = pack(b, w, Matrix(cells * conv.outputs, conv.inputs, is_transposed=False))
-    start, cell = ((cells - 1) * PANEL, -PANEL) if is_turned else (0, PANEL)
-    return _transformed(b, conv, (packed + start, cell, cells * PANEL), conv.outputs, conv.inputs)
+    panels = packed, PANEL, cells * PANEL
+    panels = _turned(panels, cells) if is_turned else panels
+    return _transformed(b, conv, panels, conv.outputs, conv.inputs)
 
 
 class Forward:
@@ -131,26 +172,29 @@ class Forward:
     def __init__(self, conv: Convolution) -> None:
         self.conv = conv
 
-    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
         conv = self.conv
         matrix = Matrix(conv.window.cells * conv.inputs, conv.outputs, is_transposed=True)
         panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL
         return _transformed(b, conv, panels, conv.inputs, conv.outputs)
 
-    def apply(self, b: Builder, x: Buffer, u: Buffer, y: Buffer, finish: Any) -> None:
+    def apply(self, b: Builder, x: Buffer, w: Filters, y: Buffer, finish: Any) -> None:
         conv, tiling, rounds = self.conv, _tiling(self.conv), list(_rounds(self.conv))
         most, (source, target) = max(count for _, count in rounds), _images(conv, x, y)
         v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
-        half = _half_done(b, max(conv.inputs, conv.outputs))
+        half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
+        u, energies = w.planes, b.scratch(count)
         for tiles in rounds:
             tasks = _transform_tasks(tiles[1], conv.inputs)
-            b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, half)
+            b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, energies, half)
             tasks, parts = _product_tasks(conv, tiles[1])
             b.launch(
                 _multiply_planes, tasks, v, tiles, u, m, tiles, conv.inputs, conv.outputs, parts
             )
             tasks = _transform_tasks(tiles[1], conv.outputs)
             b.launch(transforms.transform_outputs, tasks, m, tiles, tiling, target, finish, half)
+        spoilage = energies, count, transforms.tile_side(tiling.taps)
+        _mend_pixels(b, conv, (source, target), w.panels, finish, tiling, spoilage)
 
 
 def reversed_convolution(conv: Convolution) -> Convolution:
@@ -165,7 +209,7 @@ class Backward(Forward):
     def __init__(self, conv: Convolution) -> None:
         super().__init__(reversed_convolution(conv))
 
-    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
         return transposed_filters(b, reversed_convolution(self.conv), w, is_turned=True)
 
 
@@ -199,25 +243,37 @@ def weight_gradient(
     x: Buffer,
     dy: Buffer,
     dw: Buffer,
-    back: tuple[Buffer, Buffer] | None = None,
+    back: tuple[Filters, Buffer] | None = None,
 ) -> None:
     """`back` holds the `transposed_filters` and dx, if that is to be found too."""
     tiling, rounds, (source, gradient) = _tiling(conv), list(_rounds(conv)), _images(conv, x, dy)
     most = max(count for _, count in rounds)
     v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
     du = _planes(b, conv.outputs, conv.inputs), 0, conv.outputs
-    half = _half_done(b, max(conv.inputs, conv.outputs))
+    half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
+    of_x, of_dy = b.scratch(count), b.scratch(count)
     for tiles in rounds:
         tasks = _transform_tasks(tiles[1], conv.inputs)
-        b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, half)
+        b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, of_x, half)
         tasks = _transform_tasks(tiles[1], conv.outputs)
-        b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, half)
+        b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, of_dy, half)
         tasks, parts = _product_tasks(conv, tiles[1])
         b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, conv.inputs, parts)
         if back:
-            (u, dx), sizes = back, (conv.outputs, conv.inputs)
+            ((u, _), dx), sizes = back, (conv.outputs, conv.inputs)
             b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, sizes, parts)
             tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
             b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
     tasks = _transform_tasks(conv.outputs, conv.inputs)
     b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)
+    g, cells = geometry_of(conv.batch, conv.inputs, conv.window), conv.window.cells
+    tasks = task_count(direct_cycles(conv) * _SHARE_MENDED, cells)
+    scratch = private(b, outliers.scratch_for_filters(conv.inputs))
+    b.launch(outliers.mend_filters, tasks, x, g, dy, conv.outputs, of_x, of_dy, count, dw, scratch)
+    if back:
+        (_, panels), dx = back
+        reverse = reversed_convolution(conv)
+        images = _images(reverse, dy, dx)[0], _images(conv, dx, dy)[0]
+        _mend_pixels(
+            b, reverse, images, _turned(panels, cells), AS_IT_IS, tiling, (of_dy, count, 6)
+        )

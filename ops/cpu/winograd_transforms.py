@@ -23,7 +23,7 @@ from blobgraph.runtime.cpu.compiler import Task, inline, kernel
 from blobgraph.runtime.cpu.pointers import F32, is_given, nothing
 from blobgraph.runtime.cpu.target import WIDTH
 from blobgraph.runtime.cpu.tasks import Private, ceil_div, own, share
-from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, store, store_some
+from blobgraph.runtime.cpu.vectors import Vector, load, load_some, splat, store, store_some, total
 
 PLANES = 36
 SCRATCH_ROWS = PLANES + 1  # the first pass's results, and zeros that stand in for the padding
@@ -63,7 +63,7 @@ def tile_side(taps: int) -> int:
 
 
 @inline
-def _corner(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
+def corner_of(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
     """A tile's sample, and its first row and column in the image."""
     line, across = divmod(tile, tiling.across)
     sample, down = divmod(line, tiling.down)
@@ -73,7 +73,7 @@ def _corner(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
 
 
 @inline
-def _offset(image: Image, sample: int, row: int, column: int) -> int:
+def offset_in(image: Image, sample: int, row: int, column: int) -> int:
     return ((sample * image.height + row) * image.width + column) * image.channels
 
 
@@ -82,7 +82,10 @@ def _column(
     image: Image, sample: int, top: int, column: int, d: int, outside: F32
 ) -> tuple[F32, F32, F32, F32, F32, F32]:
     """Six pixels, `d` rows apart. Those that the image lacks are `outside`."""
-    first, step = image.data + _offset(image, sample, top, column), d * image.width * image.channels
+    first, step = (
+        image.data + offset_in(image, sample, top, column),
+        d * image.width * image.channels,
+    )
     end = image.height if 0 <= column < image.width else 0
     if top >= 0 and top + 5 * d < end:
         upper = first, first + step, first + 2 * step
@@ -113,13 +116,21 @@ def _store_six(target: F32, step: int, values: Six) -> None:
     store(target + 5 * step, values[5])
 
 
+@inline
+def _squares(a: Vector, b: Vector, c: Vector) -> Vector:
+    return a * a + b * b + c * c
+
+
 @kernel
-def transform_inputs(task: Task, x: Image, tiling: Tiling, v: Planes, scratch: Private) -> None:
+def transform_inputs(
+    task: Task, x: Image, tiling: Tiling, v: Planes, energies: F32, scratch: Private
+) -> None:
+    """It also records each tile's sum of squares in `energies`."""
     half, zeros, d = own(scratch, task), own(scratch, task) + PLANES * v.row, tiling.dilation
     clear_run(zeros, x.channels)
     start, end = share(task, v.tiles, 1)
     for tile in range(start, end):
-        sample, top, left = _corner(x, tiling, v.first + tile)
+        (sample, top, left), energy = corner_of(x, tiling, v.first + tile), splat(0)
         for j in range(6):
             p0, p1, p2, p3, p4, p5 = _column(x, sample, top, left + j * d, d, zeros)
             for c in range(0, x.channels, WIDTH):
@@ -127,6 +138,8 @@ def transform_inputs(task: Task, x: Image, tiling: Tiling, v: Planes, scratch: P
                 upper = load_some(p0 + c, n), load_some(p1 + c, n), load_some(p2 + c, n)
                 lower = load_some(p3 + c, n), load_some(p4 + c, n), load_some(p5 + c, n)
                 _store_six(half + (j * v.row + c), 6 * v.row, from_inputs(upper + lower))
+                energy += _squares(*upper) + _squares(*lower)
+        energies[v.first + tile] = total(energy)
         for i in range(6):
             for c in range(0, x.channels, WIDTH):
                 line = from_inputs(_load_six(half + (6 * i * v.row + c), v.row))
@@ -149,9 +162,9 @@ def restore_inputs(task: Task, dv: Planes, tiling: Tiling, dx: Image, scratch: P
         (end + dv.first // per_sample) * per_sample,
     )
     for tile in range(max(start, dv.first), min(end, last)):
-        sample, top, left = _corner(dx, tiling, tile)
+        sample, top, left = corner_of(dx, tiling, tile)
         if tile % per_sample == 0:
-            image = dx.data + _offset(dx, sample, 0, 0)
+            image = dx.data + offset_in(dx, sample, 0, 0)
             start_image(image, dx.height * dx.width, dx.channels, nothing())
         for i in range(6):
             for c in range(0, dx.channels, WIDTH):
@@ -186,7 +199,7 @@ def transform_outputs(
     half, d, taps = own(scratch, task), tiling.dilation, tiling.taps
     start, end = share(task, m.tiles, 1)
     for tile in range(start, end):
-        sample, top, left = _corner(y, tiling, m.first + tile)
+        sample, top, left = corner_of(y, tiling, m.first + tile)
         for j in range(6):
             for c in range(0, y.channels, WIDTH):
                 source, target = m.data + (j * m.plane + tile * m.row + c), half + (j * m.row + c)
@@ -199,7 +212,7 @@ def transform_outputs(
         columns = min(tile_side(taps), ceil_div(y.width - left, d))
         for i in range(min(tile_side(taps), ceil_div(y.height - top, d))):
             for c in range(0, y.channels, WIDTH):
-                n, at = y.channels - c, _offset(y, sample, top + i * d, left) + c
+                n, at = y.channels - c, offset_in(y, sample, top + i * d, left) + c
                 pixels = to_outputs(_load_six(half + (6 * i * m.row + c), m.row), taps)
                 shift = load_some(finish.shift + c, n) if is_given(finish.shift) else splat(0)
                 _put(y, at, pixels[0] + shift, n, finish)
@@ -212,20 +225,27 @@ def transform_outputs(
 
 
 @kernel
-def transform_gradients(task: Task, dy: Image, tiling: Tiling, m: Planes, scratch: Private) -> None:
+def transform_gradients(
+    task: Task, dy: Image, tiling: Tiling, m: Planes, energies: F32, scratch: Private
+) -> None:
     half, zeros = own(scratch, task), own(scratch, task) + PLANES * m.row
     d, taps = tiling.dilation, tiling.taps
     clear_run(zeros, dy.channels)
     start, end = share(task, m.tiles, 1)
     for tile in range(start, end):
-        sample, top, left = _corner(dy, tiling, m.first + tile)
+        (sample, top, left), energy = corner_of(dy, tiling, m.first + tile), splat(0)
         for j in range(tile_side(taps)):
             p0, p1, p2, p3, _, _ = _column(dy, sample, top, left + j * d, d, zeros)
             for c in range(0, dy.channels, WIDTH):
                 n = dy.channels - c
                 upper = load_some(p0 + c, n), load_some(p1 + c, n)
-                column = from_outputs((*upper, load_some(p2 + c, n), load_some(p3 + c, n)), taps)
-                _store_six(half + (j * m.row + c), 4 * m.row, column)
+                lower = load_some(p2 + c, n), load_some(p3 + c, n)
+                _store_six(half + (j * m.row + c), 4 * m.row, from_outputs(upper + lower, taps))
+                squares = upper[0] * upper[0] + upper[1] * upper[1]
+                energy += (
+                    squares + lower[0] * lower[0] + lower[1] * lower[1] if taps == 3 else squares
+                )
+        energies[m.first + tile] = total(energy)
         for i in range(6):
             for c in range(0, dy.channels, WIDTH):
                 p = half + (4 * i * m.row + c)

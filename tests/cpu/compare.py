@@ -1,8 +1,12 @@
 """Running a net in float32, on tuned kernels, beside the same net in float64, on plain ones."""
 
+from contextlib import contextmanager
+
 import numpy as np
+import pytest
 
 from blobgraph import core
+from blobgraph.runtime.cpu import table, team
 from blobgraph.workspace import Workspace
 from tests.support import assert_close, random
 
@@ -24,8 +28,20 @@ def kernels_of(ws, net):
     return list(ws.created_net(net).plan_at(0).plan.kernels.values())
 
 
+@contextmanager
+def many_threads():
+    """Work is divided as for more threads than there are, and the tasks run one after another."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(team, "SIZE", 2 * team.SIZE + 3)
+        patch.setattr(table, "run_table", lambda *given: team.run_table(*given[:3], False))
+        yield
+
+
 def compare_net(net, feeds, keep=None, tolerance=2e-5):
-    """Check every blob, or the kept ones. Returns the kernels, none of which may be plain."""
+    """Check every blob, or the kept ones. More threads must give the same bits.
+
+    Returns the kernels, none of which may be plain.
+    """
     tuned, plain = workspaces(feeds)
     tuned.CreateNet(net, keep=keep)
     kernels = kernels_of(tuned, net)
@@ -34,6 +50,12 @@ def compare_net(net, feeds, keep=None, tolerance=2e-5):
     plain.RunNetOnce(net)
     for name in keep or plain.Blobs():
         assert_close(tuned.FetchBlob(name), plain.FetchBlob(name), tolerance)
+    with many_threads():
+        divided, _ = workspaces(feeds)
+        divided.CreateNet(net, keep=keep)
+        divided.RunNet(net)
+    for name in keep or plain.Blobs():
+        np.testing.assert_array_equal(divided.FetchBlob(name), tuned.FetchBlob(name), name)
     return kernels
 
 

@@ -135,6 +135,7 @@ def _callable(native: Routine) -> Callable[..., int]:
 
 class _Team:
     def __init__(self) -> None:
+        self._size = SIZE
         self._board = (ctypes.c_int64 * (_RANGES + SIZE * _LINE))()
         self._address = ctypes.addressof(self._board)
         self.busy = threading.Lock()
@@ -147,7 +148,7 @@ class _Team:
 
     def _help(self, assist: Callable[..., int], worker: int, alarm: threading.Lock) -> None:
         while alarm.acquire():
-            assist(self._address, SIZE, worker)
+            assist(self._address, self._size, worker)
 
     def run(self, table: int, rows: int, times: int) -> int:
         try:
@@ -155,7 +156,7 @@ class _Team:
             for alarm in self._alarms:
                 if alarm.locked():
                     alarm.release()
-            return _callable(_lead)(table, rows, times, self._address, SIZE)
+            return _callable(_lead)(table, rows, times, self._address, self._size)
         finally:
             self._board[_RUNNING] = 0
 

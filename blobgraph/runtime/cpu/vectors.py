@@ -17,6 +17,7 @@ from blobgraph.runtime.cpu.target import INSTRUCTION_SET, WIDTH
 
 FLOAT = ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(lane, WIDTH) for lane in (FLOAT, INT32, ir.IntType(1)))
+DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 SUFFIX = f"v{WIDTH}f32"
 
 
@@ -38,6 +39,12 @@ class Vector(Protocol):
     def __gt__(self, other: "Vector | float") -> Mask: ...
 
 
+class Sum(Protocol):
+    """A running sum of vectors in double precision, which does not drift however long it gets."""
+
+    def __iadd__(self, term: Vector) -> "Sum": ...
+
+
 class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self, llvm_type: Any) -> None:
         super().__init__(f"blobgraph{llvm_type}")
@@ -50,7 +57,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, lanes.llvm_type)
 
 
-vector, mask = _LanesType(VECTOR), _LanesType(MASK)
+vector, mask, _sum = _LanesType(VECTOR), _LanesType(MASK), _LanesType(DOUBLES)
 _pointer, _count = F32.numba_type, types.int64
 
 # ---- IR, shared with the matrix kernel ----
@@ -140,7 +147,7 @@ def _emit_store_some(b: Any, pointer: Any, value: Any, count: Any) -> None:
 
 def _define_operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
     def signature(*operands: Any) -> Any:
-        if vector not in operands:
+        if vector not in operands or _sum in operands:
             return None
         return result(*(vector if operand == vector else types.float32 for operand in operands))
 
@@ -174,7 +181,25 @@ def _mask_signature(*operands: Any) -> Any:
 primitive(_mask_signature, lambda b, left, right: b.and_(left, right), mask, mask)(operator.and_)
 primitive(_mask_signature, lambda b, left, right: b.or_(left, right), mask, mask)(operator.or_)
 
+
+def _sum_signature(*operands: Any) -> Any:
+    return _sum(_sum, vector) if operands == (_sum, vector) else None
+
+
+for _add in operator.add, operator.iadd:
+    primitive(_sum_signature, lambda b, s, v: b.fadd(s, b.fpext(v, DOUBLES)), _sum, vector)(_add)
+
 # ---- Functions ----
+
+
+@primitive(_sum(), lambda b: DOUBLES(None))
+def empty_sum() -> Sum:
+    raise NotImplementedError
+
+
+@primitive(vector(_sum), lambda b, so_far: b.fptrunc(so_far, VECTOR))
+def rounded(so_far: Sum) -> Vector:
+    raise NotImplementedError
 
 
 @primitive(vector(types.float32), emit_splat)

@@ -1,0 +1,29 @@
+"""Sums that do not drift. NumPy adds up pairwise only along memory, and else term by term."""
+
+from typing import Any
+
+import numpy as np
+
+from blobgraph.graph.spec import Array, DType, Result, Shape
+
+LONG_SUM = 1024
+"""Up to this many terms, a running sum in float32 is good to about 1e-5."""
+
+
+def widest(dtype: DType) -> type[np.generic]:
+    return np.float64 if dtype.kind == "f" else np.int64
+
+
+def wide_sum(x: Array, axes: Shape | int | None = None, keepdims: bool = False) -> Result:
+    """The sum, added up in the widest type of its kind."""
+    return x.sum(axes, widest(x.dtype), keepdims=keepdims)
+
+
+def scattered_sum(shape: Shape, index: Any, values: Array) -> Array:
+    """Zeros, with the values added at `index`, in which places may repeat."""
+    places = index[-1] if isinstance(index, tuple) else index
+    repeats = np.unique(places, return_counts=True)[1].max(initial=0)
+    is_long = repeats > LONG_SUM or values.dtype == np.float16
+    sums = np.zeros(shape, widest(values.dtype) if is_long else values.dtype)
+    np.add.at(sums, index, values.astype(sums.dtype, copy=False))
+    return sums.astype(values.dtype, copy=False)

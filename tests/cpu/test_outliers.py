@@ -1,0 +1,95 @@
+"""An outlier changes only the results that depend on it, also under Winograd's algorithm."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blobgraph import core
+from blobgraph.ops.cpu import winograd
+from tests.cpu.compare import kernels_of, widened, workspaces
+from tests.support import random
+
+OUTLIERS = [30, 1e3, 1e5, -1e7, 1e25, np.inf, np.nan]
+
+
+def check_each_result(net, feeds, names, shares_work=False, keep=None):
+    """A result's error must be small beside the sizes of its own terms."""
+    tuned, exact = workspaces(feeds)
+    _, sizes = workspaces({name: np.abs(array) for name, array in feeds.items()})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(winograd, "pays_off", lambda *_, **__: True)
+        patch.setattr(winograd, "gradients_share_work", lambda _: shares_work)
+        tuned.CreateNet(net, keep=keep)
+        assert all("winograd" in kernel for kernel in kernels_of(tuned, net))
+    tuned.RunNet(net)
+    exact.RunNetOnce(net)
+    sizes.RunNetOnce(net)
+    for name in names:
+        got, want = widened(tuned.FetchBlob(name)), exact.FetchBlob(name)
+        is_finite = np.isfinite(want)
+        np.testing.assert_array_equal(got[~is_finite], want[~is_finite], err_msg=name)
+        errors = np.abs(got[is_finite] - want[is_finite])
+        scale = sizes.FetchBlob(name)
+        if name == "w_grad":  # a tap's results all see the same pixels
+            scale[:] = np.where(is_finite, scale, 0).max(axis=(0, 1))
+        assert (errors <= 2e-4 * scale[is_finite]).all(), name
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([3, 5]),
+    st.integers(1, 2),
+    st.integers(0, 2),
+    st.sampled_from(["x", "dy"]),
+    st.sampled_from(OUTLIERS),
+    st.sampled_from([slice(None), 2]),
+    st.booleans(),
+    st.data(),
+)
+def test_conv_and_its_gradients(taps, dilation, pad, spoilt, value, channels, shares_work, data):
+    shrinkage = (taps - 1) * dilation - 2 * pad
+    feeds = {
+        "x": random(2, 19, 14, 17),
+        "w": random(21, 19, taps, taps),
+        "b": random(21),
+        "dy": random(2, 21, 14 - shrinkage, 17 - shrinkage),
+    }
+    row, column = (
+        data.draw(st.sampled_from([0, n - 1]) | st.integers(0, n - 1))
+        for n in feeds[spoilt].shape[2:]
+    )
+    feeds[spoilt][1, channels, row, column] = value
+    net = core.Net("conv")
+    net.Conv(["x", "w", "b"], "y", kernel=taps, pad=pad, dilation=dilation)
+    net.AddGradientOperators({"y": "dy"})
+    # Whether the padding's zeros turn an infinite dy into NaN is left open.
+    is_open = spoilt == "dy" and not np.isfinite(value)
+    check_each_result(net, feeds, ["y", "x_grad"] + ["w_grad"] * (not is_open), shares_work)
+
+
+@pytest.mark.parametrize("rest", [0, 1])
+def test_a_region_of_missing_data_under_a_fused_sum(rest):
+    feeds = {"x": rest * random(1, 8, 20, 20), "w": random(8, 8, 3, 3), "b": random(8)}
+    feeds["x"][:, :, 5:14, 7:] = -9999e3
+    feeds["residual"] = random(1, 8, 20, 20, seed=1)
+    net = core.Net("fused")
+    net.Relu(net.Sum([net.Conv(["x", "w", "b"], "c", kernel=3, pad=1), "residual"], "s"), "y")
+    check_each_result(net, feeds, ["y"], keep=["y"])
+
+
+def test_an_outlier_that_the_loss_masks_out_leaves_the_weight_gradient_alone():
+    feeds = {"x": random(1, 8, 12, 12), "w": random(8, 8, 3, 3), "dy": random(1, 8, 12, 12, seed=1)}
+    feeds["x"][..., 5, 5], feeds["dy"][..., 4:7, 4:7] = 1e9, 0
+    net = core.Net("masked")
+    net.Conv(["x", "w"], "y", kernel=3, pad=1)
+    net.AddGradientOperators({"y": "dy"})
+    check_each_result(net, feeds, ["w_grad"])
+
+
+def test_conv_transpose():
+    feeds = {"x": random(1, 8, 12, 12), "w": random(8, 5, 3, 3), "b": random(5)}
+    feeds["x"][..., 5, 5] = np.nan
+    net = core.Net("transposed")
+    net.ConvTranspose(["x", "w", "b"], "y", kernel=3)
+    check_each_result(net, feeds, ["y"])
