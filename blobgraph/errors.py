@@ -1,12 +1,13 @@
 """The engine's errors and warnings, and the helpers that word them."""
 
 import difflib
-import importlib
 import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, ModuleType
+
+from blobgraph.interrupts import import_whole
 
 __all__ = ["BlobgraphWarning", "Error", "did_you_mean", "import_extra", "require", "warn"]
 
@@ -54,7 +55,7 @@ def warn(message: str) -> None:
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
-        return importlib.import_module(module)
+        return import_whole(module)
     except ImportError as error:
         raise Error(
             f"{purpose} needs the package {module}, which did not load ({error}). Install "

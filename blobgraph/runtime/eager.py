@@ -92,6 +92,8 @@ def run_eagerly(op: Operator, workspace: "Workspace", net_name: str) -> str:
         for output, updated in op.updates.items():
             if op.output_names[output : output + 1] != (op.input_names[updated],):
                 inputs[updated] = inputs[updated].copy()
+            else:
+                tensors[updated].mark_changed()
         memory = partial(_memory_for, op, workspace)
         tuned = None if output_specs else run_unplanned(op, memory, inputs)
         results = tuned or call_plain(op, protect(op, inputs), output_specs)
@@ -110,6 +112,7 @@ def _memory_for(op: Operator, workspace: "Workspace", name: str, spec: Spec) -> 
     """The blob's own if possible, since NumPy skips the copy of an array onto itself."""
     tensor = workspace.blob(name, create=True).tensor
     if tensor and tensor.form == Form(spec, HOST) and name not in op.input_names:
+        tensor.mark_changed()
         return np.asarray(tensor.read())
     return np.empty(spec.shape, spec.dtype)
 

@@ -1,6 +1,5 @@
 """The registry of tuned kernels, and the choice among them for each node."""
 
-import importlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, Spec
+from blobgraph.interrupts import import_whole
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.steps import PlainCall
@@ -83,7 +83,7 @@ def provide_kernels(device: str, package: str) -> None:
 
 @cache
 def _load(device: str) -> None:
-    importlib.import_module(_packages[device])
+    import_whole(_packages[device])
 
 
 def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:

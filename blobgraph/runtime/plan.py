@@ -143,16 +143,21 @@ class BoundPlan:
             derived.refresh()
         try:
             runner(times)
-        except KernelRefused as refusal:
-            raise self._explain(refusal.launch) from None
-        finally:
-            version = next_version()
-            for tensor in self._written:
-                tensor.version = version
+            self._mark_written()
+        except BaseException as error:  # not `finally`, in which Ctrl-C could skip the marking
+            self._mark_written()
+            if isinstance(error, KernelRefused):
+                raise self._explain(error.launch) from None
+            raise
         if not self._is_installed:  # only now, so that a failed run leaves no garbage to fetch
             for blob, result in self._results.items():
                 blob.tensor, blob.dropped_by = result, None if result else self.plan.net_name
             self._is_installed = True
+
+    def _mark_written(self) -> None:
+        version = next_version()
+        for tensor in self._written:
+            tensor.version = version
 
     def _explain(self, launch: Launch) -> Error:
         """Kernels only say no. The plain implementation, given the same inputs, says why."""

@@ -88,7 +88,12 @@ class Tensor:
 
     def write(self, array: Array) -> None:
         stored = array if self.form.layout is Layout.PLAIN else np.moveaxis(array, 1, -1)
+        self.mark_changed()
         self.form.device.upload(self._array, stored)
+        self.mark_changed()
+
+    def mark_changed(self) -> None:
+        """Call it before a write, which Ctrl-C may cut short, and after it, for other threads."""
         self.version = next_version()
 
 
@@ -144,8 +149,10 @@ class Blob:
         tensor = self._tensor_for(value.spec, value.gpu, default)
         if tensor.form.layout is not Layout.PLAIN:
             tensor = Tensor.empty(Form(value.spec, value.gpu), self.name)
+        tensor.mark_changed()
         value.copy_to(tensor.region.address)
-        tensor.version, self.tensor = next_version(), tensor
+        tensor.mark_changed()
+        self.tensor = tensor
 
     def _tensor_for(self, spec: Spec, device: Device | None, default: Device) -> Tensor:
         tensor = self.tensor

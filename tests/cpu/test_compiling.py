@@ -42,7 +42,7 @@ def test_the_cache_survives_races_and_damage_and_notices_new_source(tmp_path):
         assert [result[0] for result in pool.map(scale, [cache] * 2)] == ["[6.]"] * 2
     assert scale(cache)[:2] == ("[6.]", False)
 
-    damaged = next(cache.glob("*/*._scale"))
+    damaged = next(cache.glob("*/*._scale.*"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
     assert scale(cache)[:2] == ("[6.]", True)
 
@@ -50,6 +50,12 @@ def test_the_cache_survives_races_and_damage_and_notices_new_source(tmp_path):
     source = tmp_path / "blobgraph/runtime/cpu/vectors.py"
     source.write_text(source.read_text().replace('operator.mul: "fmul"', 'operator.mul: "fadd"'))
     assert scale(cache, cwd=tmp_path)[:2] == ("[5.]", True)
+
+
+def test_numbas_own_switches_do_not_reach_the_kernels(tmp_path, monkeypatch):
+    for switch in "DISABLE_JIT", "DEBUGINFO", "BOUNDSCHECK", "JIT_COVERAGE":
+        monkeypatch.setenv(f"NUMBA_{switch}", "1")
+    assert scale(tmp_path)[:2] == ("[6.]", True)
 
 
 def test_a_cache_that_cannot_be_written_only_warns(tmp_path):

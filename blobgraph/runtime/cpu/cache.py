@@ -1,9 +1,9 @@
 """Compiled kernels on disk.
 
 Numba's own cache misses changes to a callee in another file, and costs half a second to open.
-This one holds plain object code, in a folder named after everything that the code depends on.
-Files are written atomically and carry a checksum, so neither a race nor damage can do harm, and
-where the folder cannot be written, kernels are simply compiled each time.
+This one holds plain object code. A folder is named after the machine and the compiler, and a file
+after its kernel's fingerprint. Files are written atomically and carry a checksum, so neither a race
+nor damage can do harm, and where the folder cannot be written, kernels are compiled each time.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import llvmlite
 import numba
+import numpy as np
 
 from blobgraph import settings
 from blobgraph.errors import warn
@@ -22,37 +23,33 @@ from blobgraph.runtime.cpu import target
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@cache
-def _source_digest(folder: Path) -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted(folder.glob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
-
-
-@cache
-def _folder(sources: Path) -> Path:
-    """The folder for the kernels that are defined in `sources`."""
-    versions = sys.version_info[:2], numba.__version__, llvmlite.__version__
+def _toolchain_digest() -> str:
+    """This package counts too: it says how kernels are compiled, and what `+` means in them."""
+    versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
     machine = sys.platform, target.CPU_NAME, target.CPU_FEATURES, target.INSTRUCTION_SET
     digest = hashlib.sha256(repr((versions, machine)).encode())
-    digest.update(_source_digest(Path(__file__).parent) + _source_digest(sources))
-    return settings.cache_folder() / digest.hexdigest()[:20]
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:20]
 
 
-def read(name: str, sources: Path) -> bytes | None:
+_TOOLCHAIN = _toolchain_digest()  # at import, before the files can differ from the loaded code
+
+
+def read(name: str) -> bytes | None:
     try:
-        stored = (_folder(sources) / name).read_bytes()
+        stored = (settings.cache_folder() / _TOOLCHAIN / name).read_bytes()
     except OSError:
         return None
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def write(name: str, sources: Path, content: bytes) -> None:
+def write(name: str, content: bytes) -> None:
+    path = settings.cache_folder() / _TOOLCHAIN / name
     try:
-        _folder(sources).mkdir(parents=True, exist_ok=True)
-        with atomic_write(_folder(sources) / name) as file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
             file.write(hashlib.sha256(content).digest() + content)
     except OSError as error:
         _warn_once(error.strerror)

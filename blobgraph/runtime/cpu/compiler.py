@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, NamedTuple, cast, get_type_hints
 
 import llvmlite.binding as llvm
@@ -22,9 +21,20 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from blobgraph import settings
+from blobgraph.errors import require
+from blobgraph.interrupts import uninterrupted
 from blobgraph.runtime.cpu import cache as disk
 from blobgraph.runtime.cpu import target
-from blobgraph.runtime.cpu.pointers import I64, INT64, Function, PointerType, call_llvm, primitive
+from blobgraph.runtime.cpu.fingerprint import Fingerprint
+from blobgraph.runtime.cpu.pointers import (
+    I64,
+    INT64,
+    MEANINGS,
+    Function,
+    PointerType,
+    call_llvm,
+    primitive,
+)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -34,7 +44,9 @@ _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
-_routines: dict[str, "Native"] = {}
+_routines: dict[Callable[..., Any], "Routine"] = {}
+_addresses: dict[str, int] = {}
+_frozen: dict[Callable[..., Any], str] = {}
 
 
 class Task(NamedTuple):
@@ -47,6 +59,7 @@ class Task(NamedTuple):
 
 def inline(function: Function) -> Function:
     """A function that is compiled into the kernels that call it. Python can still call it too."""
+    _frozen[function] = ""
     return cast(Function, register_jitable(**_OPTIONS, **_NO_WRAPPERS, forceinline=True)(function))
 
 
@@ -71,8 +84,16 @@ class Native:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.symbol = f"{function.__module__}.{function.__name__}"
-        self._address = 0
+        self.name = f"{function.__module__}.{function.__name__}"
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.function, MEANINGS)
+
+    @cached_property
+    def symbol(self) -> str:
+        """Other code has another symbol, on disk and in this process."""
+        return f"{self.name}.{self._fingerprint.digest}"
 
     @cached_property
     def parameter_types(self) -> list[Any]:
@@ -86,30 +107,44 @@ class Native:
     @property
     def address(self) -> int:
         with _lock:
-            if not self._address:
-                self._address = self._load(self._object_code())
-            return self._address
+            if self.symbol not in _addresses:
+                for function in self._fingerprint.reached:
+                    if function in _routines and function is not self.function:
+                        _routines[function].address  # noqa: B018  (loads it, for the linker)
+                with uninterrupted():  # neither Numba nor LLVM can be left half-way
+                    _addresses[self.symbol] = _load(self._object_code(), self.symbol)
+            return _addresses[self.symbol]
 
     def _object_code(self) -> bytes:
-        sources = Path(inspect.getfile(self.function)).parent
-        code = disk.read(self.symbol, sources)
+        code = disk.read(self.symbol)
         if code is None:
             _announce_compiling()
-            with _unoptimized():
+            for function in self._fingerprint.reached.keys() & _frozen.keys():
+                _freeze(function)
+            with _numba_settings():
                 code = _extract_object_code(self.entry_point(), self.symbol)
-            disk.write(self.symbol, sources, code)
+            disk.write(self.symbol, code)
         return code
 
-    def _load(self, code: bytes) -> int:
-        for symbol, routine in _routines.items():
-            if routine is not self and symbol.encode() + b"\0" in code:
-                routine.address  # noqa: B018  (loads it)
-        engine = _engine()
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        address = int(engine.get_function_address(self.symbol))
-        llvm.add_symbol(self.symbol, address)
-        return address
+
+def _freeze(function: Callable[..., Any]) -> None:
+    """Numba compiles an inline function once, with the values that its globals have then."""
+    digest = Fingerprint(function, MEANINGS).digest
+    require(
+        _frozen[function] in ("", digest),
+        f"Something that {function.__name__} uses has changed since it was compiled. Define "
+        f"{function.__name__} again.",
+    )
+    _frozen[function] = digest
+
+
+def _load(code: bytes, symbol: str) -> int:
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = int(engine.get_function_address(symbol))
+    llvm.add_symbol(symbol, address)
+    return address
 
 
 class Routine(Native):
@@ -120,20 +155,21 @@ class Routine(Native):
 
     def __init__(self, function: Callable[..., int]) -> None:
         super().__init__(function)
-        _routines[self.symbol] = self
+        _routines[function] = self
 
     def entry_point(self) -> Any:
         return numba.cfunc(types.int64(*self.parameter_types), **_OPTIONS)(self.function)
 
     def emit_call(self, builder: Any, *arguments: Any) -> Any:
-        self.address  # noqa: B018  (Numba's own engine must find the symbol too)
         return call_llvm(builder, self.symbol, INT64, *arguments)
 
 
 def routine(function: Function) -> Function:
     """Declare a `Routine` that kernels call by this name."""
     native = Routine(function)
-    return primitive(types.int64(*native.parameter_types), native.emit_call)(function)
+    primitive(types.int64(*native.parameter_types), native.emit_call)(function)
+    del MEANINGS[function]  # its own body is what runs
+    return function
 
 
 class Kernel(Native):
@@ -186,15 +222,19 @@ def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
 
 
 @contextmanager
-def _unoptimized() -> Iterator[None]:
-    """Numba would optimise each function again for every level that it is inlined into."""
+def _numba_settings() -> Iterator[None]:
+    """Ours in place of the program's, which are meant for its own functions."""
+    config = numba.config
+    # Numba would optimise each function again for every level that it is inlined into.
+    ours = {"OPT": type(config.OPT)(0), "DISABLE_JIT": 0, "DEBUGINFO_DEFAULT": 0}
     with global_compiler_lock:
-        cpu_target.target_context.codegen()  # made on first use, and must not keep our setting
-        level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
+        cpu_target.target_context.codegen()  # made on first use, and must not keep our settings
+        theirs = {name: getattr(config, name) for name in ours}
+        vars(config).update(ours)
         try:
             yield
         finally:
-            numba.config.OPT = level
+            vars(config).update(theirs)
 
 
 def _target_machine(cpu: str = target.CPU_NAME) -> Any:
@@ -232,7 +272,7 @@ def _extract_object_code(compiled: Any, symbol: str) -> bytes:
     builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)
     builder.getModulePassManager().run(module, builder)
     needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
-    if unavailable := needed - _C_LIBRARY - _routines.keys():
+    if unavailable := needed - _C_LIBRARY - _addresses.keys():
         raise TypeError(f"{symbol} may raise or allocate, as it needs {sorted(unavailable)}.")
     return bytes(machine.emit_object(module))
 

@@ -1,11 +1,14 @@
 """The CPU as a device. Numba is imported only once something is to be compiled."""
 
 from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from blobgraph.graph.spec import Array
+from blobgraph.interrupts import import_whole
 from blobgraph.runtime.device import Device, Linker, Region
 
 if TYPE_CHECKING:
@@ -17,8 +20,7 @@ class CpuDevice(Device):
     alignment = 64
 
     def describe(self) -> str:
-        from blobgraph.runtime.cpu import target, team
-
+        target, team = _module("target"), _module("team")
         return (
             f"{target.CPU_NAME}, {target.WIDTH} floats to a vector "
             f"({target.INSTRUCTION_SET}), {team.SIZE} threads"
@@ -36,21 +38,23 @@ class CpuDevice(Device):
         target[...] = source
 
     def copy(self, source: "Buffer", target: "Buffer", nbytes: int) -> "Launch":
-        from blobgraph.runtime.cpu.moves import copy_launch
-
-        return copy_launch(source, target, nbytes)
+        launch: Launch = _module("moves").copy_launch(source, target, nbytes)
+        return launch
 
     def transpose(
         self, source: "Buffer", target: "Buffer", batch: int, rows: int, columns: int
     ) -> "Launch":
-        from blobgraph.runtime.cpu.moves import transpose_launch
-
-        return transpose_launch(source, target, batch, rows, columns)
+        launch: Launch = _module("moves").transpose_launch(source, target, batch, rows, columns)
+        return launch
 
     def compile(self, launches: Sequence["Launch"]) -> Linker:
-        from blobgraph.runtime.cpu.table import Table
+        link: Linker = _module("table").Table(launches).link
+        return link
 
-        return Table(launches).link
+
+@cache
+def _module(name: str) -> ModuleType:
+    return import_whole(f"{__package__}.{name}")
 
 
 HOST = CpuDevice()

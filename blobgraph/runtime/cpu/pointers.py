@@ -22,6 +22,9 @@ SomePointer = TypeVar("SomePointer", bound="Pointer[Any]")
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
+MEANINGS: dict[Any, object] = {}
+"""For each stub, what its calls compile to."""
+
 
 def primitive(
     signature: Any, emit: Callable[..., Any], *matching: Any
@@ -43,6 +46,7 @@ def primitive(
             result = emit(builder, *arguments)
             return context.get_dummy_value() if called.return_type == types.void else result
 
+        MEANINGS[stub] = signature, emit
         infer_global(stub, types.Function(Typing))
         lower_builtin(stub, *(matching or signature.args))(lower)
         return stub

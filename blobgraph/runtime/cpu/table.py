@@ -83,4 +83,4 @@ def _word(argument: Argument, kind: object, launch: Launch) -> int:
             return argument.offset
     elif isinstance(argument, Real):
         return int(struct.unpack("q", struct.pack("d", argument))[0])
-    raise TypeError(f"{launch.kernel.symbol} takes {kind}, but was given {argument!r}.")
+    raise TypeError(f"{launch.kernel.name} takes {kind}, but was given {argument!r}.")

@@ -1,0 +1,96 @@
+"""A digest of a function's code and of all that it refers to, which keys the kernel cache.
+
+It is taken from the live objects, so it also serves code that has no file, as in a notebook.
+"""
+
+import dis
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+# These count by name, since the cache is keyed on their versions.
+_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"llvmlite", "numba", "numpy"}
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+_FLAG_BITS = int(sys.version_info >= (3, 11))  # in its argument, below the name's index
+
+
+class Fingerprint:
+    """`meanings` tells what stands behind a function whose own body is never compiled."""
+
+    def __init__(self, function: Callable[..., Any], meanings: Mapping[Any, object]) -> None:
+        self._meanings, self._hash = meanings, hashlib.sha256()
+        self.reached: dict[Any, int] = {}
+        """The functions and classes that it depends on, numbered as they were met."""
+        self._add(function, frozenset())
+        self.digest = self._hash.hexdigest()[:20]
+
+    def _note(self, *facts: object) -> None:
+        self._hash.update(repr(facts).encode())
+
+    def _add(self, value: Any, attributes: frozenset[str]) -> None:
+        """Of a module, only the `attributes` count, which are those that its user names."""
+        value = getattr(value, "py_func", value)  # what `numba.njit` wraps
+        if isinstance(value, ModuleType):
+            self._note(value.__name__)
+            if not _is_library(value.__name__):
+                for name in sorted(attributes & vars(value).keys()):
+                    self._add(vars(value)[name], attributes - {name})
+        elif isinstance(value, FunctionType | type):
+            self._add_definition(value)
+        elif isinstance(value, tuple | list | dict):
+            self._note(getattr(value, "_fields", type(value)), len(value))
+            for item in value.items() if isinstance(value, dict) else value:
+                self._add(item, attributes)
+        elif isinstance(value, CodeType):
+            self._note(value.co_code, value.co_names, value.co_varnames, value.co_freevars)
+            self._add(value.co_consts, attributes)
+        elif isinstance(value, np.ndarray):
+            self._note(value.dtype, value.shape, value.tobytes())
+        else:
+            self._note(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
+
+    def _add_definition(self, definition: FunctionType | type) -> None:
+        self._note(definition.__module__, definition.__qualname__, self.reached.get(definition))
+        if definition in self.reached or _is_library(definition.__module__ or ""):
+            return
+        self.reached[definition] = len(self.reached)
+        if isinstance(definition, type):
+            methods = [m for m in vars(definition).values() if isinstance(m, FunctionType)]
+            parts = definition.__bases__, inspect.get_annotations(definition), methods
+            self._add(parts, frozenset())
+            return
+        codes = list(_with_nested(definition.__code__))
+        names = frozenset(name for code in codes for name in code.co_names)
+        read = [definition.__globals__.get(name) for code in codes for name in _globals_of(code)]
+        cells = [cell.cell_contents for cell in definition.__closure__ or ()]
+        signature = definition.__defaults__, inspect.get_annotations(definition)
+        meaning = self._meanings.get(definition)
+        self._add((definition.__code__, signature, cells, read, meaning), names)
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
+
+
+def _with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_nested(constant)
+
+
+@cache
+def _globals_of(code: CodeType) -> list[str]:
+    """`co_names` also has attributes, and `dis` is too slow for every start."""
+    indices, high = set(), 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2]):
+        if operation == _LOAD_GLOBAL:
+            indices.add((high | low) >> _FLAG_BITS)
+        high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+    return [code.co_names[index] for index in sorted(indices)]
