@@ -1,6 +1,9 @@
 """The environment variables that blobgraph reads."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,11 +85,31 @@ def cores() -> set[int]:
     return set(affinity(0) if affinity else range(os.cpu_count() or 1))
 
 
+def _quotas(root: Path) -> Iterator[float]:
+    """In cores, those of this process's control groups and their parents, in either version."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            mount, group = root / "sys/fs/cgroup" / ("cpu" if controllers else ""), Path(name[1:])
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            for folder in group, *group.parents:
+                with suppress(OSError, ValueError):  # there is no limit, or it is "max"
+                    words = " ".join((mount / folder / file).read_text() for file in files).split()
+                    yield int(words[0]) / int(words[1])
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """How many cores this process can keep busy. A container's quota may be less than it sees."""
+    return min([len(cores()), *(math.ceil(quota) for quota in _quotas(root) if quota > 0)])
+
+
 def thread_count() -> int:
     """How many threads CPU kernels use: by default, this process's share of its cores."""
     text = os.environ.get("BLOBGRAPH_NUM_THREADS", "").strip()
     if not text:
-        return min(max(len(cores()) // max(job().local_size, 1), 1), MAX_THREADS)
+        return min(max(usable_cores() // max(job().local_size, 1), 1), MAX_THREADS)
     require(
         text.isdecimal() and 1 <= int(text) <= MAX_THREADS,
         f"BLOBGRAPH_NUM_THREADS is '{text}'; set it to a whole number from 1 to {MAX_THREADS}.",

@@ -1,39 +1,107 @@
-"""The Python functions behind `net.Python`. A NetDef refers to them by token only."""
+"""The Python functions behind `net.Python`. A NetDef refers to them by token only.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+The registry holds them weakly. They live while a Net, the NetDef of a Net or a created operator
+names their token, or while the program holds them itself.
+"""
+
+import inspect
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 from blobgraph.errors import Error
+from blobgraph.graph.dataflow import all_operators
 from blobgraph.locks import fork_safe_lock
+from blobgraph.proto.caffe2_pb2 import NetDef
+
+Function: TypeAlias = Callable[..., Any]
+_Reference: TypeAlias = Callable[[], Function | None]
 
 
 class PythonFunctions(NamedTuple):
-    forward: Callable[..., Any]
-    backward: Callable[..., Any] | None
+    forward: Function
+    backward: Function | None
     pass_workspace: bool
 
 
-_by_token: dict[str, PythonFunctions] = {}
+Held: TypeAlias = dict[str, PythonFunctions]
+"""Functions by their tokens. Whoever has this keeps them alive."""
+
+_registry: dict[str, tuple[_Reference, _Reference | None, bool]] = {}
+_counts = Counter[str]()
+_orphans: dict[int, tuple[NetDef, Held]] = {}
 _lock = fork_safe_lock()
 
 
-def function_name(function: Callable[..., Any]) -> str:
+def function_name(function: Function) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def _weakly(function: Function) -> _Reference:
+    try:
+        return weakref.WeakMethod(function) if inspect.ismethod(function) else weakref.ref(function)
+    except TypeError:  # such as an object with __slots__
+        return lambda: function
+
+
 def register_functions(functions: PythonFunctions) -> str:
-    """A new token for the functions."""
-    name = function_name(functions.forward)
+    """A token that has never been given out before."""
+    forward, backward, pass_workspace = functions
+    name = function_name(forward)
     with _lock:
-        token = f"{name}:{len(_by_token)}" if name in _by_token else name
-        _by_token[token] = functions
+        token = f"{name}:{_counts.total()}" if _counts[name] else name
+        _counts[name] += 1
+        _registry[token] = _weakly(forward), backward and _weakly(backward), pass_workspace
     return token
 
 
+def living_functions(token: str) -> PythonFunctions | None:
+    if token not in _registry:
+        return None
+    to_forward, to_backward, pass_workspace = _registry[token]
+    forward, backward = to_forward(), to_backward and to_backward()
+    if forward is None or (to_backward and backward is None):
+        return None
+    return PythonFunctions(forward, backward, pass_workspace)
+
+
 def find_functions(token: str) -> PythonFunctions:
-    if token not in _by_token:
+    if functions := living_functions(token):
+        return functions
+    if token in _registry:
         raise Error(
-            f'The function "{token}" is not registered in this process. A NetDef holds no code: '
-            "build the net here with net.Python(function)."
+            f'The function "{token}" was freed with the Net that it was given to. While you use a '
+            "copy of that net's NetDef, hold on to the Net or to the function."
         )
-    return _by_token[token]
+    raise Error(
+        f'The function "{token}" is not registered in this process. A NetDef holds no code: '
+        "build the net here with net.Python(function)."
+    )
+
+
+def functions_in(net: NetDef) -> Held:
+    """The functions that the net and the nets within it name."""
+    ops = all_operators(net) if _registry else ()
+    tokens = (arg.s.decode(errors="replace") for op in ops for arg in op.arg if arg.name == "token")
+    return {token: found for token in tokens if (found := living_functions(token))}
+
+
+def outlive(net: NetDef) -> None:
+    """Keep a NetDef's functions when its Net is gone, since the program may still hold it."""
+    if held := functions_in(net):
+        _orphans[id(net)] = net, held
+
+
+def free_unused_functions(living: Iterable[tuple[NetDef, Held]]) -> None:
+    """Let go of the NetDefs that only `outlive` holds. `living` are those of all Nets."""
+    with _lock:
+        # Messages allow no weak references. The two counted are the pair's and the call's.
+        orphans = _orphans.copy()
+        unused = [key for key, pair in orphans.items() if sys.getrefcount(pair[0]) <= 2]
+        if unused:
+            for net, held in [*living, *orphans.values()]:  # they may have copied operators since
+                held |= functions_in(net)
+        for key in unused:
+            del _orphans[key]

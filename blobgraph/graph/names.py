@@ -12,6 +12,7 @@ class UniqueNames:
     def __init__(self) -> None:
         self._next_suffix: dict[str, int] = {}
         self._wanted: dict[str, str] = {}
+        self._contested: set[str] = set()
         self._lock = fork_safe_lock()
 
     def claim(self, wanted: str) -> str:
@@ -26,6 +27,17 @@ class UniqueNames:
     def wanted_for(self, name: str) -> str:
         """What was asked for when this name was handed out."""
         return self._wanted.get(name, name)
+
+    def contest(self, name: str) -> None:
+        """Note that a typed `name` may now stand for a later claimant."""
+        self._contested.add(name)
+
+    def note_reading(self, name: str) -> None:
+        """The program has read the name from its owner."""
+        self._contested.discard(name)
+
+    def was_read_again(self, name: str) -> bool:
+        return name not in self._contested
 
 
 NET_NAMES = UniqueNames()

@@ -1,5 +1,6 @@
 """Net: a NetDef under construction."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakSet
@@ -7,12 +8,11 @@ from weakref import WeakSet
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
-from blobgraph.graph import surgery
+from blobgraph.graph import functions, surgery
 from blobgraph.graph.definitions import CreateOperator
 from blobgraph.graph.displays import Drawable
-from blobgraph.graph.functions import PythonFunctions, register_functions
 from blobgraph.graph.methods import OperatorMethods
-from blobgraph.graph.names import BlobIndex, NameCounts, unique_net_name
+from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
 from blobgraph.graph.nested import add_gradients
 from blobgraph.graph.origins import record_origin
 from blobgraph.graph.reference import (
@@ -48,6 +48,11 @@ LIVING_NETS: "WeakSet[Net]" = WeakSet()
 """Lets an error name the net that would have written a missing blob."""
 
 
+def free_unused_functions() -> None:
+    """Let go of the functions of Python operators whose nets are gone."""
+    functions.free_unused_functions((net._proto, net._functions) for net in list(LIVING_NETS))
+
+
 class Net(Signatures, OperatorMethods, Drawable):
     """Builds a NetDef. Every operator is a method: `net.Relu(inputs, outputs, **arguments)`.
 
@@ -58,6 +63,7 @@ class Net(Signatures, OperatorMethods, Drawable):
 
     def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
         self._proto = NetDef()
+        self._functions: functions.Held = {}
         if isinstance(name_or_proto, str):
             self._proto.name = name_or_proto
         elif not isinstance(name_or_proto, NetDef):
@@ -73,8 +79,13 @@ class Net(Signatures, OperatorMethods, Drawable):
         self._cells = CellHistory()
         LIVING_NETS.add(self)
 
+    def __del__(self) -> None:
+        if not sys.is_finalizing():
+            functions.outlive(self._proto)
+
     def Proto(self) -> NetDef:
         """The NetDef itself, not a copy."""
+        NET_NAMES.note_reading(self._proto.name)
         self._cached_index, self._is_shared = None, True
         return self._proto
 
@@ -89,7 +100,8 @@ class Net(Signatures, OperatorMethods, Drawable):
         self.Proto()
 
     def Name(self) -> str:
-        return self._proto.name
+        NET_NAMES.note_reading(name := self._proto.name)
+        return name
 
     def __str__(self) -> str:
         return self.Name()
@@ -149,7 +161,10 @@ class Net(Signatures, OperatorMethods, Drawable):
         """
         require(callable(f), f"net.Python takes a function, not {f!r:.80}.")
         require(not python_func_type, "python_func_type is not supported; leave it out.")
-        token = register_functions(PythonFunctions(f, grad_f, pass_workspace))
+        free_unused_functions()
+        given = functions.PythonFunctions(f, grad_f, pass_workspace)
+        token = functions.register_functions(given)
+        self._functions[token] = given
 
         def add(
             inputs: BlobNames | None, outputs: BlobNames | int | None = None, **kwargs: Any

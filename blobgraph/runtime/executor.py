@@ -1,5 +1,6 @@
 """A created net: its operators, checked once, and the plans for its segments."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -29,13 +30,14 @@ class CompiledNet:
     """A NetDef, which must not change any more, ready to run in one workspace.
 
     With `keep`, only those blobs, and those that carry state from run to run, outlive a run.
+    It holds the workspace weakly, so that a dropped workspace frees its memory at once.
     """
 
     def __init__(
         self, net: NetDef, workspace: "Workspace", keep: Collection[str] | None = None
     ) -> None:
         self.proto = net
-        self.name, self.workspace = net.name, workspace
+        self.name, self._workspace = net.name, weakref.ref(workspace)
         self.ops = [self._place(index) for index in range(len(net.op))]
         self.readers: dict[str, Placed] = {}
         """The blobs that must exist before a run, each with the first operator to read it."""
@@ -58,6 +60,21 @@ class CompiledNet:
         self._cuts = Cuts(len(self.ops), self.plans_per_segment)
         self._arenas: dict[Device, tuple[int, Region]] = {}
         self.lock = fork_safe_lock()
+
+    @property
+    def workspace(self) -> "Workspace":
+        workspace = self._workspace()
+        assert workspace is not None
+        return workspace
+
+    def release(self) -> None:
+        """Give up plans and working memory, unless it is running. The next run makes them anew."""
+        if self.lock.acquire(blocking=False):
+            try:
+                self._bound, self._arenas = {}, {}
+                self._plans.clear()
+            finally:
+                self.lock.release()
 
     def _place(self, index: int) -> Placed:
         op = instantiate(self.proto, index)

@@ -78,18 +78,21 @@ def _through_dlpack(name: str, value: Any) -> Array | Borrowed:
 
 
 class ObjectDescription(bytes):
-    """What is fetched in place of a reader, queue or counter, so that all blobs can be pickled."""
+    """What is fetched in place of a queue, a counter or nothing. It pickles as bytes."""
 
     def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
         return bytes, (bytes(self),)
 
 
-def as_fetched(name: str, value: object) -> Array | bytes:
+def as_fetched(blob: Blob) -> Array | bytes:
+    if blob.tensor is None and blob.dropped_by is None:
+        return ObjectDescription(f"{blob.name}, an empty blob: nothing has written it.".encode())
+    value = blob.read()
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, bytes):
         return value
-    return ObjectDescription(f"{name}, an object of type {type(value).__name__}.".encode())
+    return ObjectDescription(f"{blob.name}, an object of type {type(value).__name__}.".encode())
 
 
 def as_cupy(blob: Blob) -> DeviceArray:

@@ -17,11 +17,11 @@ def apply(
     """The operator's one output. Any thread may call this. Without an option, it uses the CPU."""
     option = device_option or DeviceOption(device_type=CPU)
     described = op_type, tuple(inputs), tuple(arguments.items()), option.SerializeToString()
-    net = _net_for(threading.get_ident(), *described)
+    workspace, net = _net_for(threading.get_ident(), *described)
     for name, array in inputs.items():
-        net.workspace.FeedBlob(name, array, option)
+        workspace.FeedBlob(name, array, option)
     net.run()
-    result: Array = net.workspace.FetchBlob("result")
+    result: Array = workspace.FetchBlob("result")
     return result
 
 
@@ -32,9 +32,10 @@ def _net_for(
     inputs: tuple[str, ...],
     arguments: tuple[tuple[str, Any], ...],
     option: bytes,
-) -> CompiledNet:
+) -> tuple[Workspace, CompiledNet]:
     """It is kept for the sake of its plans."""
     net = NetDef(name=op_type, device_option=DeviceOption.FromString(option))
     op = net.op.add(type=op_type, input=inputs, output=["result"])
     op.arg.extend(make_argument(name, value) for name, value in arguments)
-    return CompiledNet(net, Workspace())
+    workspace = Workspace()
+    return workspace, CompiledNet(net, workspace)

@@ -1,11 +1,12 @@
-"""Blobs as objects, which is how Caffe2's extension module offers them."""
+"""Blobs and nets as objects, which is how Caffe2's extension module offers them."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.spec import OPAQUE, Array, Shape
 from blobgraph.proto.caffe2_pb2 import DeviceOption
+from blobgraph.runtime.executor import CompiledNet
 
 if TYPE_CHECKING:
     from blobgraph.runtime.workspace import Workspace
@@ -77,3 +78,27 @@ class BlobHandles(Mapping[str, BlobHandle]):
 
     def _ipython_key_completions_(self) -> list[str]:
         return self._workspace.Blobs()
+
+
+@runtime_checkable
+class _Queue(Protocol):
+    def take(self, count: int) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class NetHandle:
+    """One created net of one workspace."""
+
+    def __init__(self, workspace: "Workspace", net: CompiledNet) -> None:
+        self._workspace, self._net = workspace, net
+
+    def run(self, times: int = 1) -> None:
+        self._net.run(times)
+
+    def cancel(self) -> None:
+        """Close the queues that the net uses, which ends a run that waits on one."""
+        for name in filter(self._workspace.HasBlob, {*self._net.readers, *self._net.written}):
+            tensor = self._workspace.blob(name).tensor
+            if tensor and tensor.form.spec == OPAQUE and isinstance(tensor.read(), _Queue):
+                tensor.read().close()

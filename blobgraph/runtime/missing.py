@@ -28,9 +28,9 @@ def _quoted(names: Sequence[str]) -> str:
 def _init_net_advice(net_name: str, missing: Sequence[str]) -> str:
     """Names the net that fills the most of these blobs from nothing, if the program has one."""
     filled = {
-        other.Name(): {name for op in other._proto.op if not op.input for name in op.output}
+        other._proto.name: {name for op in other._proto.op if not op.input for name in op.output}
         for other in list(LIVING_NETS)
-        if other.Name() != net_name
+        if other._proto.name != net_name
     }
     counts = {name: len(blobs.intersection(missing)) for name, blobs in filled.items()}
     if not any(counts.values()):

@@ -1,4 +1,4 @@
-"""The debug switch that stops a run at the first NaN or infinity."""
+"""The debug switch that stops a run where its numbers first go wrong."""
 
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -7,17 +7,20 @@ import numpy as np
 
 from blobgraph import settings
 from blobgraph.errors import Error
+from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
-from blobgraph.graph.spec import OPAQUE
+from blobgraph.graph.spec import OPAQUE, Array
 from blobgraph.proto.caffe2_pb2 import NetDef
-from blobgraph.runtime.tensor import Tensor
 
 if TYPE_CHECKING:
     from blobgraph.runtime.executor import CompiledNet
 
 
 class StopAtNaN:
-    """Makes every run stop at the first operator that writes a NaN or an infinity.
+    """Makes every run stop at the first operator that writes a NaN or a positive infinity.
+
+    Minus infinity is how masks are spelt, so it counts only if the net computes it from finite
+    numbers and it lasts into a result. Infinities that an operator's arguments give never count.
 
     Call it to switch that on or off, or use it in a `with` statement. Meanwhile nets run one
     operator at a time and keep every blob, which is slow.
@@ -52,8 +55,10 @@ def run_watched(net: "CompiledNet", times: int) -> None:
     if net not in _singles:
         _singles[net] = [_alone(net, index) for index in range(len(net.ops))]
     for _ in range(times):
+        watch = _Watch()
         for single in _singles[net]:
-            _run_and_check(single)
+            watch.run(single)
+        watch.check_results()
 
 
 def _alone(net: "CompiledNet", index: int) -> "CompiledNet":
@@ -64,30 +69,56 @@ def _alone(net: "CompiledNet", index: int) -> "CompiledNet":
     return single
 
 
-def _run_and_check(single: "CompiledNet") -> None:
-    op, workspace = single.ops[0].op, single.workspace
+class _Watch:
+    """One run of a net."""
 
-    def tensor_of(name: str) -> Tensor | None:
-        return workspace.blob(name).tensor if workspace.HasBlob(name) else None
+    def __init__(self) -> None:
+        self._origins: dict[str, Error] = {}
+        """For each blob with a computed minus infinity, the operator that first wrote it."""
+        self._unread: set[str] = set()
 
-    specs = [t.form.spec if t else OPAQUE for t in map(tensor_of, op.input_names)]
-    overwritten = {n: _flaws(tensor_of(n)) for n in op.input_names if n in op.output_names}
-    single.run_unwatched()
-    for name in op.output_names:
-        if flaws := _flaws(tensor_of(name)):
-            before = {n: _flaws(tensor_of(n)) for n in op.input_names} | overwritten
-            causes = [f'"{n}" already held {found}.' for n, found in before.items() if found]
-            cause = " ".join(causes) or "Its inputs were finite."
-            raise blame(
-                Error(f'It wrote {flaws} to "{name}". {cause}'), op.definition, single.name, specs
-            )
+    def run(self, single: "CompiledNet") -> None:
+        op, workspace = single.ops[0].op, single.workspace
+        tensors = [
+            workspace.blob(n).tensor if workspace.HasBlob(n) else None for n in op.input_names
+        ]
+        specs = [tensor.form.spec if tensor else OPAQUE for tensor in tensors]
+        flaws = {name: _flaws(_floats(single, name)) for name in op.input_names}
+        causes = " ".join(f'"{name}" already held {held}.' for name, held in flaws.items() if held)
+        origin = next((self._origins[n] for n in op.input_names if n in self._origins), None)
+        single.run_unwatched()
+        self._unread = self._unread.difference(op.input_names).union(op.output_names)
+        for name in op.output_names:
+            self._origins.pop(name, None)
+            values = _floats(single, name)
+            if not (found := _flaws(values)):
+                continue
+            complaint = f'It wrote {found} to "{name}". {causes or "Its inputs were finite."}'
+            error = blame(Error(complaint), op.definition, single.name, specs)
+            is_meant = _has_infinite_argument(op)
+            if np.isnan(values).any() or (np.isposinf(values).any() and not is_meant):
+                raise type(error)(f"{error}\nThat began at {origin}") if origin else error
+            if origin or not (causes or is_meant):
+                self._origins[name] = origin or error
+
+    def check_results(self) -> None:
+        for name, origin in self._origins.items():
+            if name in self._unread:
+                raise origin
 
 
-def _flaws(tensor: Tensor | None) -> str:
+def _has_infinite_argument(op: Operator) -> bool:
+    return any(np.isinf([arg.f, *arg.floats]).any() for arg in op.definition.arg)
+
+
+def _floats(net: "CompiledNet", name: str) -> Array:
+    """A blob's values; or none, if it holds no floats."""
+    tensor = net.workspace.blob(name).tensor if net.workspace.HasBlob(name) else None
+    return np.asarray(tensor.read() if tensor and tensor.form.spec.dtype.kind == "f" else ())
+
+
+def _flaws(values: Array) -> str:
     """Such as "2 NaNs and 1 infinity (the first at [0, 3])"; or nothing."""
-    if tensor is None or tensor.form.spec.dtype.kind != "f":
-        return ""
-    values = tensor.read()
     if (is_finite := np.isfinite(values)).all():
         return ""
     counts = (

@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.execution import check_step_nesting
-from blobgraph.graph.spec import OPAQUE
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, PlanDef
-from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.handles import NetHandle
 from blobgraph.runtime.tensor import Blob
 
 if TYPE_CHECKING:
@@ -25,13 +24,6 @@ Action = Callable[[], None]
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
 """How long a failed plan waits for threads that are stuck within a net."""
-
-
-@runtime_checkable
-class _Queue(Protocol):
-    def take(self, count: int) -> Any: ...
-
-    def close(self) -> None: ...
 
 
 def is_true(blob: Blob) -> bool:
@@ -67,13 +59,13 @@ class _PlanRun:
         self._definitions = {net.name: net for net in plan.network}
         require(len(self._definitions) == len(plan.network), "Two nets of the plan share a name.")
         self.failures: list[BaseException] = []
-        self._running: dict[int, tuple[CompiledNet, Workspace]] = {}  # by thread
+        self._running: dict[int, NetHandle] = {}  # by thread
 
     def fail(self, error: BaseException) -> None:
         self.failures.append(error)
 
     def prepare(
-        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, CompiledNet]
+        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, NetHandle]
     ) -> Action:
         """Check a step and create its nets. One with a workspace of its own does so as it runs."""
         if step.create_workspace:
@@ -81,7 +73,7 @@ class _PlanRun:
         return self._prepare_in(step, workspace, created)
 
     def _prepare_in(
-        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, CompiledNet]
+        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, NetHandle]
     ) -> Action:
         _check(step)
         actions = [self._net(name, workspace, created) for name in step.network]
@@ -106,27 +98,20 @@ class _PlanRun:
 
         return run
 
-    def _net(self, name: str, workspace: "Workspace", created: dict[str, CompiledNet]) -> Action:
+    def _net(self, name: str, workspace: "Workspace", created: dict[str, NetHandle]) -> Action:
         if name not in self._definitions:
             raise Error(f'The plan has no net "{name}".{did_you_mean(name, self._definitions)}')
         if name not in created:
             created[name] = workspace.create_net(self._definitions[name], overwrite=True)
-        return partial(self._run_net, created[name], workspace)
+        return partial(self._run_net, created[name])
 
-    def _run_net(self, net: CompiledNet, workspace: "Workspace") -> None:
+    def _run_net(self, net: NetHandle) -> None:
         thread = threading.get_ident()
-        self._running[thread] = net, workspace
+        self._running[thread] = net
         try:
             net.run()
         finally:
             del self._running[thread]
-
-    def _close_queues(self) -> None:
-        for net, workspace in list(self._running.values()):
-            for name in filter(workspace.HasBlob, net.readers):
-                tensor = workspace.blob(name).tensor
-                if tensor and tensor.form.spec == OPAQUE and isinstance(tensor.read(), _Queue):
-                    tensor.read().close()
 
     def _repeat(self, actions: list[Action], iterations: Iterable[int], stop: Blob | None) -> None:
         for _ in iterations:
@@ -156,7 +141,8 @@ class _PlanRun:
         deadline = time.monotonic() + _GRACE_SECONDS
         for thread in threads:
             while thread.is_alive() and time.monotonic() < deadline:
-                self._close_queues()
+                for net in list(self._running.values()):
+                    net.cancel()
                 thread.join(_POLL_SECONDS)
 
     def _side_by_side(self, actions: Sequence[Action]) -> None:

@@ -12,7 +12,7 @@ from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.execution import ExecutionStep, Plan
 from blobgraph.graph.names import NET_NAMES
-from blobgraph.graph.net import Net
+from blobgraph.graph.net import Net, free_unused_functions
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.graph.shapes import infer_specs
@@ -23,7 +23,7 @@ from blobgraph.proto.reading import as_message
 from blobgraph.runtime.devices import default_device, device_for
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
-from blobgraph.runtime.handles import BlobHandle, BlobHandles
+from blobgraph.runtime.handles import BlobHandle, BlobHandles, NetHandle
 from blobgraph.runtime.missing import missing_blobs_error
 from blobgraph.runtime.profile import benchmark, profile_net
 from blobgraph.runtime.schedule import run_plan
@@ -71,6 +71,7 @@ class Workspace:
     def ResetWorkspace(self, root_folder: str | os.PathLike[str] | None = None) -> bool:
         """Forget all blobs and nets."""
         self._blobs, self._nets = {}, {}
+        free_unused_functions()
         if root_folder is not None:
             os.makedirs(root_folder, exist_ok=True)  # noqa: PTH103
             self.root_folder = os.fspath(root_folder)
@@ -126,9 +127,8 @@ class Workspace:
         return True
 
     def FetchBlob(self, name: BlobName) -> Any:
-        """A NumPy copy of a blob's tensor, or its string. Other objects are only described."""
-        name = blob_name(name)
-        return as_fetched(name, self.blob(name).read())
+        """A NumPy copy of a blob's tensor, or its string. Anything else is only described."""
+        return as_fetched(self.blob(blob_name(name)))
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         return [self.FetchBlob(name) for name in as_list(names)]
@@ -197,14 +197,22 @@ class Workspace:
             self.CreateBlob(name)
         kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
         compiled = self.compile(copy.deepcopy(proto), kept)
-        if proto.name not in self._nets and (wanted := NET_NAMES.wanted_for(proto.name)):
-            for name, older in list(self._nets.items()):
-                if wanted != proto.name and wanted == NET_NAMES.wanted_for(name):
-                    older.successor = proto.name
+        if proto.name not in self._nets:
+            self._supersede_namesakes(proto.name)
         self._nets[proto.name] = CreatedNet(compiled, net)
         for name in compiled.written:
             self.CreateBlob(name)
         return True
+
+    def _supersede_namesakes(self, name: str) -> None:
+        """A cell that runs again makes "train_1" after "train", which will hardly run again."""
+        wanted = NET_NAMES.wanted_for(name)
+        for older_name, older in list(self._nets.items()):
+            if NET_NAMES.wanted_for(older_name) == wanted:
+                older.compiled.release()
+        if wanted and wanted in self._nets:
+            self._nets[wanted].successor = name
+            NET_NAMES.contest(wanted)
 
     def compile(self, net: NetDef, keep: list[str] | None = None) -> CompiledNet:
         """A net that runs here without being listed, once its inputs are seen to exist."""
@@ -221,8 +229,8 @@ class Workspace:
             key = name if isinstance(name, str) else net_name(name)
             created = self._nets.get(key) or self._created(key)
             if created.successor and key is name:
-                created.warn_of_successor()
-            created.warn_if_changed()
+                created.check_name()
+            created.check_unchanged()
             created.compiled.run(int(num_iter))
         except Error as error:
             if not allow_fail:
@@ -249,7 +257,11 @@ class Workspace:
         return profile_net(self.created_net(name), runs)
 
     def created_net(self, net: str | Net | NetDef) -> CompiledNet:
-        return self._created(net_name(net)).compiled
+        created = self._created(net_name(net))
+        if isinstance(net, str):
+            created.check_name()
+        created.check_unchanged()
+        return created.compiled
 
     def _created(self, name: str) -> CreatedNet:
         if name not in self._nets:
@@ -283,8 +295,8 @@ class Workspace:
         return BlobHandles(self)
 
     @property
-    def nets(self) -> dict[str, CompiledNet]:
-        return {name: created.compiled for name, created in self._nets.items()}
+    def nets(self) -> dict[str, NetHandle]:
+        return {name: NetHandle(self, created.compiled) for name, created in self._nets.items()}
 
     def create_blob(self, name: BlobName) -> BlobHandle:
         self.CreateBlob(name)
@@ -297,10 +309,10 @@ class Workspace:
             blob.tensor = None  # so that plans which hold it look the name up again
         return blob is not None
 
-    def create_net(self, net: NetLike, overwrite: bool = False) -> CompiledNet:
+    def create_net(self, net: NetLike, overwrite: bool = False) -> NetHandle:
         proto = as_message(NetDef, net)
         self.CreateNet(proto, overwrite)
-        return self.created_net(proto)
+        return NetHandle(self, self.created_net(proto))
 
     def run(self, obj: Any) -> None:
         """Run an operator, a net or a plan once."""

@@ -97,8 +97,7 @@ def test_a_failed_run_leaves_no_garbage_to_fetch():
     workspace.CreateNet(net)
     with pytest.warns(BlobgraphWarning, match="label 3"):
         assert not workspace.RunNet(net, allow_fail=True)
-    with pytest.raises(RuntimeError, match="holds nothing"):
-        workspace.FetchBlob("loss")
+    assert workspace.FetchBlob("loss").startswith(b"loss, an empty blob")
 
 
 def test_misspelt_arguments_warn_and_others_pass():

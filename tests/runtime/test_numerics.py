@@ -8,7 +8,7 @@ from blobgraph.errors import Error
 def hidden_infinity():
     net = core.Net("hiding")
     net.Log(net.Relu("x", "positive"), "logarithm")
-    net.Sigmoid("logarithm", "y")
+    net.Scale("logarithm", "y", scale=0.5)
     workspace.FeedBlob("x", np.float32([[1, -1], [-2, 2]]))
     workspace.CreateNet(net, keep=["y"])
     return net
@@ -25,9 +25,40 @@ def test_it_stops_at_the_first_operator_and_names_its_line():
     assert "test_numerics.py:10: net.Log(" in message
     assert workspace.FetchBlob("positive").tolist() == [[1, 0], [0, 2]]
     workspace.RunNet(net)
-    assert workspace.FetchBlob("y")[0].tolist() == [0.5, 0]
+    assert workspace.FetchBlob("y")[0].tolist() == [0, -np.inf]
     with pytest.raises(Error, match="dropped"):
         workspace.FetchBlob("positive")
+
+
+def filled_mask(net):
+    return net.GivenTensorFill([], "mask", shape=[1, 2], values=[0, -np.inf])
+
+
+def fed_mask(net):
+    workspace.FeedBlob("mask", np.float32([[0, -np.inf]]))
+    return "mask"
+
+
+@pytest.mark.parametrize("mask", [filled_mask, fed_mask, lambda net: net.Log("visible", "mask")])
+def test_it_passes_an_attention_mask_and_reaches_the_nan(mask):
+    net = core.Net("attention")
+    net.Sqrt(net.Sub([net.Softmax(net.Add(["scores", mask(net)])), "offset"]), "y")
+    workspace.FeedBlob("visible", np.float32([[1, 0]]))
+    workspace.FeedBlob("scores", np.float32([[1, 2]]))
+    workspace.FeedBlob("offset", np.float32([0]))
+    with workspace.StopAtNaN():
+        workspace.RunNetOnce(net)
+        workspace.FeedBlob("offset", np.float32([0.5]))
+        with pytest.raises(Error, match=r"^Sqrt: It wrote 1 NaN"):
+            workspace.RunNetOnce(net)
+
+
+def test_it_names_where_an_infinite_loss_began():
+    net = core.Net("likelihood")
+    net.Negative(net.Log("p", "logarithm"), "loss")
+    workspace.FeedBlob("p", np.float32([0]))
+    with workspace.StopAtNaN(), pytest.raises(Error, match=r"(?s)^Negative: .*began at Log: "):
+        workspace.RunNetOnce(net)
 
 
 @pytest.mark.parametrize(("x", "cause"), [(np.nan, '"x" already held 1 NaN'), (-1, "were finite")])

@@ -1,10 +1,11 @@
 import pickle
+import threading
 
 import numpy as np
 import pytest
 
 from blobgraph import brew, core, utils, workspace
-from blobgraph.errors import BlobgraphWarning, Error
+from blobgraph.errors import Error
 from blobgraph.model_helper import ModelHelper
 
 
@@ -32,13 +33,14 @@ def test_a_feed_without_the_scope_is_recognised():
         workspace.RunNetOnce(net)
 
 
-def test_running_an_older_net_by_name_warns_once():
+def test_a_typed_name_never_runs_the_older_of_two_nets():
     older, newer = scaling("cell"), scaling("cell", 3.0)
-    workspace.RunNet(older)
     workspace.RunNet(newer.Name())
-    with pytest.warns(BlobgraphWarning, match=newer.Name()):
-        workspace.RunNet("cell")
-    workspace.RunNet("cell")
+    for run in workspace.RunNet, workspace.BenchmarkNet, workspace.ProfileNet:
+        with pytest.raises(Error, match=newer.Name()):
+            run("cell")
+    assert workspace.FetchBlob("y") == [3]
+    workspace.RunNet(older.Proto().name)
     assert workspace.FetchBlob("y") == [2]
 
 
@@ -50,14 +52,34 @@ def test_running_an_older_net_by_name_warns_once():
         lambda net, proto: setattr(net, "_net", type(proto)(name=proto.name)),
     ],
 )
-def test_running_a_changed_net_warns_until_it_is_created_again(edit):
+def test_a_changed_net_is_refused_until_it_is_created_again(edit):
     net = scaling("changing")
-    edit(net, net.Proto())
-    with pytest.warns(BlobgraphWarning, match="overwrite=True"):
-        workspace.RunNet(net.Name())
-    assert workspace.FetchBlob("y") == [2]
+    proto = net.Proto()
+    for _ in range(3000):
+        workspace.RunNet(net)
+    edit(net, proto)
+    for _ in range(2):
+        with pytest.raises(Error, match="overwrite=True"):
+            workspace.RunNet(net.Name())
     workspace.CreateNet(net, overwrite=True)
     workspace.RunNet(net)
+
+
+def test_declaring_an_output_is_no_change():
+    net = scaling("declaring")
+    net.AddExternalOutput("y")
+    workspace.RunNet(net)
+    assert workspace.FetchBlob("y") == [2]
+
+
+def test_cancel_ends_a_wait_at_a_queue():
+    ws, net = workspace.C.Workspace(), core.Net("waiting")
+    ws.run(core.CreateOperator("CreateBlobsQueue", [], "queue"))
+    net.DequeueBlobs("queue", "x")
+    created = ws.create_net(net)
+    threading.Timer(0.05, created.cancel).start()
+    with pytest.raises(Error, match="closed"):
+        created.run()
 
 
 def test_an_argument_that_is_nan_is_no_change():
@@ -65,12 +87,11 @@ def test_an_argument_that_is_nan_is_no_change():
     assert np.isnan(workspace.FetchBlob("y"))
 
 
-def test_an_object_is_described_but_an_empty_blob_cannot_be_fetched():
+def test_an_object_is_described_as_is_an_empty_blob():
     workspace.RunOperatorOnce(core.CreateOperator("CreateMutex", [], "mutex"))
     assert workspace.FetchBlob("mutex") == b"mutex, an object of type Mutex."
     workspace.ResetBlob("mutex")
-    with pytest.raises(Error, match="holds nothing"):
-        workspace.FetchBlob("mutex")
+    assert workspace.FetchBlob("mutex").startswith(b"mutex, an empty blob")
 
 
 def test_workspace_objects_answer_to_the_extension_modules_names():
