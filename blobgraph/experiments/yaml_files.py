@@ -1,12 +1,13 @@
 """Reading a YAML file of settings as plain data."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from blobgraph.errors import Error, import_extra, require, warn
-from blobgraph.files import PathLike, guess_encoding, guess_kind
+from blobgraph.files import PathLike, guess_kind
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
@@ -36,7 +37,7 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
 
 def _decode(data: bytes) -> str:
     try:
-        text = data.decode(guess_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error(f"Line {line} is not UTF-8; save it as that.{guess_kind(data)}") from None

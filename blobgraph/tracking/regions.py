@@ -1,5 +1,6 @@
 """Text files with a region for each frame: ground truth, and trackers' results."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph.errors import Error, require
-from blobgraph.files import PathLike, atomic_write, guess_encoding, guess_kind, naming
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.boxes import Box
 
@@ -29,7 +30,7 @@ def read_regions(path: PathLike, counts: Sequence[int] = (4, 8)) -> list[Region]
         data = file.read(LARGEST_FILE + 1)
         require(len(data) <= LARGEST_FILE, f"It is larger than {LARGEST_FILE >> 20} MiB.")
         try:
-            lines = data.decode(guess_encoding(data)).splitlines()
+            lines = data.decode(json.detect_encoding(data)).splitlines()
         except UnicodeDecodeError:
             raise Error(f"It is not text.{guess_kind(data)}") from None
         regions = []
