@@ -1,7 +1,6 @@
 """TensorBoard's event files."""
 
 import os
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,11 +41,4 @@ class Events:
 
 
 def _import(module: str) -> ModuleType:
-    """Where PyTorch is installed, tensorboardX would spend seconds loading it for an annotation."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault("torch", None)
-    try:
-        return import_extra(f"tensorboardX.{module}", "experiments", "Training")
-    finally:
-        if modules["torch"] is None:
-            del modules["torch"]
+    return import_extra(f"tensorboardX.{module}", "experiments", "Training")
