@@ -1,6 +1,5 @@
 """What all readers and writers of files share: errors that name the file, and atomic writes."""
 
-import codecs
 import os
 import re
 import secrets
@@ -12,7 +11,7 @@ from typing import BinaryIO, TypeAlias
 
 from blobgraph.errors import Error
 
-__all__ = ["PathLike", "atomic_write", "guess_encoding", "guess_kind", "naming"]
+__all__ = ["PathLike", "atomic_write", "guess_kind", "naming"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -30,21 +29,6 @@ _SIGNATURES = {
     rb"\x08[\x01-\x0f][\x12\x1a\x3a]": "an ONNX model",
     rb"(?ms).{0,500}^layers? *\{": "a net for Caffe, not for Caffe2",
 }
-
-_TEXT_STARTS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # starts as UTF-16's mark does, so it must come first
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    rb"(?:[\t-~]\0){4}": "utf-16-le",
-    rb"(?:\0[\t-~]){4}": "utf-16-be",
-}
-
-
-def guess_encoding(data: bytes) -> str:
-    """How text that starts so is encoded, by its byte order mark or its zeros; or "utf-8"."""
-    return next((name for start, name in _TEXT_STARTS.items() if re.match(start, data)), "utf-8")
 
 
 def guess_kind(data: bytes) -> str:

@@ -1,22 +1,13 @@
 """Files: nets, weights, databases and exported models."""
 
 from blobgraph.io.nets import read_net, write_net
-from blobgraph.io.weights import (
-    Checkpoint,
-    read_checkpoint,
-    read_parameters,
-    read_weights,
-    write_parameters,
-    write_weights,
-)
+from blobgraph.io.weights import Checkpoint, read_checkpoint, read_weights, write_weights
 
 __all__ = [
     "Checkpoint",
     "read_checkpoint",
     "read_net",
-    "read_parameters",
     "read_weights",
     "write_net",
-    "write_parameters",
     "write_weights",
 ]

@@ -1,5 +1,6 @@
 """Messages in binary or text form, as any version of Caffe2 and any editor saved them."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from blobgraph.errors import Error, require
-from blobgraph.files import PathLike, atomic_write, guess_encoding, guess_kind, naming
+from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.proto import caffe2_pb2
 from blobgraph.proto.wire import MAX_MESSAGE_BYTES
 
@@ -19,6 +20,7 @@ M = TypeVar("M", bound=Message)
 _MAX_NESTING = 100  # as in protobuf's binary parser
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]")
+_TEXT_START = re.compile(r"[\s\ufeff]*([!-~]|\Z)")
 
 # Strings and comments come first, so that nothing within them is taken for a field.
 _STRING = r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
@@ -37,11 +39,15 @@ class UnreadableMessage(Error, DecodeError):
 
 
 def _as_text(data: bytes) -> str | None:
-    encoding = guess_encoding(data)
-    if encoding == "utf-8" and _CONTROL_CHARACTER.search(data):
-        return None
+    """None for what can only be a binary message."""
+    encoding = json.detect_encoding(data)
+    is_binary = (
+        _CONTROL_CHARACTER.search(data)
+        if encoding == "utf-8"
+        else not _TEXT_START.match(data[:64].decode(encoding, "replace"))
+    )
     # What is not UTF-8 does no harm in a comment; elsewhere, `_parse_text` refuses it.
-    return data.decode(encoding, "replace")
+    return None if is_binary else data.decode(encoding, "replace")
 
 
 def _respelt(match: re.Match[str]) -> str:

@@ -92,16 +92,6 @@ def write_weights(
             writers[suffix](arrays, file, texts)
 
 
-def read_parameters(path: PathLike) -> dict[str, Array]:
-    """Another name for `read_weights`."""
-    return read_weights(path)
-
-
-def write_parameters(parameters: Mapping[Any, Any], path: PathLike) -> None:
-    """Another name for `write_weights`, without metadata."""
-    write_weights(parameters, path)
-
-
 def _split(content: Any) -> Checkpoint:
     if not isinstance(content, dict):
         kind = content.path if isinstance(content, Name) else type(content).__name__

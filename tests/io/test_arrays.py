@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from blobgraph.errors import Error
-from blobgraph.io import read_parameters, read_weights, write_parameters, write_weights
+from blobgraph.io import read_weights, write_weights
 from tests.io.support import NUMBER_TYPES, assert_same, extremes
 
 safetensors = pytest.importorskip("safetensors.numpy")
@@ -29,12 +29,6 @@ def test_both_we_and_the_library_read_what_we_write(name, load):
         for key, array in ARRAYS.items():
             assert_same(arrays[key], array)
     assert all(array.flags.writeable for array in arrays.values())
-
-
-@pytest.mark.parametrize("name", ["a.npz", "a.safetensors"])
-def test_weights_may_be_called_parameters(name):
-    write_parameters(parameters={"w": extremes("f4")}, path=name)
-    assert_same(read_parameters(path=name)["w"], extremes("f4"))
 
 
 def test_compressed_npz():
