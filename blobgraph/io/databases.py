@@ -21,7 +21,9 @@ class Format(Protocol):
 
     SUPPORTS_SEEK: bool
 
-    def read(self, path: Path, start: bytes = b"") -> Generator[Record]: ...
+    def read(
+        self, path: Path, start: bytes = b"", skip: int = 0, step: int = 1
+    ) -> Generator[Record]: ...
 
     def append(self, path: Path, records: list[Record]) -> None: ...
 
@@ -51,9 +53,12 @@ def _find_format(db_type: str) -> Format:
     return found
 
 
-def read_records(db_type: str, path: PathLike, start: bytes = b"") -> Generator[Record]:
+def read_records(
+    db_type: str, path: PathLike, start: bytes = b"", skip: int = 0, step: int = 1
+) -> Generator[Record]:
+    """Every `step`-th record from the key `start` on, after `skip`. The others are not copied."""
     with naming("read the database", path):
-        yield from _find_format(db_type).read(Path(path), start)
+        yield from _find_format(db_type).read(Path(path), start, skip, step)
 
 
 def write_records(db_type: str, path: PathLike, records: Iterable[Record]) -> None:

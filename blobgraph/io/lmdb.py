@@ -1,94 +1,97 @@
-"""LMDB: a folder whose records are sorted by key.
+"""LMDB: a folder whose records are sorted by key. The lmdb package writes it.
 
-The lmdb package lets a process open a database only once. So none stays open here between calls,
-which leaves it free for other readers, for the user's own code and for forked children.
+That package lets a process open a database only once. So none stays open here between calls, which
+leaves it free for the user's own code and for forked children.
 """
 
+import itertools
 import os
-import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import guess_kind
+from blobgraph.io.lmdb_tree import Entry, Snapshot
 from blobgraph.io.minidb import Record
 from blobgraph.locks import fork_safe_lock
 
 SUPPORTS_SEEK = True
 
 _DATA = "data.mdb"
-_BYTES_AT_ONCE = 8 << 20
-_RECORDS_AT_ONCE = 1024
-_MOST_BYTES_COPIED = 1 << 30
+_BYTES_AT_ONCE = 1 << 20
+_RECORDS_AT_ONCE = 256
 
 _lock = fork_safe_lock()
 
 
-class _AlreadyOpen(Error):
-    """The program has the database open through the lmdb package."""
-
-
-@contextmanager
-def _opened(path: Path, **options: bool) -> Iterator[Any]:
-    lmdb = import_extra("lmdb", "lmdb", "An LMDB database")
-    try:
-        with _lock, lmdb.open(str(path), subdir=path.is_dir(), **options) as environment:
-            yield environment
-    except lmdb.Error as error:
-        if "already open" in str(error):
-            raise _AlreadyOpen("This program has it open. Call close() on that first.") from None
-        raise Error(f"LMDB refuses it ({error}).") from None
-
-
 def _data_file(path: Path) -> Path:
-    data = path / _DATA if path.is_dir() else path
-    require(data.exists() or not path.is_dir(), f"This folder holds no {_DATA}.")
-    with data.open("rb") as file:
-        head = file.read(1024)
-    require(b"\xde\xc0\xef\xbe" in head[:32], f"It is no LMDB.{guess_kind(head)}")
-    return data
+    return path / _DATA if path.is_dir() else path
 
 
-def _read_some(data: Path, start: bytes) -> list[Record]:
-    records: list[Record] = []
-    with _opened(data, readonly=True, lock=False) as environment, environment.begin() as view:
-        # To touch a mapped page past the end of the file would kill the process.
-        used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-        require(used <= data.stat().st_size, "It is cut short.")
-        cursor, size = view.cursor(), 0
-        for key, value in cursor if cursor.set_range(start) else ():
-            records.append((key, value))
-            size += len(value)
-            if len(records) > 1 and (size > _BYTES_AT_ONCE or len(records) == _RECORDS_AT_ONCE):
-                break
+def _read_some(snapshot: Snapshot, entries: Iterator[Entry]) -> list[Record]:
+    records, size = [], 0
+    for entry in itertools.islice(entries, _RECORDS_AT_ONCE):
+        records.append((entry.key, snapshot.value(entry)))
+        size += entry.size
+        if size > _BYTES_AT_ONCE:
+            break
     return records
 
 
-def read(path: Path, start: bytes = b"") -> Generator[Record]:
-    data = _data_file(path)
-    with ExitStack() as cleanup:
-        while True:
-            try:
-                records = _read_some(data, start)
-            except _AlreadyOpen:  # as in a notebook that wrote it and kept the handle
-                if data.stat().st_size > _MOST_BYTES_COPIED:
-                    raise
-                folder = cleanup.enter_context(tempfile.TemporaryDirectory())
-                data = Path(shutil.copy(data, folder))
-                records = _read_some(data, start)
-            if len(records) < 2:
+def read(path: Path, start: bytes = b"", skip: int = 0, step: int = 1) -> Generator[Record]:
+    require(not path.is_dir() or (path / _DATA).exists(), f"This folder holds no {_DATA}.")
+    with _data_file(path).open("rb", buffering=0) as file:
+        while True:  # once more after each commit of a writer
+            snapshot = Snapshot(file.fileno())
+            entries = itertools.islice(snapshot.entries(start), skip, None, step)
+            while True:
+                try:
+                    records = _read_some(snapshot, entries)
+                except Error:
+                    if snapshot.is_current():
+                        raise
+                if not snapshot.is_current():
+                    break
+                if not records:
+                    return
                 yield from records
-                return
-            start = records.pop()[0]
-            yield from records
+                start, skip = records[-1][0] + b"\0", step - 1
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    lmdb = import_extra("lmdb", "lmdb", "Writing an LMDB")
+    try:
+        with _lock, lmdb.open(str(path), subdir=path.is_dir()) as environment:
+            yield environment
+    except lmdb.Error as error:
+        if "already open" in str(error):
+            raise Error("This program has it open. Call close() on that first.") from None
+        raise Error(f"LMDB refuses it ({error}).") from None
+
+
+def _require_sound(data: Path) -> None:
+    """To write into a damaged file could end the process, or overwrite records."""
+    checker = import_extra("lmdb.verify", "lmdb", "Adding to an LMDB")
+    with data.open("rb", buffering=0) as file:
+        snapshot = Snapshot(file.fileno())
+        try:
+            next(snapshot.entries(b""), None)
+            problems = checker.verify(str(data), subdir=False)
+        except (Error, checker.VerifyError) as error:
+            problems = [str(error)]
+        if problems:
+            require(snapshot.is_current(), "Another program is writing to it. Wait for that.")
+            raise Error(f"Nothing can be added to it: {problems[0].rstrip('.')}.")
 
 
 def append(path: Path, records: list[Record]) -> None:
     if not path.is_file():
         path.mkdir(exist_ok=True)
+    if not records and (data := _data_file(path)).exists() and data.stat().st_size:
+        _require_sound(data)  # on opening
     with _opened(path) as environment:
         longest, page = environment.max_key_size(), environment.stat()["psize"]
         for key, _ in records:

@@ -27,13 +27,20 @@ class _Unshared(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + self._position * (whence == os.SEEK_CUR)
+        return self._position
+
     def readinto(self, buffer: Any) -> int:
         count = os.preadv(self._descriptor, [buffer], self._position)
         self._position += count
         return count
 
 
-def read(path: Path, start: bytes = b"") -> Generator[Record]:
+def read(path: Path, start: bytes = b"", skip: int = 0, step: int = 1) -> Generator[Record]:
     require(not start, "A minidb cannot seek to a key.")
     require(not (path / "data.mdb").exists(), 'It is an LMDB; pass db_type="lmdb".')
     with path.open("rb") as opened:
@@ -45,10 +52,13 @@ def read(path: Path, start: bytes = b"") -> Generator[Record]:
             key_size, value_size = _LENGTHS.unpack(lengths.ljust(_LENGTHS.size, b"\xff"))
             if key_size <= 0 or value_size < 0 or key_size + value_size > left:
                 raise _broken(opened, count)
-            key, value = file.read(key_size), file.read(value_size)
-            require(len(value) == value_size, "It was cut short while it was being read.")
+            if count < skip or (count - skip) % step:
+                file.seek(key_size + value_size, os.SEEK_CUR)
+            else:
+                key, value = file.read(key_size), file.read(value_size)
+                require(len(value) == value_size, "It was cut short while it was being read.")
+                yield key, value
             left, count = left - key_size - value_size, count + 1
-            yield key, value
 
 
 def _broken(file: BinaryIO, whole_records: int) -> Error:

@@ -27,7 +27,7 @@ class DBReader:
         """How many of its records were read since it last started again."""
         self._records: Iterator[Record] | None = None
         self._lock = fork_safe_lock()
-        next(self.all_records(), None)  # a bad database is refused now, not at the first step
+        next(self._shard_from(0), None)  # a bad database is refused now, not at the first step
 
     def all_records(self) -> Iterator[Record]:
         """The whole database, once. This does not move the reader."""
@@ -35,7 +35,7 @@ class DBReader:
 
     def _shard_from(self, position: int) -> Iterator[Record]:
         first = self.shard_id + position * self.num_shards
-        return itertools.islice(self.all_records(), first, None, self.num_shards)
+        return read_records(self.db_type, self.source, skip=first, step=self.num_shards)
 
     def move_to_key(self, key: bytes) -> None:
         earlier = itertools.takewhile(lambda record: record[0] < key, self._shard_from(0))
