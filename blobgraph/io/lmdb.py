@@ -74,17 +74,13 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _require_sound(data: Path) -> None:
     """To write into a damaged file could end the process, or overwrite records."""
-    checker = import_extra("lmdb.verify", "lmdb", "Adding to an LMDB")
     with data.open("rb", buffering=0) as file:
         snapshot = Snapshot(file.fileno())
         try:
-            next(snapshot.entries(b""), None)
-            problems = checker.verify(str(data), subdir=False)
-        except (Error, checker.VerifyError) as error:
-            problems = [str(error)]
-        if problems:
+            snapshot.check_all_pages()
+        except Error as error:
             require(snapshot.is_current(), "Another program is writing to it. Wait for that.")
-            raise Error(f"Nothing can be added to it: {problems[0].rstrip('.')}.")
+            raise Error(f"Nothing can be added to it. {error}") from None
 
 
 def append(path: Path, records: list[Record]) -> None:

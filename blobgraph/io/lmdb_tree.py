@@ -8,7 +8,7 @@ import bisect
 import itertools
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from blobgraph.errors import Error, require
@@ -19,7 +19,9 @@ _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # kinds of page
 _KIND_BITS = 0x6F  # a page's other flags matter only to writers
 _IN_OVERFLOW, _NAMED_DATABASE = 1, 2  # flags of a node
 _MOST_LEVELS = 32
+_MOST_BYTES = 2**31 - 4096  # that one read gives
 _PAGE_SIZES = [1 << power for power in range(9, 17)]
+_CUT_SHORT = "It is cut short. Copy or download it again."
 
 # A meta page after its header: magic, version, two trees, the last page and the transaction.
 _META = struct.Struct("<4sI16x48s48sQQ")
@@ -63,6 +65,13 @@ def _damaged(page: int) -> Error:
     return Error(f"It is damaged at page {page:,}. Copy or download it again.")
 
 
+def _claim(pages: Iterable[int], used: set[int]) -> None:
+    for page in pages:
+        if page in used:
+            raise _damaged(page)
+        used.add(page)
+
+
 class Snapshot:
     """The records of the last committed transaction.
 
@@ -80,6 +89,7 @@ class Snapshot:
         if self._page_size not in _PAGE_SIZES:
             raise _damaged(0)
         self._metas = self._read_metas()
+        self._file_size = os.fstat(descriptor).st_size
 
     def _read_metas(self) -> list[bytes]:
         starts = (page * self._page_size + self._layout.header_size for page in (0, 1))
@@ -93,24 +103,51 @@ class Snapshot:
         """The entries from this key on, in order."""
         free, main = self._trees()
         # A copy that was not finished lacks its end, which mostly holds one of these.
-        for entry in self._walk(free, b"", is_sorted=False):
-            self.value(entry)
+        for entry in self._walk(free, b"", set()):
+            self._overflow_pages(entry)
         self._check_last_value(main)
-        yield from self._walk(main, start, is_sorted=True)
+        yield from self._walk(main, start)
 
     def value(self, entry: Entry) -> bytes:
         if entry.page is None:
             return bytes(entry.inline)
+        start = self._overflow_pages(entry).start * self._page_size + self._layout.header_size
+        if entry.size > _MOST_BYTES:
+            raise Error(f"The record {entry.key!r:.80} is past the limit of 2 GiB.")
+        return self._read(start, entry.size)
+
+    def check_all_pages(self) -> None:
+        """Also see that no page has two uses, such as holding a record and being free."""
+        free, main = self._trees()
+        used = {0, 1}
+        for entry in self._walk(main, b"", used):
+            _claim(self._overflow_pages(entry), used)
+        for entry in self._walk(free, b"", used):
+            _claim(self._overflow_pages(entry), used)
+            data = self.value(entry)
+            numbers = struct.unpack_from(f"<{len(data) // 8}Q", data)  # their count comes first
+            require(
+                len(entry.key) == 8 and numbers and numbers[0] < len(numbers),
+                "Its list of free pages is damaged.",
+            )
+            _claim(numbers[1 : 1 + numbers[0]], used)
+        if max(used) > self._last_page:
+            raise _damaged(max(used))
+
+    def _overflow_pages(self, entry: Entry) -> range:
+        if entry.page is None:
+            return range(0)
         size = self._layout.header_size
-        header = self._page(entry.page, _OVERFLOW, size)
-        pages = int.from_bytes(header[-4:], "little")
-        if size + entry.size > pages * self._page_size or entry.page + pages > self._last_page + 1:
+        count = int.from_bytes(self._page(entry.page, _OVERFLOW, size)[-4:], "little")
+        if size + entry.size > count * self._page_size or entry.page + count > self._last_page + 1:
             raise _damaged(entry.page)
-        return self._read(entry.page * self._page_size + size, entry.size)
+        end = entry.page * self._page_size + size + entry.size
+        require(end <= self._file_size, _CUT_SHORT)
+        return range(entry.page, entry.page + count)
 
     def _trees(self) -> tuple[_Tree, _Tree]:
         """The free pages' tree and the records', from the newer of the two meta pages."""
-        require(len(self._metas[1]) == _META.size, "It is cut short.")
+        require(len(self._metas[1]) == _META.size, _CUT_SHORT)
         older, newer = sorted(map(_META.unpack, self._metas), key=lambda meta: meta[-1])
         _, version, free, main, self._last_page, transaction = newer
         if (
@@ -128,7 +165,8 @@ class Snapshot:
             not trees[1].flags,
             "It is damaged, or has duplicate, integer or reversed keys. Write it with plain keys.",
         )
-        if any(tree.depth > _MOST_LEVELS for tree in trees):
+        sizes = [tree.page_size for tree in trees]
+        if sizes != [self._page_size, 0] or any(tree.depth > _MOST_LEVELS for tree in trees):
             raise _damaged(transaction % 2)
         return trees
 
@@ -136,17 +174,16 @@ class Snapshot:
         page = tree.root
         for _ in range(tree.depth - 1):
             page = self._nodes(page, _BRANCH)[-1].page or 0
-        if tree.depth and (last := self._nodes(page, _LEAF)[-1]).page is not None:
-            self.value(last._replace(size=0))
+        if tree.depth:
+            self._overflow_pages(self._nodes(page, _LEAF)[-1])
 
-    def _walk(self, tree: _Tree, start: bytes, is_sorted: bool) -> Iterator[Entry]:
-        seen: set[int] = set()
+    def _walk(self, tree: _Tree, start: bytes, used: set[int] | None = None) -> Iterator[Entry]:
+        """The order of the keys, or else `used`, rules out a second visit to a page."""
+        is_sorted = not tree.page_size  # the keys of free pages are numbers
 
         def under(page: int, levels: int, low: bytes, high: bytes | None) -> Iterator[Entry]:
-            if page in seen:
-                raise _damaged(page)
-            if not is_sorted:  # or else the keys' order rules out a second visit
-                seen.add(page)
+            if used is not None:
+                _claim([page], used)
             nodes = self._nodes(page, _LEAF if levels == 1 else _BRANCH)
             keys = [node.key for node in nodes]
             if levels > 1:
@@ -209,8 +246,7 @@ class Snapshot:
         return page
 
     def _read(self, start: int, size: int) -> bytes:
-        is_there = start + size <= os.fstat(self._descriptor).st_size
-        require(size < 2**31 - 4096 or not is_there, "A record is past the limit of 2 GiB.")
-        data = os.pread(self._descriptor, size, start) if is_there else b""
-        require(len(data) == size, "It is cut short. Copy or download it again.")
+        # The length is checked first, since pread allocates whatever is asked for.
+        data = os.pread(self._descriptor, size, start) if start + size <= self._file_size else b""
+        require(len(data) == size, _CUT_SHORT)
         return data

@@ -50,6 +50,7 @@ def test_any_sound_database_reads_as_in_the_package(version, seed):
         environment.copy("compact", compact=True)
         assert list(read_records("lmdb", "db")) == want
     assert list(read_records("lmdb", "compact")) == want
+    create_db("lmdb", "db", Mode.write)
     for start in [rng.randbytes(2), *(key for key, _ in want[::17])]:
         skip, step = rng.randrange(5), rng.randint(1, 5)
         later = [record for record in want if record[0] >= start]
@@ -125,6 +126,17 @@ def test_nothing_is_added_to_a_damaged_database():
     with pytest.raises(Error, match="Nothing can be added"):
         create_db("lmdb", "db", Mode.write)
     assert DATA.read_bytes() == data
+
+
+def test_no_record_is_overwritten_because_its_page_counts_as_free():
+    for key in b"a", b"b":  # the second commit frees page 2, and puts the records on page 3
+        create_db("lmdb", "db", Mode.write).new_transaction().put(key, b"value")
+    one_page = (1).to_bytes(8, "little")
+    whole = DATA.read_bytes()
+    freed = whole.rindex(one_page + (2).to_bytes(8, "little")) + 8
+    DATA.write_bytes(whole[:freed] + b"\3" + whole[freed + 1 :])
+    with pytest.raises(Error, match=r"Nothing can be added.*page 3"):
+        create_db("lmdb", "db", Mode.write)
 
 
 def test_a_file_that_shrinks_under_a_reader_is_refused():
