@@ -9,7 +9,7 @@ from blobgraph.io.onnx import export_onnx
 from blobgraph.io.weights import read_weights
 from blobgraph.view.tables import printable
 
-_PARAMETER_FILES = (".safetensors", ".npz", ".pth", ".pt", ".pkl")
+_PARAMETER_FILES = (".safetensors", ".npz", ".pth", ".pt", ".tar", ".pkl")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ gigabytes for its memo, or overflow the C stack as it hashes a nested key.
 
 import io
 import pickletools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,9 +51,14 @@ class Reference:
     key: Any
 
 
-def parse(stream: io.BytesIO) -> tuple[Any, list[Reference]]:
-    """The next pickle in the stream, and its references. Dicts come as calls, so none is hashed."""
-    machine = _Machine()
+def parse(
+    stream: io.BytesIO, known: Mapping[str, Any] | None = None
+) -> tuple[Any, list[Reference]]:
+    """The next pickle in the stream, and its references, but for those that `known` resolves.
+
+    Dicts come as calls, so none is hashed.
+    """
+    machine = _Machine(known or {})
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
             require(count < MAX_INSTRUCTIONS, "It is past the limit of 2 million instructions.")
@@ -65,7 +71,8 @@ def parse(stream: io.BytesIO) -> tuple[Any, list[Reference]]:
 class _Machine:
     """Pickle's stack machine, building stand-ins in place of objects."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Mapping[str, Any]) -> None:
+        self._known = known
         self.stack: list[Any] = []
         self.references: list[Reference] = []
         self._outer_stacks: list[list[Any]] = []
@@ -121,7 +128,9 @@ class _Machine:
             case "GLOBAL":
                 return Name(argument.replace(" ", "."))
             case "BINPERSID":
-                self.references.append(Reference(self.stack.pop()))
+                if isinstance(key := self.stack.pop(), str) and key in self._known:
+                    return self._known[key]
+                self.references.append(Reference(key))
                 return self.references[-1]
             case "OBJ":
                 operands = self._take_marked()

@@ -64,6 +64,14 @@ class Rebuilder:
                 return self._tensor(storage, dtype, at, shape, steps)
             case "torch", "_rebuild_parameter" | "_rebuild_parameter_with_state", (tensor, *_):
                 return self.value(tensor, depth)
+            case "torch", "Parameter" | "Variable", _:  # as PyTorch saved them before 1.0
+                match call.arguments or call.state:
+                    case (tensor, *_):
+                        return self.value(tensor, depth)
+            case "torch", _, () if function.endswith("Tensor"):  # and this before 0.2
+                match call.state:
+                    case (storage, at, shape, steps):
+                        return self._tensor(storage, "", at, shape, steps)
             case "torch", "_rebuild_from_type_v2", (Name(inner), _, tuple(arguments), _):
                 return self.value(Call(inner, arguments), depth)
             case ("torch", "Size", (items,)) | ("builtins" | "__builtin__", "set", (items,)):

@@ -57,6 +57,8 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
                 if name := pytorch.pickle_in(archive):
                     return _split(pytorch.read_archive(archive, name, allowance))
                 return Checkpoint(read_npz(archive), {})
+        if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
+            return _split(pytorch.read_tar(io.BytesIO(file.read()), allowance))
         if head[4:9] == b"\0\0\0\0{" and head[:3] not in (b"\x80\x04\x95", b"\x80\x05\x95"):
             return Checkpoint(*read_safetensors(file.read()))
         require(

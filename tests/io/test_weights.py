@@ -5,12 +5,15 @@ import os
 import pickle
 import struct
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
 
 from blobgraph.errors import Error
 from blobgraph.io import read_checkpoint, read_weights, write_weights
+from tests.io.support import needs_caffe2, run_in_caffe2
+from tests.robustness.samples import STORAGES, TORCH_PICKLE, torch_archive, torch_tar
 from tests.support import ROOT, SHARED, needs_shared, random
 
 ARRAYS = {
@@ -55,6 +58,35 @@ def test_recorded_detectron_file():
     want = dict(np.load(folder / "tiny_weights_contents.npz"))
     assert metadata == {"cfg": str(want.pop("cfg"))}
     assert_same(weights, {name.removeprefix("blobs/"): x for name, x in want.items()})
+
+
+@needs_caffe2
+def test_the_tar_layout_reads_as_in_pytorch(tmp_path):
+    weights, _ = checkpoint_of(torch_tar() + bytes(2048), tmp_path)
+    program = """
+import numpy, torch
+numpy.savez("want.npz", **{k: x.detach().numpy() for k, x in torch.load("weights")["model"].items()})
+"""
+    run_in_caffe2(program, tmp_path)
+    assert_same(weights, dict(np.load(tmp_path / "want.npz")))
+
+
+def test_checksums_count_unless_pytorch_left_them_all_out(tmp_path):
+    def without_checksums(*contents):
+        data = torch_archive(TORCH_PICKLE)
+        for content in contents:
+            data = data.replace(struct.pack("<I", zlib.crc32(content)), bytes(4))
+        return data
+
+    weights, _ = checkpoint_of(without_checksums(TORCH_PICKLE, *STORAGES.values()), tmp_path)
+    assert weights["w"].tolist() == [[1, 4], [2, 5]]
+    with pytest.raises(Error, match="CRC"):
+        checkpoint_of(without_checksums(STORAGES["0"]), tmp_path)
+
+
+def test_a_tar_archive_of_other_files_is_told_apart(tmp_path):
+    with pytest.raises(Error, match="unpack it"):
+        checkpoint_of(torch_tar()[:1024] + bytes(1024), tmp_path)
 
 
 @pytest.mark.parametrize("protocol", [2, 4])

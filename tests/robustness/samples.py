@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import struct
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -47,6 +48,38 @@ def torch_legacy():
     head = b"".join(pickle.dumps(value, 2) for value in (LEGACY_MAGIC, 1001, {}))
     data = b"".join(struct.pack("<q", x.size) + x.tobytes() for x in STORAGES.values())
     return head + TORCH_PICKLE + pickle.dumps(list(STORAGES), 2) + data
+
+
+def torch_tar():
+    """`w` is a Parameter as PyTorch 0.1 pickled it, and `b` lies in a view of the same storage."""
+
+    def triple(key, second, kind):
+        return b"\x80\x02K%c%sctorch\nFloat%s\n\x87." % (key, second, kind)
+
+    def tensor(key, storage, shape, strides, offset):
+        sizes = np.array([*shape, *strides, offset], "<i8").tobytes()
+        return (
+            triple(key, b"K%c" % storage, b"Tensor")
+            + bytes([len(shape), 0, 0, 0])
+            + b"junk"
+            + sizes
+        )
+
+    storage = triple(1, b"U\x03cpu", b"Storage") + struct.pack("<q", 6) + STORAGES["0"].tobytes()
+    parts = {
+        "sys_info": pickle.dumps({"little_endian": True}, 2),
+        "pickle": b"\x80\x02}(U\x05epochK\x03U\x05model}(U\x01wctorch.nn.parameter\nParameter\n"
+        b")\x81(U\x013QNN\x88\x89tbU\x01bU\x014Quu.",
+        "tensors": pickle.dumps(2, 2) + tensor(3, 1, [2, 2], [1, 3], 1) + tensor(4, 2, [2], [1], 0),
+        "storages": pickle.dumps(1, 2) + storage + pickle.dumps([(2, 1, 1, 3)], 2),
+    }
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for name, data in parts.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return stream.getvalue()[: 1024 * len(parts)]  # without the padding at the end
 
 
 def written(write, content, name):
@@ -98,6 +131,7 @@ FORMATS = {
     "zip pth": (lambda: torch_archive(TORCH_PICKLE), read_checkpoint),
     "pickle in a pth": (lambda: TORCH_PICKLE, read_zipped_pickle),
     "legacy pth": (torch_legacy, read_checkpoint),
+    "tar pth": (torch_tar, read_checkpoint),
     "pkl": (lambda: written(write_weights, WEIGHTS, "w.pkl"), read_checkpoint),
     "recent pkl": (lambda: pickle.dumps({**WEIGHTS, "rate": np.float32(1)}, 5), read_checkpoint),
     "safetensors": (lambda: written(write_weights, WEIGHTS, "w.safetensors"), read_checkpoint),

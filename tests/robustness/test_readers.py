@@ -94,7 +94,7 @@ def test_text_reads_alike_however_it_was_saved(kind):
         assert outcome(kind, data + b"\r\n" * data.startswith(clean[:1])) == want
 
 
-@pytest.mark.parametrize("kind", ["zip pth", "legacy pth"])
+@pytest.mark.parametrize("kind", ["zip pth", "legacy pth", "tar pth"])
 def test_the_samples_of_pytorchs_files_hold_what_they_should(kind):
     PATH.write_bytes(FORMATS[kind][0]())
     weights, metadata = read_checkpoint(PATH)
