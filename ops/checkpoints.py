@@ -155,10 +155,10 @@ class Load(_DatabaseOperator):
                 for name in blobs.keys() & found.keys():
                     raise Error(f'An earlier database holds "{name}" too.')
                 found |= blobs
+        missing = [name for name in sources if name not in found]
+        if missing and not self.allow_incomplete:
+            raise _not_found(missing, [path for path, _ in databases], seen)
         if not self.load_all:
-            missing = [name for name in sources if name not in found]
-            if missing and not self.allow_incomplete:
-                raise _not_found(missing, [path for path, _ in databases], seen)
             found = {
                 to: found[name] for to, name in zip(self.output_names, sources) if name in found
             }
@@ -178,6 +178,10 @@ class Load(_DatabaseOperator):
     def _databases(
         self, readers: Sequence[str], workspace: Workspace
     ) -> list[tuple[Path, Iterator[Record]]]:
+        require(
+            sum(map(bool, (readers, self.db, self.dbs))) < 2,
+            "Give only one of db, dbs and readers as inputs.",
+        )
         if readers:
             opened = [as_reader(name, workspace.blob(name).read()) for name in readers]
             return [(reader.source, reader.all_records()) for reader in opened]

@@ -73,6 +73,10 @@ class _Transforming(SampleInput):
             {mean.size, std.size} <= {1, self.channels},
             f"mean_per_channel and std_per_channel must hold {self.channels} values each.",
         )
+        require(
+            not (self.mean and self.mean_per_channel), "Give mean or mean_per_channel, not both."
+        )
+        require(self.std == 1 or not self.std_per_channel, "Give std or std_per_channel, not both.")
         require(std.all(), "std must not be zero.")
         return mean, std
 
@@ -95,10 +99,10 @@ class _Transforming(SampleInput):
         if not self.is_test:
             if self.mirror and rng.random() < 0.5:
                 image = image[:, ::-1]
-            if self.color and self.color_jitter:
+            if self.color_jitter:
                 shares = self.img_saturation, self.img_brightness, self.img_contrast
                 image = images.jitter_colours(image, *shares, rng)
-            if self.color and self.color_lighting:
+            if self.color_lighting:
                 image = images.jitter_lighting(image, self.color_lighting_std, rng)
         mean, std = self.normalization
         return (image.astype(np.float32) - mean) / std
@@ -111,10 +115,11 @@ class ImageInput(_Transforming):
     in a string, or pixels), the label, a tensor for each further output, of `output_sizes`, and
     perhaps a box (top, left, height, width) that overrides the `bounding_` arguments.
 
-    The image is cut to the box. Its shorter side (with `warp`, each side) is scaled to `scale`,
-    to a size within `random_scale`, or up to `minsize`; `scale_jitter_type=1` takes a part of
-    random size instead. A square of `crop` is taken, and `mean` and `std` normalize it. With
-    `is_test` the square lies in the middle, and there is no mirroring and no jitter.
+    The image is turned as its EXIF data says, and cut to the box. Its shorter side (with `warp`,
+    each side) is scaled to `scale`, to a size within `random_scale`, or up to `minsize`;
+    `scale_jitter_type=1` takes a part of random size instead. A square of `crop` is taken, and
+    `mean` and `std` normalize it. With `is_test` the square lies in the middle, and there is no
+    mirroring and no jitter.
 
     `label_type` is 0 or 4 for one label. The others give `num_labels` values: 1 from indices, 3
     from indices and a further tensor of weights, and 2 and 5 as they are stored.
@@ -155,6 +160,10 @@ class ImageInput(_Transforming):
         check_batch_size(self.batch_size, least=1)
         require(self.label_type in list(_Label), f"label_type={self.label_type} must be 0 to 5.")
         require(self.scale_jitter_type in (0, 1), "scale_jitter_type must be 0 or 1.")
+        require(
+            self.color or self.is_test or not (self.color_jitter or self.color_lighting),
+            "color_jitter and color_lighting need color=1.",
+        )
         require(self._is_single or self.num_labels > 0, "This label_type needs num_labels.")
         require(len(self.output_sizes) in (0, extras), f"output_sizes must list {extras} sizes.")
         require(

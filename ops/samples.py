@@ -74,11 +74,21 @@ class SampleInput(_OpensDatabase, abstract=True):
     def _own_reader(self) -> DBReader:
         return self.open(Path(self.db))
 
+    def _given_reader(self, source: object) -> DBReader:
+        name = self.input_names[0]
+        reader, shard = as_reader(name, source), (self.num_shards, self.shard_id)
+        require(
+            shard in ((1, 0), (reader.num_shards, reader.shard_id))
+            and Path(self.db).name in ("", reader.source.name),
+            f'It reads from "{name}", so give db, num_shards and shard_id to the CreateDB of that.',
+        )
+        return reader
+
     def samples(
         self, source: object, count: int, decode: Callable[[int, bytes], T], threads: int = 1
     ) -> list[T]:
         """What `decode` makes of each of the next records, given its index in the batch too."""
-        reader = as_reader(self.input_names[0], source) if self.input_names else self._own_reader
+        reader = self._given_reader(source) if self.input_names else self._own_reader
 
         def sample(index: int, record: Record) -> T:
             try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blobgraph.errors import require
 from blobgraph.graph.displays import Shapes
 from blobgraph.graph.spec import Shape, Spec
 
@@ -42,4 +43,13 @@ def _named_shape(text: str) -> NamedShape:
 
 
 def as_shapes(given: Iterable[NamedShape]) -> Shapes:
-    return {name: Spec(shape, np.dtype(dtype)) if dtype else shape for name, shape, dtype in given}
+    first: dict[str, NamedShape] = {}
+    for each in given:
+        require(
+            first.setdefault(each.blob, each) == each,
+            f'--shape gives "{each.blob}" two shapes. Keep one.',
+        )
+    return {
+        name: Spec(shape, np.dtype(dtype)) if dtype else shape
+        for name, shape, dtype in first.values()
+    }

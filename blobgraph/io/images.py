@@ -2,6 +2,9 @@
 
 import io
 import math
+import struct
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +19,7 @@ MAX_PIXELS = 1 << 27
 
 # Not all of Pillow's: for some, it would start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_ORIENTATION = 0x0112  # EXIF's tag
 _BRIGHTNESS = np.array([0.114, 0.587, 0.299], np.float32)
 
 # The principal components of ImageNet's colours, a column each, in RGB (Krizhevsky et al., 2012).
@@ -26,18 +30,48 @@ _COLOUR_SPREADS = 255 * np.array([0.2175, 0.0188, 0.0045])
 
 
 def decode(data: bytes) -> Result:
-    """The pixels of an image file, with one channel or three."""
+    """The pixels of an image file, with one channel or three, turned as its EXIF data says."""
+    try:
+        return _decode(data)
+    except Error:
+        if not data.startswith(b"\xff\xd8"):
+            raise
+        # A JPEG may lack only its end marker. Then no pixel depends on the bytes that follow it.
+        with suppress(Error):
+            pixels, others = (_decode(data + filler * 16) for filler in (b"\x00", b"\xa5"))
+            if np.array_equal(pixels, others):
+                return pixels
+        raise
+
+
+def _decode(data: bytes) -> Result:
     pillow = import_extra("PIL.Image", "images", "Decoding an image")
     try:
         with pillow.open(io.BytesIO(data), formats=_FORMATS) as image:
             _check_size(image.height, image.width)
             if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-                return (np.asarray(image) >> 8).astype(np.uint8)[..., None]
-            return np.asarray(image.convert("RGB"))[..., ::-1]
+                pixels = (np.asarray(image) >> 8).astype(np.uint8)[..., None]
+            else:
+                pixels = np.asarray(image.convert("RGB"))[..., ::-1]
+            return _upright(pixels, image.info.get("exif", b""), pillow.Exif())
     except pillow.UnidentifiedImageError:
         raise Error(f"Its image is in none of the formats {', '.join(_FORMATS)}.") from None
     except (OSError, SyntaxError, ValueError, EOFError, pillow.DecompressionBombError) as error:
         raise Error(f"Its image is cut short or damaged ({error}).") from None
+
+
+def _upright(pixels: Array, stored: bytes, exif: Any) -> Array:
+    """Not `ImageOps.exif_transpose`, which also obeys XMP data, as OpenCV does not."""
+    try:
+        exif.load(stored)
+        orientation = exif.get(_ORIENTATION)
+    except (SyntaxError, ValueError, struct.error):  # broken metadata spoils no pixel
+        return pixels
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[
+        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
 
 
 def _check_size(height: int, width: int) -> None:

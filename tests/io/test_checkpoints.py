@@ -174,3 +174,14 @@ def test_damage_gives_blobs_or_an_error_that_names_the_file(changes):
     except Error as error:
         assert str(error).startswith("Load: Cannot") and '"db"' in str(error)
         assert workspace.Blobs() == []
+
+
+def test_load_drops_none_of_its_arguments():
+    workspace.FeedBlob("w", np.float32([1]))
+    run("Save", "w", [], db="db", db_type="minidb")
+    run("CreateDB", [], "reader", db="db", db_type="minidb")
+    with pytest.raises(Error, match=r'not in .*: "absent"'):
+        run("Load", [], ["w", "absent"], db="db", db_type="minidb", load_all=1)
+    for readers, others in ([], {"dbs": ["db"]}), (["reader"], {}):
+        with pytest.raises(Error, match="only one of db, dbs and readers"):
+            run("Load", readers, "w", db="another", db_type="minidb", **others)

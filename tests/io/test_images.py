@@ -6,6 +6,7 @@ import pytest
 from blobgraph import utils, workspace
 from blobgraph.errors import Error
 from blobgraph.io.databases import write_records
+from blobgraph.io.images import decode
 from blobgraph.proto.caffe2_pb2 import TensorProto, TensorProtos
 from tests.io.support import assert_same, run
 from tests.support import assert_close
@@ -57,6 +58,39 @@ def test_every_kind_of_record_gives_the_normalized_middle(record, is_datum):
     )
     assert_same(images, ((BGR[None, :, 1:5] - mean) / std).astype("f4"))
     assert_same(labels, LABEL)
+
+
+def encoded(kind, pixels, **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_orientation_is_obeyed_as_by_opencv(kind):
+    cv2 = pytest.importorskip("cv2")
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        data = encoded(kind, BGR, exif=exif)
+        want = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+        middle = want[:, 1:5] if orientation < 5 else want[1:5]
+        assert np.abs(batch(tensors(data, LABEL))[0][0] - middle).max() <= 2
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"xmp": b'<rdf:Description tiff:Orientation="6"/>'}, {"exif": b"Exif\0\0junk"}]
+)
+def test_other_metadata_turns_nothing(metadata):
+    assert_same(decode(encoded("JPEG", BGR, **metadata)), decode(encoded("JPEG", BGR)))
+
+
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixel():
+    data = encoded("JPEG", np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8))
+    assert_same(decode(data[:-2]), decode(data))
+    for lost in (4, 10, 18, 200):
+        with pytest.raises(Error, match="cut short"):
+            decode(data[:-lost])
 
 
 def test_layout_and_type():
@@ -136,6 +170,11 @@ def test_labels_and_further_outputs():
         (tensors(BGR, LABEL), {"crop": 5}, "crop=5"),
         (tensors(BGR, LABEL), {"minsize": 4}, "one of scale and minsize"),
         (tensors(BGR, LABEL), {"std": 0}, "std"),
+        (tensors(BGR, LABEL), {"mean": 1.0, "mean_per_channel": [1.0] * 3}, "not both"),
+        (tensors(BGR, LABEL), {"std": 2.0, "std_per_channel": [1.0] * 3}, "not both"),
+        (tensors(BGR, LABEL), {"color": 0, "is_test": 0, "color_jitter": 1}, "color=1"),
+        (tensors(BGR, LABEL), {"num_shards": 2}, "to the CreateDB"),
+        (tensors(BGR, LABEL), {"db": "another"}, "to the CreateDB"),
         (tensors(BGR, LABEL), {"output_type": TensorProto.INT32}, "output_type"),
         (tensors(BGR, LABEL), {"use_caffe_datum": 1}, "no Datum"),
     ],
