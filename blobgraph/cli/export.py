@@ -25,6 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an output of the model (default: the net's external outputs); may be repeated",
     )
     parser.add_argument(
+        "--constant",
+        metavar="BLOB",
+        action="append",
+        default=[],
+        help="a part of the model that the net uses like data; may be repeated",
+    )
+    parser.add_argument(
         "--fixed-batch", action="store_true", help="keep the inputs' first sizes as given"
     )
 
@@ -38,6 +45,7 @@ def main(options: argparse.Namespace) -> int:
         as_shapes(options.shape),
         options.output,
         outputs=options.result,
+        constants=options.constant,
         free_batch=not options.fixed_batch,
     )
     print(f"Wrote {options.output}.")

@@ -1,20 +1,22 @@
 """A model as two nets, one of which holds the parameters in its arguments."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.dataflow import left_unread
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, blob_name, distinct_names
-from blobgraph.io.roles import Role, input_roles
+from blobgraph.graph.reference import BlobName, BlobNames, blob_name, distinct_names
+from blobgraph.graph.roles import input_roles
+from blobgraph.io.exports import Blobs, blobs_to_store
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.wire import append_numbers
 from blobgraph.runtime.feeding import ObjectDescription, as_host_value
+from blobgraph.runtime.placeholders import PLACEHOLDER_SHAPE, looks_like_placeholder
 
 _FILLS = {
     "float32": "GivenTensorFill",
@@ -32,16 +34,6 @@ _WIDENED = {
     "int8": (np.int32, "Cast", {"to": TensorProto.INT8}),
     "uint16": (np.int32, "Cast", {"to": TensorProto.UINT16}),
 }
-
-PLACEHOLDER_SHAPE = (1, 1)
-
-
-class Blobs(Protocol):
-    """A `Workspace`, or the module `workspace`."""
-
-    def HasBlob(self, name: BlobName) -> bool: ...
-
-    def FetchBlob(self, name: BlobName) -> Any: ...
 
 
 def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
@@ -82,43 +74,39 @@ def _add_double(net: NetDef, name: str, array: Any) -> None:
     net.op.add(type="Add", name="", input=[name, third], output=[name])
 
 
-def require_statistics(roles: dict[str, Role], names: Iterable[str], workspace: Blobs) -> None:
-    """Refuse to export a net whose running statistics, or biases, are nowhere to be found."""
-    for name in names:
-        if roles[name] in (Role.STATISTIC, Role.BIAS) and not workspace.HasBlob(name):
-            raise Error(
-                f'The net reads the parameter "{name}", which is not in the workspace. Run the '
-                "init net, or load the parameters, before the export."
-            )
-
-
 def Export(
-    workspace: Blobs, net: Net | NetDef, params: Iterable[BlobName]
+    workspace: Blobs,
+    net: Net | NetDef,
+    params: Iterable[BlobName],
+    *,
+    inputs: BlobNames | None = None,
 ) -> tuple[NetDef, NetDef]:
     """An init net and a predict net, as `workspace.Predictor` takes them.
 
-    The init net holds `params`, and whatever else the net reads that may not be its data, such as
-    running statistics. For the data, it has a placeholder.
+    The init net holds `params` and the running statistics, and a placeholder for each input. Name
+    the data in `inputs` if the net reads other blobs that could as well be constants.
     """
     init_net, predict_net = NetDef(), NetDef()
     predict_net.CopyFrom(as_message(NetDef, net))
-    listed = dict.fromkeys(distinct_names(params))
     roles = input_roles(predict_net)
-    others = [name for name in roles if name not in listed]
-    require_statistics(roles, others, workspace)
-    inputs = [name for name in others if roles[name] in (Role.DATA, Role.UNKNOWN)]
-    for name in [*listed, *others]:
-        is_data = name not in listed and (roles[name] is Role.DATA or inputs == [name])
-        is_placeholder = is_data or not (name in listed or workspace.HasBlob(name))
-        value = np.zeros(PLACEHOLDER_SHAPE, "f4") if is_placeholder else workspace.FetchBlob(name)
+    given = None if inputs is None else distinct_names(inputs)
+    for name in set(given or ()).difference(roles, predict_net.external_input):
+        raise Error(f'Net "{predict_net.name}" has no input "{name}".{did_you_mean(name, roles)}')
+    stored = blobs_to_store(workspace, predict_net, distinct_names(params), given)
+    for name in stored:
+        value = workspace.FetchBlob(name)
         require(
             not isinstance(value, ObjectDescription),
-            f'"{name}" holds no tensor, so an init net cannot make it. Export a net that is fed '
-            "its data.",
+            f'"{name}" holds no tensor, so an init net cannot make it. Leave it out.',
         )
         add_tensor(init_net, name, value)
-    declared = [*inputs, *predict_net.external_input, *roles]
-    predict_net.external_input[:] = list(dict.fromkeys(declared))
+        if looks_like_placeholder(init_net.op[-1]):
+            init_net.op[-1].name = "parameter"
+    filled = set(stored)
+    data = [name for name in distinct_names([*(given or ()), *roles]) if name not in filled]
+    for name in data:
+        add_tensor(init_net, name, np.zeros(PLACEHOLDER_SHAPE, np.float32))
+    predict_net.external_input[:] = distinct_names([*data, *predict_net.external_input, *roles])
     predict_net.external_output[:] = _outputs_of(predict_net)
     return init_net, predict_net
 

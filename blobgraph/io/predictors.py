@@ -4,19 +4,19 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.files import PathLike, naming
+from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, blob_name, distinct_names
+from blobgraph.graph.roles import input_roles
+from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.io.blobs import from_records, name_of, to_records
 from blobgraph.io.databases import write_records
+from blobgraph.io.exports import Blobs, blobs_to_store, value_of
 from blobgraph.io.metanets import AddBlobs, AddNet, GetNet, get_comp_name
 from blobgraph.io.metanets import predictor_constants as keys
-from blobgraph.io.mobile import Blobs, require_statistics
 from blobgraph.io.reader import DBReader
-from blobgraph.io.roles import input_roles
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef
 from blobgraph.proto.metanet_pb2 import MetaNetDef
@@ -79,22 +79,23 @@ def _optional(net: Net | NetDef | None) -> NetDef:
     return NetDef() if net is None else as_message(NetDef, net)
 
 
-def _stored_blobs(meta: PredictorExportMeta, ws: Blobs) -> list[str]:
-    """The parameters, and the other tensors that the net reads and nothing gives it."""
+def _made_at_loading(meta: PredictorExportMeta) -> set[str]:
     init_ops = [*_optional(meta.extra_init_net).op, *_optional(meta.global_init_net).op]
-    given = {*meta.parameters, *meta.inputs, *(name for op in init_ops for name in op.output)}
-    roles = input_roles(meta.predict_net)
-    others = [name for name in roles if name not in given]
-    require_statistics(roles, others, ws)
-    return meta.parameters + [name for name in others if _shape_of(name, ws) is not None]
+    return {name for op in init_ops for name in op.output}
 
 
-def _shape_of(name: str, ws: Blobs) -> tuple[int, ...] | None:
-    try:
-        value = ws.FetchBlob(name)
-    except Error:  # it does not exist, or holds nothing
-        return None
-    return value.shape if isinstance(value, np.ndarray) else None
+def _stored_blobs(meta: PredictorExportMeta, ws: Blobs) -> list[str]:
+    given = _made_at_loading(meta).difference(meta.parameters).union(meta.inputs)
+    return blobs_to_store(ws, meta.predict_net, meta.parameters, given)
+
+
+def _check_names(meta: PredictorExportMeta) -> None:
+    """A misspelt output would be made all the same, and hold zeros after every run."""
+    ops = all_operators(meta.predict_net)
+    blobs = {name for op in ops for name in (*op.input, *op.output)}
+    blobs.update(meta.inputs, meta.parameters, _made_at_loading(meta))
+    for name in {*meta.outputs, *meta.shapes} - blobs:
+        raise Error(f'The predict net has no blob "{name}".{did_you_mean(name, blobs)}')
 
 
 def create_predict_net(predictor_export_meta: PredictorExportMeta) -> NetDef:
@@ -114,8 +115,8 @@ def create_predict_init_net(ws: Blobs, predictor_export_meta: PredictorExportMet
     ]
     net = NetDef(name="predict-init", external_input=blobs)
     for name in blobs:
-        shape = meta.shapes.get(name, _shape_of(name, ws))
-        arguments = {"shape": (0,) if shape is None else shape, "value": 0.0}
+        shape = meta.shapes.get(name, getattr(value_of(ws, name), "shape", (0,)))
+        arguments = {"shape": shape, "value": 0.0}
         fill = net.op.add(type="ConstantFill", name="", output=[name])
         fill.arg.extend(make_argument(*item) for item in arguments.items())
     net.op.extend(_optional(meta.extra_init_net).op)
@@ -127,6 +128,7 @@ def get_meta_net_def(
 ) -> MetaNetDef:
     """The nets and lists that `save_to_db` stores. They are the same for every `db_type`."""
     meta, ws = predictor_export_meta, ws or current()
+    _check_names(meta)
     stored, reader = _stored_blobs(meta, ws), [keys.PREDICTOR_DBREADER]
     loading = NetDef(name="global-init", external_input=reader, external_output=stored)
     if stored:
@@ -161,7 +163,10 @@ def save_to_db(
 def load_from_db(
     filename: PathLike, db_type: str, device_option: DeviceOption | None = None
 ) -> MetaNetDef:
-    """An exported model's nets. The workspace gets the reader that its global init net needs."""
+    """An exported model's nets, on `device_option` or else on the present device scope's device.
+
+    The workspace gets the reader that the global init net needs.
+    """
     with naming("load a predictor from", filename):
         reader = DBReader(db_type, filename)
         named = ((name_of(key), data) for key, data in reader.all_records())
@@ -171,7 +176,7 @@ def load_from_db(
         nets = as_message(MetaNetDef, content)
     current().blob(keys.PREDICTOR_DBREADER, create=True).store(reader, None)
     current().blob(keys.META_NET_DEF, create=True).store(content, None)
-    if device_option is not None:
+    if (device_option := device_option or CurrentDeviceScope()) is not None:
         for op in (op for entry in nets.nets for op in entry.value.op):
             op.device_option.CopyFrom(device_option)
     return nets

@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from blobgraph.errors import Error, did_you_mean, require
-from blobgraph.graph.dataflow import read_before_written
+from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, blob_name
+from blobgraph.graph.roles import input_roles
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import NetLike, Workspace
 
 
@@ -20,7 +22,8 @@ class Predictor:
     """Runs `init_net` once, in a workspace of its own, and `predict_net` for each call of `run`.
 
     In place of the init net, it also takes the parameters as a mapping from names to arrays.
-    Threads may share it; their calls take turns, and each uses all cores.
+    Threads may share it; their calls take turns, and each uses all cores. Every call must give
+    the inputs that the init net has no real value for, and all that an earlier call gave.
     """
 
     def __init__(self, init_net: NetLike | Mapping[str, Any], predict_net: NetLike) -> None:
@@ -36,11 +39,20 @@ class Predictor:
             for name, array in init_net.items():
                 self._workspace.FeedBlob(name, array)
         else:
-            self._workspace.RunNetOnce(init_net)
+            init = as_message(NetDef, init_net)
+            self._workspace.RunNetOnce(init)
+            for name in placeholders(init, self._net):
+                self._workspace.remove_blob(name)
+        read, present = input_roles(self._net).keys(), set(self._workspace.Blobs())
+        written = {name for op in all_operators(self._net) for name in op.output}
+        self._used = read | (set(self._outputs) - written)
         self._inputs = _inputs_of(self._net)
-        self._unfilled = [name for name in self._inputs if not self._workspace.HasBlob(name)]
-        read = {name for op in self._net.op for name in op.input}
-        self._needed = [name for name in self._unfilled if name in read]
+        self._unfilled = [name for name in self._inputs if name not in present]
+        self._needed = [name for name in self._unfilled if name in self._used]
+        self._resets = {
+            name: self._workspace.FetchBlob(name) if name in present else None
+            for name in _written_by_branches(self._net) - (read & present)
+        }
         self._fed: set[str] = set()
         self._compiled: CompiledNet | None = None
         self._lock = fork_safe_lock()
@@ -49,14 +61,44 @@ class Predictor:
         """The external outputs, for inputs that are given by name or in the net's order."""
         named = self._by_name(inputs)
         with self._lock:
-            for name, array in named.items():
-                self._workspace.FeedBlob(name, array)
-            if self._compiled is None or not self._fed.issuperset(named):
-                self._compiled = None
-                self._fed.update(named)
-                self._compiled = self._compile()
-            self._compiled.run()
-            return self._workspace.FetchBlobs(self._outputs)
+            stale = sorted((self._fed & self._used) - named.keys())
+            require(
+                not stale,
+                f"An earlier call fed {stale}, so every call must. To change a parameter for "
+                "good, make a new Predictor.",
+            )
+            if self._compiled is not None and self._fed.issuperset(named):
+                return self._answer(self._compiled, named)
+            return self._answer_with_new_inputs(named)
+
+    def _answer(self, compiled: CompiledNet, named: dict[str, Any]) -> list[Any]:
+        for name, initial in self._resets.items():
+            if initial is None:
+                self._workspace.remove_blob(name)
+            else:
+                self._workspace.FeedBlob(name, initial)
+        for name, array in named.items():
+            self._workspace.FeedBlob(name, array)
+        compiled.run()
+        return self._workspace.FetchBlobs(self._outputs)
+
+    def _answer_with_new_inputs(self, named: dict[str, Any]) -> list[Any]:
+        """If this fails, the parameters that it fed over come back."""
+        before, workspace = self._fed, self._workspace
+        replaced = named.keys() - before - set(self._unfilled)
+        originals = {name: workspace.FetchBlob(name) for name in replaced}
+        self._fed, self._compiled = before.union(named), None
+        try:
+            for name in named:
+                workspace.CreateBlob(name)
+            self._compiled = self._compile()
+            return self._answer(self._compiled, named)
+        except BaseException:
+            self._compiled = None
+            for name, array in originals.items():
+                workspace.FeedBlob(name, array)
+            self._fed = before
+            raise
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> dict[str, Any]:
         if isinstance(inputs, Mapping):
@@ -69,14 +111,17 @@ class Predictor:
         else:
             named = dict(zip(self._names_for(len(inputs)), inputs))
         missing = [name for name in self._needed if name not in named]
-        require(not missing, f"Neither the init net nor this call gave the blobs {missing}.")
+        require(
+            not missing,
+            f"This call lacks the inputs {missing}. If one is a parameter, the init net has no "
+            "value for it; export the model with it.",
+        )
         return named
 
     def _names_for(self, count: int) -> list[str]:
         """The inputs that a list of this many arrays stands for."""
         if count == len(self._unfilled):
             return self._unfilled
-        # Exported init nets also fill the data, with a placeholder; it then comes first.
         if count <= len(self._inputs) and set(self._needed) <= set(self._inputs[:count]):
             return self._inputs
         takes = self._needed or self._inputs
@@ -96,7 +141,13 @@ class Predictor:
 
 def _inputs_of(net: NetDef) -> list[str]:
     """The declared inputs, and then any others that the net reads before it writes them."""
-    return list(dict.fromkeys([*net.external_input, *read_before_written(net.op)]))
+    return list(dict.fromkeys([*net.external_input, *input_roles(net)]))
+
+
+def _written_by_branches(net: NetDef) -> set[str]:
+    """The blobs that a run may leave as the run before it made them."""
+    branches = (branch for op in net.op if op.type != "Do" for branch in nested_nets(op))
+    return {name for branch in branches for op in all_operators(branch) for name in op.output}
 
 
 def _split_off_constants(net: NetDef, fed: set[str]) -> tuple[NetDef, NetDef]:

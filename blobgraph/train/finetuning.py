@@ -7,16 +7,20 @@ import numpy as np
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobNames, BlobReference, as_list, blob_name
-from blobgraph.io.mobile import PLACEHOLDER_SHAPE
+from blobgraph.graph.roles import Role, input_roles
 from blobgraph.io.nets import NetSource, as_net
-from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.arguments import set_argument
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import ExternalInitializer, ParameterTags
 
-_TAGS = {Role.WEIGHT: ParameterTags.WEIGHT, Role.BIAS: ParameterTags.BIAS}
+_TAGS = {
+    Role.WEIGHT: ParameterTags.WEIGHT,
+    Role.TABLE: ParameterTags.WEIGHT,
+    Role.BIAS: ParameterTags.BIAS,
+}
 
 
 def load_trainable_model(
@@ -44,14 +48,15 @@ def load_trainable_model(
     require(roles, "The predict net reads no blobs. Are the two nets swapped?")
     filled = Workspace()
     filled.RunNetOnce(init)
-    data = _data_of(roles, filled) if inputs is None else _among(roles, inputs)
+    standing_in = placeholders(init, net)
+    data = _data_of(roles, filled, standing_in) if inputs is None else _among(roles, inputs)
     fixed = _among(roles, frozen) | {blob for op in net.op for blob in op.output}
 
     model = ModelHelper(name or net.name or None)
     for blob, role in roles.items():
         if blob in data:
             continue
-        if not filled.HasBlob(blob):
+        if not filled.HasBlob(blob) or blob in standing_in:
             raise Error(f'The init net does not fill "{blob}". If it is data, list it in `inputs`.')
         spec = filled.blob(blob).contents().form.spec
         is_trained = spec.dtype.kind == "f" and role is not Role.STATISTIC and blob not in fixed
@@ -73,19 +78,18 @@ def _among(roles: dict[str, Role], blobs: BlobNames) -> set[str]:
     return names
 
 
-def _data_of(roles: dict[str, Role], filled: Workspace) -> set[str]:
+def _data_of(roles: dict[str, Role], filled: Workspace, standing_in: set[str]) -> set[str]:
     """The inputs that the init net leaves out, or fills with a placeholder."""
-    data = set()
+    candidates = [name for name, role in roles.items() if role not in (Role.BIAS, Role.STATISTIC)]
+    data = {name for name in candidates if name in standing_in or not filled.HasBlob(name)}
+    if data:
+        return data
+    # Other converters fill the data with zeros of its full shape, or with a sample.
     for index, (name, role) in enumerate(roles.items()):
-        if role in (Role.BIAS, Role.STATISTIC):
-            continue
-        if not filled.HasBlob(name) or (index == 0 and role is Role.DATA):
+        is_first, is_data = index == 0, role in (Role.DATA, Role.LABEL)
+        if (is_first and is_data) or ((is_first or is_data) and not np.any(filled.FetchBlob(name))):
             data.add(name)
-        elif role is not Role.WEIGHT:
-            value = filled.FetchBlob(name)
-            may_be_data = index == 0 or role is Role.DATA or np.shape(value) == PLACEHOLDER_SHAPE
-            if may_be_data and not np.any(value):
-                data.add(name)
+    require(data, "The init net fills every blob that the net reads. Name the data in `inputs`.")
     return data
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.displays import Shapes
 from blobgraph.graph.operator import OPERATORS, Operator
+from blobgraph.graph.roles import Role, input_roles
 from blobgraph.graph.shapes import ShapeTracker, given_specs
 from blobgraph.graph.spec import OPAQUE, Spec
-from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.current import current
@@ -115,7 +115,8 @@ def outline(
     stored = {name: tensor.form.spec for name, tensor in tensors.items() if tensor}
     filled = _filled_by(init_net, stored, roles)
     parameters = {*declared, *filled.keys() - given.keys()}
-    parameters |= {name for name, role in roles.items() if role not in (Role.DATA, Role.UNKNOWN)}
+    others = Role.DATA, Role.LABEL, Role.UNKNOWN
+    parameters |= {name for name, role in roles.items() if role not in others}
     uncounted = {name for name in declared or parameters if roles.get(name) is not Role.STATISTIC}
     uncounted &= roles.keys()
     known = {name: stored[name] for name in roles if name in stored} | filled | given

@@ -14,10 +14,11 @@ X = random(6, 3)
 
 @pytest.fixture
 def model():
-    """A deployed model that also reads statistics and a constant, which its params leave out."""
+    """A deployed model that also reads statistics, which its params leave out."""
     model = model_helper.ModelHelper("deploy")
     hidden = brew.spatial_bn(model, brew.fc(model, "data", "fc", 3, 2), "bn", 2, is_test=True)
     model.Mul([model.Dropout(hidden, "dropped", ratio=0.25, is_test=1), "gain"], "y")
+    model.AddParameter("gain")
     for seed, (name, shape) in enumerate(SHAPES.items()):
         workspace.FeedBlob(name, np.abs(random(*shape, seed=seed)))
     workspace.FeedBlob("data", X)

@@ -65,7 +65,8 @@ def test_the_tar_layout_reads_as_in_pytorch(tmp_path):
     weights, _ = checkpoint_of(torch_tar() + bytes(2048), tmp_path)
     program = """
 import numpy, torch
-numpy.savez("want.npz", **{k: x.detach().numpy() for k, x in torch.load("weights")["model"].items()})
+tensors = torch.load("weights")["model"]
+numpy.savez("want.npz", **{name: x.detach().numpy() for name, x in tensors.items()})
 """
     run_in_caffe2(program, tmp_path)
     assert_same(weights, dict(np.load(tmp_path / "want.npz")))

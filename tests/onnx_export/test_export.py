@@ -51,6 +51,48 @@ def test_every_source_of_parameters_gives_one_model():
     assert all(each == exported[0] for each in exported)
 
 
+SECRET = np.full((2, 2), 1234.5, np.float32)
+
+
+@pytest.mark.parametrize("use", ["Mul", "FC", "Gather"])
+@pytest.mark.parametrize("is_current", [True, False])
+def test_what_was_fed_into_a_workspace_is_no_constant(use, is_current):
+    net = core.Net("two_inputs")
+    inputs = {"Mul": ["x", "fed"], "FC": ["x", "fed", "y_b"], "Gather": ["fed", "x"]}[use]
+    getattr(net, use)(inputs, "y")
+    x = np.ones((2, 2), np.int32 if use == "Gather" else np.float32)
+    source = workspace.blobs if is_current else workspace.C.Workspace.current
+    for name, value in {"fed": SECRET, "y_b": random(2)}.items():
+        workspace.FeedBlob(name, value)
+    with pytest.raises(Error, match='reads "fed", which may be'):
+        export_onnx(source, net, {"x": x})
+    as_input = export_onnx(source, net, {"x": x, "fed": SECRET}, free_batch=False)
+    assert SECRET.tobytes() not in as_input.SerializeToString()
+    as_constant = export_onnx(source, net, {"x": x}, constants="fed", free_batch=False)
+    assert SECRET.tobytes() in as_constant.SerializeToString()
+
+
+def test_a_placeholder_is_no_constant():
+    net = core.Net("masked")
+    net.Mul(["x", "mask"], "y")
+    with pytest.raises(Error, match=r"\['mask'\]. Give the shape"):
+        export_onnx(*mobile_exporter.Export(workspace, net, []), {"x": (1, 1)})
+
+
+def test_the_command_asks_about_a_layers_stored_input(tmp_path, capsys):
+    net = core.Net("queries")
+    net.Add([net.FC(["query", "w", "b"], "answer"), "x"], "y")
+    write_net(net, tmp_path / "net.pb")
+    write_weights({"query": SECRET, "w": random(2, 2), "b": random(2)}, tmp_path / "all.npz")
+    command = ["export", *(str(tmp_path / name) for name in ("all.npz", "net.pb"))]
+    command += ["-o", str(tmp_path / "model.onnx"), "--shape", "x=2,2", "--fixed-batch"]
+    assert cli.main(command) == 1
+    assert '"query"' in capsys.readouterr().err
+    assert cli.main([*command, "--constant", "query", "--shape", "x=1,2"]) == 1
+    assert "two shapes" in capsys.readouterr().err
+    assert cli.main([*command, "--constant", "query"]) == 0
+
+
 @given(
     st.sampled_from(["MaxPool", "AveragePool", "Conv"]),
     st.sampled_from(["NCHW", "NHWC"]),

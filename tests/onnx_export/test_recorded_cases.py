@@ -44,7 +44,8 @@ def assert_same(results, expected):
 
 def check(net, feed, expected, inputs):
     """The blobs that are no inputs are parameters. A longer batch is compared with our engine."""
-    model = export_onnx(feed, net, {name: feed[name] for name in inputs}, outputs=expected)
+    shapes, constants = {name: feed[name] for name in inputs}, feed.keys() - set(inputs)
+    model = export_onnx(feed, net, shapes, outputs=expected, constants=constants)
     assert_same(run_model(model, feed), expected.values())
     shapes = zip(model.graph.input, declared_shapes(model.graph.input))
     free = [info.name for info, shape in shapes if shape and isinstance(shape[0], str)]

@@ -34,7 +34,7 @@ def test_threads_share_a_predictor():
 
 def test_constants_are_folded_until_one_of_their_inputs_is_fed():
     init, net = core.Net("init"), core.Net("predict")
-    for name in ("x", "w"):  # x is a placeholder, as in exported models
+    for name in ("x", "w"):
         init.ConstantFill([], name, shape=[1], value=3.0)
     net.AddExternalInput("x", "w")
     net.AddExternalOutput(net.Mul([net.Sqr("x"), net.Sqr("w", "squared")], "y"), "squared")

@@ -1,6 +1,7 @@
 """From a net, its parameters and its inputs' shapes to an ONNX model."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,17 +14,24 @@ from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.displays import Shapes
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, describe
-from blobgraph.graph.reference import BlobNames, as_list, blob_name
+from blobgraph.graph.reference import BlobNames, as_list, blob_name, distinct_names
+from blobgraph.graph.roles import Role, input_roles
 from blobgraph.graph.shapes import given_specs
 from blobgraph.graph.spec import Array, Spec
+from blobgraph.io.exports import ask_about
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.converter import SCALES, Blobs, Converter, needed_operators
 from blobgraph.io.onnx.message import everything_in, import_onnx, make_model
 from blobgraph.io.onnx.terms import Operand, Source
-from blobgraph.io.roles import Role, input_roles
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.runtime.current import CurrentBlobs
+from blobgraph.runtime.handles import BlobHandles
+from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import Workspace
+
+# How brew, Detectron, Caffe's translator and PyTorch end the name of a layer's parameter.
+_PARAMETER_NAME = re.compile(r"(?i)(\A|[_./])(w|b|s|weights?|bias|scale|slopes|param)(_?\d+)?\Z")
 
 
 def export_onnx(
@@ -33,6 +41,7 @@ def export_onnx(
     path: PathLike | None = None,
     *,
     outputs: BlobNames | None = None,
+    constants: BlobNames = (),
     free_batch: bool = True,
 ) -> Any:
     """The net as an `onnx.ModelProto`, which is also written to `path` if there is one.
@@ -41,6 +50,7 @@ def export_onnx(
     `workspace.blobs` for the current one. `shapes` gives each input's shape, or an example array
     where it is not float32. With `free_batch`, the inputs' first sizes may vary from run to run.
     `outputs` are by default the net's external outputs, or else its last operator's first.
+    `constants` names blobs that belong to the model, where they could be taken for data.
     """
     import_onnx()
     proto = as_net(net)
@@ -48,7 +58,10 @@ def export_onnx(
     wanted = [blob_name(blob) for blob in as_list(outputs)]
     wanted = list(dict.fromkeys(wanted or proto.external_output or proto.op[-1].output[:1]))
     require(wanted, "The net's last operator has no output. Say which outputs to export.")
-    inputs, weights = _inputs_and_weights(proto, wanted, given_specs(shapes)[0], parameters)
+    vouched = set(distinct_names(constants))
+    inputs, weights = _inputs_and_weights(
+        proto, wanted, given_specs(shapes)[0], parameters, vouched
+    )
     fixed = _convert(proto, wanted, inputs, weights, (), Converter())
     free = _with_free_batch(proto, wanted, inputs, weights) if free_batch and inputs else None
     model = make_model(proto.name or "net", *(free or fixed))
@@ -59,10 +72,14 @@ def export_onnx(
 
 
 def _inputs_and_weights(
-    net: NetDef, wanted: Sequence[str], given: Mapping[str, Spec], parameters: Any
+    net: NetDef,
+    wanted: Sequence[str],
+    given: Mapping[str, Spec],
+    parameters: Any,
+    constants: set[str],
 ) -> tuple[dict[str, Spec], dict[str, Array]]:
     blobs = {name for op in all_operators(net) for name in (*op.input, *op.output)}
-    for name in itertools.chain(wanted, given):
+    for name in itertools.chain(wanted, given, constants):
         if name not in blobs and name not in net.external_input:
             raise Error(f'Net "{net.name}" has no blob "{name}".{did_you_mean(name, blobs)}')
     positions, needed = needed_operators(net, wanted)
@@ -70,28 +87,44 @@ def _inputs_and_weights(
     if inner := [name for name in given if name not in read]:
         raise Error(f'Net "{net.name}" computes "{inner[0]}", so that is none of its inputs.')
     workspace, names = (
-        _as_workspace(parameters, needed - given.keys()),
+        _as_workspace(parameters, net, needed - given.keys()),
         sorted(needed - given.keys()),
     )
     tensors = {n: workspace.blob(n).tensor for n in names if workspace.HasBlob(n)}
     weights = {name: tensor.read() for name, tensor in tensors.items() if tensor}
     arrays = {name: value for name, value in weights.items() if isinstance(value, np.ndarray)}
-    # Exported init nets leave a placeholder in the data, and a workspace may hold the last batch.
-    data = [
-        name
-        for name, role in input_roles(net).items()
-        if role is Role.DATA and name in arrays and arrays[name].dtype.kind == "f"
-    ]
-    missing = [name for name in names if name not in weights] + data * (not given)
+    missing = [name for name in names if name not in weights]
     require(
         not missing,
         f'Net "{net.name}" reads {len(missing)} blobs that are neither parameters nor inputs, such '
         f"as {missing[:3]}. Give the shape of each input.",
     )
-    if data:
-        warn(f"{data} become constants of the model. To make them inputs, give their shapes.")
+    for both in constants & given.keys():
+        raise Error(f'"{both}" is given as an input and as a constant. Keep it as one of them.')
+    roles = input_roles(net)
+    is_workspace = isinstance(parameters, Workspace | BlobHandles | CurrentBlobs)
+    unclear = [
+        name
+        for name, array in arrays.items()
+        if name not in constants
+        and _may_be_data(name, roles.get(name, Role.UNKNOWN), array, is_workspace)
+    ]
+    ask_about(
+        net,
+        unclear,
+        "Give the shape of each input, and name those that the file should hold in `constants`, "
+        "or with --constant.",
+    )
     _refuse_state(net, positions, arrays)
     return {name: spec for name, spec in given.items() if name in needed}, arrays
+
+
+def _may_be_data(name: str, role: Role, array: Array, is_from_workspace: bool) -> bool:
+    """A workspace holds the last batch too. An init net or a dict holds the model, as a rule."""
+    if not is_from_workspace:
+        return role is Role.LABEL or (role is Role.DATA and array.dtype.kind == "f")
+    is_in_layer = role in (Role.WEIGHT, Role.BIAS, Role.TABLE)
+    return role is not Role.STATISTIC and not (is_in_layer and _PARAMETER_NAME.search(name))
 
 
 def _refuse_state(net: NetDef, positions: Iterable[int], parameters: Collection[str]) -> None:
@@ -104,7 +137,7 @@ def _refuse_state(net: NetDef, positions: Iterable[int], parameters: Collection[
             )
 
 
-def _as_workspace(parameters: Any, names: Collection[str]) -> Workspace:
+def _as_workspace(parameters: Any, net: NetDef, names: Collection[str]) -> Workspace:
     if isinstance(parameters, Workspace):
         return parameters
     workspace = Workspace()
@@ -113,7 +146,9 @@ def _as_workspace(parameters: Any, names: Collection[str]) -> Workspace:
             if blob_name(name) in names:
                 workspace.FeedBlob(name, parameters[name])
     else:
-        workspace.RunNetOnce(as_net(parameters))
+        workspace.RunNetOnce(init_net := as_net(parameters))
+        for name in placeholders(init_net, net):
+            workspace.remove_blob(name)
     return workspace
 
 
