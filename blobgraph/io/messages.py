@@ -65,7 +65,7 @@ def _respelt(match: re.Match[str]) -> str:
 def _parse_text(kind: type[M], text: str) -> M:
     lines = re.sub(r"\r\n?", "\n", text.lstrip("\N{BYTE ORDER MARK}").rstrip("\x1a"))
     try:
-        message = text_format.Merge(_OLD_SPELLING.sub(_respelt, lines), kind())
+        message = text_format.Parse(_OLD_SPELLING.sub(_respelt, lines), kind())
         if _depth(message) <= _MAX_NESTING:
             return message
     except RecursionError:

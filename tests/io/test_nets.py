@@ -160,3 +160,9 @@ def test_cuda_gpu_id_is_also_a_field():
     assert op.device_option.device_id == 2
     op.device_option.cuda_gpu_id += 1
     assert op.device_option == DeviceOption(device_type=1, device_id=3)
+
+
+def test_a_second_value_does_not_replace_the_first(tmp_path):
+    (tmp_path / "net.pbtxt").write_text('op {\n  type: "Relu"\n  type: "Tanh"\n}\n')
+    with pytest.raises(Error, match=r"3:.*multiple \"type\""):
+        read_net(tmp_path / "net.pbtxt")
