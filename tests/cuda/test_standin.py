@@ -21,6 +21,8 @@ KERNEL leave_early(int first) {
     __syncthreads();
 }
 KERNEL poke(float* x, int at) { x[at] = 0; }
+struct Order { float* x; int at; };
+KERNEL obey(Order order) { order.x[order.at] = 0; }
 """
 
 
@@ -69,6 +71,18 @@ def test_loose_calls(standin, module):
     other_stream = standin.cuda.Stream(non_blocking=True)
     with other_stream, pytest.raises(RuntimeError, match="another stream"):
         poke((1,), (1,), (x, at))
+
+
+def test_a_struct_goes_as_bare_bytes(standin, module):
+    obey, x = module.get_function("obey"), standin.empty(3, np.float32)
+    order = np.array((x.data.ptr, 1), np.dtype([("x", np.uintp), ("at", np.int32)], align=True))
+    with pytest.raises(RuntimeError, match="would list these fields"):
+        obey((1,), (1,), (order,))
+    obey((1,), (1,), (order.view("V16"),))
+    assert np.isnan(x.get()).tolist() == [True, False, True]
+    order["at"] = 3
+    with pytest.raises(RuntimeError, match="wrote outside"):
+        obey((1,), (1,), (order.view("V16"),))
 
 
 @pytest.mark.parametrize("action", ["allocate", "download", "upload", "wait"])

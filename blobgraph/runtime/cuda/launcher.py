@@ -102,8 +102,13 @@ def _located(argument: Any, locate: Locate) -> Any:
 
 
 def _kernel_work(function: Any, grid: Grid, status: int, number: int, *arguments: Any) -> _Work:
-    run = np.array((status, number), _RUN)
-    return partial(function, (grid.blocks,), (grid.threads,), (run, *arguments))
+    values = np.array((status, number), _RUN), *arguments
+    return partial(function, (grid.blocks,), (grid.threads,), tuple(map(_opaque, values)))
+
+
+def _opaque(value: Any) -> Any:
+    """A struct as bare bytes. Otherwise NumPy would describe its fields to CuPy at every launch."""
+    return value.view(f"V{value.itemsize}") if isinstance(value, np.ndarray) else value
 
 
 class _Verdict:

@@ -86,7 +86,7 @@ class RawKernel:
         values = [self._value(*pair) for pair in zip(args, self._parameters)]
         demand(sum(v.nbytes for v in values) <= _MOST_BYTES, f"{self.name} takes too much.")
         addresses = [v for v, kind in zip(values, self._parameters) if kind == "pointer"]
-        addresses += [a for value in values if value.dtype.names for a in _addresses_in(value)]
+        addresses += [a for value in values if value.dtype.kind == "V" for a in _addresses_in(value)]
         pointers = [memory.Pointer(int(address)) for address in addresses if address]
 
         def work(stream):
@@ -112,11 +112,12 @@ class RawKernel:
             return np.array(argument.data.ptr, np.uintp)
         is_typed = isinstance(argument, np.number | np.ndarray) and argument.size == 1
         if is_typed and f"{argument.dtype.kind}{argument.itemsize}" == parameter:
+            demand(not argument.dtype.names, f"Each launch of {self.name} would list these fields.")
             return np.array(argument)
         raise TypeError(f"{self.name} was given {argument!r} for a parameter of {parameter}.")
 
 
 def _addresses_in(struct):
     """The words of a struct that point into memory. Its type does not tell them from numbers."""
-    words = np.frombuffer(struct.tobytes(), np.uintp) if struct.dtype.alignment == 8 else []
+    words = np.frombuffer(struct.tobytes(), np.uintp) if struct.itemsize % 8 == 0 else []
     return [word for word in words if word and memory.find(int(word))]
