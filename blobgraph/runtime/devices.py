@@ -1,6 +1,5 @@
 """Which device a device option stands for on this machine."""
 
-import importlib
 from functools import cache
 from importlib.util import find_spec
 
@@ -9,7 +8,7 @@ from blobgraph.errors import Error, warn
 from blobgraph.graph.transfers import IsGPUDeviceType
 from blobgraph.proto import caffe2_pb2
 from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.cuda.device import count_gpus, open_gpu
 from blobgraph.runtime.device import Device
 
 
@@ -30,13 +29,8 @@ def device_for(option: caffe2_pb2.DeviceOption | None) -> Device:
 
 def _counted_from_own(index: int) -> int:
     """The ranks on a machine each have another of its GPUs as their number 0."""
-    if not (rank := settings.job().local_rank):
-        return index
-    try:
-        count: int = importlib.import_module("cupy").cuda.runtime.getDeviceCount()
-    except Exception:  # opening the GPU will say what is wrong
-        return index
-    return (rank + index) % count if 0 <= index < count else index
+    count = count_gpus()
+    return (settings.job().local_rank + index) % count if 0 <= index < count else index
 
 
 @cache

@@ -1,16 +1,12 @@
 """What Caffe2's programs ask about the process and its GPUs."""
 
-import importlib
-import itertools
 from collections.abc import Iterable
-from functools import cache
-from importlib.util import find_spec
 
 from blobgraph import settings
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import OPERATORS
-from blobgraph.runtime.cuda.cudnn import Cudnn
-from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.cuda.cudnn import load_cudnn
+from blobgraph.runtime.cuda.device import count_gpus, start_driver
 
 _flags: list[str] = []
 
@@ -32,20 +28,9 @@ def RegisteredOperators() -> list[str]:
     return sorted(OPERATORS)
 
 
-def _can_open(index: int) -> bool:
-    try:
-        open_gpu(index)
-    except Error:
-        return False
-    return True
-
-
-@cache
 def NumCudaDevices() -> int:
-    """How many GPUs can be used."""
-    if settings.device() == "cpu" or find_spec("cupy") is None:
-        return 0
-    return next(itertools.filterfalse(_can_open, itertools.count()))
+    """How many GPUs CuPy finds. Like the other questions here, this takes no GPU's memory."""
+    return 0 if settings.device() == "cpu" else count_gpus()
 
 
 def has_gpu() -> bool:
@@ -54,12 +39,12 @@ def has_gpu() -> bool:
 
 def GetCUDAVersion() -> int:
     """The CUDA runtime's version, such as 13000; 0 without a GPU."""
-    if not has_gpu():
-        return 0
-    return int(importlib.import_module("cupy").cuda.runtime.runtimeGetVersion())
+    return int(start_driver().cupy.cuda.runtime.runtimeGetVersion()) if has_gpu() else 0
 
 
 def GetCuDNNVersion() -> int:
     """Such as 91900; 0 where cuDNN is not used."""
-    cudnn = open_gpu(0).library(Cudnn) if has_gpu() else None
-    return cudnn.version if isinstance(cudnn, Cudnn) else 0
+    try:
+        return load_cudnn()[1] if has_gpu() and settings.uses("cudnn") else 0
+    except Error:
+        return 0

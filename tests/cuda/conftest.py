@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from blobgraph.runtime import devices, machine
+from blobgraph.runtime import devices
 from blobgraph.runtime.cuda import device
 from tests.cuda.support import STANDIN
 
@@ -14,7 +14,7 @@ _standin_modules = {}
 
 
 def _forget_gpus():
-    for cached in (device._open, devices._gpu_or_host, machine.NumCudaDevices):
+    for cached in (device._open, devices._gpu_or_host, device.start_driver):
         cached.cache_clear()
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from blobgraph import core
 from blobgraph.errors import Error
 from blobgraph.graph.spec import FLOAT32, INT32, Spec
 from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.runtime.cuda.device import count_gpus, open_gpu
 from blobgraph.runtime.cuda.signature import read_signatures
 from blobgraph.runtime.cuda.source import Grid
 from blobgraph.runtime.steps import Buffer, Storage
@@ -62,7 +63,7 @@ def test_running_out_of_memory(cupy):
 
 def test_running_out_of_memory_without_a_pool(standin, monkeypatch):
     def fail(*_):
-        raise standin.cuda.runtime.CUDARuntimeError("cudaErrorMemoryAllocation", status=2)
+        raise standin.cuda.runtime.CUDARuntimeError(2)
 
     gpu = open_gpu(0)
     monkeypatch.setattr(standin, "empty", fail)
@@ -80,6 +81,43 @@ def test_a_thread_gets_a_context_on_no_gpu_but_those_it_uses(standin, before, us
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(work).result() == (1, after)
+
+
+QUESTIONS = """
+import cupy
+from blobgraph import workspace as w
+print(w.has_gpu_support, w.NumCudaDevices(), w.GetCUDAVersion(), w.GetCuDNNVersion(), cupy.contexts)
+"""
+
+
+def test_questions_about_the_gpus_open_no_context(compiler):
+    done = run_python("-c", QUESTIONS, env=on_standin(STANDIN_GPUS="4"))
+    assert done.stdout == "True 4 13000 91900 set()\n"
+
+
+def test_a_new_thread_feeds_an_array_without_a_context_on_another_gpu(standin):
+    with standin.cuda.Device(1):
+        array = standin.empty(3, np.float32)
+    standin.contexts.clear()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(
+            Workspace().FeedBlob, "x", array, core.DeviceOption(GPU.device_type, 1)
+        ).result()
+    assert standin.contexts == {1}
+
+
+def test_a_fork_after_a_mere_question_is_told_to_spawn(cupy, monkeypatch):
+    count = count_gpus()
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(Error, match=r"forked process.*spawn"):
+        open_gpu(count)
+
+
+def test_waiting_for_a_gpu_ends_with_its_fault(standin, monkeypatch):
+    stream = open_gpu(0).stream
+    monkeypatch.setattr(stream.native, "fault", 700)
+    with pytest.raises(Error, match="GPU 0 reports cudaErrorIllegalAddress"):
+        stream.wait_for(lambda: False)
 
 
 def test_a_forked_process_is_told_to_spawn(cupy, monkeypatch):

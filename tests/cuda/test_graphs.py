@@ -174,11 +174,8 @@ def test_work_that_cannot_be_captured_is_launched_with_a_warning(cupy):
 
 
 def test_a_fault_on_the_gpu_is_our_error(standin, monkeypatch):
-    def fail():
-        raise standin.cuda.runtime.CUDARuntimeError("cudaErrorIllegalAddress")
-
     lenet = LeNet(GPU)
-    monkeypatch.setattr(open_gpu(0).stream.native, "synchronize", fail)
+    monkeypatch.setattr(open_gpu(0).stream.native, "fault", 700)
     with pytest.raises(Error, match="GPU 0 reports cudaErrorIllegalAddress"):
         lenet.ws.BenchmarkNet(lenet.net)
 

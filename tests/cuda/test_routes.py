@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from blobgraph import core
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.ops.cuda import blas, routes
-from blobgraph.runtime.cuda import trials
+from blobgraph.runtime.cuda import libraries, trials
 from blobgraph.runtime.cuda.cudnn import Cudnn
 from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.profile import profile
@@ -210,8 +210,20 @@ def test_uneven_padding_falls_back_from_cudnn(monkeypatch):
 
 def test_missing_libraries_leave_our_own_kernels(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_LACKS", "cublas cudnn")
+    monkeypatch.setattr(libraries, "_has_wheel", lambda _: False)
     monkeypatch.setattr(open_gpu(0), "_libraries", {})
     assert conv_route() == "own"
+
+
+@pytest.mark.parametrize("fault", ["UNKNOWN", "DAMAGED", "LACKS"])
+def test_an_installed_library_is_not_dropped_in_silence(standin, monkeypatch, tmp_path, fault):
+    if fault == "LACKS":  # as when the wheel is there, but not those that it depends on
+        (tmp_path / "nvidia_cudnn_cu13-9.12.dist-info").mkdir()
+        monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv(f"STANDIN_{fault}", "cudnn")
+    monkeypatch.setattr(open_gpu(0), "_libraries", {})
+    with pytest.warns(BlobgraphWarning, match="cudnn did not load.*cuda-pathfinder>=1.7"):
+        assert not conv_route().startswith("cuDNN")
 
 
 def test_a_library_that_does_not_start_is_one_warning(standin, monkeypatch):

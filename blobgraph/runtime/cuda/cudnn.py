@@ -85,19 +85,25 @@ class Problem(NamedTuple):
     uses_tf32: bool
 
 
+def load_cudnn() -> tuple[Library, int]:
+    """The library and its version. This touches no GPU."""
+    library = Library("cudnn", PROTOTYPES, "cudnnGetErrorString")
+    get_version = library.native["cudnnGetVersion"]
+    get_version.restype = c_size_t
+    version: int = get_version()
+    require(version // 10000 == 9, f"cuDNN is of version {version}, not 9.")
+    return library, version
+
+
 class Cudnn:
     """A handle on one GPU's stream."""
 
     def __init__(self, gpu: "Gpu") -> None:
-        self.library = library = Library("cudnn", PROTOTYPES, "cudnnGetErrorString")
-        get_version = library.native["cudnnGetVersion"]
-        get_version.restype = c_size_t
-        self.version: int = get_version()
-        require(self.version // 10000 == 9, f"cuDNN is of version {self.version}, not 9.")
+        self.library, self.version = load_cudnn()
         self.stream = gpu.stream
         with gpu.stream:
-            self.handle = library.create("cudnnCreate")
-            library.call("cudnnSetStream", self.handle, gpu.stream.address)
+            self.handle = self.library.create("cudnnCreate")
+            self.library.call("cudnnSetStream", self.handle, gpu.stream.address)
         self.describe = lru_cache(_PROBLEMS_KEPT)(lambda problem: Described(self, problem))
 
 

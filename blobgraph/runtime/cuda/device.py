@@ -1,6 +1,7 @@
 """A GPU as a device."""
 
 import importlib
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from blobgraph.runtime.cuda.launcher import Launcher, can_refuse
 from blobgraph.runtime.cuda.libraries import NotInstalled
 from blobgraph.runtime.cuda.pinned import Staging
 from blobgraph.runtime.cuda.source import WARP, Grid, Kernel, Source, ceil_div
-from blobgraph.runtime.cuda.stream import Stream
+from blobgraph.runtime.cuda.stream import Stream, require_unforked
 from blobgraph.runtime.device import Device, DeviceArray, Linker, Region
 from blobgraph.runtime.steps import Buffer, Launch, Storage
 
@@ -150,8 +151,16 @@ def open_gpu(index: int) -> Gpu:
         return _open(index)
 
 
+class Driver(NamedTuple):
+    cupy: ModuleType
+    gpu_count: int
+    process: int
+    """The one that started it. Its forks cannot use a GPU."""
+
+
 @cache
-def _open(index: int) -> Gpu:
+def start_driver() -> Driver:
+    """This opens no context, and so takes no GPU's memory. Raises `Error` with the reason."""
     try:
         cupy = importlib.import_module("cupy")
     except Exception as error:  # a CuPy without its libraries fails in many ways
@@ -164,6 +173,20 @@ def _open(index: int) -> Gpu:
             "no older than CuPy's, and that CUDA_VISIBLE_DEVICES does not hide it. To use the CPU "
             "on purpose, set BLOBGRAPH_DEVICE=cpu."
         ) from error
+    return Driver(cupy, count, os.getpid())
+
+
+def count_gpus() -> int:
+    try:
+        return start_driver().gpu_count
+    except Error:
+        return 0
+
+
+@cache
+def _open(index: int) -> Gpu:
+    cupy, count, process = start_driver()
+    require_unforked(process)
     require(
         0 <= index < count,
         f"CuPy finds {count} GPU{'s' * (count != 1)}, numbered from 0. Check `device_id` and "

@@ -21,8 +21,8 @@ class Borrowed(NamedTuple):
     @classmethod
     def through_dlpack(cls, gpu: "Gpu", value: Any) -> "Borrowed":
         cupy = gpu.cupy
-        # On the user's stream: were ours the current one, a CuPy array would wait for nothing.
-        with cupy.cuda.Device(gpu.index):
+        # The user's stream stays CuPy's current one, or a CuPy array would wait for nothing.
+        with gpu.stream:
             array = cupy.from_dlpack(value)
             array = array if array.flags.c_contiguous else array.copy(order="C")
             cupy.cuda.get_current_stream().synchronize()
@@ -46,8 +46,8 @@ class Borrowed(NamedTuple):
 
 def hand_over(gpu: "Gpu", array: DeviceArray) -> DeviceArray:
     """A contiguous copy that belongs to the user's current stream."""
-    gpu.synchronize()
-    with gpu.cupy.cuda.Device(gpu.index):
+    with gpu.stream:
+        gpu.synchronize()
         copy = array.copy(order="C")
         gpu.cupy.cuda.get_current_stream().synchronize()
     return copy

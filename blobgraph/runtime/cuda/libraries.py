@@ -3,6 +3,7 @@
 import ctypes
 import importlib
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any
 
 from blobgraph.errors import Error
@@ -15,17 +16,36 @@ class NotInstalled(Error):
     pass
 
 
+def load(name: str) -> ctypes.CDLL:
+    """Raises `NotInstalled` if the library is absent, and `Error` if it is there but unusable."""
+    finder = importlib.import_module("cuda.pathfinder")
+    try:
+        return ctypes.CDLL(finder.load_nvidia_dynamic_lib(name).abs_path)
+    except Exception as error:  # the finder has errors of its own
+        reason = str(error).partition("\n")[0]
+        complaint = f"The library {name} did not load ({reason:.200})."
+        # Its subclasses mean that the finder has not even looked.
+        if type(error) is finder.DynamicLibNotFoundError and not _has_wheel(name):
+            raise NotInstalled(complaint) from error
+        raise Error(
+            f"{complaint} Install it again, with its dependencies and cuda-pathfinder>=1.7."
+        ) from error
+
+
+def _has_wheel(name: str) -> bool:
+    packages = (f"nvidia-{name}{suffix}" for suffix in ("", "-cu12", "-cu13"))
+    return any(any(metadata.distributions(name=package)) for package in packages)
+
+
 class Library:
     def __init__(self, name: str, prototypes: Prototypes, explainer: str) -> None:
         """`explainer` is the function that puts a status into words."""
+        self.native = load(name)
         try:
-            finder = importlib.import_module("cuda.pathfinder")
-            self.native = ctypes.CDLL(finder.load_nvidia_dynamic_lib(name).abs_path)
             self._functions = {function: self.native[function] for function in prototypes}
             self._explain = self.native[explainer]
-        except Exception as error:  # the finder has errors of its own
-            reason = str(error).partition("\n")[0]
-            raise NotInstalled(f"The library {name} did not load ({reason:.200}).") from error
+        except AttributeError as error:
+            raise Error(f"The library {name} is of the wrong version ({error}).") from error
         self._explain.argtypes, self._explain.restype = [ctypes.c_int], ctypes.c_char_p
         for function, parameters in prototypes.items():
             self._functions[function].argtypes = parameters

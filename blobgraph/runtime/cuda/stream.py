@@ -14,6 +14,22 @@ _SPIN_SECONDS = 1e-3
 _NAP_SECONDS = 1e-4
 
 
+def require_unforked(process: int) -> None:
+    if os.getpid() != process:
+        raise Error(
+            "A forked process cannot use its parent's GPU. Start it with multiprocessing's "
+            'method "spawn", or set BLOBGRAPH_DEVICE=cpu.'
+        )
+
+
+def is_idle(runtime: ModuleType, address: int) -> bool:
+    """Whether a stream's work is done. CuPy's own `done` takes a fault for work in progress."""
+    status: int = runtime.streamQuery(address)
+    if status not in (0, _NOT_READY):
+        raise runtime.CUDARuntimeError(status)
+    return status == 0
+
+
 class Stream:
     """Work is queued inside `with stream:`, and the GPU does it later, in that order.
 
@@ -35,11 +51,7 @@ class Stream:
         self.address: int = self.native.ptr
 
     def __enter__(self) -> None:
-        if os.getpid() != self._process:
-            raise Error(
-                "A forked process cannot use its parent's GPU. Start it with multiprocessing's "
-                'method "spawn", or set BLOBGRAPH_DEVICE=cpu.'
-            )
+        require_unforked(self._process)
         outer = self._runtime.getDevice() if self._context() else None
         if outer != self._index:
             self._runtime.setDevice(self._index)
@@ -69,8 +81,7 @@ class Stream:
             if time.perf_counter() < patience:  # a question to the driver takes as long as a kernel
                 continue
             with self:
-                if self._runtime.streamQuery(self.address) != _NOT_READY:
-                    self.native.synchronize()  # raises what went wrong
+                if is_idle(self._runtime, self.address):
                     return
             time.sleep(_NAP_SECONDS)
 

@@ -13,6 +13,10 @@ class DynamicLibNotFoundError(RuntimeError):
     pass
 
 
+class DynamicLibUnknownError(DynamicLibNotFoundError):
+    pass
+
+
 @cache
 def _load(name):
     return importlib.import_module(f"cuda.{name}").library.load()
@@ -21,4 +25,8 @@ def _load(name):
 def load_nvidia_dynamic_lib(name):
     if name in os.environ.get("STANDIN_LACKS", ""):
         raise DynamicLibNotFoundError(f'Failure finding "lib{name}.so"')
+    if name in os.environ.get("STANDIN_UNKNOWN", ""):
+        raise DynamicLibUnknownError(f"Unknown library name: {name!r}.")
+    if name in os.environ.get("STANDIN_DAMAGED", ""):
+        raise RuntimeError(f"Failed to dlopen lib{name}.so: file too short")
     return SimpleNamespace(abs_path=_load(name))

@@ -28,11 +28,6 @@ def _device_properties(index):
     return facts | {"totalGlobalMem": memory.CAPACITY}
 
 
-def _query(address):
-    streams.stream_at(address).synchronize()
-    return 0
-
-
 driver = SimpleNamespace(
     CUDADriverError=CUDADriverError, ctxGetCurrent=lambda: int(streams.current.has_context)
 )
@@ -43,7 +38,7 @@ runtime = SimpleNamespace(
     getDeviceCount=streams.device_count,
     getDeviceProperties=_device_properties,
     runtimeGetVersion=lambda: 13000,
-    streamQuery=_query,
+    streamQuery=lambda address: streams.stream_at(address).query(),
     memcpyAsync=memory.memcpy_async,
     memcpyHostToDevice=memory.HOST_TO_DEVICE,
     memcpyDeviceToDevice=memory.DEVICE_TO_DEVICE,

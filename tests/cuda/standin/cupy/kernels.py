@@ -86,7 +86,9 @@ class RawKernel:
         values = [self._value(*pair) for pair in zip(args, self._parameters)]
         demand(sum(v.nbytes for v in values) <= _MOST_BYTES, f"{self.name} takes too much.")
         addresses = [v for v, kind in zip(values, self._parameters) if kind == "pointer"]
-        addresses += [a for value in values if value.dtype.kind == "V" for a in _addresses_in(value)]
+        addresses += [
+            a for value in values if value.dtype.kind == "V" for a in _addresses_in(value)
+        ]
         pointers = [memory.Pointer(int(address)) for address in addresses if address]
 
         def work(stream):

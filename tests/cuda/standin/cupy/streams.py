@@ -16,15 +16,27 @@ launches = Counter()
 """Of kernels and library functions, by name, whether in a graph or not."""
 calls = Counter()
 """What the host has asked for."""
+contexts = set()
+"""The GPUs on which this process has taken memory for a context."""
 violations = []
 """Broken contracts, which stay on record even if the caller goes on without the failed call."""
 
 one_at_a_time = threading.RLock()
 
 
+_STATUS_NAMES = {
+    2: "MemoryAllocation",
+    35: "InsufficientDriver",
+    101: "InvalidDevice",
+    600: "NotReady",
+    700: "IllegalAddress",
+    901: "StreamCaptureInvalidated",
+}
+
+
 class CUDARuntimeError(RuntimeError):
-    def __init__(self, message, status=999):
-        super().__init__(message)
+    def __init__(self, status):
+        super().__init__(f"cudaError{_STATUS_NAMES[status]}")
         self.status = status
 
 
@@ -44,13 +56,13 @@ def demand(condition, complaint):
 def device_count():
     count = int(os.environ.get("STANDIN_GPUS", "2"))
     if count == 0:
-        raise CUDARuntimeError("cudaErrorInsufficientDriver: the stand-in has no driver")
+        raise CUDARuntimeError(35)
     return count
 
 
 def check_index(index):
     if not 0 <= index < device_count():
-        raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        raise CUDARuntimeError(101)
 
 
 class _Current(threading.local):
@@ -67,6 +79,7 @@ _seen_by_host = Counter()
 def set_device(index):
     check_index(index)
     current.device, current.has_context = index, True
+    contexts.add(index)
 
 
 class Device:
@@ -105,6 +118,8 @@ class Stream:
         self.device_id, self.ptr = current.device, (1 << 40) + len(_streams)
         self.clock, self.capturer, self._captured = Counter(), None, None
         self.milliseconds = 0.0
+        self.fault = 0
+        """The status of work that has failed. Tests set it."""
         self.when_done = []
         """Checks to make once the host has waited, each with the moment that it is for."""
         _streams[self.ptr] = self
@@ -139,6 +154,8 @@ class Stream:
         raise Violation(f"cudaErrorStreamCaptureUnsupported: {action} during a capture.")
 
     def wait_on_host(self, clock):
+        if self.fault:
+            raise CUDARuntimeError(self.fault)
         if self.capturer:
             self.invalidate("Waiting")
         with one_at_a_time:
@@ -153,10 +170,14 @@ class Stream:
         calls["synchronize"] += 1
         self.wait_on_host(self.clock)
 
+    def query(self):
+        if not self.fault:
+            self.wait_on_host(self.clock)
+        return self.fault
+
     @property
     def done(self):
-        self.synchronize()
-        return True
+        return self.query() == 0
 
     def begin_capture(self):
         self.check_device()
@@ -168,7 +189,7 @@ class Stream:
     def end_capture(self):
         works, self.capturer, self._captured = self._captured, None, None
         if isinstance(works, _Invalid):
-            raise CUDARuntimeError("cudaErrorStreamCaptureInvalidated")
+            raise CUDARuntimeError(901)
         return Graph(works)
 
 
@@ -214,7 +235,7 @@ class Event:
 def get_elapsed_time(start, end):
     """Each kernel counts as a millisecond; see `cuda.pathfinder.costs` for the libraries."""
     if not all(event.has_timing and event.done for event in (start, end)):
-        raise CUDARuntimeError("cudaErrorNotReady")
+        raise CUDARuntimeError(600)
     return end.milliseconds - start.milliseconds
 
 
