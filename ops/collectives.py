@@ -15,7 +15,8 @@ from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cpu.device import HOST
 from blobgraph.runtime.device import Device, DeviceArray
 from blobgraph.runtime.kernels import ANY_DEVICE, tuned
-from blobgraph.runtime.ranks.peers import Finish, peers
+from blobgraph.runtime.ranks.nccl import Finish
+from blobgraph.runtime.ranks.peers import peers
 from blobgraph.runtime.steps import Buffer, HostCall
 from blobgraph.runtime.trace import Node, Value
 

@@ -16,7 +16,7 @@ import numpy as np
 
 import blobgraph
 from blobgraph import core, settings
-from blobgraph.errors import BlobgraphWarning, require
+from blobgraph.errors import BlobgraphWarning, Error, require
 from blobgraph.graph.spec import Array, Shape
 from blobgraph.proto import caffe2_pb2
 from blobgraph.runtime.cuda.cublas import Cublas
@@ -25,6 +25,7 @@ from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.runtime.cuda.libraries import NotInstalled
 from blobgraph.runtime.cuda.trials import TOLERANCES
 from blobgraph.runtime.profile import profile
+from blobgraph.runtime.ranks.nccl import load_nccl
 from blobgraph.workspace import Workspace
 
 _SECONDS = 120
@@ -62,7 +63,17 @@ def check_routes() -> bool:
     for (name, route), (verdict, detail) in zip(ROUTES.items(), outcomes):
         switch = f"{settings.SWITCHES[name]}={settings.uses(name):d}"
         print(f"{route.title:13}{verdict:9}{switch:26}{detail}")
-    return all(outcome.verdict != "FAILED" for outcome in outcomes)
+    nccl = _load_nccl()
+    print(f"{'NCCL':13}{nccl.verdict:9}{'':26}{nccl.detail}")
+    return all(outcome.verdict != "FAILED" for outcome in (*outcomes, nccl))
+
+
+def _load_nccl() -> Outcome:
+    """It takes several ranks to try more than this."""
+    try:
+        return Outcome("ok", f"version {load_nccl().get_version()} loads")
+    except Error as error:
+        return Outcome("absent" if isinstance(error, NotInstalled) else "FAILED", str(error))
 
 
 def _in_own_process(name: str) -> Outcome:

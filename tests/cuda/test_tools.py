@@ -3,8 +3,11 @@
 import sys
 import time
 
+import pytest
+
 from benchmarks import gpu_report
 from blobgraph.cli import gpu_check, main
+from blobgraph.runtime.cuda import libraries
 from tests.cuda.support import at_length, on_standin
 from tests.support import run_python
 
@@ -26,13 +29,30 @@ def test_the_check_goes_on_past_a_crash(standin, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{on_standin()['PYTHONPATH']}")
     monkeypatch.setattr(gpu_check, "ROUTES", {n: gpu_check.ROUTES[n] for n in ("cublas", "cudnn")})
     assert main(["info", "--check"]) == 1
-    assert verdicts_in(capsys.readouterr().out) == {"cuBLAS": "FAILED", "cuDNN": "ok"}
+    assert verdicts_in(capsys.readouterr().out) == {"cuBLAS": "FAILED", "cuDNN": "ok", "NCCL": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("library", "variable", "verdict"),
+    [("cuDNN", "UNKNOWN", "FAILED"), ("NCCL", "DAMAGED", "FAILED"), ("NCCL", "LACKS", "absent")],
+)
+def test_the_check_fails_if_an_installed_library_does_not_load(
+    standin, monkeypatch, capsys, library, variable, verdict
+):
+    monkeypatch.setenv("PYTHONPATH", on_standin()["PYTHONPATH"])
+    monkeypatch.setenv(f"STANDIN_{variable}", library.lower())
+    monkeypatch.setattr("cupy.cuda.nccl.available", library != "NCCL")
+    monkeypatch.setattr(libraries, "_has_wheel", lambda _: False)
+    routes = {name: route for name, route in gpu_check.ROUTES.items() if route.title == library}
+    monkeypatch.setattr(gpu_check, "ROUTES", routes)
+    assert main(["info", "--check"]) == (verdict == "FAILED")
+    assert verdicts_in(capsys.readouterr().out)[library] == verdict
 
 
 @at_length
 def test_every_route_passes_the_check(standin):
     done = run_python("-m", "blobgraph", "info", "--check", env=on_standin())
-    assert list(verdicts_in(done.stdout).values()) == ["ok"] * len(gpu_check.ROUTES)
+    assert list(verdicts_in(done.stdout).values()) == ["ok"] * (len(gpu_check.ROUTES) + 1)
 
 
 @at_length

@@ -1,7 +1,9 @@
 """What each rank does in the tests: `python -m tests.ranks.scenarios NAME [FOLDER]`."""
 
+import os
 import sys
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from blobgraph.io.databases import write_records
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.caffe2_pb2 import TensorProtos
 from blobgraph.runtime.devices import default_device
+from blobgraph.runtime.ranks import mpi
 from blobgraph.runtime.ranks.peers import peers
 from tests.support import assert_close, random, run_operator
 from tests.train import test_replicas as nets
@@ -44,6 +47,36 @@ def operators():
     assert dpm.world().mean([rank, 1]) == [(size - 1) / 2, 1]
     with pytest.raises(Error, match=f"ranks go from 0 to {size - 1}"):
         run_operator("Broadcast", [random(2)], root=size)
+
+
+class SmallCalls:
+    """A communicator of an MPI whose counts overflow early."""
+
+    def __init__(self, world, most_bytes):
+        self._world, self._most_bytes = world, most_bytes
+
+    def __getattr__(self, name):
+        def call(*arguments, **named):
+            buffers = [each[0] if isinstance(each, list) else each for each in arguments]
+            assert all(getattr(each, "nbytes", 0) <= self._most_bytes for each in buffers)
+            return getattr(self._world, name)(*arguments, **named)
+
+        return call
+
+
+def long_messages_go_in_pieces():
+    ranks, link, rng = dpm.world(), peers().link, np.random.default_rng(0)
+    small = SmallCalls(link._world, 256)
+    with patch.object(mpi, "MOST_BYTES", 256), patch.object(link, "_world", small):
+        for count in 0, 63, 64, 65, *rng.integers(100, 500, 3):
+            x = rng.integers(0, 99, (ranks.size, count)).astype(np.float32)
+            own, uneven = x[ranks.rank], [row[: rank * count // 3] for rank, row in enumerate(x)]
+            assert np.array_equal(run_operator("Allreduce", [own]), x.sum(0))
+            assert np.array_equal(run_operator("Broadcast", [own], root=1), x[1])
+            assert np.array_equal(
+                run_operator("Allgather", [uneven[ranks.rank]]), np.hstack(uneven)
+            )
+            assert ranks.from_first(own.tolist) == x[0].tolist()
 
 
 def sums_arrive_while_other_operators_run():
@@ -178,6 +211,7 @@ def agree(folder):
     size = dpm.world().size
     assert settings.thread_count() == max(len(settings.cores()) // size, 1)
     operators()
+    long_messages_go_in_pieces()
     sums_arrive_while_other_operators_run()
     replicas()
     buckets()
@@ -186,19 +220,55 @@ def agree(folder):
 
 
 def on_gpus():
-    import cupy
+    import cupy.cuda.nccl
 
-    from tests.ranks import standin_nccl
-
-    sys.modules["cupy.cuda.nccl"] = standin_nccl
+    assert workspace.has_gpu_support
     ranks, count = dpm.world(), cupy.cuda.runtime.getDeviceCount()
     assert default_device().index == ranks.rank % count
     check_against_one_model(nets.dense, nets.sgd, cpu_device=False)
     workspace.FeedBlob("x", np.full(3, ranks.rank + 1, np.float32))
     ranks.broadcast("x")
     assert (workspace.FetchBlob("x") == 1).all()
+    if peers().nccl:
+        the_host_waits_for_no_sum(cupy)
     assert not cupy.violations
-    print("NCCL:", sorted(standin_nccl.calls))
+    assert cupy.contexts == {ranks.rank % count}
+    print("NCCL:", sorted(cupy.cuda.nccl.calls))
+
+
+def summing_net():
+    workspace.FeedBlob("x", np.full(3, dpm.world().rank - 0.5, np.float32))
+    net = core.Net("summing")
+    net.StartAllreduce(net.Relu("x", "a"), "bucket")
+    net.Relu(net.Allreduce(["bucket", "a"], "sum"), "y")
+    workspace.CreateNet(net)
+    workspace.RunNet(net)
+    return net
+
+
+def the_host_waits_for_no_sum(cupy):
+    net = summing_net()
+    cupy.calls.clear()
+    workspace.RunNet(net, 3)
+    assert not cupy.calls["synchronize"] + cupy.calls["download"]
+    assert workspace.FetchBlob("y").tolist() == [0.5] * 3
+
+
+def nccl_fails(how):
+    """The second rank's GPU waits for ever, and its host with it."""
+    net, nccl = summing_net(), peers().nccl
+    nccl._communicator.will_fail = dpm.world().rank == 1 and how == "network"
+    workspace.RunNet(net)
+    if dpm.world().rank == 1 and how == "fault":
+        nccl._stream.fault, nccl.gpu.stream.native.is_stuck = 700, True
+    workspace.FetchBlob("y")
+    dpm.world().mean([1])
+    print("Nobody noticed.")
+
+
+def one_rank_lacks_a_gpu():
+    os.environ["BLOBGRAPH_DEVICE"] = "cpu" if settings.job().local_rank else "cuda"
+    dpm.world()
 
 
 if __name__ == "__main__":

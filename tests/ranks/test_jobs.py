@@ -15,6 +15,10 @@ from tests.support import ROOT, code_blocks, random, run_operator, slow
 
 SCENARIOS = "-m", "tests.ranks.scenarios"
 
+needs_standin = pytest.mark.skipif(
+    not shutil.which("g++"), reason="the stand-in for a GPU needs g++"
+)
+
 
 @needs_mpi
 @pytest.mark.parametrize("ranks", [2, 4])
@@ -47,12 +51,28 @@ def test_processes_that_mpi_does_not_join_are_refused():
 
 
 @needs_mpi
-@pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in for a GPU needs g++")
+@needs_standin
 @pytest.mark.parametrize("gpus", [2, pytest.param(1, marks=slow)])
 def test_ranks_use_nccl_if_each_has_a_gpu(gpus):
     output = run(2, *SCENARIOS, "on_gpus", env=on_standin(STANDIN_GPUS=str(gpus)))
     assert output.count("NCCL: ['allReduce', 'broadcast']" if gpus == 2 else "NCCL: []") == 2
     assert ("through the hosts' memory" in output) == (gpus == 1)
+
+
+@needs_mpi
+@needs_standin
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [
+        ("nccl_fails network", "has failed: NCCL_ERROR_REMOTE_ERROR"),
+        ("nccl_fails fault", "has failed: cudaErrorIllegalAddress"),
+        ("one_rank_lacks_a_gpu", "Rank 0 has a GPU and rank 1 has none"),
+    ],
+)
+def test_trouble_with_a_gpu_ends_the_job(scenario, message):
+    output = run(2, *SCENARIOS, *scenario.split(), env=on_standin(), check=False)
+    assert message in output
+    assert "Nobody noticed." not in output
 
 
 def test_ranks_on_a_machine_share_its_cores(monkeypatch):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -18,7 +19,11 @@ import numpy as np
 from blobgraph.errors import Error
 from blobgraph.graph.spec import Array
 
+MOST_BYTES = 1 << 30
+"""Of one call. Before MPI 4, counts and displacements have 32 bits."""
+
 _POLL_SECONDS = 2e-4
+_WATCH_SECONDS = 0.2
 _SPIN_SECONDS = 2e-3
 _LONGEST_NAP_SECONDS = 0.02
 _FLUSH_SECONDS = 0.3  # an abort would cut off the output that the launcher has yet to pass on
@@ -40,6 +45,10 @@ class Exchange:
     """Held, since it is written until the end."""
 
 
+def _pickled(value: object) -> Array:
+    return np.frombuffer(pickle.dumps(value), np.uint8)
+
+
 class Link:
     """This process's connection to the others. It ends the whole job if this process fails."""
 
@@ -53,6 +62,7 @@ class Link:
         self._count = 0
         self._open: list[Exchange] = []
         self._failure: str | None = None
+        self._has_left = threading.Event()
         # A rank that ends tells the next one how many exchanges it took part in.
         self._previous, self._last_of_previous = (self.rank - 1) % self.size, np.zeros(1, np.int64)
         self._previous_has_left = self._farewells.Irecv(self._last_of_previous, self._previous).Test
@@ -89,34 +99,64 @@ class Link:
         with self._lock:
             self._open.remove(exchange)
 
+    def meet(self, what: str) -> None:
+        """Wait until all ranks have come here."""
+        self.finish(self.begin(what, lambda: lambda: True, None))
+
+    def watch(self, check: Callable[[], None]) -> None:
+        """Call `check` now and then in another thread, and end the job once it raises."""
+
+        def keep_watch() -> None:
+            try:
+                while not self._has_left.wait(_WATCH_SECONDS):
+                    check()
+            except Exception as error:
+                print(f"An exchange between the ranks has failed: {error}", file=sys.stderr)
+                self._abort()
+
+        threading.Thread(target=keep_watch, name="blobgraph-watch", daemon=True).start()
+
     def begin_sum(self, what: str, array: Array) -> Exchange:
-        """The array is summed in place."""
-        in_place = self._mpi.IN_PLACE
-        return self.begin(what, lambda: self._world.Iallreduce(in_place, array).Test, array)
+        """The flat array is summed in place."""
+        return self._in_pieces(what, array, partial(self._world.Iallreduce, self._mpi.IN_PLACE))
 
     def begin_broadcast(self, what: str, array: Array, root: int) -> Exchange:
-        return self.begin(what, lambda: self._world.Ibcast(array, root).Test, array)
+        return self._in_pieces(what, array, partial(self._world.Ibcast, root=root))
+
+    def _in_pieces(self, what: str, array: Array, start: Callable[[Array], Any]) -> Exchange:
+        step = MOST_BYTES // array.itemsize
+        pieces = [array[at : at + step] for at in range(0, len(array), step)]
+        test_all = self._mpi.Request.Testall
+        return self.begin(what, lambda: partial(test_all, list(map(start, pieces))), array)
 
     def share(self, what: str, value: object, root: int = 0) -> Any:
         """The root's Python object."""
-        data = bytearray(pickle.dumps(value) if self.rank == root else b"")
-        size = np.array([len(data)], np.int64)
+        own = _pickled(value if self.rank == root else None)
+        size = np.array([own.size], np.int64)
         self.finish(self.begin_broadcast(what, size, root))
-        data = data or bytearray(size.item())
-        self.finish(self.begin_broadcast(what, np.frombuffer(data, np.uint8), root))
-        return value if self.rank == root else pickle.loads(data)
+        data = own if self.rank == root else np.empty(size.item(), np.uint8)
+        self.finish(self.begin_broadcast(what, data, root))
+        return value if self.rank == root else pickle.loads(data.data)
 
     def gather(self, what: str, value: object) -> list[Any]:
         """Every rank's Python object."""
-        own, sizes = pickle.dumps(value), np.zeros(self.size, np.int64)
-        sizes[self.rank] = len(own)
+        own, sizes = _pickled(value), np.zeros(self.size, np.int64)
+        sizes[self.rank] = own.size
         self.finish(self.begin_sum(what, sizes))
+        step = MOST_BYTES // self.size
+        rounds = [
+            self._gather_bytes(what, own[at : at + step], np.clip(sizes - at, 0, step))
+            for at in range(0, sizes.max(), step)
+        ]
+        return [pickle.loads(b"".join(pieces)) for pieces in zip(*rounds)]
+
+    def _gather_bytes(self, what: str, own: Array, sizes: Array) -> list[memoryview]:
         joined = np.empty(sizes.sum(), np.uint8)
         receipt = [joined, sizes.tolist()]
         self.finish(
             self.begin(what, lambda: self._world.Iallgatherv(own, receipt).Test, (own, joined))
         )
-        return [pickle.loads(part.data) for part in np.split(joined, sizes.cumsum()[:-1])]
+        return [part.data for part in np.split(joined, sizes.cumsum()[:-1])]
 
     def _wait(self, exchange: Exchange, has_happened: IsDone, may_nap: bool) -> None:
         start = time.monotonic()
@@ -165,6 +205,7 @@ class Link:
         for has_happened in farewell.Test, self._previous_has_left, self._farewells.Ibarrier().Test:
             while not has_happened():
                 time.sleep(_LONGEST_NAP_SECONDS)
+        self._has_left.set()
 
     def _abort(self) -> None:
         with suppress(OSError, ValueError):

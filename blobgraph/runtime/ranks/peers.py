@@ -7,16 +7,13 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from blobgraph import settings
 from blobgraph.errors import Error, import_extra, require
+from blobgraph.graph.spec import Array
 from blobgraph.runtime.device import Device, DeviceArray
 from blobgraph.runtime.devices import default_device
 from blobgraph.runtime.ranks.mpi import Exchange, Link
-from blobgraph.runtime.ranks.nccl import Nccl, start_nccl
-
-Finish = Callable[[], None]
+from blobgraph.runtime.ranks.nccl import Finish, Nccl, start_nccl
 
 _ALONE = " To run each process by itself, set BLOBGRAPH_MPI=0."
 
@@ -28,10 +25,14 @@ class Peers(NamedTuple):
     nccl: Nccl | None
 
     def begin_sum(self, what: str, device: Device, array: DeviceArray) -> Finish:
-        return self._begin(device, array, lambda way, x: way.begin_sum(what, x))
+        if nccl := self._nccl_for(device):
+            return nccl.begin_sum(what, array)
+        return self._through_host(device, array, lambda x: self.link.begin_sum(what, x))
 
     def begin_broadcast(self, what: str, device: Device, array: DeviceArray, root: int) -> Finish:
-        return self._begin(device, array, lambda way, x: way.begin_broadcast(what, x, root))
+        if nccl := self._nccl_for(device):
+            return nccl.begin_broadcast(what, array, root)
+        return self._through_host(device, array, lambda x: self.link.begin_broadcast(what, x, root))
 
     def leave_running(self, device: Device) -> None:
         """Let what has begun on the device go on while this thread does other work."""
@@ -41,20 +42,16 @@ class Peers(NamedTuple):
     def _nccl_for(self, device: Device) -> Nccl | None:
         return self.nccl if self.nccl and device is self.nccl.gpu else None
 
-    def _begin(
-        self,
-        device: Device,
-        array: DeviceArray,
-        begin: Callable[[Link | Nccl, DeviceArray], Exchange],
+    def _through_host(
+        self, device: Device, array: DeviceArray, begin: Callable[[Array], Exchange]
     ) -> Finish:
-        nccl = self._nccl_for(device)
-        moved = array if nccl else device.download(array)
-        exchange = begin(nccl or self.link, moved)
+        moved = device.download(array)
+        exchange = begin(moved)
 
         def finish() -> None:
             self.link.finish(exchange)
             if moved is not array:
-                device.upload(array, np.asarray(moved))
+                device.upload(array, moved)
 
         return finish
 

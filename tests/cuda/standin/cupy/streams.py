@@ -122,6 +122,9 @@ class Stream:
         """The status of work that has failed. Tests set it."""
         self.when_done = []
         """Checks to make once the host has waited, each with the moment that it is for."""
+        self.arrivals = []
+        """Likewise, what delivers NCCL's results once anyone has waited for them."""
+        self.is_stuck = False
         _streams[self.ptr] = self
 
     def check_device(self):
@@ -149,6 +152,13 @@ class Stream:
     def comes_after(self, other, moment):
         return max(self.clock[other], _seen_by_host[other]) >= moment
 
+    def wait_event(self, event):
+        forbid_during_capture("Waiting for another stream")
+        with one_at_a_time:
+            self.clock |= event._clock
+            self.is_stuck |= event._stream.is_stuck
+            _deliver(event._clock)
+
     def invalidate(self, action):
         self._captured = _Invalid()
         raise Violation(f"cudaErrorStreamCaptureUnsupported: {action} during a capture.")
@@ -158,7 +168,10 @@ class Stream:
             raise CUDARuntimeError(self.fault)
         if self.capturer:
             self.invalidate("Waiting")
+        if self.is_stuck:
+            threading.Event().wait()
         with one_at_a_time:
+            _deliver(clock)
             for stream, moment in clock.items():
                 _seen_by_host[stream] = max(_seen_by_host[stream], moment)
             due = [check for moment, check in self.when_done if moment <= clock[self]]
@@ -171,9 +184,7 @@ class Stream:
         self.wait_on_host(self.clock)
 
     def query(self):
-        if not self.fault:
-            self.wait_on_host(self.clock)
-        return self.fault
+        return self.fault or (600 if self.is_stuck or self.arrivals else 0)
 
     @property
     def done(self):
@@ -191,6 +202,12 @@ class Stream:
         if isinstance(works, _Invalid):
             raise CUDARuntimeError(901)
         return Graph(works)
+
+
+def _deliver(clock):
+    for stream, reached in clock.items():
+        while stream.arrivals and stream.arrivals[0][0] <= reached:
+            stream.arrivals.pop(0)[1]()
 
 
 class _Invalid(list):

@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from . import memory, streams
-from .memory import alloc_pinned_memory
-from .streams import Device, Event, Stream, get_current_stream, get_elapsed_time
+from .. import memory, streams
+from ..memory import alloc_pinned_memory
+from ..streams import Device, Event, Stream, get_current_stream, get_elapsed_time
 
 __all__ = [
     "Device",
