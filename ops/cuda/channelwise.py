@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from blobgraph.ops.cuda.contraction import Finish
+from blobgraph.ops.cuda.contraction import MOST_PART_DEPTH, Finish
 from blobgraph.ops.cuda.directions import Product
 from blobgraph.ops.cuda.indices import divisor
 from blobgraph.runtime.builder import Builder
@@ -16,7 +16,8 @@ _SOURCE = Source(__file__, "divisor.cuh", "finish.cuh", "channelwise.cu")
 
 def suits(product: Product) -> bool:
     conv = product.conv
-    return conv.inputs == conv.outputs == 1 and product.direction is not BACKWARD_FILTER
+    is_short = conv.window.cells <= MOST_PART_DEPTH and product.direction is not BACKWARD_FILTER
+    return conv.inputs == conv.outputs == 1 and is_short
 
 
 def launch(b: Builder, product: Product, operands: Sequence[Buffer], finish: Finish) -> None:

@@ -15,12 +15,15 @@ GROUP = "g"
 # Not taken from the GPU at hand, so that the order of the sums is the same on all of them.
 BUSY_BLOCKS = 256
 LEAST_PART_DEPTH = 128
+MOST_PART_DEPTH = 4096
+"""A plain sum of floats drifts, by up to a part in 16,000 at this length."""
 
 _HEADERS = "divisor.cuh", "matrices.cuh", "finish.cuh"
 _TILED = {n: Source(__file__, *_HEADERS, "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
 _THIN = {n: Source(__file__, *_HEADERS, "thin_product.cu", TEAM=n) for n in (1, WARP)}
 _LEAST_USE = 1 / 64  # without tiles, a multiplication costs some dozens of instructions
 _FEW_CELLS = 256  # a warp for each is done sooner than one block that takes several steps
+_MOST_SUMS = 1 << 28  # of all parts together
 _DIGITS = 3
 _WORD = 1 << 32
 _NOWHERE = View(None, {})
@@ -64,8 +67,10 @@ class _Extent(NamedTuple):
         return self._in_parts(_THIN[team]["contract_thin"], blocks)
 
     def _in_parts(self, kernel: Kernel, blocks: int) -> _Method:
-        """The sum is split where there would be too few blocks to fill a GPU."""
-        parts = max(1, min(BUSY_BLOCKS // blocks, self.depth // LEAST_PART_DEPTH))
+        """The sum is split where it is long, or there would be too few blocks to fill a GPU."""
+        for_speed = min(BUSY_BLOCKS // blocks, self.depth // LEAST_PART_DEPTH)
+        for_accuracy = min(ceil_div(self.depth, MOST_PART_DEPTH), _MOST_SUMS // max(self.cells, 1))
+        parts = max(1, for_speed, for_accuracy)
         return _Method(kernel, Grid(blocks * parts), parts)
 
     def best_method(self) -> _Method:

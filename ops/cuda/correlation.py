@@ -5,6 +5,7 @@ import math
 from blobgraph.ops.convolution import Convolution
 from blobgraph.ops.correlation import XCorr, XCorrDepthwise, XCorrDepthwiseGradient, XCorrGradient
 from blobgraph.ops.cuda.common import on_gpu
+from blobgraph.ops.cuda.contraction import MOST_PART_DEPTH
 from blobgraph.ops.cuda.convolution import Products
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cuda.source import WARP, Grid, Source, ceil_div
@@ -64,7 +65,8 @@ def correlation_gradient(b: Builder, node: Node[XCorrGradient | XCorrDepthwiseGr
 
 def _is_narrow(node: Node[XCorrDepthwise | XCorrDepthwiseGradient]) -> bool:
     x, k = node.inputs[:2]
-    return all_float32(node) and x.shape[3] <= WARP and k.shape[2:] in _NARROW
+    fits = x.shape[2] <= MOST_PART_DEPTH and x.shape[3] <= WARP
+    return all_float32(node) and fits and k.shape[2:] in _NARROW
 
 
 @on_gpu(XCorrDepthwise, XCorrDepthwiseGradient, when=_is_narrow)

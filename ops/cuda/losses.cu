@@ -60,9 +60,9 @@ struct LogSoftmax {
         top = minus_infinity();
         FOR_EACH_IN_ROW(i, row) top = fmaxf(top, x[i]);
         top = row.reduce(top, [](float a, float b) { return fmaxf(a, b); });
-        float sum = 0;
+        Sum sum;
         FOR_EACH_IN_ROW(i, row) sum += expf(x[i] - top);
-        log_sum = logf(row.sum(sum));
+        log_sum = logf(row.sum(sum.total));
     }
 
     __device__ float operator()(float score) const { return score - top - log_sum; }
@@ -78,9 +78,9 @@ KERNEL softmax(Run run, const float* x, float* y, Rows rows) {
 KERNEL softmax_gradient(Run run, const float* y, const float* dy, float* dx, Rows rows) {
     if (run.has_ended()) return;
     const Row row(rows);
-    float mean = 0;
-    FOR_EACH_IN_ROW(i, row) mean += y[i] * dy[i];
-    mean = row.sum(mean);
+    Sum own;
+    FOR_EACH_IN_ROW(i, row) own += y[i] * dy[i];
+    const float mean = row.sum(own.total);
     FOR_EACH_IN_ROW(i, row) dx[i] = y[i] * (dy[i] - mean);
 }
 
@@ -95,15 +95,15 @@ KERNEL softmax_loss(Run run, const float* x, const Label* labels, const float* d
     if (probabilities) FOR_EACH_IN_ROW(i, row) probabilities[i] = expf(log_softmax(x[i]));
     float loss = 0;
     if (distributions) {
-        float mass = 0;
+        Sum mass, gain;
         FOR_EACH_IN_ROW(i, row) {
             const float wanted = distributions[i];
             if (wanted < 0) run.refuse();
             mass += wanted;
-            loss -= wanted * larger(log_softmax(x[i]), logf(LEAST_PROBABILITY));
+            gain += wanted * larger(log_softmax(x[i]), logf(LEAST_PROBABILITY));
         }
-        if (!(fabsf(row.sum(mass) - 1) < 1e-3f) && row.is_first()) run.refuse();
-        loss = row.sum(loss);
+        if (!(fabsf(row.sum(mass.total) - 1) < 1e-3f) && row.is_first()) run.refuse();
+        loss = -row.sum(gain.total);
     } else if (is_class(labels[row.index], rows.classes)) {
         loss = -log_softmax(x[row.start + labels[row.index]]);
     } else {

@@ -139,9 +139,9 @@ KERNEL add_picks(Run run, const float* __restrict__ dy, const int* __restrict__ 
     FOR_EACH(i, count) {
         int outer = i;
         const int column = pop_digit(outer, inner), row = pop_digit(outer, rows);
-        float sum = 0;
+        Sum sum;
         for (int pick = links[picks + row]; pick < picks; pick = links[pick])
             sum += dy[(outer * picks + pick) * inner.value + column];
-        dx[i] = sum;
+        dx[i] = sum.total;
     }
 }

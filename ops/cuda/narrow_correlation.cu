@@ -69,7 +69,8 @@ KERNEL narrow_depthwise_gradients(Run run, const float* __restrict__ x, const fl
                                   float* __restrict__ dk, Size size, int planes) {
     if (run.has_ended()) return;
     if (own_plane() >= planes) return;
-    const Column<const float> image(dk ? x : nullptr, size), errors(dy, result_size(size));
+    const Size result = result_size(size);
+    const Column<const float> image(dk ? x : nullptr, size), errors(dy, result);
     const Column<float> gradient(dx, size);
     const int lane = threadIdx.x % WARP;
     float weights[SIDE][SIDE], taps[SIDE][SIDE] = {};
@@ -83,10 +84,14 @@ KERNEL narrow_depthwise_gradients(Run run, const float* __restrict__ x, const fl
             UNROLLED(v) recent[i][v] = v ? __shfl_sync(ALL_LANES, arriving[i], lane - v + WARP)
                                          : arriving[i];
             float sum = 0;
-            UNROLLED(u) UNROLLED(v) {
-                const float error = recent[(i - u + SIDE) % SIDE][v];
-                sum += error * weights[u][v];
-                taps[u][v] += error * pixels[i];
+            UNROLLED(u) {
+                // The zeros around dy must meet no pixel, which may be infinite or NaN.
+                if (unsigned(top + i - u) >= unsigned(result.height)) continue;
+                UNROLLED(v) {
+                    const float error = recent[(i - u + SIDE) % SIDE][v];
+                    sum += error * weights[u][v];
+                    taps[u][v] += error * pixels[i];
+                }
             }
             gradient.set(top + i, sum);
         }
@@ -94,7 +99,7 @@ KERNEL narrow_depthwise_gradients(Run run, const float* __restrict__ x, const fl
     if (!dk) return;
     float own_tap = 0;
     UNROLLED(u) UNROLLED(v) {
-        const float sum = warp_sum(taps[u][v]);
+        const float sum = warp_sum(unsigned(lane - v) < unsigned(result.width) ? taps[u][v] : 0);
         if (lane == u * SIDE + v) own_tap = sum;
     }
     if (lane < SIDE * SIDE) dk[own_plane() * SIDE * SIDE + lane] = own_tap;

@@ -100,13 +100,13 @@ KERNEL max_pool_gradient(Run run, Pooling p, const int* __restrict__ winners,
     FOR_EACH(i, count) {
         const Element pixel(i, extent);
         const Box windows = covering(p, pixel);
-        float sum = 0;
+        Sum sum;
         FOR_EACH_IN_BOX(row, column, windows) {
             const int at = pixel.index_at(row, column, p.positions);
             const float share = dy[at];
             sum += winners[at] == i ? share : 0;
         }
-        dx[i] = sum;
+        dx[i] = sum.total;
     }
 }
 
@@ -117,9 +117,9 @@ KERNEL average_pool(Run run, Pooling p, float divisor, const float* __restrict__
     FOR_EACH(i, count) {
         const Element result(i, extent);
         const Box window = window_at(p, result.y, result.x);
-        float sum = 0;
+        Sum sum;
         FOR_EACH_IN_BOX(row, column, window) sum += x[result.index_at(row, column, p.image)];
-        y[i] = sum / (divisor ? divisor : window.area());
+        y[i] = sum.total / (divisor ? divisor : window.area());
     }
 }
 
@@ -129,12 +129,12 @@ KERNEL average_pool_gradient(Run run, Pooling p, float divisor, const float* __r
     FOR_EACH(i, count) {
         const Element pixel(i, extent);
         const Box windows = covering(p, pixel);
-        float sum = 0;
+        Sum sum;
         FOR_EACH_IN_BOX(row, column, windows) {
             const float shared_by = divisor ? divisor : window_at(p, row, column).area();
-            sum += dy[pixel.index_at(row, column, p.positions)] / shared_by;
+            sum += __fdividef(dy[pixel.index_at(row, column, p.positions)], shared_by);
         }
-        dx[i] = sum;
+        dx[i] = sum.total;
     }
 }
 
@@ -152,11 +152,11 @@ KERNEL blend(Run run, Blend rows, Blend columns, Pair image, const float* __rest
         const Element result(i, extent);
         const Box terms{rows.starts[result.y], rows.starts[result.y + 1],
                         columns.starts[result.x], columns.starts[result.x + 1]};
-        float sum = 0;
+        Sum sum;
         FOR_EACH_IN_BOX(u, v, terms) {
             const float value = x[result.index_at(rows.sources[u], columns.sources[v], image)];
             sum += rows.weights[u] * columns.weights[v] * value;
         }
-        y[i] = sum;
+        y[i] = sum.total;
     }
 }

@@ -95,7 +95,7 @@ __device__ inline Samples across_bin(const Alignment& a, float4 box, int bin) {
 // This lane's channels in its warp's slab, at one of the places of a tensor.
 struct Slab {
     int place, first_channel, channels;
-    float sums[CHANNELS_PER_LANE] = {};
+    Sum sums[CHANNELS_PER_LANE];
 
     __device__ Slab(int all_channels) : channels(all_channels) {
         const int warp = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
@@ -115,7 +115,7 @@ struct Slab {
         float* values = y + place * channels + first_channel;
 #pragma unroll
         for (int i = 0; i < CHANNELS_PER_LANE; ++i)
-            if (first_channel + i * WARP < channels) values[i * WARP] = sums[i];
+            if (first_channel + i * WARP < channels) values[i * WARP] = sums[i].total;
     }
 };
 

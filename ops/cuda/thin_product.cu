@@ -48,9 +48,9 @@ KERNEL add_parts(Run run, Extent extent, const float* __restrict__ parts,
     if (run.has_ended()) return;
     FOR_EACH(i, cells(extent)) {
         const auto [group, row, column] = cell_at(extent, i);
-        float sum = 0;
+        Sum sum;
         for (int part = 0; part < extent.parts; ++part) sum += parts[part * cells(extent) + i];
         const unsigned at = offset_of(result_matrix, group, row, column);
-        result[at] = finished(sum, finish, offset_of(channels, group, row, column), at);
+        result[at] = finished(sum.total, finish, offset_of(channels, group, row, column), at);
     }
 }

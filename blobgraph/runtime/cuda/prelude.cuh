@@ -30,6 +30,17 @@ __device__ inline float minus_infinity() { return __uint_as_float(0xff800000u); 
 // Unlike fmaxf, this passes a NaN on.
 __device__ inline float larger(float a, float b) { return a > b || a != a ? a : b; }
 
+// A sum of any number of floats. It carries each addition's rounding error over, after Kahan.
+struct Sum {
+    float total = 0, excess = 0;
+
+    __device__ void operator+=(float term) {
+        const float owed = term - excess, next = total + owed, error = (next - total) - owed;
+        excess = fabsf(error) < -minus_infinity() ? error : 0;  // an infinite sum must stay one
+        total = next;
+    }
+};
+
 // Reductions combine in a fixed order, and give the result to every thread.
 template <class T, class Combine>
 __device__ T reduce_warp(T value, Combine combine) {

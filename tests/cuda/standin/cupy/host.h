@@ -193,6 +193,7 @@ inline unsigned ballot(unsigned mask, bool vote, int line) {
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
+inline float __fdividef(float a, float b) { return a / b; }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
