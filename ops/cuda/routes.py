@@ -17,6 +17,7 @@ from blobgraph.runtime.cuda import trials
 from blobgraph.runtime.cuda.cublas import Cublas
 from blobgraph.runtime.cuda.cudnn import WORKSPACE_ALIGNMENT, Cudnn, Described, Problem
 from blobgraph.runtime.cuda.device import Gpu
+from blobgraph.runtime.cuda.libraries import Unsuited
 from blobgraph.runtime.steps import Buffer
 
 Route = Callable[[Builder, Product, Sequence[Buffer], Finish], None]
@@ -76,6 +77,7 @@ def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], is_finished: 
     race = trials.Race(
         {name: partial(enter, routes[name]) for name in sorted(routes, key=_trust)},
         [product.result_shape[1], *sizes],
+        2 if direction.operands[0] == "w" else 1,
         max(1, min(_FLOPS_PER_LAP // product.conv.flops, _MOST_REPEATS)),
     )
     return trials.ranking(gpu, (*scale, *channels, *geometry, *manner), race)
@@ -114,7 +116,8 @@ def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
         contractions = product.contractions(operands)
         filled = [each for each in contractions if all(each.sizes.values())]
         calls = [BlasProduct(each.grouped_by("n") if by_sample else each) for each in filled]
-        require(all(call.fits() for call in calls), "Its copies would be too large.")
+        if not all(call.fits() for call in calls):
+            raise Unsuited("Its copies would be too large.")
         for contraction in contractions:
             if contraction not in filled:  # pixels that no tap reaches
                 contract(b, contraction)
@@ -158,7 +161,8 @@ def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
     ) -> None:
         nbytes = described.workspace_bytes(direction, algorithm)
         room = _WORKSPACE_PER_OPERAND_BYTE * sum(each.storage.nbytes for each in operands)
-        require(nbytes <= max(room, _LEAST_WORKSPACE_LIMIT), "Its workspace would be too large.")
+        if nbytes > max(room, _LEAST_WORKSPACE_LIMIT):
+            raise Unsuited("Its workspace would be too large.")
         workspace = b.scratch((nbytes + WORKSPACE_ALIGNMENT) // FLOAT32.itemsize + 1)
         b.launch(described.product(direction, algorithm), None, *operands, workspace)
         _finish_in_place(b, product, operands[-1], finish)

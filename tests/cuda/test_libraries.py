@@ -75,6 +75,20 @@ def test_constants_are_those_of_the_headers(library, names):
         assert getattr(BINDINGS[library], name) == int(declared), name
 
 
+@pytest.mark.parametrize(
+    ("kind", "direction"),
+    [
+        ("FWD", cudnn.FORWARD),
+        ("BWD_DATA", cudnn.BACKWARD_DATA),
+        ("BWD_FILTER", cudnn.BACKWARD_FILTER),
+    ],
+)
+def test_no_algorithm_mixes_whole_tiles(kind, direction):
+    found = re.findall(rf"CUDNN_CONVOLUTION_{kind}_ALGO_(\w+)\s+= (\d+)", headers("cudnn"))
+    names = {int(number): name for name, number in found}
+    assert not [a for a in direction.algorithms if re.search("FFT|WINOGRAD", names[a])]
+
+
 def test_the_performance_struct_is_that_of_the_header(compiler):
     fields = re.search(r"(?s)struct cudnnConvolutionFwdAlgoPerfStruct (\{.*?\})", headers("cudnn"))[
         1

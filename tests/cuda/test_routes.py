@@ -1,7 +1,10 @@
 """cuBLAS, cuDNN and TF32, what is fused into products, and the choice among the routes."""
 
+import gc
 import importlib
+import itertools
 import json
+from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -31,6 +34,7 @@ def fresh_races(cupy, monkeypatch, tmp_path):
     monkeypatch.setattr(routes, "_MOST_REPEATS", 1)
     monkeypatch.setattr(trials, "_LAPS", 1)
     monkeypatch.setattr(trials, "_rankings", {})
+    monkeypatch.setattr(trials, "_attempts", Counter())
     monkeypatch.setattr(trials, "_folder", lambda: tmp_path)
 
 
@@ -253,6 +257,78 @@ def test_a_route_that_is_wrong_is_out(costs, monkeypatch, tmp_path):
     assert conv_route() == "own"
     (record,) = tmp_path.glob("*.json")
     assert "It is off by" in json.loads(record.read_text())["out"]["cuDNN 1"]
+
+
+@pytest.mark.parametrize("tuning", ["0", "1"])
+def test_cudnn_keeps_a_nan_within_its_windows(costs, monkeypatch, tuning):
+    monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", tuning)
+    costs["cudnn"] = -5
+    x, dy = X.copy(), random(2, 6, 5, 5)
+    x[1, 2, 0, 6] = dy[0, 3, 4, 0] = np.nan
+    assert conv_route(x).startswith("cuDNN")
+    ws, net = operator_on_gpu("ConvGradient", [x, W, dy], 3, kernel=3)
+    assert route_of(ws, net) == "cuDNN 1"
+    check_kernel("ConvGradient", [x, W, dy], 3, kernel=3)
+
+
+def test_a_route_that_spreads_a_nan_is_out(costs, monkeypatch, tmp_path):
+    costs["cudnn"] = -5
+    monkeypatch.setattr(importlib.import_module("cuda.cudnn").FORWARD, "special", (0, 1, 2))
+    assert conv_route() == "own"
+    (record,) = tmp_path.glob("*.json")
+    assert "one NaN" in json.loads(record.read_text())["out"]["cuDNN 1"]
+
+
+def test_a_route_whose_sums_drift_is_out(costs, monkeypatch, tmp_path):
+    def one_by_one(left, right):
+        terms = left[..., None] * right[:, None]
+        return np.cumsum(terms, axis=2, dtype=np.float32)[:, :, -1]
+
+    costs["cublas"] = -5
+    monkeypatch.setattr(importlib.import_module("cuda.cublas"), "matmul", one_by_one)
+    assert route_of(*operator_on_gpu("FC", dense_inputs(1, 1 << 20, 1))) == "own"
+    (record,) = tmp_path.glob("*.json")
+    assert "equal numbers" in json.loads(record.read_text())["out"]["cuBLAS"]
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "only_in_capture"),
+    [("cuDNN", 4004, False), ("cuDNN", 3009, False), ("cuBLAS", 3, False), ("cuDNN", 3000, True)],
+)
+def test_a_passing_failure_is_not_remembered(costs, tmp_path, name, status, only_in_capture):
+    costs[name.lower()] = -5
+    library, stream = importlib.import_module(f"cuda.{name.lower()}").library, open_gpu(0).stream
+    with patch.object(
+        library, "failure", lambda: status * bool(stream.native.capturer or not only_in_capture)
+    ):
+        assert conv_route() == "own"
+    assert not list(tmp_path.glob("*.json"))
+    assert conv_route().startswith(name)
+
+
+@pytest.mark.parametrize(("status", "races"), [(3000, 1), (4004, 3)])
+def test_a_failure_that_lasts_does_not_race_every_plan(costs, monkeypatch, tmp_path, status, races):
+    monkeypatch.setattr(importlib.import_module("cuda.cudnn").library, "failure", lambda: status)
+    with patch.object(trials, "_hold", wraps=trials._hold) as hold:
+        assert {conv_route() for _ in range(4)} == {"own"}
+    assert hold.call_count == races
+    assert bool(list(tmp_path.glob("*.json"))) == (status == 3000)
+
+
+def test_a_race_gives_its_memory_back(standin):
+    def fail(b, buffers):
+        raise Error("It is out of memory.")
+
+    def copy(b, buffers):
+        stops = buffers[0], b.scratch(99), buffers[1]
+        b.steps += [b.device.copy(*leg, 4 * 99) for leg in itertools.pairwise(stops)]
+
+    pool, race = standin.get_default_memory_pool(), {"copy": copy, "fail": fail}
+    gc.collect()
+    pool.free_all_blocks()
+    assert trials.ranking(open_gpu(0), "a test", trials.Race(race, [99, 99], 0, 1)) == ["copy"]
+    gc.collect()
+    assert pool.free_bytes() == 0
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"[]", b'{"ms": 3}', b'{"ms": {"other": 1}}'])

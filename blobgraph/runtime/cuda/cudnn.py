@@ -27,12 +27,15 @@ class Direction(NamedTuple):
     operands: str
     """In the order in which cuDNN takes them. The last is the result."""
     algorithms: tuple[int, ...]
-    """Those that are implemented and give the same result in every run."""
+    """Those that multiply matrices without atomics, and so give the same result in every run.
+
+    The FFT's and Winograd's would spread a NaN or an outlier beyond its windows.
+    """
 
 
-FORWARD = Direction("Forward", "xwy", (0, 1, 2, 4, 5, 6, 7))
-BACKWARD_DATA = Direction("BackwardData", "wyx", (1, 2, 3, 4, 5))
-BACKWARD_FILTER = Direction("BackwardFilter", "xyw", (1, 2, 5, 6))
+FORWARD = Direction("Forward", "xwy", (0, 1, 2))
+BACKWARD_DATA = Direction("BackwardData", "wyx", (1,))
+BACKWARD_FILTER = Direction("BackwardFilter", "xyw", (1,))
 
 PROTOTYPES: Prototypes = {
     "cudnnCreate": [c_void_p],

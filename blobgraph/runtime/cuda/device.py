@@ -97,6 +97,11 @@ class Gpu(Device):
                 raise
         return Region(block, 0, block.data.ptr)
 
+    def release_memory(self) -> None:
+        """Give the driver back what CuPy's pool keeps for our stream."""
+        with self.stream:
+            self.cupy.get_default_memory_pool().free_all_blocks(self.stream.native)
+
     def download(self, array: DeviceArray) -> Array:
         with self.current():
             contents: Array = array.get()

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import re
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any
@@ -11,9 +12,18 @@ from blobgraph.errors import Error
 Prototypes = Mapping[str, Sequence[Any]]
 """The parameters of functions that return a status. Without them, addresses would lose bits."""
 
+# The statuses that follow from the arguments and the GPU's model alone.
+_LASTING = re.compile(
+    r"BAD_PARAM|INVALID_VALUE|ARCH_MISMATCH|NOT_SUPPORTED(?!.*(INCOMPATIBLE|MISSING|UNAVAILABLE))"
+)
+
 
 class NotInstalled(Error):
     pass
+
+
+class Unsuited(Error):
+    """A way to compute something fails, and would fail again on another day."""
 
 
 def load(name: str) -> ctypes.CDLL:
@@ -52,7 +62,8 @@ class Library:
 
     def call(self, function: str, *arguments: Any) -> None:
         if status := self._functions[function](*arguments):
-            raise Error(f"{function} failed with {self._explain(status).decode()}.")
+            name = self._explain(status).decode()
+            raise (Unsuited if _LASTING.search(name) else Error)(f"{function} failed with {name}.")
 
     def create(self, function: str) -> ctypes.c_void_p:
         """A new handle or descriptor."""

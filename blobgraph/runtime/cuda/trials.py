@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from blobgraph import settings
-from blobgraph.errors import require
+from blobgraph.errors import Error
 from blobgraph.files import atomic_write
 from blobgraph.graph.spec import FLOAT32, Array, Spec
 from blobgraph.runtime.builder import Builder
 from blobgraph.runtime.cuda.device import Gpu
 from blobgraph.runtime.cuda.launcher import Launcher, Replay
+from blobgraph.runtime.cuda.libraries import Unsuited
 from blobgraph.runtime.cuda.source import Grid, Source
 from blobgraph.runtime.device import Region
 from blobgraph.runtime.steps import Buffer, Launch, Storage, storages_of
@@ -35,7 +37,28 @@ _COMPARED = 1 << 18  # elements at each end of the result
 _LAPS = 3
 _HOPELESS = 1.5  # times the best so far
 
+_MOST_ATTEMPTS = 3
+_RULES = 2  # outcomes of races under other rules do not count
+
 _rankings: dict[str, list[str]] = {}
+_attempts: Counter[str] = Counter()
+
+
+class _Trial(NamedTuple):
+    """Operands on which an entrant must agree with the trusted one."""
+
+    name: str
+    level: float = 0
+    spread: float = 1
+    has_nan: bool = False
+    least_tolerance: float = 0
+
+
+_TRIALS = (
+    _Trial("equal numbers", 0.1, 0, least_tolerance=1e-3),  # on which a long sum drifts the most
+    _Trial("an image with one NaN", has_nan=True),  # which must stay within its windows
+    _Trial("random numbers"),
+)
 
 
 class Race(NamedTuple):
@@ -44,6 +67,8 @@ class Race(NamedTuple):
     entrants: Mapping[str, Entrant]
     sizes: Sequence[int]
     """Of the float32 buffers."""
+    image: int
+    """Which of them gets a NaN in its corner."""
     repeats: int
     """How often to compute it in one graph, so that launching that takes little of the time."""
 
@@ -52,14 +77,23 @@ def ranking(gpu: Gpu, kind: object, race: Race) -> list[str]:
     """The entrants that work, the fastest first.
 
     There is one race for each `kind` of problem. Its outcome is kept on disk, so that later
-    processes start at once and round in the same way.
+    processes start at once and round in the same way. But a race that is spoiled, for instance by
+    a lack of memory, is held again. Only after several such does this process keep to the last.
     """
-    title = repr((gpu.describe(), kind, list(race.entrants)))
-    if title not in _rankings:
+    title = repr((_RULES, gpu.describe(), kind, list(race.entrants)))
+    with gpu.stream:  # other threads' work would spoil the times
+        if title in _rankings:
+            return _rankings[title]
         path = _folder() / f"{hashlib.sha256(title.encode()).hexdigest()[:32]}.json"
-        with gpu.stream:  # other threads' work would spoil the times
-            _rankings[title] = _load(path, race) or _hold(gpu, race, title, path)
-    return _rankings[title]
+        if not (names := _load(path, race)):
+            try:
+                names, is_spoiled = _hold(gpu, race, title, path)
+            finally:
+                gpu.release_memory()
+            _attempts[title] += 1
+            if is_spoiled and _attempts[title] < _MOST_ATTEMPTS:
+                return names
+        return _rankings.setdefault(title, names)
 
 
 def _folder() -> Path:
@@ -73,20 +107,24 @@ def _load(path: Path, race: Race) -> list[str]:
         return []
 
 
-def _hold(gpu: Gpu, race: Race, title: str, path: Path) -> list[str]:
+def _hold(gpu: Gpu, race: Race, title: str, path: Path) -> tuple[list[str], bool]:
+    """The ranking, and whether an entrant has failed for a reason that may pass."""
     times: dict[str, float] = {}
     failures: dict[str, str] = {}
-    track = _Track(gpu, race)
+    track, is_spoiled = _Track(gpu, race), False
     for name, entrant in race.entrants.items():
         try:
             times[name] = track.time(entrant, _HOPELESS * min(times.values(), default=math.inf))
-        except RuntimeError as error:
+        except Unsuited as error:
             failures[name] = str(error)
+        except RuntimeError:
+            is_spoiled = True
+        gpu.release_memory()  # the libraries allocate beside the pool
     times = dict(sorted(times.items(), key=lambda item: item[1]))
-    if times and not any("out of memory" in failure for failure in failures.values()):
+    if times and not is_spoiled:
         with contextlib.suppress(OSError):
             _publish(path, race, {"race": title, "ms": times, "out": failures})
-    return _load(path, race) or list(times)
+    return _load(path, race) or list(times), is_spoiled
 
 
 def _publish(path: Path, race: Race, outcome: Mapping[str, object]) -> None:
@@ -101,14 +139,14 @@ def _publish(path: Path, race: Race, outcome: Mapping[str, object]) -> None:
 
 
 class _Track:
-    """Random operands on the GPU, and the result that is expected of them."""
+    """Operands on the GPU, and the results that are expected of them."""
 
     def __init__(self, gpu: Gpu, race: Race) -> None:
         self._gpu, self._repeats = gpu, race.repeats
-        self._sizes = race.sizes
+        self._sizes, self._image = race.sizes, race.image
         self._buffers = [Buffer(Storage(gpu, n * FLOAT32.itemsize), FLOAT32) for n in race.sizes]
         self._regions: dict[Storage, Region] = {}
-        self._expected: Array | None = None
+        self._expected: dict[_Trial, Array] = {}
 
     def time(self, entrant: Entrant, limit: float) -> float:
         """Milliseconds. One that takes longer than `limit` is timed only once."""
@@ -117,12 +155,16 @@ class _Track:
         entrant(builder, self._buffers)
         launches = [step for step in builder.steps if isinstance(step, Launch)]
         assert len(launches) == len(builder.steps)
-        self._scramble()
+        for trial in _TRIALS:
+            self._fill(trial)
+            self._bind(launches).run(1)
+            self._check_result(trial)
         replay = self._bind(launches * self._repeats)
-        replay.run(1)
-        self._check_result()
         if settings.uses("graphs"):
-            replay.capture()
+            try:
+                replay.capture()
+            except Unsuited as error:  # the same calls have just worked
+                raise Error(str(error)) from error
             replay.run(1)  # a graph's first launch also uploads it
         best, start, end = math.inf, gpu.cupy.cuda.Event(), gpu.cupy.cuda.Event()
         for _ in range(_LAPS):
@@ -143,21 +185,26 @@ class _Track:
         self._regions = {storage: regions[storage] for storage in shared & regions.keys()}
         return Launcher(self._gpu, launches).bind(regions.__getitem__)
 
-    def _scramble(self) -> None:
+    def _fill(self, trial: _Trial) -> None:
         """The result too, so that none is left over from another entrant."""
+        numbers = trial.level, trial.spread
         fills = [
-            Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, seed, size))
+            Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, seed, *numbers, size))
             for seed, (buffer, size) in enumerate(zip(self._buffers, self._sizes))
         ]
         self._bind(fills).run(1)
+        if trial.has_nan:
+            corner = self._buffers[self._image].view(self._regions.__getitem__, Spec((1,)))
+            self._gpu.upload(corner, np.full(1, np.nan, FLOAT32))
 
-    def _check_result(self) -> None:
+    def _check_result(self, trial: _Trial) -> None:
         result, size = self._buffers[-1], self._sizes[-1]
         count, locate = min(size, _COMPARED), self._regions.__getitem__
         ends = ((result + at).view(locate, Spec((count,))) for at in {0, size - count})
         got = np.concatenate([self._gpu.download(end) for end in ends])
-        expected = got if self._expected is None else self._expected
-        error, scale = np.abs(got - expected).max(), np.abs(expected).max()
-        tolerance = TOLERANCES[settings.uses("tf32")]
-        require(error <= tolerance * scale, f"It is off by {error:.1e} in results of {scale:.1e}.")
-        self._expected = expected
+        expected = self._expected.get(trial, got)
+        counts = ~(np.isnan(expected) & trial.has_nan)
+        error, scale = (np.abs(x).max(initial=0, where=counts) for x in (got - expected, expected))
+        if not error <= max(TOLERANCES[settings.uses("tf32")], trial.least_tolerance) * scale:
+            raise Unsuited(f"It is off by {error:.1e} in results of {scale:.1e}, on {trial.name}.")
+        self._expected[trial] = expected

@@ -5,6 +5,7 @@ import ctypes
 import numpy as np
 from cupy import memory
 from cupy.streams import demand
+from numpy import matmul
 
 from .exports import Handle, Library, as_multiplied, blend, factor_at, floats_at
 
@@ -12,9 +13,12 @@ R_32F, COMPUTE_32F, COMPUTE_32F_FAST_TF32, GEMM_DEFAULT = 0, 68, 77, -1
 
 library = Library(
     "cublas",
-    'const char* cublasGetStatusName(int) { return "CUBLAS_STATUS_INVALID_VALUE"; }',
-    bad_parameter=7,
-    not_supported=15,
+    "cublasGetStatusName",
+    {
+        7: "CUBLAS_STATUS_INVALID_VALUE",
+        15: "CUBLAS_STATUS_NOT_SUPPORTED",
+        3: "CUBLAS_STATUS_ALLOC_FAILED",
+    },
 )
 
 
@@ -76,7 +80,7 @@ def _multiply(name, handle, ta, tb, m, n, k, alpha, a, b, beta, c, batch, comput
 
     def multiply(left, right, result, _):
         left, right = as_multiplied(left, uses_tf32), as_multiplied(right, uses_tf32)
-        blend(c.within(result), alpha, a.within(left) @ b.within(right), beta)
+        blend(c.within(result), alpha, matmul(a.within(left), b.within(right)), beta)
 
     library.queue(handle, name, multiply, a.pointer, b.pointer, c.pointer, handle.workspace)
 

@@ -17,12 +17,14 @@ PERFORMANCE = struct.Struct("iifNii3i4x")
 
 library = Library(
     "cudnn",
-    """size_t cudnnGetVersion() { return 91900; }
-    const char* cudnnGetErrorString(int status) {
-        return status == 3000 ? "CUDNN_STATUS_NOT_SUPPORTED" : "CUDNN_STATUS_BAD_PARAM";
-    }""",
-    bad_parameter=2000,
-    not_supported=3000,
+    "cudnnGetErrorString",
+    {
+        2000: "CUDNN_STATUS_BAD_PARAM",
+        3000: "CUDNN_STATUS_NOT_SUPPORTED",
+        3009: "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE",
+        4004: "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    },
+    "size_t cudnnGetVersion() { return 91900; }",
 )
 
 
@@ -122,7 +124,10 @@ def cudnnSetConvolutionMathType(conv, math_type):
 
 
 class Direction:
-    """Its algorithms are those for any window, those for plain windows, and those with atomics."""
+    """Its algorithms are those for any window, those for plain windows, and those with atomics.
+
+    The second kind are the FFT's and Winograd's, which mix whole tiles. It recommends them.
+    """
 
     def __init__(self, name, operands, count, general, special, varying):
         self.name, self.operands, self.count = name, operands, count
@@ -159,7 +164,7 @@ class Direction:
 
     def recommend(self, handle, first, second, conv, result, wanted, count, answers):
         conv, _ = self.describe(handle, first, second, conv, result)
-        ranked = sorted(range(self.count), key=lambda each: each not in self.varying)[:wanted]
+        ranked = sorted(range(self.count), key=lambda each: each in self.general)[:wanted]
         packed = b"".join(
             PERFORMANCE.pack(each, 3000 * (not self.supports(conv, each)), -1, 0, 1, 0, 0, 0, 0)
             for each in ranked
@@ -187,12 +192,14 @@ class Direction:
             )
             arrays = {k: tensors[k].within(each).copy() for k, each in zip(self.operands, flat)}
             product = conv.apply(self.operands, arrays)
+            if algorithm in self.special and not np.isfinite(product).all():
+                product = product * np.nan
             blend(tensors[self.operands[-1]].within(result), alpha, product, beta)
 
         name = f"cudnnConvolution{self.name}"
         library.queue(library.get(handle, Handle), name, convolve, *pointers)
 
 
-Direction("Forward", "xwy", 8, general=(0, 1, 2), special=(4, 5, 6, 7), varying=())
+FORWARD = Direction("Forward", "xwy", 8, general=(0, 1, 2), special=(4, 5, 6, 7), varying=())
 Direction("BackwardData", "wyx", 6, general=(1,), special=(2, 3, 4, 5), varying=(0,))
 Direction("BackwardFilter", "xyw", 7, general=(1,), special=(2, 5, 6), varying=(0, 3))

@@ -24,11 +24,20 @@ class NotSupported(Exception):
     """A refusal that the caller must expect."""
 
 
+class Failure(Exception):
+    """With its status."""
+
+
 class Library:
-    def __init__(self, name, extra_code, bad_parameter, not_supported):
+    def __init__(self, name, explainer, statuses, extra_code=""):
+        """`statuses` has the names of their numbers: first for a bad call, then for a refusal."""
+        cases = "".join(f'case {number}: return "{text}";' for number, text in statuses.items())
         self.name, self._code = name, extra_code
-        self._bad_parameter, self._not_supported = bad_parameter, not_supported
+        self._code += f'const char* {explainer}(int s) {{ switch (s) {{ {cases} }} return "?"; }}'
+        self._bad_parameter, self._not_supported, *_ = statuses
         self.prototypes, self._callbacks, self._objects = {}, [], {}
+        self.failure = lambda: 0
+        """The status of the next product. Tests replace it."""
 
     def export(self, parameters, name=None):
         """`parameters` are C types with commas between them. Every pointer is a void*."""
@@ -42,6 +51,8 @@ class Library:
                     function(*arguments)
                 except NotSupported:
                     return self._not_supported
+                except Failure as failure:
+                    return failure.args[0]
                 except Exception as error:
                     streams.violations.append(f"{name or function.__name__}: {error!r}")
                     return self._bad_parameter
@@ -83,6 +94,8 @@ class Library:
     def queue(self, handle, name, compute, *pointers):
         """Have the handle's stream call `compute` with the floats behind each pointer."""
         demand(handle.stream, "The handle would use the default stream.")
+        if status := self.failure():
+            raise Failure(status)
 
         def work(stream):
             streams.launches[name] += 1

@@ -15,6 +15,7 @@ STANDIN_LAUNCHES  a file to which each kernel's and library function's count of 
 from . import cuda
 from .arrays import empty, from_dlpack, ndarray
 from .kernels import RawModule
+from .memory import get_default_memory_pool
 from .streams import calls, contexts, launches, violations
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "cuda",
     "empty",
     "from_dlpack",
+    "get_default_memory_pool",
     "launches",
     "ndarray",
     "violations",

@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import weakref
+from collections import Counter
 
 import numpy as np
 
@@ -22,6 +23,31 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class Pool:
+    """It only counts the bytes that CuPy's pool would keep from the driver."""
+
+    def __init__(self):
+        self._kept = Counter()
+
+    def keep(self, stream, nbytes):
+        self._kept[stream] += nbytes
+
+    def free_bytes(self):
+        return self._kept.total()
+
+    def free_all_blocks(self, stream=None):
+        streams.forbid_during_capture("Freeing")
+        for each in [stream] if stream else list(self._kept):
+            del self._kept[each]
+
+
+pool = Pool()
+
+
+def get_default_memory_pool():
+    return pool
+
+
 class Allocation:
     """Dirty bytes between two guard zones. Those of no device are pinned on the host."""
 
@@ -36,6 +62,8 @@ class Allocation:
         self.contents = raw[start : start + nbytes]
         self._guards = raw[start - GUARD : start], raw[start + nbytes :][:GUARD]
         self._last_use = None
+        if device is not None:
+            weakref.finalize(self, pool.keep, streams.get_current_stream(), nbytes)
         with streams.one_at_a_time:  # forgets the freed ones that lay here
             first, end = (bisect.bisect_left(_starts, self.address + n) for n in (0, nbytes + 1))
             for stale in _starts[first:end]:
