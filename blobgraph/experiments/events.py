@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from blobgraph.errors import import_extra
@@ -16,7 +15,10 @@ class Events:
     """Writes at once, since on a full disk SummaryWriter's thread dies and its callers hang."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        files, self._messages = map(_import, ["event_file_writer", "proto.event_pb2"])
+        files, self._messages = (
+            import_extra(f"tensorboardX.{module}", "experiments", "Training")
+            for module in ("event_file_writer", "proto.event_pb2")
+        )
         self._folder = folder
         with naming("write events in", folder):
             ending = f".{os.getpid()}.{first_step}"
@@ -38,7 +40,3 @@ class Events:
                 self._messages.Event(wall_time=time.time(), step=step, **content)
             )
             self._file.flush()
-
-
-def _import(module: str) -> ModuleType:
-    return import_extra(f"tensorboardX.{module}", "experiments", "Training")
