@@ -13,8 +13,9 @@ Initial = Literal["GaussianFill", "MSRAFill", "XavierFill"]
 
 @dataclass(frozen=True)
 class Model(Section):
-    group, obsolete_keys = "MODEL", ("DILATION",)
-    type: Literal["generalized_rcnn"] = "generalized_rcnn"
+    group = "MODEL"
+    type: Literal["generalized_rcnn", "mask_rcnn", "keypoint_rcnn"] = "generalized_rcnn"
+    """The others are Detectron's older names for it."""
     conv_body: Literal[
         "FPN.add_fpn_ResNet18_conv5_body",
         "FPN.add_fpn_ResNet34_conv5_body",
@@ -27,6 +28,7 @@ class Model(Section):
     mask_on: bool = False
     keypoints_on: bool = False
     rpn_only: bool = fixed(False)
+    dilation: int = fixed(1)
     cls_agnostic_bbox_reg: bool = False
     bbox_reg_weights: tuple[float, float, float, float] = (10.0, 10.0, 5.0, 5.0)
     execution_type: Literal["dag", "simple"] = "dag"

@@ -4,9 +4,17 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from blobgraph.detection import unimplemented
 from blobgraph.detection.architecture import BoxHead, Fpn, KeypointHead, MaskHead, Model, ResNets
 from blobgraph.detection.section import MAX_SIDE, Section
+from blobgraph.detection.unimplemented import (
+    BoxAugmentation,
+    BoxVoting,
+    GroupNorm,
+    KeypointAugmentation,
+    MaskAugmentation,
+    RetinaNet,
+    SingleLevelRpn,
+)
 from blobgraph.errors import require
 from blobgraph.experiments import Overrides, fixed, load_settings
 from blobgraph.files import PathLike
@@ -70,7 +78,7 @@ class Stage(Section):
 
 @dataclass(frozen=True)
 class Train(Stage):
-    group, obsolete_keys = "TRAIN", ("BBOX_NORMALIZE_TARGETS_PRECOMPUTED", "DROPOUT")
+    group, obsolete_keys = "TRAIN", ("BBOX_NORMALIZE_TARGETS_PRECOMPUTED",)
     scales: tuple[int, ...] = (600,)
     ims_per_batch: int = 2
     use_flipped: bool = True
@@ -80,6 +88,7 @@ class Train(Stage):
     snapshot_iters: int = 80000
     auto_resume: bool = True
     copy_weights: bool = fixed(False)
+    dropout: bool | float = fixed(False)
     gt_min_area: float = -1
     crowd_filter_thresh: float = fixed(0.7)
     batch_size_per_im: int = 64
@@ -114,7 +123,7 @@ class SoftNms(Section):
 
 @dataclass(frozen=True)
 class Test(Stage):
-    group, obsolete_keys = "TEST", ("NUM_TEST_IMAGES",)
+    group = "TEST"
     scale: int = 600
     nms: float = 0.3
     score_thresh: float = 0.05
@@ -123,10 +132,13 @@ class Test(Stage):
     force_json_dataset_eval: bool = False
     precomputed_proposals: bool = fixed(False)
     soft_nms: SoftNms = SoftNms()
-    bbox_vote: unimplemented.BoxVoting = field(default_factory=unimplemented.BoxVoting)
-    bbox_aug: unimplemented.Augmentation = field(default_factory=unimplemented.Augmentation)
-    mask_aug: unimplemented.Augmentation = field(default_factory=unimplemented.Augmentation)
-    kps_aug: unimplemented.Augmentation = field(default_factory=unimplemented.Augmentation)
+    proposal_limit: int = 2000
+    """Of PROPOSAL_FILES, so it has no effect."""
+    num_test_images: int = fixed(-1)
+    bbox_vote: BoxVoting = field(default_factory=BoxVoting)
+    bbox_aug: BoxAugmentation = field(default_factory=BoxAugmentation)
+    mask_aug: MaskAugmentation = field(default_factory=MaskAugmentation)
+    kps_aug: KeypointAugmentation = field(default_factory=KeypointAugmentation)
 
     def check(self) -> None:
         super().check()
@@ -161,6 +173,7 @@ class Config(Section):
     dedup_boxes: float = fixed(1 / 16)
     eps: float = fixed(1e-14)
     vis: bool = fixed(False)
+    vis_th: float = 0.9
     model: Model = field(default_factory=Model)
     solver: Solver = field(default_factory=Solver)
     train: Train = field(default_factory=Train)
@@ -171,9 +184,9 @@ class Config(Section):
     fast_rcnn: BoxHead = field(default_factory=BoxHead)
     mrcnn: MaskHead = field(default_factory=MaskHead)
     krcnn: KeypointHead = field(default_factory=KeypointHead)
-    rpn: unimplemented.SingleLevelRpn = field(default_factory=unimplemented.SingleLevelRpn)
-    group_norm: unimplemented.GroupNorm = field(default_factory=unimplemented.GroupNorm)
-    retinanet: unimplemented.RetinaNet = field(default_factory=unimplemented.RetinaNet)
+    rpn: SingleLevelRpn = field(default_factory=SingleLevelRpn)
+    group_norm: GroupNorm = field(default_factory=GroupNorm)
+    retinanet: RetinaNet = field(default_factory=RetinaNet)
 
     @property
     def mask_classes(self) -> int:

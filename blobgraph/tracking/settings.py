@@ -52,16 +52,24 @@ class BackboneSettings(_Section):
         return from_mapping(BACKBONES[self.type], self.kwargs, "BACKBONE.KWARGS")
 
 
+def _check_restated(key: str, value: object, part: object, argument: str) -> None:
+    """pysot's long-term experiment repeats two of its KWARGS under older keys."""
+    require(
+        value is None or value == getattr(part, argument, None),
+        f"{key} is {value}, but it is {key.partition('.')[0]}.KWARGS.{argument} that counts. "
+        f"Set that, and remove {key}.",
+    )
+
+
 @dataclass(frozen=True)
 class AdjustSettings:
-    obsolete_keys = ("ADJUST_CHANNEL",)
-
     adjust: bool = True
     type: Literal["AdjustAllLayer", "AdjustLayer"] = "AdjustAllLayer"
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    adjust_channel: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        self.build()
+        _check_restated("ADJUST.ADJUST_CHANNEL", self.adjust_channel, self.build(), "out_channels")
 
     def build(self) -> Neck | None:
         return from_mapping(NECKS[self.type], self.kwargs, "ADJUST.KWARGS") if self.adjust else None
@@ -69,13 +77,12 @@ class AdjustSettings:
 
 @dataclass(frozen=True)
 class RpnSettings:
-    obsolete_keys = ("WEIGHTED",)
-
     type: Literal["MultiRPN", "DepthwiseRPN", "UPChannelRPN"] = "MultiRPN"
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    weighted: bool | None = None
 
     def __post_init__(self) -> None:
-        self.build()
+        _check_restated("RPN.WEIGHTED", self.weighted, self.build(), "weighted")
 
     def build(self) -> Head:
         return from_mapping(HEADS[self.type], self.kwargs, "RPN.KWARGS")
@@ -156,13 +163,22 @@ class TrackSettings(_Section):
         self._require("EXEMPLAR_SIZE INSTANCE_SIZE LOST_INSTANCE_SIZE", 1, LARGEST_SIDE)
 
 
+def _schedule(kind: ScheduleType, kwargs: Mapping[str, Any], where: str) -> Schedule:
+    schedule = from_mapping(SCHEDULES[kind], kwargs, where)
+    require(
+        "mult" not in kwargs or schedule.end_lr is None,
+        f"{where} has both mult and end_lr, but each follows from the other. Remove one.",
+    )
+    return schedule
+
+
 @dataclass(frozen=True)
 class RateSettings:
     type: ScheduleType = "log"
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self) -> Schedule:
-        return from_mapping(SCHEDULES[self.type], self.kwargs, "TRAIN.LR.KWARGS")
+        return _schedule(self.type, self.kwargs, "TRAIN.LR.KWARGS")
 
 
 @dataclass(frozen=True)
@@ -178,7 +194,7 @@ class WarmupSettings(_Section):
         self._require("EPOCH", 0)
 
     def rates(self) -> list[float]:
-        schedule = from_mapping(SCHEDULES[self.type], self.kwargs, "TRAIN.LR_WARMUP.KWARGS")
+        schedule = _schedule(self.type, self.kwargs, "TRAIN.LR_WARMUP.KWARGS")
         return schedule.rates(self.epoch) if self.warmup else []
 
 

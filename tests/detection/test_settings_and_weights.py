@@ -9,7 +9,7 @@ from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.io import read_weights, write_weights
 from blobgraph.model_helper import ModelHelper
 from tests.detection.support import RECIPE, tiny_config
-from tests.support import assert_close, random
+from tests.support import SHARED, assert_close, needs_shared, random
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,11 @@ from tests.support import assert_close, random
         ("FPN.RPN_MAX_LEVEL", "7"),
         ("TEST.BBOX_AUG.ENABLED", "True"),
         ("TRAIN.PROPOSAL_FILES", "('proposals.pkl',)"),
+        ("TEST.BBOX_VOTE.ENABLED", "True"),
+        ("TEST.KPS_AUG.HFLIP", "True"),
+        ("TEST.NUM_TEST_IMAGES", "10"),
+        ("TRAIN.DROPOUT", "0.5"),
+        ("MODEL.DILATION", "2"),
         ("TRAIN.SCALES", "()"),
         ("TRAIN.SCALE", "500"),
         ("MRCNN.RESOLUTION", "14"),
@@ -34,6 +39,28 @@ from tests.support import assert_close, random
 def test_what_cannot_be_done_is_refused_by_name(key, value):
     with pytest.raises(Error, match=key):
         load_config(RECIPE, [key, value])
+
+
+def test_keys_behind_a_switch_that_is_off_are_free():
+    unused = {
+        "TEST.BBOX_VOTE.VOTE_TH": 0.9,
+        "TEST.BBOX_AUG": {"SCALES": (400, 500), "COORD_HEUR": "AVG", "AREA_TH_LO": 9},
+        "TEST.MASK_AUG": {"HEUR": "LOGIT_AVG", "ASPECT_RATIOS": (0.5,)},
+        "TEST.KPS_AUG": {"H_FLIP": True, "AREA_TH": 9},
+        "RETINANET.NUM_CONVS": 2,
+    }
+    assert load_config(RECIPE, unused).test.bbox_aug.scales == (400, 500)
+
+
+@needs_shared
+@pytest.mark.parametrize("model", ["e2e_mask_rcnn_R-50-FPN_2x", "keypoint_rcnn_R-50-FPN_1x"])
+def test_detectrons_configs_with_augmentation_load_without_it(model):
+    path = SHARED / f"reference/detection/configs/test_time_aug/{model}.yaml"
+    with pytest.raises(Error, match="not implemented"):
+        load_config(path)
+    off = {f"TEST.{x}.ENABLED": False for x in ("BBOX_VOTE", "BBOX_AUG", "MASK_AUG", "KPS_AUG")}
+    off |= {"TRAIN.PROPOSAL_FILES": (), "TEST.PROPOSAL_FILES": (), "MODEL.FASTER_RCNN": True}
+    assert load_config(path, off | {"FPN.MULTILEVEL_RPN": True}).test.scale == 800
 
 
 def test_keys_that_detectron_has_retired_give_a_warning():

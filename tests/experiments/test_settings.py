@@ -3,6 +3,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from blobgraph.errors import BlobgraphWarning, Error, require
 from blobgraph.experiments.settings import fixed, load_settings, other_sections, settings_text
@@ -132,6 +134,8 @@ def test_an_override_joins_free_arguments(load):
         ("TRAIN:\n  BATCHSIZE: 1", r'no setting TRAIN.BATCHSIZE. Did you mean "BATCH_SIZE"'),
         ("DATA:\n  SHAER: 1", r'no setting DATA.SHAER. Did you mean "SHARE"'),
         ("TRAIN:\n  BATCH_SIZE: 1.5", "TRAIN.BATCH_SIZE must be"),
+        ("TRAIN:\n  BATCH_SIZE: 1:30", "TRAIN.BATCH_SIZE must be"),
+        ("TRAIN:\n  FLIP: !!bool maybe", "TRAIN.FLIP must be"),
         ("TRAIN:\n  BATCH_SIZE: true", "TRAIN.BATCH_SIZE must be"),
         ("TRAIN:\n  BATCH_SIZE: 0", "must be positive"),
         ("TRAIN:\n  RATE: .nan", "TRAIN.RATE must be"),
@@ -165,7 +169,51 @@ def test_an_override_needs_a_value(load):
         load(TEXT, "TRAIN.RATE")
 
 
-@pytest.mark.parametrize("content", ["TRAIN:\n  DROPOUT: 1", "NAME: y\nNAME: x"])
-def test_lines_without_effect_warn(load, content):
-    with pytest.warns(BlobgraphWarning):
-        assert load(content) == Settings()
+def test_an_obsolete_key_warns(load):
+    with pytest.warns(BlobgraphWarning, match="TRAIN.DROPOUT"):
+        assert load("TRAIN:\n  DROPOUT: 1") == Settings()
+
+
+LINES = {
+    "TRAIN": ["RATE: 0.5", "FLIP: no", "KWARGS: {a: 1}", "KWARGS: {b: 2}", "RATE: 0.5", ""],
+    "DATA": ["COCO: {COUNT: 1}", "coco: {ROOT: here}"],
+}
+
+
+@given(
+    st.permutations([(section, line) for section in LINES for line in LINES[section]]),
+    st.lists(st.sampled_from([str.upper, str.lower]), min_size=8, max_size=8),
+)
+def test_a_section_may_come_in_any_number_of_pieces(load, pieces, cases):
+    text = "".join(f"{case(name)}:\n  {line}\n" for (name, line), case in zip(pieces, cases))
+    train = Train(rate=0.25, flip=False, kwargs={"a": 1, "b": 2})
+    want = Settings(train=train, data=Data(sources={"COCO": Source("here", 1)}))
+    assert load(text, "TRAIN.RATE", 0.25) == want
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("NAME: y\nNAME: x", "NAME is 'y' on line 1, but 'x' on line 2"),
+        ("TRAIN:\n  RATE: 1\n  rate: 2", "rate is 1 on line 2, but 2 on line 3"),
+        ("TRAIN:\n  RATE: 1\nNAME: x\ntrain:\n  RATE: 2", "RATE is 1 on line 2, but 2 on line 5"),
+        ("TRAIN: {RATE: 1}\nTRAIN: 3", "but 3 on line 2"),
+    ],
+)
+def test_a_key_with_two_values_is_refused(load, content, complaint):
+    with pytest.raises(Error, match=complaint):
+        load(content)
+
+
+def test_a_section_may_change_what_it_takes_from_an_anchor(load):
+    text = "DATA:\n  A: &a {ROOT: a, COUNT: 1}\n  B: &b {count: 2, <<: *a}\n  C: *b\n"
+    sources = load(text).data.sources
+    assert [sources[name] for name in "ABC"] == [Source("a", 1), Source("a", 2), Source("a", 2)]
+
+
+@pytest.mark.parametrize(
+    "values", ["[" + "1," * 100_001 + "]", "(" + "1," * 100_001 + ")"], ids=len
+)
+def test_reading_stops_at_the_limit(load, values):
+    with pytest.raises(Error, match="may hold"):  # and not the mistake that comes later
+        load(f"TRAIN:\n  SCALES: {values}\nNAME: x\n]")

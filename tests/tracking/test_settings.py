@@ -19,9 +19,9 @@ def test_pysots_files_load_and_print_as_they_were(tmp_path):
 
 def test_the_stale_keys_of_the_long_term_experiment_pass():
     stale = {"BACKBONE.CHANNELS": [512], "ADJUST.ADJUST_CHANNEL": [128], "RPN.WEIGHTED": True}
-    with pytest.warns(UserWarning, match="no effect") as warnings:
-        assert Settings.load(None, stale) == Settings()
-    assert len(warnings) == 3
+    current = {"ADJUST.KWARGS.out_channels": [128], "RPN.KWARGS.weighted": True}
+    with pytest.warns(UserWarning, match="BACKBONE.CHANNELS"):
+        assert Settings.load(None, stale | current).rpn.build().weighted
 
 
 def rates(epochs, schedule, **arguments):
@@ -57,6 +57,9 @@ def test_pysots_table_with_its_warm_up():
         ({"TRAIN.LR.KWARGS.start": 1}, r"(?i)TRAIN.LR.KWARGS.start\b"),
         ({"BACKBONE.TYPE": "res50"}, "BACKBONE.TYPE must be .*resnet50"),
         ({"TRAIN.BATCH_SIZE": 0}, "TRAIN.BATCH_SIZE must be from 1"),
+        ({"RPN.WEIGHTED": True}, "RPN.KWARGS.weighted that counts"),
+        ({"ADJUST.ADJUST_CHANNEL": [8]}, "ADJUST.KWARGS.out_channels that counts"),
+        ({"TRAIN.LR": {"TYPE": "step", "KWARGS": {"mult": 0.5, "end_lr": 0.1}}}, "mult and end_lr"),
         ({"ANCHOR.SCALES": [4, 8]}, "make 10 anchors"),
         ({"RPN.KWARGS.anchor_num": 3}, "anchor_num is 3"),
         ({"TRACK.TYPE": "SiamMaskTracker"}, "needs MASK.MASK"),
