@@ -82,6 +82,8 @@ class Train(Stage):
     scales: tuple[int, ...] = (600,)
     ims_per_batch: int = 2
     use_flipped: bool = True
+    keypoint_pairs: tuple[tuple[str, str], ...] | None = None
+    """The names of those that swap in a mirror, where the names themselves do not tell."""
     aspect_grouping: bool = True
     freeze_at: Literal[0, 2, 3, 4, 5] = 2
     freeze_conv_body: bool = False

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from blobgraph.detection.config import Config, Stage
-from blobgraph.errors import Error, import_extra, require
-from blobgraph.experiments import read_picture
+from blobgraph.errors import require
+from blobgraph.experiments import check_picture
 from blobgraph.experiments.coco import Category, Dataset, Image, read_coco
-from blobgraph.ops import Array
 
 _PAIRS = "eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 PERSON_KEYPOINTS = ("nose", *(f"{side}_{part}" for part in _PAIRS for side in ("left", "right")))
@@ -24,8 +23,6 @@ _COCO_NAMES = (
 )
 COCO_CATEGORIES = [Category(n, name) for n, name in enumerate(_COCO_NAMES.split(","), 1) if name]
 
-_EXIF_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
-
 
 def assumed_categories(config: Config) -> list[Category]:
     """For weights that do not say what they were trained on, as Detectron's do not."""
@@ -41,6 +38,14 @@ def keypoint_names(categories: Sequence[Category], count: int) -> tuple[str, ...
     """Those that the categories give; else COCO's, if there are as many; else none."""
     candidates = [*(category.keypoints for category in categories), PERSON_KEYPOINTS]
     return next((names for names in candidates if len(names) == count), ())
+
+
+def are_cocos(keypoints: Sequence[str]) -> bool:
+    """Whether these are the 17 of COCO in its order, however their sides are spelt."""
+    parts = [name.rpartition("_")[2] for name in PERSON_KEYPOINTS]
+    return len(keypoints) == len(parts) and all(
+        part[:3] in name.lower() for part, name in zip(parts, keypoints)
+    )
 
 
 def read_datasets(stage: Stage) -> list[Dataset]:
@@ -62,31 +67,5 @@ def read_datasets(stage: Stage) -> list[Dataset]:
 
 
 def check_pictures(images: Sequence[Image]) -> None:
-    """Look at each file's header, since labels for another size would be silently wrong."""
-    pillow = import_extra("PIL.Image", "detection", "Checking images")
     for image in images:
-        try:
-            with pillow.open(image.path) as picture:
-                size = picture.size
-                # Not getexif() for every format: for a PNG, it decodes all the pixels.
-                if "exif" in picture.info or size != (image.width, image.height):
-                    is_turned = picture.getexif().get(_EXIF_ORIENTATION) in _QUARTER_TURNS
-                    size = size[::-1] if is_turned else size
-        except (OSError, ValueError, pillow.DecompressionBombError) as error:
-            raise Error(f'The image "{image.path}" cannot be read ({error}).') from None
-        _require_size(image.path, size, (image.width, image.height))
-
-
-def read_labelled_picture(path: Path, width: int, height: int) -> Array:
-    picture = read_picture(path)
-    _require_size(path, picture.shape[1::-1], (width, height))
-    return picture
-
-
-def _require_size(path: Path, found: tuple[int, ...], labelled: tuple[int, int]) -> None:
-    hint = " Labels must be for the upright photo, as its EXIF tag turns it."
-    require(
-        found == labelled,
-        f'The image "{path}" has {found[0]}x{found[1]} pixels, but its labels are for '
-        f"{labelled[0]}x{labelled[1]}.{hint if found[::-1] == labelled else ''}",
-    )
+        check_picture(image.path, image.width, image.height)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.detection.datasets import PERSON_KEYPOINTS, check_pictures, read_labelled_picture
+from blobgraph.detection.datasets import are_cocos, check_pictures, keypoint_names
 from blobgraph.detection.detector import Detector
 from blobgraph.errors import Error, import_extra, require
+from blobgraph.experiments import read_labelled_picture
 from blobgraph.experiments.coco import Annotation, Dataset
 from blobgraph.files import PathLike, atomic_write, naming
 
@@ -98,7 +99,7 @@ def _score(results: Sequence[Record], dataset: Dataset, kind: str) -> dict[str, 
     judge = import_extra("pycocotools.cocoeval", "detection", "Evaluation").COCOeval(
         truth, truth.loadRes(found) if found else _indexed(dataset, []), _KINDS[kind]
     )
-    if kind == "keypoint" and count != len(PERSON_KEYPOINTS):
+    if kind == "keypoint" and not are_cocos(keypoint_names(dataset.categories, count)):
         judge.params.kpt_oks_sigmas = np.full(count, _OTHER_SIGMA)
     judge.evaluate()
     judge.accumulate()

@@ -8,11 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from blobgraph.detection.config import Config
-from blobgraph.detection.datasets import read_labelled_picture
 from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.roidb import Entry, pack
 from blobgraph.detection.rpn_targets import AnchorField, rpn_blob_names
-from blobgraph.experiments import generator, opencv
+from blobgraph.experiments import generator, opencv, read_labelled_picture
 from blobgraph.ops import Array
 
 

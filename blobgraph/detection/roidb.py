@@ -10,6 +10,7 @@ import numpy as np
 from blobgraph.detection.config import Config
 from blobgraph.detection.datasets import check_pictures, keypoint_names
 from blobgraph.detection.geometry import clip
+from blobgraph.detection.mirroring import REMEDY, check_pairs, mirrored_order
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, Segmentation
 from blobgraph.ops import Array
@@ -50,8 +51,8 @@ def build_roidb(datasets: Sequence[Dataset], config: Config) -> list[Entry]:
         entries += [entry for _, entry in usable]
     if not config.train.use_flipped:
         return entries
-    order = _mirrored_keypoints(categories, config)
-    return entries + [_flipped(entry, order) for entry in entries]
+    orders = _keypoint_orders(entries, categories, config)
+    return entries + [_flipped(entry, orders) for entry in entries]
 
 
 def _check_categories(dataset: Dataset, categories: list[Category], config: Config) -> None:
@@ -60,6 +61,13 @@ def _check_categories(dataset: Dataset, categories: list[Category], config: Conf
         {(c.id, c.name) for c in dataset.categories} == {(c.id, c.name) for c in categories},
         "Its categories are not those of the first data set.",
     )
+    first = {category.id: category.keypoints for category in categories}
+    for category in dataset.categories if config.model.keypoints_on else ():
+        names = category.keypoints, first[category.id]
+        require(
+            not all(names) or names[0] == names[1],
+            f'The keypoints of "{category.name}" are not those of the first data set, in order.',
+        )
     require(
         config.model.num_classes == count + 1,
         f"It has {count} categories, so with the background MODEL.NUM_CLASSES must be "
@@ -70,7 +78,8 @@ def _check_categories(dataset: Dataset, categories: list[Category], config: Conf
 def _check_labels(entries: list[Entry], config: Config) -> None:
     box = "a box that is no crowd, and is over a pixel wide and high"
     wanted = "a labelled keypoint" if config.model.keypoints_on else box
-    require(entries, f"None of its images has {wanted}.")
+    least = ', with an "area" of TRAIN.GT_MIN_AREA or more' * (config.train.gt_min_area > 0)
+    require(entries, f"None of its images has {wanted}{least}.")
     require(
         not config.model.mask_on or any(any(entry.segms) for entry in entries),
         'None of its objects has a "segmentation". To learn boxes alone, set MODEL.MASK_ON False.',
@@ -118,22 +127,26 @@ def _is_usable(entry: Entry, config: Config) -> bool:
     return not entry.is_crowd.all() and bool(has_keypoint or not config.model.keypoints_on)
 
 
-def _mirrored_keypoints(categories: list[Category], config: Config) -> list[int]:
-    """For each keypoint, the one that it becomes in a mirror."""
-    if not config.model.keypoints_on:
-        return []
-    names = [name.lower() for name in keypoint_names(categories, config.krcnn.num_keypoints)]
-    require(
-        names,
-        'To mirror keypoints, the categories must name them under "keypoints", with "left" and '
-        '"right" in the names of pairs. Or set TRAIN.USE_FLIPPED False.',
-    )
-    twins = ["right".join(p.replace("right", "left") for p in n.split("left")) for n in names]
-    return [names.index(twin) if twin in names else own for own, twin in enumerate(twins)]
+def _keypoint_orders(entries: list[Entry], categories: list[Category], config: Config) -> Array:
+    """For each class and keypoint, the keypoint that it becomes in a mirror."""
+    count = config.krcnn.num_keypoints if config.model.keypoints_on else 0
+    orders, pairs = np.tile(np.arange(count), (len(categories) + 1, 1)), config.train.keypoint_pairs
+    labelled = {n for e in entries for n in e.gt_classes[e.gt_keypoints[:, 2].any(axis=1)].tolist()}
+    named = {n: keypoint_names([categories[n - 1], *categories], count) for n in sorted(labelled)}
+    if named and pairs:
+        check_pairs(pairs, [name for names in named.values() for name in names])
+    for number, names in named.items() if pairs != () else ():
+        require(
+            names,
+            f'To mirror keypoints, the categories must name them under "keypoints". {REMEDY}',
+        )
+        orders[number] = mirrored_order(names, pairs)
+    return orders
 
 
-def _flipped(entry: Entry, keypoint_order: list[int]) -> Entry:
-    boxes, keypoints = entry.boxes.copy(), entry.gt_keypoints[:, :, keypoint_order]
+def _flipped(entry: Entry, keypoint_orders: Array) -> Entry:
+    boxes, order = entry.boxes.copy(), keypoint_orders[entry.gt_classes][:, None]
+    keypoints = np.take_along_axis(entry.gt_keypoints, order, axis=2)
     boxes[:, [0, 2]] = entry.width - 1 - boxes[:, [2, 0]]
     keypoints[:, 0] = np.where(keypoints[:, 2] > 0, entry.width - 1 - keypoints[:, 0], 0)
     return replace(entry, boxes=boxes, gt_keypoints=keypoints, flipped=True)

@@ -3,7 +3,15 @@
 from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.loop import System, TrainingOptions, train
 from blobgraph.experiments.order import Position, Shuffled, generator
-from blobgraph.experiments.pictures import as_bgr, opencv, read_picture, write_picture
+from blobgraph.experiments.pictures import (
+    as_bgr,
+    check_picture,
+    name_for_opencv,
+    opencv,
+    read_labelled_picture,
+    read_picture,
+    write_picture,
+)
 from blobgraph.experiments.prefetch import Prefetcher
 from blobgraph.experiments.settings import (
     Overrides,
@@ -26,14 +34,17 @@ __all__ = [
     "System",
     "TrainingOptions",
     "as_bgr",
+    "check_picture",
     "fixed",
     "from_mapping",
     "generator",
     "load_settings",
+    "name_for_opencv",
     "newest_snapshot",
     "opencv",
     "other_sections",
     "read_coco",
+    "read_labelled_picture",
     "read_picture",
     "read_snapshot",
     "settings_text",

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
+import numpy as np
+
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, guess_kind, naming
 
@@ -36,6 +38,7 @@ class Annotation:
     box: tuple[float, float, float, float]
     """x, y, width and height, as written: it may be empty, or reach over the image's edge."""
     area: float
+    """As written; in the place of a missing one or of 0, that of the mask or else of the box."""
     is_crowd: bool = False
     is_ignored: bool = False
     segmentation: Segmentation | None = None
@@ -187,10 +190,14 @@ def _annotation(
     require(category_id in categories, f'its category_id {category_id} is not in "categories".')
     if not (_are_coordinates(box) and len(box) == 4 and min(box[2:]) >= 0):
         raise Error(f'"bbox" must be [x, y, width, height] in pixels, not {box!r:.80}.')
-    area = record.get("area")
-    if area is None or (area == 0 and not record.get("segmentation")):  # the area of no mask
-        area = box[2] * box[3]
+    mask = _segmentation(record.get("segmentation"), image)
+    area = record.get("area") or 0
     require(type(area) in (int, float) and abs(area) < 1e30, '"area" must be a number.')
+    # Labelling tools write 0 or -1 for what they have not worked out.
+    if mask and not any(box[2:]):
+        box = _box_of(mask)
+    if area <= 0:
+        area = (mask and _area_of(mask)) or box[2] * box[3]
     keypoints = record.get("keypoints") or []
     require(
         _are_coordinates(keypoints) and len(keypoints) % 3 == 0,
@@ -206,9 +213,32 @@ def _annotation(
         area,
         _flag(record, "iscrowd"),
         _flag(record, "ignore"),
-        _segmentation(record.get("segmentation"), image),
+        mask,
         tuple(keypoints),
     )
+
+
+def _area_of(mask: Segmentation) -> float:
+    if isinstance(mask, dict):
+        return float(sum(mask["counts"][1::2]))
+    corners = [np.array(polygon, float).view(complex) for polygon in mask]
+    return float(sum(abs(np.vdot(z, np.roll(z, 1)).imag) for z in corners) / 2)
+
+
+def _box_of(mask: Segmentation) -> list[float]:
+    if isinstance(mask, list):
+        points = np.concatenate(mask).reshape(-1, 2)
+        return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+    height, lengths, ends = mask["size"][0], mask["counts"][1::2], np.cumsum(mask["counts"])[1::2]
+    filled = np.array(lengths) > 0
+    if not filled.any():
+        return [0, 0, 0, 0]
+    (left, top), (right, bottom) = (
+        np.divmod(x[filled], height) for x in (ends - lengths, ends - 1)
+    )
+    # Runs go down the columns, so one that passes into the next touches both edges.
+    y1, y2 = (0, height - 1) if (left < right).any() else (top.min(), bottom.max())
+    return [int(x) for x in (left[0], y1, right[-1] - left[0] + 1, y2 - y1 + 1)]
 
 
 def _flag(record: dict[str, Any], key: str) -> bool:

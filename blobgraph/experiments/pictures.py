@@ -1,5 +1,8 @@
 """Pictures as the tracker and the detector take them: height x width x BGR, in uint8."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,29 @@ from blobgraph.graph.spec import Array
 
 MAX_FILE_BYTES = 1 << 30
 
+_JPEG_START, _JPEG_END, _JPEG_PROGRESSIVE = b"\xff\xd8", b"\xff\xd9", b"\xff\xc2"
+_EXIF_ORIENTATION, _UPRIGHT = 0x0112, 1
+
 
 def opencv() -> Any:
     return import_extra("cv2", "experiments", "Working with pictures")
+
+
+@contextmanager
+def name_for_opencv(path: PathLike) -> Iterator[str]:
+    """A name under which OpenCV can open the file. One that is not UTF-8 would crash it."""
+    target = Path(path).absolute()
+    if str(target).isascii():
+        yield str(target)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "link" + _ascii_suffix(target))
+        link.symlink_to(target)
+        yield str(link)
+
+
+def _ascii_suffix(path: PathLike) -> str:
+    return Path(path).suffix.encode("ascii", "replace").decode()
 
 
 def as_bgr(picture: Any) -> Array:
@@ -52,22 +75,79 @@ def read_picture(path: PathLike, *, upright: bool = True) -> Array:
         require(size <= MAX_FILE_BYTES, f"A picture may take {MAX_FILE_BYTES >> 30} GiB.")
         data = Path(path).read_bytes()
         flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-        try:
-            picture: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-        except cv2.error:
-            picture = None
+        picture = _decode(data, flags)
+        if picture is None and data.startswith(_JPEG_START):
+            picture = _decode_unterminated_jpeg(data, flags)
         if picture is None:
-            require(not cv2.haveImageReader(str(path)), "It is damaged, cut short or too large.")
+            with name_for_opencv(path) as name:
+                require(not cv2.haveImageReader(name), "It is damaged, cut short or too large.")
             raise Error(f"It is damaged, or of no known format.{guess_kind(data)}")
     return picture
+
+
+def _decode(data: bytes, flags: int) -> Array | None:
+    cv2 = opencv()
+    try:
+        picture: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        return None
+    return picture
+
+
+def _decode_unterminated_jpeg(data: bytes, flags: int) -> Array | None:
+    """Some cameras omit the end marker. No pixel is lost if what follows makes no difference."""
+    # With a marker, the decoder would make up the missing rows; but a progressive file needs it.
+    end = _JPEG_END if _JPEG_PROGRESSIVE in data else b""
+    first, second = (
+        _decode(data.removesuffix(b"\xff") + filler * 16 + end, flags)
+        for filler in (b"\x00", b"\xaa")
+    )
+    is_whole = first is not None and second is not None and np.array_equal(first, second)
+    return first if is_whole else None
+
+
+def read_labelled_picture(path: PathLike, width: int, height: int) -> Array:
+    """Refuses a picture of another size, for which the labels would be silently wrong."""
+    picture = read_picture(path)
+    found = picture.shape[1::-1]
+    hint = " Labels must be for the upright photo, as its EXIF tag turns it."
+    require(
+        found == (width, height),
+        f'The image "{path}" has {found[0]}x{found[1]} pixels, but its labels are for '
+        f"{width}x{height}.{hint if found == (height, width) else ''}",
+    )
+    return picture
+
+
+def check_picture(path: PathLike, width: int, height: int) -> None:
+    """The check of `read_labelled_picture`, by the header alone where that leaves no doubt."""
+    if _plain_size(path) != (width, height):
+        read_labelled_picture(path, width, height)
+
+
+def _plain_size(path: PathLike) -> tuple[int, int] | None:
+    """Of a JPEG or PNG file that nothing turns. On the others, Pillow and OpenCV may disagree."""
+    pillow = import_extra("PIL.Image", "images", "Checking images")
+    try:
+        with pillow.open(path, formats=("JPEG", "PNG")) as picture:
+            if picture.format == "PNG":  # whose tag may lie behind the pixels
+                is_plain = b"eXIf" not in Path(path).read_bytes()
+            else:
+                exif = pillow.Exif()  # not getexif(), which also reads XMP
+                exif.load(picture.info.get("exif", b""))
+                is_plain = exif.get(_EXIF_ORIENTATION, _UPRIGHT) == _UPRIGHT
+            return picture.size if is_plain else None
+    except Exception:  # Pillow's are of many kinds, and the reader has the last word
+        return None
 
 
 def write_picture(path: PathLike, picture: Any) -> None:
     """The file's suffix chooses the format."""
     cv2 = opencv()
     with naming("write the picture", path):
-        require(cv2.haveImageWriter(Path(path).name), "End its name in .jpg or .png.")
-        is_encoded, data = cv2.imencode(Path(path).suffix, as_bgr(picture))
+        suffix = _ascii_suffix(path)
+        require(cv2.haveImageWriter(suffix), "End its name in .jpg or .png.")
+        is_encoded, data = cv2.imencode(suffix, as_bgr(picture))
         require(is_encoded, "That format cannot hold it.")
         with atomic_write(path) as file:
             file.write(data.tobytes())

@@ -12,7 +12,7 @@ from blobgraph.tracking.measures import FAILED, SKIPPED, STARTED, Run, Scores
 from blobgraph.tracking.protocols import Protocol, find_protocol
 from blobgraph.tracking.regions import read_regions, write_regions
 from blobgraph.tracking.tracker import Tracker
-from blobgraph.tracking.videos import Video
+from blobgraph.tracking.videos import Video, check_names
 
 
 class Evaluation(NamedTuple):
@@ -51,7 +51,7 @@ def run_benchmark(
             or video.truth_path.resolve() != rules.results_of(video, results).resolve(),
             f'The results would replace the labels "{video.truth_path}". Choose another folder.',
         )
-    require(len({v.name for v in videos}) == len(videos), "Two videos have the same name.")
+    check_names(videos)
     with naming("make the folder", results):
         results.mkdir(parents=True, exist_ok=True)
     for number, video in enumerate(videos, 1):
@@ -69,6 +69,7 @@ def evaluate(videos: Sequence[Video], folder: PathLike, protocol: str = "otb") -
     """Score the results in a folder, which `run_benchmark` or another tracker has written."""
     rules = find_protocol(protocol)
     require(videos, "There is no video to score.")
+    check_names(videos)
     runs = {video.name: _read_run(video, Path(folder), rules) for video in videos}
     each = {name: rules.score([run]) for name, run in runs.items()}
     return Evaluation(rules.score(list(runs.values())), each)
@@ -88,7 +89,12 @@ def _read_run(video: Video, folder: Path, rules: Protocol) -> Run:
             found[0] == STARTED and marks <= {SKIPPED, STARTED, FAILED},
             f'"{path}" is no run with restarts, which begins with 1 and has the marks 0, 1 and 2.',
         )
-    return Run(found, video.truth, video.frame_size(), video.visibility())
+    return Run(found, video.truth, video.frame_size(), video.visibility(rules.flag_files))
+
+
+def _as_label(name: str) -> str:
+    """Matplotlib takes $ for a formula, and fails on a folder's name that is not UTF-8."""
+    return name.encode(errors="replace").decode().replace("$", r"\$")
 
 
 def write_plots(evaluations: Mapping[str, Evaluation], folder: PathLike) -> list[Path]:
@@ -99,9 +105,7 @@ def write_plots(evaluations: Mapping[str, Evaluation], folder: PathLike) -> list
         axes = figures.Figure(figsize=(6, 4.5), layout="tight").subplots()
         ranked = sorted(overall.items(), key=lambda entry: -entry[1].values[measure])
         lines = [axes.plot(s.curves[measure].x, s.curves[measure].y)[0] for _, s in ranked]
-        labels = [
-            f"[{_figure(s.values[measure])}] {name}".replace("$", r"\$") for name, s in ranked
-        ]
+        labels = [f"[{_figure(s.values[measure])}] {_as_label(name)}" for name, s in ranked]
         axes.set(xlabel=sample.x_label, ylabel=sample.y_label, ylim=(0, 1.01))
         axes.set_title(measure.replace("_", " "))
         axes.legend(lines, labels)

@@ -52,11 +52,13 @@ def _successes(overlap: Array, thresholds: Array) -> Array:
 
 
 def otb_scores(runs: Sequence[Run]) -> Scores:
-    """The first frame counts, and all videos weigh the same."""
+    """The frames that show the target count, the first too, and all videos weigh the same."""
     thresholds, pixels, shares = np.linspace(0, 1, 21), np.arange(51.0), np.linspace(0, 0.5, 51)
     curves = []
     for run in runs:
-        found, truth = _boxes(run.found), _boxes(run.truth)
+        if not any(run.is_visible):
+            continue
+        found, truth = (_boxes(r)[np.array(run.is_visible)] for r in (run.found, run.truth))
         errors = found[:, :2] - truth[:, :2] + (found[:, 2:] - truth[:, 2:]) / 2
         relative = errors / np.where(truth[:, 2:] > 0, truth[:, 2:], np.nan)
         near, relatively_near = (
@@ -64,7 +66,8 @@ def otb_scores(runs: Sequence[Run]) -> Scores:
             for offsets, limits in ((errors, pixels), (relative, shares))
         )
         curves.append((_successes(overlaps(found, truth), thresholds), near, relatively_near))
-    success, precision, normalized = (np.mean(group, axis=0) for group in zip(*curves))
+    blank = [[np.full_like(x, math.nan) for x in (thresholds, pixels, shares)]]
+    success, precision, normalized = (np.mean(group, axis=0) for group in zip(*curves or blank))
     return Scores(
         {
             "success": float(success.mean()),

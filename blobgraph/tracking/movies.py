@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.experiments import opencv
+from blobgraph.experiments import name_for_opencv, opencv
 from blobgraph.files import PathLike, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.tracker import Estimate
@@ -33,13 +33,14 @@ def writing_movie(
 ) -> Iterator[Callable[[Array], None]]:
     """Gives a function that adds a frame. The file appears once the block has ended well."""
     cv2, target = opencv(), Path(path).absolute()
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    draft = target.with_name(f".{secrets.token_hex(4)}.part{target.suffix}")
     with naming("write the video", path):
         codec = _CODECS.get(target.suffix.lower(), "")
         require(codec, f"Its name must end in one of {', '.join(_CODECS)}.")
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
-    writer = cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*codec), frame_rate, size)
+    with name_for_opencv(draft) as name:
+        writer = cv2.VideoWriter(name, cv2.VideoWriter.fourcc(*codec), frame_rate, size)
     try:
         require(writer.isOpened(), f'OpenCV cannot write the video "{path}". Try .avi.')
         yield lambda frame: writer.write(cv2.resize(frame, size))

@@ -1,12 +1,13 @@
 """Cropping labelled pictures into the layout that training reads."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from blobgraph.errors import require
-from blobgraph.experiments import Prefetcher, as_bgr, read_picture, write_picture
+from blobgraph.experiments import Prefetcher, as_bgr, check_picture, read_picture, write_picture
 from blobgraph.experiments.coco import read_coco
 from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.ops import Array
@@ -14,7 +15,7 @@ from blobgraph.tracking.boxes import Box, with_context
 from blobgraph.tracking.crops import mean_color, warp
 from blobgraph.tracking.regions import as_box
 from blobgraph.tracking.settings import SetSettings
-from blobgraph.tracking.videos import Video, find_videos
+from blobgraph.tracking.videos import Video, check_names, find_videos
 
 CROP_SIDE = 511
 CONTEXT_SIDE = 127
@@ -36,27 +37,49 @@ def crop_name(frame: int, track: str) -> str:
 
 
 def coco_frames(annotations: PathLike, images: PathLike | None = None) -> list[LabelledFrame]:
-    """The pictures of a COCO file, with a track for each object that is no crowd."""
-    return [
-        LabelledFrame(
-            f"{image.path.absolute().parent.name}/{image.path.stem}",
-            0,
-            image.path,
-            {track: Box(*a.box) for track, a in enumerate(image.annotations) if not a.is_crowd},
-        )
-        for image in read_coco(annotations, images).images
-    ]
+    """The pictures of a COCO file, with a track for each object that is no crowd, nor ignored."""
+    listed, frames = read_coco(annotations, images).images, []
+    for image, name in zip(listed, _distinct_names([image.path for image in listed])):
+        boxes = {
+            track: Box(*a.box)
+            for track, a in enumerate(image.annotations)
+            if not (a.is_crowd or a.is_ignored)
+        }
+        if boxes:
+            check_picture(image.path, image.width, image.height)
+        frames.append(LabelledFrame(name, 0, image.path, boxes))
+    return frames
+
+
+def _distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Each path from the folder that they share, without its suffix where that is enough."""
+    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
+    start = Path(os.path.commonpath([path.parent for path in whole] or [Path()])).parent
+    names, taken = [], set()
+    for number, path in enumerate(whole):
+        name = str(path.relative_to(start).with_name(path.stem))
+        while name.lower() in taken:
+            name += f"_{number}"
+        taken.add(name.lower())
+        names.append(name)
+    return names
 
 
 def video_frames(folder: PathLike) -> Iterator[LabelledFrame]:
-    """The frames of the videos that `find_videos` finds, whose labels are all checked first."""
+    """The frames that show the target, in the videos that `find_videos` finds.
+
+    All their labels are checked first.
+    """
     videos = find_videos(folder)
+    check_names(videos)
     for video in videos:
         video.check_fully_labelled()
+    visibilities = [video.visibility() for video in videos]
     return (
-        LabelledFrame(video.name, number, picture, {0: as_box(region)})
-        for video in videos
-        for number, (picture, region) in enumerate(zip(_pictures_of(video), video.truth))
+        LabelledFrame(video.name, number, picture, {0: as_box(video.truth[number])})
+        for video, shows in zip(videos, visibilities)
+        for number, picture in enumerate(_pictures_of(video))
+        if shows[number]
     )
 
 

@@ -59,6 +59,8 @@ class Protocol:
     score: Callable[[Sequence[Run]], Scores]
     restarts: bool = False
     times_pattern: str | None = None
+    flag_files: tuple[str, ...] | None = None
+    """Those by which its toolkit passes over frames, if not by all."""
 
     def results_of(self, video: Video, folder: Path) -> Path:
         return folder / self.pattern.format(video.name)
@@ -80,7 +82,12 @@ def _vot(shortest: int, longest: int) -> Protocol:
 
 PROTOCOLS = {
     "otb": Protocol("{0}.txt", measures.otb_scores),
-    "got10k": Protocol("{0}/{0}_001.txt", measures.got10k_scores, times_pattern="{0}/{0}_time.txt"),
+    "got10k": Protocol(
+        "{0}/{0}_001.txt",
+        measures.got10k_scores,
+        times_pattern="{0}/{0}_time.txt",
+        flag_files=("cover.label",),
+    ),
     "vot": _vot(100, 356),
     "vot2016": _vot(108, 371),
     "vot2017": _vot(100, 356),

@@ -2,22 +2,31 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from blobgraph.errors import Error, require, warn
-from blobgraph.experiments import opencv, read_picture
+from blobgraph.experiments import name_for_opencv, opencv, read_picture
 from blobgraph.files import PathLike, guess_kind, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.boxes import Box
-from blobgraph.tracking.regions import Region, as_box, read_regions
+from blobgraph.tracking.regions import Region, as_box, read_flags, read_regions
 
 _PICTURES = ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"
 _MOVIES = ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"
 _FRAME_FOLDERS = "img", "color", "images", "frames"
 _LABEL_FILE = re.compile(r"(?i)groundtruth(?:_rect)?(\.\d+)?\.txt")
 _USUAL_FRAME_RATE = 25.0
+
+# GOT-10k's and LaSOT's files with a number for each frame, and whether 0 means that it shows.
+_FLAG_FILES = {
+    "cover.label": False,
+    "absence.label": True,
+    "full_occlusion.txt": True,
+    "out_of_view.txt": True,
+}
 
 # The sequences of OTB that label only some of their frames.
 _OTB_SPANS = {
@@ -46,27 +55,40 @@ class Video:
         if self.files:
             yield from map(read_picture, self.files)
             return
-        capture = opencv().VideoCapture(str(self.path.absolute()))
+        capture = self._capture()
         try:
             is_read, frame = capture.read()
             if not is_read:
                 with naming("read the video", self.path), self.path.open("rb") as file:
                     raise Error(f"OpenCV finds no frame in it.{guess_kind(file.read(1024))}")
-            count, stated = 0, capture.get(opencv().CAP_PROP_FRAME_COUNT)
+            count = reached = 0
             while is_read:
+                count += 1
+                # A file may leave out frames on purpose, and then their times count.
+                reached = max(count, _place_of_frame(capture))
                 yield frame
-                count, (is_read, frame) = count + 1, capture.read()
-            is_exact = self.path.suffix.lower() == ".avi"  # other formats may only estimate it
-            if count < (stated if is_exact else 0.95 * stated - 1):
-                warn(f'"{self.path}" ends after {count} of {stated:.0f} frames. Is it cut short?')
+                is_read, frame = capture.read()
+            if count != len(self.truth):
+                self._check_end(count, reached, capture.get(opencv().CAP_PROP_FRAME_COUNT))
         finally:
             capture.release()
+
+    def _capture(self) -> Any:
+        with name_for_opencv(self.path) as name:
+            return opencv().VideoCapture(name)
+
+    def _check_end(self, count: int, reached: int, stated: float) -> None:
+        complaint = f'"{self.path}" ends after {count} of {stated:.0f} frames.'
+        if self.path.suffix.lower() == ".avi":
+            remedy = f"It is cut short or damaged; --frames {count} takes what is there."
+            require(reached >= stated, f"{complaint} {remedy}")
+        elif reached < 0.95 * stated - 1:  # an estimate, which a sound file may miss too
+            warn(f"{complaint} Is it cut short?")
 
     def frame_rate(self) -> float:
         if self.files:
             return _USUAL_FRAME_RATE
-        cv2 = opencv()
-        rate = float(cv2.VideoCapture(str(self.path.absolute())).get(cv2.CAP_PROP_FPS))
+        rate = float(self._capture().get(opencv().CAP_PROP_FPS))
         return rate if 0 < rate < 1000 else _USUAL_FRAME_RATE
 
     def frame_size(self) -> tuple[int, int]:
@@ -74,17 +96,21 @@ class Video:
         height, width, _ = next(self.frames()).shape
         return width, height
 
-    def visibility(self) -> list[bool]:
-        """For each label, whether the target shows. GOT-10k says so in its `cover.label`."""
-        is_labelled, covers = (
-            [not as_box(r).is_empty for r in self.truth],
-            self.path / "cover.label",
-        )
-        if not covers.is_file():
-            return is_labelled
-        levels = read_regions(covers, (1,))
-        require(len(levels) == len(self.truth), f'"{covers}" needs a line for each box.')
-        return [labelled and level > 0 for labelled, (level,) in zip(is_labelled, levels)]
+    def visibility(self, flag_files: Collection[str] | None = None) -> list[bool]:
+        """For each label, whether the target shows: by its box, and by the benchmark's flags.
+
+        `flag_files` names those that count, if not all do.
+        """
+        shows = [not as_box(region).is_empty for region in self.truth]
+        for path in _entries(self.path) if self.path.is_dir() else ():
+            if (name := path.name.lower()) in (flag_files or _FLAG_FILES):
+                flags = read_flags(path)
+                require(
+                    len(flags) == len(shows),
+                    f'"{path}" has {len(flags)} numbers, but there are {len(shows)} boxes.',
+                )
+                shows = ((flags != _FLAG_FILES[name]) & shows).tolist()
+        return shows
 
     def first_box(self) -> Box:
         """The target in the first frame, checked against that frame."""
@@ -101,6 +127,12 @@ class Video:
             len(self.truth) == count,
             f'"{self.truth_path}" has {len(self.truth)} boxes, but "{self.path}" {count} frames.',
         )
+
+
+def _place_of_frame(capture: Any) -> int:
+    """Of the last one read, counted from 1 and judged by its time."""
+    seconds = capture.get(opencv().CAP_PROP_POS_MSEC) / 1000
+    return int(1 + round(seconds * capture.get(opencv().CAP_PROP_FPS)))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -171,6 +203,17 @@ def find_videos(path: PathLike) -> list[Video]:
         "groundtruth_rect.txt or groundtruth.txt, or a file clip.mp4 with clip.txt.",
     )
     return videos
+
+
+def check_names(videos: Sequence[Video]) -> None:
+    """Results and crops go by a video's name, so one would replace the other's."""
+    seen: dict[str, Video] = {}
+    for video in videos:
+        if video.name in seen:
+            raise Error(
+                f'"{seen[video.name].path}" and "{video.path}" have the same name. Rename one.'
+            )
+        seen[video.name] = video
 
 
 def _listed_videos(path: Path) -> list[Video]:

@@ -60,6 +60,23 @@ def test_packed_run_lengths_are_unpacked(write, seed, share):
     assert np.array_equal(np.repeat(np.arange(len(runs)) % 2, runs), mask.ravel("F"))
 
 
+@given(st.integers(0, 99), st.floats(0.01, 0.5), st.sampled_from([0, -1, None]))
+def test_placeholders_give_way_to_the_mask_s_area_and_box(write, seed, share, area):
+    masks, rng = pytest.importorskip("pycocotools.mask"), np.random.default_rng(seed)
+    mask = rng.random((30, 40)) < share**2
+    mask[rng.integers(30), rng.integers(40)] = True
+    runs = masks.encode(np.asfortranarray(mask, np.uint8))
+    packed = {"size": [30, 40], "counts": runs["counts"].decode()}
+    (label,) = read_coco(write(segmentation=packed, area=area, bbox=[0] * 4)).images[1].annotations
+    assert (label.area, label.box) == (mask.sum(), tuple(masks.toBbox(runs)))
+
+
+def test_the_area_and_box_of_polygons(write):
+    triangles = [[1, 2, 5, 2, 1, 8], [10, 10, 10, 14, 12, 10]]
+    (label,) = read_coco(write(segmentation=triangles, area=0, bbox=[0] * 4)).images[1].annotations
+    assert (label.area, label.box) == (12 + 4, (1, 2, 11, 12))
+
+
 @pytest.mark.parametrize(
     ("part", "changes", "complaint"),
     [

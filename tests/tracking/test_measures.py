@@ -57,6 +57,20 @@ def test_otb_agrees_with_got10k():
     np.testing.assert_allclose(np.hstack([curves["success"].y, curves["precision"].y]), want)
 
 
+@pytest.mark.parametrize("absent", [math.nan, 0])
+def test_frames_without_the_target_do_not_count_as_in_uav123(tmp_path, absent):
+    uav = object.__new__(got10k("experiments").ExperimentUAV123)
+    uav.nbins_iou, uav.nbins_ce = 21, 51
+    truth, found = noisy_boxes(12, 0)
+    truth[3:7] = math.nan
+    want = np.hstack(uav._calc_curves(*uav._calc_metrics(found, truth)))
+    write_sequence(tmp_path / "clip", 12, labels=None)
+    tracking.write_regions(np.nan_to_num(truth, nan=absent), tmp_path / "clip/groundtruth.txt")
+    tracking.write_regions(found, tmp_path / "clip.txt")
+    curves = tracking.evaluate(tracking.find_videos(tmp_path / "clip"), tmp_path).overall.curves
+    np.testing.assert_allclose(np.hstack([curves["success"].y, curves["precision"].y]), want)
+
+
 def test_got10k_agrees_with_its_toolkit(tmp_path, monkeypatch):
     toolkit, root = got10k("experiments").ExperimentGOT10k, tmp_path / "val"
     for count in (6, 25):

@@ -47,6 +47,18 @@ def test_bad_ground_truth_is_named(tmp_path, content, complaint):
         tracking.read_regions(tmp_path / "boxes.txt")
 
 
+def test_a_long_file_is_read_whole_and_its_mistake_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    regions = [tuple(rng.uniform(-9, 900, n).round(2).tolist()) for n in rng.choice([4, 8], 5000)]
+    text = "".join(", ".join(map(str, region)) + "\r\n\r\n" for region in regions)
+    (path := tmp_path / "boxes.txt").write_bytes(text.encode())
+    found = tracking.read_regions(path)
+    assert found == regions and found[-2:] == regions[-2:] and found != regions[::-1]
+    path.write_bytes(f"{text}1 2 3 four".encode())
+    with pytest.raises(RuntimeError, match="Line 10001, '1 2 3 four'"):
+        tracking.read_regions(path)
+
+
 def test_a_rotated_box_keeps_its_centre_and_area():
     diamond = 10, 0, 20, 10, 10, 20, 0, 10
     side = np.sqrt(200) + 1
@@ -73,13 +85,15 @@ def test_the_benchmarks_layouts(tmp_path):
 
 
 @pytest.mark.parametrize("lost", [1, 8])
-def test_a_video_that_is_cut_short_warns(tmp_path, lost):
+def test_a_video_that_is_cut_short_is_refused(tmp_path, lost):
     write_movie(movie := tmp_path / "clip.avi", moving_square(20)[0])
     data = movie.read_bytes()
     starts = [jpeg.start() for jpeg in re.finditer(rb"(?s)00dc.{4}\xff\xd8", data)]
     movie.write_bytes(data[: starts[-lost]])
-    with pytest.warns(UserWarning, match=rf"clip\.avi.* ends after {20 - lost} of 20 frames"):
+    with pytest.raises(RuntimeError, match=rf"clip\.avi.* ends after {20 - lost} of 20 frames"):
         list(tracking.open_video(movie).frames())
+    tracking.write_regions(moving_square(20 - lost)[1], tmp_path / "clip.txt")
+    assert len(list(tracking.open_video(movie).frames())) == 20 - lost  # as the labels confirm
 
 
 def test_otb_sequences_that_start_late(tmp_path):
@@ -122,3 +136,29 @@ def test_invisible_targets_are_not_cropped(tmp_path):
     tracking.prepare(labelled, tmp_path)
     names = sorted(path.name for path in (tmp_path / "crop511/clip").iterdir())
     assert names == ["000000.03.x.jpg", "000003.03.x.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("cover.label", "8\n0\n0\n1\n"),
+        ("absence.label", "0\r\n1\r\n1\r\n0"),
+        ("full_occlusion.txt", "0,1,1,0"),
+        ("Out_of_view.txt", "0,1,1,0\n"),
+    ],
+)
+def test_frames_flagged_as_hiding_the_target_are_not_cropped(tmp_path, name, flags):
+    write_sequence(tmp_path / "clip", 4)
+    (tmp_path / "clip" / name).write_text(flags)
+    assert [frame.number for frame in tracking.video_frames(tmp_path)] == [0, 3]
+    (tmp_path / "clip" / name).write_text("0")
+    with pytest.raises(RuntimeError, match=f"{name}.* has 1 numbers, but there are 4 boxes"):
+        tracking.video_frames(tmp_path)
+
+
+def test_videos_of_one_name_are_not_scored_as_one(tmp_path):
+    frames, boxes = write_sequence(tmp_path / "clip")
+    write_movie(tmp_path / "clip.avi", frames)
+    tracking.write_regions(boxes, tmp_path / "clip.txt")
+    with pytest.raises(RuntimeError, match="same name"):
+        tracking.evaluate(tracking.find_videos(tmp_path), tmp_path)
