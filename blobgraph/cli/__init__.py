@@ -1,12 +1,14 @@
 """The `blobgraph` command. Each subcommand is a module with `add_arguments` and `main`."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
 
 import blobgraph
 from blobgraph.cli import check, detect, export, info, profile, run, show, track
+from blobgraph.cli.parser import Parser
 from blobgraph.errors import Error
 
 _COMMANDS = {
@@ -22,9 +24,7 @@ _COMMANDS = {
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="blobgraph", description="A graph engine with Caffe2's API."
-    )
+    parser = Parser(prog="blobgraph", description="A graph engine with Caffe2's API.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {blobgraph.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
@@ -50,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             if options.command != "run":  # only a program has lines that a warning could blame
                 warnings.showwarning = show_warning  # type: ignore[assignment]
+                if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be in any encoding
+                    sys.stdout.reconfigure(errors="backslashreplace")
             return int(_COMMANDS[options.command].main(options))
     except Error as error:
         print(prefix, error, file=sys.stderr)

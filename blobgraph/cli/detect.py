@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blobgraph.cli.outputs import check_outputs
+from blobgraph.cli.parser import check_overrides
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.files import naming
 
@@ -72,6 +73,7 @@ def _config(options: argparse.Namespace, stage: str) -> "Config":
     for key, name in (("WEIGHTS", "weights"), ("DATASETS", "data"), ("IMAGE_DIRS", "images")):
         if value := getattr(options, name, None):
             overrides += [f"{stage}.{key}", value]
+    check_overrides(overrides)
     return load_config(options.config, overrides)
 
 

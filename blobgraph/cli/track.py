@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from blobgraph.cli.parser import check_overrides
 from blobgraph.errors import import_extra
 
 _SUMMARIES = {
@@ -62,5 +63,6 @@ def main(options: argparse.Namespace) -> int:
     import_extra("cv2", "tracking", "Tracking")
     if "overrides" in options:
         options.overrides += options.set
+        check_overrides(options.overrides)
     TASKS[options.task](options)
     return 0

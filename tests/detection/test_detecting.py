@@ -7,11 +7,11 @@ import pytest
 
 from blobgraph.cli import main
 from blobgraph.detection import Detections, Detector, draw, load_config
-from blobgraph.detection.datasets import COCO_CATEGORIES, check_pictures
+from blobgraph.detection.datasets import COCO_CATEGORIES, PERSON_KEYPOINTS, check_pictures
 from blobgraph.detection.decoding import final_boxes
 from blobgraph.detection.evaluation import score
 from blobgraph.errors import Error
-from blobgraph.experiments.coco import Image, read_coco
+from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, read_coco
 from blobgraph.experiments.pictures import read_picture
 from tests.detection.support import HEIGHT, WIDTH, tiny_config, write_dataset
 from tests.support import SHARED, needs_shared
@@ -131,9 +131,30 @@ def test_results_never_replace_an_input(trained, labels, tmp_path, capsys):
     data = shutil.copy(labels, tmp_path)
     shutil.copy(trained / "config.yaml", config)
     assert command("run", trained, picture, "--out", picture) == 1
-    assert command("run", trained, picture, "--config", config, "--out", config) == 1
+    assert main(["detect", "run", picture, "--config", str(config), "--out", str(config)]) == 1
     assert command("eval", trained, "--data", data, "--images", labels.parent, "--out", data) == 1
     assert capsys.readouterr().err.count("would destroy") == 3
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--set TEST.WEIGHTS other.pkl", "--set TEST.NMS 0.4 test.nms 0.5"]
+)
+def test_a_setting_with_two_values_is_refused(trained, capsys, arguments):
+    assert command("eval", trained, *arguments.split()) == 1
+    assert "is given twice" in capsys.readouterr().err
+
+
+def test_only_cocos_own_keypoints_have_its_spreads(labels):
+    def precision(names):
+        points = [x for n in range(17) for x in (20 + n, 30, 2 * (n == 0))]
+        label = Annotation(1, 1, (0, 0, 50, 50), 2500, keypoints=tuple(points))
+        dataset = Dataset(labels, [Category(1, "a", names)], [Image(1, labels, 80, 60, [label])])
+        found = {"image_id": 1, "category_id": 1, "score": 1, "keypoints": [24, *points[1:]]}
+        return score([found], dataset, ["keypoint"])["keypoint"]["AP50"]
+
+    # 4 pixels off is an OKS of 0.31 with the nose's spread of 0.026, and of 0.73 with 0.05.
+    assert precision(PERSON_KEYPOINTS) == precision(()) == 0
+    assert precision(tuple(f"hole{n}" for n in range(17))) == pytest.approx(1)
 
 
 def test_a_setting_among_the_pictures_is_explained(trained, labels, capsys):
@@ -141,13 +162,13 @@ def test_a_setting_among_the_pictures_is_explained(trained, labels, capsys):
     assert "needs --set" in capsys.readouterr().err
 
 
-def test_a_box_without_a_mask_may_give_its_area_as_zero(tmp_path):
+def test_an_area_of_zero_is_that_of_the_mask_or_the_box(tmp_path):
     def zero_areas(content):
         for label in content["annotations"]:
             label["area"] = 0
 
     masked, bare, *_ = read_coco(write_dataset(tmp_path, zero_areas)).images
-    assert (masked.annotations[0].area, bare.annotations[0].area) == (0, 40 * 50)
+    assert (masked.annotations[0].area, bare.annotations[0].area) == (30 * 40, 40 * 50)
 
 
 def test_a_name_from_detectrons_catalogue_is_explained(trained, capsys):

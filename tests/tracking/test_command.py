@@ -1,10 +1,11 @@
 import json
+import os
 import re
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from blobgraph import cli, tracking
 from tests.tracking.support import moving_square, write_movie, write_sequence
@@ -58,6 +59,7 @@ def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
         ("good --video shown.gif", "must end in"),
         ("good --weights text.mp4", "text.mp4"),
         ("good TRACK.PENALTY 1", 'Did you mean "PENALTY_K"'),
+        ("good TRACK.LR 0.1 --set track.lr 0.2", "track.lr is given twice"),
         ("good --set RPN.KWARGS.out_channels 8", "tiny.safetensors.*conv_kernel.0.weight"),
     ],
 )
@@ -69,18 +71,38 @@ def test_run_refuses_before_it_writes(tmp_path, monkeypatch, experiment, argumen
     (tmp_path / "off/groundtruth_rect.txt").write_text("900,900,5,5")
     (tmp_path / "text.mp4").write_text("no video")
     before = sorted(tmp_path.rglob("*"))
+    usual, words = (experiment[:2], experiment[2:], ["--out", "out.txt"]), arguments.split()
     monkeypatch.setattr(cli, "Error", ())  # to see the error itself
     with pytest.raises(RuntimeError, match=complaint):
-        track("run", *experiment, "--out", "out.txt", *arguments.split())
+        track("run", *(word for pair in usual if pair[0] not in words for word in pair), *words)
     assert sorted(tmp_path.rglob("*")) == before
 
 
 @pytest.mark.filterwarnings("default")
 def test_a_warning_names_no_line_of_code(tmp_path, videos, experiment, capsys):
-    (config := tmp_path / "twice.yaml").write_text(f"CUDA: true\n{Path(experiment[1]).read_text()}")
-    options = "--config", config, "--frames", 1, "--out", tmp_path / "out.txt"
+    options = "--frames", 1, "--out", tmp_path / "out.txt", "BACKBONE.CHANNELS", 16
     assert track("run", *experiment, videos / "first", *options) == 0
-    assert re.fullmatch("blobgraph track: warning: CUDA is set again.*\n", capsys.readouterr().err)
+    assert re.fullmatch("blobgraph track: warning: BACKBONE.CHANNELS .*\n", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("option", ["--box", "--out", "--weights", "--cfg"])
+def test_a_second_value_for_an_option_is_refused(experiment, capsys, option):
+    with pytest.raises(SystemExit):
+        track("run", *experiment, "clip.avi", "--box", "1,2,3,4", "--out", "a", option, "5,6,7,8")
+    assert re.search(f"{option}: takes one value.* and 5,6,7,8", capsys.readouterr().err)
+
+
+def test_names_that_are_not_utf8(tmp_path, experiment, capsys):
+    write_movie(tmp_path / "clip.avi", moving_square(3)[0])
+    (folder := tmp_path / os.fsdecode(b"\xe9t\xe9")).mkdir()
+    clip = (tmp_path / "clip.avi").rename(folder / f"{folder.name}.avi")
+    out, movie = clip.with_suffix(".txt"), clip.with_suffix(".mp4")
+    assert (
+        track("run", *experiment, clip, "--box", "40,30,32,24", "--out", out, "--video", movie) == 0
+    )
+    assert len(list(tracking.open_video(movie).frames())) == 3
+    assert track("eval", clip, "--results", folder, "--out", folder) == 0
+    assert r"\udce9t\udce9" in capsys.readouterr().out
 
 
 def test_prepare_replaces_only_its_own_listing(tmp_path, videos, capsys):
@@ -140,3 +162,38 @@ def test_prepare_crops_coco(tmp_path):
     want = 255 - width / 2, 255 - height / 2, width, height
     assert cv2.boundingRect(np.uint8(crop > 128)) == pytest.approx(want, abs=1.1)
     assert crop.shape == (511, 511) and crop[0, 0] == pytest.approx(picture.mean(), abs=1.5)
+
+
+def write_photos(folder, names, **saving):
+    """Each is of its own grey."""
+    for number, name in enumerate(names, 1):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (60, 40), 40 * number).save(folder / name, **saving)
+    coco = {
+        "images": [
+            {"id": n, "file_name": x, "width": 60, "height": 40} for n, x in enumerate(names)
+        ],
+        "categories": [{"id": 1}],
+        "annotations": [
+            {"image_id": n, "category_id": 1, "bbox": [5, 5, 20, 20]} for n in range(len(names))
+        ],
+    }
+    (folder / "coco.json").write_text(json.dumps(coco))
+    return folder / "coco.json"
+
+
+def test_prepare_keeps_pictures_of_one_name_apart(tmp_path):
+    names = "a/img/1.jpg", "b/img/1.jpg", "b/img/1.png", "b/img/1_2.png", "../img/1.jpg"
+    made = tracking.prepare(tracking.coco_frames(write_photos(tmp_path / "in", names)), tmp_path)
+    listing = json.loads((tmp_path / "train.json").read_text())
+    greys = [cv2.imread(f"{made.root}/{video}/000000.00.x.jpg").mean() for video in listing]
+    assert greys == pytest.approx([40, 80, 120, 160, 200], abs=2)
+    assert len(list((tmp_path / "crop511").rglob("*.jpg"))) == 5
+
+
+def test_prepare_refuses_labels_for_another_size(tmp_path, capsys):
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    labels = write_photos(tmp_path, ["a.jpg"], exif=exif)
+    assert track("prepare", labels, "--out", tmp_path / "out") == 1
+    assert 'a.jpg" has 40x60 pixels' in capsys.readouterr().err and not (tmp_path / "out").exists()
