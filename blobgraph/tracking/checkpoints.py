@@ -1,5 +1,6 @@
 """Fitting a file's arrays to a model's parameters."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -28,8 +29,24 @@ class WeightsReport(NamedTuple):
     missing: list[str]
     unused: list[str]
 
+    def fits(self, shapes: Shapes) -> bool:
+        """Whether the model computes what these weights were trained to compute.
+
+        It may leave out the mask heads and the backbone's last stages, but nothing in between.
+        """
+        kinds, is_whole = set(map(_kind_of, shapes)), any(n.startswith("rpn_head.") for n in shapes)
+        return not self.missing and not any(
+            _kind_of(name) in kinds or (is_whole and name.startswith(("neck.", "rpn_head.")))
+            for name in self.unused
+        )
+
     def __str__(self) -> str:
         return f"{_some(self.missing, 'missing')}; {_some(self.unused, 'unused')}."
+
+
+def _kind_of(name: str) -> str:
+    """Without the places in a sequence: `layer1.2.conv1.weight` is of the kind of `layer1.0`'s."""
+    return re.sub(r"\.\d+", "", name)
 
 
 def _some(names: list[str], adjective: str) -> str:
@@ -88,7 +105,7 @@ def read_backbone(source: str, shapes: Shapes) -> tuple[dict[str, Array], Weight
         arrays = from_imagenet(arrays)
     taken, report = _fitted(arrays, own, described(source))
     require(
-        not report.missing,
+        report.fits(own),
         f"{described(source)} do not fit BACKBONE.TYPE: {report} Is it another backbone's?",
     )
     return {f"backbone.{name}": array for name, array in taken.items()}, report

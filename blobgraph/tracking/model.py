@@ -35,7 +35,9 @@ class Model:
         self.settings, self._nets = settings, TrackingNets(settings)
         parameters, self.report = read_checkpoint(weights, self._nets.shapes)
         subject = described(weights)
-        require(not self.report.missing, f"{subject} do not fit the config: {self.report}")
+        require(
+            self.report.fits(self._nets.shapes), f"{subject} do not fit the config: {self.report}"
+        )
         if self.report.unused:
             warn(f"{subject} have more than the config asks for: {self.report}")
         self._workspace, self._lock = Workspace(), fork_safe_lock()

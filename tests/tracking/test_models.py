@@ -110,6 +110,9 @@ def test_weights_that_do_not_fit_are_named():
         ({k: v for k, v in weights.items() if k != name}, rf"1 missing key \({name}\)"),
         (weights | {name: np.zeros(3)}, rf'"{name}" has the shape \[3\], but .* \[10\]'),
         (weights | {name: np.full(10, np.nan)}, f'NaN or infinity in "{name}"'),
+        (weights | {"rpn_head.cls_weight": np.ones(3)}, r"unused key \(rpn_head.cls_weight"),
+        (weights | {"neck.downsample.downsample.0.weight": np.ones(3)}, r"unused key \(neck"),
+        (weights | {"backbone.layer1.4.weight": np.ones(3)}, r"unused key \(backbone"),
         ({"fc.bias": np.zeros(3)}, "do not fit the config at all"),
     ]:
         with pytest.raises(RuntimeError, match=complaint):
