@@ -12,8 +12,8 @@ from pathlib import Path
 from pasted_videos import pasted_videos
 
 from blobgraph import tracking
-from blobgraph.errors import Error
-from blobgraph.experiments import coco
+from blobgraph.errors import Error, require
+from blobgraph.experiments import coco, data_digest
 
 CONFIG = Path(__file__).with_name("tracker_cpu.yaml")
 LEAST_SIDE = 16
@@ -21,18 +21,32 @@ LEAST_SIDE = 16
 
 def stills(annotations: list[Path]) -> list[tracking.LabelledFrame]:
     """Each object that is large enough to be told from others, as a video of its own."""
-    frames = [frame for path in annotations for frame in tracking.coco_frames(path)]
     return [
-        frame._replace(video=f"{frame.video}_{track}", boxes={0: box})
-        for frame in frames
+        frame._replace(video=f"{number}/{frame.video}_{track}", boxes={0: box})
+        for number, path in enumerate(annotations)
+        for frame in tracking.coco_frames(path)
         for track, box in frame.boxes.items()
         if min(box.width, box.height) >= LEAST_SIDE
     ]
 
 
+def claim(out: Path, annotations: list[Path], videos: int) -> None:
+    """Crops are made only once, so the folder must not hold those of other photos."""
+    digest = data_digest([b"%d" % videos], annotations)
+    claims = [path.suffix[1:] for path in out.glob("sources.*")]
+    require(
+        claims in ([], [digest]),
+        f'"{out}" holds the crops for other --coco or --videos. Choose another --out.',
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    (out / f"sources.{digest}").touch()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--coco", type=Path, nargs="+", required=True, metavar="JSON")
+    parser.add_argument(
+        "--coco", type=Path, nargs="+", action="extend", required=True, metavar="JSON"
+    )
     parser.add_argument("--out", type=Path, required=True, help="a folder for data and weights")
     parser.add_argument("--videos", type=int, default=1500, help="how many to make of the photos")
     parser.add_argument("overrides", nargs="*", metavar="KEY VALUE")
@@ -43,6 +57,7 @@ def main() -> None:
         "STILLS": stills(options.coco),
         "PASTED": pasted_videos([coco.read_coco(path) for path in options.coco], options.videos),
     }
+    claim(options.out, options.coco, options.videos)
     for name, frames in sources.items():
         folder = options.out / name.lower()
         places += [f"DATASET.{name}.ROOT", folder / "crop511"]

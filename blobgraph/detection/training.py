@@ -1,24 +1,30 @@
 """Training a detector, in one process or under mpiexec."""
 
+import itertools
+import json
 import logging
 from collections.abc import Mapping
+from dataclasses import astuple
 from pathlib import Path
 
 from blobgraph import experiments
 from blobgraph.detection import solver, weights
 from blobgraph.detection.config import Config
-from blobgraph.detection.datasets import read_datasets
+from blobgraph.detection.datasets import keypoint_names, read_datasets
 from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.layers import scoped, unscoped
 from blobgraph.detection.loader import RoIDataLoader
+from blobgraph.detection.mirroring import mirrored_order
 from blobgraph.detection.model import build_model
 from blobgraph.detection.roidb import build_roidb
 from blobgraph.errors import Error, require
 from blobgraph.experiments import (
     Position,
+    ResumeRules,
     Snapshot,
     System,
     TrainingOptions,
+    data_digest,
     newest_snapshot,
     read_snapshot,
     settings_text,
@@ -28,6 +34,14 @@ from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.io import write_net, write_weights
 from blobgraph.ops import Array
 from blobgraph.workspace import Workspace
+
+_INCIDENTAL = (
+    "OUTPUT_DIR", "VIS_TH", "USE_NCCL", "MEMONGER*", "MODEL.EXECUTION_TYPE", "DATA_LOADER.*",
+    "TRAIN.SNAPSHOT_ITERS", "TRAIN.AUTO_RESUME", "TEST.*", "MRCNN.THRESH_BINARIZE",
+    "KRCNN.INFERENCE_MIN_SIZE",
+)  # fmt: skip
+_ADJUSTABLE = "SOLVER.*", "NUM_GPUS", "TRAIN.IMS_PER_BATCH"
+_DATA_PATHS = "TRAIN.DATASETS", "TRAIN.IMAGE_DIRS"
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +59,7 @@ class Trainer(System):
         datasets = read_datasets(config.train)
         self.categories = datasets[0].categories
         self.roidb = build_roidb(datasets, config)
-        self._image_count = sum(len(dataset.images) for dataset in datasets)
+        self._images = [image for dataset in datasets for image in dataset.images]
         self.model, self.workspace = build_model(config, is_training=True), Workspace()
         self.loader: RoIDataLoader | None = None
         self._saved_names = [*map(unscoped, self.model.GetAllParams("") + self.model.momenta), "lr"]
@@ -63,7 +77,12 @@ class Trainer(System):
 
     def _describe(self) -> None:
         config, used = self.config, sum(not entry.flipped for entry in self.roidb)
-        log.info("%d of %d images have something to learn from.", used, self._image_count)
+        log.info("%d of %d images have something to learn from.", used, len(self._images))
+        if config.model.keypoints_on and config.train.use_flipped:
+            names = keypoint_names(self.categories, config.krcnn.num_keypoints)
+            order = mirrored_order(names, config.train.keypoint_pairs)
+            swaps = [f"{names[a]} with {names[b]}" for a, b in enumerate(order) if a < b]
+            log.info("Keypoints that swap in a mirror: %s.", ", ".join(swaps) or "none")
         if self._rate_factor < 1:
             log.info(
                 "The config is for NUM_GPUS %d, but this job has %d. The learning rate is "
@@ -114,6 +133,23 @@ class Trainer(System):
         blobs |= {n: fetch(n) for n in self.workspace.Blobs() if n.startswith(weights.PRESERVED)}
         return blobs | {weights.FACTS: weights.facts_blob(self.config, self.categories)}
 
+    def data_digest(self) -> str:
+        labels = (
+            (
+                image.width,
+                image.height,
+                [
+                    (a.category_id, a.box, a.is_crowd, a.is_ignored, a.segmentation, a.keypoints)
+                    for a in image.annotations
+                ],
+            )
+            for image in self._images
+        )
+        rows = itertools.chain([list(map(astuple, self.categories))], labels)
+        return data_digest(
+            (json.dumps(row).encode() for row in rows), [image.path for image in self._images]
+        )
+
     def steps_left(self, position: Position) -> int:
         return self.config.solver.max_iter - position.step
 
@@ -154,16 +190,21 @@ def train(config: Config, folder: PathLike | None = None) -> Path:
     out = Path(folder or Path(config.output_dir, "train", names, config.model.type)).expanduser()
     final, resume = out / "model_final.pkl", config.train.auto_resume
     if resume and world().from_first(lambda: final.exists() and not newest_snapshot(out)):
-        log.warning('"%s" exists. To train anew, choose another folder.', final)
-        return final
+        raise Error(
+            f'"{final}" exists, but no snapshot that tells which run it is from. Choose another '
+            "folder, or set TRAIN.AUTO_RESUME False to replace it."
+        )
     batch_size, settings = config.train.ims_per_batch, settings_text(config)
-    options = TrainingOptions(out, batch_size, config.rng_seed, settings, resume=resume)
+    rules = ResumeRules(_INCIDENTAL, _ADJUSTABLE, _DATA_PATHS, settings_text(Config()))
+    options = TrainingOptions(
+        out, batch_size, config.rng_seed, settings, resume=resume, rules=rules
+    )
     snapshot = experiments.train(_DescribedTrainer(config, out), options)
-    world().from_first(lambda: _write_for_detectron(read_snapshot(snapshot), final))
+    world().from_first(lambda: _write_for_detectron(read_snapshot(snapshot), config, final))
     return final
 
 
-def _write_for_detectron(snapshot: Snapshot, path: Path) -> None:
+def _write_for_detectron(snapshot: Snapshot, config: Config, path: Path) -> None:
     blobs = {name.removeprefix(weights.PRESERVED): x for name, x in snapshot.state.items()}
     del blobs["lr"]
-    write_weights(blobs, path, {"cfg": snapshot.settings})
+    write_weights(blobs, path, {"cfg": weights.cfg_entry(config)})

@@ -15,7 +15,8 @@ from blobgraph.detection.config import Config
 from blobgraph.detection.geometry import UNIT_WEIGHTS, Blobs
 from blobgraph.detection.imagenet import convert_resnet, is_imagenet_resnet
 from blobgraph.detection.layers import DetectionModel, scoped, unscoped
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, import_extra, require
+from blobgraph.experiments import settings_text
 from blobgraph.experiments.coco import Category
 from blobgraph.files import PathLike
 from blobgraph.io import read_checkpoint
@@ -35,6 +36,7 @@ _MEANINGS = (
     "FPN.RPN_ANCHOR_START_SIZE",
     "FPN.RPN_ASPECT_RATIOS",
 )
+_ATTR_DICT = "tag:yaml.org,2002:python/object/new:detectron.utils.collections.AttrDict"
 _BACKBONE = re.compile(r"conv1_w|res_conv1_bn_[sb]|res\d_\d+_branch\w+_[wsb]")
 _BY_CLASS = re.compile(r"(cls_score|bbox_pred|mask_fcn_logits|kps_score(_lowres)?)_[wb]")
 
@@ -67,6 +69,23 @@ def facts_blob(config: Config, categories: Sequence[Category]) -> Array:
     settings = {key: _setting(config, key) for key in _MEANINGS}
     facts = {"categories": list(map(astuple, categories)), "settings": settings}
     return np.frombuffer(json.dumps(facts).encode(), np.uint8)
+
+
+def cfg_entry(config: Config) -> str:
+    """The config as Detectron loads it from a weights file, where a plain section would fail."""
+    yaml = import_extra("yaml", "detection", "Writing weights")
+
+    def tag(node: Any) -> None:
+        if node.id == "mapping":
+            for _, value in node.value:
+                tag(value)
+            key = yaml.ScalarNode("tag:yaml.org,2002:str", "dictitems")
+            node.value = [(key, yaml.MappingNode(node.tag, node.value, flow_style=False))]
+            node.tag, node.flow_style = _ATTR_DICT, False
+
+    root = yaml.compose(settings_text(config), yaml.SafeLoader)
+    tag(root)
+    return str(yaml.serialize(root))
 
 
 def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -> Weights:

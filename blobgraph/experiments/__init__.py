@@ -13,6 +13,7 @@ from blobgraph.experiments.pictures import (
     write_picture,
 )
 from blobgraph.experiments.prefetch import Prefetcher
+from blobgraph.experiments.resuming import ResumeRules, data_digest
 from blobgraph.experiments.settings import (
     Overrides,
     fixed,
@@ -29,12 +30,14 @@ __all__ = [
     "Position",
     "Prefetcher",
     "Ranks",
+    "ResumeRules",
     "Shuffled",
     "Snapshot",
     "System",
     "TrainingOptions",
     "as_bgr",
     "check_picture",
+    "data_digest",
     "fixed",
     "from_mapping",
     "generator",

@@ -12,11 +12,14 @@ from blobgraph.errors import Error, require
 from blobgraph.experiments import snapshots
 from blobgraph.experiments.order import Position, seeding_operators
 from blobgraph.experiments.reports import Report, logging_nowhere, logging_to, reporting_to
+from blobgraph.experiments.resuming import ResumeRules, check_same_run
 from blobgraph.experiments.signals import StopRequests
 from blobgraph.experiments.snapshots import Snapshot
 from blobgraph.files import PathLike, naming, remove_drafts
 from blobgraph.graph.spec import Array
 from blobgraph.train.replicas.ranks import world
+
+_MOST_SKIPS_IN_A_ROW = 100
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +64,10 @@ class System(ABC):
         """A file's name without its ending, if a snapshot is due on reaching this position."""
         return None
 
+    def data_digest(self) -> str:
+        """Text that changes when the data does, so that no run resumes on another's data."""
+        return ""
+
     def close(self) -> None:  # noqa: B027
         """Stop the loaders. This is called however training ends, even if `begin` has failed."""
 
@@ -80,9 +87,11 @@ class TrainingOptions:
     resume: bool | PathLike = True
     """True to go on from the newest snapshot in `folder`, if it has any; or else a snapshot."""
     skips_bad_steps: bool = False
-    """Otherwise the first bad step ends training with an error."""
+    """Otherwise the first bad step ends training with an error, as 100 in a row always do."""
     start: Position = field(default_factory=Position)
     """Where a run begins that does not resume."""
+    rules: ResumeRules = field(default_factory=ResumeRules)
+    """Which of the `settings` may differ from the snapshot's."""
 
     def __post_init__(self) -> None:
         require(self.batch_size > 0, f"The batch size must be 1 or more, not {self.batch_size}.")
@@ -106,7 +115,8 @@ def train(system: System, options: TrainingOptions) -> Path:
             stack.enter_context(logging_to(log_folder, options.settings))
         else:
             stack.enter_context(logging_nowhere())
-        newest, saved = ranks.from_first(lambda: _snapshot_to_resume(options))
+        data = ranks.from_first(system.data_digest)
+        newest, saved = ranks.from_first(lambda: _snapshot_to_resume(system, options, data))
         position = saved.position if saved else options.start
         if newest and system.steps_left(position) <= 0:
             log.info('Training has already ended, with "%s".', newest)
@@ -115,10 +125,12 @@ def train(system: System, options: TrainingOptions) -> Path:
         system.begin(position, saved.state if saved else None)
         del saved
         report = stack.enter_context(reporting_to(log_folder, position)) if ranks.is_first else None
-        return _Run(system, options, report, position, newest).to_the_end()
+        return _Run(system, options, data, report, position, newest).to_the_end()
 
 
-def _snapshot_to_resume(options: TrainingOptions) -> tuple[Path | None, Snapshot | None]:
+def _snapshot_to_resume(
+    system: System, options: TrainingOptions, data: str
+) -> tuple[Path | None, Snapshot | None]:
     resume = options.resume
     path = snapshots.newest_snapshot(options.folder) if resume is True else resume
     if not path:
@@ -129,10 +141,9 @@ def _snapshot_to_resume(options: TrainingOptions) -> tuple[Path | None, Snapshot
         f'"{path}" was trained with the seed {saved.seed}, not {options.seed}. Use that seed to '
         "resume, or another folder to start anew.",
     )
+    has_ended, is_named = system.steps_left(saved.position) <= 0, resume is not True
+    check_same_run(Path(path), saved, options.settings, data, options.rules, has_ended, is_named)
     log.info('Resuming from "%s", after step %d.', path, saved.position.step)
-    old_lines = set(saved.settings.splitlines())
-    if changed := [line.strip() for line in options.settings.splitlines() if line not in old_lines]:
-        log.warning("These settings differ from the snapshot's: %s", "; ".join(changed))
     return Path(path), saved
 
 
@@ -140,9 +151,11 @@ def _snapshot_to_resume(options: TrainingOptions) -> tuple[Path | None, Snapshot
 class _Run:
     system: System
     options: TrainingOptions
+    data: str
     report: Report | None
     position: Position
     newest: Path | None
+    skips_in_a_row: int = 0
 
     def to_the_end(self) -> Path:
         if world().size > 1:
@@ -175,6 +188,7 @@ class _Run:
         if system.is_bad(statistics):
             self._meet_bad_step(statistics)
         else:
+            self.skips_in_a_row = 0
             latest = system.update(position)
             if self.report:
                 self.report.add({name: statistics[name] for name in own}, latest)
@@ -184,7 +198,10 @@ class _Run:
     def _meet_bad_step(self, statistics: Mapping[str, float]) -> None:
         values = ", ".join(f"{name} {value:.4g}" for name, value in statistics.items())
         complaint = f"Step {self.position.step + 1} went wrong ({values})"
-        if not self.options.skips_bad_steps:
+        self.skips_in_a_row += 1
+        if self.skips_in_a_row == _MOST_SKIPS_IN_A_ROW:
+            complaint += f", as did the {self.skips_in_a_row - 1} before it"
+        if not self.options.skips_bad_steps or self.skips_in_a_row == _MOST_SKIPS_IN_A_ROW:
             intact = f' The last good snapshot is "{self.newest}".' if self.newest else ""
             raise Error(f"{complaint}. Try a lower learning rate.{intact}")
         log.warning("%s, and is skipped.", complaint)
@@ -199,6 +216,8 @@ class _Run:
 
     def _write(self, path: Path) -> None:
         options = self.options
-        snapshot = Snapshot(self.system.state(), self.position, options.seed, options.settings)
+        snapshot = Snapshot(
+            self.system.state(), self.position, options.seed, options.settings, self.data
+        )
         snapshots.write_snapshot(snapshot, path)
         log.info('Wrote "%s".', path)

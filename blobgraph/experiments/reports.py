@@ -72,7 +72,9 @@ def logging_to(folder: Path, settings: str) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / LOG_FILE).open("a", encoding="utf-8") as file:
             print(f"blobgraph {__version__}\n{settings.rstrip()}\n", file=file)
-        to_file = logging.FileHandler(folder / LOG_FILE, encoding="utf-8")
+        to_file = logging.FileHandler(
+            folder / LOG_FILE, encoding="utf-8", errors="backslashreplace"
+        )
     to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     package = logging.getLogger("blobgraph")
     handlers: list[logging.Handler] = [to_file]

@@ -29,6 +29,8 @@ class Snapshot:
     position: Position
     seed: int
     settings: str = ""
+    data: str = ""
+    """A digest of what it was trained on, if that is known."""
 
 
 class _Facts(NamedTuple):
@@ -38,6 +40,7 @@ class _Facts(NamedTuple):
     sample: int
     seed: int
     settings: str
+    data: str
 
 
 def write_snapshot(snapshot: Snapshot, path: Path) -> None:
@@ -52,7 +55,9 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
             )
         serial = 1 + max(_serials(path.parent).values(), default=0)
         position = snapshot.position
-        facts = _Facts(serial, position.step, position.sample, snapshot.seed, snapshot.settings)
+        facts = _Facts(
+            serial, position.step, position.sample, snapshot.seed, snapshot.settings, snapshot.data
+        )
         text = json.dumps({"format": FORMAT_VERSION, "version": __version__, **facts._asdict()})
         with atomic_write(path) as file:
             write_safetensors(arrays, file, {_KEY: text})
@@ -64,7 +69,9 @@ def read_snapshot(path: PathLike) -> Snapshot:
     facts = _read_facts(path)
     if facts is None:
         raise Error(f'"{path}" holds weights, but is no snapshot from which training can resume.')
-    return Snapshot(state, Position(facts.step, facts.sample), facts.seed, facts.settings)
+    return Snapshot(
+        state, Position(facts.step, facts.sample), facts.seed, facts.settings, facts.data
+    )
 
 
 def newest_snapshot(folder: PathLike) -> Path | None:
@@ -106,7 +113,11 @@ def _parse(fields: dict[str, Any]) -> _Facts:
         f"It has the format {fields['format']}, but blobgraph {__version__} knows only "
         f"{FORMAT_VERSION}. Resume with the version that wrote it, {fields.get('version')}.",
     )
+    fields.setdefault("data", "")  # which the first snapshots lack
     facts = _Facts(*(fields[name] for name in _Facts._fields))
-    if list(map(type, facts)) != [int, int, int, int, str] or min(facts.step, facts.sample) < 0:
+    if (
+        list(map(type, facts)) != [int, int, int, int, str, str]
+        or min(facts.step, facts.sample) < 0
+    ):
         raise ValueError("its position is not valid")
     return facts

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
-from blobgraph.experiments import Shuffled
+from blobgraph.experiments import Shuffled, data_digest
 from blobgraph.files import guess_kind, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.preparation import crop_name
@@ -66,6 +66,12 @@ class CropSet:
         low, high = first - self.frame_range, first + self.frame_range + 1
         second = int(random.integers(max(low, 0), min(high, len(track.frames))))
         return track.crop(first), track.crop(second)
+
+    def digest(self) -> str:
+        """It does not depend on where the set lies."""
+        tracks = [track for video in self.videos for track in video]
+        firsts = [video[0].crop(0).path for video in self.videos]
+        return data_digest((track.frames.tobytes() for track in tracks), firsts)
 
     def any_crop(self, random: np.random.Generator) -> Crop:
         return self.pair(int(random.integers(len(self.videos))), random)[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from blobgraph import experiments, io
 from blobgraph.errors import require
-from blobgraph.experiments import Position, Prefetcher, settings_text, world
+from blobgraph.experiments import Position, Prefetcher, ResumeRules, settings_text, world
 from blobgraph.ops import Array
 from blobgraph.tracking.checkpoints import (
     OPTIMIZER_PREFIX,
@@ -26,6 +26,16 @@ from blobgraph.workspace import Workspace
 DEFAULT_SEED = 123456
 _LARGEST_LOSS = 1e4
 _WAS_FROZEN = f"{OPTIMIZER_PREFIX}was_frozen"
+_INCIDENTAL = (
+    "META_ARC", "CUDA", "TRACK.*", "TRAIN.RESUME", "TRAIN.NUM_WORKERS", "TRAIN.LOG_*",
+    "TRAIN.SNAPSHOT_DIR", "TRAIN.PRINT_FREQ", "RPN.WEIGHTED", "ADJUST.ADJUST_CHANNEL",
+)  # fmt: skip
+_ADJUSTABLE = (
+    "TRAIN.EPOCH", "TRAIN.BATCH_SIZE", "TRAIN.BASE_LR", "TRAIN.LR.*", "TRAIN.LR_WARMUP.*",
+    "TRAIN.MOMENTUM", "TRAIN.WEIGHT_DECAY", "TRAIN.GRAD_CLIP", "TRAIN.AVERAGE_GRADIENTS",
+    "BACKBONE.LAYERS_LR",
+)  # fmt: skip
+_DATA_PATHS = "DATASET.*.ROOT", "DATASET.*.ANNO"
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +60,7 @@ def train(settings: Settings, seed: int = DEFAULT_SEED) -> Path:
         resume=resume,
         skips_bad_steps=True,
         start=trainer.start_of(start),
+        rules=ResumeRules(_INCIDENTAL, _ADJUSTABLE, _DATA_PATHS, settings_text(Settings())),
     )
     return experiments.train(trainer, options)
 
@@ -99,7 +110,10 @@ class _Trainer(experiments.System):
         saved, self._taken_over = saved or self._taken_over, None
         if saved:
             parameters, report = read_checkpoint(saved, self._learner.shapes)
-            require(not report.missing, f"The checkpoint to resume is another model's: {report}")
+            require(
+                report.fits(self._learner.shapes),
+                f"The checkpoint to resume is another model's: {report}",
+            )
         else:
             parameters = self._first_parameters()
         is_frozen = self._is_frozen(position)
@@ -172,6 +186,9 @@ class _Trainer(experiments.System):
         learner = self._learner
         arrays = self._fetch([*learner.shapes, *learner.momenta.values()])
         return arrays | {_WAS_FROZEN: np.array(learner.is_frozen)}
+
+    def data_digest(self) -> str:
+        return " ".join(crops.digest() for crops in self._samples.mixture.sets)
 
     def steps_left(self, position: Position) -> int:
         return math.ceil((len(self._rates) * self._per_epoch - position.sample) / self._stride)

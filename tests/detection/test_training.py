@@ -1,17 +1,20 @@
 import json
 import shutil
+import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 
-from blobgraph.detection import RoIDataLoader, Trainer, train
+from blobgraph.detection import Detector, RoIDataLoader, Trainer, train
 from blobgraph.detection.config import Solver
 from blobgraph.detection.solver import rate_at, set_rate
 from blobgraph.errors import Error
 from blobgraph.experiments import Position, read_snapshot
-from blobgraph.io import read_checkpoint, read_weights
+from blobgraph.io import read_checkpoint, read_weights, write_weights
 from blobgraph.workspace import Workspace
 from tests.detection.support import tiny_config, write_dataset
 from tests.support import assert_close
@@ -24,10 +27,9 @@ def loader_threads():
 def test_a_run_leaves_detectrons_files(trained):
     names = {"model_iter1.safetensors", "model_final.pkl", "net.pbtxt", "param_init_net.pbtxt"}
     assert names <= {path.name for path in trained.iterdir()}
-    blobs, metadata = read_checkpoint(trained / "model_final.pkl")
+    blobs = read_weights(trained / "model_final.pkl")
     assert {"conv1_w", "res_conv1_bn_s", "fc6_w_momentum", "kps_score_w"} <= blobs.keys()
     assert not {"conv1_w_momentum", "kps_score_w_momentum"} & blobs.keys()
-    assert metadata["cfg"] == (trained / "config.yaml").read_text()
     record = json.loads((trained / "statistics.jsonl").read_text())
     keys = "iter lr time eta mem mb_qsize loss loss_mask loss_kps loss_rpn_cls_fpn6 accuracy_cls"
     assert set(keys.split()) <= record.keys()
@@ -59,8 +61,44 @@ def test_other_runs_in_the_folder_are_left_alone(labels, trained, tmp_path):
         train(tiny_config(labels, FPN__DIM=4), tmp_path)
     assert (tmp_path / "config.yaml").read_text() == (trained / "config.yaml").read_text()
     final = (tmp_path / "model_iter1.safetensors").rename(tmp_path / "model_final.pkl")
-    assert train(tiny_config(labels), tmp_path) == final
+    with pytest.raises(Error, match="no snapshot that tells which run"):
+        train(tiny_config(labels), tmp_path)
     assert read_snapshot(final).position.step == 2
+
+
+def test_a_finished_run_is_given_back_only_for_its_own_data_and_settings(trained, tmp_path):
+    out, moved = tmp_path / "out", write_dataset(tmp_path)
+    out.mkdir()
+    shutil.copy(trained / "model_final.safetensors", out)
+    assert train(tiny_config(moved, TEST__SCALE=40), out) == out / "model_final.pkl"
+    for change in {"SOLVER__BASE_LR": 0.1}, {"TRAIN__WEIGHTS": "R-50.pkl", "SOLVER__MAX_ITER": 9}:
+        with pytest.raises(Error, match=next(iter(change)).replace("__", ".") + " was"):
+            train(tiny_config(moved, **change), out)
+    shutil.copy(tmp_path / "1.png", tmp_path / "2.png")
+    with pytest.raises(Error, match="other data"):
+        train(tiny_config(moved), out)
+    relabelled = write_dataset(tmp_path, lambda c: c["annotations"][0].update(category_id=3))
+    with pytest.raises(Error, match="other data"):
+        train(tiny_config(relabelled, SOLVER__MAX_ITER=9), out)
+
+
+def test_the_config_in_the_weights_has_sections_of_detectrons_class(trained, monkeypatch):
+    class AttrDict(dict):
+        def __getattr__(self, name):
+            return self[name]
+
+    for module in "detectron", "detectron.utils", "detectron.utils.collections":
+        monkeypatch.setitem(sys.modules, module, SimpleNamespace(AttrDict=AttrDict))
+    cfg = yaml.unsafe_load(read_checkpoint(trained / "model_final.pkl").metadata["cfg"])
+    assert cfg.MODEL.BBOX_REG_WEIGHTS == [10, 10, 5, 5] and cfg.TEST.SOFT_NMS.SIGMA == 0.5
+    assert cfg == yaml.safe_load((trained / "config.yaml").read_text())
+
+
+def test_weights_with_a_plain_config_still_open(trained, tmp_path):
+    plain = {"cfg": (trained / "config.yaml").read_text()}
+    write_weights(read_weights(trained / "model_final.pkl"), tmp_path / "old.pkl", plain)
+    detector = Detector(trained / "config.yaml", tmp_path / "old.pkl")
+    assert detector.config.model.bbox_reg_weights == (10, 10, 5, 5) and detector.knows_categories
 
 
 def test_the_update_and_the_momentum_correction(labels):
@@ -134,7 +172,7 @@ def unsegmented(content):
     [
         (lambda c: c["images"][2].update(file_name="gone.png"), "missing.*gone.png"),
         (lambda c: c["images"][1].update(width=99), r"1\.png.* 80x60 pixels.* 99x60"),
-        (lambda c: c["images"][1].update(file_name="labels.json"), "labels.json.* cannot be read"),
+        (lambda c: c["images"][1].update(file_name="labels.json"), "picture.*labels.json"),
         (lambda c: c["annotations"][3].update(bbox="wide"), "annotation with the id 3"),
         (lambda c: c["annotations"][1].update(keypoints=[1, 1, 2]), "id 1 has 1 keypoints"),
         (lambda c: c.update(annotations=[]), "None of its images"),

@@ -7,7 +7,7 @@ import pytest
 
 import blobgraph
 from blobgraph.errors import BlobgraphWarning, Error
-from blobgraph.experiments import Position, newest_snapshot, read_snapshot
+from blobgraph.experiments import Position, ResumeRules, newest_snapshot, read_snapshot
 from blobgraph.io import read_weights, write_weights
 from tests.experiments.toy import Toy, train_toy
 from tests.ranks.support import bits, needs_experiments
@@ -89,7 +89,7 @@ def test_a_finished_run_does_nothing_and_a_longer_one_goes_on(tmp_path):
     assert again.loader is None
     longer = train_toy(tmp_path, settings="RATE: 0.2\nSTEPS: 12\n")
     assert bits(longer) == bits(train_toy(tmp_path / "unbroken"))
-    assert "differ from the snapshot's: STEPS: 12" in (tmp_path / "train.log").read_text()
+    assert "STEPS was not set, and is now 12" in (tmp_path / "train.log").read_text()
 
 
 def test_the_newest_snapshot_is_the_last_written_and_whole(tmp_path):
@@ -112,3 +112,67 @@ def test_what_cannot_be_resumed_is_refused(tmp_path):
     last.write_bytes(last.read_bytes().replace(b'format\\": 1', b'format\\": 2'))
     with pytest.raises(Error, match="has the format 2"):
         train_toy(tmp_path)
+
+
+class Fed(Toy):
+    def __init__(self, data, steps):
+        super().__init__(steps)
+        self.data = data
+
+    def data_digest(self):
+        return self.data
+
+
+RULES = ResumeRules(["LOG.*"], ["RATE"], ["DATA"], defaults="NEW: 0")
+FIRST = {"RATE": 1, "SIZE": 8, "DATA": "here", "LOG": {"EVERY": 5}}
+
+
+def train_fed(folder, data="cats", steps=1, changes=None, **options):
+    settings = json.dumps(FIRST | (changes or {}))
+    return train_toy(folder, Fed(data, steps), settings=settings, rules=RULES, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "steps", "changes", "complaint"),
+    [
+        ("cars", 1, {}, r"which has ended \(it was trained on other data"),
+        ("cars", 2, {}, "other data"),
+        ("cats", 1, {"RATE": 2}, r"which has ended \(RATE was 1, and is now 2"),
+        ("cats", 2, {"SIZE": 9}, "SIZE was 8, and is now 9"),
+        ("cats", 2, {"NEW": 1}, "NEW was 0, and is now 1"),
+    ],
+)
+def test_another_run_s_snapshot_is_refused(tmp_path, data, steps, changes, complaint):
+    before = (last := train_fed(tmp_path)).read_bytes()
+    with pytest.raises(Error, match=complaint):
+        train_fed(tmp_path, data, steps, changes)
+    assert last.read_bytes() == before
+
+
+def test_what_may_change_on_resuming(tmp_path):
+    last = train_fed(tmp_path)
+    assert train_fed(tmp_path, changes={"DATA": "moved", "LOG": {"EVERY": 1}, "NEW": 0}) == last
+    assert read_snapshot(train_fed(tmp_path, steps=2, changes={"RATE": 2})).position.step == 2
+    with pytest.raises(Error, match="other data"):
+        train_fed(tmp_path / "new", "cars", 2, {"RATE": 2}, resume=last)
+    named = read_snapshot(train_fed(tmp_path / "new", "cars", 3, {"SIZE": 9}, resume=last))
+    assert (named.position.step, named.data) == (3, "cars")
+
+
+def test_a_snapshot_without_a_digest_resumes(tmp_path):
+    last = train_fed(tmp_path)
+    facts = {"format": 1, "serial": 1, "step": 1, "sample": 8, "seed": 5}
+    metadata = {"blobgraph.snapshot": json.dumps(facts | {"settings": json.dumps(FIRST)})}
+    write_weights(read_weights(last), last, metadata)
+    assert train_fed(tmp_path) == last
+    with pytest.raises(Error, match="DATA was 'here'"):
+        train_fed(tmp_path, changes={"DATA": "there"})
+    resumed = train_fed(tmp_path, steps=3, changes={"DATA": "there"})
+    assert bits(resumed) == bits(train_fed(tmp_path / "unbroken", steps=3))
+
+
+def test_a_run_that_only_skips_steps_fails(tmp_path):
+    toy = Toy(steps=200, batch_size=1, bad_samples=[*range(50), *range(51, 200)])
+    toy.snapshot_name = lambda position: None
+    with pytest.raises(Error, match=r"Step 151 went wrong.*the 99 before it"):
+        train_toy(tmp_path, toy, skips_bad_steps=True)

@@ -1,11 +1,15 @@
 import json
 import logging
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from blobgraph import io, tracking
-from blobgraph.experiments import read_snapshot
+from blobgraph.experiments import newest_snapshot, read_snapshot
 from blobgraph.tracking import Samples, initial_weights
 from blobgraph.tracking.learner import Learner
 from blobgraph.workspace import Workspace
@@ -111,6 +115,26 @@ def test_resuming_gives_the_same_bits(tmp_path, crops, finished, epoch):
     resume = finished / f"checkpoint_e{epoch}.safetensors"
     last = train(crops, tmp_path, {"TRAIN.RESUME": str(resume), "TRAIN.NUM_WORKERS": 3})
     assert_same(state_of(last), state_of(finished / "checkpoint_e3.safetensors"))
+
+
+def test_a_finished_run_is_given_back_only_for_its_own_data_and_settings(tmp_path, crops, finished):
+    last = Path(shutil.copy(finished / "checkpoint_e3.safetensors", tmp_path))
+    copied = shutil.copytree(Path(crops.root).parent, tmp_path / os.fsdecode(b"donn\xe9es"))
+    moved = replace(crops, root=str(copied / "crop511"), anno=str(copied / "train.json"))
+    assert train(moved, tmp_path, {"TRACK.LR": 0.1}) == last
+    for changes in {"TRAIN.BASE_LR": 0.1}, {"DATASET.NEG": 0.5, "TRAIN.EPOCH": 4}:
+        with pytest.raises(RuntimeError, match=f"{next(iter(changes))} was"):
+            train(moved, tmp_path, changes)
+    shutil.copytree(copied / "crop511/second", copied / "crop511/first", dirs_exist_ok=True)
+    with pytest.raises(RuntimeError, match="other data"):
+        train(moved, tmp_path, {"TRAIN.EPOCH": 4})
+
+
+def test_a_run_in_a_folder_whose_name_is_not_utf8(tmp_path, crops):
+    out = tmp_path / os.fsdecode(b"mod\xe8le")
+    last = train(crops, out, {"TRAIN.EPOCH": 1})
+    assert newest_snapshot(out) == last and read_snapshot(last).position.step == 2
+    assert "checkpoint_e1" in (out / "train.log").read_text()
 
 
 def test_resuming_from_a_checkpoint_of_pytorchs(tmp_path, crops, finished):
