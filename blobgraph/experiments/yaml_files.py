@@ -63,6 +63,9 @@ def _complaint(error: Exception, text: str) -> str:
         return "It is not YAML text."
     if "\t" in lines[min(mark.line, len(lines) - 1)]:
         return f"Line {mark.line + 1} has a tab, which YAML forbids; use spaces."
+    for number, line in enumerate(lines[: mark.line + 1], 1):
+        if "\xa0" in line and number >= mark.line:  # the parser may notice it a line later
+            return f"Line {number} has a no-break space, as web pages do; use a plain one."
     return f"Line {mark.line + 1} is not plain YAML: {getattr(error, 'problem', '')}."
 
 

@@ -144,6 +144,7 @@ def test_an_override_joins_free_arguments(load):
         ("TRAIN: 3", "TRAIN is a section"),
         ("TRAIN:\n\tRATE: 1", "Line 2 has a tab"),
         ("NAME: !!python/object/apply:print [1]", "Line 1 is not plain YAML"),
+        ("TRAIN:\n  RATE:\xa01\n  FLIP: no", "Line 2 has a no-break space"),
         ("NAME: &loop [*loop]", "nested"),
         ("NAME: " + "[" * 5000, "nested"),
         ("", "empty"),
