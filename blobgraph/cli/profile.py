@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from blobgraph.cli.shapes import add_shape_option
+from blobgraph.cli.shapes import add_shape_option, as_shapes
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.spec import Spec
 from blobgraph.io.nets import read_net
@@ -33,6 +33,7 @@ def main(options: argparse.Namespace) -> int:
     keep = None if options.keep_all else list(net.external_output) or None
     compiled = CompiledNet(net, workspace, keep)
     inputs = {*net.external_input, *compiled.readers}
+    as_shapes(options.shape)  # refuses two shapes for one blob
     for name, shape, dtype in options.shape:
         if name not in inputs:
             raise Error(f'{options.net} has no input "{name}".{did_you_mean(name, inputs)}')

@@ -6,6 +6,7 @@ from typing import Any
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.dataflow import all_operators, nested_nets
+from blobgraph.graph.functions import functions_in
 from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, blob_name
@@ -31,6 +32,7 @@ class Predictor:
         for op in given.op:
             check_nesting(op)
         self._net.CopyFrom(given)
+        self._kept_alive = functions_in(self._net)
         require(self._net.op, "The predict net has no operators. Is its file empty?")
         self._net.name = self._net.name or "predict"
         self._outputs = list(self._net.external_output or self._net.op[-1].output[:1])
@@ -80,6 +82,8 @@ class Predictor:
         for name, array in named.items():
             self._workspace.FeedBlob(name, array)
         compiled.run()
+        for name in self._outputs:
+            self._workspace.blob(name).contents()  # refuses an output that nothing wrote
         return self._workspace.FetchBlobs(self._outputs)
 
     def _answer_with_new_inputs(self, named: dict[str, Any]) -> list[Any]:

@@ -87,7 +87,7 @@ def _share_cores(link: Link) -> None:
     users = Counter(
         core for machine, cores in everyone if machine == link.machine for core in cores
     )
-    share = int(sum(Fraction(1, users[core]) for core in own))
+    share = int(sum(Fraction(1, users[core]) for core in own) * settings.usable_cores() / len(own))
     for variable in "BLOBGRAPH_NUM_THREADS", "OPENCV_FOR_THREADS_NUM":
         if not os.environ.get(variable, "").strip():
             os.environ[variable] = str(min(max(share, 1), settings.MAX_THREADS))
