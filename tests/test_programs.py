@@ -36,6 +36,20 @@ def test_run_gives_a_program_caffe2_its_arguments_and_its_neighbours(tmp_path):
     assert (done.returncode, done.stdout) == (3, "__main__ ['--help', 'x'] True True\n")
 
 
+def test_run_gives_caffe2_to_a_programs_children(tmp_path):
+    (tmp_path / "family.py").write_text(
+        "import multiprocessing, subprocess, sys\n"
+        "from caffe2.python import core\n"
+        "def report(): print(core.Net.__module__, flush=True)\n"
+        "if __name__ == '__main__':\n"
+        "    child = multiprocessing.get_context('spawn').Process(target=report)\n"
+        "    child.start()\n"
+        "    subprocess.run([sys.executable, '-c', 'import family; family.report()'])\n"
+        "    child.join()\n"
+    )
+    assert blobgraph("run", "family.py", cwd=tmp_path).stdout.count("blobgraph.graph.net") == 2
+
+
 def test_run_shows_a_programs_traceback_alone(tmp_path):
     (tmp_path / "failing.py").write_text("1 / 0")
     done = blobgraph("run", tmp_path / "failing.py", check=False)

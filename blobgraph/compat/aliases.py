@@ -1,11 +1,13 @@
 """The import hook behind the name `caffe2`."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 from blobgraph.compat.lacking import explain_lacking_attributes, lack_of
@@ -84,7 +86,7 @@ _IMPORTER = _Caffe2Importer()
 
 
 def install() -> None:
-    """Make `caffe2.python` and `caffe2.proto` import as blobgraph, from now on in this process."""
+    """Make `caffe2.python` and `caffe2.proto` import as blobgraph, here and in child processes."""
     if _IMPORTER not in sys.meta_path:
         require(
             "caffe2" not in sys.modules,
@@ -92,3 +94,13 @@ def install() -> None:
         )
         sys.meta_path.insert(0, _IMPORTER)
         explain_lacking_attributes(extension, _EXTENSION)
+        _hand_down()
+
+
+def _hand_down() -> None:
+    """A new interpreter reads PYTHONPATH, and one that multiprocessing spawns gets `sys.path`."""
+    folder = str(Path(__file__).with_name("search_path"))
+    paths = [folder, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))
+    if folder not in sys.path:
+        sys.path.insert(1, folder)  # the first entry is the program's own folder
