@@ -1,12 +1,13 @@
 """Adagrad (Duchi et al., 2011), on whole parameters and on some of their rows."""
 
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Specs
-from blobgraph.graph.schema import Floats, Indices, Reals
+from blobgraph.graph.schema import Elements, Floats, Indices, Reals
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.ops.adaptive import (
     Adaptive,
@@ -19,6 +20,14 @@ from blobgraph.ops.adaptive import (
 from blobgraph.ops.common import expect_size
 from blobgraph.ops.indexing import rows_at
 from blobgraph.ops.updates import distinct_rounds
+
+Moment = Annotated[Array, Elements("fi", "floats", "float32")]
+"""Programs start one as np.full(shape, 0), so integers pass, and become floats."""
+
+
+def _updated(table: Spec, moment: Spec) -> Specs:
+    """A plan cannot update a blob that changes its dtype."""
+    return (table, moment) if moment.dtype == table.dtype else None
 
 
 class _Adagrad(Adaptive):
@@ -50,7 +59,7 @@ class Adagrad(_Adagrad):
         check_dense(parameter, gradient, lr, moment)
         return [parameter] * 4
 
-    def run(self, parameter: Floats, moment: Floats, gradient: Floats, lr: Reals) -> Arrays:
+    def run(self, parameter: Floats, moment: Moment, gradient: Floats, lr: Reals) -> Arrays:
         return self.step(parameter, moment, gradient.reshape(parameter.shape), lr.item())
 
 
@@ -63,11 +72,12 @@ class SparseAdagrad(_Adagrad):
     def infer(self, table: Spec, moment: Spec, indices: Spec, gradient: Spec, lr: Spec) -> Specs:
         self.refuse_decay()
         check_sparse(table, indices, gradient, lr, moment)
-        return table, moment
+        return _updated(table, moment)
 
     def run(
-        self, table: Floats, moment: Floats, indices: Indices, gradient: Floats, lr: Reals
+        self, table: Floats, moment: Moment, indices: Indices, gradient: Floats, lr: Reals
     ) -> Arrays:
+        moment = moment.astype(table.dtype, copy=False)
         update_rows(partial(self.step, lr=lr.item()), (table, moment), indices, gradient)
         return table, moment
 
@@ -98,17 +108,18 @@ class RowWiseSparseAdagrad(RowWise, _Adagrad):
         if self.counter_halflife > 0:
             require(counts is not None, "With counter_halflife, the counts must be a sixth input.")
             expect_size("The counts", counts, table.shape[0])
-        return table, moment
+        return _updated(table, moment)
 
     def run(
         self,
         table: Floats,
-        moment: Floats,
+        moment: Moment,
         indices: Indices,
         gradient: Floats,
         lr: Reals,
         counts: Reals | None = None,
     ) -> Arrays:
+        moment = moment.astype(table.dtype, copy=False)
         rows, moments = rows_at(indices, len(table)), as_column(moment, table)
         slices = gradient.reshape(len(rows), *table.shape[1:])
         decays = np.full(len(rows), self.weight_decay, table.dtype)
