@@ -61,15 +61,16 @@ def _device_scope(option: caffe2_pb2.DeviceOption | None) -> Iterator[None]:
 
 @contextmanager
 def DeviceScope(
-    scope: caffe2_pb2.DeviceOption | None, node_name: str | None = None
+    scope: caffe2_pb2.DeviceOption | int | None, node_name: str | None = None
 ) -> Iterator[None]:
-    """Give new operators, and fed blobs, this device option."""
+    """Give new operators, and fed blobs, this device option; or, without one, a node's name."""
     require(
-        isinstance(scope, caffe2_pb2.DeviceOption) or (scope is None and node_name),
+        isinstance(scope, caffe2_pb2.DeviceOption) or (not scope and node_name),
         f"DeviceScope takes a core.DeviceOption(...), not {scope!r}.",
     )
     option, outer = caffe2_pb2.DeviceOption(), _current.device or caffe2_pb2.DeviceOption()
-    option.CopyFrom(scope or option)
+    if isinstance(scope, caffe2_pb2.DeviceOption):
+        option.CopyFrom(scope)
     if name := node_name or option.node_name or outer.node_name:
         option.node_name = name
     option.extra_info[:] = sorted([*option.extra_info, *outer.extra_info])

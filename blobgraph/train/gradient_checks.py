@@ -7,8 +7,15 @@ import numpy as np
 
 from blobgraph.errors import Error, require
 from blobgraph.graph.net import GradientMap, Net
-from blobgraph.graph.reference import BlobName, BlobReference, GradientSlice, blob_name
+from blobgraph.graph.reference import (
+    BlobName,
+    BlobReference,
+    GradientSlice,
+    blob_name,
+    distinct_names,
+)
 from blobgraph.graph.scope import EmptyDeviceScope, EmptyNameScope
+from blobgraph.graph.shapes import given_specs, infer_specs
 from blobgraph.graph.spec import Array
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from blobgraph.runtime.current import current
@@ -77,11 +84,13 @@ class GradientChecker:
         outputs_with_grads: Iterable[int],
         grad_ops: Iterable[OperatorDef] | None = None,
         input_device_options: Mapping[str, DeviceOption] | None = None,
+        ensure_outputs_are_inferred: bool = False,
     ) -> tuple[bool, Array, Array]:
         """Whether an input's gradient passes, that gradient, and the estimate.
 
         The loss is half the sum of the squares of the chosen outputs. `grad_ops`, if given, take
         the place of the generated ones; they read `<output>_grad` and write `<input>_grad`.
+        With `ensure_outputs_are_inferred`, the gradient's shape must follow from the inputs'.
         """
         require(len(inputs) == len(op.input), f"{op.type} takes {len(op.input)} arrays here.")
         ws, values, name = Workspace(), dict(zip(op.input, inputs)), op.input[input_to_check]
@@ -101,6 +110,12 @@ class GradientChecker:
         _feed(ws, values)
         ws.RunNetOnce(net)
         gradient = _fetch_gradient(ws, gradients, name, values[name])
+        if ensure_outputs_are_inferred:
+            inferred = infer_specs(
+                [net.Proto()], given_specs({k: np.asarray(v) for k, v in values.items()})[0]
+            )
+            blobs = distinct_names(gradients[BlobReference(name)])
+            require(inferred.keys() >= set(blobs), f"The shapes of {blobs} cannot be inferred.")
 
         def loss() -> float:
             return sum(float(np.square(y, dtype=float).sum()) for y in ws.FetchBlobs(outputs)) / 2
@@ -166,8 +181,10 @@ class NetGradientChecker:
         inputs_with_grads: Sequence[BlobName],
         input_values: Feeds | None = None,
         threshold: float = 1e-7,
+        print_net_images: bool = False,
     ) -> None:
         """Check that the nets, each with its own list of outputs, agree in values and gradients."""
+        require(not print_net_images, "It draws nothing; use net_drawer for pictures of the nets.")
         require(len(nets) == len(outputs), "Each net needs its own list of outputs.")
         ws, results = current(), []
         for net, names in zip(nets, outputs):

@@ -60,3 +60,12 @@ def test_nets_are_compared_in_their_gradients_too():
     NetGradientChecker.CompareNets(nets[:2], [["y"]] * 2, [0], ["x"], {"x": X})
     with pytest.raises(AssertionError, match="stopped"):
         NetGradientChecker.CompareNets(nets, [["y"]] * 3, [0], ["x"], {"x": X})
+
+
+def test_check_simple_can_insist_on_inferred_shapes():
+    op, insist = core.CreateOperator("Sqr", "x", "y"), {"ensure_outputs_are_inferred": True}
+    assert CHECKER.CheckSimple(op, [X], 0, [0], **insist)[0]
+    op, inputs = core.CreateOperator("BooleanMask", ["x", "mask"], "y"), [X[0], X[0] > 1]
+    assert CHECKER.CheckSimple(op, inputs, 0, [0])[0]
+    with pytest.raises(Error, match="cannot be inferred"):
+        CHECKER.CheckSimple(op, inputs, 0, [0], **insist)

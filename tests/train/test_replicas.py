@@ -356,3 +356,30 @@ def test_collective_operators_refuse():
         run_operator("NCCLAllreduce", [random(2), random(2)])
     with pytest.raises(Error, match="several machines"):
         run_operator("FileStoreHandlerCreate", [], path="store")
+
+
+def test_a_model_that_only_predicts_is_transformed_too():
+    seen = []
+    dpm.Parallelize_CPU(
+        ModelHelper("predicting"),
+        lambda model: None,
+        dense,
+        net_transformer_fun=lambda model, *devices: seen.append(devices),
+        devices=[0, 1, 2],
+    )
+    assert seen == [(3, "cpu", CPU)]
+
+
+@pytest.mark.parametrize("kept", [[], ["tanh_grad"], ["cpu_0/tanh_grad"]])
+def test_blobs_to_keep_share_no_memory(kept):
+    model = ModelHelper("lean")
+    dpm.Parallelize_CPU(
+        model,
+        lambda model: None,
+        dense,
+        optimizer_builder_fun=lambda model: optimizer.build_sgd(model, 0.1),
+        devices=[0, 1],
+        optimize_gradient_memory=True,
+        blobs_to_keep=kept,
+    )
+    assert model.net.BlobIsDefined("cpu_1/tanh_grad") == bool(kept)

@@ -11,7 +11,7 @@ from blobgraph.proto.caffe2_pb2 import CPU, CUDA, IDEEP
 from blobgraph.runtime.machine import NumCudaDevices
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.gradients import differentiate_replicas, exchange_gradients
-from blobgraph.train.replicas.group import Replica, broadcast, replicas_of
+from blobgraph.train.replicas.group import Replica, broadcast, replicas_of, stripBlobName
 from blobgraph.train.replicas.jobs import keep_ranks_equal, shard_databases, sum_over_ranks
 from blobgraph.train.replicas.ranks import world
 from blobgraph.train.replicas.rewrites import combine_batch_norms, share_parameters
@@ -53,12 +53,13 @@ def Parallelize(
     `loss_scale`. The replicas' gradients are summed. The update comes from either
     `optimizer_builder_fun(model)`, called once, or `param_update_builder_fun(model)`, called in
     each replica; with neither, the model only predicts. `post_sync_builder_fun(model)` adds to the
-    init net of each replica, after the master's first values have been copied to it.
+    init net of each replica that trains, after the master's first values have been copied to it.
 
     `broadcast_computed_params` gives all replicas the master's running statistics in each step.
     `combine_spatial_bn` takes those statistics over the whole batch. With `shared_model`, there is
-    one set of trained parameters. `dynamic_memory_management`, `blobs_to_keep` and the limits on
-    distributed operators change nothing; see `keep` in `workspace.CreateNet`.
+    one set of trained parameters. `optimize_gradient_memory` spares the `blobs_to_keep`.
+    `dynamic_memory_management` and the limits on distributed operators change nothing; see `keep`
+    in `workspace.CreateNet`.
 
     Under mpiexec, each rank builds these replicas, by default one. They start from the first
     rank's parameters, sum their gradients over all ranks, and read their own part of each database
@@ -84,16 +85,17 @@ def Parallelize(
         share_parameters(model, replicas)
     if pre_grad_net_transformer_fun:
         pre_grad_net_transformer_fun(model)
-    if not (param_update_builder_fun or optimizer_builder_fun):
-        return
-
-    require(
-        all(model._losses_by_gpu.values()),
-        "To train, forward_pass_builder_fun must return a list of the losses.",
-    )
-    differentiate_replicas(model, replicas, model._losses_by_gpu)
+    if trains := bool(param_update_builder_fun or optimizer_builder_fun):
+        require(
+            all(model._losses_by_gpu.values()),
+            "To train, forward_pass_builder_fun must return a list of the losses.",
+        )
+        differentiate_replicas(model, replicas, model._losses_by_gpu)
     if net_transformer_fun:
         net_transformer_fun(model, len(replicas), model._device_prefix, model._device_type)
+    if not trains:
+        return
+
     if broadcast_computed_params:
         keep_ranks_equal(model.net, replicas, model.GetComputedParams())
         broadcast(model.net, replicas, replicas[0].own_names(model.GetComputedParams()))
@@ -114,18 +116,22 @@ def Parallelize(
             with replica.entered():
                 post_sync_builder_fun(model)
     if optimize_gradient_memory:
-        OptimizeGradientMemory(model, {}, [], recycle_activations=False)
+        kept = [
+            stripBlobName(b) if any(r.owns(b) for r in replicas) else b
+            for b in as_list(blobs_to_keep)
+        ]
+        OptimizeGradientMemory(model, {}, kept, recycle_activations=False)
 
 
 def Parallelize_GPU(*args: Any, **kwargs: Any) -> None:
     """`Parallelize` on GPUs. The replicas of those that this machine lacks run on the CPU."""
-    kwargs["cpu_device"] = False
+    require(not kwargs.setdefault("cpu_device", False), "For cpu_device=True, call Parallelize.")
     Parallelize(*args, **kwargs)
 
 
 def Parallelize_CPU(*args: Any, **kwargs: Any) -> None:
     """`Parallelize` on the CPU."""
-    kwargs["cpu_device"] = True
+    require(kwargs.setdefault("cpu_device", True), "For cpu_device=False, call Parallelize.")
     Parallelize(*args, **kwargs)
 
 
