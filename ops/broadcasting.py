@@ -1,5 +1,6 @@
 """Operators on two tensors whose shapes broadcast, in NumPy's way or in Caffe2's older one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,14 @@ class Broadcasting(Operator, abstract=True):
     axis: int = -1
     axis_str: str = ""
     order: str = "NCHW"
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        complaints = super().unheeded(arguments, inputs)
+        for name in () if arguments.get("broadcast", cls.broadcast) else ("axis", "axis_str"):
+            if name in arguments and arguments[name] != getattr(cls, name):
+                complaints[name] = f'"{name}" counts only together with broadcast=1.'
+        return complaints
 
     def aligned_shape(self, a: Shaped, b: Shaped) -> Shape:
         """The shape that `b` must take for NumPy to broadcast it rightly."""
@@ -91,6 +100,8 @@ def sum_to(array: Array, shape: Shape) -> Array:
 
 class SumReduceLike(Broadcasting):
     """a, summed down to the shape of b, which lines up with it as under `broadcast=1`."""
+
+    broadcast: bool = True
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         self.lined_up(a, b)

@@ -77,3 +77,7 @@ class Total(Operator, abstract=True):
 
     def factor(self, x: Shaped) -> float:
         return 1 / max(x.size, 1) if self.average else 1
+
+
+def overruled(name: str, winner: str) -> str:
+    return f'"{winner}" overrules "{name}". Give only one of them.'

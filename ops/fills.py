@@ -1,6 +1,7 @@
 """Operators that make tensors: constant, given or random."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -107,6 +108,16 @@ class GivenTensorFill(Fill):
     default_type: ClassVar[int] = TensorProto.FLOAT
     values: Any = ()
     dtype: int | str | None = None
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        complaints, own = super().unheeded(arguments, inputs), to_dtype(cls.default_type)
+        asked = arguments.get("dtype", cls.default_type)
+        if own != FLOAT32 and to_dtype(cls.schema().parameters["dtype"].convert(asked)) != own:
+            complaints["dtype"] = (
+                f'It always gives {own}. For another "dtype", use GivenTensorFill.'
+            )
+        return complaints
 
     def element_type(self) -> DType:
         is_typed = self.default_type != TensorProto.FLOAT  # then Caffe2 ignores `dtype`

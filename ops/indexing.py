@@ -54,7 +54,10 @@ class Gather(_Gathering):
     """The slices of `data` at `indices` along `axis`. Along axis 0, the gradient is sparse.
 
     With `match_outer`, the indices begin with the data's dimensions before the axis.
+    `dense_gradient` makes the gradient dense along axis 0 too.
     """
+
+    dense_gradient: bool = False
 
     def infer(self, data: Spec, indices: Spec) -> Spec:
         return data.with_shape(*self.picked_shape(data, indices))
@@ -66,7 +69,7 @@ class Gather(_Gathering):
     def gradient(self, g: Backward) -> None:
         if self.axis != 0:
             g.emit("BatchGatherGradient", "data.shape indices dy -> ddata", axis=self.axis)
-        elif self.arguments.get("dense_gradient"):
+        elif self.dense_gradient:
             g.emit("SparseToDense", "indices dy data.shape -> ddata")
         else:
             g.pass_on_sparse(0, g.input(1), g.output_gradient())

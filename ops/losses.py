@@ -48,9 +48,10 @@ class _SoftmaxLoss(Operator):
     scale: float = 1.0
     label_prob: bool = False
     average_by_batch_size: bool = False
+    spatial: bool = False
 
     def check(self, x: Spec, labels: Spec, weights: Spec | None) -> None:
-        require(not self.arguments.get("spatial"), "For spatial=1, use SpatialSoftmaxWithLoss.")
+        require(not self.spatial, "For spatial=1, use SpatialSoftmaxWithLoss.")
         rows, classes = as_matrix(x, self.axis)
         if self.label_prob:
             expect_size("With label_prob, the labels", labels, x.size)

@@ -1,6 +1,7 @@
 """Padding an image, and moving its pixels into the batch and back."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from blobgraph.errors import require
 from blobgraph.graph.autograd import via
 from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
+from blobgraph.ops.common import overruled
 from blobgraph.ops.resampling import Planar, scattered
 from blobgraph.ops.windows import MAX_GEOMETRY
 
@@ -19,6 +21,14 @@ class _Padded(Planar):
     pad_b: int | None = None
     pad_r: int | None = None
     pads: tuple[int, ...] = ()
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        complaints = super().unheeded(arguments, inputs)
+        for name, pad in zip(("pad_t", "pad_l", "pad_b", "pad_r"), arguments.get("pads", ())):
+            if arguments.get(name, pad) != pad:
+                complaints[name] = overruled(name, "pads")
+        return complaints
 
     def margins(self) -> list[tuple[int, int]]:
         """For the height and the width, the padding before and after."""

@@ -11,8 +11,9 @@ from blobgraph.ops.windows import MAX_GEOMETRY, Window, Windowed
 
 
 class _Patching(Windowed):
+    sides_come_first = True
+
     def per_axis(self, name: str, defaults: Shape, least: int = 1, sides: str = "hw") -> Shape:
-        """Unlike in a convolution, `kernel_h` and its like take precedence over `kernel`."""
         named = [getattr(self, f"{name}_{side}") for side in sides]
         general = super().per_axis(name, defaults, least, sides)
         values = tuple(g if own is None else own for own, g in zip(named, general))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices
 from blobgraph.graph.spec import INT64, Result, Spec
+from blobgraph.graph.strays import HINTS, unknown_argument
 from blobgraph.ops.common import expect_size
 
 
@@ -64,12 +66,19 @@ class Settings:
 
     def __init__(self, arguments: Mapping[str, Any], prefix: str = "") -> None:
         self.arguments, self.prefix = arguments, prefix
+        self.read: dict[str, None] = {}
 
     def __call__(self, name: str, default: float | None = None) -> float:
+        self.read[self.prefix + name] = None
         value = self.arguments.get(self.prefix + name, default)
         require(value is not None, f'This policy needs the argument "{self.prefix}{name}".')
-        require(isinstance(value, int | float), f'"{self.prefix}{name}" must be a number.')
+        require(isinstance(value, Real | np.bool_), f'"{self.prefix}{name}" must be a number.')
         return float(value)
+
+    def text(self, name: str) -> str:
+        self.read[self.prefix + name] = None
+        value = self.arguments.get(self.prefix + name, "")
+        return value.decode() if isinstance(value, bytes) else str(value)
 
     def positive(self, name: str, default: float | None = None) -> float:
         require(self(name, default) > 0, f'"{self.prefix}{name}" must be positive.')
@@ -77,6 +86,7 @@ class Settings:
 
 
 Policy = Callable[[int, Settings], float]
+"""At every step, it reads all the settings that it has. That is how they are known."""
 
 
 def _ramp(step: float, length: float, start: float, end: float = 1.0) -> float:
@@ -102,7 +112,8 @@ def _slope(step: int, s: Settings) -> float:
 
 
 def _pieces(step: int, s: Settings) -> float:
-    return s("m1" if step < s("n1", 0) else "m2" if step < s("n2", 0) else "m3", 0.5)
+    first, second, levels = s("n1", 0), s("n2", 0), [s(f"m{n}", 0.5) for n in (1, 2, 3)]
+    return levels[0 if step < first else 1 if step < second else 2]
 
 
 def _cyclical(step: float, s: Settings, prefix: str = "", length: str = "stepsize") -> float:
@@ -126,10 +137,9 @@ def _cosine(step: float, s: Settings, prefix: str = "") -> float:
 def _after_warmup(then: Callable[[float, Settings], float]) -> Policy:
     def policy(step: int, s: Settings) -> float:
         level, rising = s("constant_warmup_num_iter", 1e7), s("linear_warmup_num_iter", 1e7)
+        warmup = _ramp(step - level, rising, s("start_warmup_multiplier", 0.1))
         later = then(max(step - level - rising, 0), s)
-        if step >= level + rising:
-            return later
-        return _ramp(step - level, rising, s("start_warmup_multiplier", 0.1))
+        return later if step >= level + rising else warmup
 
     return policy
 
@@ -139,9 +149,11 @@ def _composite(step: int, s: Settings) -> float:
     require(lengths and not s.prefix, 'It needs "sub_policy_num_iters", and cannot be nested.')
     # A part's last iteration is the sum of the lengths so far, and it sees the overall count.
     part = min(int(np.searchsorted(np.cumsum(lengths), step)), len(lengths) - 1)
-    settings = Settings(s.arguments, f"sub_policy_{part}_")
-    name = s.arguments.get(f"{settings.prefix}policy", b"").decode()
-    return settings("lr_scale", 1) * find_policy(name)(step, settings)
+    return _part(step, Settings(s.arguments, f"sub_policy_{part}_"))
+
+
+def _part(step: int, s: Settings) -> float:
+    return s("lr_scale", 1) * find_policy(s.text("policy"))(step, s)
 
 
 POLICIES: dict[str, Policy] = {
@@ -153,9 +165,9 @@ POLICIES: dict[str, Policy] = {
     "alter": _alternating,
     "hill": _hill,
     "slope": _slope,
-    "gate": lambda step, s: s("multiplier_1" if step < s("num_iter") else "multiplier_2", 1),
+    "gate": lambda step, s: (s("multiplier_1", 1), s("multiplier_2", 1))[step >= s("num_iter")],
     "linearWarmup": lambda step, s: _ramp(step, s("num_iter"), s("start_multiplier", 0)),
-    "constantWarmup": lambda step, s: s("multiplier", 0.5) if step < s("num_iter") else 1.0,
+    "constantWarmup": lambda step, s: (s("multiplier", 0.5), 1.0)[step >= s("num_iter")],
     "pieceWarmup": _pieces,
     "cyclical": _cyclical,
     "cosine": _cosine,
@@ -173,6 +185,18 @@ def find_policy(name: str) -> Policy:
         hint = did_you_mean(name, POLICIES) or f" There are: {', '.join(POLICIES)}."
         raise Error(f'There is no learning-rate policy "{name}".{hint}')
     return POLICIES[name]
+
+
+def settings_of(arguments: Mapping[str, Any]) -> list[str]:
+    """The names of the arguments that their `policy` reads. It refuses those that it cannot use."""
+    whole = Settings(arguments)
+    find_policy(whole.text("policy"))(0, whole)
+    if whole.text("policy") == "composite":
+        whole.read["sub_policy_num_iters"] = None
+        for number in range(len(arguments["sub_policy_num_iters"])):
+            _part(0, part := Settings(arguments, f"sub_policy_{number}_"))
+            whole.read |= part.read
+    return list(whole.read)
 
 
 class LearningRate(Operator):
@@ -193,6 +217,17 @@ class LearningRate(Operator):
     max_iter: int | None = None
 
     gradient = no_gradient
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        if "policy" not in arguments:
+            return super().unheeded(arguments, inputs)
+        policy, known = Settings(arguments).text("policy"), ["base_lr", *settings_of(arguments)]
+        return {
+            name: f'With policy="{policy}": {unknown_argument(name, known)}'
+            for name in arguments
+            if name not in known and name not in HINTS
+        }
 
     def rate_at(self, step: int) -> float:
         try:

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Shape, Shaped, Spec
-from blobgraph.ops.common import Order, expect_rank
+from blobgraph.ops.common import Order, expect_rank, overruled
 
 VALID, SAME, CAFFE_POOLING = 1, 2, 3  # the values of `legacy_pad`
 MAX_GEOMETRY = 1 << 20
@@ -108,6 +108,23 @@ class Windowed(Ordered, abstract=True):
     pad_r: int | None = None
     pads: tuple[int, ...] = ()
     legacy_pad: int = 0
+
+    sides_come_first: ClassVar[bool] = False
+    """True if `kernel_h` and its like take precedence over `kernel` and `kernels`."""
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        complaints = super().unheeded(arguments, inputs)
+        for name in () if cls.sides_come_first else arguments.keys() - complaints.keys():
+            setting, _, side = name.rpartition("_")
+            winner = next((key for key in (f"{setting}s", setting) if key in arguments), None)
+            if (
+                len(side) == 1
+                and winner
+                and np.any(np.not_equal(arguments[winner], arguments[name]))
+            ):
+                complaints[name] = overruled(name, winner)
+        return complaints
 
     def per_axis(self, name: str, defaults: Shape, least: int = 1, sides: str = "hw") -> Shape:
         """One of the geometry's settings, from whichever of its three spellings was used."""

@@ -1,15 +1,24 @@
 """Making `OperatorDef` messages, and reading what they inherit from their net."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from blobgraph.errors import Error
-from blobgraph.graph.operator import Operator, find_operator
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from blobgraph.errors import Error, require
+from blobgraph.graph.operator import OPERATORS, Operator, find_operator
 from blobgraph.graph.origins import blame, record_origin
 from blobgraph.graph.reference import BlobNames, BlobReference, as_list, resolve
 from blobgraph.graph.scope import CurrentDeviceScope
-from blobgraph.proto.arguments import make_argument
+from blobgraph.graph.strays import meant_by
+from blobgraph.proto.arguments import argument_value, make_argument
 from blobgraph.proto.caffe2_pb2 import Argument, DeviceOption, NetDef, OperatorDef
+
+FIELDS = ("name", "control_input", "device_option", "arg", "engine", "debug_info", "random_seed")
+"""The keywords that every operator takes beside its arguments."""
+
+# A field that Argument does not have, which protobuf copies along but neither reads nor prints.
+_MARK_NUMBER, _MARK = 8191, b"\xf8\xff\x03\x01"
 
 
 def CreateOperator(
@@ -24,7 +33,11 @@ def CreateOperator(
     debug_info: str | None = None,
     **kwargs: Any,
 ) -> OperatorDef:
-    """An operator under the current scopes. Further keywords, unless None, are its arguments."""
+    """An operator under the current scopes. Further keywords, unless None, are its arguments.
+
+    One that it would not heed is refused: at once if it resembles a known one, and else when the
+    operator is used, since programs also make operators only to print or compare them.
+    """
     op = OperatorDef(
         type=operator_type,
         name=name,
@@ -39,15 +52,49 @@ def CreateOperator(
     record_origin(op)
     if (seed := kwargs.pop("random_seed", None)) is not None:
         op.device_option.random_seed = seed
+    arguments = {
+        key: str(value) if isinstance(value, BlobReference) else value
+        for key, value in kwargs.items()
+        if value is not None
+    }
+    operator = OPERATORS.get(operator_type)
     try:
-        op.arg.extend(
-            make_argument(key, str(value) if isinstance(value, BlobReference) else value)
-            for key, value in kwargs.items()
-            if value is not None
-        )
+        unheeded = operator.unheeded(_with_own(op, arguments), len(op.input)) if operator else {}
+        for key, value in arguments.items():
+            if operator and key in unheeded:
+                require(not meant_by(key, operator.schema().parameters), unheeded[key])
+                op.arg.append(_marked(key, value, unheeded[key]))
+            else:
+                op.arg.append(make_argument(key, value))
     except Error as error:
         raise blame(error, op) from None
     return op
+
+
+def _marked(name: str, value: Any, complaint: str) -> Argument:
+    try:
+        argument = make_argument(name, value)
+    except Error:
+        raise Error(complaint) from None
+    argument.MergeFromString(_MARK)
+    return argument
+
+
+def _is_marked(argument: Argument) -> bool:
+    fields = UnknownFieldSet(argument)
+    return any(fields[at].field_number == _MARK_NUMBER for at in range(len(fields)))
+
+
+def _with_own(op: OperatorDef, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {**arguments, **{arg.name: argument_value(arg) for arg in reversed(op.arg)}}
+
+
+def refuse_unheeded(op: OperatorDef, net_name: str) -> None:
+    """Refuse the keywords that `CreateOperator` found unheeded. A stored net's strays pass."""
+    if typed := [arg.name for arg in op.arg if _is_marked(arg)]:
+        unheeded = find_operator(op.type).unheeded(_with_own(op, {}), len(op.input))
+        if complaints := [unheeded[name] for name in typed if name in unheeded]:
+            raise blame(Error(" ".join(complaints)), op, net_name)
 
 
 def device_option_of(op: OperatorDef, net: NetDef) -> DeviceOption:
@@ -65,6 +112,7 @@ def instantiate(net: NetDef, index: int) -> Operator:
     # The position is part of the seed, or equal layers of a seeded net would start out equal.
     seed = (option.random_seed, index) if option.HasField("random_seed") else None
     try:
+        refuse_unheeded(op, net.name)
         return find_operator(op.type)(op, seed)
     except Error as error:
         raise blame(error, op, net.name) from None

@@ -9,7 +9,8 @@ import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph import functions, surgery
-from blobgraph.graph.definitions import CreateOperator
+from blobgraph.graph.autograd.reverse import already_added
+from blobgraph.graph.definitions import CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
@@ -77,6 +78,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         self._is_shared = inplace
         self._name_counts = NameCounts()
         self._cells = CellHistory()
+        self._seeded: set[tuple[str, object]] = set()
         LIVING_NETS.add(self)
 
     def __del__(self) -> None:
@@ -125,7 +127,8 @@ class Net(Signatures, OperatorMethods, Drawable):
             outputs = self._next_names(op_type, [f":{i}" for i in range(outputs)])
         op = CreateOperator(op_type, inputs, outputs, **kwargs)
         record_origin(op, self.Name())
-        self._cells.note(op, self.Name())
+        refuse_unheeded(op, self.Name())
+        self._cells.note(op, self._proto)
         self._declare_inputs(op.input)
         self.extend_ops([op])
         references = tuple(BlobReference(name, self) for name in op.output)
@@ -204,8 +207,14 @@ class Net(Signatures, OperatorMethods, Drawable):
         `ys` lists the losses, whose gradients are ones, or maps each to the blob that holds its
         gradient. The first `skip` operators are left out.
         """
-        seeds = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
-        gradients = add_gradients(self._proto, {blob_name(y): dy for y, dy in seeds.items()}, skip)
+        given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
+        seeds = {blob_name(y): dy for y, dy in given.items()}
+        # The first pass may overwrite a given gradient, so a second one would start from another.
+        pairs = [(y, dy) for y, dy in seeds.items() if dy is not None]
+        if repeated := next((y for y, dy in pairs if (y, dy) in self._seeded), None):
+            raise already_added(repeated, self.Name())
+        gradients = add_gradients(self._proto, seeds, skip)
+        self._seeded.update(pairs)
         self._cached_index = None
         return {
             BlobReference(name, self): BlobReference(gradient, self)
@@ -352,6 +361,16 @@ class Net(Signatures, OperatorMethods, Drawable):
         """Whether the blob is an external input or an operator's input."""
         index, name = self._fresh_index(), blob_name(blob)
         return name in index.read or name in index.inputs
+
+    def computes_from(self, blob: BlobName, source: BlobName) -> bool:
+        """Whether an operator writes the blob from something that depends on `source`."""
+        name, reached = blob_name(blob), {blob_name(source)}
+        for op in self._proto.op if name in self._index().written else ():
+            if not reached.isdisjoint(op.input):
+                if name in op.output:
+                    return True
+                reached.update(op.output)
+        return False
 
     def UsedBlobNames(self) -> set[str]:
         index = self._fresh_index()

@@ -1,6 +1,5 @@
 """The one place where an operator is defined, and the registry of all of them."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ import numpy as np
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.schema import REQUIRED, Schema, describe_type
 from blobgraph.graph.spec import Array, Spec
+from blobgraph.graph.strays import customary_strays, is_harmless, meant_by, unknown_argument
 from blobgraph.proto.arguments import argument_value
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 
@@ -24,9 +24,6 @@ STREAMS: ContextVar[Callable[..., np.random.Generator] | None] = ContextVar("str
 """While this is set, it gives each operator its random stream, by the names of its outputs."""
 
 IF_CAFFE2S = " If Caffe2 has it, blobgraph lacks it; docs/from-caffe2.md lists what is missing."
-
-# Caffe2's layer helpers put these on operators of every kind.
-_COMMON_STRAYS = frozenset({"order", "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search"})
 
 
 class Operator:
@@ -123,12 +120,31 @@ class Operator:
         specs = specs[: len(self.output_names)]
         return tuple(Spec.of(spec) if id(spec.known) in borrowed else spec for spec in specs)
 
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        """A complaint about each of these arguments that would be ignored to the user's harm.
+
+        An operator extends this where one of its arguments or inputs overrules another.
+        """
+        known, complaints = cls.schema().parameters, {}
+        for name, value in arguments.items():
+            if name in known or is_harmless(cls.__name__, name, value, inputs):
+                continue
+            if name in customary_strays(cls.__name__):
+                complaints[name] = f"It cannot heed {name}={value!r:.80}."
+            else:
+                complaints[name] = unknown_argument(name, known)
+        return complaints
+
     def misspelt_arguments(self) -> dict[str, str]:
-        """Unknown arguments that resemble known ones. Others pass: real nets have many."""
+        """Unknown arguments that resemble known ones. Stored nets have many others."""
         known = self.schema().parameters
-        unknown = self.arguments.keys() - known.keys() - _COMMON_STRAYS
-        guesses = {name: _resembled(name, tuple(known)) for name in sorted(unknown)}
-        return {name: meant for name, meant in guesses.items() if meant}
+        unknown = (
+            self.arguments.keys() - known.keys() - customary_strays(type(self).__name__).keys()
+        )
+        if self.definition.is_gradient_op:  # it inherits those of another operator
+            return {}
+        return {name: meant[0] for name in sorted(unknown) if (meant := meant_by(name, known))}
 
     @classmethod
     @cache
@@ -154,12 +170,6 @@ class Operator:
             default = "" if parameter.default is REQUIRED else f" = {parameter.default!r}"
             lines.append(f"    {name}: {describe_type(parameter.annotation)}{default}")
         return "\n".join(lines)
-
-
-@cache
-def _resembled(name: str, known: tuple[str, ...]) -> str | None:
-    stems = [word for word in known if name.startswith(word) and name[len(word) :].isalpha()]
-    return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=0.85) + stems), None)
 
 
 def find_operator(name: str) -> type[Operator]:

@@ -1,10 +1,13 @@
-"""Noticing that a notebook's cell has added its operators to the same net a second time."""
+"""Refusing a notebook's cell that adds its operators to the same net a second time."""
 
 import linecache
 import sys
+from collections import Counter
+from types import FrameType
+from typing import Any
 
-from blobgraph.errors import calling_frame, warn
-from blobgraph.proto.caffe2_pb2 import OperatorDef
+from blobgraph.errors import require
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
 
 class CellHistory:
@@ -12,20 +15,34 @@ class CellHistory:
 
     def __init__(self) -> None:
         self._first_run: dict[tuple[object, ...], int] = {}
-        self._warned_in: int | None = None
+        self._writes = Counter[str]()
 
-    def note(self, op: OperatorDef, net_name: str) -> None:
+    def note(self, op: OperatorDef, net: NetDef) -> None:
         shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
         if shell is None or not op.output:
             return
-        run, frame = shell.execution_count, calling_frame()[0]
-        # An edited line may pass the same inputs, and an unchanged one other inputs.
-        sources = tuple(op.input), linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-        runs = {self._first_run.setdefault((op.type, *op.output, s), run) for s in sources}
-        if runs != {run} and self._warned_in != run:
-            self._warned_in = run
-            warn(
-                f'Net "{net_name}" already has a {op.type} that writes "{op.output[0]}", from an '
-                "earlier run of a cell. Now it has two, and both will run. To replace it, make "
-                "the net anew in the cell that adds its operators."
+        # An unchanged line may pass other inputs, and an edited one the very same values.
+        signs = [_line_of_cell(shell), tuple((name, self._writes[name]) for name in op.input)]
+        keys = [(op.type, *op.output, sign) for sign in signs if sign]
+        run = shell.execution_count
+        if any(self._first_run.get(key, run) != run for key in keys):
+            require(
+                not any((old.type, old.output) == (op.type, op.output) for old in net.op),
+                f'Net "{net.name}" already has a {op.type} that writes "{op.output[0]}", from an '
+                "earlier run of a cell. To replace it, make the net or model anew in the cell "
+                "that adds its operators. To have both, add them in one cell, or name their "
+                "outputs differently.",
             )
+        self._first_run.update(dict.fromkeys(keys, run))
+        self._writes.update(op.output)
+
+
+def _line_of_cell(shell: Any) -> str:
+    """The cell's own line that is running, and not that of a function which several cells call."""
+    line = ""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals is shell.user_global_ns:
+            line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return line.strip()

@@ -291,7 +291,7 @@ class Signatures:
             apply_scale: bool = True
             rotated: bool = False
         """
-    def BatchGather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., **kwargs: Any) -> Any:
+    def BatchGather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., dense_gradient: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BatchGather([data, indices], [y])
 
         Gather along axis 1, so from each example of a batch. The gradient is dense.
@@ -299,6 +299,7 @@ class Signatures:
         Arguments:
             axis: int = 1
             match_outer: bool = False
+            dense_gradient: bool = False
         """
     def BatchMatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., broadcast: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BatchMatMul([a, b], [y])
@@ -1091,16 +1092,18 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
-    def Gather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Gather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., dense_gradient: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Gather([data, indices], [y])
 
         The slices of `data` at `indices` along `axis`. Along axis 0, the gradient is sparse.
 
         With `match_outer`, the indices begin with the data's dimensions before the axis.
+        `dense_gradient` makes the gradient dense along axis 0 too.
 
         Arguments:
             axis: int = 0
             match_outer: bool = False
+            dense_gradient: bool = False
         """
     def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
         r"""GaussianFill([like?], [y])
@@ -2427,7 +2430,7 @@ class Signatures:
             gamma: float = 1.0
             alpha: float = 0.25
         """
-    def SoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., scale: float | None = ..., label_prob: bool | int | None = ..., average_by_batch_size: bool | int | None = ..., **kwargs: Any) -> Any:
+    def SoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., scale: float | None = ..., label_prob: bool | int | None = ..., average_by_batch_size: bool | int | None = ..., spatial: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SoftmaxWithLoss([x, labels, weights?], [probabilities, loss])
 
         The softmax of x, and `scale` times its mean cross-entropy with the labels.
@@ -2440,6 +2443,7 @@ class Signatures:
             scale: float = 1.0
             label_prob: bool = False
             average_by_batch_size: bool = False
+            spatial: bool = False
         """
     def Softplus(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Softplus([x], [y])
@@ -2661,7 +2665,7 @@ class Signatures:
         a, summed down to the shape of b, which lines up with it as under `broadcast=1`.
 
         Arguments:
-            broadcast: bool = False
+            broadcast: bool = True
             axis: int = -1
             axis_str: str = ''
             order: str = 'NCHW'

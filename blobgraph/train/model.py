@@ -92,6 +92,8 @@ class ModelHelper(OperatorMethods, Drawable):
         complete = self.param_init_net.Clone(f"{self.name}_complete_net")
         for op in complete.Proto().op:
             op.debug_info += _INIT_MARK
+        if kind := self.net.Proto().type:
+            complete.Proto().type = kind
         return complete.AppendNet(self.net)
 
     def ConstructInitTrainNetfromNet(self, net: Net) -> None:
@@ -123,7 +125,8 @@ class ModelHelper(OperatorMethods, Drawable):
         **kwargs: Any,
     ) -> Any:
         """Batches from a database of TensorProtos, through a reader of their own."""
-        reader = self.CreateDB(f"dbreader_{db}", db, db_type)
+        shard = {name: kwargs.pop(name, None) for name in ("num_shards", "shard_id")}
+        reader = self.CreateDB(f"dbreader_{db}", db, db_type, **shard)
         return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size, **kwargs)
 
     # ---- Parameters ----
@@ -158,6 +161,8 @@ class ModelHelper(OperatorMethods, Drawable):
         for members in self._lists_for(info, tags):
             if is_new or blob not in members:
                 members.append(blob)
+        if blob in self.grad_map and ParameterTags.COMPUTED_PARAM not in info.tags:
+            self.param_to_grad.setdefault(blob, self.grad_map[blob])
 
     def _lists_for(
         self, info: ParameterInfo, tags: str | Iterable[str] | None
@@ -233,7 +238,8 @@ class ModelHelper(OperatorMethods, Drawable):
     @contextmanager
     def optimizing_only(self, params: Iterable[BlobReference]) -> Iterator[None]:
         """Let the optimizers and the weight decay that are added meanwhile see only these."""
-        outer, self._optimized = self._optimized, set(params)
+        outer = self._optimized
+        self._optimized = {param for param in params if outer is None or param in outer}
         try:
             yield
         finally:

@@ -42,6 +42,8 @@ class ParameterInfo:
         self.grad, self.blob_copy = grad, blob_copy
         self.optimizer: Any = None
         self.tags: set[str] = set()
+        self.weight_decay = 0.0
+        """What has been added to its gradient so far, as a multiple of the parameter."""
 
     @property
     def name(self) -> str:

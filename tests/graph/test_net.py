@@ -114,3 +114,19 @@ def test_operators_document_themselves():
     assert "FC([x, w, b], [y])" in net.FC.__doc__
     assert "axis_w: int = 1" in net.FC.__doc__
     assert "XCorr" in dir(net)
+
+
+def test_a_device_scope_may_name_only_a_node():
+    with core.DeviceScope(0, node_name="trainer"):
+        option = core.CreateOperator("Relu", "x", "y").device_option
+    assert (option.device_type, option.node_name) == (0, "trainer")
+    with pytest.raises(RuntimeError, match="DeviceOption"), core.DeviceScope(1, node_name="gpu"):
+        pass
+
+
+def test_a_given_gradient_is_passed_back_only_once():
+    net = core.Net("twice")
+    net.Relu(net.Relu("x", "y"), "y")
+    net.AddGradientOperators({"y": "y_grad"})
+    with pytest.raises(RuntimeError, match='for "y" were already added'):
+        net.AddGradientOperators({core.BlobReference("y"): core.BlobReference("y_grad")})

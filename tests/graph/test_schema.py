@@ -31,7 +31,7 @@ def test_the_wire_format_has_caffe2s_field_numbers():
 
 def test_messages_survive_text_pickling_and_copying():
     op = core.CreateOperator(
-        "Relu", "entrée", 'a "b"\n', rate=0.3, text=b"\xff", net=caffe2_pb2.NetDef()
+        "Custom", "entrée", 'a "b"\n', rate=0.3, text=b"\xff", net=caffe2_pb2.NetDef()
     )
     assert text_format.Parse(str(op), caffe2_pb2.OperatorDef()) == op
     assert pickle.loads(pickle.dumps(op)) == copy.deepcopy(op) == op
@@ -59,5 +59,5 @@ def test_python_values_become_arguments(value, text):
 
 @pytest.mark.parametrize("value", [object(), [1, "a"], [[1]], 2**70])
 def test_other_values_are_refused_by_name(value):
-    with pytest.raises(RuntimeError, match='Relu: Argument "odd"'):
-        core.CreateOperator("Relu", "x", "y", odd=value)
+    with pytest.raises(RuntimeError, match='Scale: Argument "scale"'):
+        core.CreateOperator("Scale", "x", "y", scale=value)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from blobgraph import core, workspace
+from blobgraph import core, utils, workspace
 from tests.support import assert_close, check_gradients, random, run_operator
 
 f32, i32 = np.float32, np.int32
@@ -188,6 +188,7 @@ def test_learning_rate_policies(policy, arguments, factors):
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("Double", np.float64), ("Int64", np.int64)])
-def test_a_typed_fill_ignores_dtype(kind, dtype):
-    filled = run_operator(f"GivenTensor{kind}Fill", [], shape=[2], values=[1, 2], dtype=2)
+def test_a_typed_fill_ignores_a_stored_dtype(kind, dtype):
+    stored = [utils.MakeArgument("dtype", core.DataType.INT32)]
+    filled = run_operator(f"GivenTensor{kind}Fill", [], shape=[2], values=[1, 2], arg=stored)
     assert filled.dtype == dtype and filled.tolist() == [1, 2]

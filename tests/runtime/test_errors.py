@@ -100,12 +100,6 @@ def test_a_failed_run_leaves_no_garbage_to_fetch():
     assert workspace.FetchBlob("loss").startswith(b"loss, an empty blob")
 
 
-def test_misspelt_arguments_warn_and_others_pass():
-    with pytest.warns(BlobgraphWarning, match=r'"padding" \(did you mean "pad"\?\), "strid"'):
-        assert run_operator("Conv", [IMAGE, FILTERS], padding=1, strid=2).shape == (1, 6, 3, 3)
-    assert run_operator("Scale", [X], scale=2, max_num_tasks=4)[0, 0] == 2 * X[0, 0]
-
-
 @pytest.mark.parametrize("value", [None, [[1], [1, 2]], np.uint64([1]), np.array([1j]), {"a": 1}])
 def test_what_cannot_be_fed(value):
     with pytest.raises(RuntimeError, match='Blob "odd"'):

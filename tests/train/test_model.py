@@ -176,3 +176,11 @@ def test_extraction_moves_only_the_copy_to_a_device():
 def test_extraction_refuses(is_test, inputs, outputs, complaint):
     with pytest.raises(Error, match=complaint):
         ExtractPredictorNet(classifier(is_test).Proto(), inputs, outputs, disabled_inputs=["label"])
+
+
+def test_the_nets_type_survives_joining_and_splitting():
+    source, target = ModelHelper("source"), ModelHelper("target")
+    brew.relu(source, "x", "y")
+    source.Proto().type = "async_scheduling"
+    target.ConstructInitTrainNetfromNet(source.GetCompleteNet())
+    assert target.Proto().type == "async_scheduling"

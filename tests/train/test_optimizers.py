@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from blobgraph import brew, core, model_helper, optimizer, workspace
-from blobgraph.errors import BlobgraphWarning, Error
+from blobgraph.errors import Error
 from blobgraph.modeling import initializers
 from tests.support import assert_close, random
 
@@ -102,6 +102,7 @@ EITHER_WAY = [
     [(ids, *case) for case in EITHER_WAY for ids in (None, ALL_ROWS)]
     + [
         (None, "sgd", {"weight_decay": 0.5}, scaled(lambda g, t: 1.5)),
+        (ALL_ROWS, "sgd", {"weight_decay": 0.5}, scaled(lambda g, t: 1.5)),
         (None, "sgd", {"lars": 3}, scaled(lambda g, t: 0.25)),
         (None, "fp16_sgd", {"weight_decay": 0.5}, scaled(lambda g, t: 1.5)),
         (None, "rms_prop", {}, rms_prop),
@@ -244,6 +245,15 @@ def test_updates_follow_their_parameters_to_a_device():
         ("adagrad", {"ema_options": {"ema_alpha": 0.9}}, "does not support ema_options"),
         ("sgd", {"sparse_dedup_aggregator": "max"}, '"sum" or "mean"'),
         ("sgd", {"max_gradient_norm": 0}, "must be positive"),
+        ("sgd", {"momentun": 0.9}, 'Did you mean "momentum"'),
+        ("sgd", {"weight_decai": 0.1}, 'Did you mean "weight_decay"'),
+        ("sgd", {"stepsize": 9, "gamma": 0.5}, 'policy="fixed".*"stepsize"'),
+        ("sgd", {"policy": "exp", "gama": 0.5}, 'needs the argument "gamma"'),
+        ("adam", {"betas": (0.5, 0.9)}, '"beta1" or "beta2"'),
+        ("adam", {"momentum": 0.9}, 'no argument "momentum"'),
+        ("adadelta", {"eps": 0.1}, 'Did you mean "epsilon"'),
+        ("adam", {"parameters": ["v"]}, 'no parameter "v"'),
+        ("adagrad", {"parameters": []}, "nothing to update"),
     ],
 )
 def test_what_cannot_work_is_refused(name, options, complaint):
@@ -256,8 +266,95 @@ def test_injection_must_be_allowed_first():
         optimizer.set_lr_injection(2)
 
 
-def test_a_model_without_parameters_gets_a_warning():
+def test_an_optimizer_object_refuses_what_only_builders_do():
+    with pytest.raises(Error, match=r"weight_decay.*build_sgd"):
+        optimizer.SgdOptimizer(RATE, weight_decay=0.1)
+
+
+def test_a_model_without_parameters_is_refused_until_it_has_some():
     model = model_helper.ModelHelper("empty")
-    model.AddGradientOperators([model.Relu("x", "y")])
-    with pytest.warns(BlobgraphWarning, match="nothing will be trained"):
-        optimizer.build_adam(model, RATE, max_gradient_norm=1)
+    model.AddGradientOperators([model.Copy(model.param_init_net.Const(START, "w"), "loss")])
+    with pytest.raises(Error, match="nothing to update"):
+        optimizer.build_sgd(model, RATE, max_gradient_norm=1)
+    model.AddParameter("w")
+    optimizer.build_sgd(model, RATE, weight_decay=0.5)
+    assert_close(trained(model, 1), START - RATE * (1 + 0.5 * START))
+
+
+def pair():
+    """A model whose weights a and b share one gradient of ones."""
+    model = model_helper.ModelHelper("pair")
+    for name in "ab":
+        model.AddParameter(model.param_init_net.Const(START, name), "WEIGHT")
+    model.AddGradientOperators([model.Sum(["a", "b"], "loss")])
+    return model
+
+
+@pytest.mark.parametrize("name", [name for name in optimizer.__all__ if name.startswith("build_")])
+def test_only_the_given_parameters_are_updated(name):
+    model = pair()
+    getattr(optimizer, name)(model, RATE, parameters=["b"])
+    assert (trained(model, name="a") == START).all()
+    assert (workspace.FetchBlob("b") != START).all()
+
+
+def test_optimizers_of_different_parameters_keep_their_own_settings():
+    model, settings = pair(), {"a": (0.5, 1.0), "b": (0.25, 2.0)}
+    for name, (decay, limit) in settings.items():
+        how = {"weight_decay": decay, "max_gradient_norm": limit, "nesterov": False}
+        optimizer.build_sgd(model, RATE, parameters=[name], momentum=0.9, **how)
+    trained(model, 1, "a")
+    for name, (decay, limit) in settings.items():
+        gradient = 1 + decay * START
+        step = RATE * gradient * limit / np.linalg.norm(gradient)
+        assert_close(workspace.FetchBlob(name), START - step)
+
+
+UPDATES = [
+    lambda model: optimizer.build_rms_prop(model, RATE),
+    lambda model: optimizer.build_adam(model, RATE, max_gradient_norm=1),
+    lambda m: optimizer.SgdOptimizer()(m.net, m.param_init_net, "w", m.param_to_grad["w"]),
+]
+
+
+@pytest.mark.parametrize("first", [*UPDATES, lambda m: m.Sub(["w", m.param_to_grad["w"]], "w")])
+@pytest.mark.parametrize("second", [*UPDATES, lambda model: optimizer.add_weight_decay(model, 1)])
+def test_nothing_may_follow_a_parameters_update(first, second):
+    model = quadratic()
+    first(model)
+    before = str(model.Proto()), str(model.InitProto())
+    with pytest.raises(Error, match="already has an optimizer"):
+        second(model)
+    assert (str(model.Proto()), str(model.InitProto())) == before
+
+
+def test_shrinking_a_parameter_is_no_update():
+    model = quadratic()
+    model.Scale("w", "w", scale=0.5)
+    optimizer.build_sgd(model, RATE)
+    assert_close(trained(model, 1), START * (0.5 - RATE))
+
+
+def test_two_different_weight_decays_are_refused():
+    model = quadratic()
+    optimizer.add_weight_decay(model, 0.5)
+    with pytest.raises(Error, match=r"0\.1 disagrees with the 0\.5"):
+        optimizer.build_sgd(model, RATE, weight_decay=0.1)
+
+
+def test_a_row_decays_each_time_that_it_is_looked_up():
+    model = quadratic([[3, 1], [3, 3]])
+    optimizer.build_sgd(model, RATE, weight_decay=0.5)
+    assert_close(trained(model, 1), START * (1 - RATE * 1.5 * np.c_[[0, 1, 0, 3]]))
+
+
+@pytest.mark.parametrize(
+    ("ids", "options", "rule"),
+    [(None, {}, adagrad), (ALL_ROWS, {}, adagrad), (ALL_ROWS, {"rowWise": True}, row_wise_adagrad)],
+)
+def test_adagrads_moment_may_start_as_integers(ids, options, rule):
+    model = quadratic(ids)
+    (moment,) = optimizer.build_adagrad(model, RATE, **options).get_auxiliary_parameters().local
+    model.param_init_net.ConstantFill(moment, moment, value=0, dtype=core.DataType.INT64)
+    assert_close(trained(model), follow(rule))
+    assert workspace.FetchBlob(moment).dtype == np.float32

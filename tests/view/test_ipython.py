@@ -2,7 +2,6 @@
 
 import inspect
 import pydoc
-import warnings
 
 import jedi
 import pytest
@@ -10,10 +9,9 @@ from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from blobgraph import core, optimizer
-from blobgraph.errors import BlobgraphWarning
+from blobgraph import core
+from blobgraph.errors import Error
 from tests.support import ROOT, run_python
-from tests.view.test_displays import small_model
 
 
 @pytest.fixture
@@ -28,11 +26,7 @@ def shell(tmp_path, monkeypatch):
 
 
 def run(shell, cell):
-    """The cell's warnings."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", BlobgraphWarning)
-        shell.run_cell(cell, store_history=True).raise_error()
-    return [str(each.message) for each in caught if each.category is BlobgraphWarning]
+    shell.run_cell(cell, store_history=True).raise_error()
 
 
 def test_blobs_and_operators_complete(shell):
@@ -71,18 +65,37 @@ def test_the_stub_is_current():
 @pytest.mark.parametrize(
     "again", ["x = brew.fc(model, x, 'fc', 4, 4)", "brew.fc(model, 'x', 'fc', 4, 4)"]
 )
-def test_a_cell_that_adds_its_layer_again_says_so_once(shell, again):
-    assert not run(shell, "x = 'x'")
-    assert not run(shell, "x = brew.fc(model, x, 'fc', 4, 4)")
-    (message,) = run(shell, again)
-    assert 'already has a FC that writes "fc"' in message
+def test_a_cell_that_adds_its_layer_again_is_refused(shell, again):
+    run(shell, "x = 'x'")
+    run(shell, "x = brew.fc(model, x, 'fc', 4, 4)")
+    with pytest.raises(Error, match='already has a FC that writes "fc"'):
+        run(shell, again)
+    assert len(shell.user_ns["model"].Proto().op) == 1
 
 
-def test_loops_and_new_nets_are_no_repeats(shell):
-    cell = "net = core.Net('net')\nfor _ in range(3): net.Scale('x', 'x', scale=2.0)"
-    assert not run(shell, cell) + run(shell, cell) + run(shell, "net.Relu('x', 'x')")
+def test_loops_new_nets_and_shared_functions_are_no_repeats(shell):
+    loop = "net = core.Net('net')\nfor _ in range(3): net.Scale('x', 'x', scale=2.0)"
+    scale = "def scale(by): net.Scale('x', 'x', scale=by)"
+    for cell in loop, loop, scale, "scale(2)", "scale(3)":
+        run(shell, cell)
+    assert len(shell.user_ns["net"].Proto().op) == 5
 
 
-def test_a_second_optimizer_warns():
-    with pytest.warns(BlobgraphWarning, match='already has an optimizer for "conv_w"'):
-        optimizer.build_adam(small_model(), 0.1)
+def test_an_operator_that_was_removed_may_be_added_again(shell):
+    for _ in range(2):
+        run(shell, "del net.Proto().op[:]\nnet.Relu('x', 'y')")
+    assert len(shell.user_ns["net"].Proto().op) == 1
+
+
+def test_each_step_of_training_may_have_a_cell_but_only_one_run(shell):
+    run(shell, "from blobgraph import optimizer; y = brew.fc(model, 'x', 'fc', 4, 4)")
+    for cell in (
+        "model.AddGradientOperators([y])",
+        "optimizer.add_weight_decay(model, 0.1)",
+        "optimizer.build_sgd(model, 0.1)",
+    ):
+        run(shell, cell)
+        count = len(shell.user_ns["model"].Proto().op)
+        with pytest.raises(Error, match="already"):
+            run(shell, cell)
+        assert len(shell.user_ns["model"].Proto().op) == count

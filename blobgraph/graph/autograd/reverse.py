@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
-from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.autograd.accumulate import Contribution, accumulate
 from blobgraph.graph.autograd.naming import assign_names
 from blobgraph.graph.autograd.rule import Backward
@@ -34,6 +34,13 @@ def differentiate(
     return walk.finish()
 
 
+def already_added(loss: str, net_name: str) -> Error:
+    return Error(
+        f'The gradient operators for "{loss}" were already added to net "{net_name}". Build the '
+        "net anew, or keep the first result."
+    )
+
+
 class _ReverseWalk:
     def __init__(self, net: NetDef) -> None:
         self.net, self.history, self.tape = net, History(net.op), Tape()
@@ -52,11 +59,8 @@ class _ReverseWalk:
         gradient: Gradient
         if seed is None:
             gradient = Symbol(f"{loss}_autogen_grad")
-            require(
-                gradient.name not in self.blobs,
-                f'The gradient operators for "{loss}" were already added to net '
-                f'"{self.net.name}". Build the net anew, or keep the first result.',
-            )
+            if gradient.name in self.blobs:
+                raise already_added(loss, self.net.name)
             ones = OperatorDef(type="ConstantFill", arg=[make_argument("value", 1.0)])
             writer = self.history.writer(version) or OperatorDef()
             self.tape.add(ones, [self.history.recall(version)], [gradient], writer)

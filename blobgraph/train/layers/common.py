@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobReference
+from blobgraph.graph.strays import HINTS
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import ExternalInitializer, FillSpec, Initializer
 
@@ -49,6 +50,11 @@ def engine_hint(use_cudnn: bool) -> dict[str, str]:
 
 def tensor_core_hint(enable_tensor_core: bool) -> dict[str, str]:
     return {"engine": "TENSORCORE"} if enable_tensor_core else {}
+
+
+def without_hints(arguments: dict[str, Any]) -> dict[str, Any]:
+    """For operators on which Caffe2's layers put none of the model's defaults."""
+    return {name: value for name, value in arguments.items() if name not in HINTS}
 
 
 def unless_default(order: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobName, BlobReference
-from blobgraph.train.arg_scopes import layer
+from blobgraph.train.arg_scopes import layer_of
 from blobgraph.train.layers.common import XAVIER, ZEROS, Name, add_operator, add_parameter
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import (
@@ -39,6 +39,7 @@ def _convolution(
     dim_in: int,
     dim_out: int,
     kernel: _Kernel,
+    /,
     weight_init: FillSpec,
     bias_init: FillSpec,
     WeightInitializer: InitializerClass = None,
@@ -76,7 +77,7 @@ def _convolution(
     return add_operator(model, op_type, inputs, out, **kernel.arguments, order=order, **kwargs)
 
 
-@layer
+@layer_of("Conv", _convolution)
 def conv(
     model: ModelHelper,
     blob_in: BlobName,
@@ -98,7 +99,7 @@ def conv(
     return _convolution("Conv", *layout, *fills, group, transform_inputs, **kwargs)
 
 
-@layer
+@layer_of("Conv", _convolution)
 def conv_nd(
     model: ModelHelper,
     blob_in: BlobName,
@@ -121,7 +122,7 @@ def conv_nd(
     return _convolution("Conv", *layout, *fills, group, transform_inputs, **kwargs)
 
 
-@layer
+@layer_of("Conv", _convolution)
 def group_conv(
     model: ModelHelper,
     blob_in: BlobName,
@@ -139,7 +140,7 @@ def group_conv(
     return _convolution("Conv", *layout, weight_init, bias_init, group=group, **kwargs)
 
 
-@layer
+@layer_of("ConvTranspose", _convolution)
 def conv_transpose(
     model: ModelHelper,
     blob_in: BlobName,

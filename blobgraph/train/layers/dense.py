@@ -3,7 +3,7 @@
 from typing import Any
 
 from blobgraph.graph.reference import BlobName, BlobReference
-from blobgraph.train.arg_scopes import layer
+from blobgraph.train.arg_scopes import layer_of
 from blobgraph.train.layers.common import (
     XAVIER,
     ZEROS,
@@ -12,6 +12,7 @@ from blobgraph.train.layers.common import (
     add_parameter,
     tensor_core_hint,
     unless_default,
+    without_hints,
 )
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import (
@@ -22,7 +23,7 @@ from blobgraph.train.parameters import (
 )
 
 
-@layer
+@layer_of("FC")
 def fc(
     model: ModelHelper,
     blob_in: BlobName,
@@ -47,13 +48,13 @@ def fc(
     return add_operator(model, "FC", [blob_in, w, b], out, **kwargs)
 
 
-@layer
+@layer_of("FC", fc)
 def packed_fc(model: ModelHelper, *args: Any, **kwargs: Any) -> BlobReference:
     """`fc`, whose weights are packed anyway wherever that helps."""
     return fc(model, *args, **kwargs)
 
 
-@layer
+@layer_of("ElementwiseLinear")
 def elementwise_linear(
     model: ModelHelper,
     blob_in: BlobName,
@@ -72,7 +73,7 @@ def elementwise_linear(
     return add_operator(model, "ElementwiseLinear", [blob_in, w, b], out, **kwargs)
 
 
-@layer
+@layer_of("PRelu")
 def prelu(
     model: ModelHelper,
     blob_in: BlobName,
@@ -85,5 +86,5 @@ def prelu(
     """A Relu whose slope below zero, `<blob_out>_slope`, is learned: one, or one per channel."""
     slopes = update_initializer(None, slope_init, ("ConstantFill", {"value": 0.25}))
     inputs = [blob_in, add_parameter(model, blob_out + "_slope", (num_channels,), slopes)]
-    passed = {"order": unless_default(order), "device_option": kwargs.get("device_option")}
+    passed = without_hints(kwargs) | {"order": unless_default(order)}
     return add_operator(model, "PRelu", inputs, blob_out, **passed)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from blobgraph.graph.reference import BlobName, BlobNames, BlobReference
-from blobgraph.train.arg_scopes import layer
+from blobgraph.train.arg_scopes import layer, layer_of
 from blobgraph.train.layers.common import Name
 from blobgraph.train.model import ModelHelper
 
@@ -17,7 +17,7 @@ def db_input(
     return model.TensorProtosDBInput([], blobs_out, batch_size, db, db_type)
 
 
-@layer
+@layer_of("ImageInput")
 def image_input(
     model: ModelHelper,
     blob_in: BlobNames,

@@ -6,7 +6,7 @@ from typing import Any
 from blobgraph.graph.reference import BlobName, BlobReference
 from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.proto.caffe2_pb2 import CUDA
-from blobgraph.train.arg_scopes import layer
+from blobgraph.train.arg_scopes import layer, layer_of
 from blobgraph.train.layers.common import (
     Name,
     add_operator,
@@ -28,7 +28,7 @@ def _scale_and_bias(
     ]
 
 
-@layer
+@layer_of("SpatialBN")
 def spatial_bn(
     model: ModelHelper,
     blob_in: BlobName,
@@ -59,7 +59,7 @@ def spatial_bn(
     return add_operator(model, "SpatialBN", inputs, outputs, order=order, **kwargs)
 
 
-@layer
+@layer_of("GroupNorm")
 def spatial_gn(
     model: ModelHelper,
     blob_in: BlobName,
@@ -80,7 +80,7 @@ def spatial_gn(
     return add_operator(model, "GroupNorm", inputs, outputs, order=unless_default(order), **kwargs)
 
 
-@layer
+@layer_of("InstanceNorm")
 def instance_norm(
     model: ModelHelper,
     blob_in: BlobName,
@@ -124,7 +124,7 @@ def layer_norm(
     return normalized, mean, deviation
 
 
-@layer
+@layer_of("LRN")
 def lrn(
     model: ModelHelper,
     blob_in: BlobName,

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobName, BlobNames, BlobReference
-from blobgraph.train.arg_scopes import layer
+from blobgraph.train.arg_scopes import layer, layer_of
 from blobgraph.train.layers.common import Name, add_operator, engine_hint, tensor_core_hint
 from blobgraph.train.model import ModelHelper
 
@@ -28,7 +28,7 @@ def _one_operator(op_type: str, name: str, summary: str, *, has_cudnn: bool) -> 
         return add_operator(model, op_type, blob_in, blob_out, **kwargs)
 
     add.__name__, add.__qualname__, add.__doc__ = name, name, summary
-    return layer(add)
+    return layer(add, op_type)
 
 
 relu = _one_operator("Relu", "relu", "max(x, 0).", has_cudnn=True)
@@ -44,7 +44,7 @@ reduce_sum = _one_operator("ReduceSum", "reduce_sum", "The sum over `axes`.", ha
 arg_min = _one_operator("ArgMin", "arg_min", "Where along `axis` the minimum is.", has_cudnn=False)
 
 
-@layer
+@layer_of("BatchMatMul")
 def batch_mat_mul(
     model: ModelHelper,
     blob_in: BlobNames,
@@ -57,7 +57,7 @@ def batch_mat_mul(
     return add_operator(model, "BatchMatMul", blob_in, blob_out, **kwargs)
 
 
-@layer
+@layer_of("Concat")
 def concat(model: ModelHelper, blobs_in: BlobNames, blob_out: Name, **kwargs: Any) -> BlobReference:
     """The blobs joined along `axis`, by default that of the channels."""
     if kwargs.get("axis"):
@@ -65,7 +65,7 @@ def concat(model: ModelHelper, blobs_in: BlobNames, blob_out: Name, **kwargs: An
     return add_operator(model, "Concat", blobs_in, [blob_out, f"_{blob_out}_concat_dims"], **kwargs)
 
 
-@layer
+@layer_of("Concat")
 def depth_concat(
     model: ModelHelper, blobs_in: BlobNames, blob_out: Name, **kwargs: Any
 ) -> BlobReference:
@@ -73,7 +73,7 @@ def depth_concat(
     return concat(model, blobs_in, blob_out, **kwargs)
 
 
-@layer
+@layer_of("Dropout")
 def dropout(
     model: ModelHelper, blob_in: BlobName, blob_out: Name, use_cudnn: bool = False, **kwargs: Any
 ) -> BlobReference:

@@ -6,22 +6,21 @@ from blobgraph.graph.reference import BlobName, BlobNames, BlobReference
 from blobgraph.graph.scope import DeviceOption
 from blobgraph.proto.caffe2_pb2 import CPU
 from blobgraph.proto.dtypes import DataType
-from blobgraph.train.arg_scopes import layer
-from blobgraph.train.layers.common import add_operator
+from blobgraph.train.arg_scopes import layer, layer_of
+from blobgraph.train.layers.common import add_operator, without_hints
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.optimizers.gradients import decay_weights
 
 
-@layer
+@layer_of("Accuracy")
 def accuracy(
     model: ModelHelper, blob_in: BlobNames, blob_out: BlobName, **kwargs: Any
 ) -> BlobReference:
     """The share of rows whose label is among the `top_k` highest scores."""
-    passed = {name: kwargs.get(name) for name in ("top_k", "device_option")}
-    return add_operator(model, "Accuracy", blob_in, blob_out, **passed)
+    return add_operator(model, "Accuracy", blob_in, blob_out, **without_hints(kwargs))
 
 
-@layer
+@layer_of("Iter")
 def iter(model: ModelHelper, blob_out: BlobName, **kwargs: Any) -> BlobReference:
     """A counter on the CPU that starts at zero, and goes up by one in each run."""
     kwargs.pop("device_option", None)

@@ -14,8 +14,7 @@ from blobgraph.train.optimizers.base import (
     values_of,
 )
 
-# Caffe2's options that we lack, with the values that switch them off. Unless they are refused, they
-# would pass for arguments of the learning-rate policy, and do nothing.
+# Caffe2's options that we lack, with the values that switch them off.
 _MISSING_OPTIONS = {
     "pruning_options": None,
     "swa_options": None,

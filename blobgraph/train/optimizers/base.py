@@ -1,13 +1,16 @@
 """What all optimizers share: the iteration counter, the learning rate and their state's names."""
 
+import inspect
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from blobgraph.errors import Error, require
+from blobgraph.graph.definitions import FIELDS
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import (
     BlobName,
@@ -17,13 +20,17 @@ from blobgraph.graph.reference import (
     resolve,
 )
 from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption
+from blobgraph.graph.strays import HINTS, meant_by, unknown_argument
+from blobgraph.ops.schedules import settings_of
 from blobgraph.proto import caffe2_pb2
 from blobgraph.train.parameters import ParameterInfo
 from blobgraph.train.utilities import ITERATION_MUTEX_NAME, OPTIMIZER_ITERATION_NAME, count_runs
 
 Gradient: TypeAlias = BlobReference | GradientSlice
 
+_OF_BUILDERS = ("parameters", "weight_decay", "max_gradient_norm", "allow_lr_injection")
 _instance_numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
+_constants: "WeakKeyDictionary[Net, dict[str, list[float]]]" = WeakKeyDictionary()
 
 
 def reset_optimizer_instance_count() -> None:
@@ -35,11 +42,18 @@ def _current_device() -> caffe2_pb2.DeviceOption:
     return CurrentDeviceScope() or DeviceOption(caffe2_pb2.CPU)
 
 
-def constant(init_net: Net, name: str, value: float, names_device: bool = True) -> BlobReference:
-    """A blob of one float, of which each device has its own."""
+def constant(
+    init_net: Net, name: str, value: float, names_device: bool = True, shape: Sequence[int] = (1,)
+) -> BlobReference:
+    """A blob of one float, of which each device has its own. Another value gets another name."""
     device = _current_device()
     blob = ScopedBlobReference(name + f"_{device.device_type}_{device.device_id}" * names_device)
-    init_net.ConstantFill([], blob, shape=[1], value=float(value))
+    values = _constants.setdefault(init_net, {}).setdefault(str(blob), [])
+    if value not in values:
+        values.append(value)
+    if number := values.index(value):
+        blob += f"_auto_{number}"
+    init_net.ConstantFill([], blob, shape=shape, value=float(value))
     return blob
 
 
@@ -53,6 +67,19 @@ def iteration_counter(net: Net, init_net: Net, start: int = 0) -> BlobReference:
 
 def values_of(gradient: Gradient) -> BlobReference:
     return gradient.values if isinstance(gradient, GradientSlice) else gradient
+
+
+def is_updated(net: Net, info: ParameterInfo) -> bool:
+    """Whether the net already applies the parameter's gradient, by an optimizer or by hand."""
+    return info.grad is not None and net.computes_from(info.blob, values_of(info.grad))
+
+
+def refuse_second_update(net: Net, info: ParameterInfo) -> None:
+    require(
+        not is_updated(net, info),
+        f'Net "{net}" already has an optimizer for "{info.blob}". To replace it, build the model '
+        "anew. To have several, give each its own `parameters`.",
+    )
 
 
 class AuxOptimizerParams(NamedTuple):
@@ -79,16 +106,35 @@ class Optimizer:
     ) -> None:
         self.base_learning_rate, self.policy, self.schedule = base_learning_rate, policy, schedule
         self.sparse_dedup_aggregator = sparse_dedup_aggregator
+        self._check_schedule()
         self._name = f"{type(self).__name__}_{next(_instance_numbers[type(self).__name__])}"
         self._aux_params = AuxOptimizerParams([], [])
         self._lr_multiplier: BlobReference | None = None
         self._rates: dict[tuple[str, str], tuple[BlobReference, BlobReference]] = {}
+
+    def _check_schedule(self) -> None:
+        """Every keyword that the optimizer does not know ends up here."""
+        name = type(self).__name__
+        given = {key: value for key, value in self.schedule.items() if value is not None}
+        try:
+            read = settings_of({**given, "policy": self.policy, "base_lr": 1.0})
+        except Error as error:
+            raise Error(f"{name}: {error}") from None
+        own = [key for key in inspect.signature(type(self)).parameters if key != "kwargs"]
+        known = list(dict.fromkeys([*own, *read, "iter_val", "learning_rate_blob"]))
+        for key in given:
+            if key in _OF_BUILDERS:
+                raise Error(f'{name} takes no "{key}". Give it to a function such as build_sgd.')
+            if key not in (*known, *FIELDS, *HINTS):
+                offered = [*known, *meant_by(key, _OF_BUILDERS)]
+                raise Error(f'{name} with policy="{self.policy}": {unknown_argument(key, offered)}')
 
     def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
         if grad is not None:
             grad = grad if isinstance(grad, GradientSlice) else BlobReference(grad)
             param = ParameterInfo(BlobReference(param), grad=grad)
         require(isinstance(param, ParameterInfo), f'Pass the gradient of "{param}" too.')
+        refuse_second_update(net, param)
         self._run(net, param_init_net, param)
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:

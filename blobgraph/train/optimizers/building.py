@@ -1,14 +1,20 @@
-"""Adding an optimizer for all of a model's parameters."""
+"""Adding an optimizer for a model's parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from blobgraph.errors import require, warn
-from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, ScopedBlobReference
+from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.graph.reference import (
+    BlobNames,
+    BlobReference,
+    ScopedBlobReference,
+    as_list,
+    blob_name,
+    resolve,
+)
 from blobgraph.runtime.current import current
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.optimizers.adaptive import (
@@ -17,12 +23,11 @@ from blobgraph.train.optimizers.adaptive import (
     AdamOptimizer,
     RmsPropOptimizer,
 )
-from blobgraph.train.optimizers.base import Optimizer, constant
+from blobgraph.train.optimizers.base import Optimizer, constant, refuse_second_update
 from blobgraph.train.optimizers.gradients import (
     clipping_ratio,
-    decay_weights,
     each_parameter,
-    has_weight_decay,
+    ensure_weight_decay,
 )
 from blobgraph.train.optimizers.sgd import (
     FP16SgdOptimizer,
@@ -33,50 +38,56 @@ from blobgraph.train.optimizers.sgd import (
 SomeOptimizer = TypeVar("SomeOptimizer", bound=Optimizer)
 
 _INJECTION = "lr_injection"
-_updated: "WeakKeyDictionary[Net, set[str]]" = WeakKeyDictionary()
 
 
 def apply(
     model: ModelHelper,
     optimizer: SomeOptimizer,
+    parameters: BlobNames | None = None,
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
 ) -> SomeOptimizer:
     """Update each parameter with its own optimizer if it has one, and else with this one."""
-    if not model.GetOptimizationParamInfo():
-        warn(
-            f'Model "{model.name}" has no parameter with a gradient, so nothing will be trained. '
-            "Register blobs that no layer made with model.AddParameter."
+    with nullcontext() if parameters is None else model.optimizing_only(_chosen(model, parameters)):
+        infos = model.GetOptimizationParamInfo()
+        require(
+            infos,
+            f'The optimizer has nothing to update: model "{model.name}" gives it no parameter with '
+            "a gradient. Register blobs that no layer made with model.AddParameter, and check "
+            "that the loss depends on them.",
         )
-        return optimizer
-    _warn_of_second_update(model)
-    if not has_weight_decay(model):
-        decay_weights(model, weight_decay)
-    multiplier = None if max_gradient_norm is None else clipping_ratio(model, max_gradient_norm)
-    if allow_lr_injection:
-        injection = constant(model.param_init_net, _INJECTION, 1, names_device=False)
-        if multiplier is None:
-            multiplier = injection
-        else:
-            multiplier = model.net.Mul([injection, multiplier], "lr_multiplier", broadcast=1)
-    for info, _ in each_parameter(model):
-        chosen = info.optimizer or optimizer
-        if multiplier is not None:
-            chosen.add_lr_multiplier(multiplier)
-        chosen(model.net, model.param_init_net, info)
+        for info in infos:
+            refuse_second_update(model.net, info)
+        ensure_weight_decay(model, weight_decay)
+        multiplier = _multiplier(model, max_gradient_norm, allow_lr_injection)
+        for info, _ in each_parameter(model):
+            chosen = info.optimizer or optimizer
+            if multiplier is not None:
+                chosen.add_lr_multiplier(multiplier)
+            chosen(model.net, model.param_init_net, info)
     return optimizer
 
 
-def _warn_of_second_update(model: ModelHelper) -> None:
-    names = [info.name for info in model.GetOptimizationParamInfo()]
-    updated = _updated.setdefault(model.net, set())
-    if twice := [name for name in names if name in updated]:
-        warn(
-            f'Model "{model.name}" already has an optimizer for "{twice[0]}". Now it has two, and '
-            "every run will apply both. To replace the first, build the model anew."
-        )
-    updated.update(names)
+def _chosen(model: ModelHelper, parameters: BlobNames) -> Iterator[BlobReference]:
+    known = {*map(str, model.params), *map(str, model.param_to_grad)}
+    for blob in as_list(parameters):
+        name = resolve(blob) if resolve(blob) in known else blob_name(blob)
+        if name not in known:
+            raise Error(
+                f'Model "{model.name}" has no parameter "{name}".{did_you_mean(name, known)}'
+            )
+        yield BlobReference(name)
+
+
+def _multiplier(
+    model: ModelHelper, max_gradient_norm: float | None, allow_lr_injection: bool
+) -> BlobReference | None:
+    ratio = None if max_gradient_norm is None else clipping_ratio(model, max_gradient_norm)
+    if not allow_lr_injection:
+        return ratio
+    injection = constant(model.param_init_net, _INJECTION, 1, names_device=False)
+    return model.net.Mul([injection, ratio], "lr_multiplier", broadcast=1) if ratio else injection
 
 
 def build_sgd(
@@ -85,16 +96,17 @@ def build_sgd(
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
+    parameters: BlobNames | None = None,
     **kwargs: Any,
 ) -> SgdOptimizer:
-    """Add SGD for all parameters; see `SgdOptimizer` and the LearningRate operator.
+    """Add SGD for these `parameters`, by default all; see `SgdOptimizer` and LearningRate.
 
     In a run where the norm of all gradients is past `max_gradient_norm`, the rate is lowered in
     proportion. `allow_lr_injection` lets `set_lr_injection` scale the rate. `weight_decay` does
-    what `add_weight_decay` does, unless that was already called.
+    what `add_weight_decay` does; if that was already called, it must be the same.
     """
     optimizer = SgdOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection, weight_decay)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
 
 
 def build_multi_precision_sgd(
@@ -103,11 +115,12 @@ def build_multi_precision_sgd(
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
+    parameters: BlobNames | None = None,
     **kwargs: Any,
 ) -> MultiPrecisionSgdOptimizer:
     """`build_sgd` with a `MultiPrecisionSgdOptimizer`."""
     optimizer = MultiPrecisionSgdOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection, weight_decay)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
 
 
 def build_fp16_sgd(
@@ -115,49 +128,39 @@ def build_fp16_sgd(
     base_learning_rate: float,
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
+    parameters: BlobNames | None = None,
     **kwargs: Any,
 ) -> FP16SgdOptimizer:
     """`build_sgd` with an `FP16SgdOptimizer`, which has a weight decay of its own."""
     optimizer = FP16SgdOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection)
 
 
 def build_adagrad(
     model: ModelHelper,
     base_learning_rate: float,
-    parameters: Iterable[BlobName] | None = None,
+    parameters: BlobNames | None = None,
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     **kwargs: Any,
 ) -> AdagradOptimizer:
     """`build_sgd` with an `AdagradOptimizer`, which has a weight decay of its own."""
-    _warn_of_selection(model, parameters)
     optimizer = AdagradOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection)
 
 
 def build_adadelta(
     model: ModelHelper,
     base_learning_rate: float,
-    parameters: Iterable[BlobName] | None = None,
+    parameters: BlobNames | None = None,
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
     **kwargs: Any,
 ) -> AdadeltaOptimizer:
     """`build_sgd` with an `AdadeltaOptimizer`."""
-    _warn_of_selection(model, parameters)
     optimizer = AdadeltaOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection, weight_decay)
-
-
-def _warn_of_selection(model: ModelHelper, parameters: Iterable[BlobName] | None) -> None:
-    trained = {info.name for info in model.GetOptimizationParamInfo()}
-    if parameters is not None and not trained <= set(map(str, parameters)):
-        warn(
-            "`parameters` has no effect: all parameters are updated. To choose, call an optimizer "
-            "object once for each parameter that it is to update."
-        )
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
 
 
 def build_adam(
@@ -166,11 +169,12 @@ def build_adam(
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
+    parameters: BlobNames | None = None,
     **kwargs: Any,
 ) -> AdamOptimizer:
     """`build_sgd` with an `AdamOptimizer`."""
     optimizer = AdamOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection, weight_decay)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
 
 
 def build_rms_prop(
@@ -179,11 +183,12 @@ def build_rms_prop(
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
     weight_decay: float = 0.0,
+    parameters: BlobNames | None = None,
     **kwargs: Any,
 ) -> RmsPropOptimizer:
     """`build_sgd` with an `RmsPropOptimizer`."""
     optimizer = RmsPropOptimizer(base_learning_rate, **kwargs)
-    return apply(model, optimizer, max_gradient_norm, allow_lr_injection, weight_decay)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
 
 
 def _injection_blob() -> str:

@@ -10,10 +10,8 @@ from blobgraph.graph.scope import DeviceOption, DeviceScope, NameScope
 from blobgraph.proto.caffe2_pb2 import CPU
 from blobgraph.proto.dtypes import DataType
 from blobgraph.train.model import ModelHelper
-from blobgraph.train.optimizers.base import Gradient, constant, values_of
+from blobgraph.train.optimizers.base import Gradient, constant, is_updated, values_of
 from blobgraph.train.parameters import ParameterInfo
-
-_DECAYED = "DECAYED"
 
 
 def each_parameter(model: ModelHelper) -> Iterator[tuple[ParameterInfo, Gradient]]:
@@ -26,7 +24,7 @@ def each_parameter(model: ModelHelper) -> Iterator[tuple[ParameterInfo, Gradient
         for name in op.output
     }
     pairs = [(info, info.grad) for info in model.GetOptimizationParamInfo() if info.grad]
-    users = Counter(values_of(grad) for _, grad in pairs)
+    users = Counter(map(values_of, model.param_to_grad.values()))
     for info, grad in pairs:
         device = devices.get(info.name) or devices.get(str(values_of(grad)))
         with DeviceScope(device) if device else nullcontext():
@@ -41,28 +39,61 @@ def _own_gradient(model: ModelHelper, info: ParameterInfo, grad: Gradient) -> Gr
     return grad
 
 
+def _weights(model: ModelHelper) -> list[ParameterInfo]:
+    """In a model that tags no parameter as a weight, all but the biases count."""
+    weights = set(model.weights) or set(model.param_to_grad).difference(model.biases)
+    return [info for info in model.GetOptimizationParamInfo() if info.blob in weights]
+
+
 def decay_weights(model: ModelHelper, weight_decay: float, names_device: bool = True) -> None:
     require(weight_decay >= 0, f"The weight decay {weight_decay} is negative.")
-    net, init_net, weights = model.net, model.param_init_net, set(model.weights)
-    for info, grad in each_parameter(model) if weight_decay else ():
-        if info.blob in weights:
-            require(
-                not isinstance(grad, GradientSlice),
-                f'Weight "{info.blob}" has a sparse gradient, to which no decay can be added.',
-            )
+    if weight_decay:
+        _decay(model, _weights(model), weight_decay, names_device)
+
+
+def _decay(
+    model: ModelHelper, weights: list[ParameterInfo], weight_decay: float, names_device: bool = True
+) -> None:
+    net, init_net, chosen = model.net, model.param_init_net, set(weights)
+    for info in weights:
+        require(
+            not is_updated(net, info),
+            f'"{info.blob}" already has an optimizer, which would not see a weight decay that '
+            "comes after it. Add the decay first.",
+        )
+    for info, grad in each_parameter(model):
+        if info in chosen:
             one = constant(init_net, "ONE", 1, names_device)
             factor = constant(init_net, "wd", weight_decay, names_device)
-            net.WeightedSum([grad, one, info.blob, factor], grad)
-            info.tags.add(_DECAYED)
+            rows = info.blob
+            if isinstance(grad, GradientSlice):
+                rows = net.Gather([rows, grad.indices], net.NextBlob(f"{info.name}_decayed_rows"))
+            net.WeightedSum([values_of(grad), one, rows, factor], values_of(grad))
+            info.weight_decay += weight_decay
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
-    """Add `weight_decay` times each weight to its gradient. Call it before the optimizer."""
+    """Add `weight_decay` times each weight to its gradient. Call it before the optimizer.
+
+    A row of a table with a sparse gradient decays each time that it is looked up.
+    """
     decay_weights(model, weight_decay)
 
 
-def has_weight_decay(model: ModelHelper) -> bool:
-    return any(_DECAYED in info.tags for info in model.GetOptimizationParamInfo())
+def ensure_weight_decay(model: ModelHelper, weight_decay: float) -> None:
+    """`add_weight_decay` for the weights that do not have this decay yet."""
+    require(weight_decay >= 0, f"The weight decay {weight_decay} is negative.")
+    if not weight_decay:
+        return
+    weights = _weights(model)
+    require(weights, f"weight_decay={weight_decay} decays only weights, and none is updated here.")
+    for info in weights:
+        require(
+            info.weight_decay in (0, weight_decay),
+            f"weight_decay={weight_decay} disagrees with the {info.weight_decay} that "
+            f'add_weight_decay gave "{info.blob}". Give only one of them.',
+        )
+    _decay(model, [info for info in weights if not info.weight_decay], weight_decay)
 
 
 def clipping_ratio(model: ModelHelper, max_norm: float) -> BlobReference:
@@ -77,9 +108,7 @@ def clipping_ratio(model: ModelHelper, max_norm: float) -> BlobReference:
             squares.append(net.SumSqrElements(values, f"grad_{number}_squared_sum"))
         with DeviceScope(DeviceOption(CPU)):
             norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
-            limit = model.param_init_net.ConstantFill(
-                [], "clip_norm", shape=[], value=float(max_norm)
-            )
+            limit = constant(model.param_init_net, "clip_norm", max_norm, False, shape=())
             ratio: BlobReference = net.Div(
                 [limit, net.Max([norm, limit], "max_norm")], "norm_ratio"
             )
