@@ -103,7 +103,8 @@ def test_the_command_asks_about_a_layers_stored_input(tmp_path, capsys):
 def test_every_kind_of_padding(op_type, order, geometry, legacy_pad, counts_padding):
     size, kernel, stride, pad = geometry
     arguments = {"kernel": kernel, "stride": stride, "legacy_pad": legacy_pad, "order": order}
-    arguments |= {"pad": pad * (legacy_pad in (0, 3)), "count_include_pad": counts_padding}
+    arguments |= {"pad": pad * (legacy_pad in (0, 3))}
+    arguments |= {"count_include_pad": counts_padding} if op_type == "AveragePool" else {}
     axes = (0, 1, 2, 3) if order == "NCHW" else (0, 2, 3, 1)
     weights = [random(3, 2, kernel, kernel).transpose(axes)] * (op_type == "Conv")
     feeds = [[random(batch, 2, size, size + 1).transpose(axes)] for batch in (1, 2)]

@@ -96,7 +96,7 @@ def saved_blobs():
 
 
 def a_net():
-    return core.Net("small").FC(["x", "w", "b"], "y", axis=1, note="text").Net()
+    return core.Net("small").FC(["x", "w", "b"], "y", axis=1, order="NCHW").Net()
 
 
 def coco():

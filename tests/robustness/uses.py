@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from blobgraph import core
+from blobgraph import core, utils
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.spec import Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
@@ -23,7 +23,9 @@ class Use:
 
     def definition(self):
         names = [f"x{i}" for i in range(len(self.inputs))]
-        return core.CreateOperator(self.op_type, names, list(self.outputs), **self.arguments)
+        # As in a stored net, so that arguments which overrule each other reach the operator.
+        stored = [utils.MakeArgument(*pair) for pair in self.arguments.items()]
+        return core.CreateOperator(self.op_type, names, list(self.outputs), arg=stored)
 
     def net(self):
         return NetDef(name="use", op=[self.definition()])
