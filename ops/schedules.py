@@ -1,7 +1,7 @@
 """Counting iterations, and the learning rate that follows from the count."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Real
 from typing import Any
 
@@ -199,6 +199,13 @@ def settings_of(arguments: Mapping[str, Any]) -> list[str]:
     return list(whole.read)
 
 
+def unread_setting(name: str, policy: str, known: Collection[str]) -> str:
+    """The complaint about an argument that is not among the known ones under this policy."""
+    if name in LearningRate.schema().parameters:
+        return f'policy="{policy}" does not read "{name}". Choose one that does; see LearningRate.'
+    return unknown_argument(name, known)
+
+
 class LearningRate(Operator):
     """`base_lr` times a factor that `policy` computes from the iteration i.
 
@@ -224,7 +231,7 @@ class LearningRate(Operator):
             return super().unheeded(arguments, inputs)
         policy, known = Settings(arguments).text("policy"), ["base_lr", *settings_of(arguments)]
         return {
-            name: f'With policy="{policy}": {unknown_argument(name, known)}'
+            name: unread_setting(name, policy, known)
             for name in arguments
             if name not in known and name not in HINTS
         }

@@ -20,8 +20,8 @@ from blobgraph.graph.reference import (
     resolve,
 )
 from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption
-from blobgraph.graph.strays import HINTS, meant_by, unknown_argument
-from blobgraph.ops.schedules import settings_of
+from blobgraph.graph.strays import HINTS, meant_by
+from blobgraph.ops.schedules import settings_of, unread_setting
 from blobgraph.proto import caffe2_pb2
 from blobgraph.train.parameters import ParameterInfo
 from blobgraph.train.utilities import ITERATION_MUTEX_NAME, OPTIMIZER_ITERATION_NAME, count_runs
@@ -127,7 +127,7 @@ class Optimizer:
                 raise Error(f'{name} takes no "{key}". Give it to a function such as build_sgd.')
             if key not in (*known, *FIELDS, *HINTS):
                 offered = [*known, *meant_by(key, _OF_BUILDERS)]
-                raise Error(f'{name} with policy="{self.policy}": {unknown_argument(key, offered)}')
+                raise Error(f"{name}: {unread_setting(key, self.policy, offered)}")
 
     def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
         if grad is not None:
