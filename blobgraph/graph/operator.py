@@ -1,9 +1,10 @@
 """The one place where an operator is defined, and the registry of all of them."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -75,6 +76,7 @@ class Operator:
         # Where a name repeats, as when a gradient rule overrides an argument, the first counts.
         self.arguments = {arg.name: argument_value(arg) for arg in reversed(definition.arg)}
         self._seed = seed
+        self._stream: tuple[int | None, np.random.Generator] | None = None
         schema = self.schema()
         schema.check_counts(len(self.input_names), len(self.output_names))
         for name, parameter in schema.parameters.items():
@@ -100,11 +102,13 @@ class Operator:
     def rng(self) -> np.random.Generator:
         """This operator's own stream, which follows the device option's `random_seed`."""
         streams = STREAMS.get()
-        return streams(*self.output_names) if streams else self._own_stream
-
-    @cached_property
-    def _own_stream(self) -> np.random.Generator:
-        return np.random.default_rng(self._seed)
+        if streams:
+            return streams(*self.output_names)
+        # Without a seed, a forked process must not draw what its siblings draw.
+        process = os.getpid() if self._seed is None else None
+        if self._stream is None or self._stream[0] != process:
+            self._stream = process, np.random.default_rng(self._seed)
+        return self._stream[1]
 
     def output_specs(self, inputs: Sequence[Spec]) -> tuple[Spec, ...] | None:
         """`infer`, with the checks that follow from the schema."""

@@ -1349,10 +1349,11 @@ class Signatures:
         in a string, or pixels), the label, a tensor for each further output, of `output_sizes`, and
         perhaps a box (top, left, height, width) that overrides the `bounding_` arguments.
 
-        The image is cut to the box. Its shorter side (with `warp`, each side) is scaled to `scale`,
-        to a size within `random_scale`, or up to `minsize`; `scale_jitter_type=1` takes a part of
-        random size instead. A square of `crop` is taken, and `mean` and `std` normalize it. With
-        `is_test` the square lies in the middle, and there is no mirroring and no jitter.
+        The image is turned as its EXIF data says, and cut to the box. Its shorter side (with `warp`,
+        each side) is scaled to `scale`, to a size within `random_scale`, or up to `minsize`;
+        `scale_jitter_type=1` takes a part of random size instead. A square of `crop` is taken, and
+        `mean` and `std` normalize it. With `is_test` the square lies in the middle, and there is no
+        mirroring and no jitter.
 
         `label_type` is 0 or 4 for one label. The others give `num_labels` values: 1 from indices, 3
         from indices and a further tensor of weights, and 2 and 5 as they are stored.

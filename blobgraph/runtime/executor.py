@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from blobgraph.errors import Error, did_you_mean, warn
 from blobgraph.graph.definitions import device_option_of, instantiate
 from blobgraph.graph.origins import describe
+from blobgraph.graph.spec import DType
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.cuts import Cuts
@@ -54,7 +55,8 @@ class CompiledNet:
 
         self._plans: dict[int, list[Plan]] = defaultdict(list)
         self._bound: dict[int, BoundPlan] = {}
-        self._unplannable: set[int] = set()
+        self._unplannable: dict[int, list[DType | None]] = {}
+        """Operators that run eagerly, with the dtypes of the inputs for which that was found."""
         affordable = _PLANNED_OPERATORS // max(len(self.ops), 1)
         self.plans_per_segment = max(_FEWEST_PLANS, min(affordable, _MOST_PLANS))
         self._cuts = Cuts(len(self.ops), self.plans_per_segment)
@@ -141,7 +143,7 @@ class CompiledNet:
         bound = self._bound.get(start)
         if bound is not None and bound.is_current():
             return bound
-        if start in self._unplannable:
+        if start in self._unplannable and self._unplannable[start] == self._input_dtypes(start):
             return None
         self._bound.pop(start, None)
         del bound  # frees its memory before the next plan takes some
@@ -149,13 +151,18 @@ class CompiledNet:
         plans, inputs = self._plans[start], dict[str, Tensor]()
         plan = self._fitting(plans, inputs) or self._plan(start, inputs)
         if plan is None:
-            self._unplannable.add(start)
+            self._unplannable[start] = self._input_dtypes(start)
             return None
         plans[:] = [plan, *(other for other in plans if other is not plan)][
             : self.plans_per_segment
         ]
         bound = self._bound[start] = BoundPlan(plan, inputs, self._blob, self._arena)
         return bound
+
+    def _input_dtypes(self, index: int) -> list[DType | None]:
+        workspace, names = self.workspace, self.ops[index].op.input_names
+        tensors = (workspace.blob(name).tensor for name in names if workspace.HasBlob(name))
+        return [tensor.form.spec.dtype if tensor else None for tensor in tensors]
 
     def _fitting(self, plans: list[Plan], inputs: dict[str, Tensor]) -> Plan | None:
         for name in plans[0].inputs if plans else ():

@@ -1,5 +1,6 @@
 """Feeding, fetching and running, and plans that follow what changes between runs."""
 
+import copy
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ import pytest
 from blobgraph import brew, core, model_helper, optimizer, workspace
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.ops import Floats, Operator, Spec, via
+from blobgraph.ops.fills import GaussianFill
 from blobgraph.runtime.current import current
 from blobgraph.workspace import Workspace
 from tests.support import assert_close, check_gradients, random
@@ -250,3 +252,16 @@ def test_operators_with_fixed_shapes_are_not_planned_again_for_ever():
         if size > 20:
             middle_plans.add(compiled.plan_at(2).plan)
     assert [plan.length for plan in middle_plans] == [10]
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+def test_forked_processes_draw_alike_only_with_a_seed(seed, monkeypatch):
+    def drawn_in(process):
+        forked = copy.deepcopy(op)
+        monkeypatch.setattr(os, "getpid", lambda: process)
+        return forked.rng.random()
+
+    definition = core.CreateOperator("GaussianFill", [], "x", shape=[1])
+    op = GaussianFill(definition, seed and [seed])
+    op.rng.random()
+    assert (drawn_in(1) == drawn_in(2)) == (seed is not None)
