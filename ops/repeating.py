@@ -107,4 +107,4 @@ class TileGradient(_Tiling):
         assert settings
         count, at = settings
         stacked = dy.reshape(_resized(dy, at, count, self.one_tile(dy, count, at)).shape)
-        return wide_sum(stacked, at)
+        return wide_sum(stacked, at).astype(dy.dtype)

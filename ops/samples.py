@@ -1,10 +1,10 @@
 """Reading batches of samples from a database."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -69,14 +69,6 @@ class CreateDB(_OpensDatabase, WorkspaceOperator):
 
 class SampleInput(_OpensDatabase, abstract=True):
     """Reads from the reader that is its input; or, with none, as CreateDB's arguments say."""
-
-    @classmethod
-    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
-        complaints = super().unheeded(arguments, inputs)
-        for name in "num_shards", "shard_id":
-            if inputs and name in arguments and arguments[name] != getattr(cls, name):
-                complaints[name] = f'It reads from a reader, so give "{name}" to its CreateDB.'
-        return complaints
 
     @cached_property
     def _own_reader(self) -> DBReader:

@@ -40,6 +40,11 @@ def function_name(function: Function) -> str:
 
 
 def _weakly(function: Function) -> _Reference:
+    """A function that holds no data of its own costs nothing to keep."""
+    if inspect.isfunction(function) and not any(
+        (function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function))
+    ):
+        return lambda: function
     try:
         return weakref.WeakMethod(function) if inspect.ismethod(function) else weakref.ref(function)
     except TypeError:  # such as an object with __slots__

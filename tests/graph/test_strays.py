@@ -43,7 +43,6 @@ IMAGE, FILTERS = random(2, 3, 4, 4), random(5, 3, 3, 3)
         ("UpsampleNearest", {"order": "NHWC"}, "cannot heed order"),
         ("Adagrad", {"weight_decay_": 0.1}, "cannot heed"),
         ("GivenTensorIntFill", {"dtype": core.DataType.INT64}, "always gives int32"),
-        ("ImageInput", {"num_shards": 2}, "CreateDB"),
         ("LearningRate", {"policy": "fixed", "gamma": 0.5}, 'policy="fixed".*"gamma"'),
         ("LearningRate", {"policy": "cosine", "periode": 5}, '"period"'),
     ],

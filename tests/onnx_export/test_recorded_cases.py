@@ -44,7 +44,8 @@ def assert_same(results, expected):
 
 def check(net, feed, expected, inputs):
     """The blobs that are no inputs are parameters. A longer batch is compared with our engine."""
-    shapes, constants = {name: feed[name] for name in inputs}, feed.keys() - set(inputs)
+    shapes = {name: feed[name] for name in inputs}
+    constants = {name for op in net.op for name in op.input if name in feed} - set(inputs)
     model = export_onnx(feed, net, shapes, outputs=expected, constants=constants)
     assert_same(run_model(model, feed), expected.values())
     shapes = zip(model.graph.input, declared_shapes(model.graph.input))
