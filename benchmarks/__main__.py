@@ -11,7 +11,7 @@ from benchmarks import machine
 from benchmarks.race import Contender, duration, race
 from benchmarks.works import WORKS, save
 from blobgraph import settings
-from blobgraph.runtime.cpu.device import HOST
+from blobgraph.backends.cpu.device import HOST
 
 
 def _table(heading: str, rows: list[list[object]]) -> None:

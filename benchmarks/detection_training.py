@@ -19,16 +19,16 @@ def _time_planning() -> list[float]:
 
     That is the thread's own time, so waiting for the loader to give up the GIL does not count.
     """
-    plan_at, seconds = CompiledNet.plan_at, [0.0]
+    segment_at, seconds = CompiledNet.segment_at, [0.0]
 
     def timed(*arguments):
         start = time.thread_time()
         try:
-            return plan_at(*arguments)
+            return segment_at(*arguments)
         finally:
             seconds[0] += time.thread_time() - start
 
-    CompiledNet.plan_at = timed
+    CompiledNet.segment_at = timed
     return seconds
 
 

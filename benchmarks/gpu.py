@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks import works
 from benchmarks.race import ROOT, duration
 from blobgraph import core, settings
+from blobgraph.backends.selection import default_device
 from blobgraph.proto import caffe2_pb2
-from blobgraph.runtime.devices import default_device
 from blobgraph.workspace import Workspace
 
 SAMPLE_SECONDS, SAMPLES = 0.05, 7

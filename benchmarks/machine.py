@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks.race import ROOT
 from blobgraph import workspace
+from blobgraph.backends.cpu.jit import Routine
+from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.vectors import splat, total
 from blobgraph.proto import caffe2_pb2
-from blobgraph.runtime.cpu.compiler import Routine
-from blobgraph.runtime.cpu.target import WIDTH
-from blobgraph.runtime.cpu.vectors import splat, total
 from blobgraph.runtime.profile import profile
 
 _FIRST_ANSWER = """

@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.contenders.common import repeating
 from blobgraph import core, tracking, workspace
 from blobgraph.experiments import opencv
-from blobgraph.tracking.anchors import AnchorTargets
-from blobgraph.tracking.crops import as_input
+from blobgraph.tracking.data.crops import as_input
+from blobgraph.tracking.data.samples import Sample, as_blobs
 from blobgraph.tracking.learner import Learner
-from blobgraph.tracking.nets import TrackingNets
-from blobgraph.tracking.samples import Sample, as_blobs
+from blobgraph.tracking.model.anchors import AnchorTargets
+from blobgraph.tracking.model.nets import TrackingNets
 
 SETTINGS = tracking.Settings.load(None, {"RPN.KWARGS.weighted": True, "TRAIN.BATCH_SIZE": 4})
 RATE = 1e-6  # an untrained net is chaotic: at a usual rate, rounding soon parts any two engines

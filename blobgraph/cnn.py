@@ -1,5 +1,5 @@
 """Models in the older style, whose layers are methods: `model.Conv(...)`."""
 
-from blobgraph.train.cnn import CNNModelHelper
+from blobgraph.compat.cnn import CNNModelHelper
 
 __all__ = ["CNNModelHelper"]

@@ -1,5 +1,14 @@
 """Building nets: Net, blob references, operators and scopes."""
 
+from blobgraph.compat import extension as C
+from blobgraph.compat.machine import GetGlobalInitArgs, GlobalInit
+from blobgraph.compat.transfers import (
+    InferBlobDevices,
+    InferOpBlobDevices,
+    InjectCrossDeviceCopies,
+    InjectDeviceCopiesAmongNets,
+    InjectDeviceCopiesAmongNetsWithoutB2D,
+)
 from blobgraph.graph.dataflow import (
     get_op_ids_in_path,
     get_output_producers,
@@ -17,18 +26,8 @@ from blobgraph.graph.execution import (
 from blobgraph.graph.net import Net
 from blobgraph.graph.operator import IsOperator
 from blobgraph.graph.reference import BlobReference, GradientSlice, ScopedBlobReference
-from blobgraph.graph.scope import DeviceOption, DeviceScope, NameScope, ScopedName
-from blobgraph.graph.transfers import (
-    InferBlobDevices,
-    InferOpBlobDevices,
-    InjectCrossDeviceCopies,
-    InjectDeviceCopiesAmongNets,
-    InjectDeviceCopiesAmongNetsWithoutB2D,
-    IsGPUDeviceType,
-)
+from blobgraph.graph.scope import DeviceOption, DeviceScope, IsGPUDeviceType, NameScope, ScopedName
 from blobgraph.proto.dtypes import DataType
-from blobgraph.runtime.machine import GetGlobalInitArgs, GlobalInit
-from blobgraph.train import extension as C
 
 __all__ = [
     "BlobReference",

@@ -1,6 +1,6 @@
 """Drawing nets. It needs the extra `plots`, and Graphviz's program `dot` to make pictures."""
 
-from blobgraph.view.drawings import (
+from blobgraph.compat.net_drawer import (
     BLOB_STYLE,
     OP_STYLE,
     GetBlobNodeProducer,

@@ -1,5 +1,14 @@
 """Converting between messages, files and arrays, and other small helpers."""
 
+from blobgraph.compat.utilities import (
+    NCHW2NHWC,
+    NHWC2NCHW,
+    ArgsToDict,
+    CaffeBlobToNumpyArray,
+    GetGPUMemoryUsageStats,
+    MakeArgument,
+    debug,
+)
 from blobgraph.io.messages import (
     ConvertProtoToBinary,
     GetContentFromProto,
@@ -8,17 +17,10 @@ from blobgraph.io.messages import (
 )
 from blobgraph.proto.tensors import Caffe2TensorToNumpyArray, NumpyArrayToCaffe2Tensor
 from blobgraph.train.finetuning import load_trainable_model
-from blobgraph.train.utilities import (
+from blobgraph.train.optimizers.iteration import (
     ITERATION_MUTEX_NAME,
-    NCHW2NHWC,
-    NHWC2NCHW,
     OPTIMIZER_ITERATION_NAME,
-    ArgsToDict,
     BuildUniqueMutexIter,
-    CaffeBlobToNumpyArray,
-    GetGPUMemoryUsageStats,
-    MakeArgument,
-    debug,
 )
 
 __all__ = [

@@ -1,5 +1,14 @@
 """Feeding, running and fetching. These functions act on the current `Workspace`."""
 
+from blobgraph.backends.selection import NumCudaDevices
+from blobgraph.compat import extension as C
+from blobgraph.compat.machine import (
+    GetCUDAVersion,
+    GetCuDNNVersion,
+    GlobalInit,
+    RegisteredOperators,
+    has_gpu,
+)
 from blobgraph.graph.scope import CurrentNameScope as GetNameScope
 from blobgraph.proto.caffe2_pb2 import CUDA as GpuDeviceType
 from blobgraph.runtime.current import (
@@ -10,18 +19,9 @@ from blobgraph.runtime.current import (
     Workspaces,
     on_current,
 )
-from blobgraph.runtime.machine import (
-    GetCUDAVersion,
-    GetCuDNNVersion,
-    GlobalInit,
-    NumCudaDevices,
-    RegisteredOperators,
-    has_gpu,
-)
 from blobgraph.runtime.numerics import StopAtNaN
 from blobgraph.runtime.predictor import Predictor
 from blobgraph.runtime.workspace import StringifyProto, Workspace, net_name
-from blobgraph.train import extension as C
 
 __all__ = [
     "BenchmarkNet",
@@ -30,6 +30,7 @@ __all__ = [
     "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
+    "ExplainNet",
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
@@ -70,6 +71,7 @@ BenchmarkNet = on_current(Workspace.BenchmarkNet)
 Blobs = on_current(Workspace.Blobs)
 CreateBlob = on_current(Workspace.CreateBlob)
 CreateNet = on_current(Workspace.CreateNet)
+ExplainNet = on_current(Workspace.ExplainNet)
 FeedBlob = on_current(Workspace.FeedBlob)
 FetchBlob = on_current(Workspace.FetchBlob)
 FetchBlobs = on_current(Workspace.FetchBlobs)

@@ -6,11 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import blobgraph  # noqa: F401  (registers the operators)
+from blobgraph.autograd import no_gradient
+from blobgraph.compiler.lowering import devices_tuned_for
 from blobgraph.files import atomic_write
-from blobgraph.graph.autograd import no_gradient
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.schema import REQUIRED, describe_type
-from blobgraph.runtime.kernels import devices_tuned_for
 
 PAGE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """# Operators
@@ -37,7 +37,7 @@ def entry(name: str, operator: type[Operator]) -> str:
     gradient = "none" if rule is None else "stops here" if rule is no_gradient else "yes"
     facts = [f"- Arguments: {', '.join(arguments)}"] * bool(arguments)
     facts += [f"- Gradient: {gradient}. Tuned: {', '.join(devices_tuned_for(operator)) or 'no'}."]
-    parts = f"### {name}", f"`[{inputs}] -> [{outputs}]`", operator.description(), "\n".join(facts)
+    parts = f"#### {name}", f"`[{inputs}] -> [{outputs}]`", operator.description(), "\n".join(facts)
     return "\n\n".join(parts)
 
 
@@ -48,8 +48,13 @@ def page() -> str:
             families[operator.__module__][name] = operator
     sections = [INTRODUCTION.strip()]
     for module, operators in sorted(families.items()):
-        title = module.rpartition(".")[2].replace("_", " ").capitalize()
-        sections += [f"## {title}", inspect.getdoc(sys.modules[module])]
+        package, _, leaf = module.rpartition(".")
+        heading = f"## {inspect.getdoc(sys.modules[package]).removesuffix('.')}"
+        sections += [heading] * (heading not in sections)
+        sections += [
+            f"### {leaf.replace('_', ' ').capitalize()}",
+            inspect.getdoc(sys.modules[module]),
+        ]
         sections += [entry(name, op) for name, op in operators.items() if not is_gradient(name)]
         if gradients := list(filter(is_gradient, operators)):
             sections.append(f"Generated for the backward pass: {', '.join(gradients)}.")

@@ -61,7 +61,7 @@ net.Triple(net.Copy("x", "copy"), "y")
 ws.FeedBlob("x", np.arange(3, dtype=np.float32))
 ws.CreateNet(net, keep=["y"])
 ws.RunNet(net)
-print(ws.FetchBlob("y"), *ws.created_net(net).plan_at(0).plan.kernels.values())
+print(ws.FetchBlob("y"), *ws.created_net(net).segment_at(0).compiled.kernels.values())
 """
     assert run_page("docs/architecture.md", tmp_path, use).stdout == "[0. 3. 6.] cpu triple\n"
 

@@ -10,7 +10,7 @@ import blobgraph
 
 
 def imported_names(folder):
-    for path in folder.glob("*.py"):
+    for path in folder.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("blobgraph."):
                 yield from ((node.module, alias.name) for alias in node.names)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import blobgraph
-from blobgraph.cli import check, detect, export, info, profile, run, show, track
+from blobgraph.cli import check, detect, explain, export, info, profile, run, show, track
 from blobgraph.cli.parser import Parser
 from blobgraph.errors import Error
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "detect": detect,
     "track": track,
     "show": show,
+    "explain": explain,
     "profile": profile,
     "export": export,
     "info": info,

@@ -89,8 +89,9 @@ def _train(options: argparse.Namespace) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from blobgraph.detection import Detector, evaluation
-    from blobgraph.detection.datasets import read_datasets
+    from blobgraph.detection import Detector
+    from blobgraph.detection.data.datasets import read_datasets
+    from blobgraph.detection.evaluation import average_precision
 
     config = _config(options, "TEST")
     datasets = read_datasets(config.test)
@@ -98,12 +99,12 @@ def _evaluate(options: argparse.Namespace) -> int:
     _prepare_file(options.out, options.config, config.test.weights, *config.test.datasets)
     detector = Detector(config)
     for dataset in datasets:
-        kinds = evaluation.scored_kinds(detector, dataset)
-        results = evaluation.detect_all(detector, dataset, _show_progress)
+        kinds = average_precision.scored_kinds(detector, dataset)
+        results = average_precision.detect_all(detector, dataset, _show_progress)
         if options.out:
-            evaluation.write_results(results, options.out)
+            average_precision.write_results(results, options.out)
         print(f"{dataset.path}: {len(dataset.images)} images, {len(results)} detections")
-        for kind, scores in evaluation.score(results, dataset, kinds).items():
+        for kind, scores in average_precision.score(results, dataset, kinds).items():
             cells = (f"{name} {f'{x:.3f}' if x >= 0 else '  -  '}" for name, x in scores.items())
             print(f"{kind:9}", *cells, sep="  ")
     return 0
@@ -116,7 +117,7 @@ def _show_progress(done: int, total: int) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     from blobgraph.detection import Detector, draw
-    from blobgraph.detection.evaluation import write_results
+    from blobgraph.detection.evaluation.average_precision import write_results
     from blobgraph.experiments import read_picture, write_picture
 
     config, paths = _config(options, "TEST"), _pictures(options.pictures)

@@ -16,16 +16,16 @@ import numpy as np
 
 import blobgraph
 from blobgraph import core, settings
+from blobgraph.backends.cuda.autotune import TOLERANCES
+from blobgraph.backends.cuda.cublas import Cublas
+from blobgraph.backends.cuda.cudnn import Cudnn
+from blobgraph.backends.cuda.device import open_gpu
+from blobgraph.backends.cuda.libraries import NotInstalled
+from blobgraph.backends.distributed.nccl import load_nccl
 from blobgraph.errors import BlobgraphWarning, Error, require
 from blobgraph.graph.spec import Array, Shape
 from blobgraph.proto import caffe2_pb2
-from blobgraph.runtime.cuda.cublas import Cublas
-from blobgraph.runtime.cuda.cudnn import Cudnn
-from blobgraph.runtime.cuda.device import open_gpu
-from blobgraph.runtime.cuda.libraries import NotInstalled
-from blobgraph.runtime.cuda.trials import TOLERANCES
 from blobgraph.runtime.profile import profile
-from blobgraph.runtime.ranks.nccl import load_nccl
 from blobgraph.workspace import Workspace
 
 _SECONDS = 120

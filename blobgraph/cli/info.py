@@ -6,12 +6,12 @@ from importlib import metadata
 
 import blobgraph
 from blobgraph import settings
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.cuda.cublas import Cublas
+from blobgraph.backends.cuda.cudnn import Cudnn
+from blobgraph.backends.cuda.device import open_gpu
+from blobgraph.backends.selection import default_device
 from blobgraph.errors import Error, require
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.cublas import Cublas
-from blobgraph.runtime.cuda.cudnn import Cudnn
-from blobgraph.runtime.cuda.device import open_gpu
-from blobgraph.runtime.devices import default_device
 
 _PACKAGES = ("numpy", "protobuf", "numba", "llvmlite", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 

@@ -12,9 +12,9 @@ from blobgraph import tracking
 from blobgraph.cli.outputs import check_outputs
 from blobgraph.errors import import_extra, require
 from blobgraph.experiments import world
-from blobgraph.tracking.movies import draw, writing_movie
-from blobgraph.tracking.protocols import find_protocol
-from blobgraph.tracking.regions import parse_box
+from blobgraph.tracking.data.movies import draw, writing_movie
+from blobgraph.tracking.data.regions import parse_box
+from blobgraph.tracking.evaluation.protocols import find_protocol
 
 _PROGRESS_EVERY = 100
 

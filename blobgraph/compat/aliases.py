@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+from blobgraph.compat import extension
 from blobgraph.compat.lacking import explain_lacking_attributes, lack_of
 from blobgraph.errors import require
-from blobgraph.train import extension
 
 _PACKAGES = ("caffe2", "caffe2.proto", "caffe2.python")
 _EXTENSION = "caffe2.python._import_c_extension"

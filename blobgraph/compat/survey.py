@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from blobgraph.cnn import CNNModelHelper
 from blobgraph.compat.aliases import is_package, stand_in_for
+from blobgraph.compat.cnn import CNNModelHelper
+from blobgraph.compat.net_builder_blocks import Operations
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.net import Net
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.proto.caffe2_pb2 import NetDef
-from blobgraph.train.blocks import Operations
 
 _NET_LIKE = re.compile(r"(^|_)(net|model)\d*$")
 _NET_MAKERS = {"Net", "ModelHelper", "CNNModelHelper", "Clone"}

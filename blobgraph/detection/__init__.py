@@ -1,12 +1,12 @@
 """FPN Faster, Mask and Keypoint R-CNN, with Detectron's configs, weights and blob names."""
 
 from blobgraph.detection.config import Config, load_config
+from blobgraph.detection.data.loader import RoIDataLoader
 from blobgraph.detection.detections import Detections
 from blobgraph.detection.detector import Detector
 from blobgraph.detection.drawing import draw
-from blobgraph.detection.evaluation import evaluate
-from blobgraph.detection.loader import RoIDataLoader
-from blobgraph.detection.model import build_model
+from blobgraph.detection.evaluation.average_precision import evaluate
+from blobgraph.detection.model.nets import build_model
 from blobgraph.detection.training import Trainer, train
 
 __all__ = [

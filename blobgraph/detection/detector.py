@@ -9,14 +9,14 @@ import numpy as np
 
 from blobgraph.detection import geometry, masks
 from blobgraph.detection.config import Config, load_config
-from blobgraph.detection.datasets import assumed_categories
+from blobgraph.detection.data.datasets import assumed_categories
+from blobgraph.detection.data.minibatch import as_batch, prepare
 from blobgraph.detection.decoding import final_boxes, find_keypoints
 from blobgraph.detection.detections import Detections
 from blobgraph.detection.geometry import Blobs
-from blobgraph.detection.layers import scoped
-from blobgraph.detection.minibatch import as_batch, prepare
-from blobgraph.detection.model import build_model
-from blobgraph.detection.weights import initialize, read_model_weights, select_all
+from blobgraph.detection.model.layers import scoped
+from blobgraph.detection.model.nets import build_model
+from blobgraph.detection.model.weights import initialize, read_model_weights, select_all
 from blobgraph.errors import require
 from blobgraph.experiments import as_bgr, read_picture
 from blobgraph.files import PathLike

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from blobgraph.detection.datasets import PERSON_KEYPOINTS, keypoint_names
+from blobgraph.detection.data.datasets import PERSON_KEYPOINTS, keypoint_names
 from blobgraph.detection.detections import Detections
 from blobgraph.experiments import as_bgr, opencv
 from blobgraph.ops import Array

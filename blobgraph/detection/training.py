@@ -8,15 +8,15 @@ from dataclasses import astuple
 from pathlib import Path
 
 from blobgraph import experiments
-from blobgraph.detection import solver, weights
 from blobgraph.detection.config import Config
-from blobgraph.detection.datasets import keypoint_names, read_datasets
+from blobgraph.detection.data.datasets import keypoint_names, read_datasets
+from blobgraph.detection.data.loader import RoIDataLoader
+from blobgraph.detection.data.mirroring import mirrored_order
+from blobgraph.detection.data.roidb import build_roidb
 from blobgraph.detection.geometry import Blobs
-from blobgraph.detection.layers import scoped, unscoped
-from blobgraph.detection.loader import RoIDataLoader
-from blobgraph.detection.mirroring import mirrored_order
-from blobgraph.detection.model import build_model
-from blobgraph.detection.roidb import build_roidb
+from blobgraph.detection.model import solver, weights
+from blobgraph.detection.model.layers import scoped, unscoped
+from blobgraph.detection.model.nets import build_model
 from blobgraph.errors import Error, require
 from blobgraph.experiments import (
     Position,

@@ -196,24 +196,23 @@ def execution_step(
         should_stop_blob is None or num_iter is None,
         "A step takes num_iter or should_stop_blob, not both.",
     )
+    require(
+        report_net is None or report_interval is not None,
+        "A report_net needs a report_interval, in seconds.",
+    )
     step = ExecutionStep(default_name or "")
-    if should_stop_blob is None:
-        step.SetIter(1 if num_iter is None else num_iter)
-    else:
-        step.SetShouldStopBlob(should_stop_blob)
-    if only_once is not None:
-        step.SetOnlyOnce(only_once)
-    if concurrent_substeps is not None:
-        step.SetConcurrentSubsteps(concurrent_substeps)
+    fields: dict[str, Any] = {  # one that is None stays unset
+        "num_iter": 1 if num_iter is None and should_stop_blob is None else num_iter,
+        "should_stop_blob": None if should_stop_blob is None else blob_name(should_stop_blob),
+        "only_once": only_once,
+        "concurrent_substeps": concurrent_substeps,
+        "num_concurrent_instances": num_concurrent_instances,
+        "create_workspace": create_workspace or None,
+        "run_every_ms": run_every_ms or None,
+    }
+    step.Proto().MergeFrom(caffe2_pb2.ExecutionStep(**fields))
     if report_net is not None:
-        require(report_interval is not None, "A report_net needs a report_interval, in seconds.")
         step.SetReportNet(report_net, report_interval or 0)
-    if num_concurrent_instances is not None:
-        step.SetNumConcurrentInstances(num_concurrent_instances)
-    if create_workspace:
-        step.SetCreateWorkspace(True)
-    if run_every_ms:
-        step.RunEveryMillis(run_every_ms)
     is_list = isinstance(steps_or_nets, Iterable) and not isinstance(steps_or_nets, str)
     parts: list[Any] = [*steps_or_nets] if is_list else [steps_or_nets]  # type: ignore[misc]
     only_nets = all(isinstance(part, Net) for part in parts)

@@ -7,14 +7,14 @@ from weakref import WeakSet
 
 import numpy as np
 
+from blobgraph.autograd.nested import add_gradients
+from blobgraph.autograd.reverse import already_added
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph import functions, surgery
-from blobgraph.graph.autograd.reverse import already_added
 from blobgraph.graph.definitions import CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
-from blobgraph.graph.nested import add_gradients
 from blobgraph.graph.origins import record_origin
 from blobgraph.graph.reference import (
     BlobName,

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from blobgraph.errors import require
 from blobgraph.proto import caffe2_pb2
+from blobgraph.proto.caffe2_pb2 import CUDA, HIP
 
 SEPARATOR = "/"
 
@@ -111,3 +112,7 @@ def DeviceOption(
         numa_node_id=numa_node_id,
         extra_info=extra_info,
     )
+
+
+def IsGPUDeviceType(device_type: int) -> bool:
+    return device_type in (CUDA, HIP)

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from google.protobuf.message import EncodeError
 
+from blobgraph.autograd.nested import check_nesting
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, atomic_write, guess_kind, naming
-from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.net import Net
 from blobgraph.io.messages import TryReadProtoWithClass, read_bytes
 from blobgraph.proto.caffe2_pb2 import NetDef

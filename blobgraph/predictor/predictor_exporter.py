@@ -1,7 +1,7 @@
 """Exporting a model as one database, and loading it."""
 
-from blobgraph.io.metanets import predictor_constants, set_model_info
-from blobgraph.io.predictors import (
+from blobgraph.compat.metanets import predictor_constants, set_model_info
+from blobgraph.compat.predictor_databases import (
     PredictorExportMeta,
     get_meta_net_def,
     load_from_db,

@@ -1,6 +1,6 @@
 """The parts of an exported model's MetaNetDef."""
 
-from blobgraph.io.metanets import (
+from blobgraph.compat.metanets import (
     AddBlobs,
     AddNet,
     AddPlan,
@@ -13,7 +13,7 @@ from blobgraph.io.metanets import (
     ReplaceBlobs,
     get_comp_name,
 )
-from blobgraph.io.predictors import create_predict_init_net, create_predict_net
+from blobgraph.compat.predictor_databases import create_predict_init_net, create_predict_net
 
 __all__ = [
     "AddBlobs",

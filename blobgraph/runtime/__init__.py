@@ -1,7 +1,6 @@
 """Running nets.
 
-A `workspace` holds `tensor`s, and the `executor` runs a net on them, one segment at a time. For
-each segment it makes a `trace` of shapes, improves that with `passes`, has the `kernels` lower it
-to `steps` through a `builder`, finds a `placement` for the buffers, and keeps the result as a
-`plan`. Operators that cannot be planned run `eager`ly between segments.
+A `workspace` holds `blobs` and created nets. The `executor` runs a net one segment at a time: it
+has the segment compiled, and makes a `binding` of that to the blobs' tensors. Operators whose
+shapes depend on data run `eager`ly between segments.
 """

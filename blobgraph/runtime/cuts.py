@@ -1,17 +1,17 @@
-"""Where to cut a net whose shapes keep changing, so that little of it is planned again.
+"""Where to cut a net whose shapes keep changing, so that little of it is compiled again.
 
 In a detector the backbone sees a few dozen shapes, the update only one, and RoIAlign new ones in
-every step. Each does best in a segment of its own, with its own plans.
+every step. Each does best in a segment of its own, compiled for its own shapes.
 """
 
 import bisect
 import itertools
 from collections import defaultdict, deque
 
-from blobgraph.runtime.plan import Plan
-from blobgraph.runtime.trace import Trace
+from blobgraph.compiler.segment import CompiledSegment
+from blobgraph.compiler.trace import Trace
 
-_PATIENCE = 8  # plans, before a segment is taken to keep changing
+_PATIENCE = 8  # compilations, before a segment is taken to keep changing
 _WORTH_A_SEGMENT = 3  # operators
 
 
@@ -26,10 +26,10 @@ class Cuts:
     def after(self, start: int) -> int:
         return self._positions[bisect.bisect(self._positions, start)]
 
-    def remember(self, start: int, plan: Plan) -> None:
-        for index, fingerprint in enumerate(plan.fingerprints, start):
+    def remember(self, start: int, compiled: CompiledSegment) -> None:
+        for index, fingerprint in enumerate(compiled.fingerprints, start):
             self._seen[index].append(fingerprint)
-        self._fused.update(start + offset for offset in plan.fused_positions)
+        self._fused.update(start + offset for offset in compiled.fused_positions())
 
     def set_apart_familiar_parts(self, start: int, trace: Trace) -> bool:
         """Cut around runs of operators that have had these shapes before. Says whether it did.

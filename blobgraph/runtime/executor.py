@@ -1,30 +1,28 @@
-"""A created net: its operators, checked once, and the plans for its segments."""
+"""A created net: its operators, checked once, and its compiled segments."""
 
 import weakref
 from collections import defaultdict
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection
 
+from blobgraph.backends.interface import Device, Form, Memory, allocate
+from blobgraph.backends.selection import device_for
+from blobgraph.compiler.segment import CompiledSegment
+from blobgraph.compiler.trace import Placed, Trace, trace_segment
 from blobgraph.errors import Error, did_you_mean, warn
 from blobgraph.graph.definitions import device_option_of, instantiate
 from blobgraph.graph.origins import describe
 from blobgraph.graph.spec import DType
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.binding import BoundSegment
+from blobgraph.runtime.blobs import BlobStore
 from blobgraph.runtime.cuts import Cuts
-from blobgraph.runtime.device import Device, Region
-from blobgraph.runtime.devices import device_for
 from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
-from blobgraph.runtime.numerics import is_watching, run_watched
-from blobgraph.runtime.plan import BoundPlan, Plan
-from blobgraph.runtime.tensor import Blob, Form, Tensor, allocate
-from blobgraph.runtime.trace import Placed, Trace, trace_segment
+from blobgraph.runtime.numerics import Watch, is_watching
+from blobgraph.runtime.tensor import Blob, Tensor
 
-if TYPE_CHECKING:
-    from blobgraph.runtime.workspace import Workspace
-
-_FEWEST_PLANS, _MOST_PLANS = 8, 64  # that a segment keeps
-_PLANNED_OPERATORS = 32_000  # in all the plans of a net, if that allows more than the fewest
+_FEWEST_VERSIONS, _MOST_VERSIONS = 8, 64  # for different shapes, that are kept of a segment
+_KEPT_OPERATORS = 32_000  # in all versions together, so a small net keeps more of them
 
 
 class CompiledNet:
@@ -35,7 +33,7 @@ class CompiledNet:
     """
 
     def __init__(
-        self, net: NetDef, workspace: "Workspace", keep: Collection[str] | None = None
+        self, net: NetDef, workspace: BlobStore, keep: Collection[str] | None = None
     ) -> None:
         self.proto = net
         self.name, self._workspace = net.name, weakref.ref(workspace)
@@ -53,28 +51,29 @@ class CompiledNet:
         self._unnamed = self._blobs_used_unnamed()
         self._kept = None if keep is None else self._blobs_to_keep(keep)
 
-        self._plans: dict[int, list[Plan]] = defaultdict(list)
-        self._bound: dict[int, BoundPlan] = {}
-        self._unplannable: dict[int, list[DType | None]] = {}
+        self._versions: dict[int, list[CompiledSegment]] = defaultdict(list)
+        self._bound: dict[int, BoundSegment] = {}
+        self._eager: dict[int, list[DType | None]] = {}
         """Operators that run eagerly, with the dtypes of the inputs for which that was found."""
-        affordable = _PLANNED_OPERATORS // max(len(self.ops), 1)
-        self.plans_per_segment = max(_FEWEST_PLANS, min(affordable, _MOST_PLANS))
-        self._cuts = Cuts(len(self.ops), self.plans_per_segment)
-        self._arenas: dict[Device, tuple[int, Region]] = {}
+        affordable = _KEPT_OPERATORS // max(len(self.ops), 1)
+        self.versions_per_segment = max(_FEWEST_VERSIONS, min(affordable, _MOST_VERSIONS))
+        self._cuts = Cuts(len(self.ops), self.versions_per_segment)
+        self._arenas: dict[Device, tuple[int, Memory]] = {}
+        self._singles: list[CompiledNet] = []
         self.lock = fork_safe_lock()
 
     @property
-    def workspace(self) -> "Workspace":
+    def workspace(self) -> BlobStore:
         workspace = self._workspace()
         assert workspace is not None
         return workspace
 
     def release(self) -> None:
-        """Give up plans and working memory, unless it is running. The next run makes them anew."""
+        """Give up segments and arenas, unless it is running. The next run makes them anew."""
         if self.lock.acquire(blocking=False):
             try:
-                self._bound, self._arenas = {}, {}
-                self._plans.clear()
+                self._bound, self._arenas, self._singles = {}, {}, []
+                self._versions.clear()
             finally:
                 self.lock.release()
 
@@ -114,49 +113,62 @@ class CompiledNet:
     def run(self, times: int = 1) -> None:
         with self.lock:
             if is_watching():
-                run_watched(self, times)
+                self._run_watched(times)
             else:
-                self.run_unwatched(times)
+                self._run_unwatched(times)
 
-    def run_unwatched(self, times: int = 1) -> None:
+    def _run_watched(self, times: int) -> None:
+        self._singles = self._singles or [self._alone(placed) for placed in self.ops]
+        for _ in range(times):
+            watch = Watch(self.workspace, self.name)
+            for single in self._singles:
+                watch.run(single.ops[0].op, single._run_unwatched)
+            watch.check_results()
+
+    def _alone(self, placed: Placed) -> "CompiledNet":
+        """A net of one operator, which keeps its state, such as its random stream."""
+        single = CompiledNet(NetDef(name=self.name, op=[placed.op.definition]), self.workspace)
+        single.ops[0] = placed
+        return single
+
+    def _run_unwatched(self, times: int = 1) -> None:
         while times > 0:
             times -= self._run_some(times)
 
     def _run_some(self, times: int) -> int:
-        """Run once, or all `times` at one go if a single plan covers the net. Says how often."""
+        """Run once, or all `times` at one go if a single segment covers the net. Says how often."""
         index, end = 0, len(self.ops)
         while index < end:
-            bound = self.plan_at(index)
+            bound = self.segment_at(index)
             if bound is None:
                 run_eagerly(self.ops[index].op, self.workspace, self.name)
                 index += 1
-            elif bound.plan.length == end and bound.can_repeat:
+            elif bound.length == end and bound.can_repeat:
                 bound.run(times)
                 return times
             else:
                 bound.run(1)
-                index += bound.plan.length
+                index += bound.length
         return 1 if end else times
 
-    def plan_at(self, start: int) -> BoundPlan | None:
-        """The plan for the segment that starts here; None if this operator must run eagerly."""
+    def segment_at(self, start: int) -> BoundSegment | None:
+        """The segment that starts here; None if this operator must run eagerly."""
         bound = self._bound.get(start)
         if bound is not None and bound.is_current():
             return bound
-        if start in self._unplannable and self._unplannable[start] == self._input_dtypes(start):
+        if start in self._eager and self._eager[start] == self._input_dtypes(start):
             return None
         self._bound.pop(start, None)
-        del bound  # frees its memory before the next plan takes some
+        del bound  # frees its memory before the next one takes some
         # Each blob is read once, since another thread may feed it a new shape at any time.
-        plans, inputs = self._plans[start], dict[str, Tensor]()
-        plan = self._fitting(plans, inputs) or self._plan(start, inputs)
-        if plan is None:
-            self._unplannable[start] = self._input_dtypes(start)
+        versions, inputs = self._versions[start], dict[str, Tensor]()
+        compiled = self._fitting(versions, inputs) or self._new_version(start, inputs)
+        if compiled is None:
+            self._eager[start] = self._input_dtypes(start)
             return None
-        plans[:] = [plan, *(other for other in plans if other is not plan)][
-            : self.plans_per_segment
-        ]
-        bound = self._bound[start] = BoundPlan(plan, inputs, self._blob, self._arena)
+        others = [other for other in versions if other is not compiled]
+        versions[:] = compiled, *others[: self.versions_per_segment - 1]
+        bound = self._bound[start] = BoundSegment(compiled, inputs, self._blob, self._arena)
         return bound
 
     def _input_dtypes(self, index: int) -> list[DType | None]:
@@ -164,45 +176,54 @@ class CompiledNet:
         tensors = (workspace.blob(name).tensor for name in names if workspace.HasBlob(name))
         return [tensor.form.spec.dtype if tensor else None for tensor in tensors]
 
-    def _fitting(self, plans: list[Plan], inputs: dict[str, Tensor]) -> Plan | None:
-        for name in plans[0].inputs if plans else ():
+    def _fitting(
+        self, versions: list[CompiledSegment], inputs: dict[str, Tensor]
+    ) -> CompiledSegment | None:
+        for name in versions[0].inputs if versions else ():
             if tensor := self._blob(name).tensor:
                 inputs[name] = tensor
         forms = {name: tensor.form for name, tensor in inputs.items()}
-        return next((plan for plan in plans if plan.input_forms == forms), None)
+        return next((compiled for compiled in versions if compiled.input_forms == forms), None)
 
-    def _plan(self, start: int, inputs: dict[str, Tensor]) -> Plan | None:
-        trace = self._trace(start, inputs)
+    def _new_version(self, start: int, inputs: dict[str, Tensor]) -> CompiledSegment | None:
+        def form_of(name: str) -> Form:
+            if name not in inputs:
+                inputs[name] = self.workspace.blob(name).contents()
+            return inputs[name].form
+
+        trace = self.trace(start, form_of)
         if not trace.nodes:
             return None
         if self._cuts.set_apart_familiar_parts(start, trace):
-            self._plans[start].clear()
-            trace = self._trace(start, inputs)
+            self._versions[start].clear()
+            trace = self.trace(start, form_of)
+        compiled = self.compile(start, trace)
+        self._cuts.remember(start, compiled)
+        return compiled
+
+    def trace(self, start: int, form_of: Callable[[str], Form]) -> Trace:
+        """The segment that starts here. It is empty if this operator must run eagerly."""
+        ops = (self.ops[index] for index in range(start, self._cuts.after(start)))
+        return trace_segment(ops, form_of, self.name)
+
+    def compile(self, start: int, trace: Trace) -> CompiledSegment:
         for value in trace.inputs:
-            value.is_steady = value.name not in self.written
+            value.is_read_only = value.name not in self.written
         end, kept = start + len(trace.nodes), self._kept
         dropped = [
             name
             for name in trace.outputs
             if kept is not None and name not in kept and self._last_read.get(name, -1) < end
         ]
-        plan = Plan(trace, dropped, self.name)
-        self._cuts.remember(start, plan)
-        return plan
+        return CompiledSegment(trace, dropped, self.name)
 
-    def _trace(self, start: int, inputs: dict[str, Tensor]) -> Trace:
-        def form_of(name: str) -> Form:
-            if name not in inputs:
-                inputs[name] = self.workspace.blob(name).contents()
-            return inputs[name].form
-
-        ops = (self.ops[index] for index in range(start, self._cuts.after(start)))
-        return trace_segment(ops, form_of, self.name)
+    def is_cut_before(self, index: int) -> bool:
+        return self._cuts.after(index - 1) == index
 
     def _blob(self, name: str) -> Blob:
         return self.workspace.blob(name, create=True)
 
-    def _arena(self, device: Device, nbytes: int) -> Region:
+    def _arena(self, device: Device, nbytes: int) -> Memory:
         """Memory for what does not outlive a segment, and so can serve all of them."""
         if device not in self._arenas or self._arenas[device][0] < nbytes:
             self._bound.clear()

@@ -4,22 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from blobgraph.backends.exchange import borrow, export, export_device
+from blobgraph.backends.interface import DeviceArray, ForeignArray
 from blobgraph.errors import Error, require
 from blobgraph.graph.spec import Array, DType
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.proto.tensors import to_array
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.device import Gpu, open_gpu
-from blobgraph.runtime.cuda.exchange import Borrowed, hand_over
-from blobgraph.runtime.device import DeviceArray
-from blobgraph.runtime.devices import default_device
 from blobgraph.runtime.tensor import Blob
 
-_DLPACK_GPUS = 2, 13  # a GPU's own memory, and managed memory
 
-
-def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
+def as_blob_value(name: str, value: Any) -> Array | ForeignArray | bytes:
     """An array of a supported dtype in native byte order, or the bytes of a lone string."""
     try:
         return _converted(name, value)
@@ -30,15 +25,15 @@ def as_blob_value(name: str, value: Any) -> Array | Borrowed | bytes:
 def as_host_value(name: str, value: Any) -> Array | bytes:
     """`as_blob_value`, with an array on a GPU copied to the host."""
     converted = as_blob_value(name, value)
-    return converted.on_host() if isinstance(converted, Borrowed) else converted
+    return converted.on_host() if isinstance(converted, ForeignArray) else converted
 
 
-def _converted(name: str, value: Any) -> Array | Borrowed | bytes:
+def _converted(name: str, value: Any) -> Array | ForeignArray | bytes:
     if isinstance(value, str | bytes):
         return _encoded(value)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
         value = _through_dlpack(name, value)
-        if isinstance(value, Borrowed):
+        if isinstance(value, ForeignArray):
             if value.spec.dtype in DATA_TYPES:
                 return value
             raise _unsupported(name, value.spec.dtype)
@@ -63,12 +58,11 @@ def _unsupported(name: str, dtype: DType) -> Error:
     return Error(f'Blob "{name}" cannot hold {dtype}. Feed it with .astype(np.{fix}).')
 
 
-def _through_dlpack(name: str, value: Any) -> Array | Borrowed:
+def _through_dlpack(name: str, value: Any) -> Array | ForeignArray:
     try:
         value = value.detach() if getattr(value, "requires_grad", False) else value
-        kind, index = value.__dlpack_device__()
-        if kind in _DLPACK_GPUS:
-            return Borrowed.through_dlpack(open_gpu(index), value)
+        if foreign := borrow(value):
+            return foreign
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (BufferError, MemoryError, RuntimeError, TypeError, ValueError) as error:
         raise Error(
@@ -101,13 +95,11 @@ def as_cupy(blob: Blob) -> DeviceArray:
     spec, holder, _ = tensor.form
     require(not spec.dtype.hasobject, f'Blob "{blob.name}" holds no numbers; use FetchBlob.')
     try:
-        nearest = default_device() if holder is HOST else holder
-        gpu = nearest if isinstance(nearest, Gpu) else open_gpu(0)
-        if gpu is not holder:
+        if (device := export_device(holder)) is not holder:
             moved = Blob(blob.name)
-            moved.store(tensor.read(), gpu)
+            moved.store(tensor.read(), device)
             tensor = moved.contents()
-        return hand_over(gpu, tensor.on_device())
+        return export(device, tensor.on_device())
     except (Error, MemoryError) as error:
         raise Error(f'Blob "{blob.name}" cannot be fetched as a CuPy array. {error}') from error
 

@@ -1,15 +1,13 @@
 """Blobs and nets as objects, which is how Caffe2's extension module offers them."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.spec import OPAQUE, Array, Shape
 from blobgraph.proto.caffe2_pb2 import DeviceOption
+from blobgraph.runtime.blobs import BlobStore
 from blobgraph.runtime.executor import CompiledNet
-
-if TYPE_CHECKING:
-    from blobgraph.runtime.workspace import Workspace
 
 
 class TensorCopy(NamedTuple):
@@ -28,7 +26,7 @@ class TensorCopy(NamedTuple):
 class BlobHandle:
     """One blob of one workspace."""
 
-    def __init__(self, workspace: "Workspace", name: str) -> None:
+    def __init__(self, workspace: BlobStore, name: str) -> None:
         self._workspace, self._name = workspace, name
 
     def feed(self, arg: Any, device_option: DeviceOption | None = None) -> bool:
@@ -53,7 +51,7 @@ class BlobHandle:
 class BlobHandles(Mapping[str, BlobHandle]):
     """One workspace's blobs by name. Assigning to one feeds it."""
 
-    def __init__(self, workspace: "Workspace") -> None:
+    def __init__(self, workspace: BlobStore) -> None:
         self._workspace = workspace
 
     def __getitem__(self, name: BlobName) -> BlobHandle:
@@ -90,7 +88,7 @@ class _Queue(Protocol):
 class NetHandle:
     """One created net of one workspace."""
 
-    def __init__(self, workspace: "Workspace", net: CompiledNet) -> None:
+    def __init__(self, workspace: BlobStore, net: CompiledNet) -> None:
         self._workspace, self._net = workspace, net
 
     def run(self, times: int = 1) -> None:

@@ -1,7 +1,6 @@
 """The debug switch that stops a run where its numbers first go wrong."""
 
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,10 +9,8 @@ from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.spec import OPAQUE, Array
-from blobgraph.proto.caffe2_pb2 import NetDef
-
-if TYPE_CHECKING:
-    from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.blobs import BlobStore
+from blobgraph.runtime.tensor import Tensor
 
 
 class StopAtNaN:
@@ -48,53 +45,32 @@ def is_watching() -> bool:
     return StopAtNaN.is_on
 
 
-_singles: "WeakKeyDictionary[CompiledNet, list[CompiledNet]]" = WeakKeyDictionary()
-
-
-def run_watched(net: "CompiledNet", times: int) -> None:
-    if net not in _singles:
-        _singles[net] = [_alone(net, index) for index in range(len(net.ops))]
-    for _ in range(times):
-        watch = _Watch()
-        for single in _singles[net]:
-            watch.run(single)
-        watch.check_results()
-
-
-def _alone(net: "CompiledNet", index: int) -> "CompiledNet":
-    """A net of one operator, which keeps its state, such as its random stream."""
-    placed = net.ops[index]
-    single = type(net)(NetDef(name=net.name, op=[placed.op.definition]), net.workspace)
-    single.ops[0] = placed
-    return single
-
-
-class _Watch:
+class Watch:
     """One run of a net."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: BlobStore, net_name: str) -> None:
+        self._workspace, self._net_name = workspace, net_name
         self._origins: dict[str, Error] = {}
         """For each blob with a computed minus infinity, the operator that first wrote it."""
         self._unread: set[str] = set()
 
-    def run(self, single: "CompiledNet") -> None:
-        op, workspace = single.ops[0].op, single.workspace
-        tensors = [
-            workspace.blob(n).tensor if workspace.HasBlob(n) else None for n in op.input_names
-        ]
-        specs = [tensor.form.spec if tensor else OPAQUE for tensor in tensors]
-        flaws = {name: _flaws(_floats(single, name)) for name in op.input_names}
+    def _tensor(self, name: str) -> Tensor | None:
+        return self._workspace.blob(name).tensor if self._workspace.HasBlob(name) else None
+
+    def run(self, op: Operator, run_it: Callable[[], None]) -> None:
+        specs = [t.form.spec if t else OPAQUE for t in map(self._tensor, op.input_names)]
+        flaws = {name: _flaws(_floats(self._tensor(name))) for name in op.input_names}
         causes = " ".join(f'"{name}" already held {held}.' for name, held in flaws.items() if held)
         origin = next((self._origins[n] for n in op.input_names if n in self._origins), None)
-        single.run_unwatched()
+        run_it()
         self._unread = self._unread.difference(op.input_names).union(op.output_names)
         for name in op.output_names:
             self._origins.pop(name, None)
-            values = _floats(single, name)
+            values = _floats(self._tensor(name))
             if not (found := _flaws(values)):
                 continue
             complaint = f'It wrote {found} to "{name}". {causes or "Its inputs were finite."}'
-            error = blame(Error(complaint), op.definition, single.name, specs)
+            error = blame(Error(complaint), op.definition, self._net_name, specs)
             is_meant = _has_infinite_argument(op)
             if np.isnan(values).any() or (np.isposinf(values).any() and not is_meant):
                 raise type(error)(f"{error}\nThat began at {origin}") if origin else error
@@ -111,9 +87,8 @@ def _has_infinite_argument(op: Operator) -> bool:
     return any(np.isinf([arg.f, *arg.floats]).any() for arg in op.definition.arg)
 
 
-def _floats(net: "CompiledNet", name: str) -> Array:
-    """A blob's values; or none, if it holds no floats."""
-    tensor = net.workspace.blob(name).tensor if net.workspace.HasBlob(name) else None
+def _floats(tensor: Tensor | None) -> Array:
+    """Its values; or none, if it holds no floats."""
     return np.asarray(tensor.read() if tensor and tensor.form.spec.dtype.kind == "f" else ())
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from blobgraph.autograd.nested import check_nesting
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.functions import functions_in
-from blobgraph.graph.nested import check_nesting
 from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.roles import input_roles

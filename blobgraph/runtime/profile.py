@@ -9,16 +9,15 @@ from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.compiler.explain import copies_between_devices, describe_copy
+from blobgraph.compiler.linking import compile_steps
 from blobgraph.errors import require
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.operator import Operator
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.device import Device
+from blobgraph.runtime.binding import BoundSegment
 from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.runtime.plan import BoundPlan, Plan
-from blobgraph.runtime.program import compile_steps
-from blobgraph.runtime.steps import Move
 
 
 class Timing(NamedTuple):
@@ -44,35 +43,23 @@ def _timed(work: Callable[[], object], net: CompiledNet) -> float:
     return time.perf_counter() - start
 
 
-def _copy(nbytes: int, source: Device, target: Device) -> str:
-    return f"; copies {nbytes:,} B {source.kind} to {target.kind}"
-
-
-def _copies(plan: Plan) -> dict[object, str]:
-    """What each node has copied between devices, in words."""
-    notes = defaultdict[object, str](str)
-    derived = [step for derivation in plan.builder.derivations for step in derivation.steps]
-    for steps, when in ((plan.builder.steps, ""), (derived, " when changed")):
-        for move in (step for step in steps if isinstance(step, Move) and step.nbytes):
-            source, target = (buffer.storage.device for buffer in move.arguments)
-            if source is not target:
-                notes[move.node] += _copy(move.nbytes, source, target) + when
-    return notes
-
-
 def _copies_for(net: CompiledNet, names: Iterable[str], to_host: bool) -> str:
     """What an operator that runs by itself on the host copies of these blobs."""
     tensors = (net.workspace.blob(name, create=True).tensor for name in names)
     forms = [tensor.form for tensor in tensors if tensor and tensor.form.device is not HOST]
     ends = ((form, (form.device, HOST) if to_host else (HOST, form.device)) for form in forms)
-    return "".join(_copy(form.spec.nbytes, *devices) for form, devices in ends)
+    return "".join(f"; {describe_copy(form.spec.nbytes, *devices)}" for form, devices in ends)
 
 
-def _time_segment(bound: BoundPlan, net: CompiledNet) -> Iterator[Timing]:
-    plan, seconds, copies = bound.plan, defaultdict[object, float](float), _copies(bound.plan)
+def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
+    compiled, seconds, copies = (
+        bound.compiled,
+        defaultdict[object, float](float),
+        copies_between_devices(bound.compiled),
+    )
     runners = [
-        (node, compile_steps(list(steps), plan.placement.host, plan.net_name)(bound.locate))
-        for node, steps in itertools.groupby(plan.builder.steps, lambda step: step.node)
+        (node, compile_steps(list(steps), compiled.memory.owner, compiled.net_name)(bound.locate))
+        for node, steps in itertools.groupby(compiled.builder.steps, lambda step: step.node)
     ]
 
     def run_in_pieces(times: int) -> None:
@@ -80,17 +67,17 @@ def _time_segment(bound: BoundPlan, net: CompiledNet) -> Iterator[Timing]:
             seconds[node] += _timed(partial(runner, 1), net)
 
     bound.run_with(run_in_pieces)
-    for node, kernel in plan.kernels.items():
+    for node, kernel in compiled.kernels.items():
         flops = node.op.flops(*(value.spec for value in node.inputs))
-        yield Timing(node.op, kernel + copies[node], seconds[node], flops)
-    for node, host in plan.builder.absorbed.items():
-        yield Timing(node.op, f"fused into {host.op.definition.type}" if host else "fused")
+        yield Timing(node.op, "; ".join([kernel, *copies[node]]), seconds[node], flops)
+    for node, anchor in compiled.builder.fused.items():
+        yield Timing(node.op, f"fused into {anchor.op.definition.type}" if anchor else "fused")
 
 
 def _time_run(net: CompiledNet) -> Iterator[Timing]:
     index = 0
     while index < len(net.ops):
-        op, bound = net.ops[index].op, net.plan_at(index)
+        op, bound = net.ops[index].op, net.segment_at(index)
         if bound is None:
             fetched = _copies_for(net, op.input_names, to_host=True)
             start = time.perf_counter()
@@ -100,7 +87,7 @@ def _time_run(net: CompiledNet) -> Iterator[Timing]:
             yield Timing(op, kernel + fetched + stored, seconds)
         else:
             yield from _time_segment(bound, net)
-        index += bound.plan.length if bound else 1
+        index += bound.length if bound else 1
 
 
 def profile(net: CompiledNet, runs: int) -> list[Timing]:

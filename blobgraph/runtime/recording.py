@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.graph.autograd import differentiate
+from blobgraph.autograd import differentiate
+from blobgraph.backends.selection import default_device
 from blobgraph.graph.spec import Array
 from blobgraph.proto.caffe2_pb2 import NetDef
-from blobgraph.runtime.devices import default_device
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.tensor import Blob
 from blobgraph.runtime.workspace import Workspace

@@ -6,24 +6,29 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.execution import check_step_nesting
-from blobgraph.proto.caffe2_pb2 import ExecutionStep, PlanDef
+from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, PlanDef
 from blobgraph.runtime.handles import NetHandle
 from blobgraph.runtime.tensor import Blob
-
-if TYPE_CHECKING:
-    from blobgraph.runtime.workspace import Workspace
 
 Action = Callable[[], None]
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
 """How long a failed plan waits for threads that are stuck within a net."""
+
+
+class _Workspace(Protocol):
+    def blob(self, name: str) -> Blob: ...
+
+    def child(self) -> "_Workspace": ...
+
+    def create_net(self, net: NetDef, overwrite: bool) -> NetHandle: ...
 
 
 def is_true(blob: Blob) -> bool:
@@ -35,7 +40,7 @@ def is_true(blob: Blob) -> bool:
     return bool(tensor.read().item())
 
 
-def run_plan(plan: PlanDef, workspace: "Workspace") -> None:
+def run_plan(plan: PlanDef, workspace: _Workspace) -> None:
     check_step_nesting(plan.execution_step)
     run = _PlanRun(plan)
     try:
@@ -65,7 +70,7 @@ class _PlanRun:
         self.failures.append(error)
 
     def prepare(
-        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, NetHandle]
+        self, step: ExecutionStep, workspace: _Workspace, created: dict[str, NetHandle]
     ) -> Action:
         """Check a step and create its nets. One with a workspace of its own does so as it runs."""
         if step.create_workspace:
@@ -73,7 +78,7 @@ class _PlanRun:
         return self._prepare_in(step, workspace, created)
 
     def _prepare_in(
-        self, step: ExecutionStep, workspace: "Workspace", created: dict[str, NetHandle]
+        self, step: ExecutionStep, workspace: _Workspace, created: dict[str, NetHandle]
     ) -> Action:
         _check(step)
         actions = [self._net(name, workspace, created) for name in step.network]
@@ -98,7 +103,7 @@ class _PlanRun:
 
         return run
 
-    def _net(self, name: str, workspace: "Workspace", created: dict[str, NetHandle]) -> Action:
+    def _net(self, name: str, workspace: _Workspace, created: dict[str, NetHandle]) -> Action:
         if name not in self._definitions:
             raise Error(f'The plan has no net "{name}".{did_you_mean(name, self._definitions)}')
         if name not in created:

@@ -1,67 +1,40 @@
 """What a blob holds."""
 
-import enum
 import itertools
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.interface import (
+    Device,
+    DeviceArray,
+    ForeignArray,
+    Form,
+    Layout,
+    Memory,
+    allocate,
+)
 from blobgraph.errors import Error
-from blobgraph.graph.spec import FLOAT32, OPAQUE, Array, Spec
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.exchange import Borrowed
-from blobgraph.runtime.device import Device, DeviceArray, Region
+from blobgraph.graph.spec import OPAQUE, Array, Spec
 
 next_version = itertools.count(1).__next__
 
 
-class Layout(enum.Enum):
-    """How a tensor lies in memory. Users only ever see the plain order."""
-
-    PLAIN = enum.auto()
-    CHANNELS_LAST = enum.auto()
-    """Axis 1 is moved to the end, so that NCHW lies as NHWC."""
-
-    def applied_to(self, spec: Spec) -> "Layout":
-        """This layout, or the plain one where the two are the same."""
-        if self is Layout.PLAIN or spec.ndim < 3 or spec.dtype != FLOAT32:
-            return Layout.PLAIN
-        return self if spec.shape[1] > 1 and math.prod(spec.shape[2:]) > 1 else Layout.PLAIN
-
-
-class Form(NamedTuple):
-    """All that a plan assumes about a tensor."""
-
-    spec: Spec
-    device: Device
-    layout: Layout = Layout.PLAIN
-
-
-def allocate(device: Device, nbytes: int, purpose: str) -> Region:
-    try:
-        return device.allocate(nbytes)
-    except MemoryError:
-        raise Error(
-            f"The {device.kind} device is out of memory: {purpose} needs "
-            f"{nbytes / 2**20:,.0f} MiB. Use a smaller batch or shape."
-        ) from None
-
-
 class Tensor:
-    """Memory of a fixed form. Plans hold its address, so a new shape means a new tensor."""
+    """Memory of a fixed form. Segments hold its address, so a new shape means a new tensor."""
 
-    __slots__ = ("_array", "derived", "form", "region", "version")
+    __slots__ = ("_array", "form", "memory", "prepacked", "version")
 
-    def __init__(self, form: Form, region: Region) -> None:
-        self.form, self.region = form, region
+    def __init__(self, form: Form, memory: Memory) -> None:
+        self.form, self.memory = form, memory
         self.version = next_version()
-        self.derived: dict[object, Any] = {}
-        """What was computed from it, such as packed weights. Each entry checks the version."""
+        self.prepacked: dict[object, Any] = {}
+        """Its prepacked forms. Each entry checks the version."""
         spec = form.spec
         if form.layout is Layout.CHANNELS_LAST:
             spec = spec.with_shape(spec.shape[0], *spec.shape[2:], spec.shape[1])
-        self._array = region.view(spec)
+        self._array = memory.view(spec)
 
     @classmethod
     def empty(cls, form: Form, name: str) -> "Tensor":
@@ -72,7 +45,7 @@ class Tensor:
     def wrapping(cls, value: object) -> "Tensor":
         """An array of strings, or any Python object, as it is."""
         spec = Spec.of(value) if isinstance(value, np.ndarray) else OPAQUE
-        return cls(Form(spec, HOST), Region(value, 0, 0))
+        return cls(Form(spec, HOST), Memory(value, 0, 0))
 
     def read(self) -> Any:
         """The contents on the host, in the declared order. This may be a view."""
@@ -128,11 +101,11 @@ class Blob:
     def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
         """Copy an array in, or hold on to another object.
 
-        An array of the same shape goes to the same address, so that plans stay valid, unless
+        An array of the same shape goes to the same address, so that bindings stay valid, unless
         `device` says otherwise.
         """
-        if isinstance(value, Borrowed):
-            self._store_borrowed(value, device, default)
+        if isinstance(value, ForeignArray):
+            self._store_foreign(value, device, default)
             return
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             self.tensor = Tensor.wrapping(value.copy() if isinstance(value, np.ndarray) else value)
@@ -141,16 +114,16 @@ class Blob:
         tensor.write(value)
         self.tensor = tensor
 
-    def _store_borrowed(self, value: Borrowed, device: Device | None, default: Device) -> None:
-        """It stays on its GPU, unless `device` or the default says otherwise."""
-        if (device or default) is HOST or device not in (None, value.gpu):
+    def _store_foreign(self, value: ForeignArray, device: Device | None, default: Device) -> None:
+        """It stays on its device, unless `device` or the default says otherwise."""
+        if (device or default) is HOST or device not in (None, value.device):
             self.store(value.on_host(), device, default)
             return
-        tensor = self._tensor_for(value.spec, value.gpu, default)
+        tensor = self._tensor_for(value.spec, value.device, default)
         if tensor.form.layout is not Layout.PLAIN:
-            tensor = Tensor.empty(Form(value.spec, value.gpu), self.name)
+            tensor = Tensor.empty(Form(value.spec, value.device), self.name)
         tensor.mark_changed()
-        value.copy_to(tensor.region.address)
+        value.copy_to(tensor.memory.address)
         tensor.mark_changed()
         self.tensor = tensor
 

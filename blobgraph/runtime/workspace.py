@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -14,26 +14,24 @@ from blobgraph.graph.execution import ExecutionStep, Plan
 from blobgraph.graph.names import NET_NAMES
 from blobgraph.graph.net import Net, free_unused_functions
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
-from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.graph.shapes import infer_specs
 from blobgraph.graph.spec import Spec
-from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef, PlanDef
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef, PlanDef
 from blobgraph.proto.dtypes import DATA_TYPES, DataType, to_dtype
 from blobgraph.proto.reading import as_message
-from blobgraph.runtime.devices import default_device, device_for
+from blobgraph.runtime.blobs import BlobStore
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
+from blobgraph.runtime.explaining import explain
 from blobgraph.runtime.handles import BlobHandle, BlobHandles, NetHandle
 from blobgraph.runtime.missing import missing_blobs_error
 from blobgraph.runtime.profile import benchmark, profile_net
 from blobgraph.runtime.schedule import run_plan
 from blobgraph.runtime.staleness import CreatedNet
-from blobgraph.runtime.tensor import Blob
 
 NetLike = Net | NetDef | bytes
 
 
-class Workspace:
+class Workspace(BlobStore):
     """Blobs and created nets. None of its methods adds a scope.
 
     Workspaces share nothing, except that one with a `parent` also sees the parent's blobs.
@@ -42,19 +40,14 @@ class Workspace:
     def __init__(
         self, root_folder: str | os.PathLike[str] = ".", parent: "Workspace | None" = None
     ) -> None:
+        super().__init__(parent)
         self.root_folder = os.fspath(root_folder)
         """Where operators look for the files that they are given by a relative path."""
-        self._blobs: dict[str, Blob] = {}
         self._nets: dict[str, CreatedNet] = {}
-        self._parent = parent
 
     def child(self) -> "Workspace":
         """A workspace that reads and writes this one's blobs, but keeps new ones to itself."""
         return Workspace(self.root_folder, self)
-
-    def summary(self) -> Display:
-        """A table of the blobs: shape, dtype, device, range and NaNs."""
-        return views().blob_table(self)
 
     def _repr_html_(self) -> str:
         return self.summary().render("html")
@@ -76,71 +69,6 @@ class Workspace:
             os.makedirs(root_folder, exist_ok=True)  # noqa: PTH103
             self.root_folder = os.fspath(root_folder)
         return True
-
-    # ---- Blobs ----
-
-    def blob(self, name: str, create: bool = False) -> Blob:
-        """The blob itself, for operators that work on the workspace."""
-        if name in self._blobs:
-            return self._blobs[name]
-        for blobs in self._visible_blobs():
-            if name in blobs:
-                return blobs[name]
-        if create:
-            return self._blobs.setdefault(name, Blob(name))
-        hint = did_you_mean(name, self.Blobs()) or " Feed it, or run the net that writes it."
-        raise Error(f'There is no blob "{name}".{hint}')
-
-    def _visible_blobs(self) -> Iterator[dict[str, Blob]]:
-        """Its own, its parent's, and so on."""
-        workspace: Workspace | None = self
-        while workspace is not None:
-            yield workspace._blobs
-            workspace = workspace._parent
-
-    def share(self, name: str, blob: Blob) -> None:
-        """Make another workspace's blob known here, by any name."""
-        self._blobs[name] = blob
-
-    def Blobs(self) -> list[str]:
-        return sorted(set[str]().union(*self._visible_blobs()))
-
-    def HasBlob(self, name: BlobName) -> bool:
-        key = blob_name(name)
-        return key in self._blobs or any(key in blobs for blobs in self._visible_blobs())
-
-    def CreateBlob(self, name: BlobName) -> bool:
-        """Make an empty blob, unless there is one by that name."""
-        self.blob(blob_name(name), create=True)
-        return True
-
-    def FeedBlob(self, name: BlobName, arr: Any, device_option: DeviceOption | None = None) -> bool:
-        """Copy an array, with its dtype, or a string into a blob.
-
-        CuPy's, PyTorch's and other DLPack arrays on a GPU are copied without leaving it.
-        """
-        name = blob_name(name)
-        value = as_blob_value(name, arr)
-        option = device_option or CurrentDeviceScope()
-        device = None if option is None else device_for(option)
-        self.blob(name, create=True).store(value, device, default_device())
-        return True
-
-    def FetchBlob(self, name: BlobName) -> Any:
-        """A NumPy copy of a blob's tensor, or its string. Anything else is only described."""
-        return as_fetched(self.blob(blob_name(name)))
-
-    def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
-        return [self.FetchBlob(name) for name in as_list(names)]
-
-    def FetchCupy(self, name: BlobName) -> Any:
-        """A copy of a blob's tensor as a CuPy array. One that is on a GPU does not leave it."""
-        return as_cupy(self.blob(blob_name(name)))
-
-    def ResetBlob(self, name: BlobName) -> None:
-        """Empty a blob."""
-        blob = self.blob(blob_name(name))
-        blob.tensor = blob.dropped_by = None
 
     def InferShapesAndTypes(
         self,
@@ -195,8 +123,7 @@ class Workspace:
         )
         for name in as_list(input_blobs):
             self.CreateBlob(name)
-        kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
-        compiled = self.compile(copy.deepcopy(proto), kept)
+        compiled = self.compile(copy.deepcopy(proto), _names(keep))
         if proto.name not in self._nets:
             self._supersede_namesakes(proto.name)
         self._nets[proto.name] = CreatedNet(compiled, net)
@@ -256,7 +183,21 @@ class Workspace:
         """
         return profile_net(self.created_net(name), runs)
 
-    def created_net(self, net: str | Net | NetDef) -> CompiledNet:
+    def ExplainNet(self, net: str | NetLike, keep: BlobNames | None = None) -> Display:
+        """What the compiler makes of a net for the blobs that are here. Nothing is run.
+
+        It shows the segments and why each ends, what is fused, the layouts, the kernels, what runs
+        in NumPy or crosses devices, and the memory plan. A created net is shown as it was created;
+        any other, or one that is given a `keep`, as `CreateNet(net, keep=keep)` would make it.
+        """
+        if isinstance(net, str) or (keep is None and net_name(net) in self._nets):
+            compiled = self.created_net(net)
+            net = compiled.proto
+        if keep is not None or net_name(net) not in self._nets:
+            compiled = CompiledNet(as_message(NetDef, net), self, _names(keep))
+        return views().explanation(compiled.name, list(explain(compiled)))
+
+    def created_net(self, net: str | NetLike) -> CompiledNet:
         created = self._created(net_name(net))
         if isinstance(net, str):
             created.check_name()
@@ -288,7 +229,7 @@ class Workspace:
 
     # ---- The same, as Caffe2's own Workspace objects spell it ----
 
-    feed_blob, fetch_blob, has_blob = FeedBlob, FetchBlob, HasBlob
+    feed_blob, fetch_blob, has_blob = BlobStore.FeedBlob, BlobStore.FetchBlob, BlobStore.HasBlob
 
     @property
     def blobs(self) -> BlobHandles:
@@ -301,13 +242,6 @@ class Workspace:
     def create_blob(self, name: BlobName) -> BlobHandle:
         self.CreateBlob(name)
         return BlobHandle(self, blob_name(name))
-
-    def remove_blob(self, name: BlobName) -> bool:
-        """Forget a blob of this workspace's own, and say whether there was one."""
-        blob = self._blobs.pop(blob_name(name), None)
-        if blob is not None:
-            blob.tensor = None  # so that plans which hold it look the name up again
-        return blob is not None
 
     def create_net(self, net: NetLike, overwrite: bool = False) -> NetHandle:
         proto = as_message(NetDef, net)
@@ -324,7 +258,11 @@ class Workspace:
             self.RunNetOnce(obj)
 
 
-def net_name(net: str | Net | NetDef) -> str:
+def _names(blobs: BlobNames | None) -> list[str] | None:
+    return None if blobs is None else [blob_name(name) for name in as_list(blobs)]
+
+
+def net_name(net: str | NetLike) -> str:
     if isinstance(net, Net):
         return net.Name()
     return net if isinstance(net, str) else as_message(NetDef, net).name

@@ -1,16 +1,21 @@
 """SiamRPN++: training, tracking and evaluation, with pysot's experiment files and checkpoints."""
 
 from blobgraph.tracking.boxes import Box
-from blobgraph.tracking.evaluation import Evaluation, evaluate, run_benchmark, write_plots
-from blobgraph.tracking.model import Model, initial_weights
-from blobgraph.tracking.nets import TrackingNets
-from blobgraph.tracking.preparation import LabelledFrame, coco_frames, prepare, video_frames
-from blobgraph.tracking.regions import read_regions, write_regions
-from blobgraph.tracking.samples import Samples
+from blobgraph.tracking.data.preparation import LabelledFrame, coco_frames, prepare, video_frames
+from blobgraph.tracking.data.regions import read_regions, write_regions
+from blobgraph.tracking.data.samples import Samples
+from blobgraph.tracking.data.videos import Video, find_videos, open_video
+from blobgraph.tracking.evaluation.benchmarks import (
+    Evaluation,
+    evaluate,
+    run_benchmark,
+    write_plots,
+)
+from blobgraph.tracking.model.nets import TrackingNets
+from blobgraph.tracking.model.trained import Model, initial_weights
 from blobgraph.tracking.settings import Settings
 from blobgraph.tracking.tracker import Estimate, Tracker
 from blobgraph.tracking.training import train
-from blobgraph.tracking.videos import Video, find_videos, open_video
 
 __all__ = [
     "Box",

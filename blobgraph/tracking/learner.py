@@ -9,8 +9,8 @@ from blobgraph.errors import did_you_mean, require
 from blobgraph.experiments import world
 from blobgraph.model_helper import ModelHelper
 from blobgraph.ops import Array
-from blobgraph.tracking.checkpoints import OPTIMIZER_PREFIX
-from blobgraph.tracking.nets import LOSSES, new_model, parameter_shapes, training_model
+from blobgraph.tracking.model.checkpoints import OPTIMIZER_PREFIX
+from blobgraph.tracking.model.nets import LOSSES, new_model, parameter_shapes, training_model
 from blobgraph.tracking.settings import Settings
 from blobgraph.workspace import Workspace
 

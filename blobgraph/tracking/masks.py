@@ -5,7 +5,7 @@ import numpy as np
 from blobgraph.experiments import opencv
 from blobgraph.ops import Array
 from blobgraph.tracking.boxes import Box
-from blobgraph.tracking.crops import warp
+from blobgraph.tracking.data.crops import warp
 
 _LEAST_AREA = 100
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal
 from blobgraph.errors import require
 from blobgraph.experiments import Overrides, from_mapping, load_settings, other_sections
 from blobgraph.files import PathLike
-from blobgraph.tracking.backbones import BACKBONES, Backbone
-from blobgraph.tracking.heads import HEADS, Head
-from blobgraph.tracking.mask_heads import MaskCorr
-from blobgraph.tracking.necks import NECKS, Neck
+from blobgraph.tracking.model.backbones import BACKBONES, Backbone
+from blobgraph.tracking.model.heads import HEADS, Head
+from blobgraph.tracking.model.mask_heads import MaskCorr
+from blobgraph.tracking.model.necks import NECKS, Neck
 from blobgraph.tracking.schedules import SCHEDULES, Schedule
 
 LARGEST_SIDE = 4096

@@ -10,12 +10,12 @@ from blobgraph.errors import Error, require
 from blobgraph.experiments import Overrides, as_bgr
 from blobgraph.files import PathLike
 from blobgraph.ops import Array
-from blobgraph.tracking.anchors import anchor_grid, decode
 from blobgraph.tracking.boxes import Box, with_context
-from blobgraph.tracking.checkpoints import Weights
-from blobgraph.tracking.crops import cut_square, mean_color
+from blobgraph.tracking.data.crops import cut_square, mean_color
 from blobgraph.tracking.masks import outline, paste_mask
-from blobgraph.tracking.model import Model, Prediction
+from blobgraph.tracking.model.anchors import anchor_grid, decode
+from blobgraph.tracking.model.checkpoints import Weights
+from blobgraph.tracking.model.trained import Model, Prediction
 from blobgraph.tracking.settings import Settings
 
 _LEAST_SIDE = 10

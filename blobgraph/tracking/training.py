@@ -13,13 +13,13 @@ from blobgraph import experiments, io
 from blobgraph.errors import require
 from blobgraph.experiments import Position, Prefetcher, ResumeRules, settings_text, world
 from blobgraph.ops import Array
-from blobgraph.tracking.checkpoints import (
+from blobgraph.tracking.data.samples import Samples
+from blobgraph.tracking.learner import Learner
+from blobgraph.tracking.model.checkpoints import (
     OPTIMIZER_PREFIX,
     read_backbone,
     read_checkpoint,
 )
-from blobgraph.tracking.learner import Learner
-from blobgraph.tracking.samples import Samples
 from blobgraph.tracking.settings import Settings
 from blobgraph.workspace import Workspace
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from blobgraph.autograd.nested import Body
 from blobgraph.errors import require
 from blobgraph.graph.dataflow import read_before_written
 from blobgraph.graph.definitions import CreateOperator
-from blobgraph.graph.nested import Body
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobReference, blob_name, resolve
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from blobgraph.graph.displays import Display, Shapes
 from blobgraph.view.blobs import blob_table
 from blobgraph.view.diagram import panels_of
+from blobgraph.view.explanations import explanation
 from blobgraph.view.outline import Outline, outline_of
 from blobgraph.view.picture import as_dot, as_html, as_svg
 from blobgraph.view.profiles import profile_table
 from blobgraph.view.summary import summary_of
 
-__all__ = ["blob_table", "drawing", "drawing_of", "profile_table", "summary"]
+__all__ = ["blob_table", "drawing", "drawing_of", "explanation", "profile_table", "summary"]
 
 
 def summary(source: object, shapes: Shapes | None) -> Display:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from blobgraph.view.diagram import Node, Panel
-from blobgraph.view.drawings import dot_string
+from blobgraph.view.dot import dot_string
 from blobgraph.view.layout import Place, Point, lay_out
 from blobgraph.view.outline import Pass
 from blobgraph.view.tables import ALARM, FRAME, markup, paragraph

@@ -6,5 +6,5 @@ A module holds the kernels of one family, and the functions that lower nodes to 
 import importlib
 import pkgutil
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

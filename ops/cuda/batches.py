@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Grid, Kernel
-from blobgraph.runtime.device import Device
-from blobgraph.runtime.steps import Argument, Buffer, Launch, Step, Storage, flatten
+from blobgraph.backends.cuda.source import Grid, Kernel
+from blobgraph.backends.interface import Argument, Buffer, Device, Launch, Storage
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.steps import Step, flatten
 
 _REACH = 6  # launches
 

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from blobgraph import settings
+from blobgraph.backends.cuda.source import MAX_ELEMENTS
+from blobgraph.backends.interface import Buffer, Layout
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.lowering import L, all_float32, tuned
+from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.ops.windows import Window
-from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import MAX_ELEMENTS
-from blobgraph.runtime.kernels import L, all_float32, tuned
-from blobgraph.runtime.steps import Buffer
-from blobgraph.runtime.tensor import Layout
-from blobgraph.runtime.trace import Node, Value
+from blobgraph.ops.nn.windows import Window
 
 
 def on_gpu(

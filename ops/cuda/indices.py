@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
+from blobgraph.backends.cuda.source import Source
+from blobgraph.backends.interface import Layout
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Value
 from blobgraph.graph.spec import Shape
-from blobgraph.ops.windows import Ordered
-from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.cuda.source import Source
-from blobgraph.runtime.tensor import Layout
-from blobgraph.runtime.trace import Value
+from blobgraph.ops.nn.windows import Ordered
 
 T = TypeVar("T")
 

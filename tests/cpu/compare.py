@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from blobgraph import core
-from blobgraph.runtime.cpu import table, team
+from blobgraph.backends.cpu import table, thread_pool
 from blobgraph.workspace import Workspace
 from tests.support import assert_close, random
 
@@ -25,15 +25,15 @@ def workspaces(feeds):
 
 def kernels_of(ws, net):
     """The kernel of each operator that needs steps of its own."""
-    return list(ws.created_net(net).plan_at(0).plan.kernels.values())
+    return list(ws.created_net(net).segment_at(0).compiled.kernels.values())
 
 
 @contextmanager
 def many_threads():
     """Work is divided as for more threads than there are, and the tasks run one after another."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(team, "SIZE", 2 * team.SIZE + 3)
-        patch.setattr(table, "run_table", lambda *given: team.run_table(*given[:3], False))
+        patch.setattr(thread_pool, "SIZE", 2 * thread_pool.SIZE + 3)
+        patch.setattr(table, "run_table", lambda *given: thread_pool.run_table(*given[:3], False))
         yield
 
 

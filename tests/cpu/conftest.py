@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from blobgraph import core
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.interface import Memory
 from blobgraph.proto import caffe2_pb2
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.device import Region
-from blobgraph.runtime.plan import BoundPlan
+from blobgraph.runtime.binding import BoundSegment
 
 PAGE = mmap.PAGESIZE
 _mprotect = ctypes.CDLL(None).mprotect
@@ -31,7 +31,7 @@ class Fences:
         block[:usable] = 0xFF
         assert _mprotect(block.ctypes.data + usable, PAGE, 0) == 0
         self.zones.append((block, usable - nbytes))
-        return Region(block, 0, block.ctypes.data).shifted(usable - nbytes)
+        return Memory(block, 0, block.ctypes.data).shifted(usable - nbytes)
 
     def check(self):
         while self.zones:
@@ -41,11 +41,11 @@ class Fences:
 
 @pytest.fixture(autouse=True)
 def fenced_cpu(monkeypatch):
-    fences, locate, run = Fences(), BoundPlan.locate, BoundPlan.run
+    fences, locate, run = Fences(), BoundSegment.locate, BoundSegment.run
 
     def locate_apart(bound, storage):
-        host = bound.plan.placement.host(storage)
-        if host not in bound.plan.placement.offsets:
+        host = bound.compiled.memory.owner(storage)
+        if host not in bound.compiled.memory.offsets:
             return locate(bound, storage)
         own = fences.temporaries.setdefault(bound, {})
         if host not in own:
@@ -57,9 +57,9 @@ def fenced_cpu(monkeypatch):
         fences.check()
 
     monkeypatch.setattr(HOST, "allocate", fences.allocate)
-    monkeypatch.setattr(BoundPlan, "locate", locate_apart)
-    monkeypatch.setattr(BoundPlan, "run", run_and_check)
+    monkeypatch.setattr(BoundSegment, "locate", locate_apart)
+    monkeypatch.setattr(BoundSegment, "run", run_and_check)
     # Even small tensors are then divided among threads.
-    monkeypatch.setattr("blobgraph.runtime.cpu.tasks._CYCLES_PER_TASK", 20)
+    monkeypatch.setattr("blobgraph.backends.cpu.tasks._CYCLES_PER_TASK", 20)
     with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU)):
         yield

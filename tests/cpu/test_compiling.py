@@ -1,11 +1,11 @@
-"""The kernel cache, the thread team and the vector widths, each in processes of their own."""
+"""The kernel cache, the thread pool and the vector widths, each in processes of their own."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from blobgraph.runtime.cpu import target
+from blobgraph.backends.cpu import target
 from tests.support import ROOT, run_python, slow
 
 SCALE = """
@@ -47,7 +47,7 @@ def test_the_cache_survives_races_and_damage_and_notices_new_source(tmp_path):
     assert scale(cache)[:2] == ("[6.]", True)
 
     shutil.copytree(ROOT / "blobgraph", tmp_path / "blobgraph")
-    source = tmp_path / "blobgraph/runtime/cpu/vectors.py"
+    source = tmp_path / "blobgraph/backends/cpu/vectors.py"
     source.write_text(source.read_text().replace('operator.mul: "fmul"', 'operator.mul: "fadd"'))
     assert scale(cache, cwd=tmp_path)[:2] == ("[5.]", True)
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from blobgraph.backends.cpu import jit
+from blobgraph.backends.cpu.table import launch_now
 from blobgraph.errors import Error
-from blobgraph.runtime.cpu import compiler
-from blobgraph.runtime.cpu.table import launch_now
 
 HELPERS = """
-from blobgraph.runtime.cpu.compiler import Task, inline, kernel, routine
-from blobgraph.runtime.cpu.pointers import F32
+from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
+from blobgraph.backends.cpu.pointers import F32
 
 TERMS = ({constant}, 0)
 
@@ -53,7 +53,7 @@ def test_every_edit_counts():
 
 def test_equal_code_is_not_compiled_again(monkeypatch):
     run_cell(HELPERS + KERNEL, body=10)
-    monkeypatch.setattr(compiler, "_extract_object_code", None)
+    monkeypatch.setattr(jit, "_extract_object_code", None)
     assert run_cell("# a comment\n" + HELPERS + KERNEL, body=10) == 15
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
-from blobgraph.ops.cpu import winograd
+from blobgraph.ops.cpu.nn import winograd
 from tests.cpu.compare import kernels_of, widened, workspaces
 from tests.support import random
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blobgraph.ops.cpu import winograd
+from blobgraph.ops.cpu.nn import winograd
 from tests.cpu.compare import compare_operator
 from tests.support import random
 

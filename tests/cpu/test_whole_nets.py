@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from blobgraph import core, models, optimizer
 from blobgraph.model_helper import ModelHelper
-from blobgraph.runtime.plan import BoundPlan
+from blobgraph.runtime.binding import BoundPlan
 from blobgraph.workspace import Workspace
 from tests.cpu.compare import compare_net, kernels_of, widened, workspaces
 from tests.support import assert_close, random

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from blobgraph.runtime import devices
-from blobgraph.runtime.cuda import device
+from blobgraph.backends import selection
+from blobgraph.backends.cuda import device
 from tests.cuda.support import STANDIN
 
 _standin_modules = {}
@@ -14,7 +14,7 @@ _standin_modules = {}
 
 
 def _forget_gpus():
-    for cached in (device._open, devices._gpu_or_host, device.start_driver):
+    for cached in (device._open, selection._gpu_or_host, device.start_driver):
         cached.cache_clear()
 
 

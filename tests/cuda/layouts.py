@@ -3,9 +3,9 @@
 import numpy as np
 
 from blobgraph import core
-from blobgraph.runtime.devices import device_for
-from blobgraph.runtime.steps import Launch
-from blobgraph.runtime.tensor import Layout, Tensor
+from blobgraph.backends.interface import Launch, Layout
+from blobgraph.backends.selection import device_for
+from blobgraph.runtime.tensor import Tensor
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, operator_on_gpu, run_and_compare
 from tests.support import assert_close
@@ -32,8 +32,8 @@ def check(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
 
 def kernels_launched(ws, net):
     """The names, for a net that must consist of nothing but work on the GPU."""
-    plan = ws.created_net(net).plan_at(0).plan
-    assert plan.length == len(net.Proto().op)
+    plan = ws.created_net(net).segment_at(0).compiled
+    assert len(plan.nodes) == len(net.Proto().op)
     steps, gpu = plan.builder.steps, device_for(GPU)
     assert {x.storage.device for s in steps for x in s.arguments if hasattr(x, "storage")} == {gpu}
     launches = [step.kernel for step in steps if isinstance(step, Launch)]

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from blobgraph import core
+from blobgraph.compiler.plain import call_plain
 from blobgraph.graph.definitions import instantiate
 from blobgraph.proto import caffe2_pb2
-from blobgraph.runtime.eager import call_plain
 from blobgraph.workspace import Workspace
 from tests.support import HAS_TIME, assert_close
 
@@ -39,7 +39,7 @@ def on_standin(**variables):
 
 def placements(ws, net):
     """Where each operator of a created net runs: on "cuda", on "cpu", or "plain"."""
-    kernels = ws.created_net(net).plan_at(0).plan.kernels
+    kernels = ws.created_net(net).segment_at(0).compiled.kernels
     return [(node.op.definition.type, kernel.split()[0]) for node, kernel in kernels.items()]
 
 

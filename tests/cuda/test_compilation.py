@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import blobgraph
-from blobgraph.runtime.cuda.source import SOURCES
+from blobgraph.backends.cuda.source import SOURCES
 from tests.cuda import nvrtc
 from tests.cuda.support import at_length
 
@@ -26,6 +26,6 @@ def test_compiles_without_spills(source, architecture):
 
 
 def test_no_file_is_left_out():
-    folders = Path(blobgraph.__file__).parent / "runtime", Path(blobgraph.ops.__file__).parent
-    files = {path.name for folder in folders for path in folder.glob("cuda/*.cu")}
+    folders = Path(blobgraph.__file__).parent / "backends", Path(blobgraph.ops.__file__).parent
+    files = {path.name for folder in folders for path in folder.glob("cuda/**/*.cu")}
     assert files == {source.name.split()[0] for source in SOURCES}

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from blobgraph.backends.selection import default_device
 from blobgraph.detection import Detector, Trainer
 from blobgraph.experiments import Position
-from blobgraph.runtime.devices import default_device
 from tests.cuda.support import at_length, placements
 from tests.detection.support import tiny_config, write_dataset
 from tests.support import assert_close

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import strategies as st
 
 from blobgraph import core
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.cuda.device import count_gpus, open_gpu
+from blobgraph.backends.cuda.signature import read_signatures
+from blobgraph.backends.cuda.source import Grid
+from blobgraph.backends.interface import Buffer, Storage, allocate
 from blobgraph.errors import Error
 from blobgraph.graph.spec import FLOAT32, INT32, Spec
-from blobgraph.runtime.cpu.device import HOST
-from blobgraph.runtime.cuda.device import count_gpus, open_gpu
-from blobgraph.runtime.cuda.signature import read_signatures
-from blobgraph.runtime.cuda.source import Grid
-from blobgraph.runtime.steps import Buffer, Storage
-from blobgraph.runtime.tensor import allocate
 from blobgraph.workspace import Workspace
 from tests.cuda.support import GPU, at_length, given, on_standin
 from tests.support import random, run_python
@@ -195,7 +194,7 @@ from blobgraph import core, workspace
 for _ in range(2):
     workspace.FeedBlob("x", [3.0])
     workspace.RunOperatorOnce(core.CreateOperator("Copy", "x", "y"))
-from blobgraph.runtime.devices import default_device
+from blobgraph.backends.selection import default_device
 print(default_device().kind, workspace.FetchBlob("y"))
 """
 

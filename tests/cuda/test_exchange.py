@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from blobgraph.backends.cuda.device import open_gpu
 from blobgraph.errors import Error
-from blobgraph.runtime.cuda.device import open_gpu
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, operator_on_gpu
 from tests.support import random

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from blobgraph import core, model_helper, models, optimizer
+from blobgraph.backends.cuda import pinned
+from blobgraph.backends.cuda.device import open_gpu
+from blobgraph.backends.cuda.launcher import Call, can_refuse
+from blobgraph.backends.cuda.source import SOURCES
+from blobgraph.backends.interface import Launch
 from blobgraph.errors import BlobgraphWarning, Error
-from blobgraph.ops.cuda import routes
-from blobgraph.runtime.cuda import pinned
-from blobgraph.runtime.cuda.device import open_gpu
-from blobgraph.runtime.cuda.launcher import Call, can_refuse
-from blobgraph.runtime.cuda.source import SOURCES
+from blobgraph.ops.cuda.nn import routes
 from blobgraph.runtime.profile import profile
-from blobgraph.runtime.steps import Launch
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, placements
 from tests.cuda.test_nets import IMAGES, LABELS, LeNet, assert_all_close
@@ -24,7 +24,7 @@ SWITCHED_OFF = {"own": [], "cuDNN": ["CUDA_TUNING"], "cuBLAS": ["CUDA_TUNING", "
 
 @pytest.fixture(params=SWITCHED_OFF)
 def route(request, monkeypatch):
-    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 60)
+    monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 1 << 60)
     for name in SWITCHED_OFF[request.param]:
         monkeypatch.setenv(f"BLOBGRAPH_{name}", "0")
     return request.param
@@ -93,7 +93,7 @@ def test_a_step_is_one_graph_and_nothing_else(standin, route, kind):
 def test_the_host_hears_of_bad_labels_before_the_backward_pass():
     lenet = LeNet(GPU)
     lenet.train(2)
-    steps = lenet.ws.created_net(lenet.net).plan_at(0).plan.builder.steps
+    steps = lenet.ws.created_net(lenet.net).segment_at(0).compiled.builder.steps
     launches = [step for step in steps if isinstance(step, Launch)]
     backward = [step.node.op.definition.type for step in launches].index("FCGradient")
     assert any(map(can_refuse, launches[:backward]))

@@ -79,7 +79,7 @@ def test_constant_fill(data_type, value):
 
 
 def test_more_elements_than_the_grid_has_threads(monkeypatch):
-    monkeypatch.setattr("blobgraph.runtime.cuda.source._MAX_STRIDING_BLOCKS", 2)
+    monkeypatch.setattr("blobgraph.backends.cuda.source._MAX_STRIDING_BLOCKS", 2)
     check_kernel("Sigmoid", [random(5003)])
     check_kernel("MaxPool", [random(2, 3, 30, 30)], kernel=2)
     check_kernel("Copy", [random(5003)])

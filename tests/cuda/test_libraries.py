@@ -8,7 +8,7 @@ from importlib import metadata
 
 import pytest
 
-from blobgraph.runtime.cuda import cublas, cudnn
+from blobgraph.backends.cuda import cublas, cudnn
 from tests.support import run_python
 
 BINDINGS = {"cublas": cublas, "cudnn": cudnn}
@@ -108,8 +108,8 @@ def test_the_performance_struct_is_that_of_the_header(compiler):
 PROGRAM = """
 from ctypes import byref, c_int
 from types import SimpleNamespace
-from blobgraph.runtime.cuda import cublas, cudnn
-from blobgraph.runtime.cuda.libraries import Library
+from blobgraph.backends.cuda import cublas, cudnn
+from blobgraph.backends.cuda.libraries import Library
 
 Library("cublas", cublas.PROTOTYPES, "cublasGetStatusName")
 library = Library("cudnn", cudnn.PROTOTYPES, "cudnnGetErrorString")

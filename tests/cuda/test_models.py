@@ -9,17 +9,16 @@ import pytest
 from google.protobuf import text_format
 
 from blobgraph import core, models, optimizer
+from blobgraph.backends.interface import Form, storages_of
+from blobgraph.backends.selection import device_for
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.lowering import lower
+from blobgraph.compiler.passes import optimize
+from blobgraph.compiler.trace import Placed, trace_segment
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.spec import INT32, Spec
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.caffe2_pb2 import NetDef
-from blobgraph.runtime.builder import Builder
-from blobgraph.runtime.devices import device_for
-from blobgraph.runtime.kernels import lower
-from blobgraph.runtime.passes import optimize
-from blobgraph.runtime.steps import storages_of
-from blobgraph.runtime.tensor import Form
-from blobgraph.runtime.trace import Placed, trace_segment
 from tests.cuda.support import GPU
 from tests.support import SHARED, needs_shared
 
@@ -50,7 +49,7 @@ def assert_on_gpu(net, specs):
     specs.update((name, Spec.of(value.spec)) for name, value in trace.outputs.items())
     optimize(trace)
     b = Builder(trace)
-    kernels = {node: lower(b, node) for node in trace.nodes if node not in b.absorbed}
+    kernels = {node: lower(b, node) for node in trace.nodes if node not in b.fused}
     assert [n.op.definition.type for n, name in kernels.items() if name.split()[0] != "cuda"] == []
     assert {storage.device for step in b.steps for storage in storages_of(step)} == {gpu}
 
@@ -84,11 +83,11 @@ def test_classifiers(add_classifier, is_test):
 def test_tracking(name):
     pytest.importorskip("cv2"), pytest.importorskip("yaml")
     from blobgraph.tracking import Settings
-    from blobgraph.tracking.mask_heads import REFINE_WINDOWS
-    from blobgraph.tracking.nets import TrackingNets
+    from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS
+    from blobgraph.tracking.model.nets import TrackingNets
 
     settings = Settings.load(SHARED / f"reference/tracking/{name}.yaml")
-    nets, search = TrackingNets(settings), settings.track.instance_size
+    nets, search = TrackingNets(settings), settings.bench.instance_size
     specs = {"template": Spec((1, 3, 127, 127)), "search": Spec((1, 3, search, search))}
     for net in (nets.template.param_init_net, nets.template.net, nets.search.net):
         assert_on_gpu(net, specs)
@@ -103,7 +102,7 @@ def test_tracking(name):
 def test_training_a_tracker():
     pytest.importorskip("cv2"), pytest.importorskip("yaml")
     from blobgraph.tracking import Settings
-    from blobgraph.tracking.nets import training_model
+    from blobgraph.tracking.model.nets import training_model
 
     file = SHARED / "reference/tracking/siamrpn_r50_l234_dwxcorr_8gpu.yaml"
     model = training_model(Settings.load(file), ("layer4",))

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import strategies as st
 
 from blobgraph import core
-from blobgraph.ops.cuda import contraction, routes
+from blobgraph.ops.cuda.math import contraction
+from blobgraph.ops.cuda.nn import routes
 from blobgraph.workspace import Workspace
 from tests.cuda.support import GPU, check_kernel, given, operator_on_gpu, placements
 from tests.cuda.test_products import convolutions
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
 
 @pytest.fixture(autouse=True)
 def own_kernels(cupy, monkeypatch):
-    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 60)
+    monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 1 << 60)
 
 
 def tenths(*shape):

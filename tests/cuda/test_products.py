@@ -11,15 +11,16 @@ from blobgraph import core
 from blobgraph.errors import Error
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.spec import Spec
-from blobgraph.ops.cuda import contraction, routes
-from blobgraph.ops.cuda.correlation import PLANE_CAPACITY
+from blobgraph.ops.cuda.math import contraction
+from blobgraph.ops.cuda.nn import routes
+from blobgraph.ops.cuda.nn.correlation import PLANE_CAPACITY
 from tests.cuda.support import check_kernel, given, operator_on_gpu
 from tests.support import random
 
 
 @pytest.fixture(autouse=True)
 def own_kernels(cupy, monkeypatch):
-    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 60)
+    monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 1 << 60)
 
 
 def check_with_gradient(op_type, inputs, gradients, **arguments):
@@ -79,7 +80,7 @@ def test_every_method_whole_and_in_parts(monkeypatch, method, size, order, least
 
 def test_long_sums_are_split_and_repeat_exactly():
     ws, net = operator_on_gpu("FC", dense_inputs(9, 5000, 8))
-    steps = ws.created_net(net).plan_at(0).plan.builder.steps
+    steps = ws.created_net(net).segment_at(0).compiled.builder.steps
     assert [step.kernel.signature.kernel for step in steps] == ["contract", "add_parts"]
     first, second = (check_kernel("FC", dense_inputs(9, 5000, 8))[0] for _ in range(2))
     assert first.tobytes() == second.tobytes()

@@ -13,11 +13,13 @@ import pytest
 from hypothesis import strategies as st
 
 from blobgraph import core
+from blobgraph.backends.cuda import autotune, libraries
+from blobgraph.backends.cuda.cudnn import Cudnn
+from blobgraph.backends.cuda.device import open_gpu
+from blobgraph.backends.interface import Buffer, Storage
 from blobgraph.errors import BlobgraphWarning, Error
-from blobgraph.ops.cuda import blas, routes
-from blobgraph.runtime.cuda import libraries, trials
-from blobgraph.runtime.cuda.cudnn import Cudnn
-from blobgraph.runtime.cuda.device import open_gpu
+from blobgraph.ops.cuda.math import blas
+from blobgraph.ops.cuda.nn import routes
 from blobgraph.runtime.profile import profile
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, check_kernel, given, operator_on_gpu, plain_results
@@ -30,12 +32,12 @@ X, W, BIAS = random(2, 4, 7, 7), random(6, 4, 3, 3), random(6)
 
 @pytest.fixture(autouse=True)
 def fresh_races(cupy, monkeypatch, tmp_path):
-    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 0)
+    monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 0)
     monkeypatch.setattr(routes, "_MOST_REPEATS", 1)
-    monkeypatch.setattr(trials, "_LAPS", 1)
-    monkeypatch.setattr(trials, "_rankings", {})
-    monkeypatch.setattr(trials, "_attempts", Counter())
-    monkeypatch.setattr(trials, "_folder", lambda: tmp_path)
+    monkeypatch.setattr(autotune, "_SAMPLES", 1)
+    monkeypatch.setattr(autotune, "_rankings", {})
+    monkeypatch.setattr(autotune, "_attempts", Counter())
+    monkeypatch.setattr(autotune, "_folder", lambda: tmp_path)
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def preferring(name):
     taken, launch = set(), routes.launch_product
     with (
         patch.object(routes, "_ranking", lambda gpu, product, offered, _: {name} & offered.keys()),
-        patch("blobgraph.ops.cuda.convolution.launch_product") as spy,
+        patch("blobgraph.ops.cuda.nn.convolution.launch_product") as spy,
     ):
         spy.side_effect = lambda *arguments: taken.add(route := launch(*arguments)) or route
         yield taken
@@ -197,7 +199,7 @@ def test_without_tuning_the_order_is_fixed(monkeypatch, switched_off, route):
     for name in ["CUDA_TUNING", *switched_off]:
         monkeypatch.setenv(f"BLOBGRAPH_{name}", "0")
     assert conv_route().startswith(route)
-    assert not trials._rankings
+    assert not autotune._rankings
 
 
 def test_without_own_kernels_only_the_libraries_use_the_gpu(monkeypatch):
@@ -309,24 +311,27 @@ def test_a_passing_failure_is_not_remembered(costs, tmp_path, name, status, only
 @pytest.mark.parametrize(("status", "races"), [(3000, 1), (4004, 3)])
 def test_a_failure_that_lasts_does_not_race_every_plan(costs, monkeypatch, tmp_path, status, races):
     monkeypatch.setattr(importlib.import_module("cuda.cudnn").library, "failure", lambda: status)
-    with patch.object(trials, "_hold", wraps=trials._hold) as hold:
+    with patch.object(autotune, "_tune", wraps=autotune._tune) as hold:
         assert {conv_route() for _ in range(4)} == {"own"}
     assert hold.call_count == races
     assert bool(list(tmp_path.glob("*.json"))) == (status == 3000)
 
 
 def test_a_race_gives_its_memory_back(standin):
-    def fail(b, buffers):
+    def fail(buffers):
         raise Error("It is out of memory.")
 
-    def copy(b, buffers):
-        stops = buffers[0], b.scratch(99), buffers[1]
-        b.steps += [b.device.copy(*leg, 4 * 99) for leg in itertools.pairwise(stops)]
+    def copy(buffers):
+        gpu = buffers[0].storage.device
+        stops = buffers[0], Buffer(Storage(gpu, 4 * 99), buffers[0].dtype), buffers[1]
+        return [gpu.copy(*leg, 4 * 99) for leg in itertools.pairwise(stops)]
 
     pool, race = standin.get_default_memory_pool(), {"copy": copy, "fail": fail}
     gc.collect()
     pool.free_all_blocks()
-    assert trials.ranking(open_gpu(0), "a test", trials.Race(race, [99, 99], 0, 1)) == ["copy"]
+    assert autotune.ranking(open_gpu(0), "a test", autotune.Choice(race, [99, 99], 0, 1)) == [
+        "copy"
+    ]
     gc.collect()
     assert pool.free_bytes() == 0
 
@@ -335,7 +340,7 @@ def test_a_race_gives_its_memory_back(standin):
 def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
     assert conv_route() == "own"
     costs["cudnn"] = -5
-    trials._rankings.clear()
+    autotune._rankings.clear()
     if damage is not None:
         next(tmp_path.glob("*.json")).write_bytes(damage)
     assert conv_route().startswith("own" if damage is None else "cuDNN")
@@ -344,11 +349,13 @@ def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
 def test_of_two_processes_in_the_same_race_the_first_to_end_decides(costs, monkeypatch, tmp_path):
     assert conv_route() == "own"
     (record,) = tmp_path.glob("*.json")
-    outcome, time = record.read_bytes(), trials._Track.time
+    outcome, time = record.read_bytes(), autotune._Bench.time
     record.unlink()
-    trials._rankings.clear()
+    autotune._rankings.clear()
     costs["cudnn"] = -5
-    monkeypatch.setattr(trials._Track, "time", lambda *a: record.write_bytes(outcome) and time(*a))
+    monkeypatch.setattr(
+        autotune._Bench, "time", lambda *a: record.write_bytes(outcome) and time(*a)
+    )
     assert conv_route() == "own"
     assert record.read_bytes() == outcome
 
@@ -356,10 +363,10 @@ def test_of_two_processes_in_the_same_race_the_first_to_end_decides(costs, monke
 def test_similar_images_share_a_race():
     for width in range(9, 15):
         conv_route(random(2, 4, 7, width))
-    assert len(trials._rankings) == 1
+    assert len(autotune._rankings) == 1
 
 
 def test_little_work_is_not_raced(monkeypatch):
-    monkeypatch.setattr(routes, "LEAST_RACED_FLOPS", 1 << 22)
+    monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 1 << 22)
     check_kernel("FC", dense_inputs(16, 100, 10))
-    assert not trials._rankings
+    assert not autotune._rankings

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from blobgraph.backends.cuda.cublas import Cublas, Gemm, Matrices
+from blobgraph.backends.cuda.cudnn import FORWARD, Cudnn, Problem
+from blobgraph.backends.cuda.device import open_gpu
 from blobgraph.errors import Error
-from blobgraph.runtime.cuda.cublas import Cublas, Gemm, Matrices
-from blobgraph.runtime.cuda.cudnn import FORWARD, Cudnn, Problem
-from blobgraph.runtime.cuda.device import open_gpu
 
 CODE = """
 #define KERNEL extern "C" __global__ void

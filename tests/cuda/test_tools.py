@@ -3,11 +3,15 @@
 import sys
 import time
 
+import numpy as np
 import pytest
 
 from benchmarks import gpu_report
+from blobgraph import core
+from blobgraph.backends.cuda import libraries
 from blobgraph.cli import gpu_check, main
-from blobgraph.runtime.cuda import libraries
+from blobgraph.proto import caffe2_pb2
+from blobgraph.workspace import Workspace
 from tests.cuda.support import at_length, on_standin
 from tests.support import run_python
 
@@ -79,3 +83,13 @@ def test_a_report_keeps_what_each_stage_printed_however_it_ended(monkeypatch):
     results.append(gpu_report.run(gpu_report.Stage("NOT RUN", ["no-such-program"]), 0))
     assert all(result.verdict == result.stage.title for result in results)
     assert {"    fine", "    broken"} <= set(gpu_report.report(results).splitlines())
+
+
+def test_an_explanation_names_what_leaves_the_gpu(cupy):
+    ws, net, gpu = Workspace(), core.Net("mixed"), core.DeviceOption(caffe2_pb2.CUDA)
+    net.Mod(net.Cast("x", "i", to=core.DataType.INT32), "m", divisor=3)
+    net.RunAllOnGPU()
+    ws.FeedBlob("x", np.ones(4, np.float32), gpu)
+    text = str(ws.ExplainNet(net))
+    assert "runs in NumPy, as Mod has no cuda kernel" in text
+    assert "copies 16 B cuda to cpu" in text

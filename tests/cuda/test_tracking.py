@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from blobgraph import tracking
-from blobgraph.runtime.devices import default_device
-from blobgraph.tracking.anchors import AnchorTargets
+from blobgraph.backends.selection import default_device
+from blobgraph.tracking.data.samples import Sample, as_blobs
 from blobgraph.tracking.learner import Learner
-from blobgraph.tracking.samples import Sample, as_blobs
+from blobgraph.tracking.model.anchors import AnchorTargets
 from blobgraph.workspace import Workspace
 from tests.cuda.support import at_length, placements
 from tests.tracking.support import moving_square
@@ -58,7 +58,7 @@ def test_tracking(weights):
     for is_on_gpu in (True, False):
         tracker = tracking.Tracker(tracking.Model(small(is_on_gpu), weights))
         tracker.init(first, boxes[0])
-        results.append([[*box, score] for box, score, *_ in map(tracker.track, frames)])
+        results.append([[*box, score] for box, score, *_ in map(tracker.bench, frames)])
         assert places(tracker.model._workspace) == {"cuda" if is_on_gpu else "cpu"}
     np.testing.assert_allclose(*results, atol=1e-3)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from blobgraph import core, model_helper, optimizer
 from blobgraph.errors import Error
 from blobgraph.experiments.order import seeding_operators
-from blobgraph.ops.schedules import POLICIES
+from blobgraph.ops.optim.schedules import POLICIES
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
 from tests.cuda.layouts import check, compare_devices, kernels_launched

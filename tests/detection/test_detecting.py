@@ -7,9 +7,9 @@ import pytest
 
 from blobgraph.cli import main
 from blobgraph.detection import Detections, Detector, draw, load_config
-from blobgraph.detection.datasets import COCO_CATEGORIES, PERSON_KEYPOINTS, check_pictures
+from blobgraph.detection.data.datasets import COCO_CATEGORIES, PERSON_KEYPOINTS, check_pictures
 from blobgraph.detection.decoding import final_boxes
-from blobgraph.detection.evaluation import score
+from blobgraph.detection.evaluation.average_precision import score
 from blobgraph.errors import Error
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, read_coco
 from blobgraph.experiments.pictures import read_picture

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blobgraph.detection.mirroring import mirrored_order
-from blobgraph.detection.roidb import build_roidb
+from blobgraph.detection.data.mirroring import mirrored_order
+from blobgraph.detection.data.roidb import build_roidb
 from blobgraph.errors import Error
 from blobgraph.experiments import read_coco
 from tests.detection.support import WIDTH, tiny_config, write_dataset

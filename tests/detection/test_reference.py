@@ -12,10 +12,10 @@ from google.protobuf import text_format
 
 from blobgraph import core, utils
 from blobgraph.detection import Detector, Trainer, build_model, load_config
-from blobgraph.detection.minibatch import Minibatches
-from blobgraph.detection.proposals import CollectAndDistributeFpnRpnProposals
-from blobgraph.detection.roidb import build_roidb
-from blobgraph.detection.weights import read_model_weights
+from blobgraph.detection.data.minibatch import Minibatches
+from blobgraph.detection.data.roidb import build_roidb
+from blobgraph.detection.model.proposals import CollectAndDistributeFpnRpnProposals
+from blobgraph.detection.model.weights import read_model_weights
 from blobgraph.experiments import Position
 from blobgraph.experiments.coco import read_coco
 from blobgraph.proto import caffe2_pb2

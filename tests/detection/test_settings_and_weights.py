@@ -3,8 +3,8 @@ import pytest
 
 from blobgraph import models, workspace
 from blobgraph.detection import Detector, build_model, load_config
-from blobgraph.detection.imagenet import convert_resnet
-from blobgraph.detection.weights import Weights, initialize, select_for_training
+from blobgraph.detection.model.imagenet import convert_resnet
+from blobgraph.detection.model.weights import Weights, initialize, select_for_training
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.io import read_weights, write_weights
 from blobgraph.model_helper import ModelHelper

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from blobgraph.detection import geometry
 from blobgraph.detection.architecture import Fpn
+from blobgraph.detection.data.minibatch import Minibatches
+from blobgraph.detection.data.roi_targets import sample_rois
+from blobgraph.detection.data.roidb import build_roidb, pack, unpack
+from blobgraph.detection.data.rpn_targets import AnchorField
 from blobgraph.detection.masks import Shape
-from blobgraph.detection.minibatch import Minibatches
-from blobgraph.detection.roi_targets import sample_rois
-from blobgraph.detection.roidb import build_roidb, pack, unpack
-from blobgraph.detection.rpn_targets import AnchorField
 from blobgraph.experiments.coco import read_coco
 from tests.detection.support import WIDTH, run_lengths_of, tiny_config
 

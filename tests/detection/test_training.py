@@ -11,7 +11,7 @@ import yaml
 
 from blobgraph.detection import Detector, RoIDataLoader, Trainer, train
 from blobgraph.detection.config import Solver
-from blobgraph.detection.solver import rate_at, set_rate
+from blobgraph.detection.model.solver import rate_at, set_rate
 from blobgraph.errors import Error
 from blobgraph.experiments import Position, read_snapshot
 from blobgraph.io import read_checkpoint, read_weights, write_weights

@@ -8,7 +8,7 @@ import pytest
 from blobgraph import model_helper, models, workspace
 from blobgraph.io import read_net
 from blobgraph.tracking import Settings, TrackingNets
-from blobgraph.tracking.mask_heads import REFINE_WINDOWS
+from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS
 from tests.onnx_export.support import check_export, declared_shapes, run_net
 from tests.support import SHARED, needs_shared, random, slow
 from tests.tracking.support import tiny

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph.errors import Error
-from blobgraph.ops.suppression import overlaps_among
+from blobgraph.ops.detection.suppression import overlaps_among
 from tests.support import assert_close, check_gradients, random, run_operator
 
 f32 = np.float32

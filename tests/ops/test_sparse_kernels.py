@@ -40,7 +40,7 @@ def check(op_type, inputs, *namings, **arguments):
     for outputs in map(str.split, namings or ["y"]):
         wants = run_operator(op_type, precise, len(outputs), **arguments)
         ws, net = created(op_type, inputs, outputs, **arguments)
-        assert "plain" not in ws.created_net(net).plan_at(0).plan.kernels.values()
+        assert "plain" not in ws.created_net(net).segment_at(0).compiled.kernels.values()
         ws.RunNet(net)
         for name, want in zip(outputs, wants if len(outputs) > 1 else [wants]):
             assert_close(ws.FetchBlob(name), want)

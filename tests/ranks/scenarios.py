@@ -10,13 +10,13 @@ import pytest
 
 from blobgraph import brew, core, optimizer, settings, utils, workspace
 from blobgraph import data_parallel_model as dpm
+from blobgraph.backends.distributed import mpi
+from blobgraph.backends.distributed.peers import peers
+from blobgraph.backends.selection import default_device
 from blobgraph.errors import Error
 from blobgraph.io.databases import write_records
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.caffe2_pb2 import TensorProtos
-from blobgraph.runtime.devices import default_device
-from blobgraph.runtime.ranks import mpi
-from blobgraph.runtime.ranks.peers import peers
 from tests.support import assert_close, random, run_operator
 from tests.train import test_replicas as nets
 

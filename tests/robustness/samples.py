@@ -16,7 +16,7 @@ from blobgraph.experiments.yaml_files import read_yaml
 from blobgraph.files import naming
 from blobgraph.io import read_checkpoint, read_net, write_net, write_weights
 from blobgraph.io.pytorch import LEGACY_MAGIC
-from blobgraph.tracking.regions import read_regions
+from blobgraph.tracking.data.regions import read_regions
 from examples.mnist import read_idx
 from tests.io.support import run
 from tests.support import random

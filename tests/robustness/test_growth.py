@@ -111,7 +111,8 @@ def test_new_shapes_leave_nothing_behind():
             workspace.RunNet(net)
         counts.append(live_objects())
     growth = counts[1] - counts[0]
-    del growth["blobgraph.runtime.steps"]  # the plans that are kept differ in these
+    for steps in "blobgraph.compiler.steps", "blobgraph.backends.interface":
+        del growth[steps]  # the versions that are kept differ in these
     assert growth.total() < 10
 
 

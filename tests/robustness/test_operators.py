@@ -10,9 +10,9 @@ import warnings
 import numpy as np
 import pytest
 
+from blobgraph.backends.cpu.device import HOST
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.graph.operator import OPERATORS
-from blobgraph.runtime.cpu.device import HOST
 from tests.cpu.conftest import fenced_cpu  # noqa: F401  (puts guard zones round every buffer)
 from tests.robustness.examples import BUILT_IN, LACKING, MATRIX, examples, write_databases
 from tests.robustness.limits import capped_memory, capped_time, needs_linux

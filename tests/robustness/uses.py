@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from blobgraph import core, utils
+from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.spec import Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
-from blobgraph.runtime.eager import call_plain, protect
 from blobgraph.workspace import Workspace
 
 

@@ -37,13 +37,13 @@ def run(ws, side, rows):
 @pytest.fixture
 def planned(monkeypatch):
     """The types of the operators that have been planned."""
-    types, plan = [], executor.Plan
+    types, plan = [], executor.CompiledSegment
 
     def counting(trace, *arguments):
         types.extend(node.op.definition.type for node in trace.nodes)
         return plan(trace, *arguments)
 
-    monkeypatch.setattr(executor, "Plan", counting)
+    monkeypatch.setattr(executor, "CompiledSegment", counting)
     return types
 
 
@@ -63,7 +63,7 @@ def test_results_do_not_depend_on_earlier_shapes():
 
 
 def test_a_plan_is_not_bound_to_a_shape_that_is_fed_while_it_is_made(monkeypatch):
-    ws, net, plan = Workspace(), core.Net("n"), executor.Plan
+    ws, net, plan = Workspace(), core.Net("n"), executor.CompiledSegment
     net.Relu("x", "y")
     ws.FeedBlob("x", random(1000))
     ws.CreateNet(net)
@@ -72,7 +72,7 @@ def test_a_plan_is_not_bound_to_a_shape_that_is_fed_while_it_is_made(monkeypatch
         ws.FeedBlob("x", random(2))  # as another thread might
         return plan(*arguments)
 
-    monkeypatch.setattr(executor, "Plan", interrupted)
+    monkeypatch.setattr(executor, "CompiledSegment", interrupted)
     for size in 1000, 2:
         ws.RunNet(net)
         np.testing.assert_array_equal(ws.FetchBlob("y"), np.maximum(random(size), 0))

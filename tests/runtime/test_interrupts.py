@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from blobgraph import core, workspace
+from blobgraph.backends.cpu.device import HOST
 from blobgraph.errors import import_extra
 from blobgraph.ops import Floats, Operator
-from blobgraph.runtime.cpu.device import HOST
 
 
 class HalveThenInterrupt(Operator, abstract=True):

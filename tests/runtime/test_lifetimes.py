@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from blobgraph import core, workspace
+from blobgraph.backends.cpu.device import HOST
 from blobgraph.errors import Error
-from blobgraph.runtime.cpu.device import HOST
 from tests.runtime.test_running import small_lenet, train
 
 
@@ -19,9 +19,9 @@ def living_bytes(monkeypatch):
     blocks, allocate = [], HOST.allocate
 
     def recorded(nbytes):
-        region = allocate(nbytes)
-        blocks.append((weakref.ref(region.block), nbytes))
-        return region
+        memory = allocate(nbytes)
+        blocks.append((weakref.ref(memory.allocation), nbytes))
+        return memory
 
     monkeypatch.setattr(HOST, "allocate", recorded)
     gc.disable()

@@ -12,7 +12,7 @@ import pytest
 from blobgraph import brew, core, model_helper, optimizer, workspace
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.ops import Floats, Operator, Spec, via
-from blobgraph.ops.fills import GaussianFill
+from blobgraph.ops.math.fills import GaussianFill
 from blobgraph.runtime.current import current
 from blobgraph.workspace import Workspace
 from tests.support import assert_close, check_gradients, random
@@ -250,8 +250,8 @@ def test_operators_with_fixed_shapes_are_not_planned_again_for_ever():
         workspace.RunNet(net)
         assert workspace.FetchBlob("y").tolist() == [1024 * size] * size
         if size > 20:
-            middle_plans.add(compiled.plan_at(2).plan)
-    assert [plan.length for plan in middle_plans] == [10]
+            middle_plans.add(compiled.segment_at(2).compiled)
+    assert [len(plan.nodes) for plan in middle_plans] == [10]
 
 
 @pytest.mark.parametrize("seed", [None, 3])

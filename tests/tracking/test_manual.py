@@ -3,7 +3,7 @@
 import shutil
 
 from blobgraph import tracking
-from blobgraph.tracking.nets import training_model
+from blobgraph.tracking.model.nets import training_model
 from tests.support import code_blocks
 
 

@@ -9,8 +9,15 @@ from hypothesis import strategies as st
 
 from blobgraph import tracking
 from blobgraph.tracking import Box, Estimate
-from blobgraph.tracking.measures import FAILED, SKIPPED, STARTED, Run, otb_scores, vot_scores
-from blobgraph.tracking.polygons import region_overlap
+from blobgraph.tracking.evaluation.measures import (
+    FAILED,
+    SKIPPED,
+    STARTED,
+    Run,
+    otb_scores,
+    vot_scores,
+)
+from blobgraph.tracking.evaluation.polygons import region_overlap
 from tests.tracking.support import write_sequence
 
 SIZE = 160, 120

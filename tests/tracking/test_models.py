@@ -6,10 +6,10 @@ import pytest
 from blobgraph import io, models, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.tracking import Model, Settings, initial_weights
-from blobgraph.tracking.backbones import ResNet18
-from blobgraph.tracking.checkpoints import read_backbone
-from blobgraph.tracking.layers import SiameseLayers
-from blobgraph.tracking.nets import TrackingNets, parameter_shapes
+from blobgraph.tracking.model.backbones import ResNet18
+from blobgraph.tracking.model.checkpoints import read_backbone
+from blobgraph.tracking.model.layers import SiameseLayers
+from blobgraph.tracking.model.nets import TrackingNets, parameter_shapes
 from tests.support import assert_close, random
 from tests.tracking.support import TINY, tiny
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from blobgraph.tracking import Box, Model, Settings, Tracker
-from blobgraph.tracking.anchors import Targets
+from blobgraph.tracking.data.samples import Sample, as_blobs
 from blobgraph.tracking.learner import Learner
-from blobgraph.tracking.samples import Sample, as_blobs
+from blobgraph.tracking.model.anchors import Targets
 from blobgraph.workspace import Workspace
 from tests.support import SHARED, needs_shared, slow
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph.tracking import Box, Samples, Settings
-from blobgraph.tracking.anchors import AnchorTargets, anchor_grid, decode
-from blobgraph.tracking.augmentation import _blur_crosswise, augment
-from blobgraph.tracking.datasets import Mixture
+from blobgraph.tracking.data.augmentation import _blur_crosswise, augment
+from blobgraph.tracking.data.datasets import Mixture
+from blobgraph.tracking.model.anchors import AnchorTargets, anchor_grid, decode
 from blobgraph.tracking.settings import Augmentation
 from tests.support import SHARED, needs_shared
 from tests.tracking.support import tiny, training_on

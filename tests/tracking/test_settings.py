@@ -3,7 +3,7 @@ import pytest
 
 from blobgraph.experiments.settings import settings_text
 from blobgraph.tracking import Settings
-from blobgraph.tracking.nets import TrackingNets, training_model
+from blobgraph.tracking.model.nets import TrackingNets, training_model
 from tests.support import SHARED, needs_shared
 from tests.tracking.support import tiny
 

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blobgraph.tracking import Model, Settings, Tracker, crops, initial_weights
-from blobgraph.tracking.model import Prediction
+from blobgraph.tracking import Model, Settings, Tracker, initial_weights
+from blobgraph.tracking.data import crops
+from blobgraph.tracking.model.trained import Prediction
 from tests.tracking.support import moving_square, tiny
 
 

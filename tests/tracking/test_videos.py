@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph import tracking
-from blobgraph.tracking.regions import as_box
+from blobgraph.tracking.data.regions import as_box
 from tests.tracking.support import moving_square, write_movie, write_sequence
 
 numbers = st.floats(-1e4, 1e4).map(lambda x: round(x, 3))

@@ -1,5 +1,5 @@
 """The names that an exported predictor uses."""
 
-from blobgraph.io.metanets import predictor_constants
+from blobgraph.compat.metanets import predictor_constants
 
 __all__ = ["predictor_constants"]

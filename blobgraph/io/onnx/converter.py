@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from blobgraph.autograd.nested import effects_of
+from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.errors import Error, require
 from blobgraph.graph.definitions import instantiate
-from blobgraph.graph.nested import effects_of
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, blame
 from blobgraph.graph.spec import Shaped, Spec
@@ -16,7 +17,7 @@ from blobgraph.io.onnx import rules  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.registry import RULES, Rule
 from blobgraph.io.onnx.terms import Operand, Source, Term
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
-from blobgraph.runtime.eager import WorkspaceOperator, call_plain, protect
+from blobgraph.runtime.eager import WorkspaceOperator
 
 SCALES = (1, 2, 7)
 """For each trial, how many times the given batch it has."""

@@ -21,10 +21,14 @@ from blobgraph.graph.reference import (
 )
 from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption
 from blobgraph.graph.strays import HINTS, meant_by
-from blobgraph.ops.schedules import settings_of, unread_setting
+from blobgraph.ops.optim.schedules import settings_of, unread_setting
 from blobgraph.proto import caffe2_pb2
+from blobgraph.train.optimizers.iteration import (
+    ITERATION_MUTEX_NAME,
+    OPTIMIZER_ITERATION_NAME,
+    count_runs,
+)
 from blobgraph.train.parameters import ParameterInfo
-from blobgraph.train.utilities import ITERATION_MUTEX_NAME, OPTIMIZER_ITERATION_NAME, count_runs
 
 Gradient: TypeAlias = BlobReference | GradientSlice
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from blobgraph.backends.selection import NumCudaDevices
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobNames, BlobReference, as_list, resolve
 from blobgraph.graph.scope import CurrentDeviceScope, CurrentNameScope
 from blobgraph.proto.caffe2_pb2 import CPU, CUDA, IDEEP
-from blobgraph.runtime.machine import NumCudaDevices
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.gradients import differentiate_replicas, exchange_gradients
 from blobgraph.train.replicas.group import Replica, broadcast, replicas_of, stripBlobName

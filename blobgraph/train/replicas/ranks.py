@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from blobgraph.backends.distributed.peers import peers
 from blobgraph.errors import Error
 from blobgraph.graph.reference import BlobNames, as_list, blob_name
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.runtime.current import current
-from blobgraph.runtime.ranks.peers import peers
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.buckets import BUCKET_BYTES, sum_gradients

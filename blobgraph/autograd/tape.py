@@ -1,0 +1,47 @@
+"""The backward pass before its blobs have names."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from blobgraph.proto.caffe2_pb2 import OperatorDef
+
+
+@dataclass(eq=False)
+class Symbol:
+    """One value, written once. `name` is a wish until naming, unless the blob already exists."""
+
+    name: str
+
+
+class Sparse(NamedTuple):
+    indices: Symbol
+    values: Symbol
+
+
+Gradient: TypeAlias = Symbol | Sparse
+
+
+def symbols_of(gradient: Gradient) -> tuple[Symbol, ...]:
+    return gradient if isinstance(gradient, Sparse) else (gradient,)
+
+
+class TapeEntry(NamedTuple):
+    op: OperatorDef
+    """Complete, but for its inputs and outputs."""
+    inputs: list[Symbol]
+    outputs: list[Symbol]
+    forward: OperatorDef
+    """The operator on whose behalf it runs."""
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.entries: list[TapeEntry] = []
+
+    def add(
+        self, op: OperatorDef, inputs: list[Symbol], outputs: list[Symbol], forward: OperatorDef
+    ) -> None:
+        op.name = ""
+        if forward.HasField("device_option"):
+            op.device_option.CopyFrom(forward.device_option)
+        self.entries.append(TapeEntry(op, inputs, outputs, forward))

@@ -1,0 +1,1 @@
+"""Devices. `interface` says what each must offer, and `selection` picks one for an operator."""

@@ -1,0 +1,60 @@
+"""The CPU as a device. Numba is imported only once something is to be compiled."""
+
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from blobgraph.backends.interface import Buffer, Device, Launch, Linker, Memory
+from blobgraph.graph.spec import Array
+from blobgraph.interrupts import import_whole
+
+
+class CpuDevice(Device):
+    kind = "cpu"
+    alignment = 64
+
+    def describe(self) -> str:
+        target, pool = _module("target"), _module("thread_pool")
+        return (
+            f"{target.CPU_NAME}, {target.WIDTH} floats to a vector "
+            f"({target.INSTRUCTION_SET}), {pool.SIZE} threads"
+        )
+
+    def allocate(self, nbytes: int) -> Memory:
+        block = np.empty(nbytes + self.alignment, np.uint8)
+        address = block.__array_interface__["data"][0]
+        return Memory(block, 0, address).shifted(-address % self.alignment)
+
+    def download(self, array: Array) -> Array:
+        return array
+
+    def upload(self, target: Array, source: Array) -> None:
+        target[...] = source
+
+    def kernel_name(self, kernel: Any) -> str:
+        return str(kernel.function.__name__).lstrip("_")
+
+    def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
+        launch: Launch = _module("moves").copy_launch(source, target, nbytes)
+        return launch
+
+    def transpose(
+        self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
+    ) -> Launch:
+        launch: Launch = _module("moves").transpose_launch(source, target, batch, rows, columns)
+        return launch
+
+    def compile(self, launches: Sequence[Launch]) -> Linker:
+        link: Linker = _module("table").Table(launches).link
+        return link
+
+
+@cache
+def _module(name: str) -> ModuleType:
+    return import_whole(f"{__package__}.{name}")
+
+
+HOST = CpuDevice()

@@ -1,0 +1,286 @@
+"""From Python functions to native code: inline functions, routines and kernels.
+
+Sizes are always run-time arguments, so each is compiled once, whatever the nets and shapes.
+"""
+
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Any, NamedTuple, cast, get_type_hints
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+from blobgraph import settings
+from blobgraph.backends.cpu import cache as disk
+from blobgraph.backends.cpu import target
+from blobgraph.backends.cpu.fingerprint import Fingerprint
+from blobgraph.backends.cpu.pointers import (
+    I64,
+    INT64,
+    MEANINGS,
+    Function,
+    PointerType,
+    call_llvm,
+    primitive,
+)
+from blobgraph.errors import require
+from blobgraph.interrupts import uninterrupted
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "sqrt", "sqrtf"}
+
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+_routines: dict[Callable[..., Any], "Routine"] = {}
+_addresses: dict[str, int] = {}
+_frozen: dict[Callable[..., Any], str] = {}
+
+
+class Task(NamedTuple):
+    """Which part of a kernel's work to do, and on which thread of the pool."""
+
+    number: int
+    total: int
+    worker: int
+
+
+def inline(function: Function) -> Function:
+    """A function that is compiled into the kernels that call it. Python can still call it too."""
+    _frozen[function] = ""
+    return cast(Function, register_jitable(**_OPTIONS, **_NO_WRAPPERS, forceinline=True)(function))
+
+
+def numba_type(annotation: Any) -> Any:
+    """The type for `int`, `float`, a pointer, or a named tuple of those."""
+    if issubclass(annotation, tuple):
+        members = [numba_type(member) for member in get_type_hints(annotation).values()]
+        return types.BaseTuple.from_types(members, annotation)
+    return {int: types.int64, float: types.float64}.get(annotation) or annotation.numba_type
+
+
+def _leaves(kind: Any) -> Iterator[Any]:
+    if isinstance(kind, types.BaseTuple):
+        for member in kind:
+            yield from _leaves(member)
+    else:
+        yield kind
+
+
+class Native:
+    """A function that is loaded from the cache, or else compiled, when first needed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = f"{function.__module__}.{function.__name__}"
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.function, MEANINGS)
+
+    @cached_property
+    def symbol(self) -> str:
+        """Other code has another symbol, on disk and in this process."""
+        return f"{self.name}.{self._fingerprint.digest}"
+
+    @cached_property
+    def parameter_types(self) -> list[Any]:
+        hints = get_type_hints(self.function)
+        return [numba_type(hints[name]) for name in inspect.signature(self.function).parameters]
+
+    def entry_point(self) -> Any:
+        """A Numba `cfunc`."""
+        raise NotImplementedError
+
+    @property
+    def address(self) -> int:
+        with _lock:
+            if self.symbol not in _addresses:
+                for function in self._fingerprint.reached:
+                    if function in _routines and function is not self.function:
+                        _routines[function].address  # noqa: B018  (loads it, for the linker)
+                with uninterrupted():  # neither Numba nor LLVM can be left half-way
+                    _addresses[self.symbol] = _load(self._object_code(), self.symbol)
+            return _addresses[self.symbol]
+
+    def _object_code(self) -> bytes:
+        code = disk.read(self.symbol)
+        if code is None:
+            _announce_compiling()
+            for function in self._fingerprint.reached.keys() & _frozen.keys():
+                _freeze(function)
+            with _numba_settings():
+                code = _extract_object_code(self.entry_point(), self.symbol)
+            disk.write(self.symbol, code)
+        return code
+
+
+def _freeze(function: Callable[..., Any]) -> None:
+    """Numba compiles an inline function once, with the values that its globals have then."""
+    digest = Fingerprint(function, MEANINGS).digest
+    require(
+        _frozen[function] in ("", digest),
+        f"Something that {function.__name__} uses has changed since it was compiled. Define "
+        f"{function.__name__} again.",
+    )
+    _frozen[function] = digest
+
+
+def _load(code: bytes, symbol: str) -> int:
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = int(engine.get_function_address(symbol))
+    llvm.add_symbol(symbol, address)
+    return address
+
+
+class Routine(Native):
+    """A function of numbers, pointers and named tuples of those, which returns an int.
+
+    It is compiled once, and kernels link to it, so a large one does not slow their compilation.
+    """
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        super().__init__(function)
+        _routines[function] = self
+
+    def entry_point(self) -> Any:
+        return numba.cfunc(types.int64(*self.parameter_types), **_OPTIONS)(self.function)
+
+    def emit_call(self, builder: Any, *arguments: Any) -> Any:
+        return call_llvm(builder, self.symbol, INT64, *arguments)
+
+
+def routine(function: Function) -> Function:
+    """Declare a `Routine` that kernels call by this name."""
+    native = Routine(function)
+    primitive(types.int64(*native.parameter_types), native.emit_call)(function)
+    del MEANINGS[function]  # its own body is what runs
+    return function
+
+
+class Kernel(Native):
+    """A function `(task, *arguments)` to launch. It returns False to refuse its input.
+
+    Natively it takes a pointer to its arguments, one to a 64-bit word, and returns 0 to refuse.
+    """
+
+    @cached_property
+    def argument_types(self) -> list[Any]:
+        return [leaf for kind in self.parameter_types[1:] for leaf in _leaves(kind)]
+
+    def entry_point(self) -> Any:
+        body, unpack = inline(self.function), _unpacker(types.Tuple(self.parameter_types[1:]))
+
+        def entry(words: I64, number: int, total: int, worker: int) -> int:
+            return body(Task(number, total, worker), *unpack(words)) is not False
+
+        signature = types.int64(I64.numba_type, types.int64, types.int64, types.int64)
+        return numba.cfunc(signature, **_OPTIONS)(entry)
+
+
+kernel = Kernel
+
+
+def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
+    models = numba.core.datamodel.default_manager
+
+    def emit(b: Any, words: Any) -> Any:
+        positions = iter(range(sys.maxsize))
+
+        def read(kind: Any) -> Any:
+            llvm_type = models[kind].get_value_type()
+            if isinstance(kind, types.BaseTuple):
+                value = llvm_type(ir.Undefined)
+                for at, member in enumerate(kind):
+                    value = b.insert_value(value, read(member), at)
+                return value
+            word = b.load(b.gep(words, [INT64(next(positions))]))
+            convert = b.inttoptr if isinstance(kind, PointerType) else b.bitcast
+            return convert(word, llvm_type)
+
+        return read(arguments)
+
+    @primitive(arguments(I64.numba_type), emit)
+    def unpack(words: I64) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    return unpack
+
+
+@contextmanager
+def _numba_settings() -> Iterator[None]:
+    """Ours in place of the program's, which are meant for its own functions."""
+    config = numba.config
+    # Numba would optimise each function again for every level that it is inlined into.
+    ours = {"OPT": type(config.OPT)(0), "DISABLE_JIT": 0, "DEBUGINFO_DEFAULT": 0}
+    with global_compiler_lock:
+        cpu_target.target_context.codegen()  # made on first use, and must not keep our settings
+        theirs = {name: getattr(config, name) for name in ours}
+        vars(config).update(ours)
+        try:
+            yield
+        finally:
+            vars(config).update(theirs)
+
+
+def _target_machine(cpu: str = target.CPU_NAME) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=cpu,
+        features=target.CPU_FEATURES,
+        opt=3,
+        reloc="static" if target.IS_X86 else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+@cache
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.close = lambda: None  # helper threads may still be in its code when Python exits
+    return engine
+
+
+def _extract_object_code(compiled: Any, symbol: str) -> bytes:
+    """The entry point alone, without the parts that need Numba's run time."""
+    module, machine = llvm.parse_assembly(compiled.inspect_llvm()), _target_machine()
+    for value in (*module.functions, *module.global_variables):
+        if value.name == compiled.native_name:
+            value.name = symbol
+        elif not value.is_declaration:
+            value.linkage = "internal"
+    # Kernels bring their own vectors, and their loops are short: tuned for this core, LLVM would
+    # unroll them, and spend more on getting in and out than it saves.
+    tuning = llvm.create_pipeline_tuning_options(2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)
+    builder.getModulePassManager().run(module, builder)
+    needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
+    if unavailable := needed - _C_LIBRARY - _addresses.keys():
+        raise TypeError(f"{symbol} may raise or allocate, as it needs {sorted(unavailable)}.")
+    return bytes(machine.emit_object(module))
+
+
+@cache
+def _announce_compiling() -> None:
+    print(
+        f"blobgraph: compiling CPU kernels for {target.CPU_NAME}. Each takes a moment, once: "
+        f"they are kept in {settings.cache_folder()}.",
+        file=sys.stderr,
+    )

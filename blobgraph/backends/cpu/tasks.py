@@ -1,0 +1,44 @@
+"""Dividing work among the pool: how many tasks to launch, and what each one takes."""
+
+from blobgraph.backends.cpu import thread_pool
+from blobgraph.backends.cpu.jit import Task, inline
+
+CACHE_LINE = 16  # in floats
+_CYCLES_PER_TASK = 10_000  # below this, handing a task to another core costs more than it saves
+_TASKS_PER_THREAD = 8  # enough to even out cores that other programs slow down
+
+
+def task_count(cycles: float, pieces: int) -> int:
+    """How many tasks suit work of about this many cycles, which comes in this many pieces."""
+    most = _TASKS_PER_THREAD * thread_pool.SIZE if thread_pool.SIZE > 1 else 1
+    count = max(1, min(int(cycles // _CYCLES_PER_TASK), pieces, most))
+    return count - count % thread_pool.SIZE or count
+
+
+def elementwise_tasks(count: int, cycles_each: float = 0.5) -> int:
+    return task_count(count * cycles_each, count // CACHE_LINE)
+
+
+@inline
+def ceil_div(dividend: int, divisor: int) -> int:
+    return (dividend + divisor - 1) // divisor
+
+
+@inline
+def stepping(start: int, end: int, step: int) -> range:
+    """A range with a variable step. A plain one may raise, which kernels cannot."""
+    return range(start, end, max(step, 1))
+
+
+@inline
+def portion(number: int, total: int, count: int, unit: int) -> tuple[int, int]:
+    """The start and end of one of `total` even parts of `count` things, cut at whole units."""
+    units = ceil_div(count, unit)
+    return min(units * number // total * unit, count), min(
+        units * (number + 1) // total * unit, count
+    )
+
+
+@inline
+def share(task: Task, count: int, unit: int) -> tuple[int, int]:
+    return portion(task.number, task.total, count, unit)

@@ -1,0 +1,191 @@
+"""What the compiler and the runtime need from a device, and how they name its memory.
+
+While a net is compiled, a `Storage` stands for memory that has no address yet, and a `Buffer`
+points into one. When the net is bound, each storage is located in real `Memory`.
+"""
+
+import enum
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from blobgraph.errors import Error
+from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
+
+DeviceArray: TypeAlias = Any
+"""A NumPy array, or a CuPy one. It is only ever sliced, viewed as another dtype and reshaped."""
+
+
+class Memory(NamedTuple):
+    """Device memory from some byte of an allocation onwards. It keeps the allocation alive."""
+
+    allocation: DeviceArray
+    offset: int
+    address: int
+
+    def shifted(self, nbytes: int) -> "Memory":
+        return Memory(self.allocation, self.offset + nbytes, self.address + nbytes)
+
+    def view(self, spec: Spec) -> DeviceArray:
+        if spec.dtype.hasobject:  # Python objects cannot live in raw memory, so they take its place
+            return self.allocation
+        piece = self.allocation[self.offset : self.offset + spec.nbytes]
+        return piece.view(spec.dtype).reshape(spec.shape)
+
+
+class Layout(enum.Enum):
+    """How a tensor lies in memory. Users only ever see the plain order."""
+
+    PLAIN = enum.auto()
+    CHANNELS_LAST = enum.auto()
+    """Axis 1 is moved to the end, so that NCHW lies as NHWC."""
+
+    def applied_to(self, spec: Spec) -> "Layout":
+        """This layout, or the plain one where the two are the same."""
+        if self is Layout.PLAIN or spec.ndim < 3 or spec.dtype != FLOAT32:
+            return Layout.PLAIN
+        return self if spec.shape[1] > 1 and math.prod(spec.shape[2:]) > 1 else Layout.PLAIN
+
+
+class Form(NamedTuple):
+    """All that compiled code assumes about a tensor."""
+
+    spec: Spec
+    device: "Device"
+    layout: Layout = Layout.PLAIN
+
+
+Locate: TypeAlias = Callable[["Storage"], Memory]
+Runner: TypeAlias = Callable[[int], None]
+"""Runs something that many times over."""
+Linker: TypeAlias = Callable[[Locate], Runner]
+"""Compiled work that still lacks its addresses."""
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """A stretch of memory that is still to be placed."""
+
+    device: "Device"
+    nbytes: int
+    blob: str | None = None
+    form: Form | None = None
+    """With `blob`, the value that is first computed here."""
+    may_reuse: "Storage | None" = None
+    """What the step that writes it is able to overwrite, if nothing else needs that."""
+    constant: Array | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """A typed pointer into a storage. Adding to it moves it by that many elements."""
+
+    storage: Storage
+    dtype: DType
+    offset: int = 0
+
+    def __add__(self, elements: int) -> "Buffer":
+        return Buffer(self.storage, self.dtype, self.offset + elements * self.dtype.itemsize)
+
+    def view(self, locate: Locate, spec: Spec) -> DeviceArray:
+        return locate(self.storage).shifted(self.offset).view(spec)
+
+
+Argument: TypeAlias = Buffer | int | float | None
+
+
+class Launch(NamedTuple):
+    """A call of a tuned kernel. What `kernel` and `grid` are is up to the device."""
+
+    device: "Device"
+    kernel: Any
+    grid: Any
+    arguments: tuple[Argument, ...]
+    node: Any = None
+    """The node of the trace that it belongs to, for errors and profiles."""
+
+
+class KernelRefused(Exception):
+    """A kernel met a value that it cannot use, such as a label out of range, and ended the run."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+
+
+class Device(ABC):
+    kind: str
+    """The name under which its kernels are registered."""
+    alignment: int
+    """In bytes, of all that it allocates and that lies in its arenas."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """One line for `blobgraph info`."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory:
+        """Aligned, uninitialised memory. Raises MemoryError if there is none."""
+
+    @abstractmethod
+    def download(self, array: DeviceArray) -> Array:
+        """The array's contents on the host. This need not be a copy."""
+
+    @abstractmethod
+    def upload(self, target: DeviceArray, source: Array) -> None:
+        """Overwrite `target` with an array of its shape and dtype, whatever its strides."""
+
+    def inputs_to_keep(self, launch: Launch) -> Sequence[Storage]:
+        """What no later step may overwrite, so that a bad value that it meets can be named."""
+        return ()
+
+    @abstractmethod
+    def kernel_name(self, kernel: Any) -> str:
+        """What to call a launch's kernel in an explanation."""
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for queued work. Only timing needs this, since a download does it too."""
+
+    @abstractmethod
+    def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
+        """A launch that copies bytes."""
+
+    @abstractmethod
+    def transpose(
+        self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
+    ) -> Launch:
+        """A launch that turns float32 [batch, rows, columns] into [batch, columns, rows]."""
+
+    @abstractmethod
+    def compile(self, launches: Sequence[Launch]) -> Linker:
+        """Prepare to run the launches in order. The runner may raise `KernelRefused`."""
+
+
+class ForeignArray(ABC):
+    """Another library's array that lies on one of our devices, contiguous and complete."""
+
+    device: Device
+    spec: Spec
+
+    @abstractmethod
+    def on_host(self) -> Array: ...
+
+    @abstractmethod
+    def copy_to(self, address: int) -> None:
+        """Copy it within its device, and wait until that is done."""
+
+
+def allocate(device: Device, nbytes: int, purpose: str) -> Memory:
+    try:
+        return device.allocate(nbytes)
+    except MemoryError:
+        raise Error(
+            f"The {device.kind} device is out of memory: {purpose} needs "
+            f"{nbytes / 2**20:,.0f} MiB. Use a smaller batch or shape."
+        ) from None
+
+
+def storages_of(step: Any) -> list[Storage]:
+    """Those that a launch, or any other step, has among its `arguments`."""
+    return [argument.storage for argument in step.arguments if type(argument) is Buffer]

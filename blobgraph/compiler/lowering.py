@@ -1,0 +1,157 @@
+"""The registry of tuned kernels, and the choice among them for each node."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.steps import PlainCall
+from blobgraph.compiler.trace import Node
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import FLOAT32, Array, Spec
+from blobgraph.interrupts import import_whole
+
+Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
+L = TypeVar("L", bound=Lowering)
+Allocator: TypeAlias = Callable[[str, Spec], Array]
+EagerKernel: TypeAlias = Callable[..., tuple[Array, ...] | None]
+U = TypeVar("U", bound=EagerKernel)
+
+ANY_DEVICE = "any"
+PLAIN = "plain"
+
+
+class _Entry(NamedTuple):
+    lower: Lowering
+    takes: Callable[[Node[Any]], bool]
+    takes_empty: bool
+
+
+_entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
+_eager_kernels: dict[type[Operator], EagerKernel] = {}
+_packages: dict[str, str] = {}
+
+
+def all_float32(node: Node[Any]) -> bool:
+    return all(value.spec.dtype == FLOAT32 for value in node.inputs)
+
+
+def any_dtype(node: Node[Any]) -> bool:
+    return True
+
+
+def tuned(
+    device: str,
+    *operators: type[Operator],
+    when: Callable[[Node[Any]], bool] = all_float32,
+    takes_empty: bool = False,
+) -> Callable[[L], L]:
+    """Register a function that lowers these operators, and their subclasses, on a kind of device.
+
+    It gets the nodes that `when` accepts, after `infer` has checked their shapes, and one with an
+    empty tensor only if it `takes_empty`. Of several that accept a node, the last one registered
+    is used. It may return the name of the algorithm that it chose, for profiles.
+    """
+
+    def register(lower: L) -> L:
+        for operator in operators:
+            _entries[device, operator].insert(0, _Entry(lower, when, takes_empty))
+        return lower
+
+    return register
+
+
+def eager_kernel(operator: type[Operator]) -> Callable[[U], U]:
+    """Register a faster `run` for an operator that runs by itself, outside any segment.
+
+    It gets the operator, a function that gives uninitialised memory for an output's name and spec,
+    and the inputs on the host. It returns None to leave them to `run`.
+    """
+
+    def register(run: U) -> U:
+        _eager_kernels[operator] = run
+        return run
+
+    return register
+
+
+def provide_kernels(device: str, package: str) -> None:
+    """Name the package to import when this kind of device is first used."""
+    _packages[device] = package
+
+
+@cache
+def _load(device: str) -> None:
+    import_whole(_packages[device])
+
+
+def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:
+    _load(device)
+    # A subclass that computes something else must not inherit its parent's kernels.
+    family = [kind for kind in operator.__mro__ if getattr(kind, "run", None) is operator.run]
+    keys = [(where, kind) for kind in family for where in (device, ANY_DEVICE)]
+    return [entry for key in keys for entry in _entries.get(key, ())]
+
+
+def devices_tuned_for(operator: type[Operator]) -> list[str]:
+    """The kinds of device on which at least some uses of this operator have a tuned kernel."""
+    devices = {device for device in _packages if _candidates(device, operator)}
+    return sorted(devices | {HOST.kind} if operator in _eager_kernels else devices)
+
+
+def run_eager_kernel(
+    op: Operator, allocate: Allocator, inputs: Sequence[Any]
+) -> tuple[Array, ...] | None:
+    """What the function registered with `eager_kernel` returns, or None."""
+    _load(HOST.kind)
+    run = _eager_kernels.get(type(op))
+    return run(op, allocate, *inputs) if run else None
+
+
+def eager_kernel_name(op: Operator) -> str:
+    """What runs an operator outside any segment, for its usual inputs."""
+    _load(HOST.kind)
+    return f"{HOST.kind} eager" if type(op) in _eager_kernels else PLAIN
+
+
+def lower(builder: Builder, node: Node[Operator]) -> str:
+    """Add the node's steps: tuned on its device, or else on the host, or else plain. Says which."""
+    builder.node = node
+    is_filled = all(value.size for value in (*node.inputs, *node.outputs))
+    for device in dict.fromkeys((node.device, HOST)):
+        for entry in _candidates(device.kind, type(node.op)):
+            if (is_filled or entry.takes_empty) and entry.takes(node):
+                builder.device = device
+                variant = entry.lower(builder, node)
+                return f"{device.kind} {entry.lower.__name__} {variant or ''}".rstrip()
+    _lower_plain(builder, node)
+    return PLAIN
+
+
+def why_no_kernel(node: Node[Operator]) -> str:
+    """For a node that got no tuned kernel on its own device: a clause that says why."""
+    kind, values = node.device.kind, (*node.inputs, *node.outputs)
+    if not _candidates(kind, type(node.op)):
+        return f"{node.type} has no {kind} kernel"
+    if empty := [value.name for value in values if not value.size]:
+        return f'"{empty[0]}" is empty'
+    if other := [v for v in node.inputs if v.spec.dtype.kind == "f" and v.spec.dtype != FLOAT32]:
+        return f'"{other[0].name}" is {other[0].spec.dtype}, and kernels take float32'
+    return f"no {kind} kernel takes these dtypes, shapes and arguments"
+
+
+def _lower_plain(builder: Builder, node: Node[Operator]) -> None:
+    builder.device = HOST
+    inputs, outputs = [builder.read(value) for value in node.inputs], []
+    names = [value.name for value in node.inputs]
+    for index, value in enumerate(node.outputs):
+        if index in node.op.updates:
+            updated = node.op.updates[index]
+            inputs[updated] = builder.update(node.inputs[updated], value)
+            outputs.append(inputs[updated])
+        else:
+            over = inputs[names.index(value.name)] if value.name in names else None
+            outputs.append(builder.write(value, over=over))
+    builder.steps.append(PlainCall((*inputs, *outputs), node))

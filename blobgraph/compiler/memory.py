@@ -1,0 +1,129 @@
+"""Deciding where each storage lies: in a blob's own tensor, or in an arena that others share."""
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from blobgraph.backends.interface import Device, Launch, Storage, storages_of
+from blobgraph.compiler.steps import Step
+
+_GAPS_TRIED = 256  # keeps the time linear where thousands stay open
+
+
+class MemoryPlan:
+    """Lets storages coincide where a step works in place, and packs the rest into arenas.
+
+    `inputs` and `outputs` are the storages that must be blobs' tensors before and after the
+    steps; those in `elsewhere`, and constants, get their memory from the caller too.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        inputs: Mapping[str, Storage],
+        outputs: Mapping[str, Storage],
+        elsewhere: frozenset[Storage] = frozenset(),
+    ) -> None:
+        self._inputs, self._elsewhere = inputs, elsewhere
+        self._first: dict[Storage, float] = dict.fromkeys(inputs.values(), -1)
+        self._last: dict[Storage, float] = dict(self._first)
+        for at, step in enumerate(steps):
+            for storage in storages_of(step):
+                self._first.setdefault(storage, at)
+                self._last[storage] = at
+        self._last.update(dict.fromkeys(outputs.values(), math.inf))
+        for launch in (step for step in steps if isinstance(step, Launch)):
+            self._last.update(dict.fromkeys(launch.device.inputs_to_keep(launch), math.inf))
+        self._owners: dict[Storage, Storage] = {}
+        self._overwritten_at: dict[Storage, float] = {}
+        for storage in self._first:
+            if storage.may_reuse and self._can_reuse(storage, self.owner(storage.may_reuse)):
+                self._move_into(storage, self.owner(storage.may_reuse))
+
+        self.write_backs: list[tuple[Storage, Storage]] = []
+        """Results to copy into an input's tensor at the end, since that was in use before."""
+        self.results = {name: self._storage_for(name, storage) for name, storage in outputs.items()}
+        self.offsets: dict[Storage, int] = {}
+        self.arena_sizes: dict[Device, int] = {}
+        self._pack({*inputs.values(), *self.results.values(), *elsewhere})
+
+    def owner(self, storage: Storage) -> Storage:
+        """The storage whose memory this one uses, which is often itself."""
+        return self._owners.get(storage, storage)
+
+    def _can_reuse(self, new: Storage, old: Storage) -> bool:
+        at = self._first[new]
+        if old in self._elsewhere or old.constant is not None or old.nbytes != new.nbytes:
+            return False
+        if self._last.get(old, math.inf) > at or self._overwritten_at.get(old) == at:
+            return False
+        if old is self._inputs.get(old.blob or ""):  # a blob's tensor only ever holds that blob
+            return (new.blob, new.form) == (old.blob, old.form)
+        return new.blob not in self._inputs
+
+    def _move_into(self, new: Storage, old: Storage) -> None:
+        self._owners[new], self._last[old] = old, self._last[new]
+        self._overwritten_at[old] = self._first[new]
+
+    def _storage_for(self, name: str, result: Storage) -> Storage:
+        """State goes back where it came from, so that the steps can run again as they are."""
+        old = self._inputs.get(name)
+        if old is None or old.form != result.form or self.owner(result) is old:
+            return self.owner(result)
+        if self._last[old] < self._first[result]:
+            self._move_into(result, old)
+        else:
+            self.write_backs.append((result, old))
+        return old
+
+    def _pack(self, owned: set[Storage]) -> None:
+        events: dict[Device, list[tuple[float, bool, Storage]]] = defaultdict(list)
+        for storage, first in self._first.items():
+            if storage not in owned and storage not in self._owners and storage.constant is None:
+                events[storage.device] += [
+                    (first, False, storage),
+                    (self._last[storage], True, storage),
+                ]
+        for device, timeline in events.items():
+            arena = _Arena()
+            for _, is_end, storage in sorted(timeline, key=lambda event: event[:2]):
+                if is_end:
+                    arena.give_back(self.offsets[storage], padded_size(storage))
+                else:
+                    self.offsets[storage] = arena.take(padded_size(storage))
+            self.arena_sizes[device] = arena.size
+
+
+def padded_size(storage: Storage) -> int:
+    alignment = storage.device.alignment
+    return -(-max(storage.nbytes, 1) // alignment) * alignment
+
+
+class _Arena:
+    """Hands out the smallest gap that fits, and grows when none does."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []  # (start, end), in order and never adjacent
+
+    def take(self, nbytes: int) -> int:
+        fitting = [gap for gap in self._gaps[-_GAPS_TRIED:] if gap[1] - gap[0] >= nbytes]
+        if not fitting:
+            ends_in_gap = self._gaps and self._gaps[-1][1] == self.size
+            start = self._gaps.pop()[0] if ends_in_gap else self.size
+            self.size = start + nbytes
+            return start
+        start, end = min(fitting, key=lambda gap: gap[1] - gap[0])
+        at = bisect.bisect_left(self._gaps, (start, end))
+        self._gaps[at : at + 1] = [(start + nbytes, end)] if start + nbytes < end else []
+        return start
+
+    def give_back(self, start: int, nbytes: int) -> None:
+        end, at = start + nbytes, bisect.bisect(self._gaps, (start, start))
+        if at < len(self._gaps) and self._gaps[at][0] == end:
+            end = self._gaps.pop(at)[1]
+        if at and self._gaps[at - 1][1] == start:
+            at -= 1
+            start = self._gaps.pop(at)[0]
+        self._gaps.insert(at, (start, end))

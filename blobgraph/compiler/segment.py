@@ -1,0 +1,108 @@
+"""Compiling a segment: a run of operators whose shapes follow from those of its inputs."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from blobgraph.backends.interface import (
+    Buffer,
+    Device,
+    Linker,
+    Memory,
+    Storage,
+    allocate,
+    storages_of,
+)
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.linking import compile_steps
+from blobgraph.compiler.lowering import lower
+from blobgraph.compiler.memory import MemoryPlan
+from blobgraph.compiler.passes import optimize
+from blobgraph.compiler.prepacking import Prepacker
+from blobgraph.compiler.trace import Node, Trace, Value
+from blobgraph.errors import Error
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import Spec
+
+_BYTE = np.dtype(np.uint8)
+
+
+class CompiledSegment:
+    """A segment's steps for inputs of certain forms. It holds no blob's memory and no addresses.
+
+    The `dropped` blobs need not outlive the segment.
+    """
+
+    def __init__(self, trace: Trace, dropped: Iterable[str], net_name: str) -> None:
+        self.net_name, self.dropped = net_name, list(dropped)
+        self.nodes = list(trace.nodes)
+        """One for each operator, in the net's order, also for those that are then left out."""
+        self.fingerprints = trace.fingerprints()
+        self.input_forms = {value.name: form for value, form in trace.inputs.items()}
+
+        self._optimize(trace)
+        self.builder = Builder(trace)
+        self.kernels = self._lower(trace)
+        self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}
+        self.output_forms = {n: self.builder.original(v)[1] for n, v in trace.outputs.items()}
+
+        used = {storage: None for step in self.builder.steps for storage in storages_of(step)}
+        self.prepackers = [Prepacker(prepacking, used) for prepacking in self.builder.prepackings]
+        self.constants = {s: _upload(s.device, s.constant) for s in used if s.constant is not None}
+        self.memory = self._plan_memory(trace)
+
+    def _optimize(self, trace: Trace) -> None:
+        for name in self.dropped:
+            del trace.outputs[name]
+        optimize(trace)
+
+    def _lower(self, trace: Trace) -> dict[Node[Operator], str]:
+        """Add each node's steps to the builder. Returns the names of their kernels."""
+        kernels = {}
+        for node in trace.nodes:
+            if node not in self.builder.fused:
+                try:
+                    kernels[node] = lower(self.builder, node)
+                except Error as error:
+                    raise node.blame(error, self.net_name) from None
+        return kernels
+
+    def _storage_of(self, value: Value) -> Storage:
+        return self.builder.original(value)[0].storage
+
+    def _plan_memory(self, trace: Trace) -> MemoryPlan:
+        outputs = {name: self._storage_of(value) for name, value in trace.outputs.items()}
+        prepacked = frozenset(s for prepacker in self.prepackers for s in prepacker.results)
+        plan = MemoryPlan(self.builder.steps, self.inputs, outputs, prepacked)
+        for result, target in plan.write_backs:
+            self.builder.copy(Buffer(result, _BYTE), Buffer(target, _BYTE), target.nbytes)
+        return plan
+
+    @cached_property
+    def link(self) -> Linker:
+        """The first use of this loads or compiles the kernels' machine code."""
+        return compile_steps(self.builder.steps, self.memory.owner, self.net_name)
+
+    def fused_positions(self) -> set[int]:
+        """The operators before which the segment cannot be cut without undoing a fusion."""
+        positions = {node: at for at, node in enumerate(self.nodes)}
+        return {
+            at
+            for node, anchor in self.builder.fused.items()
+            if anchor in positions and node in positions
+            for at in range(positions[anchor] + 1, positions[node] + 1)
+        }
+
+    @cached_property
+    def can_repeat(self) -> bool:
+        """Whether it leaves its inputs in the form in which it found them."""
+        forms = self.input_forms
+        return all(self.output_forms.get(name, form) == form for name, form in forms.items())
+
+
+def _upload(device: Device, contents: Any) -> Memory:
+    memory = allocate(device, contents.nbytes, "a table")
+    device.upload(memory.view(Spec.of(contents)), contents)
+    return memory

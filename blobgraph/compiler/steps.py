@@ -1,0 +1,51 @@
+"""The steps that a compiled segment consists of. They name memory, but know no addresses yet."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from blobgraph.backends.interface import (
+    Argument,
+    Buffer,
+    Device,
+    DeviceArray,
+    Launch,
+)
+from blobgraph.compiler.trace import Node
+from blobgraph.graph.operator import Operator
+
+
+def flatten(arguments: tuple[Any, ...]) -> list[Argument]:
+    flat: list[Argument] = []
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            flat += flatten(argument)
+        else:
+            flat.append(argument)
+    return flat
+
+
+class Move(NamedTuple):
+    """A copy of bytes, within a device or between two. It vanishes if both ends coincide."""
+
+    arguments: tuple[Buffer, Buffer]
+    nbytes: int
+    node: Node[Operator] | None = None
+
+
+class PlainCall(NamedTuple):
+    """A call of an operator's plain implementation, on its inputs and then its outputs."""
+
+    arguments: tuple[Buffer, ...]
+    node: Node[Operator]
+
+
+class HostCall(NamedTuple):
+    """A call of a Python function on the first `size` elements of a buffer, on any device."""
+
+    arguments: tuple[Buffer]
+    size: int
+    function: Callable[[Device, DeviceArray], None]
+    node: Node[Operator]
+
+
+Step: TypeAlias = Launch | Move | PlainCall | HostCall

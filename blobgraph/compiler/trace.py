@@ -1,0 +1,93 @@
+"""A segment of a net as a graph of values whose shapes are known."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from blobgraph.backends.interface import Device, Form
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.origins import OperatorError, blame
+from blobgraph.graph.spec import Shape, Spec
+
+Op = TypeVar("Op", bound=Operator, covariant=True)
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """What a blob holds between one write and the next."""
+
+    name: str
+    spec: Spec
+    is_read_only: bool = False
+    """True for an input that the net never writes, so that work on it can be kept across runs."""
+    is_needed: bool = True
+    """False for an output that nothing reads or keeps. Kernels may skip it."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+
+@dataclass(eq=False, slots=True)
+class Node(Generic[Op]):
+    op: Op
+    device: Device
+    inputs: list[Value]
+    outputs: list[Value]
+
+    @property
+    def type(self) -> str:
+        return self.op.definition.type
+
+    def blame(self, cause: Exception, net_name: str) -> OperatorError:
+        return blame(cause, self.op.definition, net_name, [value.spec for value in self.inputs])
+
+
+class Placed(NamedTuple):
+    """An operator of a created net, and where it is to run."""
+
+    op: Operator
+    device: Device
+
+
+@dataclass
+class Trace:
+    nodes: list[Node[Operator]] = field(default_factory=list)
+    inputs: dict[Value, Form] = field(default_factory=dict)
+    outputs: dict[str, Value] = field(default_factory=dict)
+    """The last value of each blob that the segment writes."""
+
+    def fingerprints(self) -> list[int]:
+        """For each node, a number that changes with its inputs' specs."""
+        return [hash(tuple([value.spec for value in node.inputs])) for node in self.nodes]
+
+
+def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_name: str) -> Trace:
+    """Follow the operators for as long as their outputs' shapes can be told."""
+    trace = Trace()
+    latest: dict[str, Value] = {}
+    for op, device in ops:
+        if type(op).infer is Operator.infer:
+            break
+        input_specs: list[Spec] = []
+        try:
+            forms = {name: form_of(name) for name in op.input_names if name not in latest}
+            entering = {name: Value(name, form.spec) for name, form in forms.items()}
+            inputs = [entering.get(name) or latest[name] for name in op.input_names]
+            input_specs = [value.spec for value in inputs]
+            specs = op.output_specs(input_specs)
+        except Exception as error:
+            raise blame(error, op.definition, net_name, input_specs)  # noqa: B904
+        if specs is None or any(spec.dtype.hasobject for spec in specs):
+            break
+        outputs = [Value(name, spec) for name, spec in zip(op.output_names, specs, strict=True)]
+        trace.nodes.append(Node(op, device, inputs, outputs))
+        trace.inputs.update((value, forms[name]) for name, value in entering.items())
+        trace.outputs.update(zip(op.output_names, outputs))
+        latest.update(entering)
+        latest.update(zip(op.output_names, outputs))
+    return trace

@@ -1,0 +1,87 @@
+"""From roidb entries to the blobs of one training step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from blobgraph.detection.config import Config
+from blobgraph.detection.data.roidb import Entry, pack
+from blobgraph.detection.data.rpn_targets import AnchorField, rpn_blob_names
+from blobgraph.detection.geometry import Blobs
+from blobgraph.experiments import generator, opencv, read_labelled_picture
+from blobgraph.ops import Array
+
+
+def loader_blob_names(config: Config) -> list[str]:
+    return ["data", "im_info", "roidb", *rpn_blob_names(config)]
+
+
+def prepare(picture: Array, side: int, max_size: int, config: Config) -> tuple[Array, float]:
+    """The picture less its means, with a short side of `side` if that fits; and its scale."""
+    short, long = sorted(picture.shape[:2])
+    scale = side / short if round(side / short * long) <= max_size else max_size / long
+    centred = picture - np.array(config.pixel_means, np.float32)
+    # Factors and a size give slightly different pixels, so the size is only for slivers.
+    size = (
+        None if round(short * scale) else [max(round(n * scale), 1) for n in centred.shape[1::-1]]
+    )
+    return opencv().resize(centred, size, fx=scale, fy=scale), scale
+
+
+def as_batch(pictures: Sequence[Array], config: Config) -> Array:
+    """The blob `data`: channels first, and padded on the right and below."""
+    stride, largest = config.fpn.coarsest_stride, np.max([p.shape[:2] for p in pictures], axis=0)
+    sides = [stride * math.ceil(side / stride) for side in largest]
+    batch = np.zeros((len(pictures), 3, *sides), np.float32)
+    for planes, picture in zip(batch, pictures):
+        planes[:, : picture.shape[0], : picture.shape[1]] = picture.transpose(2, 0, 1)
+    return batch
+
+
+class Minibatches:
+    """Makes the minibatch for any samples. It depends on nothing but their indices and the seed."""
+
+    def __init__(self, roidb: Sequence[Entry], config: Config) -> None:
+        self._roidb, self._config, self._anchors = roidb, config, AnchorField(config)
+        self.blob_names = loader_blob_names(config)
+        is_wide = np.array([entry.width >= entry.height for entry in roidb])
+        kinds, size = (
+            [np.flatnonzero(is_wide), np.flatnonzero(~is_wide)],
+            config.train.ims_per_batch,
+        )
+        self._epoch_size = sum(len(kind) // size * size for kind in kinds)
+        if not (config.train.aspect_grouping and self._epoch_size):
+            kinds, size, self._epoch_size = [np.arange(len(roidb))], 1, len(roidb)
+
+        @lru_cache(maxsize=2)
+        def order_of(epoch: int) -> Array:
+            """Wide and tall images stay apart, so that a batch needs little padding."""
+            rng = generator(config.rng_seed, "order", epoch)
+            groups = [rng.permutation(k)[: len(k) // size * size].reshape(-1, size) for k in kinds]
+            return rng.permutation(np.concatenate(groups)).ravel()
+
+        self._order_of = order_of
+
+    def entry(self, sample: int) -> Entry:
+        epoch, place = divmod(sample, self._epoch_size)
+        return replace(self._roidb[int(self._order_of(epoch)[place])], sample=sample)
+
+    def __call__(self, samples: Sequence[int]) -> Blobs:
+        return self.of([self.entry(sample) for sample in samples])
+
+    def of(self, entries: Sequence[Entry]) -> Blobs:
+        config, blobs, pictures = self._config, self._anchors.blank_blobs(len(entries)), []
+        blobs["im_info"] = np.zeros((len(entries), 3), np.float32)
+        for image, entry in enumerate(entries):
+            rng = generator(config.rng_seed, "minibatch", entry.sample)
+            picture = read_labelled_picture(entry.image, entry.width, entry.height)
+            picture = picture[:, ::-1] if entry.flipped else picture
+            side = int(rng.choice(config.train.scales))
+            picture, scale = prepare(picture, side, config.train.max_size, config)
+            pictures.append(picture)
+            blobs["im_info"][image] = *picture.shape[:2], scale
+            self._anchors.fill(blobs, image, entry.boxes[~entry.is_crowd] * scale, rng)
+        return blobs | {"data": as_batch(pictures, config), "roidb": pack(entries)}

@@ -1,0 +1,144 @@
+"""Average precision on a COCO file, as pycocotools measures it."""
+
+import contextlib
+import io
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.detection.data.datasets import are_cocos, check_pictures, keypoint_names
+from blobgraph.detection.detector import Detector
+from blobgraph.errors import Error, import_extra, require
+from blobgraph.experiments import read_labelled_picture
+from blobgraph.experiments.coco import Annotation, Dataset
+from blobgraph.files import PathLike, atomic_write, naming
+
+Record = dict[str, Any]
+Scores = dict[str, dict[str, float]]
+"""By "box", "mask" and "keypoint", and then by "AP", "AP50", ...; -1 where no object counts."""
+
+_KINDS = {"box": "bbox", "mask": "segm", "keypoint": "keypoints"}
+_FIELDS = {"box": "bbox", "mask": "segmentation", "keypoint": "keypoints"}
+_OTHER_SIGMA = 0.05  # how exactly a keypoint can be labelled, where it is not one of COCO's
+
+
+def detect_all(
+    detector: Detector, dataset: Dataset, progress: Callable[[int, int], None] | None = None
+) -> list[Record]:
+    """COCO results for every image, with the data set's category ids."""
+    ids, records = _category_ids(detector, dataset), []
+    check_pictures(dataset.images)
+    for done, image in enumerate(dataset.images, 1):
+        found = detector(read_labelled_picture(image.path, image.width, image.height))
+        for record, number in zip(found.to_coco(image.id), found.classes):
+            if number in ids:
+                records.append(record | {"category_id": ids[number]})
+        if progress:
+            progress(done, len(dataset.images))
+    return records
+
+
+def _category_ids(detector: Detector, dataset: Dataset) -> dict[int, int]:
+    """For each of the model's classes that the data set has."""
+    own, theirs = detector.categories, dataset.categories
+    by_name = {category.name: category.id for category in theirs}
+    ids = {n: by_name[c.name] for n, c in enumerate(own, 1) if c.name in by_name}
+    ids |= {n: c.id for n, c in enumerate(own, 1) if c in theirs}  # names may be used twice
+    if not detector.knows_categories and len(ids) < len(own) == len(theirs):
+        return {number: category.id for number, category in enumerate(theirs, 1)}
+    require(
+        ids,
+        f'The model finds {[c.name for c in own[:5]]}, but the categories of "{dataset.path}" '
+        f"are named {[c.name for c in theirs[:5]]}.",
+    )
+    return ids
+
+
+def evaluate(detector: Detector, dataset: Dataset) -> Scores:
+    """Run the detector on the data set, and score each kind of result that it has labels for."""
+    kinds = scored_kinds(detector, dataset)
+    return score(detect_all(detector, dataset), dataset, kinds)
+
+
+def scored_kinds(detector: Detector, dataset: Dataset) -> list[str]:
+    config = detector.config
+    labels = [label for image in dataset.images for label in image.annotations]
+    require(labels, f'"{dataset.path}" has no annotations to compare with.')
+    has_masks = config.model.mask_on and any(label.segmentation for label in labels)
+    counts = {len(label.keypoints) // 3 for label in labels if config.model.keypoints_on} - {0}
+    if counts - {config.krcnn.num_keypoints}:
+        raise Error(f'"{dataset.path}" does not have KRCNN.NUM_KEYPOINTS keypoints to an object.')
+    return ["box"] + ["mask"] * has_masks + ["keypoint"] * bool(counts)
+
+
+def score(results: Sequence[Record], dataset: Dataset, kinds: Sequence[str]) -> Scores:
+    """An object that lacks a mask or keypoints counts neither for nor against those."""
+    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools reports every step
+        return {kind: _score(results, dataset, kind) for kind in kinds}
+
+
+def _score(results: Sequence[Record], dataset: Dataset, kind: str) -> dict[str, float]:
+    # Ids are counted anew: pycocotools never matches an id of 0, and confuses equal ones.
+    numbers = {image.id: number for number, image in enumerate(dataset.images, 1)}
+    labels = [(image, label) for image in dataset.images for label in image.annotations]
+    count = max(len(label.keypoints) for _, label in labels) // 3
+    truth = _indexed(
+        dataset,
+        [
+            _truth(label, kind, count) | {"id": number, "image_id": numbers[image.id]}
+            for number, (image, label) in enumerate(labels, 1)
+        ],
+    )
+    found = [
+        {key: record[key] for key in ("category_id", "score", _FIELDS[kind])}
+        | {"image_id": numbers[record["image_id"]]}
+        for record in results
+    ]
+    judge = import_extra("pycocotools.cocoeval", "detection", "Evaluation").COCOeval(
+        truth, truth.loadRes(found) if found else _indexed(dataset, []), _KINDS[kind]
+    )
+    if kind == "keypoint" and not are_cocos(keypoint_names(dataset.categories, count)):
+        judge.params.kpt_oks_sigmas = np.full(count, _OTHER_SIGMA)
+    judge.evaluate()
+    judge.accumulate()
+    judge.summarize()
+    sizes = ["APm", "APl"] if kind == "keypoint" else ["APs", "APm", "APl"]
+    return dict(zip(["AP", "AP50", "AP75", *sizes], map(float, judge.stats)))
+
+
+def _truth(label: Annotation, kind: str, keypoint_count: int) -> Record:
+    x, y, width, height = label.box
+    outline = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    is_unlabelled = label.is_ignored or (kind == "mask" and not label.segmentation)
+    return {
+        "category_id": label.category_id,
+        "bbox": list(label.box),
+        "area": label.area,
+        "iscrowd": int(label.is_crowd or is_unlabelled),
+        "segmentation": label.segmentation or outline,
+        "keypoints": list(label.keypoints) or [0] * 3 * keypoint_count,
+        "num_keypoints": sum(visibility > 0 for visibility in label.keypoints[2::3]),
+    }
+
+
+def _indexed(dataset: Dataset, annotations: list[Record]) -> Any:
+    coco = import_extra("pycocotools.coco", "detection", "Evaluation").COCO()
+    coco.dataset = {
+        "info": {},
+        "images": [
+            {"id": number, "width": image.width, "height": image.height}
+            for number, image in enumerate(dataset.images, 1)
+        ],
+        "categories": [{"id": category.id} for category in dataset.categories],
+        "annotations": annotations,
+    }
+    coco.createIndex()
+    return coco
+
+
+def write_results(results: Sequence[Record], path: PathLike) -> None:
+    """A COCO results file, with a line for each object."""
+    with naming("write the results", path), atomic_write(path) as file:
+        file.write(("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n").encode())

@@ -1,0 +1,1 @@
+"""The detector's nets, their weights and their solver."""

@@ -1,0 +1,40 @@
+"""The whole model: its nets for training, or for inference."""
+
+from blobgraph import core, scope
+from blobgraph.detection.config import Config
+from blobgraph.detection.data.minibatch import loader_blob_names
+from blobgraph.detection.model import heads
+from blobgraph.detection.model.backbone import add_pyramid, add_resnet
+from blobgraph.detection.model.layers import QUEUE, SCOPE, DetectionModel
+from blobgraph.detection.model.solver import add_gradients_and_update
+
+
+def build_model(config: Config, is_training: bool = False) -> DetectionModel:
+    """For training, one net from the queue to the update.
+
+    For inference, a net from `data` and `im_info` to the boxes' scores and deltas, and in
+    `head_nets` those that give the masks and keypoints of the boxes that were kept.
+    """
+    config.check()
+    model = DetectionModel(config, is_training)
+    with scope.NameScope(SCOPE, reset=True):
+        if is_training:
+            model.net.DequeueBlobs(QUEUE, loader_blob_names(config))
+        model.pyramid = add_pyramid(model, add_resnet(model))
+        heads.add_rpn(model)
+        heads.add_proposals(model)
+        heads.add_box_head(model)
+        main_net = model.net
+        for name, is_on, add_head in (
+            ("mask", config.model.mask_on, heads.add_mask_head),
+            ("keypoint", config.model.keypoints_on, heads.add_keypoint_head),
+        ):
+            if is_on:
+                if not is_training:
+                    model.net = model.head_nets[name] = core.Net(f"{name}_net")
+                add_head(model)
+        model.net = main_net
+        if is_training:
+            add_gradients_and_update(model)
+    model.param_init_net.set_rand_seed(config.rng_seed)
+    return model

@@ -1,0 +1,201 @@
+"""Reading weights, checking that they are for this model, and feeding them."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from blobgraph.detection.config import Config
+from blobgraph.detection.geometry import UNIT_WEIGHTS, Blobs
+from blobgraph.detection.model.imagenet import convert_resnet, is_imagenet_resnet
+from blobgraph.detection.model.layers import DetectionModel, scoped, unscoped
+from blobgraph.errors import Error, import_extra, require
+from blobgraph.experiments import settings_text
+from blobgraph.experiments.coco import Category
+from blobgraph.files import PathLike
+from blobgraph.io import read_checkpoint
+from blobgraph.models import locate
+from blobgraph.ops import Array
+from blobgraph.workspace import Workspace
+
+FACTS = "__facts__"
+"""A blob of JSON in the files that training writes; see `facts_blob`."""
+PRESERVED = "__preserve__/"
+
+# These change what weights mean, but not their shapes.
+_MEANINGS = (
+    "PIXEL_MEANS",
+    "MODEL.BBOX_REG_WEIGHTS",
+    "RESNETS.STRIDE_1X1",
+    "FPN.RPN_ANCHOR_START_SIZE",
+    "FPN.RPN_ASPECT_RATIOS",
+)
+_ATTR_DICT = "tag:yaml.org,2002:python/object/new:detectron.utils.collections.AttrDict"
+_BACKBONE = re.compile(r"conv1_w|res_conv1_bn_[sb]|res\d_\d+_branch\w+_[wsb]")
+_BY_CLASS = re.compile(r"(cls_score|bbox_pred|mask_fcn_logits|kps_score(_lowres)?)_[wb]")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Weights:
+    """Arrays under Detectron's names, and what their file says about them."""
+
+    origin: str
+    blobs: Blobs
+    categories: list[Category] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Values of `_MEANINGS` that they are known to have been trained with."""
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            raise Error(f"The weights {self.origin} do not fit the config. {error}") from None
+
+
+def _setting(config: Config, key: str) -> Any:
+    return reduce(getattr, key.lower().split("."), config)
+
+
+def facts_blob(config: Config, categories: Sequence[Category]) -> Array:
+    settings = {key: _setting(config, key) for key in _MEANINGS}
+    facts = {"categories": list(map(astuple, categories)), "settings": settings}
+    return np.frombuffer(json.dumps(facts).encode(), np.uint8)
+
+
+def cfg_entry(config: Config) -> str:
+    """The config as Detectron loads it from a weights file, where a plain section would fail."""
+    yaml = import_extra("yaml", "detection", "Writing weights")
+
+    def tag(node: Any) -> None:
+        if node.id == "mapping":
+            for _, value in node.value:
+                tag(value)
+            key = yaml.ScalarNode("tag:yaml.org,2002:str", "dictitems")
+            node.value = [(key, yaml.MappingNode(node.tag, node.value, flow_style=False))]
+            node.tag, node.flow_style = _ATTR_DICT, False
+
+    root = yaml.compose(settings_text(config), yaml.SafeLoader)
+    tag(root)
+    return str(yaml.serialize(root))
+
+
+def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -> Weights:
+    """Those in a file, in a Hugging Face repository, or in a mapping."""
+    if isinstance(source, Mapping):
+        weights = Weights("that were given", dict(source))
+    else:
+        require(
+            not re.match(r"\w+://", str(source)),
+            f'The weights "{source}" are an address, and blobgraph does not fetch those. Download '
+            "the file, and give its path with --weights. To train, an ImageNet ResNet from Hugging "
+            "Face also does: --weights timm/resnet50.a1_in1k --set RESNETS.STRIDE_1X1 False.",
+        )
+        blobs, metadata = read_checkpoint(locate(source))
+        weights = Weights(f'"{source}"', blobs)
+        if "cfg" in metadata and "BBOX_REG_WEIGHTS" not in str(metadata["cfg"]).upper():
+            weights.settings["MODEL.BBOX_REG_WEIGHTS"] = UNIT_WEIGHTS  # from before that key
+    weights.blobs = {unscoped(name): np.asarray(array) for name, array in weights.blobs.items()}
+    with weights.blamed():
+        if is_imagenet_resnet(weights.blobs):
+            weights.blobs = convert_resnet(weights.blobs, config)
+        if FACTS in weights.blobs:
+            _read_facts(weights.blobs.pop(FACTS), weights)
+    return weights
+
+
+def _read_facts(blob: Array, weights: Weights) -> None:
+    try:
+        facts = json.loads(blob.astype(np.uint8).tobytes())
+        weights.categories = [Category(int(i), str(n), tuple(k)) for i, n, k in facts["categories"]]
+        weights.settings = {key: facts["settings"][key] for key in _MEANINGS}
+    except (ValueError, LookupError, TypeError):
+        raise Error(f'Their blob "{FACTS}" is damaged.') from None
+
+
+def _parameters(model: DetectionModel) -> dict[str, tuple[int, ...] | None]:
+    infos = (model.get_param_info(blob) for blob in model.GetAllParams(""))
+    return {unscoped(info.blob): info.shape for info in infos if info}
+
+
+def _find(name: str, blobs: Blobs) -> Array | None:
+    """A head's `_[tag]_name` may start from plain `name`."""
+    return blobs.get(name, blobs.get(re.sub(r"^_\[\w+\]_", "", name)))
+
+
+def _checked(name: str, array: Array, shape: tuple[int, ...] | None) -> Array:
+    hint = " Check MODEL.NUM_CLASSES." if _BY_CLASS.fullmatch(name) else ""
+    require(array.shape == shape, f'"{name}" has the shape {array.shape}, not {shape}.{hint}')
+    require(array.dtype.kind in "fiu" and np.isfinite(array).all(), f'"{name}" is not finite.')
+    return array.astype(np.float32, copy=False)
+
+
+def _require_no_deeper(weights: Weights, names: Sequence[str]) -> None:
+    """Weights of a deeper body or head hold all that a shallower one asks for, and more."""
+    families = {re.sub(r"\d+", "", name) for name in names}
+    for name in sorted(weights.blobs.keys() - set(names)):
+        is_stacked = _BACKBONE.fullmatch(name) or "_fcn" in name
+        is_surplus = is_stacked and re.sub(r"\d+", "", name) in families
+        require(not is_surplus, f'They are for a deeper model, which also has "{name}".')
+
+
+def select_all(model: DetectionModel, weights: Weights) -> Blobs:
+    """Every parameter of a trained model, but for constants that the model can make itself."""
+    shapes, selected = _parameters(model), {}
+    with weights.blamed():
+        for name, shape in shapes.items():
+            if (array := _find(name, weights.blobs)) is not None:
+                selected[name] = _checked(name, array, shape)
+            elif _BACKBONE.fullmatch(name) or scoped(name) in model.params:
+                is_backbone = not any(key.startswith("fpn_") for key in weights.blobs)
+                hint = " They seem to be a backbone, from which training can start."
+                raise Error(f'They lack "{name}".{hint if is_backbone else ""}')
+        _require_no_deeper(weights, list(shapes))
+        for key, value in weights.settings.items():
+            is_same = np.array_equal(value, _setting(model.config, key))
+            require(is_same, f"They were trained with {key} {value}; set that.")
+    return selected
+
+
+def select_for_training(model: DetectionModel, weights: Weights) -> Blobs:
+    """A whole backbone, and whatever else there is, with its momentum.
+
+    Layers for other classes start anew. What the model does not use is kept, to be saved again.
+    """
+    shapes, selected, momenta = _parameters(model), {}, set(map(unscoped, model.momenta))
+    with weights.blamed():
+        for name, shape in shapes.items():
+            if (array := _find(name, weights.blobs)) is None:
+                require(
+                    not _BACKBONE.fullmatch(name), f'They lack "{name}". Check MODEL.CONV_BODY.'
+                )
+            elif array.shape != shape and _BY_CLASS.fullmatch(name):
+                log.info('"%s" starts anew: the weights have the shape %s.', name, array.shape)
+            else:
+                selected[name] = _checked(name, array, shape)
+                if (momentum := f"{name}_momentum") in momenta and momentum in weights.blobs:
+                    selected[momentum] = _checked(momentum, weights.blobs[momentum], shape)
+        _require_no_deeper(weights, list(filter(_BACKBONE.fullmatch, shapes)))
+        if (stride := weights.settings.get("RESNETS.STRIDE_1X1")) is not None:
+            is_same = stride == model.config.resnets.stride_1x1
+            require(is_same, f"They were trained with RESNETS.STRIDE_1X1 {stride}; set that.")
+    for name, array in weights.blobs.items():
+        if name not in shapes and name != "lr" and not name.endswith("_momentum"):
+            selected[PRESERVED + name.removeprefix(PRESERVED)] = array
+    return selected
+
+
+def initialize(model: DetectionModel, workspace: Workspace, blobs: Blobs) -> None:
+    """Feed these parameters, and fill the others."""
+    for name, array in blobs.items():
+        workspace.FeedBlob(name if name.startswith(PRESERVED) else scoped(name), array)
+    fills = model.param_init_net.Proto().op
+    workspace.RunOperatorsOnce([op for op in fills if unscoped(op.output[0]) not in blobs])

@@ -1,0 +1,95 @@
+"""The blobs of a workspace, by name."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from blobgraph.backends.selection import default_device, device_for
+from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.displays import Display, views
+from blobgraph.graph.reference import BlobName, as_list, blob_name
+from blobgraph.graph.scope import CurrentDeviceScope
+from blobgraph.proto.caffe2_pb2 import DeviceOption
+from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
+from blobgraph.runtime.tensor import Blob
+
+
+class BlobStore:
+    """The half of a workspace that operators work on. One with a `parent` also sees its blobs."""
+
+    def __init__(self, parent: "BlobStore | None" = None) -> None:
+        self._blobs: dict[str, Blob] = {}
+        self._parent = parent
+
+    def summary(self) -> Display:
+        """A table of the blobs: shape, dtype, device, range and NaNs."""
+        return views().blob_table(self)
+
+    def blob(self, name: str, create: bool = False) -> Blob:
+        """The blob itself, for operators that work on the workspace."""
+        if name in self._blobs:
+            return self._blobs[name]
+        for blobs in self._visible_blobs():
+            if name in blobs:
+                return blobs[name]
+        if create:
+            return self._blobs.setdefault(name, Blob(name))
+        hint = did_you_mean(name, self.Blobs()) or " Feed it, or run the net that writes it."
+        raise Error(f'There is no blob "{name}".{hint}')
+
+    def _visible_blobs(self) -> Iterator[dict[str, Blob]]:
+        """Its own, its parent's, and so on."""
+        workspace: BlobStore | None = self
+        while workspace is not None:
+            yield workspace._blobs
+            workspace = workspace._parent
+
+    def share(self, name: str, blob: Blob) -> None:
+        """Make another workspace's blob known here, by any name."""
+        self._blobs[name] = blob
+
+    def Blobs(self) -> list[str]:
+        return sorted(set[str]().union(*self._visible_blobs()))
+
+    def HasBlob(self, name: BlobName) -> bool:
+        key = blob_name(name)
+        return key in self._blobs or any(key in blobs for blobs in self._visible_blobs())
+
+    def CreateBlob(self, name: BlobName) -> bool:
+        """Make an empty blob, unless there is one by that name."""
+        self.blob(blob_name(name), create=True)
+        return True
+
+    def FeedBlob(self, name: BlobName, arr: Any, device_option: DeviceOption | None = None) -> bool:
+        """Copy an array, with its dtype, or a string into a blob.
+
+        CuPy's, PyTorch's and other DLPack arrays on a GPU are copied without leaving it.
+        """
+        name = blob_name(name)
+        value = as_blob_value(name, arr)
+        option = device_option or CurrentDeviceScope()
+        device = None if option is None else device_for(option)
+        self.blob(name, create=True).store(value, device, default_device())
+        return True
+
+    def FetchBlob(self, name: BlobName) -> Any:
+        """A NumPy copy of a blob's tensor, or its string. Anything else is only described."""
+        return as_fetched(self.blob(blob_name(name)))
+
+    def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
+        return [self.FetchBlob(name) for name in as_list(names)]
+
+    def FetchCupy(self, name: BlobName) -> Any:
+        """A copy of a blob's tensor as a CuPy array. One that is on a GPU does not leave it."""
+        return as_cupy(self.blob(blob_name(name)))
+
+    def ResetBlob(self, name: BlobName) -> None:
+        """Empty a blob."""
+        blob = self.blob(blob_name(name))
+        blob.tensor = blob.dropped_by = None
+
+    def remove_blob(self, name: BlobName) -> bool:
+        """Forget a blob of this workspace's own, and say whether there was one."""
+        blob = self._blobs.pop(blob_name(name), None)
+        if blob is not None:
+            blob.tensor = None  # so that bound segments which hold it look the name up again
+        return blob is not None

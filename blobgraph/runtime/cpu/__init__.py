@@ -1,1 +1,0 @@
-"""The CPU: a `language` for kernels, their `compiler` and `cache`, and a `team` of threads."""

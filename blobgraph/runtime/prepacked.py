@@ -1,0 +1,49 @@
+"""Weights in the form that a kernel reads best. They are kept on their source tensors."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from blobgraph.backends.interface import Memory, Storage, allocate
+from blobgraph.compiler.prepacking import Prepacker
+from blobgraph.locks import fork_safe_lock
+from blobgraph.runtime.tensor import Tensor
+
+
+@dataclass
+class _Result:
+    memories: list[Memory]
+    made_from: list[tuple[int, int]] | None = None
+    lock: "threading.RLock" = field(default_factory=fork_safe_lock)
+
+
+class PrepackedWeights:
+    """A prepacker's results for particular tensors. `refresh` makes them again if those changed."""
+
+    def __init__(self, prepacker: Prepacker, tensors: Mapping[Storage, Tensor]) -> None:
+        self._prepacker = prepacker
+        self._sources = [tensors[storage] for storage in prepacker.sources]
+        cache = self._sources[0].prepacked
+        if prepacker.key not in cache:
+            cache.setdefault(prepacker.key, _Result([self._allocate(s) for s in prepacker.results]))
+        self._result: _Result = cache[prepacker.key]
+        self.memories = dict(zip(prepacker.results, self._result.memories))
+
+    def _allocate(self, storage: Storage) -> Memory:
+        return allocate(
+            storage.device, storage.nbytes, f'preparing "{self._prepacker.sources[0].blob}"'
+        )
+
+    def refresh(self) -> None:
+        state = [(id(tensor), tensor.version) for tensor in self._sources]
+        if state == self._result.made_from:
+            return
+        with self._result.lock:
+            if state != self._result.made_from:
+                self._result.made_from = None
+                memories = {
+                    storage: self._allocate(storage) for storage in self._prepacker.transients
+                }
+                memories |= {s: t.memory for s, t in zip(self._prepacker.sources, self._sources)}
+                self._prepacker.link((memories | self.memories).__getitem__)(1)
+                self._result.made_from = state

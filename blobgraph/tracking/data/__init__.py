@@ -1,0 +1,1 @@
+"""Videos, ground truth and training samples."""

@@ -1,0 +1,1 @@
+"""Branches, loops, queues, collectives and Python functions."""

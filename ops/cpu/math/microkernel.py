@@ -1,0 +1,303 @@
+"""The one matrix product behind FC, Conv and all their gradients.
+
+A tile of the result stays in registers while its sum runs. The right operand comes in
+panels of `PANEL` columns; the left one may have any strides, and so needs no packing.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_type_hints
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from blobgraph.backends.cpu.jit import inline, numba_type, routine
+from blobgraph.backends.cpu.pointers import (
+    F32,
+    INT64,
+    call_llvm,
+    emit_prefetch,
+    is_given,
+    nothing,
+    primitive,
+)
+from blobgraph.backends.cpu.target import TILE_ROWS, TILE_VECTORS, WIDTH
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, stepping
+from blobgraph.backends.cpu.vectors import (
+    FLOAT,
+    SUFFIX,
+    VECTOR,
+    emit_clamp,
+    emit_load,
+    emit_splat,
+    emit_store,
+    emit_store_parts,
+)
+
+PANEL = TILE_VECTORS * WIDTH
+_UNROLL = 4
+_MOST_TERMS = 8192
+_BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
+_TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
+
+# A product only one vector wider than a panel takes fewer rows at a time, but all its columns.
+_WIDE, _WIDE_ROWS = PANEL + WIDTH, TILE_ROWS * TILE_VECTORS // (TILE_VECTORS + 1)
+_TILE_SIZES += [(height, TILE_VECTORS + 1) for height in range(2, _WIDE_ROWS + 1, 2)]
+
+
+class Left(NamedTuple):
+    data: F32
+    row: int
+    step: int
+    """From one term of the sum to the next."""
+
+
+class Right(NamedTuple):
+    """Each row of a panel is read in whole vectors, even past the last column."""
+
+    data: F32
+    step: int
+    panel: int
+
+
+class Epilogue(NamedTuple):
+    """What becomes of a result: clamp(result + shift[column] + addend, low, high).
+
+    The pointers are optional. `addend` has the result's strides, and may be the result itself.
+    """
+
+    shift: F32
+    addend: F32
+    low: float
+    high: float
+
+
+NO_EPILOGUE = None, None, -math.inf, math.inf
+"""The argument for an `Epilogue` that does nothing."""
+
+
+@inline
+def adding(addend: F32) -> Epilogue:
+    return Epilogue(nothing(), addend, -math.inf, math.inf)
+
+
+@inline
+def shifted(epilogue: Epilogue, column: int, element: int) -> Epilogue:
+    """The epilogue for a part of the result that starts at this column and element."""
+    shift = epilogue.shift + column if is_given(epilogue.shift) else epilogue.shift
+    addend = epilogue.addend + element if is_given(epilogue.addend) else epilogue.addend
+    return Epilogue(shift, addend, epilogue.low, epilogue.high)
+
+
+class Tile(NamedTuple):
+    """One call of the microkernel: c = epilogue(a · b), for as much of c as fits in registers.
+
+    `rows` is at most `TILE_ROWS` and `columns` at most `PANEL`; or they are at most `_WIDE_ROWS`
+    and `_WIDE`. All three sizes are positive. Nothing outside c's rows and columns is written.
+    """
+
+    rows: int
+    columns: int
+    depth: int
+    a: Left
+    b: Right
+    c: F32
+    c_row: int
+    epilogue: Epilogue
+    ahead: F32
+    """From here, `depth` / `_UNROLL` cache lines are prefetched for a later tile."""
+
+
+def _fields(b: Any, value: Any, kind: Any) -> Any:
+    """A named tuple of the LLVM values that a compiled one consists of."""
+    members = [
+        _fields(b, b.extract_value(value, at), member)
+        for at, member in enumerate(get_type_hints(kind).values() if hasattr(kind, "_make") else ())
+    ]
+    return kind(*members) if members else value
+
+
+class _TileEmitter:
+    """Emits a function for tiles of one size. Apart, each has all the registers to itself."""
+
+    def __init__(self, function: Any, height: int, vectors: int) -> None:
+        self.b = ir.IRBuilder(function.append_basic_block())
+        self.tile = _fields(self.b, function.args[0], Tile)
+        self.emit(height, vectors)
+        self.b.ret_void()
+
+    def at(self, pointer: Any, *offsets: Any) -> Any:
+        for offset in offsets:
+            pointer = self.b.gep(pointer, [INT64(offset) if isinstance(offset, int) else offset])
+        return pointer
+
+    def if_given(self, pointer: Any) -> Any:
+        return self.b.if_then(cgutils.is_not_null(self.b, pointer))
+
+    def emit(self, height: int, vectors: int) -> None:
+        b, last = self.b, self.b.sub(self.tile.rows, INT64(1))
+        # Rows past the last one repeat it, and so write the same values to the same place.
+        rows = [INT64(i) for i in range(height)]
+        rows[-1] = b.select(b.icmp_signed("<", rows[-1], last), rows[-1], last)
+        targets = [b.mul(row, self.tile.c_row) for row in rows]
+        in_last = b.sub(self.tile.columns, INT64((vectors - 1) * WIDTH))
+        sums = [[cgutils.alloca_once(b, VECTOR, zfill=True) for _ in range(vectors)] for _ in rows]
+        with self.if_given(self.tile.epilogue.shift):
+            for j in range(vectors):
+                count = in_last if j == vectors - 1 else None
+                start = emit_load(b, self.at(self.tile.epilogue.shift, j * WIDTH), count)
+                for row in sums:
+                    b.store(start, row[j])
+        lines = list(itertools.product(targets, range(0, vectors * WIDTH, CACHE_LINE)))
+        for line in lines:
+            emit_prefetch(b, self.at(self.tile.c, *line))
+        with self.if_given(self.tile.epilogue.addend):
+            for line in lines:
+                emit_prefetch(b, self.at(self.tile.epilogue.addend, *line))
+        self.accumulate(
+            [self.at(self.tile.a.data, b.mul(row, self.tile.a.row)) for row in rows], sums
+        )
+        with b.if_else(b.icmp_signed("==", in_last, INT64(WIDTH)), likely=True) as (whole, ragged):
+            with whole:
+                self.apply_epilogue(targets, sums, None)
+            with ragged:
+                self.apply_epilogue(targets, sums, in_last)
+
+    def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
+        b, columns = self.b, [self.at(self.tile.b.data, j * WIDTH) for j in range(TILE_VECTORS)]
+        columns = [*columns, self.at(self.tile.b.data, self.tile.b.panel)][: len(sums[0])]
+
+        def add_term(offset: Any, start: Any) -> None:
+            right = [emit_load(b, self.at(column, start)) for column in columns]
+            for source, row in zip(sources, sums):
+                left = emit_splat(b, b.load(self.at(source, offset)))
+                for factor, cell in zip(right, row):
+                    # Unlike fma, fmuladd does not become a library call on cores without one.
+                    name = f"llvm.fmuladd.{SUFFIX}"
+                    b.store(call_llvm(b, name, VECTOR, left, factor, b.load(cell)), cell)
+
+        # Only fixed strides are worth unrolling: others would need a register for each offset.
+        is_packed = b.and_(
+            b.icmp_signed("==", self.tile.a.step, INT64(1)),
+            b.icmp_signed("==", self.tile.b.step, INT64(PANEL)),
+        )
+        if len(columns) > TILE_VECTORS:  # it has no register to spare for the compiler's reordering
+            is_packed = cgutils.false_bit
+        unrolled = b.select(is_packed, b.and_(self.tile.depth, INT64(-_UNROLL)), INT64(0))
+        with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (first, _):
+            emit_prefetch(
+                b, self.at(self.tile.ahead, b.mul(first, INT64(CACHE_LINE // _UNROLL))), 2
+            )
+            for k in (b.add(first, INT64(extra)) for extra in range(_UNROLL)):
+                add_term(k, b.mul(k, INT64(PANEL)))
+        with cgutils.for_range_slice(b, unrolled, self.tile.depth, INT64(1)) as (k, _):
+            add_term(b.mul(k, self.tile.a.step), b.mul(k, self.tile.b.step))
+
+    def apply_epilogue(self, targets: Sequence[Any], sums: list[list[Any]], in_last: Any) -> None:
+        b = self.b
+        cells = [
+            (cell, b.add(target, INT64(j * WIDTH)), in_last if j == len(row) - 1 else None)
+            for target, row in zip(targets, sums)
+            for j, cell in enumerate(row)
+        ]
+        with self.if_given(self.tile.epilogue.addend):
+            for cell, offset, count in cells:
+                addend = emit_load(b, self.at(self.tile.epilogue.addend, offset), count)
+                b.store(b.fadd(b.load(cell), addend), cell)
+        low, high = (b.fptrunc(bound, FLOAT) for bound in self.tile.epilogue[2:])
+        is_unbounded = b.and_(
+            b.fcmp_ordered("==", low, FLOAT(-math.inf)), b.fcmp_ordered("==", high, FLOAT(math.inf))
+        )
+        with b.if_then(b.not_(is_unbounded)):
+            low, high = emit_splat(b, low), emit_splat(b, high)
+            for cell, _, _ in cells:
+                b.store(emit_clamp(b, b.load(cell), low, high), cell)
+        parts = []
+        for cell, offset, count in cells:
+            if count is None:
+                emit_store(b, self.at(self.tile.c, offset), b.load(cell))
+            else:
+                parts.append((self.at(self.tile.c, offset), b.load(cell)))
+        if parts:
+            emit_store_parts(b, parts, in_last)
+
+
+def _call_tile(b: Any, tile: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [tile.type])
+    (rows, columns, *_), done = _fields(b, tile, Tile), b.append_basic_block()
+    for height, vectors in _TILE_SIZES:
+        function = ir.Function(b.module, signature, f"tile_{height}x{vectors}")
+        function.attributes.add("noinline")
+        function.linkage = "internal"
+        _TileEmitter(function, height, vectors)
+        fits_rows = b.icmp_signed("<=", rows, INT64(height))
+        with b.if_then(b.and_(fits_rows, b.icmp_signed("<=", columns, INT64(vectors * WIDTH)))):
+            b.call(function, [tile])
+            b.branch(done)
+    b.branch(done)
+    b.position_at_end(done)
+
+
+@primitive(types.void(numba_type(Tile)), _call_tile)
+def _multiply_tile(tile: Tile) -> None:
+    """The microkernel, in the smallest of its sizes that fits."""
+    raise NotImplementedError
+
+
+@inline
+def _multiply_at_once(
+    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, epilogue: Epilogue
+) -> None:
+    height, width = (_WIDE_ROWS, _WIDE) if PANEL < columns <= _WIDE else (TILE_ROWS, PANEL)
+    panels = ceil_div(columns, width)
+    blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // (depth * PANEL)))
+    block, fetched = ceil_div(panels, max(blocks, 1)), depth * (CACHE_LINE // _UNROLL)
+    for number in range(blocks):
+        first, last = number * block, min((number + 1) * block, panels)
+        # The first tiles fetch the next block, and the others the next rows.
+        ahead, unfetched = b.data + last * b.panel, block * depth * PANEL if b.step == PANEL else 0
+        is_on_rows = False
+        for i in stepping(0, rows, height):
+            if unfetched <= 0 or is_on_rows:
+                ahead, is_on_rows = a.data + (i + height) * a.row, True
+                unfetched = height * depth if a.row == depth else 0
+            for p in range(first, last):
+                panel, at = b.data + p * b.panel, i * c_row + p * PANEL
+                tile = Tile(
+                    rows=min(height, rows - i),
+                    columns=min(width, columns - p * PANEL),
+                    depth=depth,
+                    a=Left(a.data + i * a.row, a.row, a.step),
+                    b=Right(panel, b.step, b.panel),
+                    c=c + at,
+                    c_row=c_row,
+                    epilogue=shifted(epilogue, p * PANEL, at),
+                    ahead=ahead if unfetched > 0 else panel,
+                )
+                _multiply_tile(tile)
+                ahead, unfetched = ahead + fetched, unfetched - fetched
+
+
+@routine
+def multiply(
+    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, epilogue: Epilogue
+) -> int:
+    """c[rows, columns] = epilogue(a[rows, depth] · b[depth, columns])."""
+    terms = depth if depth <= _MOST_TERMS else _MOST_TERMS // 4  # or float32 sums would drift
+    for first in stepping(0, depth, terms):
+        part = (
+            adding(c) if first else Epilogue(epilogue.shift, epilogue.addend, -math.inf, math.inf)
+        )
+        if first + terms >= depth:
+            part = Epilogue(part.shift, part.addend, epilogue.low, epilogue.high)
+        left = Left(a.data + first * a.step, a.row, a.step)
+        right = Right(b.data + first * b.step, b.step, b.panel)
+        _multiply_at_once(rows, columns, min(terms, depth - first), left, right, c, c_row, part)
+    return 0
+
+
+def cycles_to_multiply(rows: int, columns: int, depth: int) -> float:
+    """At two multiply-adds of a vector in each cycle."""
+    return rows * ceil_div(columns, WIDTH) * depth / 2

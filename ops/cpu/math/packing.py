@@ -1,0 +1,109 @@
+"""Copying matrices into the forms that the microkernel reads best."""
+
+from typing import NamedTuple
+
+from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
+from blobgraph.backends.cpu.moves import transpose
+from blobgraph.backends.cpu.pointers import F32, is_given
+from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, share, task_count
+from blobgraph.backends.cpu.vectors import load, load_some, splat, store
+from blobgraph.backends.interface import Buffer
+from blobgraph.compiler.builder import Builder
+from blobgraph.ops.cpu.math.microkernel import PANEL, Right
+
+_ROWS_AT_ONCE = 16
+
+
+class Matrix(NamedTuple):
+    """A right operand as it lies: dense, by rows or by columns."""
+
+    depth: int
+    columns: int
+    is_transposed: int
+
+
+@inline
+def packed_size(depth: int, columns: int) -> int:
+    return ceil_div(columns, PANEL) * PANEL * depth
+
+
+@inline
+def panels_at(packed: F32, depth: int, column: int) -> Right:
+    return Right(packed + column * depth, PANEL, PANEL * depth)
+
+
+@inline
+def padded_row(floats: int) -> int:
+    """A row length in whole vectors. Rows a power of two apart would collide in the cache."""
+    length = ceil_div(floats, WIDTH) * WIDTH
+    return length + CACHE_LINE if length % (4 * CACHE_LINE) == 0 else length
+
+
+@routine
+def pack_panels(
+    source: F32, depth: int, columns: int, is_transposed: int, packed: F32, start: int, end: int
+) -> int:
+    """Write the panels that hold the columns from `start` to `end`. Their padding is zero."""
+    if is_transposed:
+        for column in range(start, end, PANEL):
+            panel, count = packed + column * depth, min(PANEL, columns - column)
+            if count < PANEL:
+                for i in range(0, depth * PANEL, WIDTH):
+                    store(panel + i, splat(0))
+            transpose(source + column * depth, depth, panel, PANEL, count, depth)
+        return 0
+    for first in range(0, depth, _ROWS_AT_ONCE):
+        for column in range(start, end, PANEL):
+            for k in range(first, min(first + _ROWS_AT_ONCE, depth)):
+                for j in range(0, PANEL, WIDTH):
+                    values = load_some(source + (k * columns + column + j), columns - column - j)
+                    store(packed + (column * depth + k * PANEL + j), values)
+    return 0
+
+
+@kernel
+def _pack(task: Task, source: F32, matrix: Matrix, groups: int, scale: F32, packed: F32) -> None:
+    depth, columns, is_transposed = matrix
+    panels = ceil_div(columns, PANEL)
+    start, end = share(task, groups * panels, 1)
+    for group in range(start // panels, ceil_div(end, panels)):
+        first = max(start - group * panels, 0) * PANEL
+        last = min((end - group * panels) * PANEL, columns)
+        target = packed + group * packed_size(depth, columns)
+        pack_panels(
+            source + group * depth * columns, depth, columns, is_transposed, target, first, last
+        )
+        if is_given(scale):
+            for column in range(first, last, WIDTH):
+                factors = load_some(scale + (group * columns + column), columns - column)
+                lane = target + (column // PANEL * PANEL * depth + column % PANEL)
+                for k in range(0, depth * PANEL, PANEL):
+                    store(lane + k, load(lane + k) * factors)
+
+
+def pack(
+    b: Builder, source: Buffer, matrix: Matrix, groups: int = 1, scale: Buffer | None = None
+) -> Buffer:
+    """One matrix after another as panels, with each column times its `scale`."""
+    size = groups * packed_size(matrix.depth, matrix.columns)
+    packed, tasks = b.scratch(size), task_count(size, size // (PANEL * matrix.depth))
+    b.launch(_pack, tasks, source, matrix, groups, scale, packed)
+    return packed
+
+
+@inline
+def copy_run(source: F32, target: F32, count: int) -> None:
+    """It writes whole vectors, and so a little past the end."""
+    whole = max(count, 0) // WIDTH * WIDTH
+    for i in range(0, whole, WIDTH):
+        store(target + i, load(source + i))
+    if whole < count:
+        store(target + whole, load_some(source + whole, count - whole))
+
+
+@inline
+def clear_run(target: F32, count: int) -> None:
+    """It writes whole vectors, and so a little past the end."""
+    for i in range(0, count, WIDTH):
+        store(target + i, splat(0))

@@ -1,0 +1,191 @@
+"""Lowering Conv, ConvTranspose, FC and XCorr: choosing an algorithm, and what to fuse into it."""
+
+from typing import Any, Protocol
+
+from blobgraph.backends.interface import Buffer, Layout
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.lowering import tuned
+from blobgraph.compiler.trace import Node, Value
+from blobgraph.ops.cpu.epilogue import compose, write_with_epilogue
+from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
+from blobgraph.ops.cpu.nn import depthwise, direct, winograd
+from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
+from blobgraph.ops.cpu.nn.geometry import is_planar, pixel_layout
+from blobgraph.ops.epilogue import Affine, fuse_affines
+from blobgraph.ops.nn.convolution import (
+    Conv,
+    ConvGradient,
+    Convolution,
+    ConvTranspose,
+    ConvTransposeGradient,
+)
+from blobgraph.ops.nn.correlation import XCorr, XCorrGradient
+from blobgraph.ops.nn.dense import FC, FCGradient
+from blobgraph.ops.nn.windows import Window
+
+
+class Algorithm(Protocol):
+    """One way to apply channels-last filters to channels-last images."""
+
+    name: str
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None, /) -> Any:
+        """The filters in the form that `apply` reads. Only forward ones can be scaled."""
+
+    def apply(self, b: Builder, source: Buffer, w: Any, target: Buffer, epilogue: Any, /) -> None:
+        """`epilogue` is the argument for a `microkernel.Epilogue`."""
+
+
+def _forward(conv: Convolution, is_read_only: bool) -> Algorithm:
+    if depthwise.is_depthwise(conv):
+        return depthwise.Forward(conv)
+    return winograd.Forward(conv) if winograd.pays_off(conv, is_read_only) else direct.Forward(conv)
+
+
+def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
+    if depthwise.is_depthwise(conv):
+        return depthwise.Backward(conv)
+    if winograd.pays_off(winograd.reversed_convolution(conv), is_read_only):
+        return winograd.Backward(conv)
+    return direct.PointwiseBackward(conv) if direct.is_pointwise(conv) else direct.Backward(conv)
+
+
+def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
+    if depthwise.is_depthwise(conv):
+        depthwise.weight_gradient(b, conv, x, dy, dw)
+    elif winograd.pays_off(conv, is_read_only=False):
+        winograd.weight_gradient(b, conv, x, dy, dw)
+    else:
+        direct.weight_gradient(b, conv, x, dy, dw)
+
+
+def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layout) -> str:
+    x, w, *bias = node.inputs
+    order = "NCHW" if layout is Layout.CHANNELS_LAST else "NHWC"
+    y, affines = fuse_affines(b, node.outputs[0], order)
+    affines = [*(Affine(bias=value) for value in bias), *affines]
+    algorithm = _forward(conv, w.is_read_only)
+    with b.prepacking(w, *(value for affine in affines for value in affine.values())):
+        scale, shift = compose(b, affines, conv.groups * conv.outputs)
+        filters = algorithm.prepare(b, b.read(w, layout), scale)
+    algorithm.apply(b, b.read(x, layout), filters, *write_with_epilogue(b, y, layout, shift))
+    return algorithm.name
+
+
+def _apply(
+    b: Builder, algorithm: Algorithm, source: Value, w: Value, layout: Layout, *target: Any
+) -> None:
+    with b.prepacking(w):
+        filters = algorithm.prepare(b, b.read(w, layout), None)
+    algorithm.apply(b, b.read(source, layout), filters, *target)
+
+
+def _lower_gradients(
+    b: Builder, node: Node[Any], conv: Convolution, layout: Layout, has_bias: bool = True
+) -> str:
+    (x, w, dy), is_transposed = node.inputs, isinstance(node.op, ConvTransposeGradient)
+    names = ("dw", "db", "dx") if has_bias else ("dw", "dx")
+    wanted = {name: value for name, value in zip(names, node.outputs) if value.is_needed}
+    if "db" in wanted:
+        pixels = Pixels(dy.size // wanted["db"].size, wanted["db"].size)
+        sum_pixels(b, b.read(dy, layout), pixels, b.write(wanted["db"]))
+    if "dw" in wanted:
+        source, gradient = (b.read(v, layout) for v in ((dy, x) if is_transposed else (x, dy)))
+        dw = b.write(wanted["dw"], layout)
+        if "dx" in wanted and not is_transposed and winograd.gradients_share_work(conv):
+            filters = winograd.transposed_filters(b, conv, b.read(w, layout))
+            back = filters, b.write(wanted["dx"], layout)
+            winograd.weight_gradient(b, conv, source, gradient, dw, back)
+            return winograd.Backward.name
+        _weight_gradient(b, conv, source, gradient, dw)
+    algorithm = (_forward if is_transposed else _backward)(conv, w.is_read_only)
+    if "dx" in wanted:
+        if isinstance(algorithm, direct.Backward | depthwise.Backward):
+            target: tuple[Buffer, Any] = b.write(wanted["dx"], layout), NO_EPILOGUE
+        else:
+            target = write_with_epilogue(b, wanted["dx"], layout, None)
+        _apply(b, algorithm, dy, w, layout, *target)
+    return algorithm.name
+
+
+def _convolution_of(node: Node[Any]) -> Convolution:
+    conv: Convolution = node.op.convolution(node.inputs[0].spec, node.inputs[1].spec)
+    return conv
+
+
+@tuned("cpu", Conv, when=is_planar)
+def conv(b: Builder, node: Node[Conv]) -> str:
+    return _lower_forward(b, node, _convolution_of(node), pixel_layout(node.op))
+
+
+@tuned("cpu", ConvTranspose, when=is_planar)
+def conv_transpose(b: Builder, node: Node[ConvTranspose]) -> str:
+    (x, w, *bias), layout = node.inputs, pixel_layout(node.op)
+    algorithm = _backward(_convolution_of(node), w.is_read_only)
+    epilogue = b.read(bias[0]) if bias else None, *NO_EPILOGUE[1:]
+    _apply(b, algorithm, x, w, layout, b.write(node.outputs[0], layout), epilogue)
+    return algorithm.name
+
+
+@tuned("cpu", ConvGradient, ConvTransposeGradient, when=is_planar)
+def conv_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> str:
+    layout, has_bias = pixel_layout(node.op), not node.op.no_bias
+    return _lower_gradients(b, node, _convolution_of(node), layout, has_bias)
+
+
+def _as_convolution(node: Node[FC | FCGradient]) -> Convolution:
+    """A pointwise convolution along a line, with a pixel for each row."""
+    rows, inputs, outputs = node.op.sizes(node.inputs[0].spec, node.inputs[1].spec)
+    return Convolution(1, 1, inputs, outputs, Window((rows,), (1,), (1,), (1,), (0,), (rows,)))
+
+
+@tuned("cpu", FC)
+def dense(b: Builder, node: Node[FC]) -> None:
+    _lower_forward(b, node, _as_convolution(node), Layout.PLAIN)
+
+
+@tuned("cpu", FCGradient)
+def dense_gradient(b: Builder, node: Node[FCGradient]) -> None:
+    _lower_gradients(b, node, _as_convolution(node), Layout.PLAIN)
+
+
+class _PerSample:
+    """XCorr as one convolution for each sample."""
+
+    def __init__(self, b: Builder, node: Node[XCorr | XCorrGradient]) -> None:
+        whole, (x, k, *_) = _convolution_of(node), node.inputs
+        self.samples, self.conv = whole.groups, whole._replace(groups=1)
+        self.filter_shape = self.samples * whole.outputs, whole.inputs, whole.window.cells
+        self.x, self.filters = b.read(x, Layout.CHANNELS_LAST), b.scratch(k.size)
+        b.transpose(b.read(k), self.filters, *self.filter_shape)
+
+    def of(self, sample: int, buffer: Buffer) -> Buffer:
+        return buffer + sample * (buffer.storage.nbytes // buffer.dtype.itemsize // self.samples)
+
+    def apply(self, b: Builder, algorithm: Algorithm, source: Buffer, target: Buffer) -> None:
+        for n in range(self.samples):
+            filters = algorithm.prepare(b, self.of(n, self.filters), None)
+            algorithm.apply(b, self.of(n, source), filters, self.of(n, target), NO_EPILOGUE)
+
+
+@tuned("cpu", XCorr)
+def xcorr(b: Builder, node: Node[XCorr]) -> None:
+    each, y = _PerSample(b, node), b.write(node.outputs[0], Layout.CHANNELS_LAST)
+    each.apply(b, _forward(each.conv, is_read_only=False), each.x, y)
+
+
+@tuned("cpu", XCorrGradient)
+def xcorr_gradient(b: Builder, node: Node[XCorrGradient]) -> None:
+    each, (dx, dk) = _PerSample(b, node), node.outputs
+    dy = b.read(node.inputs[2], Layout.CHANNELS_LAST)
+    if dx.is_needed:
+        each.apply(
+            b, _backward(each.conv, is_read_only=False), dy, b.write(dx, Layout.CHANNELS_LAST)
+        )
+    if dk.is_needed:
+        gradients, (filters, channels, taps) = b.scratch(dk.size), each.filter_shape
+        for n in range(each.samples):
+            _weight_gradient(
+                b, each.conv, each.of(n, each.x), each.of(n, dy), each.of(n, gradients)
+            )
+        b.transpose(gradients, b.write(dk), filters, taps, channels)

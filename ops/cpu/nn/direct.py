@@ -1,0 +1,276 @@
+"""Convolution as a matrix product of image patches and filters, and its two gradients.
+
+Patches are unfolded a few at a time, into memory that stays in the cache. A pointwise convolution,
+and so a fully connected layer, needs no unfolding: its pixels already are the rows.
+"""
+
+from typing import Any, NamedTuple
+
+from blobgraph.backends.cpu import thread_pool
+from blobgraph.backends.cpu.jit import Task, kernel
+from blobgraph.backends.cpu.pointers import F32, is_given, nothing
+from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, stepping, task_count
+from blobgraph.backends.interface import Buffer
+from blobgraph.compiler.builder import Builder
+from blobgraph.ops.cpu.math.microkernel import (
+    PANEL,
+    Epilogue,
+    Left,
+    Right,
+    adding,
+    cycles_to_multiply,
+    multiply,
+    shifted,
+)
+from blobgraph.ops.cpu.math.packing import (
+    Matrix,
+    copy_run,
+    pack,
+    packed_size,
+    padded_row,
+    panels_at,
+)
+from blobgraph.ops.cpu.nn.channels import add_up_rows
+from blobgraph.ops.cpu.nn.geometry import Geometry, geometry_of, offset_of, output_pixels
+from blobgraph.ops.cpu.nn.im2col import fold, patch_stride, start_image, unfold
+from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
+from blobgraph.ops.nn.convolution import Convolution
+
+_PATCH_FLOATS = 24 * 1024  # unfolded at a time
+_LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
+_SUMMED_PIXELS = 192  # the block sizes of the weight gradient
+_BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256
+_ENOUGH_BLOCKS = 16
+_FAR_APART = 64  # rows of dy this long are copied, as they would share few places in the cache
+
+
+class Filters(NamedTuple):
+    groups: int
+    inputs: int
+    outputs: int
+    depth: int
+    """The length of a patch: taps times inputs."""
+
+
+class Parts(NamedTuple):
+    """Into how many parts each side of a product is cut."""
+
+    rows: int
+    columns: int
+
+
+def _describe(conv: Convolution) -> tuple[Geometry, Filters]:
+    g = geometry_of(conv.batch, conv.groups * conv.inputs, conv.window)
+    return g, Filters(conv.groups, conv.inputs, conv.outputs, conv.window.cells * conv.inputs)
+
+
+def is_pointwise(conv: Convolution) -> bool:
+    window = conv.window
+    is_dense = window.image == window.positions and all(s == 1 for s in window.strides)
+    return window.cells == 1 and is_dense and not any(window.pads)
+
+
+def direct_cycles(conv: Convolution) -> float:
+    g, f = _describe(conv)
+    return f.groups * cycles_to_multiply(output_pixels(g), f.outputs, f.depth)
+
+
+def _patches_at_once(depth: int) -> int:
+    return max(_LEAST_PATCHES, _PATCH_FLOATS // patch_stride(depth) // TILE_ROWS * TILE_ROWS)
+
+
+@kernel
+def _convolve(
+    task: Task,
+    x: F32,
+    g: Geometry,
+    packed: F32,
+    f: Filters,
+    y: F32,
+    epilogue: Epilogue,
+    parts: Parts,
+    patches: ThreadScratch,
+    at_once: int,
+) -> None:
+    y_row, patch_row = f.groups * f.outputs, patch_stride(f.depth)
+    first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
+    for piece in range(first_piece, last_piece):
+        group, row_part = piece // parts.columns % f.groups, piece // (parts.columns * f.groups)
+        start, end = portion(row_part, parts.rows, output_pixels(g), TILE_ROWS)
+        left, right = portion(piece % parts.columns, parts.columns, f.outputs, PANEL)
+        weights = panels_at(packed + group * packed_size(f.depth, f.outputs), f.depth, left)
+        source, column = x + group * f.inputs, group * f.outputs + left
+        for pixel in stepping(start, end, at_once):
+            count, at = min(at_once, end - pixel), pixel * y_row + column
+            rows = Left(source + pixel * g.channels, g.channels, 1)
+            if is_given(patches.start):
+                rows = Left(scratch_of(patches, task), patch_row, 1)
+                unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
+            ending = shifted(epilogue, column, at)
+            multiply(count, right - left, f.depth, rows, weights, y + at, y_row, ending)
+
+
+class Forward:
+    """y from x."""
+
+    name = "direct"
+
+    def __init__(self, conv: Convolution) -> None:
+        self.conv = conv
+        self.geometry, self.filters = _describe(conv)
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
+        f = self.filters
+        return pack(b, w, Matrix(f.depth, f.outputs, is_transposed=True), f.groups, scale)
+
+    def apply(self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any) -> None:
+        g, f, pixels = self.geometry, self.filters, output_pixels(self.geometry)
+        tiles, panels = ceil_div(pixels, TILE_ROWS), ceil_div(f.outputs, PANEL)
+        is_unfolded = not is_pointwise(self.conv)
+        tasks = task_count(
+            direct_cycles(self.conv) + f.depth * f.outputs, f.groups * tiles * panels
+        )
+        # Threads divide the larger operand, and all read the smaller one.
+        wanted = ceil_div(tasks, f.groups)
+        columns = 1 if pixels > f.outputs else min(wanted, panels)
+        if is_unfolded:  # each part of the columns unfolds the same patches again
+            columns = min(columns, thread_pool.SIZE)
+            wanted = min(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
+        parts = Parts(min(ceil_div(wanted, columns), tiles), columns)
+        at_once = min(pixels, _patches_at_once(f.depth)) if is_unfolded else pixels
+        patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
+        tasks = min(tasks, f.groups * parts.rows * parts.columns)
+        b.launch(_convolve, tasks, x, g, packed, f, y, epilogue, parts, patches, at_once)
+
+
+class PointwiseBackward(Forward):
+    """dx from dy, which is a pointwise convolution too."""
+
+    def __init__(self, conv: Convolution) -> None:
+        super().__init__(conv._replace(inputs=conv.outputs, outputs=conv.inputs))
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
+        f = self.filters
+        return pack(b, w, Matrix(f.depth, f.outputs, is_transposed=False), f.groups)
+
+
+@kernel
+def _convolve_back(
+    task: Task,
+    dy: F32,
+    g: Geometry,
+    packed: F32,
+    f: Filters,
+    dx: F32,
+    shift: F32,
+    bands: int,
+    patches: ThreadScratch,
+    at_once: int,
+) -> None:
+    """A task owns a band of an image's rows, and computes every patch that reaches into it."""
+    dy_row, patch_row, buffer = (
+        f.groups * f.outputs,
+        patch_stride(f.depth),
+        scratch_of(patches, task),
+    )
+    first_piece, last_piece = share(task, g.batch * bands, 1)
+    for piece in range(first_piece, last_piece):
+        image = piece // bands
+        top, bottom = portion(piece % bands, bands, g.y.size, 1)
+        start_image(dx + offset_of(g, image, top, 0), (bottom - top) * g.x.size, g.channels, shift)
+        reach = (g.y.kernel - 1) * g.y.dilation
+        first = max(ceil_div(top + g.y.pad - reach, g.y.stride), 0) * g.x.positions
+        last = min(ceil_div(bottom + g.y.pad, g.y.stride), g.y.positions) * g.x.positions
+        source = dy + image * g.y.positions * g.x.positions * dy_row
+        for pixel in stepping(first, last, at_once):
+            count = min(at_once, last - pixel)
+            for group in range(f.groups):
+                rows = Left(source + (pixel * dy_row + group * f.outputs), dy_row, 1)
+                weights = panels_at(packed + group * packed_size(f.outputs, f.depth), f.outputs, 0)
+                # The padding has room for whole vectors, which spares a ragged edge.
+                columns = ceil_div(f.depth, WIDTH) * WIDTH
+                multiply(
+                    count, columns, f.outputs, rows, weights, buffer, patch_row, adding(nothing())
+                )
+                target = dx + (offset_of(g, image, 0, 0) + group * f.inputs)
+                fold(buffer, patch_row, g, f.inputs, pixel, count, top, bottom, target)
+
+
+class Backward:
+    """dx from dy. Of an epilogue, it takes only the shift."""
+
+    name = "direct"
+
+    def __init__(self, conv: Convolution) -> None:
+        self.conv = conv
+        self.geometry, self.filters = _describe(conv)
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
+        f = self.filters
+        return pack(b, w, Matrix(f.outputs, f.depth, is_transposed=False), f.groups)
+
+    def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, epilogue: Any) -> None:
+        g, f = self.geometry, self.filters
+        bands = min(ceil_div(thread_pool.SIZE, g.batch), g.y.size)
+        tasks = task_count(direct_cycles(self.conv), g.batch * bands)
+        at_once = min(g.y.positions * g.x.positions, _patches_at_once(f.depth))
+        patches = thread_scratch(b, at_once * patch_stride(f.depth))
+        bands = ceil_div(tasks, g.batch)
+        b.launch(_convolve_back, tasks, dy, g, packed, f, dx, epilogue[0], bands, patches, at_once)
+
+
+@kernel
+def _correlate(
+    task: Task,
+    x: F32,
+    g: Geometry,
+    dy: F32,
+    f: Filters,
+    dw: F32,
+    parts: Parts,
+    splits: int,
+    scratch: ThreadScratch,
+) -> None:
+    """dw[split] = dyᵀ · patches, summed over that split's share of the pixels."""
+    dy_row, blocks = f.groups * f.outputs, parts.rows * parts.columns
+    first_piece, last_piece = share(task, splits * f.groups * blocks, 1)
+    for piece in range(first_piece, last_piece):
+        split, group = piece // (blocks * f.groups), piece // blocks % f.groups
+        start, end = portion(split, splits, output_pixels(g), 1)
+        top, bottom = portion(piece % blocks // parts.columns, parts.rows, f.outputs, TILE_ROWS)
+        left, right = portion(piece % parts.columns, parts.columns, f.depth, PANEL)
+        filter_row, patch_row = padded_row(bottom - top), patch_stride(right - left)
+        at_once = ceil_div(end - start, ceil_div(end - start, _SUMMED_PIXELS))
+        gradients = scratch_of(scratch, task)
+        patches, source = gradients + at_once * filter_row, x + group * f.inputs
+        target = dw + ((split * dy_row + group * f.outputs + top) * f.depth + left)
+        for pixel in stepping(start, end, at_once):
+            count = min(at_once, end - pixel)
+            rows = Left(dy + (pixel * dy_row + group * f.outputs + top), 1, dy_row)
+            if dy_row >= _FAR_APART:
+                for i in range(count):
+                    copy_run(rows.data + i * dy_row, gradients + i * filter_row, bottom - top)
+                rows = Left(gradients, 1, filter_row)
+            unfold(source, g, f.inputs, pixel, count, left, right, patches, patch_row)
+            columns = Right(patches, patch_row, PANEL)
+            so_far = adding(target if pixel > start else nothing())
+            multiply(bottom - top, right - left, count, rows, columns, target, f.depth, so_far)
+
+
+def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
+    g, f = _describe(conv)
+    pixels, size = output_pixels(g), f.groups * f.outputs * f.depth
+    parts = Parts(ceil_div(f.outputs, _BLOCK_FILTERS), ceil_div(f.depth, _BLOCK_DEPTH))
+    blocks = f.groups * parts.rows * parts.columns
+    # The splits follow from the shapes alone, so that any number of threads gives the same bits.
+    splits = max(1, min(_ENOUGH_BLOCKS // blocks, pixels // (2 * _SUMMED_PIXELS)))
+    widths = min(f.outputs, _BLOCK_FILTERS + TILE_ROWS), min(f.depth, _BLOCK_DEPTH)
+    scratch = thread_scratch(
+        b, min(pixels, _SUMMED_PIXELS) * sum(patch_stride(n) + CACHE_LINE for n in widths)
+    )
+    partial = dw if splits == 1 else b.scratch(splits * size)
+    tasks = task_count(direct_cycles(conv), splits * blocks)
+    b.launch(_correlate, tasks, x, g, dy, f, partial, parts, splits, scratch)
+    if splits > 1:
+        add_up_rows(b, partial, splits, size, size, dw)

@@ -1,0 +1,282 @@
+"""Winograd's algorithm: 3x3 convolution in a quarter of the multiplications, 5x5 in a third.
+
+Tiles of the input become 36 planes, each plane is multiplied by its own matrix of transformed
+filters, and the products become tiles of the output. It rounds a little more than the direct sum
+does; BLOBGRAPH_WINOGRAD=0 turns it off.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from blobgraph import settings
+from blobgraph.backends.cpu import thread_pool
+from blobgraph.backends.cpu.jit import Task, kernel
+from blobgraph.backends.cpu.pointers import F32, nothing
+from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, task_count
+from blobgraph.backends.interface import Buffer
+from blobgraph.compiler.builder import Builder
+from blobgraph.ops.cpu.math.microkernel import (
+    NO_EPILOGUE,
+    PANEL,
+    Left,
+    Right,
+    adding,
+    cycles_to_multiply,
+    multiply,
+)
+from blobgraph.ops.cpu.math.packing import Matrix, pack, padded_row, panels_at
+from blobgraph.ops.cpu.nn import winograd_outliers as outliers
+from blobgraph.ops.cpu.nn import winograd_transforms as transforms
+from blobgraph.ops.cpu.nn.direct import direct_cycles
+from blobgraph.ops.cpu.nn.geometry import geometry_of
+from blobgraph.ops.cpu.nn.winograd_transforms import PLANES, Planes, Tiling, plane_of_filters
+from blobgraph.ops.cpu.scratch import thread_scratch
+from blobgraph.ops.nn.convolution import Convolution
+
+_PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the last cache
+_LEAST_TILES = 128  # fewer would read the filters too often
+_ENOUGH_SAMPLES = 8  # to divide among threads
+_TRANSFORM_CYCLES = 220  # for one vector of channels of one tile
+_SCREENING_CYCLES = 1  # for one channel of one tile
+_SHARE_MENDED = 0.01  # a guess, which only decides on the number of tasks
+_STREAM_CYCLES = 0.9  # for one float of the filters that comes from memory
+_REMAKE_CYCLES = 0.8  # for one float of the transformed filters, when they change in every run
+
+
+def _tiling(conv: Convolution) -> Tiling:
+    d, taps = conv.window.dilations[0], conv.window.kernel[0]
+    period = transforms.tile_side(taps) * d
+    down, across = (n // period * d + min(n % period, d) for n in conv.window.positions)
+    return Tiling(down, across, d, taps)
+
+
+def _tile_count(conv: Convolution) -> int:
+    tiling = _tiling(conv)
+    return conv.batch * tiling.down * tiling.across
+
+
+def pays_off(conv: Convolution, is_read_only: bool) -> bool:
+    """Whether the algorithm applies, and a model of both says that it is the faster."""
+    window = conv.window
+    applies = window.kernel in ((3, 3), (5, 5)) and window.strides == (1, 1) and conv.groups == 1
+    if not (applies and len(set(window.dilations)) == 1 and settings.winograd()):
+        return False
+    tiles, filters = _tile_count(conv), conv.inputs * conv.outputs
+    products = PLANES * cycles_to_multiply(tiles + tiles % 2, conv.outputs, conv.inputs + 8)
+    vectors = ceil_div(conv.inputs, WIDTH) + ceil_div(conv.outputs, WIDTH)
+    cycles = max(products, PLANES * filters * _STREAM_CYCLES) + tiles * vectors * _TRANSFORM_CYCLES
+    cycles += 0 if is_read_only else PLANES * filters * _REMAKE_CYCLES
+    return cycles < max(direct_cycles(conv), window.cells * filters * _STREAM_CYCLES)
+
+
+def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
+    """The first tile and the number of tiles, for each batch that goes through together."""
+    tiles = _tile_count(conv)
+    most = max(_LEAST_TILES, _PLANE_FLOATS // (PLANES * (conv.inputs + conv.outputs)))
+    rounds = ceil_div(tiles, most)
+    for number in range(rounds):
+        start, end = portion(number, rounds, tiles, TILE_ROWS)
+        yield start, end - start
+
+
+def _planes(b: Builder, rows: int, channels: int) -> tuple[Buffer, int, int]:
+    row = padded_row(channels)
+    plane = (ceil_div(rows * row, CACHE_LINE) | 1) * CACHE_LINE
+    return b.scratch(PLANES * plane), plane, row
+
+
+def _transform_tasks(tiles: int, channels: int) -> int:
+    return task_count(tiles * channels / WIDTH * _TRANSFORM_CYCLES, tiles)
+
+
+def _half_done(b: Builder, channels: int) -> tuple[Buffer, int]:
+    return thread_scratch(b, transforms.SCRATCH_ROWS * (padded_row(channels) + CACHE_LINE))
+
+
+def _images(conv: Convolution, x: Buffer, y: Buffer) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    window = conv.window
+    return (x, window.image, conv.inputs, window.pads), (y, window.positions, conv.outputs, 0, 0)
+
+
+def _product_tasks(conv: Convolution, tiles: int) -> tuple[int, int]:
+    """The number of tasks, and into how many parts that cuts each plane's product."""
+    parts = ceil_div(thread_pool.SIZE, PLANES // 2)
+    cycles = PLANES * cycles_to_multiply(tiles, conv.outputs, conv.inputs)
+    return task_count(cycles, PLANES * parts) if parts > 1 or cycles < 1e6 else PLANES, parts
+
+
+@kernel
+def _multiply_planes(
+    task: Task, v: Planes, u: F32, m: Planes, depth: int, columns: int, parts: int
+) -> None:
+    start, end = share(task, PLANES * parts, 1)
+    for piece in range(start, end):
+        p = piece // parts
+        left, right = portion(piece % parts, parts, columns, PANEL)
+        tiles = Left(v.data + p * v.plane, v.row, 1)
+        filters = panels_at(u + p * plane_of_filters(depth, columns), depth, left)
+        target, count = m.data + (p * m.plane + left), ceil_div(right - left, WIDTH) * WIDTH
+        multiply(v.tiles, count, depth, tiles, filters, target, m.row, adding(nothing()))
+
+
+class Filters(NamedTuple):
+    planes: Buffer
+    panels: tuple[Buffer, int, int]
+    """The argument for `Panels`: the filters as they were, for results that need mending."""
+
+
+def _turned(panels: tuple[Buffer, int, int], cells: int) -> tuple[Buffer, int, int]:
+    data, cell, step = panels
+    return data + (cells - 1) * cell, -cell, step
+
+
+def _mend_pixels(
+    b: Builder,
+    conv: Convolution,
+    images: tuple[tuple[Any, ...], tuple[Any, ...]],
+    panels: tuple[Buffer, int, int],
+    epilogue: Any,
+    tiling: Tiling,
+    spoilage: tuple[Buffer, int, int],
+) -> None:
+    scratch = thread_scratch(b, outliers.scratch_for_pixels(tiling.taps, conv.inputs, conv.outputs))
+    tasks = task_count(spoilage[1] * conv.inputs * _SCREENING_CYCLES, spoilage[1])
+    source, target = images
+    b.launch(
+        outliers.mend_pixels, tasks, source, panels, target, epilogue, tiling, spoilage, scratch
+    )
+
+
+def _transformed(
+    b: Builder, conv: Convolution, panels: tuple[Buffer, int, int], depth: int, columns: int
+) -> Filters:
+    size, taps = PLANES * plane_of_filters(depth, columns), conv.window.kernel[0]
+    u, tasks = b.scratch(size), task_count(size, ceil_div(columns, PANEL))
+    half = _half_done(b, PANEL)
+    b.launch(transforms.transform_filters, tasks, panels, taps, depth, columns, u, half)
+    return Filters(u, panels)
+
+
+def transposed_filters(
+    b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False
+) -> Filters:
+    """The transformed filters that lead from outputs to inputs."""
+    cells = conv.window.cells
+    packed = pack(b, w, Matrix(cells * conv.outputs, conv.inputs, is_transposed=False))
+    panels = packed, PANEL, cells * PANEL
+    panels = _turned(panels, cells) if is_turned else panels
+    return _transformed(b, conv, panels, conv.outputs, conv.inputs)
+
+
+class Forward:
+    name = "winograd"
+
+    def __init__(self, conv: Convolution) -> None:
+        self.conv = conv
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
+        conv = self.conv
+        matrix = Matrix(conv.window.cells * conv.inputs, conv.outputs, is_transposed=True)
+        panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL
+        return _transformed(b, conv, panels, conv.inputs, conv.outputs)
+
+    def apply(self, b: Builder, x: Buffer, w: Filters, y: Buffer, epilogue: Any) -> None:
+        conv, tiling, rounds = self.conv, _tiling(self.conv), list(_rounds(self.conv))
+        most, (source, target) = max(count for _, count in rounds), _images(conv, x, y)
+        v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
+        half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
+        u, energies = w.planes, b.scratch(count)
+        for tiles in rounds:
+            tasks = _transform_tasks(tiles[1], conv.inputs)
+            b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, energies, half)
+            tasks, parts = _product_tasks(conv, tiles[1])
+            b.launch(
+                _multiply_planes, tasks, v, tiles, u, m, tiles, conv.inputs, conv.outputs, parts
+            )
+            tasks = _transform_tasks(tiles[1], conv.outputs)
+            b.launch(transforms.transform_outputs, tasks, m, tiles, tiling, target, epilogue, half)
+        spoilage = energies, count, transforms.tile_side(tiling.taps)
+        _mend_pixels(b, conv, (source, target), w.panels, epilogue, tiling, spoilage)
+
+
+def reversed_convolution(conv: Convolution) -> Convolution:
+    """For stride one: the convolution that gives dx from dy, with the filters turned round."""
+    window = conv.window
+    pads = tuple((k - 1) * d - p for k, d, p in zip(window.kernel, window.dilations, window.pads))
+    turned = window._replace(image=window.positions, positions=window.image, pads=pads)
+    return Convolution(conv.batch, conv.groups, conv.outputs, conv.inputs, turned)
+
+
+class Backward(Forward):
+    def __init__(self, conv: Convolution) -> None:
+        super().__init__(reversed_convolution(conv))
+
+    def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
+        return transposed_filters(b, reversed_convolution(self.conv), w, is_turned=True)
+
+
+def gradients_share_work(conv: Convolution) -> bool:
+    """Whether dx is best found along with dw.
+
+    With little padding, `Backward` has many more tiles than the forward pass, mostly of zeros.
+    """
+    is_wasteful = conv.batch >= _ENOUGH_SAMPLES and pays_off(conv, is_read_only=False)
+    return is_wasteful and _tile_count(reversed_convolution(conv)) > 1.5 * _tile_count(conv)
+
+
+@kernel
+def _correlate_planes(
+    task: Task, m: Planes, v: Planes, du: Planes, channels: int, parts: int
+) -> None:
+    start, end = share(task, PLANES * parts, 1)
+    for piece in range(start, end):
+        p = piece // parts
+        top, bottom = portion(piece % parts, parts, du.tiles, TILE_ROWS)
+        gradients = Left(m.data + (p * m.plane + top), 1, m.row)
+        inputs = Right(v.data + p * v.plane, v.row, PANEL)
+        target = du.data + (p * du.plane + top * du.row)
+        so_far, count = adding(target if v.first else nothing()), ceil_div(channels, WIDTH) * WIDTH
+        multiply(bottom - top, count, v.tiles, gradients, inputs, target, du.row, so_far)
+
+
+def weight_gradient(
+    b: Builder,
+    conv: Convolution,
+    x: Buffer,
+    dy: Buffer,
+    dw: Buffer,
+    back: tuple[Filters, Buffer] | None = None,
+) -> None:
+    """`back` holds the `transposed_filters` and dx, if that is to be found too."""
+    tiling, rounds, (source, gradient) = _tiling(conv), list(_rounds(conv)), _images(conv, x, dy)
+    most = max(count for _, count in rounds)
+    v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
+    du = _planes(b, conv.outputs, conv.inputs), 0, conv.outputs
+    half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
+    of_x, of_dy = b.scratch(count), b.scratch(count)
+    for tiles in rounds:
+        tasks = _transform_tasks(tiles[1], conv.inputs)
+        b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, of_x, half)
+        tasks = _transform_tasks(tiles[1], conv.outputs)
+        b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, of_dy, half)
+        tasks, parts = _product_tasks(conv, tiles[1])
+        b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, conv.inputs, parts)
+        if back:
+            ((u, _), dx), sizes = back, (conv.outputs, conv.inputs)
+            b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, sizes, parts)
+            tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
+            b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
+    tasks = _transform_tasks(conv.outputs, conv.inputs)
+    b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)
+    g, cells = geometry_of(conv.batch, conv.inputs, conv.window), conv.window.cells
+    tasks = task_count(direct_cycles(conv) * _SHARE_MENDED, cells)
+    scratch = thread_scratch(b, outliers.scratch_for_filters(conv.inputs))
+    b.launch(outliers.mend_filters, tasks, x, g, dy, conv.outputs, of_x, of_dy, count, dw, scratch)
+    if back:
+        (_, panels), dx = back
+        reverse = reversed_convolution(conv)
+        images = _images(reverse, dy, dx)[0], _images(conv, dx, dy)[0]
+        _mend_pixels(
+            b, reverse, images, _turned(panels, cells), NO_EPILOGUE, tiling, (of_dy, count, 6)
+        )

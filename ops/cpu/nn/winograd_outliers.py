@@ -1,0 +1,204 @@
+"""Keeping an outlier, an infinity or a NaN out of the results whose windows do not hold it.
+
+Winograd's transforms mix all pixels of a tile, so each result has a rounding error in proportion
+to the whole tile. The transforms record each tile's energy, which is its sum of squares. Results
+whose own terms are tiny beside that are computed again, directly.
+"""
+
+from typing import NamedTuple
+
+from blobgraph.backends.cpu.jit import Task, inline, kernel
+from blobgraph.backends.cpu.pointers import F32, is_given, nothing
+from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.tasks import share
+from blobgraph.backends.cpu.vectors import load, load_some, splat, store_some, total
+from blobgraph.ops.cpu.math.microkernel import PANEL, Epilogue, Left, Right, adding, multiply
+from blobgraph.ops.cpu.math.packing import clear_run, copy_run, padded_row
+from blobgraph.ops.cpu.nn.channels import apply_epilogue
+from blobgraph.ops.cpu.nn.geometry import Geometry, output_pixels
+from blobgraph.ops.cpu.nn.im2col import patch_stride, unfold
+from blobgraph.ops.cpu.nn.winograd_transforms import Image, Panels, Tiling, corner_of, offset_in
+from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of
+
+# How many times a result's own energy a tile may have. Errors then stay near 1e-4 of the result.
+_PIXEL_TOLERANCE = 100.0**2
+_FILTER_TOLERANCE = 200.0**2
+
+_SIDE = 10  # of the pixels that a tile's results can see
+_MOST_RESULTS = 36
+_PIXELS_AT_ONCE = 192
+
+
+class Spoilage(NamedTuple):
+    """Each of `tiles` tiles adds to a square of `side` results."""
+
+    energies: F32
+    tiles: int
+    side: int
+
+
+@inline
+def _is_drowned(energy: float, allowed: float) -> bool:
+    """Also true where either is NaN, or both are infinite."""
+    return not energy - allowed <= 0
+
+
+@inline
+def _energy(values: F32, count: int) -> float:
+    squares = splat(0)
+    for i in range(0, count, WIDTH):
+        part = load_some(values + i, count - i)
+        squares += part * part
+    return total(squares)
+
+
+@inline
+def _pixel(x: Image, sample: int, row: int, column: int) -> F32:
+    """Null in the padding."""
+    is_inside = 0 <= row < x.height and 0 <= column < x.width
+    return x.data + offset_in(x, sample, row, column) if is_inside else nothing()
+
+
+@inline
+def _pixel_energy(x: Image, sample: int, row: int, column: int) -> float:
+    pixel = _pixel(x, sample, row, column)
+    return _energy(pixel, x.channels if is_given(pixel) else 0)
+
+
+@inline
+def _is_clearly_sound(
+    x: Image, tiling: Tiling, side: int, corner: tuple[int, int, int], energy: float
+) -> bool:
+    """Every window of a tile holds one of four pixels, so those settle most tiles."""
+    sample, top, left = corner
+    near, far = (min(tiling.taps, side) - 1) * tiling.dilation, (side - 1) * tiling.dilation
+    for which in range(4 if near < far else 1):
+        row, column = top + (far if which & 1 else near), left + (far if which & 2 else near)
+        if _is_drowned(energy, _PIXEL_TOLERANCE * _pixel_energy(x, sample, row, column)):
+            return False
+    return True
+
+
+@inline
+def _window_energy(energies: F32, taps: int) -> float:
+    energy = 0.0
+    for i in range(taps):
+        for j in range(taps):
+            energy += energies[i * _SIDE + j]
+    return energy
+
+
+@inline
+def _gather_patch(x: Image, tiling: Tiling, sample: int, top: int, left: int, patch: F32) -> None:
+    taps, d = tiling.taps, tiling.dilation
+    for tap in range(taps * taps):
+        pixel = _pixel(x, sample, top + tap // taps * d, left + tap % taps * d)
+        if is_given(pixel):
+            copy_run(pixel, patch + tap * x.channels, x.channels)
+        else:
+            clear_run(patch + tap * x.channels, x.channels)
+
+
+@inline
+def _write(y: Image, at: int, sums: F32, epilogue: Epilogue) -> None:
+    """One pixel. Null `sums` are zeros."""
+    for c in range(0, y.channels, WIDTH):
+        n, value = y.channels - c, load(sums + c) if is_given(sums) else splat(0)
+        if is_given(epilogue.shift):
+            value += load_some(epilogue.shift + c, n)
+        store_some(y.data + (at + c), apply_epilogue(value, epilogue, at + c, n), n)
+
+
+def scratch_for_pixels(taps: int, inputs: int, outputs: int) -> int:
+    rows = _MOST_RESULTS * (patch_stride(taps * taps * inputs) + padded_row(outputs))
+    return _SIDE * _SIDE + _MOST_RESULTS + rows + WIDTH
+
+
+@kernel
+def mend_pixels(
+    task: Task,
+    x: Image,
+    w: Panels,
+    y: Image,
+    epilogue: Epilogue,
+    tiling: Tiling,
+    spoilage: Spoilage,
+    scratch: ThreadScratch,
+) -> None:
+    """y is the convolution of x with w. Where squares overlap, both tiles write the same bits."""
+    taps, d, side = tiling.taps, tiling.dilation, spoilage.side
+    patch_row, sum_row = patch_stride(taps * taps * x.channels), padded_row(y.channels)
+    energies = scratch_of(scratch, task)
+    places, patches = energies + _SIDE * _SIDE, energies + (_SIDE * _SIDE + _MOST_RESULTS)
+    sums = patches + _MOST_RESULTS * patch_row
+    start, end = share(task, spoilage.tiles, 1)
+    for tile in range(start, end):
+        energy, (sample, y_top, y_left) = spoilage.energies[tile], corner_of(y, tiling, tile)
+        top, left = y_top - x.pad_top, y_left - x.pad_left
+        if _is_clearly_sound(x, tiling, side, (sample, top, left), energy):
+            continue
+        for i in range(side + taps - 1):
+            for j in range(side + taps - 1):
+                energies[i * _SIDE + j] = _pixel_energy(x, sample, top + i * d, left + j * d)
+        count = 0
+        for place in range(side * side):
+            i, j = divmod(place, side)
+            if not is_given(_pixel(y, sample, y_top + i * d, y_left + j * d)):
+                continue
+            own_energy = _window_energy(energies + (i * _SIDE + j), taps)
+            if own_energy == 0:  # as most of a sparse gradient's windows are
+                _write(y, offset_in(y, sample, y_top + i * d, y_left + j * d), nothing(), epilogue)
+            elif _is_drowned(energy, _PIXEL_TOLERANCE * own_energy):
+                patch = patches + count * patch_row
+                _gather_patch(x, tiling, sample, top + i * d, left + j * d, patch)
+                places[count], count = place, count + 1
+        for tap in range(taps * taps if count else 0):
+            rows = Left(patches + tap * x.channels, patch_row, 1)
+            filters = Right(w.data + tap * w.cell, w.step, taps * taps * x.channels * PANEL)
+            so_far = adding(sums if tap else nothing())
+            multiply(count, y.channels, x.channels, rows, filters, sums, sum_row, so_far)
+        for n in range(count):
+            i, j = divmod(int(places[n]), side)
+            at = offset_in(y, sample, y_top + i * d, y_left + j * d)
+            _write(y, at, sums + n * sum_row, epilogue)
+
+
+def scratch_for_filters(inputs: int) -> int:
+    return _PIXELS_AT_ONCE * patch_stride(inputs)
+
+
+@kernel
+def mend_filters(
+    task: Task,
+    x: F32,
+    g: Geometry,
+    dy: F32,
+    outputs: int,
+    x_energies: F32,
+    dy_energies: F32,
+    tiles: int,
+    dw: F32,
+    scratch: ThreadScratch,
+) -> None:
+    """Every tile adds to every tap of dw, so a tap is judged, and computed again, as a whole."""
+    energy, taps, pixels = 0.0, g.y.kernel * g.x.kernel, output_pixels(g)
+    for tile in range(tiles):
+        energy += (0.0 + x_energies[tile]) * dy_energies[tile]
+    patches, patch_row, filter_row = (
+        scratch_of(scratch, task),
+        patch_stride(g.channels),
+        taps * g.channels,
+    )
+    start, end = share(task, taps, 1)
+    for tap in range(start, end):
+        left, allowed = tap * g.channels, 0.0
+        for f in range(outputs):
+            allowed += _FILTER_TOLERANCE * _energy(dw + (f * filter_row + left), g.channels)
+            if not _is_drowned(energy, allowed):
+                break
+        for pixel in range(0, pixels if _is_drowned(energy, allowed) else 0, _PIXELS_AT_ONCE):
+            count = min(_PIXELS_AT_ONCE, pixels - pixel)
+            unfold(x, g, g.channels, pixel, count, left, left + g.channels, patches, patch_row)
+            rows, columns = Left(dy + pixel * outputs, 1, outputs), Right(patches, patch_row, PANEL)
+            so_far = adding(dw + left if pixel else nothing())
+            multiply(outputs, g.channels, count, rows, columns, dw + left, filter_row, so_far)

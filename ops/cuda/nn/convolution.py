@@ -1,0 +1,154 @@
+"""Lowering Conv, ConvTranspose and FC, each of which is one of a convolution's products."""
+
+import math
+from typing import Any, NamedTuple
+
+from blobgraph import settings
+from blobgraph.backends.cuda.cudnn import BACKWARD_DATA, BACKWARD_FILTER, FORWARD, Direction
+from blobgraph.backends.interface import Buffer, Layout
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Node
+from blobgraph.ops.common import Order
+from blobgraph.ops.cuda.common import has_flat_images, in_two_dimensions, on_gpu
+from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue
+from blobgraph.ops.cuda.math.sums import sum_channels
+from blobgraph.ops.cuda.nn.batch_norm import compose, write_with_epilogue
+from blobgraph.ops.cuda.nn.directions import Product
+from blobgraph.ops.cuda.nn.routes import launch_product
+from blobgraph.ops.epilogue import Affine, fuse_affines
+from blobgraph.ops.nn.convolution import (
+    Conv,
+    ConvGradient,
+    Convolution,
+    ConvTranspose,
+    ConvTransposeGradient,
+)
+from blobgraph.ops.nn.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
+from blobgraph.ops.nn.windows import Window
+
+_DENSE = FC, FCGradient
+_TRANSPOSED = ConvTranspose, ConvTransposeGradient, FCTransposed, FCTransposedGradient
+
+
+def along_a_line(pixels: int) -> Window:
+    """A window of one cell, with which a convolution is a product of matrices."""
+    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
+
+
+class Products:
+    """Launches the three products of a convolution. Each says which route it took."""
+
+    def __init__(self, b: Builder, conv: Convolution, order: Order, is_dense: bool = False) -> None:
+        self._b, self._order, self._is_dense = b, order, is_dense
+        self._conv = conv._replace(window=in_two_dimensions(conv.window))
+
+    def _launch(self, direction: Direction, epilogue: Epilogue, *operands: Buffer) -> str:
+        product = Product(self._conv, self._order, direction)
+        return launch_product(self._b, product, operands, epilogue, self._is_dense)
+
+    def forward(self, x: Buffer, w: Buffer, y: Buffer, epilogue: Epilogue = NO_EPILOGUE) -> str:
+        return self._launch(FORWARD, epilogue, x, w, y)
+
+    def input_gradient(
+        self, w: Buffer, dy: Buffer, dx: Buffer, epilogue: Epilogue = NO_EPILOGUE
+    ) -> str:
+        return self._launch(BACKWARD_DATA, epilogue, w, dy, dx)
+
+    def weight_gradient(self, x: Buffer, dy: Buffer, dw: Buffer) -> str:
+        return self._launch(BACKWARD_FILTER, NO_EPILOGUE, x, dy, dw)
+
+
+class _Layer(NamedTuple):
+    products: Products
+    is_transposed: bool
+    order: Order
+    """The operator's own."""
+    layout: Layout
+    channels: int
+    """Of the layer's output, as is `inner`."""
+    inner: int
+    """How far apart in memory its channels lie."""
+
+    @classmethod
+    def of(cls, b: Builder, node: Node[Any]) -> "_Layer":
+        op, (x, w, *_) = node.op, node.inputs
+        is_dense, is_transposed = isinstance(op, _DENSE), isinstance(op, _TRANSPOSED)
+        order: Order = "NHWC" if is_dense else op.order
+        if is_dense:  # with a pixel for each row
+            rows, inputs, outputs = op.sizes(x.spec, w.spec)
+            inputs, outputs = (outputs, inputs) if is_transposed else (inputs, outputs)
+            conv = Convolution(1, 1, inputs, outputs, along_a_line(rows))
+        else:
+            conv = op.convolution(x.spec, w.spec)
+        # Tensor cores want the channels last, and cuDNN's float32 kernels want them first.
+        is_turned = order == "NCHW" and settings.uses("tf32")
+        layout = Layout.CHANNELS_LAST if is_turned else Layout.PLAIN
+        lying: Order = "NHWC" if is_turned else order
+        channels = conv.groups * (conv.inputs if is_transposed else conv.outputs)
+        image = conv.window.image if is_transposed else conv.window.positions
+        inner = math.prod(image) if lying == "NCHW" else 1
+        products = Products(b, conv, lying, is_dense)
+        return cls(products, is_transposed, order, layout, channels, inner)
+
+
+def _lower_forward(b: Builder, node: Node[Any]) -> str:
+    """It takes on the BatchNorm, residual sum and Relu or Clip that follow."""
+    layer, (x, _, *bias), y = _Layer.of(b, node), node.inputs, node.outputs[0]
+    y, later = fuse_affines(b, y, layer.order)
+    affines = [*(Affine(bias=value) for value in bias), *later]
+    with b.prepacking(*(value for affine in affines for value in affine.values() if later)):
+        scale, shift = compose(b, affines, layer.channels)
+    source, filters = b.read(x, layer.layout), _filters(b, node, layer)
+    target, addend, bounds = write_with_epilogue(b, y, layer.layout)
+    epilogue = Epilogue(scale, shift, addend, *bounds)
+    if layer.is_transposed:
+        return layer.products.input_gradient(filters, source, target, epilogue)
+    return layer.products.forward(source, filters, target, epilogue)
+
+
+def _filters(b: Builder, node: Node[Any], layer: _Layer) -> Buffer:
+    w = node.inputs[1]
+    with b.prepacking(w):
+        return b.read(w, layer.layout)
+
+
+def _lower_gradients(b: Builder, node: Node[Any], has_bias: bool = True) -> str:
+    layer, (x, _, dy) = _Layer.of(b, node), node.inputs
+    products, layout, routes = layer.products, layer.layout, []
+    roles = ("dw", "db", "dx") if has_bias else ("dw", "dx")
+    wanted = {role: value for role, value in zip(roles, node.outputs) if value.is_needed}
+    errors = b.read(dy, layout)
+    if "dw" in wanted:
+        source, dw = b.read(x, layout), b.write(wanted["dw"], layout)
+        image, result = (errors, source) if layer.is_transposed else (source, errors)
+        routes.append(products.weight_gradient(image, result, dw))
+    if "db" in wanted:
+        outer = dy.size // layer.channels // layer.inner
+        sum_channels(b, errors, b.write(wanted["db"]), outer, layer.channels, layer.inner)
+    if "dx" in wanted:
+        filters, dx = _filters(b, node, layer), b.write(wanted["dx"], layout)
+        if layer.is_transposed:
+            routes.append(products.forward(errors, filters, dx))
+        else:
+            routes.append(products.input_gradient(filters, errors, dx))
+    return " and ".join(dict.fromkeys(routes))
+
+
+@on_gpu(Conv, ConvTranspose, when=has_flat_images, has_library=True)
+def convolution(b: Builder, node: Node[Conv | ConvTranspose]) -> str:
+    return _lower_forward(b, node)
+
+
+@on_gpu(ConvGradient, ConvTransposeGradient, when=has_flat_images, has_library=True)
+def convolution_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> str:
+    return _lower_gradients(b, node, not node.op.no_bias)
+
+
+@on_gpu(FC, FCTransposed, has_library=True)
+def dense(b: Builder, node: Node[FC]) -> str:
+    return _lower_forward(b, node)
+
+
+@on_gpu(FCGradient, FCTransposedGradient, has_library=True)
+def dense_gradient(b: Builder, node: Node[FCGradient]) -> str:
+    return _lower_gradients(b, node)

@@ -1,0 +1,185 @@
+"""The ways to compute a convolution's product, and the choice among them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import cast
+
+from blobgraph import settings
+from blobgraph.backends.cuda import autotune
+from blobgraph.backends.cuda.cublas import Cublas
+from blobgraph.backends.cuda.cudnn import WORKSPACE_ALIGNMENT, Cudnn, Described, Problem
+from blobgraph.backends.cuda.device import Gpu
+from blobgraph.backends.cuda.libraries import Unsuited
+from blobgraph.backends.interface import Buffer, Launch
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Trace
+from blobgraph.errors import Error, require
+from blobgraph.graph.spec import FLOAT32
+from blobgraph.ops.cuda.math.blas import BlasProduct
+from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue, contract
+from blobgraph.ops.cuda.nn import depthwise
+from blobgraph.ops.cuda.nn.batch_norm import scale_channels
+from blobgraph.ops.cuda.nn.directions import Product
+
+Route = Callable[[Builder, Product, Sequence[Buffer], Epilogue], None]
+"""It adds its launches, or raises `Error` before it has added any."""
+
+OWN = "own"
+LEAST_TUNED_FLOPS = 1 << 22
+"""Less work takes hardly longer than a launch, of which our own kernels need the fewest."""
+
+_FLOPS_PER_SAMPLE = 1 << 31
+_MOST_REPEATS = 8
+_LEAST_WORKSPACE_LIMIT = 64 << 20
+_WORKSPACE_PER_OPERAND_BYTE = 6
+
+
+def launch_product(
+    b: Builder,
+    product: Product,
+    operands: Sequence[Buffer],
+    epilogue: Epilogue,
+    is_dense: bool = False,
+) -> str:
+    """Says by which route. Dense layers are none of cuDNN's business."""
+    gpu, may_use_own = b.device, settings.uses("kernels")
+    assert isinstance(gpu, Gpu)
+    is_tuned = settings.uses("tuning")
+    if may_use_own and (
+        product.conv.flops < LEAST_TUNED_FLOPS if is_tuned else depthwise.suits(product)
+    ):
+        _own(b, product, operands, epilogue)
+        return OWN
+    routes = {**({} if is_dense else _cudnn_routes(gpu, product)), **_cublas_routes(gpu, product)}
+    names = list(routes)
+    if is_tuned and routes:
+        routes = {OWN: _own, **routes} if may_use_own else routes
+        names = _ranking(gpu, product, routes, epilogue != NO_EPILOGUE)
+    for name in names:
+        try:
+            routes[name](b, product, operands, epilogue)
+        except Error:
+            continue
+        return name
+    _own(b, product, operands, epilogue)
+    return OWN
+
+
+def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue: bool) -> list[str]:
+    """Problems that differ a little in their batch or image are tuned once, as detection needs."""
+    (batch, *channels, window), order, direction = product
+    scale = (size.bit_length() for size in (batch, math.prod(window.positions)))
+    geometry = window.kernel, window.strides, window.dilations, window.pads
+    libraries = gpu.library(Cublas), gpu.library(Cudnn)
+    versions = [getattr(library, "version", None) for library in libraries]
+    manner = direction.name, order, has_epilogue, settings.uses("tf32"), versions
+
+    def launches(route: Route, buffers: Sequence[Buffer]) -> list[Launch]:
+        b = Builder(Trace())
+        b.device = gpu
+        shift, *operands = buffers
+        route(b, product, operands, Epilogue(shift=shift) if has_epilogue else NO_EPILOGUE)
+        return cast(list[Launch], b.steps)
+
+    sizes = [math.prod(product.shape(operand)) for operand in direction.operands]
+    choice = autotune.Choice(
+        {name: partial(launches, routes[name]) for name in sorted(routes, key=_trust)},
+        [product.result_shape[1], *sizes],
+        2 if direction.operands[0] == "w" else 1,
+        max(1, min(_FLOPS_PER_SAMPLE // product.conv.flops, _MOST_REPEATS)),
+    )
+    return autotune.ranking(gpu, (*scale, *channels, *geometry, *manner), choice)
+
+
+def _trust(name: str) -> tuple[bool, str]:
+    return name != OWN, name
+
+
+def _own(b: Builder, product: Product, operands: Sequence[Buffer], epilogue: Epilogue) -> None:
+    if depthwise.suits(product):
+        depthwise.launch(b, product, operands, epilogue)
+        return
+    for contraction in product.contractions(operands):
+        contract(b, contraction, epilogue)
+
+
+def _apply_epilogue_in_place(
+    b: Builder, product: Product, result: Buffer, epilogue: Epilogue
+) -> None:
+    if epilogue != NO_EPILOGUE:
+        _, channels, *image = shape = product.result_shape
+        inner = math.prod(image) if product.order == "NCHW" else 1
+        sizes = math.prod(shape) // channels // inner, channels, inner
+        first, second = (result, epilogue.scale, epilogue.shift), (epilogue.addend, None)
+        scale_channels(b, sizes, result, first, second, (epilogue.low, epilogue.high))
+
+
+def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
+    """In NCHW order, a product for each sample needs fewer copies; one for all has fuller tiles."""
+    cublas = gpu.library(Cublas)
+    if isinstance(cublas, Error):
+        return {}
+
+    def route(
+        by_sample: bool,
+        b: Builder,
+        product: Product,
+        operands: Sequence[Buffer],
+        epilogue: Epilogue,
+    ) -> None:
+        contractions = product.contractions(operands)
+        filled = [each for each in contractions if all(each.sizes.values())]
+        calls = [BlasProduct(each.grouped_by("n") if by_sample else each) for each in filled]
+        if not all(call.fits() for call in calls):
+            raise Unsuited("Its copies would be too large.")
+        for contraction in contractions:
+            if contraction not in filled:  # pixels that no tap reaches
+                contract(b, contraction)
+        for call in calls:
+            call.launch(b, cublas)
+        _apply_epilogue_in_place(b, product, operands[-1], epilogue)
+
+    routes: dict[str, Route] = {}
+    if product.order == "NCHW" and product.conv.batch > 1 and product.conv.groups == 1:
+        routes["cuBLAS by sample"] = partial(route, True)
+    return routes | {"cuBLAS": partial(route, False)}
+
+
+def _described(cudnn: Cudnn, product: Product) -> Described:
+    window = product.conv.window
+    for size, kernel, stride, dilation, pad, positions in zip(*window):
+        room = size + 2 * pad - (kernel - 1) * dilation - 1
+        require(min(pad, room) >= 0 and room // stride + 1 == positions, "Its padding is uneven.")
+    geometry = window.pads, window.strides, window.dilations, product.conv.groups
+    x, w, y = map(product.shape, "xwy")
+    described: Described = cudnn.describe(
+        Problem(x, w, y, *geometry, product.order == "NHWC", settings.uses("tf32"))
+    )
+    return described
+
+
+def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
+    """One for each algorithm. If they are not to choice, cuDNN's favourite comes first."""
+    cudnn = gpu.library(Cudnn)
+    if isinstance(cudnn, Error):
+        return {}
+    try:
+        described, direction = _described(cudnn, product), product.direction
+        is_tuned = settings.uses("tuning")
+        algorithms = direction.algorithms if is_tuned else described.recommended(direction)
+    except Error:
+        return {}
+
+    def route(
+        algorithm: int, b: Builder, product: Product, operands: Sequence[Buffer], epilogue: Epilogue
+    ) -> None:
+        nbytes = described.workspace_bytes(direction, algorithm)
+        room = _WORKSPACE_PER_OPERAND_BYTE * sum(each.storage.nbytes for each in operands)
+        if nbytes > max(room, _LEAST_WORKSPACE_LIMIT):
+            raise Unsuited("Its workspace would be too large.")
+        workspace = b.scratch((nbytes + WORKSPACE_ALIGNMENT) // FLOAT32.itemsize + 1)
+        b.launch(described.product(direction, algorithm), None, *operands, workspace)
+        _apply_epilogue_in_place(b, product, operands[-1], epilogue)
+
+    return {f"cuDNN {algorithm}": partial(route, algorithm) for algorithm in algorithms}

@@ -1,0 +1,1 @@
+"""Indexing, embedding bags and segments."""

@@ -1,0 +1,1 @@
+"""Databases, checkpoints and printing."""

@@ -1,0 +1,145 @@
+"""Boxes, and moving them by predicted deltas.
+
+An upright box is (x1, y1, x2, y2). A rotated one is (centre x, centre y, width, height, angle),
+with the angle in degrees, anticlockwise. `im_info` has a row (height, width, scale) for each image.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from blobgraph.autograd import no_gradient
+from blobgraph.errors import Error, require
+from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.schema import Floats
+from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.ops.common import expect_rank, expect_shape
+
+UPRIGHT, ROTATED = 4, 5
+"""How many numbers a box of each kind has."""
+
+_LARGEST_GROWTH = math.log(1000 / 16)
+
+
+def rounded_away(corners: Array) -> Array:
+    """The nearest whole numbers. Halves go away from zero."""
+    whole: Array = np.trunc(corners + np.copysign(0.5, corners, dtype=np.float64))
+    return whole
+
+
+def check_finite(role: str, rows: Array) -> None:
+    if not (is_finite := np.isfinite(rows)).all():
+        at = np.argwhere(~is_finite)[0, 0]
+        raise Error(f"{role} {at}, {rows[at].tolist()}, is not finite.")
+
+
+def image_numbers(rois: Array, box_size: int, images: int) -> Array:
+    """The image of each RoI: its first column if it has one beside its box, or else 0."""
+    numbers = rois[:, 0] if rois.shape[1] > box_size else np.zeros(len(rois))
+    if not (is_valid := (numbers >= 0) & (numbers < images) & (numbers % 1 == 0)).all():
+        at = is_valid.argmin()
+        raise Error(f"RoI {at} is said to lie in image {numbers[at]:g} of a batch of {images}.")
+    return numbers.astype(np.intp)
+
+
+def check_image_info(im_info: Array) -> None:
+    if not (is_valid := (np.isfinite(im_info) & (im_info > 0)).all(axis=1)).all():
+        row = im_info[is_valid.argmin()].tolist()
+        raise Error(f"im_info must hold a positive height, width and scale, but has {row}.")
+
+
+class BoxOperator(Operator, abstract=True):
+    """With `legacy_plus_one`, corners are inclusive, so that a width is x2 - x1 + 1."""
+
+    legacy_plus_one: bool = True
+    gradient = no_gradient
+
+    def sizes(self, boxes: Array) -> Result:
+        """Widths and heights."""
+        if boxes.shape[-1] == ROTATED:
+            return boxes[..., 2:4]
+        return boxes[..., 2:] - boxes[..., :2] + int(self.legacy_plus_one)
+
+    def centres(self, boxes: Array) -> Result:
+        if boxes.shape[-1] == ROTATED:
+            return boxes[..., :2]
+        return boxes[..., :2] + self.sizes(boxes) / 2
+
+
+class BoxDecoder(BoxOperator, abstract=True):
+    angle_bound_on: bool = True
+    angle_bound_lo: int = -90
+    angle_bound_hi: int = 90
+    clip_angle_thresh: float = 1.0
+
+    def decode(self, boxes: Array, deltas: Array, weights: Sequence[float] = (1, 1, 1, 1)) -> Array:
+        sizes, scaled = self.sizes(boxes), deltas[..., :4] / np.array(weights, deltas.dtype)
+        centres = self.centres(boxes) + scaled[..., :2] * sizes
+        sizes = sizes * np.exp(np.minimum(scaled[..., 2:], _LARGEST_GROWTH))
+        if boxes.shape[-1] == ROTATED:
+            angles = self._bounded(boxes[..., 4:] + np.degrees(deltas[..., 4:]))
+            return np.concatenate([centres, sizes, angles], axis=-1)
+        far_corners = centres + sizes / 2 - int(self.legacy_plus_one)
+        return np.concatenate([centres - sizes / 2, far_corners], axis=-1)
+
+    def _bounded(self, angles: Array) -> Result:
+        if not self.angle_bound_on:
+            return angles
+        low, high = self.angle_bound_lo, self.angle_bound_hi
+        period = high - low
+        require(period > 0 and period % 180 == 0, "The angle's bounds must be 180 or 360 apart.")
+        turns = np.ceil(np.maximum(low - angles, 0) / period)
+        return angles + period * (turns - np.ceil(np.maximum(angles - high, 0) / period))
+
+    def clip(self, boxes: Array, image_sizes: Array) -> Result:
+        """Cut boxes to a (width, height). Rotated ones are cut only if they are nearly upright."""
+        extra = int(self.legacy_plus_one)
+        if boxes.shape[-1] == UPRIGHT:
+            return np.maximum(np.minimum(boxes, np.tile(image_sizes, 2) - extra), 0)
+        centres, reach, angles = boxes[..., :2], (boxes[..., 2:4] - extra) / 2, boxes[..., 4:]
+        cut = self.clip(np.concatenate([centres - reach, centres + reach], axis=-1), image_sizes)
+        cut = np.concatenate([(cut[..., :2] + cut[..., 2:]) / 2, self.sizes(cut), angles], axis=-1)
+        return np.where(np.abs(angles) <= self.clip_angle_thresh, cut, boxes)
+
+
+class BBoxTransform(BoxDecoder):
+    """Each RoI moved by each class's deltas, divided by `weights`, and cut to its image.
+
+    A RoI is a box, after its image's number if there are several. The boxes are in the pixels of
+    the scaled image with `apply_scale`, and else in those of the original. `batch_splits` counts
+    each image's RoIs.
+    """
+
+    outputs = "boxes batch_splits?"
+    weights: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)
+    apply_scale: bool = True
+    rotated: bool = False
+
+    def infer(self, rois: Spec, deltas: Spec, im_info: Spec) -> Specs:
+        size = ROTATED if self.rotated else UPRIGHT
+        for role, spec in (("The RoIs", rois), ("The deltas", deltas), ("im_info", im_info)):
+            expect_rank(role, spec, 2, 2)
+        require(rois.shape[1] in (size, size + 1), f"A RoI must have {size} or {size + 1} numbers.")
+        require(
+            deltas.shape[0] == rois.shape[0] and deltas.shape[1] % size == 0,
+            f"The deltas must have a row for each RoI, with {size} numbers for each class.",
+        )
+        expect_shape("im_info", im_info, (im_info.shape[0], 3))
+        require(len(self.weights) == 4 and all(self.weights), "weights must be 4 nonzero numbers.")
+        return deltas, deltas.with_shape(im_info.shape[0])
+
+    def run(self, rois: Floats, deltas: Floats, im_info: Floats) -> Arrays:
+        size = ROTATED if self.rotated else UPRIGHT
+        check_finite("RoI", rois)
+        check_image_info(im_info)
+        images = image_numbers(rois, size, len(im_info))
+        infos, boxes = im_info[images, None], rois[:, None, -size:].copy()
+        scales = infos[..., 2:]
+        boxes[..., :4] /= scales
+        by_class = deltas.reshape(len(rois), deltas.shape[1] // size, size)
+        original_sizes = np.floor(infos[..., 1::-1] / scales + 0.5)
+        moved = self.clip(self.decode(boxes, by_class, self.weights), original_sizes)
+        if self.apply_scale:
+            moved[..., :4] *= scales
+        return moved.reshape(deltas.shape), np.bincount(images, minlength=len(im_info))

@@ -1,0 +1,105 @@
+"""How much upright boxes overlap, and which of them survive that. Corners are inclusive."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blobgraph.autograd import no_gradient
+from blobgraph.errors import require
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.schema import Floats, Indices
+from blobgraph.graph.spec import BOOL, Array, Spec
+from blobgraph.ops.common import expect_shape
+from blobgraph.ops.detection.boxes import UPRIGHT, check_finite
+from blobgraph.ops.detection.suppression import best_first
+from blobgraph.proto.caffe2_pb2 import DeviceOption
+from blobgraph.runtime.calls import apply
+
+
+def _count_boxes(role: str, boxes: Spec) -> int:
+    require(boxes.shape[1:] == (UPRIGHT,), f"{role} must have a row (x1, y1, x2, y2) for each box.")
+    return boxes.shape[0]
+
+
+def _areas(boxes: Array) -> Array:
+    return np.asarray((boxes[..., 2] - boxes[..., 0] + 1) * (boxes[..., 3] - boxes[..., 1] + 1))
+
+
+def intersection_over_union(a: Array, b: Array) -> Array:
+    """Of boxes that broadcast against each other."""
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
+    shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+    return np.where(shared > 0, shared / (_areas(a) + _areas(b) - shared), 0)
+
+
+class BoxOverlaps(Operator):
+    """The intersection over union of each box of `a`, in rows, with each box of `b`."""
+
+    gradient = no_gradient
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        return a.with_shape(_count_boxes("a", a), _count_boxes("b", b))
+
+    def run(self, a: Floats, b: Floats) -> Array:
+        check_finite("Box", a)
+        check_finite("Box", b)
+        return intersection_over_union(a[:, None], b)
+
+
+class SuppressBoxes(Operator):
+    """Greedy non-maximum suppression: which of the boxes, given from best to worst, are kept.
+
+    A box is dropped if it overlaps a kept one of its group by `threshold` or more, or if `limit`
+    is positive and that many are kept already.
+    """
+
+    outputs = "is_kept"
+    threshold: float = 0.5
+    limit: int = 0
+    gradient = no_gradient
+
+    def infer(self, boxes: Spec, groups: Spec | None = None) -> Spec:
+        count = _count_boxes("The boxes", boxes)
+        if groups is not None:
+            expect_shape("The groups", groups, (count,))
+        return Spec((count,), BOOL)
+
+    def run(self, boxes: Floats, groups: Indices | None = None) -> Array:
+        check_finite("Box", boxes)
+        is_kept, left = np.zeros(len(boxes), bool), np.arange(len(boxes))
+        for _ in range(self.limit if self.limit > 0 else len(boxes)):
+            if not len(left):
+                break
+            best, left = left[0], left[1:]
+            is_kept[best] = True
+            is_close = intersection_over_union(boxes[best], boxes[left]) >= self.threshold
+            left = left[
+                ~(is_close if groups is None else is_close & (groups[left] == groups[best]))
+            ]
+        return is_kept
+
+
+def overlaps(a: ArrayLike, b: ArrayLike, device_option: DeviceOption | None = None) -> Array:
+    """The intersection over union of each box of `a`, in rows, with each box of `b`."""
+    inputs = {"a": np.asarray(a, np.float32), "b": np.asarray(b, np.float32)}
+    return apply("BoxOverlaps", inputs, device_option)
+
+
+def nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    threshold: float,
+    *,
+    groups: ArrayLike | None = None,
+    limit: int = 0,
+    device_option: DeviceOption | None = None,
+) -> Array:
+    """The positions, in rising order, of the boxes that `SuppressBoxes` keeps."""
+    inputs, scores = {"boxes": np.asarray(boxes, np.float32)}, np.asarray(scores, np.float64)
+    if groups is not None:
+        inputs["groups"] = np.asarray(groups, np.int32)
+    for name, array in inputs.items():
+        require(array.shape[:1] == scores.shape, f"The {name} and the scores differ in number.")
+    order = best_first(scores)
+    inputs = {name: array[order] for name, array in inputs.items()}
+    arguments = {"threshold": float(threshold), "limit": int(limit)}
+    return np.sort(order[apply("SuppressBoxes", inputs, device_option, **arguments)])

@@ -1,0 +1,173 @@
+"""Region proposals: making them from anchors, and sharing them among a pyramid's levels."""
+
+import numpy as np
+
+from blobgraph.errors import require
+from blobgraph.graph.operator import Arrays, Specs
+from blobgraph.graph.schema import Floats
+from blobgraph.graph.spec import INT32, Array, Result, Shaped, Spec
+from blobgraph.ops.common import expect_rank, expect_shape, expect_size
+from blobgraph.ops.detection.boxes import (
+    ROTATED,
+    UPRIGHT,
+    BoxDecoder,
+    BoxOperator,
+    check_finite,
+    check_image_info,
+)
+from blobgraph.ops.detection.suppression import best_first, overlaps_among, suppress
+
+
+class GenerateProposals(BoxDecoder):
+    """RoIs and their scores, from scores [N, A, H, W] and deltas [N, 4A, H, W] for A anchors.
+
+    The anchors repeat every 1 / `spatial_scale` pixels. For each image, the `pre_nms_topN` best are
+    moved and cut to it. Those under `min_size` original pixels, or that overlap a better one by
+    more than `nms_thresh`, are dropped, and the `post_nms_topN` best remain. Anchors of five
+    numbers give rotated boxes.
+    """
+
+    outputs = "rois roi_scores"
+    spatial_scale: float = 1 / 16
+    pre_nms_topN: int = 6000
+    post_nms_topN: int = 300
+    nms_thresh: float = 0.7
+    min_size: float = 16.0
+
+    def infer(self, scores: Spec, deltas: Spec, im_info: Spec, anchors: Spec) -> None:
+        require(self.spatial_scale > 0, "spatial_scale must be positive.")
+        expect_rank("The scores", scores, 4, 4)
+        batch, count, *grid = scores.shape
+        size = ROTATED if anchors.shape[1:] == (ROTATED,) else UPRIGHT
+        expect_shape("The anchors", anchors, (count, size))
+        expect_shape("The deltas", deltas, (batch, count * size, *grid))
+        expect_shape("im_info", im_info, (batch, 3))
+
+    def run(self, scores: Floats, deltas: Floats, im_info: Floats, anchors: Floats) -> Arrays:
+        check_finite("Anchor", anchors)
+        check_image_info(im_info)
+        rois, best = [np.zeros((0, anchors.shape[1] + 1), scores.dtype)], [scores.ravel()[:0]]
+        for image, info in enumerate(im_info):
+            boxes, box_scores = self.candidates(scores[image], deltas[image], anchors)
+            size, least = info[1::-1], self.min_size * info[2]
+            boxes = self.clip(boxes, size)
+            is_usable = ((self.sizes(boxes) >= least) & (self.centres(boxes) < size)).all(axis=1)
+            overlaps = overlaps_among(boxes, self.legacy_plus_one)
+            kept = suppress(overlaps, is_usable.nonzero()[0], self.nms_thresh, self.post_nms_topN)
+            rois.append(np.insert(boxes[kept], 0, image, axis=1))
+            best.append(box_scores[kept])
+        return np.concatenate(rois), np.concatenate(best)
+
+    def candidates(self, scores: Array, deltas: Array, anchors: Array) -> tuple[Array, Array]:
+        """One image's best anchors, moved, and their scores."""
+        by_cell = scores.transpose(1, 2, 0)
+        best = best_first(by_cell.ravel(), self.pre_nms_topN)
+        rows, columns, kinds = np.unravel_index(best, by_cell.shape)
+        shifts = np.stack([columns, rows], axis=1).astype(anchors.dtype) * (1 / self.spatial_scale)
+        boxes = anchors[kinds]
+        boxes[:, :2] += shifts
+        if anchors.shape[1] == UPRIGHT:
+            boxes[:, 2:] += shifts
+        moves = deltas.reshape(*anchors.shape, *scores.shape[1:])[kinds, :, rows, columns]
+        require(not np.isnan(moves).any(), "A delta is NaN.")
+        return self.decode(boxes, moves), by_cell[rows, columns, kinds]
+
+
+def _expect_rois(rois: Shaped) -> None:
+    expect_rank("The RoIs", rois, 2, 2)
+    expect_shape("The RoIs", rois, (rois.shape[0], 1 + UPRIGHT))
+
+
+class _Collecting(BoxOperator):
+    rpn_min_level: int = 2
+    rpn_max_level: int = 6
+    rpn_post_nms_topN: int = 2000
+
+    def collected_spec(self, *inputs: Spec) -> Spec:
+        levels = self.rpn_max_level - self.rpn_min_level + 1
+        require(
+            levels > 0 and len(inputs) == 2 * levels,
+            f"It takes the RoIs of each level from {self.rpn_min_level} to {self.rpn_max_level} "
+            f"and then their scores, but was given {len(inputs)} inputs.",
+        )
+        for rois, scores in zip(inputs[:levels], inputs[levels:]):
+            _expect_rois(rois)
+            expect_size("A level's scores", scores, rois.shape[0])
+        count = sum(scores.size for scores in inputs[levels:])
+        most = self.rpn_post_nms_topN if self.rpn_post_nms_topN > 0 else count
+        return inputs[0].with_shape(min(count, most), 1 + UPRIGHT)
+
+    def collect(self, *inputs: Array) -> Result:
+        levels = len(inputs) // 2
+        scores = np.concatenate(inputs[levels:], axis=None)
+        return np.concatenate(inputs[:levels])[best_first(scores, self.rpn_post_nms_topN)]
+
+
+class _Distributing(BoxOperator):
+    roi_min_level: int = 2
+    roi_max_level: int = 5
+    roi_canonical_level: int = 4
+    roi_canonical_scale: int = 224
+
+    def check_levels(self, other_outputs: int) -> None:
+        levels = self.roi_max_level - self.roi_min_level + 1
+        require(self.roi_canonical_scale > 0, "roi_canonical_scale must be positive.")
+        require(
+            levels > 0 and len(self.output_names) == levels + other_outputs,
+            f"It gives the RoIs of each level from {self.roi_min_level} to {self.roi_max_level} "
+            f"and {other_outputs} more, but was given {len(self.output_names)} outputs.",
+        )
+
+    def distribute(self, rois: Array) -> Arrays:
+        check_finite("RoI", rois)
+        sides = np.sqrt(np.maximum(self.sizes(rois[:, 1:]).prod(axis=1), 0))
+        levels = self.roi_canonical_level + np.log2(sides / self.roi_canonical_scale + 1e-6)
+        levels = np.floor(levels).clip(self.roi_min_level, self.roi_max_level)
+        parts = [rois[levels == n] for n in range(self.roi_min_level, self.roi_max_level + 1)]
+        return [*parts, np.argsort(np.argsort(levels, kind="stable")).astype(INT32)]
+
+
+class CollectRpnProposals(_Collecting):
+    """The `rpn_post_nms_topN` best RoIs of all levels and images, best first.
+
+    The inputs are each level's RoIs, from `rpn_min_level` to `rpn_max_level`, then their scores.
+    """
+
+    outputs = "rois"
+
+    def infer(self, *rois_then_scores: Spec) -> Specs:
+        return self.collected_spec(*rois_then_scores)
+
+    def run(self, *rois_then_scores: Floats) -> Result:
+        return self.collect(*rois_then_scores)
+
+
+class DistributeFpnProposals(_Distributing):
+    """The RoIs of each level from `roi_min_level` to `roi_max_level`, then the way back.
+
+    A RoI whose side is `roi_canonical_scale` goes to `roi_canonical_level`, and each doubling adds
+    one. BatchPermutation by the last output puts the concatenated levels in the original order.
+    """
+
+    outputs = "levels_then_order*"
+
+    def infer(self, rois: Spec) -> None:
+        _expect_rois(rois)
+        self.check_levels(other_outputs=1)
+
+    def run(self, rois: Floats) -> Arrays:
+        return self.distribute(rois)
+
+
+class CollectAndDistributeFpnRpnProposals(_Collecting, _Distributing):
+    """The output of CollectRpnProposals, followed by those of DistributeFpnProposals on it."""
+
+    outputs = "rois levels_then_order*"
+
+    def infer(self, *rois_then_scores: Spec) -> None:
+        self.collected_spec(*rois_then_scores)
+        self.check_levels(other_outputs=2)
+
+    def run(self, *rois_then_scores: Floats) -> Arrays:
+        rois = self.collect(*rois_then_scores)
+        return [rois, *self.distribute(rois)]

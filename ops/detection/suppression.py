@@ -1,0 +1,167 @@
+"""Non-maximum suppression: of boxes that overlap, only the best is kept."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from blobgraph.errors import require
+from blobgraph.graph.operator import Arrays
+from blobgraph.graph.schema import Floats, Reals
+from blobgraph.graph.spec import INT32, Array, Result, Spec
+from blobgraph.ops.detection.boxes import ROTATED, UPRIGHT, BoxOperator, check_finite
+from blobgraph.ops.sparse.lengths import check_lengths, starts_of
+
+Overlaps = Callable[[int, Array], Array]
+"""The intersection over union of one box of a list with some others, all given by position."""
+
+
+def best_first(scores: Array, count: int = 0) -> Array:
+    """The positions of the `count` highest scores, or of all if it is not positive."""
+    require(not np.isnan(scores).any(), "A score is NaN.")
+    if not 0 < count < len(scores):
+        return np.argsort(-scores, kind="stable")
+    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return contenders[best_first(scores[contenders])[:count]]
+
+
+def overlaps_among(boxes: Array, legacy_plus_one: bool) -> Overlaps:
+    if boxes.shape[1] == ROTATED:
+        return partial(_rotated_overlaps, boxes.astype(np.float64))
+    x1, y1, x2, y2 = np.ascontiguousarray(boxes.T)
+    extra = int(legacy_plus_one)
+    areas = (x2 - x1 + extra) * (y2 - y1 + extra)
+
+    def overlaps(one: int, others: Array) -> Result:
+        width = np.minimum(x2[one], x2[others]) - np.maximum(x1[one], x1[others]) + extra
+        height = np.minimum(y2[one], y2[others]) - np.maximum(y1[one], y1[others]) + extra
+        return _over_union(np.maximum(width, 0) * np.maximum(height, 0), areas[one], areas[others])
+
+    return overlaps
+
+
+def _over_union(shared: Array, area: Array, areas: Array) -> Array:
+    return np.where(shared > 0, shared / (area + areas - shared), 0)
+
+
+def _rotated_overlaps(boxes: Array, one: int, others: Array) -> Array:
+    """An outline that is clamped into a rectangle encloses just what the two shapes share."""
+    box, rest = boxes[one], boxes[others].T[..., None]
+    # Points are complex numbers, in the frame in which `box` is upright and centred.
+    corners = np.array([-1, 1, 1, -1]) * rest[2] / 2 + np.array([-1j, -1j, 1j, 1j]) * rest[3] / 2
+    corners = corners * np.exp(-1j * np.radians(rest[4])) + rest[0] + 1j * rest[1]
+    corners = (corners - (box[0] + 1j * box[1])) * np.exp(1j * np.radians(box[4]))
+    starts, sides = corners[..., None], (np.roll(corners, -1, axis=1) - corners)[..., None]
+    x_limits, y_limits = np.outer(box[2:4], [-0.5, 0.5])
+    crossings = (x_limits - starts.real) / sides.real, (y_limits - starts.imag) / sides.imag
+    stops = np.concatenate([np.zeros(starts.shape), *crossings], axis=2)
+    stops = np.sort(np.nan_to_num(stops).clip(0, 1), axis=2)
+    points = (starts + stops * sides).reshape(len(others), 4 * stops.shape[2])
+    x, y = points.real.clip(*x_limits), points.imag.clip(*y_limits)
+    shared = np.abs((x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1)) / 2
+    return _over_union(shared, box[2] * box[3], boxes[others, 2] * boxes[others, 3])
+
+
+def suppress(overlaps: Overlaps, order: Array, threshold: float, most: int = 0) -> Array:
+    """Of boxes from best to worst, those that overlap no kept one by more than the threshold."""
+    kept: list[int] = []
+    while len(order) and not 0 < most <= len(kept):
+        kept.append(order[0])
+        order = order[1:][overlaps(order[0], order[1:]) <= threshold]
+    return np.array(kept, np.intp)
+
+
+class BoxWithNMSLimit(BoxOperator):
+    """Each image's best detections, by class and then by score.
+
+    `scores` has a column for each class, background first, and `boxes` a box for each class, or
+    one for all with `cls_agnostic_bbox_reg`. Without `input_boxes_include_bg_cls`, the background
+    has no box, and the last column of scores. `batch_splits` counts each image's rows.
+
+    Boxes that score over `score_thresh` are suppressed at an overlap over `nms`, or have their
+    scores lowered with `soft_nms_enabled`. The `detections_per_im` best remain. `keeps` gives
+    their rows within their image, and `keeps_size` their number for each image and class.
+    """
+
+    outputs = "best_scores best_boxes classes best_splits? keeps? keeps_size?"
+    score_thresh: float = 0.05
+    nms: float = 0.3
+    detections_per_im: int = 100
+    soft_nms_enabled: bool = False
+    soft_nms_method: Literal["linear", "gaussian"] = "linear"
+    soft_nms_sigma: float = 0.5
+    soft_nms_min_score_thres: float = 0.001
+    rotated: bool = False
+    cls_agnostic_bbox_reg: bool = False
+    input_boxes_include_bg_cls: bool = True
+    output_classes_include_bg_cls: bool = True
+
+    def box_layout(self, classes: int) -> tuple[int, int]:
+        """How many boxes a row has, and how many numbers each of those."""
+        count = 1 if self.cls_agnostic_bbox_reg else classes - 1 + self.input_boxes_include_bg_cls
+        return count, ROTATED if self.rotated else UPRIGHT
+
+    def infer(self, scores: Spec, boxes: Spec, batch_splits: Spec | None = None) -> None:
+        for role, spec in (("scores", scores), ("boxes", boxes)):
+            is_matrix = spec.ndim >= 2 and set(spec.shape[2:]) <= {1}
+            require(is_matrix, f"The {role} must be a matrix, not of shape {list(spec.shape)}.")
+        require(scores.shape[1], "The scores must have a column for each class.")
+        require(self.soft_nms_sigma > 0, "soft_nms_sigma must be positive.")
+        count, size = self.box_layout(scores.shape[1])
+        wanted = scores.shape[0], count * size
+        require(boxes.shape[:2] == wanted, f"The boxes must have the shape {list(wanted)}.")
+
+    def run(self, scores: Floats, boxes: Floats, batch_splits: Reals | None = None) -> Arrays:
+        rows, classes = scores.shape[:2]
+        require(not np.isnan(scores).any(), "A score is NaN.")
+        check_finite("The row of boxes", boxes)
+        splits = np.array([rows]) if batch_splits is None else batch_splits.ravel()
+        require((splits % 1 == 0).all(), "batch_splits must hold whole numbers.")
+        check_lengths(splits, rows)
+        splits, first = splits.astype(np.intp), int(self.input_boxes_include_bg_cls)
+        scores = scores.reshape(rows, classes)[:, first : first + classes - 1].copy()
+        boxes = boxes.reshape(rows, *self.box_layout(classes))
+        boxes = boxes if self.cls_agnostic_bbox_reg else boxes[:, first:]
+        boxes = np.broadcast_to(boxes, (*scores.shape, boxes.shape[2]))
+
+        starts, found = starts_of(splits), [np.zeros((0, 3), np.intp)]
+        for image, part in enumerate(map(slice, starts, starts + splits)):
+            found.append(np.insert(self.detect(scores[part], boxes[part]), 0, image, axis=1))
+        images, keeps, kinds = np.concatenate(found).T
+        sizes = np.zeros((len(splits), classes), INT32)
+        np.add.at(sizes, (images, kinds + 1), 1)
+        at = starts[images] + keeps, kinds
+        labels = (kinds + self.output_classes_include_bg_cls).astype(scores.dtype)
+        counts = sizes.sum(axis=1).astype(scores.dtype)
+        return scores[at], boxes[at], labels, counts, keeps.astype(INT32), sizes
+
+    def detect(self, scores: Array, boxes: Array) -> Result:
+        """One image's detections, as pairs of a row and a column of `scores`."""
+        found = [np.zeros((0, 2), np.intp)]
+        for kind in np.flatnonzero((scores > self.score_thresh).any(axis=0)):
+            column = scores[:, kind]
+            rows = np.flatnonzero(column > self.score_thresh)
+            overlaps = overlaps_among(boxes[:, kind], self.legacy_plus_one)
+            if self.soft_nms_enabled:
+                kept = self.soften(overlaps, rows, column)
+            else:
+                order = rows[best_first(column[rows])]
+                kept = suppress(overlaps, order, self.nms, self.detections_per_im)
+            found.append(np.stack([kept, np.full(len(kept), kind)], axis=1))
+        pairs = np.concatenate(found)
+        return pairs[np.sort(best_first(scores[tuple(pairs.T)], self.detections_per_im))]
+
+    def soften(self, overlaps: Overlaps, rows: Array, scores: Array) -> Array:
+        """Soft suppression (Bodla et al., 2017), which lowers the scores in place."""
+        kept = []
+        while len(rows):
+            kept.append(best := rows[scores[rows].argmax()])
+            rows = rows[rows != best]
+            shared = overlaps(best, rows)
+            if self.soft_nms_method == "linear":
+                scores[rows] *= np.where(shared > self.nms, 1 - shared, 1)
+            else:
+                scores[rows] *= np.exp(-shared * shared / self.soft_nms_sigma)
+            rows = rows[scores[rows] >= self.soft_nms_min_score_thres]
+        return np.array(kept, np.intp)

@@ -1,0 +1,71 @@
+"""Conversions between dtypes."""
+
+import numpy as np
+
+from blobgraph.autograd import Backward, via
+from blobgraph.errors import require
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.schema import Floats
+from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
+from blobgraph.ops.common import expect_shape
+from blobgraph.proto.dtypes import to_dtype
+
+
+class Cast(Operator):
+    """x in the data type `to`, a `core.DataType` or its name. Floats are cut towards zero."""
+
+    to: int | str = 1
+    from_type: int | str | None = None
+
+    def infer(self, x: Spec) -> Spec:
+        require(not x.dtype.hasobject, "Strings cannot be cast.")
+        return Spec(x.shape, to_dtype(self.to))
+
+    def run(self, x: Array) -> Result:
+        if to_dtype(self.to).hasobject:
+            pattern = b"%f" if x.dtype.kind == "f" else b"%d"
+            return np.array([pattern % value for value in x.flat], object).reshape(x.shape)
+        return x.astype(to_dtype(self.to))
+
+    def gradient(self, g: Backward) -> None:
+        if self.from_type is None:
+            g.emit("CastGradient", "x dy -> dx", inherit=False)
+        else:
+            g.emit("Cast", "dy -> dx", inherit=False, to=self.from_type, from_type=self.to)
+
+
+class CastGradient(Operator):
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        expect_shape("dy", dy, x.shape)
+        return x if x.dtype.kind == "f" else Spec(x.shape, FLOAT32)
+
+    def run(self, x: Array, dy: Array) -> Result:
+        is_smooth = x.dtype.kind == dy.dtype.kind == "f"
+        return dy if is_smooth else np.zeros(x.shape)
+
+
+class FloatToHalf(Operator):
+    """x in float16. With `clip`, what is too large becomes the largest float16, not infinity."""
+
+    clip: bool = False
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, np.dtype(np.float16))
+
+    def run(self, x: Floats) -> Result:
+        largest = float(np.finfo(np.float16).max)
+        return np.clip(x, -largest, largest) if self.clip else x
+
+    gradient = via("HalfToFloat", "dy -> dx")
+
+
+class HalfToFloat(Operator):
+    """x in float32."""
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, FLOAT32)
+
+    def run(self, x: Floats) -> Result:
+        return x
+
+    gradient = via("FloatToHalf", "dy -> dx")

@@ -1,0 +1,114 @@
+"""How alike each row of one tensor is to the same row of another."""
+
+import math
+
+import numpy as np
+
+from blobgraph.autograd import Backward, via
+from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.schema import Floats
+from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.ops.common import expect_shape, expect_size
+
+LEAST_SQUARED_LENGTH = 1e-12  # keeps the cosine of a zero vector finite
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:1]), math.prod(x.shape[1:]))
+
+
+def _dots(a: Array, b: Array) -> Result:
+    return np.einsum("ij,ij->i", _rows(a), _rows(b), dtype=np.float64)
+
+
+def _scaled(x: Array, factors: Array) -> Array:
+    """x with each row multiplied by its own factor."""
+    return (_rows(x) * factors.reshape(-1, 1)).reshape(x.shape)
+
+
+class _Pairwise(Operator):
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        expect_shape("b, like a,", b, a.shape)
+        return a.with_shape(math.prod(a.shape[:1]))
+
+    def gradient(self, g: Backward) -> None:
+        g.emit(f"{self.definition.type}Gradient", "a b dy -> da db")
+
+
+class _PairwiseGradient(Operator):
+    outputs = "da db"
+
+    def infer(self, a: Spec, b: Spec, dy: Spec) -> Specs:
+        expect_shape("b, like a,", b, a.shape)
+        expect_size("dy", dy, math.prod(a.shape[:1]))
+        return a, b
+
+
+class DotProduct(_Pairwise):
+    """The dot product of each row of a with the same row of b."""
+
+    def run(self, a: Floats, b: Floats) -> Result:
+        return _dots(a, b)
+
+
+class DotProductGradient(_PairwiseGradient):
+    def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        return _scaled(b, dy), _scaled(a, dy)
+
+
+class L1Distance(_Pairwise):
+    """The sum of |a - b| over each row."""
+
+    def run(self, a: Floats, b: Floats) -> Result:
+        return _rows(np.abs(a - b)).sum(axis=1, dtype=np.float64)
+
+
+class L1DistanceGradient(_PairwiseGradient):
+    def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        da = _scaled(np.sign(a - b), dy)
+        return da, -da
+
+
+def _squared_lengths(x: Array) -> Result:
+    return np.maximum(_dots(x, x), LEAST_SQUARED_LENGTH)
+
+
+class CosineSimilarity(_Pairwise):
+    """The cosine of the angle between each row of a and the same row of b; 0 for a zero row."""
+
+    def run(self, a: Floats, b: Floats) -> Result:
+        return _dots(a, b) / np.sqrt(_squared_lengths(a) * _squared_lengths(b))
+
+
+class CosineSimilarityGradient(_PairwiseGradient):
+    def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        aa, bb, ab = _squared_lengths(a), _squared_lengths(b), _dots(a, b)
+        factors = dy.ravel() / np.sqrt(aa * bb)
+        return _scaled(b - _scaled(a, ab / aa), factors), _scaled(a - _scaled(b, ab / bb), factors)
+
+
+class SquaredL2Distance(Operator):
+    """Half the squared distance between each row of a and the same row of b."""
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        expect_shape("b, like a,", b, a.shape)
+        return a.with_shape(a.shape[0] if a.shape else 1)
+
+    def run(self, a: Floats, b: Floats) -> Result:
+        difference = np.atleast_1d(a - b)
+        return np.asarray((difference**2).sum(axis=tuple(range(1, difference.ndim))) / 2)
+
+    gradient = via("SquaredL2DistanceGradient", "a b dy -> da db")
+
+
+class SquaredL2DistanceGradient(Operator):
+    outputs = "da db"
+
+    def infer(self, a: Spec, b: Spec, dy: Spec) -> Specs:
+        expect_shape("b, like a,", b, a.shape)
+        expect_size("dy", dy, a.shape[0] if a.shape else 1)
+        return a, b
+
+    def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        da = (a - b) * dy.reshape(a.shape[:1] + (1,) * (a.ndim - 1))
+        return da, -da

@@ -1,0 +1,82 @@
+"""The size of a whole tensor, and scaling vectors to the size one."""
+
+import numpy as np
+
+from blobgraph.autograd import Backward, via
+from blobgraph.errors import require
+from blobgraph.graph.schema import Floats
+from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.ops.common import Elementwise, Total, checked_axis, expect_size
+from blobgraph.ops.math.sums import wide_sum
+
+LEAST_NORM = 1e-12  # keeps quotients by norms finite
+
+
+class SumSqrElements(Total):
+    """The sum of the squares of all elements, or with `average` their mean."""
+
+    def infer(self, x: Spec) -> Spec:
+        return x.with_shape()
+
+    def run(self, x: Floats) -> Result:
+        return np.square(x, dtype=np.float64).sum() * self.factor(x)
+
+    def gradient(self, g: Backward) -> None:
+        g.emit("LpNormGradient", "x dy -> dx", inherit=False, p=2, average=self.average)
+
+
+class _Lp(Total):
+    p: int = 2
+
+    def check_power(self) -> None:
+        require(self.p in (1, 2), f"p={self.p} must be 1 or 2.")
+
+
+class LpNorm(_Lp):
+    """The sum of |x| ^ `p` over all elements, or with `average` the mean. No root is taken."""
+
+    def infer(self, x: Spec) -> Spec:
+        self.check_power()
+        return x.with_shape(1)
+
+    def run(self, x: Floats) -> Result:
+        return np.full(1, (np.abs(x, dtype=np.float64) ** self.p).sum() * self.factor(x))
+
+    gradient = via("LpNormGradient", "x dy -> dx")
+
+
+class LpNormGradient(_Lp):
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        self.check_power()
+        expect_size("dy", dy, 1)
+        return x
+
+    def run(self, x: Floats, dy: Floats) -> Result:
+        return (np.sign(x) if self.p == 1 else 2 * x) * (dy.item() * self.factor(x))
+
+
+class _Normalizing(Elementwise):
+    axis: int = -1
+
+    def infer(self, x: Spec, *dy: Spec) -> Spec:
+        checked_axis(self.axis, x.ndim)
+        return super().infer(x, *dy)
+
+    def norms(self, x: Array) -> Result:
+        return np.sqrt(np.square(x, dtype=np.float64).sum(axis=self.axis, keepdims=True))
+
+
+class Normalize(_Normalizing):
+    """x with each vector along `axis` scaled to the Euclidean length one. Zeros stay zeros."""
+
+    def run(self, x: Floats) -> Result:
+        return x / np.maximum(self.norms(x), LEAST_NORM)
+
+    gradient = via("NormalizeGradient", "x dy -> dx")
+
+
+class NormalizeGradient(_Normalizing):
+    def run(self, x: Floats, dy: Floats) -> Result:
+        norms = np.maximum(self.norms(x), LEAST_NORM)
+        y = x / norms
+        return (dy - y * wide_sum(y * dy, self.axis, keepdims=True)) / norms

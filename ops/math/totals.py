@@ -1,0 +1,45 @@
+"""The sum or the mean of all elements."""
+
+import numpy as np
+
+from blobgraph.autograd import Backward
+from blobgraph.errors import require
+from blobgraph.graph.schema import Floats, Numbers
+from blobgraph.graph.spec import Result, Spec
+from blobgraph.ops.common import (
+    Total,
+    expect_size,
+)
+
+
+class SumElements(Total):
+    """The sum of all elements, or with `average` their mean."""
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.dtype.kind == "f" or not self.average, "Only floats can be averaged.")
+        return x.with_shape()
+
+    def run(self, x: Numbers) -> Result:
+        return np.asarray(x.sum(dtype=np.float64 if x.dtype.kind == "f" else None) * self.factor(x))
+
+    def gradient(self, g: Backward) -> None:
+        g.emit(f"{self.definition.type}Gradient", "x.shape dy -> dx")
+
+
+class SumElementsGradient(Total):
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        expect_size("dy", dy, 1)
+        return x
+
+    def run(self, x: Floats, dy: Floats) -> Result:
+        return np.full(x.shape, dy.item() * self.factor(x))
+
+
+class AveragedLoss(SumElements):
+    """The mean of all elements."""
+
+    average: bool = True
+
+
+class AveragedLossGradient(SumElementsGradient):
+    average: bool = True

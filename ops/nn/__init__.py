@@ -1,0 +1,1 @@
+"""Layers: convolution, pooling, normalization and activations."""

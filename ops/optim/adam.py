@@ -1,0 +1,119 @@
+"""Adam (Kingma and Ba, 2015), on whole parameters and on some of their rows."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from blobgraph.errors import require
+from blobgraph.graph.operator import Arrays, Specs
+from blobgraph.graph.schema import Floats, Indices, Reals
+from blobgraph.graph.spec import Array, Spec
+from blobgraph.ops.common import expect_shape, expect_size
+from blobgraph.ops.optim.adaptive import (
+    Adaptive,
+    RowWise,
+    as_column,
+    check_dense,
+    check_sparse,
+    update_rows,
+)
+
+
+class _Adam(Adaptive):
+    outputs = "new_parameter new_first new_second step?"
+    beta1: float = 0.9
+    beta2: float = 0.999
+    enableRAdam: bool = False
+
+    def check(self, iteration: Spec) -> None:
+        expect_size("The iteration counter", iteration, 1)
+        for name, beta in (("beta1", self.beta1), ("beta2", self.beta2)):
+            require(0 <= beta < 1, f"{name}={beta} must be at least 0 and less than 1.")
+
+    def step(
+        self, parameter: Array, first: Array, second: Array, gradient: Array, lr: float, done: int
+    ) -> Arrays:
+        require(done >= 0, f"The iteration {done} is negative.")
+        first = self.beta1 * first + (1 - self.beta1) * gradient
+        second = self.beta2 * second + (1 - self.beta2) * self.square(gradient)
+        step = first / (1 - self.beta1 ** (done + 1))
+        if trust := self.rectification(done + 1) if self.enableRAdam else 1:
+            correction = trust * math.sqrt(1 - self.beta2 ** (done + 1))
+            step = step * correction / (np.sqrt(second) + self.epsilon)
+        return parameter + lr * step, first, second, step
+
+    def rectification(self, count: int) -> float:
+        """RAdam's factor (Liu et al., 2020); 0 while the second moment is too uncertain to use."""
+        limit, faded = 2 / (1 - self.beta2) - 1, self.beta2**count
+        span = limit - 2 * count * faded / (1 - faded)
+        if span < 5:
+            return 0
+        return math.sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+
+
+class Adam(_Adam):
+    """parameter += lr * first / (sqrt(second) + epsilon), corrected for the moments' start at 0.
+
+    The moments are running means of the gradient and of its square, and this is step number
+    `iteration` + 1. `enableRAdam` makes it rectified Adam.
+    """
+
+    def infer(
+        self, parameter: Spec, first: Spec, second: Spec, gradient: Spec, lr: Spec, iteration: Spec
+    ) -> Specs:
+        self.check(iteration)
+        check_dense(parameter, gradient, lr, first, second)
+        return [parameter] * 4
+
+    def run(
+        self,
+        parameter: Floats,
+        first: Floats,
+        second: Floats,
+        gradient: Floats,
+        lr: Reals,
+        iteration: Indices,
+    ) -> Arrays:
+        gradient = gradient.reshape(parameter.shape)
+        return self.step(parameter, first, second, gradient, lr.item(), iteration.item())
+
+
+class SparseAdam(_Adam):
+    """Adam on the rows at `indices`."""
+
+    updates = {0: 0, 1: 1, 2: 2}  # noqa: RUF012
+
+    def infer(
+        self,
+        table: Spec,
+        first: Spec,
+        second: Spec,
+        indices: Spec,
+        gradient: Spec,
+        lr: Spec,
+        iteration: Spec,
+    ) -> Specs:
+        self.check(iteration)
+        check_sparse(table, indices, gradient, lr, first)
+        shape = table.shape[:1] if isinstance(self, RowWise) else table.shape
+        expect_shape("The second moment", second, shape)
+        return table, first, second, gradient
+
+    def run(
+        self,
+        table: Floats,
+        first: Floats,
+        second: Floats,
+        indices: Indices,
+        gradient: Floats,
+        lr: Reals,
+        iteration: Indices,
+    ) -> Arrays:
+        step = partial(self.step, lr=lr.item(), done=iteration.item())
+        tables = table, first, as_column(second, table) if isinstance(self, RowWise) else second
+        return table, first, second, update_rows(step, tables, indices, gradient)
+
+
+class RowWiseSparseAdam(RowWise, SparseAdam):
+    """SparseAdam with one second moment for each row, from the mean of its squared gradient."""

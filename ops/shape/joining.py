@@ -1,0 +1,108 @@
+"""Joining tensors along an axis, and cutting them apart."""
+
+import itertools
+
+import numpy as np
+
+from blobgraph.autograd import Backward, via
+from blobgraph.errors import require
+from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.schema import Alike, Indices
+from blobgraph.graph.spec import INT32, Array, Shape, Shaped, Spec
+from blobgraph.ops.common import Order, checked_axis, expect_shape
+
+
+class _AlongAxis(Operator):
+    axis: int | None = None
+    order: Order = "NCHW"
+    add_axis: bool = False
+
+    def axis_in(self, rank: int) -> int:
+        """The axis in the joined tensor, which has this many dimensions."""
+        return checked_axis(self.order.index("C") if self.axis is None else self.axis, rank)
+
+
+def _with_size(shape: Shape, axis: int, *size: int) -> Shape:
+    return (*shape[:axis], *size, *shape[axis + 1 :])
+
+
+class Concat(_AlongAxis):
+    """The inputs joined along `axis`, by default that of the channels; and their sizes along it.
+
+    With `add_axis`, they are stacked along a new axis.
+    """
+
+    outputs = "y sizes"
+
+    def part_shapes(self, *parts: Shaped) -> tuple[int, list[Shape]]:
+        """The axis, and the parts' shapes with that axis in them."""
+        axis = self.axis_in(parts[0].ndim + self.add_axis)
+        return axis, [(*p.shape[:axis], *[1] * self.add_axis, *p.shape[axis:]) for p in parts]
+
+    def infer(self, *parts: Spec) -> Specs:
+        axis, shapes = self.part_shapes(*parts)
+        for name, shape in zip(self.input_names, shapes):
+            require(
+                len(shape) == len(shapes[0])
+                and _with_size(shape, axis) == _with_size(shapes[0], axis),
+                f'The shapes of "{self.input_names[0]}" and "{name}" '
+                + ("must be equal." if self.add_axis else f"may differ only in axis {axis}."),
+            )
+        sizes = tuple(shape[axis] for shape in shapes)
+        joined = parts[0].with_shape(*_with_size(shapes[0], axis, sum(sizes)))
+        return joined, Spec.holding(sizes, INT32)
+
+    def run(self, x: Alike, *more: Alike) -> Arrays:
+        axis, shapes = self.part_shapes(x, *more)
+        parts = [part.reshape(shape) for part, shape in zip((x, *more), shapes)]
+        return np.concatenate(parts, axis), np.array([shape[axis] for shape in shapes], INT32)
+
+    gradient = via("Split", "dy sizes -> dx dmore")
+
+
+class Split(_AlongAxis):
+    """x cut along `axis` into the sizes that `split` or a second input gives, or else evenly.
+
+    With `add_axis`, each part has the size one, and that axis is dropped.
+    """
+
+    outputs = "part more*"
+    split: tuple[int, ...] = ()
+
+    def part_sizes(self, x: Shaped, given: Shape | None) -> Shape:
+        count, length = len(self.output_names), x.shape[self.axis_in(x.ndim)]
+        sizes = given or self.split or (length // count,) * count
+        require(
+            len(sizes) == count and sum(sizes) == length and min(sizes) >= 0,
+            f"An axis of {length} cannot be cut into {count} parts of the sizes {list(sizes)}.",
+        )
+        require(not self.add_axis or set(sizes) == {1}, "With add_axis, all sizes must be one.")
+        return sizes
+
+    def infer(self, x: Spec, sizes: Spec | None = None) -> Specs:
+        expect_shape("The sizes", sizes, (len(self.output_names),))
+        if sizes is not None and sizes.known is None:
+            return None
+        axis = self.axis_in(x.ndim)
+        return [
+            x.with_shape(*_with_size(x.shape, axis, *([] if self.add_axis else [size])))
+            for size in self.part_sizes(x, None if sizes is None else sizes.known)
+        ]
+
+    def run(self, x: Array, sizes: Indices | None = None) -> Arrays:
+        axis, given = self.axis_in(x.ndim), None if sizes is None else tuple(sizes.tolist())
+        parts = np.split(x, list(itertools.accumulate(self.part_sizes(x, given)))[:-1], axis)
+        return [part.squeeze(axis) for part in parts] if self.add_axis else parts
+
+    def gradient(self, g: Backward) -> None:
+        parts = [g.output_gradient(index) for index in range(len(self.output_names))]
+        sizes = g.temporary(f"_{self.input_names[0]}_grad_dims")
+        g.add("Concat", parts, [g.input_gradient(0), sizes])
+
+
+class DepthConcat(Concat):
+    """Concat, as the oldest nets call it."""
+
+
+class DepthSplit(Split):
+    """Split, as the oldest nets call it."""

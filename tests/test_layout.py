@@ -1,0 +1,31 @@
+"""The shape of the source tree. lint-imports checks the layers between its folders."""
+
+import ast
+from collections import Counter
+from graphlib import TopologicalSorter
+
+from tests.support import ROOT
+
+PACKAGE = ROOT / "blobgraph"
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def test_the_files_of_the_engine_import_each_other_without_a_cycle():
+    graph = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for folder in ("compiler", "runtime", "backends")
+        for path in (PACKAGE / folder).rglob("*.py")
+    }
+    needs = {module: set(imports_of(path)) & graph.keys() for module, path in graph.items()}
+    assert set(TopologicalSorter(needs).static_order()) == graph.keys()
+
+
+def test_no_folder_is_crowded():
+    sources = [*PACKAGE.rglob("*.py"), *(ROOT / "ops").rglob("*.py"), *ROOT.glob("ops/**/*.cu*")]
+    counts = Counter(path.parent for path in sources if not path.name.startswith("__"))
+    assert not {folder: count for folder, count in counts.items() if count > 21}
