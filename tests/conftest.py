@@ -30,6 +30,14 @@ def pytest_configure(config):
     os.environ["BLOBGRAPH_DEVICE"] = config.getoption("--device")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A worker cannot send output that has a file name which is not UTF-8."""
+    report = yield
+    report.sections = [(n, text.encode(errors="replace").decode()) for n, text in report.sections]
+    return report
+
+
 @pytest.fixture(autouse=True)
 def empty_workspace():
     workspace.SwitchWorkspace("default")

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from blobgraph import core, models, optimizer
 from blobgraph.model_helper import ModelHelper
-from blobgraph.runtime.binding import BoundPlan
+from blobgraph.runtime.binding import BoundSegment
 from blobgraph.workspace import Workspace
 from tests.cpu.compare import compare_net, kernels_of, widened, workspaces
 from tests.support import assert_close, random
 
-CHANNELS, IN_THE_ARENA = 10, BoundPlan.locate
+CHANNELS, IN_THE_ARENA = 10, BoundSegment.locate
 PARAMETERS = {
     "w3": random(CHANNELS, CHANNELS, 3, 3) / 9,
     "w1": random(CHANNELS, CHANNELS, 1, 1) / 3,
@@ -71,7 +71,7 @@ def test_random_nets_while_shapes_and_weights_change(program, sizes, keeps_all, 
     tuned.CreateNet(net, input_blobs=["x", "dy"], keep=None if keeps_all else keep)
     with pytest.MonkeyPatch.context() as patch:
         if packs:
-            patch.setattr(BoundPlan, "locate", IN_THE_ARENA)
+            patch.setattr(BoundSegment, "locate", IN_THE_ARENA)
         for seed, (batch, *size) in enumerate([*sizes, sizes[0], sizes[0]]):
             feeds = {
                 name: random(batch, CHANNELS, *size, seed=seed + len(name)) for name in ("x", "dy")

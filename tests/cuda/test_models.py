@@ -87,7 +87,7 @@ def test_tracking(name):
     from blobgraph.tracking.model.nets import TrackingNets
 
     settings = Settings.load(SHARED / f"reference/tracking/{name}.yaml")
-    nets, search = TrackingNets(settings), settings.bench.instance_size
+    nets, search = TrackingNets(settings), settings.track.instance_size
     specs = {"template": Spec((1, 3, 127, 127)), "search": Spec((1, 3, search, search))}
     for net in (nets.template.param_init_net, nets.template.net, nets.search.net):
         assert_on_gpu(net, specs)

@@ -58,7 +58,7 @@ def test_tracking(weights):
     for is_on_gpu in (True, False):
         tracker = tracking.Tracker(tracking.Model(small(is_on_gpu), weights))
         tracker.init(first, boxes[0])
-        results.append([[*box, score] for box, score, *_ in map(tracker.bench, frames)])
+        results.append([[*box, score] for box, score, *_ in map(tracker.track, frames)])
         assert places(tracker.model._workspace) == {"cuda" if is_on_gpu else "cpu"}
     np.testing.assert_allclose(*results, atol=1e-3)
 

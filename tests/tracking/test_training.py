@@ -130,8 +130,7 @@ def test_a_finished_run_is_given_back_only_for_its_own_data_and_settings(tmp_pat
         train(moved, tmp_path, {"TRAIN.EPOCH": 4})
 
 
-def test_a_run_in_a_folder_whose_name_is_not_utf8(tmp_path, crops, caplog):
-    caplog.handler.emit = lambda record: None  # pytest's workers cannot report such a name
+def test_a_run_in_a_folder_whose_name_is_not_utf8(tmp_path, crops):
     out = tmp_path / os.fsdecode(b"mod\xe8le")
     last = train(crops, out, {"TRAIN.EPOCH": 1})
     assert newest_snapshot(out) == last and read_snapshot(last).position.step == 2

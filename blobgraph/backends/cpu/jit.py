@@ -17,13 +17,13 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from blobgraph import settings
 from blobgraph.backends.cpu import cache as disk
 from blobgraph.backends.cpu import target
 from blobgraph.backends.cpu.fingerprint import Fingerprint
+from blobgraph.backends.cpu.numba_ir import ToIR
 from blobgraph.backends.cpu.pointers import (
     I64,
     INT64,
@@ -36,7 +36,7 @@ from blobgraph.backends.cpu.pointers import (
 from blobgraph.errors import require
 from blobgraph.interrupts import uninterrupted
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "pipeline_class": ToIR}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "sqrt", "sqrtf"}
 
@@ -225,10 +225,8 @@ def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
 def _numba_settings() -> Iterator[None]:
     """Ours in place of the program's, which are meant for its own functions."""
     config = numba.config
-    # Numba would optimise each function again for every level that it is inlined into.
-    ours = {"OPT": type(config.OPT)(0), "DISABLE_JIT": 0, "DEBUGINFO_DEFAULT": 0}
+    ours = {"DISABLE_JIT": 0, "DEBUGINFO_DEFAULT": 0}
     with global_compiler_lock:
-        cpu_target.target_context.codegen()  # made on first use, and must not keep our settings
         theirs = {name: getattr(config, name) for name in ours}
         vars(config).update(ours)
         try:
@@ -257,6 +255,18 @@ def _engine() -> Any:
     return engine
 
 
+def _flatten(module: Any) -> None:
+    """Inline, and drop Numba's checks for exceptions that nothing raises."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_sroa_pass()
+    passes.add_sccp_pass()
+    passes.add_simplify_cfg_pass()
+    tuning = llvm.create_pipeline_tuning_options(0)
+    passes.run(module, llvm.create_pass_builder(_target_machine(cpu=""), tuning))
+
+
 def _extract_object_code(compiled: Any, symbol: str) -> bytes:
     """The entry point alone, without the parts that need Numba's run time."""
     module, machine = llvm.parse_assembly(compiled.inspect_llvm()), _target_machine()
@@ -270,6 +280,7 @@ def _extract_object_code(compiled: Any, symbol: str) -> bytes:
     tuning = llvm.create_pipeline_tuning_options(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)
+    _flatten(module)
     builder.getModulePassManager().run(module, builder)
     needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
     if unavailable := needed - _C_LIBRARY - _addresses.keys():
