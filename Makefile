@@ -16,6 +16,7 @@ lint: .venv-lint/ready
 	.venv-lint/bin/lint-imports
 
 docs: .venv-all/ready
+	.venv-all/bin/python docs/make_api.py
 	.venv-all/bin/python docs/make_operators.py
 	.venv-all/bin/python docs/make_stubs.py
 	.venv-all/bin/python docs/make_picture.py
