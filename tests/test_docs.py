@@ -1,8 +1,13 @@
 import re
+from functools import cache
+from pathlib import Path
 
 import pytest
 
 from tests.support import PAGES, ROOT, code_blocks, run_python
+
+GENERATED = "docs/api.md", "docs/operators.md"
+WRITTEN = [page for page in [*PAGES, "CONTRIBUTING.md"] if page not in GENERATED]
 
 # Blocks that need more than an empty folder. Shell blocks are for test_doc_commands.py.
 RUN_ELSEWHERE = {
@@ -32,8 +37,9 @@ def test_the_other_tests_read_their_blocks(page, language):
     assert code_blocks(page, language) and page in test and f'"{language}")' in test
 
 
-def test_the_operator_reference_is_current():
-    program = "from docs.make_operators import PAGE, page; print(PAGE.read_text('utf-8') == page())"
+@pytest.mark.parametrize("name", [Path(page).stem for page in GENERATED])
+def test_the_reference_is_current(name):
+    program = f"from docs.make_{name} import PAGE, page; print(PAGE.read_text('utf-8') == page())"
     assert run_python("-c", program).stdout == "True\n", "run `make docs`"
 
 
@@ -51,6 +57,16 @@ def test_the_examples_run(page, tmp_path):
     run_page(page, tmp_path)
 
 
+def test_the_architecture_shows_what_explain_prints():
+    """For the processor that the page names. Explaining compiles no kernel, so any host will do."""
+    page = "docs/architecture.md"
+    blocks = code_blocks(page, "python")
+    last = next(at for at, block in enumerate(blocks) if "ExplainNet" in block)
+    env = {"BLOBGRAPH_DEVICE": "cpu", "BLOBGRAPH_VECTORS": "avx2", "BLOBGRAPH_NUM_THREADS": "1"}
+    (shown,) = (block for block in code_blocks(page, "text") if block.startswith("Net "))
+    assert run_python("-c", "".join(blocks[: last + 1]), env=env).stdout == shown
+
+
 def test_the_added_operator_kernel_and_pass_work(tmp_path):
     use = """
 import numpy as np
@@ -63,15 +79,30 @@ ws.CreateNet(net, keep=["y"])
 ws.RunNet(net)
 print(ws.FetchBlob("y"), *ws.created_net(net).segment_at(0).compiled.kernels.values())
 """
-    assert run_page("docs/architecture.md", tmp_path, use).stdout == "[0. 3. 6.] cpu triple\n"
+    printed = run_page("docs/architecture.md", tmp_path, use).stdout
+    assert printed.endswith("\n[0. 3. 6.] cpu triple\n")
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", WRITTEN)
+def test_the_named_source_files_exist(page):
+    """A path starts at the top of the repository, or in the package."""
+    text = (ROOT / page).read_text("utf-8")
+    paths = re.findall(r"`((?:\w+/)+[\w-]+\.(?:py|cuh?|yaml))`", text)
+    assert not [
+        p for p in paths if not any((top / p).exists() for top in (ROOT, ROOT / "blobgraph"))
+    ]
+
+
+@cache
+def anchors_of(path):
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*WRITTEN, *GENERATED])
 def test_the_links_lead_somewhere(page):
     text = (ROOT / page).read_text("utf-8")
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists()
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+        assert not anchor or anchor in anchors_of(target)
