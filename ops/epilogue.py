@@ -1,4 +1,4 @@
-"""Finding the operators after a layer that its kernel can apply as it writes its result."""
+"""Finding a layer's epilogue: the operators after it that its kernel applies as it writes."""
 
 import math
 from typing import Any, NamedTuple
@@ -59,7 +59,7 @@ class Affine(NamedTuple):
 
 
 def affine_of(node: Node[Operator], order: str) -> Affine | None:
-    """What the node does, if that is to scale and shift the channels of its first input."""
+    """The node as an `Affine`, if it only scales and shifts the channels of its first input."""
     op, (x, *vectors) = node.op, node.inputs
     if not all_float32(node):
         return None
@@ -77,6 +77,7 @@ def affine_of(node: Node[Operator], order: str) -> Affine | None:
 
 
 def fuse_affines(b: Builder, value: Value, order: str) -> tuple[Value, list[Affine]]:
+    """Fuse the per-channel scales and shifts that follow. Returns the value to write, and those."""
     affines = []
     while (reader := b.sole_reader(value)) and reader.inputs[0] is value:
         affine = affine_of(reader, order)

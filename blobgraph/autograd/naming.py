@@ -1,4 +1,4 @@
-"""Giving symbols the names that they wish for, wherever that destroys nothing."""
+"""Giving each symbol its preferred blob name, unless that would overwrite a needed value."""
 
 import itertools
 from collections.abc import Iterable, Sequence

@@ -23,7 +23,7 @@ MAX_NESTING = 32
 
 
 class Effects(NamedTuple):
-    """The blobs that something may take from outside, may write, and is sure to write."""
+    """The blobs that a net or an operator may read from outside, may write, and always writes."""
 
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
@@ -52,11 +52,11 @@ class Nesting(Operator, abstract=True):
     recorded: bool = False
 
     def inner_effects(self) -> Effects:
-        """What its nets do to the blobs around it."""
+        """What its nested nets read and write of the enclosing net's blobs."""
         raise NotImplementedError
 
     def sources_of(self, blobs: set[str]) -> set[str]:
-        """The blobs before it that gradients reach from these blobs after it."""
+        """The blobs that get a gradient through this operator, given gradients of these blobs."""
         raise NotImplementedError
 
     def declare(self, inputs: list[str], outputs: list[str]) -> None:
@@ -92,7 +92,7 @@ class Body:
         self.effects = Effects.in_turn(map(effects_of, self.ops))
 
     def sources_of(self, blobs: Collection[str]) -> set[str]:
-        """The blobs before it that gradients reach from these blobs after it."""
+        """The blobs that get a gradient through this net, given gradients of these blobs."""
         trial = NetDef()
         trial.CopyFrom(self.proto)
         trial.external_input.extend(self.effects.writes)
@@ -127,7 +127,7 @@ def _prepare(net: NetDef, changed: list[tuple[OperatorDef, OperatorDef]]) -> Non
             original = OperatorDef()
             original.CopyFrom(definition)
             reads, writes, sure = op.effects
-            # What it may leave as it was is as good as read.
+            # A blob that it writes only sometimes counts as read, since the old value may survive.
             inputs = (reads | (writes - sure) & defined).difference(op.input_names)
             op.declare(sorted(inputs), sorted(writes.difference(op.output_names)))
             names = (f"{definition.output[0]}_record_{count}" for count in itertools.count())

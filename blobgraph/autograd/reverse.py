@@ -72,7 +72,7 @@ class _ReverseWalk:
         self.parts[version].append(Contribution(gradient, is_own=seed is None))
 
     def total(self, version: Version, forward: OperatorDef) -> Gradient | None:
-        """A version's whole gradient. No part of it may still be to come."""
+        """Sum a version's gradient. Call it only once all the contributions are in."""
         if parts := self.parts.pop(version, None):
             recall_shape = partial(self.history.recall, version, shape_only=True)
             self.totals[version] = accumulate(self.tape, version.blob, parts, recall_shape, forward)
@@ -124,7 +124,7 @@ class _ReverseWalk:
         }
 
     def reported_gradients(self) -> dict[Version, Gradient]:
-        """Each blob's earliest gradient, unless an in-place operator stopped it there."""
+        """The gradient of each blob's earliest version, unless that was written in place."""
         earliest = {v.blob: v for v in sorted(self.totals, key=lambda v: -v.number)}
         return {
             version: gradient

@@ -8,7 +8,7 @@ from blobgraph.proto.caffe2_pb2 import OperatorDef
 
 @dataclass(eq=False)
 class Symbol:
-    """One value, written once. `name` is a wish until naming, unless the blob already exists."""
+    """One value, written once. For a new blob, `name` is only a preference until `naming` runs."""
 
     name: str
 
@@ -27,11 +27,11 @@ def symbols_of(gradient: Gradient) -> tuple[Symbol, ...]:
 
 class TapeEntry(NamedTuple):
     op: OperatorDef
-    """Complete, but for its inputs and outputs."""
+    """The operator, still without its inputs and outputs."""
     inputs: list[Symbol]
     outputs: list[Symbol]
     forward: OperatorDef
-    """The operator on whose behalf it runs."""
+    """The forward operator that it comes from."""
 
 
 class Tape:

@@ -11,7 +11,7 @@ _DLPACK_GPUS = 2, 13  # a GPU's own memory, and managed memory
 
 
 def borrow(value: Any) -> ForeignArray | None:
-    """An array that has DLPack, where it lies; None if that is the host."""
+    """Wrap a DLPack array that is on a GPU, without a copy. None if it is on the host."""
     kind, index = value.__dlpack_device__()
     return BorrowedArray(open_gpu(index), value) if kind in _DLPACK_GPUS else None
 

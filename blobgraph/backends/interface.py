@@ -1,7 +1,7 @@
-"""What the compiler and the runtime need from a device, and how they name its memory.
+"""What the compiler and the runtime need from a device, and their words for its memory.
 
-While a net is compiled, a `Storage` stands for memory that has no address yet, and a `Buffer`
-points into one. When the net is bound, each storage is located in real `Memory`.
+While a segment is compiled, a `Storage` stands for bytes that have no address yet, and a `Buffer`
+points into one. When the segment is bound, each storage is located in real `Memory`.
 """
 
 import enum
@@ -59,22 +59,22 @@ class Form(NamedTuple):
 
 Locate: TypeAlias = Callable[["Storage"], Memory]
 Runner: TypeAlias = Callable[[int], None]
-"""Runs something that many times over."""
+"""Runs linked steps the given number of times."""
 Linker: TypeAlias = Callable[[Locate], Runner]
-"""Compiled work that still lacks its addresses."""
+"""Compiled steps. Given the memory of each storage, it returns their runner."""
 
 
 @dataclass(eq=False, slots=True)
 class Storage:
-    """A stretch of memory that is still to be placed."""
+    """A number of bytes that a compiled segment needs on a device. It has no address yet."""
 
     device: "Device"
     nbytes: int
     blob: str | None = None
     form: Form | None = None
-    """With `blob`, the value that is first computed here."""
+    """`blob` and `form` describe the value that is first computed here."""
     may_reuse: "Storage | None" = None
-    """What the step that writes it is able to overwrite, if nothing else needs that."""
+    """The storage that this one may overwrite in place, if no later step needs that."""
     constant: Array | None = None
 
 
@@ -118,7 +118,7 @@ class Device(ABC):
     kind: str
     """The name under which its kernels are registered."""
     alignment: int
-    """In bytes, of all that it allocates and that lies in its arenas."""
+    """The alignment in bytes of its allocations, and of the storages in its arenas."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -137,7 +137,7 @@ class Device(ABC):
         """Overwrite `target` with an array of its shape and dtype, whatever its strides."""
 
     def inputs_to_keep(self, launch: Launch) -> Sequence[Storage]:
-        """What no later step may overwrite, so that a bad value that it meets can be named."""
+        """The storages that later steps must not overwrite, so that a refusal can be explained."""
         return ()
 
     @abstractmethod
@@ -187,5 +187,5 @@ def allocate(device: Device, nbytes: int, purpose: str) -> Memory:
 
 
 def storages_of(step: Any) -> list[Storage]:
-    """Those that a launch, or any other step, has among its `arguments`."""
+    """The storages of the buffers among a step's arguments."""
     return [argument.storage for argument in step.arguments if type(argument) is Buffer]

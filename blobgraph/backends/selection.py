@@ -28,7 +28,7 @@ def device_for(option: caffe2_pb2.DeviceOption | None) -> Device:
 
 
 def _counted_from_own(index: int) -> int:
-    """The ranks on a machine each have another of its GPUs as their number 0."""
+    """Shift the index by the local rank, so that each rank on a machine has its own GPU 0."""
     count = count_gpus()
     return (settings.job().local_rank + index) % count if 0 <= index < count else index
 
@@ -47,5 +47,5 @@ def _gpu_or_host(index: int) -> Device:
 
 
 def NumCudaDevices() -> int:
-    """How many GPUs CuPy finds. Like the other questions here, this takes no GPU's memory."""
+    """How many GPUs CuPy finds. Asking takes no memory on any GPU."""
     return 0 if settings.device() == "cpu" else count_gpus()

@@ -1,5 +1,6 @@
-"""Compiling a segment of a net for its inputs' shapes.
+"""Compiling a segment of a net for the shapes of its inputs.
 
-`segment` goes through the stages: a `trace` of shapes, the `passes` that improve it, its `lowering`
-to `steps` through a `builder`, the `memory` plan, and `linking` the steps into calls.
+`segment` runs the stages in order: `trace` infers the shapes, `passes` simplify the trace,
+`lowering` picks kernels and adds their `steps` to a `builder`, `memory` assigns the storages, and
+`linking` joins the steps into calls.
 """

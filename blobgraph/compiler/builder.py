@@ -15,7 +15,7 @@ from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
 
-_MOST_FUSED_INPUTS = 32  # or each term of a long sum would look at all the others
+_MOST_FUSED_INPUTS = 32  # keeps `sole_reader` from being quadratic in a long sum
 
 
 class Prepacking(NamedTuple):
@@ -52,24 +52,27 @@ class Builder:
         return buffer
 
     def original(self, value: Value) -> tuple[Buffer, Form]:
-        """Where, and in which form, a value was computed."""
+        """The buffer that a value was first written to, and its form there."""
         return self._originals[value]
 
     def is_written(self, value: Value) -> bool:
         return value in self._originals
 
     def as_read_on(self, device: Device, value: Value) -> tuple[Buffer, Form]:
-        """The plain form of a value that kernels on the device were given, or else its original."""
+        """The value's plain-layout buffer on this device if one was made, else its original."""
         buffer = self._conversions.get((value, device, Layout.PLAIN))
         return (buffer, Form(Spec.of(value.spec), device)) if buffer else self._originals[value]
 
     def layout_among(self, *values: Value) -> Layout:
-        """The layout for a kernel that does not care: the one that some other kernel chose."""
+        """For a kernel that takes any layout: channels-last if any of the values lies so."""
         layouts = {self._originals[value][1].layout for value in values}
         return Layout.CHANNELS_LAST if Layout.CHANNELS_LAST in layouts else Layout.PLAIN
 
     def sole_reader(self, value: Value) -> Node[Operator] | None:
-        """The one node that needs this value, if it could run here and now, and so be fused."""
+        """The value's only reader, if it can be fused into the current node.
+
+        The value must not be kept, and the reader's other inputs must be computed already.
+        """
         readers = self._readers[value]
         if value in self._kept or len(readers) != 1 or readers[0].device is not self.device:
             return None
@@ -79,12 +82,12 @@ class Builder:
         return readers[0] if all(other in self._originals for other in others) else None
 
     def fuse(self, node: Node[Operator]) -> Value:
-        """Take over a `sole_reader`'s work. Returns its output, which the caller must write."""
+        """Fuse a `sole_reader` into the current node. The caller must write the returned value."""
         self.fused[node] = self.node
         return node.outputs[0]
 
     def read(self, value: Value, layout: Layout = Layout.PLAIN) -> Buffer:
-        """An input, on this device and in this layout."""
+        """The buffer of an input, on this device and in this layout. It adds any conversion."""
         layout = layout.applied_to(value.spec)
         buffer, form = self._originals[value]
         key = value, self.device, layout
@@ -113,7 +116,7 @@ class Builder:
     def write(
         self, value: Value, layout: Layout = Layout.PLAIN, over: Buffer | None = None
     ) -> Buffer:
-        """An output. `over` is an input that the kernel is able to overwrite with it."""
+        """The buffer for an output. `over` is an input that the kernel may overwrite with it."""
         form = Form(value.spec, self.device, layout.applied_to(value.spec))
         buffer = self._define(value, form)
         buffer.storage.may_reuse = over.storage if over else None
@@ -133,11 +136,11 @@ class Builder:
             self.copy(self.table(contents), self.write(value), value.size)
 
     def scratch(self, count: int, dtype: DType = FLOAT32) -> Buffer:
-        """Uninitialised memory, which lasts from its first step to its last."""
+        """An uninitialised buffer, which lives from the first step that uses it to the last."""
         return Buffer(Storage(self.device, count * dtype.itemsize), dtype)
 
     def table(self, contents: Array) -> Buffer:
-        """Read-only memory with these contents."""
+        """A read-only buffer with these contents."""
         return Buffer(Storage(self.device, contents.nbytes, constant=contents), contents.dtype)
 
     def copy(self, source: Buffer, target: Buffer, count: int) -> None:
@@ -156,9 +159,10 @@ class Builder:
 
     @contextmanager
     def prepacking(self, *sources: Value) -> Iterator[None]:
-        """Mark steps that read only these values, and write only their own scratch memory.
+        """Mark the steps in this block as prepacking: they read only these values.
 
-        If the net never writes the values, such steps run once, and again when one has changed.
+        They may write only their own scratch buffers. If the net never writes the values, the steps
+        run once, and again when a value has changed. Otherwise they run every time.
         """
         if self._is_prepacking or not sources or not all(value.is_read_only for value in sources):
             yield

@@ -17,7 +17,7 @@ class OperatorFacts(NamedTuple):
     op: Operator
     kernel: str
     outputs: dict[str, Form]
-    """Those that are written to memory."""
+    """The outputs that are stored. A fused intermediate result is not."""
     steps: list[str]
     notes: list[str]
     fused_into: Operator | None = None
@@ -25,7 +25,7 @@ class OperatorFacts(NamedTuple):
 
 class StorageFacts(NamedTuple):
     blob: str | None
-    """None for scratch memory."""
+    """None for a scratch buffer."""
     writer: Operator | None
     nbytes: int
     place: str
@@ -68,7 +68,7 @@ def describe_copy(nbytes: int, source: Device, target: Device) -> str:
 
 
 def copies_between_devices(segment: CompiledSegment) -> dict[object, list[str]]:
-    """For any node, its copies in words."""
+    """For each node, descriptions of the copies between devices that it causes."""
     notes = defaultdict[object, list[str]](list)
     for step, is_prepacking in _steps_of(segment):
         if isinstance(step, Move):
@@ -97,7 +97,7 @@ def _operator_facts(
 
 
 def _storage_facts(segment: CompiledSegment) -> Iterator[StorageFacts]:
-    """All but the inputs' own tensors, in the order of their first use."""
+    """Every storage that is not an input, in the order of first use."""
     writers: dict[Storage, Operator | None] = {}
     for step, _ in _steps_of(segment):
         for storage in storages_of(step):

@@ -1,4 +1,4 @@
-"""A list of steps, compiled: each run of launches on one device becomes one call."""
+"""Linking steps into callables. Consecutive launches on one device become one call."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from blobgraph.graph.spec import Spec
 def compile_steps(
     steps: Sequence[Step], owner: Callable[[Storage], Storage], net_name: str
 ) -> Linker:
-    """`owner` tells which storages coincide, so that copies between them can be left out."""
+    """`owner` tells which storages share memory, so that copies between them are left out."""
     linkers: list[Linker] = []
     remaining = [_as_launch(step) for step in steps if not is_idle(step, owner)]
     for device, group in itertools.groupby(remaining, _launching_device):
@@ -33,7 +33,7 @@ def compile_steps(
 
 
 def is_idle(step: Step, owner: Callable[[Storage], Storage]) -> bool:
-    """Whether it is a copy of nothing, or onto itself."""
+    """Whether the step is a copy of no bytes, or of a buffer onto itself."""
     if not isinstance(step, Move):
         return False
     source, target = step.arguments

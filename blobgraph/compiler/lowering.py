@@ -64,10 +64,10 @@ def tuned(
 
 
 def eager_kernel(operator: type[Operator]) -> Callable[[U], U]:
-    """Register a faster `run` for an operator that runs by itself, outside any segment.
+    """Register a faster `run` for an operator that runs eagerly, outside any segment.
 
-    It gets the operator, a function that gives uninitialised memory for an output's name and spec,
-    and the inputs on the host. It returns None to leave them to `run`.
+    It gets the operator, a function that gives an uninitialised array for an output's name and
+    spec, and the inputs on the host. It returns None to fall back on `run`.
     """
 
     def register(run: U) -> U:
@@ -111,13 +111,16 @@ def run_eager_kernel(
 
 
 def eager_kernel_name(op: Operator) -> str:
-    """What runs an operator outside any segment, for its usual inputs."""
+    """The name of the kernel that usually runs this operator outside a segment."""
     _load(HOST.kind)
     return f"{HOST.kind} eager" if type(op) in _eager_kernels else PLAIN
 
 
 def lower(builder: Builder, node: Node[Operator]) -> str:
-    """Add the node's steps: tuned on its device, or else on the host, or else plain. Says which."""
+    """Add the node's steps, and return the name of the kernel.
+
+    It takes a tuned kernel on the node's device, else one on the host, else the plain `run`.
+    """
     builder.node = node
     is_filled = all(value.size for value in (*node.inputs, *node.outputs))
     for device in dict.fromkeys((node.device, HOST)):

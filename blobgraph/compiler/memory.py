@@ -1,4 +1,4 @@
-"""Deciding where each storage lies: in a blob's own tensor, or in an arena that others share."""
+"""Deciding where each storage lies: in a blob's own tensor, or in an arena shared by lifetime."""
 
 import bisect
 import math
@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from blobgraph.backends.interface import Device, Launch, Storage, storages_of
 from blobgraph.compiler.steps import Step
 
-_GAPS_TRIED = 256  # keeps the time linear where thousands stay open
+_GAPS_TRIED = 256  # keeps the search short when an arena has thousands of gaps
 
 
 class MemoryPlan:
-    """Lets storages coincide where a step works in place, and packs the rest into arenas.
+    """Lets storages share memory where a step works in place, and packs the rest into arenas.
 
-    `inputs` and `outputs` are the storages that must be blobs' tensors before and after the
-    steps; those in `elsewhere`, and constants, get their memory from the caller too.
+    `inputs` and `outputs` are the storages that must be blobs' tensors before and after the steps.
+    Constants and the storages in `elsewhere` get their memory from the caller too.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class MemoryPlan:
                 self._move_into(storage, self.owner(storage.may_reuse))
 
         self.write_backs: list[tuple[Storage, Storage]] = []
-        """Results to copy into an input's tensor at the end, since that was in use before."""
+        """Results to copy into their input's tensor at the end, as that was still being read."""
         self.results = {name: self._storage_for(name, storage) for name, storage in outputs.items()}
         self.offsets: dict[Storage, int] = {}
         self.arena_sizes: dict[Device, int] = {}
@@ -67,7 +67,7 @@ class MemoryPlan:
         self._overwritten_at[old] = self._first[new]
 
     def _storage_for(self, name: str, result: Storage) -> Storage:
-        """State goes back where it came from, so that the steps can run again as they are."""
+        """An updated input keeps its tensor, so that the steps can run again unchanged."""
         old = self._inputs.get(name)
         if old is None or old.form != result.form or self.owner(result) is old:
             return self.owner(result)

@@ -11,7 +11,7 @@ from blobgraph.graph.spec import Spec
 
 
 def protect(op: Operator, inputs: Sequence[Any]) -> list[Any]:
-    """Read-only views of the inputs, but for those that the operator updates."""
+    """Read-only views of the inputs, except those that the operator updates in place."""
     guarded = list(inputs)
     for index, array in enumerate(inputs):
         if isinstance(array, np.ndarray) and index not in op.updates.values():
@@ -21,7 +21,7 @@ def protect(op: Operator, inputs: Sequence[Any]) -> list[Any]:
 
 
 def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None) -> list[Any]:
-    """One result for each output. Infinities and NaNs arise silently, as in the tuned kernels."""
+    """Call `run`, and return a result for each output. As in kernels, NaNs raise no warning."""
     with np.errstate(all="ignore"):
         returned = op.run(*inputs)
         count = len(op.output_names)

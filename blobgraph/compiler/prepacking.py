@@ -10,7 +10,7 @@ from blobgraph.compiler.steps import Move
 
 
 class Prepacker:
-    """Those with equal keys share their result, across shapes and across nets."""
+    """The steps of one prepacking. Equal keys mean equal results, which nets then share."""
 
     def __init__(self, prepacking: Prepacking, used_later: Collection[Storage]) -> None:
         self.sources, steps = prepacking

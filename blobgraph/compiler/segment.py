@@ -1,4 +1,4 @@
-"""Compiling a segment: a run of operators whose shapes follow from those of its inputs."""
+"""Compiling a segment: consecutive operators whose shapes all follow from the inputs' shapes."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -38,7 +38,7 @@ class CompiledSegment:
     def __init__(self, trace: Trace, dropped: Iterable[str], net_name: str) -> None:
         self.net_name, self.dropped = net_name, list(dropped)
         self.nodes = list(trace.nodes)
-        """One for each operator, in the net's order, also for those that are then left out."""
+        """One for each operator in the net's order, including those that the passes remove."""
         self.fingerprints = trace.fingerprints()
         self.input_forms = {value.name: form for value, form in trace.inputs.items()}
 
@@ -86,7 +86,7 @@ class CompiledSegment:
         return compile_steps(self.builder.steps, self.memory.owner, self.net_name)
 
     def fused_positions(self) -> set[int]:
-        """The operators before which the segment cannot be cut without undoing a fusion."""
+        """The positions at which cutting the segment would separate fused operators."""
         positions = {node: at for at, node in enumerate(self.nodes)}
         return {
             at
@@ -97,7 +97,7 @@ class CompiledSegment:
 
     @cached_property
     def can_repeat(self) -> bool:
-        """Whether it leaves its inputs in the form in which it found them."""
+        """Whether it can run again at once: no input's shape, device or layout has changed."""
         forms = self.input_forms
         return all(self.output_forms.get(name, form) == form for name, form in forms.items())
 

@@ -1,4 +1,4 @@
-"""The steps that a compiled segment consists of. They name memory, but know no addresses yet."""
+"""The steps of a compiled segment: launches, copies and calls. They have no addresses yet."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +25,7 @@ def flatten(arguments: tuple[Any, ...]) -> list[Argument]:
 
 
 class Move(NamedTuple):
-    """A copy of bytes, within a device or between two. It vanishes if both ends coincide."""
+    """A copy of bytes, within a device or between two. One onto itself is left out."""
 
     arguments: tuple[Buffer, Buffer]
     nbytes: int

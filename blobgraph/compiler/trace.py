@@ -19,7 +19,7 @@ class Value:
     name: str
     spec: Spec
     is_read_only: bool = False
-    """True for an input that the net never writes, so that work on it can be kept across runs."""
+    """True for an input that the net never writes, so that it can be prepacked."""
     is_needed: bool = True
     """False for an output that nothing reads or keeps. Kernels may skip it."""
 
@@ -62,12 +62,12 @@ class Trace:
     """The last value of each blob that the segment writes."""
 
     def fingerprints(self) -> list[int]:
-        """For each node, a number that changes with its inputs' specs."""
+        """For each node, a hash of its inputs' specs."""
         return [hash(tuple([value.spec for value in node.inputs])) for node in self.nodes]
 
 
 def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_name: str) -> Trace:
-    """Follow the operators for as long as their outputs' shapes can be told."""
+    """Infer the operators' shapes in order, up to the first whose shapes cannot be inferred."""
     trace = Trace()
     latest: dict[str, Value] = {}
     for op, device in ops:

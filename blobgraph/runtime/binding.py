@@ -1,4 +1,4 @@
-"""A compiled segment, bound to the memory of a workspace's blobs."""
+"""A compiled segment, bound to the tensors of a workspace's blobs."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -86,7 +86,7 @@ class BoundSegment:
         self.run_with(self._runner, times)
 
     def run_with(self, runner: Runner, times: int = 1) -> None:
-        """Run the steps through this runner, and do all that goes before and after."""
+        """Refresh the prepacked weights, call the runner, and store the results in their blobs."""
         for weights in self._prepacked:
             weights.refresh()
         try:
@@ -108,7 +108,7 @@ class BoundSegment:
             tensor.version = version
 
     def _explain(self, launch: Launch) -> Error:
-        """A kernel gives no reason, so run the plain implementation for its error message."""
+        """A kernel that refuses gives no reason, so the plain `run` supplies the message."""
         cause: Exception = Error("Its kernel met a value that it cannot use.")
         node: Node[Operator] = launch.node
         try:

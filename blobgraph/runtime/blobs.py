@@ -14,7 +14,7 @@ from blobgraph.runtime.tensor import Blob
 
 
 class BlobStore:
-    """The half of a workspace that operators work on. One with a `parent` also sees its blobs."""
+    """A workspace's blobs, without its nets. One with a `parent` also sees the parent's blobs."""
 
     def __init__(self, parent: "BlobStore | None" = None) -> None:
         self._blobs: dict[str, Blob] = {}
@@ -37,7 +37,7 @@ class BlobStore:
         raise Error(f'There is no blob "{name}".{hint}')
 
     def _visible_blobs(self) -> Iterator[dict[str, Blob]]:
-        """Its own, its parent's, and so on."""
+        """Its own blobs, then its parent's, and so on."""
         workspace: BlobStore | None = self
         while workspace is not None:
             yield workspace._blobs

@@ -33,7 +33,7 @@ def _net_for(
     arguments: tuple[tuple[str, Any], ...],
     option: bytes,
 ) -> tuple[Workspace, CompiledNet]:
-    """It is kept so that it is not compiled again."""
+    """A net of one operator, cached so that it is compiled only once."""
     net = NetDef(name=op_type, device_option=DeviceOption.FromString(option))
     op = net.op.add(type=op_type, input=inputs, output=["result"])
     op.arg.extend(make_argument(name, value) for name, value in arguments)

@@ -1,7 +1,7 @@
 """Where to cut a net whose shapes keep changing, so that little of it is compiled again.
 
 In a detector the backbone sees a few dozen shapes, the update only one, and RoIAlign new ones in
-every step. Each does best in a segment of its own, compiled for its own shapes.
+every run. Each does best in a segment of its own, compiled for its own shapes.
 """
 
 import bisect
@@ -11,12 +11,12 @@ from collections import defaultdict, deque
 from blobgraph.compiler.segment import CompiledSegment
 from blobgraph.compiler.trace import Trace
 
-_PATIENCE = 8  # compilations, before a segment is taken to keep changing
-_WORTH_A_SEGMENT = 3  # operators
+_PATIENCE = 8  # compilations of a segment before it may be cut
+_WORTH_A_SEGMENT = 3  # the fewest operators to give a segment of their own
 
 
 class Cuts:
-    """Positions in a net's list of operators. It remembers `memory` shapes of each operator."""
+    """The positions at which a net is cut. It remembers each operator's last `memory` shapes."""
 
     def __init__(self, length: int, memory: int) -> None:
         self._positions = [length]
@@ -24,6 +24,7 @@ class Cuts:
         self._fused: set[int] = set()
 
     def after(self, start: int) -> int:
+        """The first cut after this position, or the end of the net."""
         return self._positions[bisect.bisect(self._positions, start)]
 
     def remember(self, start: int, compiled: CompiledSegment) -> None:
@@ -32,7 +33,7 @@ class Cuts:
         self._fused.update(start + offset for offset in compiled.fused_positions())
 
     def set_apart_familiar_parts(self, start: int, trace: Trace) -> bool:
-        """Cut around runs of operators that have had these shapes before. Says whether it did.
+        """Cut around stretches of operators that have had these shapes before. True if it did.
 
         Fused operators stay together: results must not depend on which shapes came earlier.
         """

@@ -1,4 +1,4 @@
-"""Running by themselves the operators that no segment can hold."""
+"""Running an operator eagerly: by itself, on the host, outside any segment."""
 
 from functools import cache, partial
 from typing import Any
@@ -28,7 +28,7 @@ class WorkspaceOperator(Operator, abstract=True):
         raise NotImplementedError(f"{type(self).__name__} defines no `execute`.")
 
     def blobs_used_unnamed(self) -> set[str] | None:
-        """The blobs that it may read or write beside its inputs and outputs; None for any."""
+        """The blobs that it may use besides its inputs and outputs. None means any blob."""
         return set()
 
     @classmethod
@@ -38,7 +38,7 @@ class WorkspaceOperator(Operator, abstract=True):
 
 
 class PassThrough(Exception):
-    """Carries an exception of the user's own past the engine, which then raises it unchanged."""
+    """Wraps an exception from the user's code, so that the engine re-raises it unchanged."""
 
 
 def run_eagerly(op: Operator, workspace: BlobStore, net_name: str) -> str:
@@ -72,7 +72,7 @@ def run_eagerly(op: Operator, workspace: BlobStore, net_name: str) -> str:
 
 
 def _memory_for(op: Operator, workspace: BlobStore, name: str, spec: Spec) -> Array:
-    """The blob's own if possible, since NumPy skips the copy of an array onto itself."""
+    """An array for an output. The blob's own is used if it fits, which saves a copy."""
     tensor = workspace.blob(name, create=True).tensor
     if tensor and tensor.form == Form(spec, HOST) and name not in op.input_names:
         tensor.mark_changed()

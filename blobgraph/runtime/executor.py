@@ -21,15 +21,15 @@ from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
 from blobgraph.runtime.numerics import Watch, is_watching
 from blobgraph.runtime.tensor import Blob, Tensor
 
-_FEWEST_VERSIONS, _MOST_VERSIONS = 8, 64  # for different shapes, that are kept of a segment
+_FEWEST_VERSIONS, _MOST_VERSIONS = 8, 64  # compiled versions kept of each segment, for other shapes
 _KEPT_OPERATORS = 32_000  # in all versions together, so a small net keeps more of them
 
 
 class CompiledNet:
-    """A NetDef, which must not change any more, ready to run in one workspace.
+    """A NetDef, ready to run in one workspace. The NetDef must not change afterwards.
 
-    With `keep`, only those blobs, and those that carry state from run to run, outlive a run.
-    It holds the workspace weakly, so that a dropped workspace frees its memory at once.
+    With `keep`, only those blobs, and those that carry state from run to run, outlive a run. It
+    holds the workspace weakly, so that a dropped workspace frees its memory at once.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class CompiledNet:
         self._versions: dict[int, list[CompiledSegment]] = defaultdict(list)
         self._bound: dict[int, BoundSegment] = {}
         self._eager: dict[int, list[DType | None]] = {}
-        """Operators that run eagerly, with the dtypes of the inputs for which that was found."""
+        """Operators that must run eagerly, each with the input dtypes that this was found for."""
         affordable = _KEPT_OPERATORS // max(len(self.ops), 1)
         self.versions_per_segment = max(_FEWEST_VERSIONS, min(affordable, _MOST_VERSIONS))
         self._cuts = Cuts(len(self.ops), self.versions_per_segment)
@@ -69,7 +69,7 @@ class CompiledNet:
         return workspace
 
     def release(self) -> None:
-        """Give up segments and arenas, unless it is running. The next run makes them anew."""
+        """Free the segments and arenas, unless the net is running. The next run remakes them."""
         if self.lock.acquire(blocking=False):
             try:
                 self._bound, self._arenas, self._singles = {}, {}, []
@@ -126,7 +126,7 @@ class CompiledNet:
             watch.check_results()
 
     def _alone(self, placed: Placed) -> "CompiledNet":
-        """A net of one operator, which keeps its state, such as its random stream."""
+        """A net of just this operator. The operator keeps its state, such as its random stream."""
         single = CompiledNet(NetDef(name=self.name, op=[placed.op.definition]), self.workspace)
         single.ops[0] = placed
         return single
@@ -136,7 +136,7 @@ class CompiledNet:
             times -= self._run_some(times)
 
     def _run_some(self, times: int) -> int:
-        """Run once, or all `times` at one go if a single segment covers the net. Says how often."""
+        """Run once, or all `times` if the net is a single segment. Returns the number of runs."""
         index, end = 0, len(self.ops)
         while index < end:
             bound = self.segment_at(index)
@@ -224,7 +224,7 @@ class CompiledNet:
         return self.workspace.blob(name, create=True)
 
     def _arena(self, device: Device, nbytes: int) -> Memory:
-        """Memory for what does not outlive a segment, and so can serve all of them."""
+        """The device's arena, grown to this size. All segments of the net share it."""
         if device not in self._arenas or self._arenas[device][0] < nbytes:
             self._bound.clear()
             self._arenas.pop(device, None)

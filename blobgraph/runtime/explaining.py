@@ -13,7 +13,7 @@ from blobgraph.runtime.executor import CompiledNet
 
 
 class Part(NamedTuple):
-    """A segment; or an operator that runs by itself; or those that cannot be compiled yet."""
+    """A segment, an eager operator, or the rest of a net whose shapes are not known yet."""
 
     title: str
     facts: SegmentFacts
@@ -21,11 +21,11 @@ class Part(NamedTuple):
 
 
 class _UnknownForm(BaseException):
-    """No Exception, so that the trace does not blame it on an operator."""
+    """It is not an Exception, so that the trace does not report it as an operator's error."""
 
 
 def explain(net: CompiledNet) -> Iterator[Part]:
-    """What an eager operator writes is taken to be like the blob's present tensor."""
+    """An eager operator's outputs are assumed to have the forms that their blobs have now."""
     forms: dict[str, Form] = {}
 
     def form_of(name: str) -> Form:

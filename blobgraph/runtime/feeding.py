@@ -1,4 +1,4 @@
-"""What may be fed, and what is fetched."""
+"""Converting values as they are fed into blobs, and as they are fetched."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ def _through_dlpack(name: str, value: Any) -> Array | ForeignArray:
 
 
 class ObjectDescription(bytes):
-    """What is fetched in place of a queue, a counter or nothing. It pickles as bytes."""
+    """The text that FetchBlob gives for a queue, a counter or an empty blob. Pickles as bytes."""
 
     def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
         return bytes, (bytes(self),)

@@ -26,7 +26,7 @@ def _quoted(names: Sequence[str]) -> str:
 
 
 def _init_net_advice(net_name: str, missing: Sequence[str]) -> str:
-    """Names the net that fills the most of these blobs from nothing, if the program has one."""
+    """Advice that names the net which fills most of these blobs, if the program has one."""
     filled = {
         other._proto.name: {name for op in other._proto.op if not op.input for name in op.output}
         for other in list(LIVING_NETS)

@@ -1,4 +1,4 @@
-"""The debug switch that stops a run where its numbers first go wrong."""
+"""The debug switch that stops a run at the first NaN or infinity."""
 
 from collections.abc import Callable
 
@@ -46,7 +46,7 @@ def is_watching() -> bool:
 
 
 class Watch:
-    """One run of a net."""
+    """Checks each operator's outputs for NaNs and infinities during one run of a net."""
 
     def __init__(self, workspace: BlobStore, net_name: str) -> None:
         self._workspace, self._net_name = workspace, net_name
@@ -88,12 +88,12 @@ def _has_infinite_argument(op: Operator) -> bool:
 
 
 def _floats(tensor: Tensor | None) -> Array:
-    """Its values; or none, if it holds no floats."""
+    """The tensor's values, or an empty array if it holds no floats."""
     return np.asarray(tensor.read() if tensor and tensor.form.spec.dtype.kind == "f" else ())
 
 
 def _flaws(values: Array) -> str:
-    """Such as "2 NaNs and 1 infinity (the first at [0, 3])"; or nothing."""
+    """A text such as "2 NaNs and 1 infinity (the first at [0, 3])", or "" if all is finite."""
     if (is_finite := np.isfinite(values)).all():
         return ""
     counts = (

@@ -10,9 +10,10 @@ PLACEHOLDER_SHAPE = (1, 1)
 
 
 def looks_like_placeholder(op: OperatorDef) -> bool:
-    """The mobile exporter gives a 1 x 1 zero, Detectron's no values, and the model zoo one zero.
+    """Whether the operator fills a blob in the way that exporters fill inputs.
 
-    An operator with a name is none: that is how our exports mark a parameter that looks alike.
+    The mobile exporter gives a 1 x 1 zero, Detectron's no values, and the model zoo one zero. An
+    operator with a name never counts: our exports name real parameters that look like this.
     """
     if op.name or op.input or op.type not in ("GivenTensorFill", "ConstantFill"):
         return False

@@ -87,7 +87,7 @@ class Predictor:
         return self._workspace.FetchBlobs(self._outputs)
 
     def _answer_with_new_inputs(self, named: dict[str, Any]) -> list[Any]:
-        """If this fails, the parameters that it fed over come back."""
+        """Compile for a new set of inputs and run. A failure restores overwritten parameters."""
         before, workspace = self._fed, self._workspace
         replaced = named.keys() - before - set(self._unfilled)
         originals = {name: workspace.FetchBlob(name) for name in replaced}
@@ -123,7 +123,7 @@ class Predictor:
         return named
 
     def _names_for(self, count: int) -> list[str]:
-        """The inputs that a list of this many arrays stands for."""
+        """The names of the inputs that a list of this many arrays is for."""
         if count == len(self._unfilled):
             return self._unfilled
         if count <= len(self._inputs) and set(self._needed) <= set(self._inputs[:count]):
@@ -149,13 +149,13 @@ def _inputs_of(net: NetDef) -> list[str]:
 
 
 def _written_by_branches(net: NetDef) -> set[str]:
-    """The blobs that a run may leave as the run before it made them."""
+    """The blobs that branches and loops write. A run that skips those would leave old values."""
     branches = (branch for op in net.op if op.type != "Do" for branch in nested_nets(op))
     return {name for branch in branches for op in all_operators(branch) for name in op.output}
 
 
 def _split_off_constants(net: NetDef, fed: set[str]) -> tuple[NetDef, NetDef]:
-    """The operators whose results no run can change, and the others."""
+    """Split the net into the operators that need to run only once, and the rest."""
     once, each_run = (NetDef(name=net.name, device_option=net.device_option) for _ in range(2))
     writes, inputs = Counter(name for op in net.op for name in op.output), set(_inputs_of(net))
     constant = inputs - fed - writes.keys()

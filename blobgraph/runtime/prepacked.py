@@ -1,4 +1,4 @@
-"""Weights in the form that a kernel reads best. They are kept on their source tensors."""
+"""Prepacked weights: copies in the layout that a kernel reads best, cached on their tensors."""
 
 import threading
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class _Result:
 
 
 class PrepackedWeights:
-    """A prepacker's results for particular tensors. `refresh` makes them again if those changed."""
+    """A prepacker's results for particular tensors. `refresh` redoes them if those changed."""
 
     def __init__(self, prepacker: Prepacker, tensors: Mapping[Storage, Tensor]) -> None:
         self._prepacker = prepacker

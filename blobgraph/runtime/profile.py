@@ -44,7 +44,7 @@ def _timed(work: Callable[[], object], net: CompiledNet) -> float:
 
 
 def _copies_for(net: CompiledNet, names: Iterable[str], to_host: bool) -> str:
-    """What an operator that runs by itself on the host copies of these blobs."""
+    """Describe the copies between host and device that an eager operator makes of these blobs."""
     tensors = (net.workspace.blob(name, create=True).tensor for name in names)
     forms = [tensor.form for tensor in tensors if tensor and tensor.form.device is not HOST]
     ends = ((form, (form.device, HOST) if to_host else (HOST, form.device)) for form in forms)

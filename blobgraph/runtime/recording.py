@@ -1,7 +1,7 @@
 """Gradients of branches and loops.
 
-What a branch or loop really ran is a net without either, so it is recorded as one, with every
-value under a name of its own. The gradient is that net's ordinary backward pass.
+The operators that a branch or loop ran are recorded as a straight-line net, in which every value
+has its own name. The gradient is that net's ordinary backward pass.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,11 +28,11 @@ class Record:
         self.values: dict[str, Any] = {}
         self.inputs: list[str | None] = []
         self.outputs: list[str | None] = []
-        """The values of the branch's or loop's own blobs. None stands for an empty blob."""
+        """The recorded names of the branch's or loop's own blobs. None stands for an empty blob."""
         self._latest: dict[Blob, str] = {}
 
     def value_in(self, blob: Blob) -> str | None:
-        """The name of what the blob holds now."""
+        """The recorded name of the blob's present value."""
         if blob not in self._latest and blob.tensor is not None:
             self.net.external_input.append(self._capture(blob))
         return self._latest.get(blob)

@@ -1,4 +1,4 @@
-"""Running a PlanDef: its steps in order, and their substeps and reports in threads."""
+"""Running a PlanDef: its ExecutionSteps in order, with threads for substeps and reports."""
 
 import itertools
 import threading
@@ -55,7 +55,7 @@ def run_plan(plan: PlanDef, workspace: _Workspace) -> None:
 
 
 class _PlanRun:
-    """The first failure in any thread ends all of them, each after its present net.
+    """One run of a plan. The first failure in any thread stops each after its present net.
 
     Queues that such a net may be waiting on are closed.
     """
@@ -72,7 +72,7 @@ class _PlanRun:
     def prepare(
         self, step: ExecutionStep, workspace: _Workspace, created: dict[str, NetHandle]
     ) -> Action:
-        """Check a step and create its nets. One with a workspace of its own does so as it runs."""
+        """Check an ExecutionStep and create its nets; with `create_workspace`, when it runs."""
         if step.create_workspace:
             return lambda: self._prepare_in(step, workspace.child(), {})()
         return self._prepare_in(step, workspace, created)

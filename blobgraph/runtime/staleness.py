@@ -1,4 +1,4 @@
-"""Refusing to run a created net that is no longer the one that its user has in mind."""
+"""Refusing to run a created net that was changed since, or whose name is now ambiguous."""
 
 from blobgraph.errors import Error
 from blobgraph.graph.names import NET_NAMES
@@ -15,12 +15,12 @@ class CreatedNet:
     def __init__(self, compiled: CompiledNet, source: object) -> None:
         self.compiled = compiled
         self.successor: str | None = None
-        """The latest net that asked for this one's name, and so got another."""
+        """The newest net that asked for this net's name, and was given another."""
         self._source = source if isinstance(source, Net | NetDef) else None
         self._serialized = compiled.proto.SerializeToString() if self._source else b""
 
     def check_name(self) -> None:
-        """For a run by name. A name that was read from the older Net is meant as it is."""
+        """Refuse an ambiguous name, unless the program has since read it from the older Net."""
         name = self.compiled.name
         if self.successor and not NET_NAMES.was_read_again(name):
             raise Error(
@@ -46,5 +46,5 @@ class CreatedNet:
 
 
 def _what_runs(net: NetDef) -> bytes:
-    """Bytes, since an argument that is NaN is unequal to itself."""
+    """The operators and the device as bytes. Messages with a NaN argument never compare equal."""
     return NetDef(op=net.op, device_option=net.device_option).SerializeToString()

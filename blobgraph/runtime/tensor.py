@@ -1,4 +1,4 @@
-"""What a blob holds."""
+"""Tensors, and the blobs that hold them."""
 
 import itertools
 from typing import Any
@@ -22,7 +22,7 @@ next_version = itertools.count(1).__next__
 
 
 class Tensor:
-    """Memory of a fixed form. Segments hold its address, so a new shape means a new tensor."""
+    """Memory with a fixed form. Bound segments hold its address, so a new shape needs a new one."""
 
     __slots__ = ("_array", "form", "memory", "prepacked", "version")
 
@@ -30,7 +30,7 @@ class Tensor:
         self.form, self.memory = form, memory
         self.version = next_version()
         self.prepacked: dict[object, Any] = {}
-        """Its prepacked forms. Each entry checks the version."""
+        """The prepacked weights made from it. Each entry knows which version it was made from."""
         spec = form.spec
         if form.layout is Layout.CHANNELS_LAST:
             spec = spec.with_shape(spec.shape[0], *spec.shape[2:], spec.shape[1])
@@ -66,12 +66,12 @@ class Tensor:
         self.mark_changed()
 
     def mark_changed(self) -> None:
-        """Call it before a write, which Ctrl-C may cut short, and after it, for other threads."""
+        """Raise the version: before a write, in case of Ctrl-C, and after it, for other threads."""
         self.version = next_version()
 
 
 class Blob:
-    """A name's place in a workspace."""
+    """A named slot in a workspace, which holds a tensor or nothing."""
 
     __slots__ = ("dropped_by", "name", "tensor")
 
@@ -99,10 +99,10 @@ class Blob:
         return self.contents().read()
 
     def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
-        """Copy an array in, or hold on to another object.
+        """Copy an array in, or hold on to any other object.
 
-        An array of the same shape goes to the same address, so that bindings stay valid, unless
-        `device` says otherwise.
+        An array of the same shape goes to the same address, so that bound segments stay valid,
+        unless `device` says otherwise.
         """
         if isinstance(value, ForeignArray):
             self._store_foreign(value, device, default)
@@ -115,7 +115,7 @@ class Blob:
         self.tensor = tensor
 
     def _store_foreign(self, value: ForeignArray, device: Device | None, default: Device) -> None:
-        """It stays on its device, unless `device` or the default says otherwise."""
+        """Copy in another library's GPU array. It stays on its GPU unless another device is set."""
         if (device or default) is HOST or device not in (None, value.device):
             self.store(value.on_host(), device, default)
             return

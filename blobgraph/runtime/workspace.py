@@ -132,7 +132,7 @@ class Workspace(BlobStore):
         return True
 
     def _supersede_namesakes(self, name: str) -> None:
-        """A cell that runs again makes "train_1" after "train", which will hardly run again."""
+        """Rerunning a notebook cell makes "train_1" after "train". Free the older one's memory."""
         wanted = NET_NAMES.wanted_for(name)
         for older_name, older in list(self._nets.items()):
             if NET_NAMES.wanted_for(older_name) == wanted:
@@ -142,7 +142,7 @@ class Workspace(BlobStore):
             NET_NAMES.contest(wanted)
 
     def compile(self, net: NetDef, keep: list[str] | None = None) -> CompiledNet:
-        """A net that runs here without being listed, once its inputs are seen to exist."""
+        """Check that the net's inputs exist, and prepare it to run without registering its name."""
         compiled = CompiledNet(net, self, keep)
         if missing := [name for name in compiled.required_blobs() if not self.HasBlob(name)]:
             raise missing_blobs_error(compiled, missing, self.Blobs())
@@ -222,7 +222,7 @@ class Workspace(BlobStore):
         return self.RunNetOnce(NetDef(op=[as_message(OperatorDef, op) for op in operators]))
 
     def RunPlan(self, plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
-        """Run a plan's steps. An error in any of its threads ends it, and is raised here."""
+        """Run a plan. An error in any of its threads ends it, and is raised here."""
         plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
         run_plan(as_message(PlanDef, plan), self)
         return True

@@ -77,13 +77,13 @@ class Outline:
 
     def _missing_shapes(self) -> list[str]:
         """The blobs that a shape rule lacks, and that no other shape would lead to."""
-        missing, derived = dict[str, None](), set[str]()
+        missing, downstream = dict[str, None](), set[str]()
         for entry in (entry for entry in self.entries if entry.part is Pass.FORWARD):
             has_rule = OPERATORS.get(entry.op.type, Operator).infer is not Operator.infer
             unknown = [name for name, spec in zip(entry.op.input, entry.inputs) if spec is None]
             if has_rule and (unknown or entry.error):
-                missing.update((name, None) for name in unknown if name not in derived)
-                derived.update(entry.op.output)
+                missing.update((name, None) for name in unknown if name not in downstream)
+                downstream.update(entry.op.output)
         return list(missing)
 
 

@@ -37,7 +37,7 @@ def shape_text(spec: Spec | None) -> str:
 
 
 def _listed(names: Sequence[str], room: int = 36) -> str:
-    """As many as fit, and the number of the others."""
+    """The first few names that fit, and the number of the others."""
     shown = [shortened(printable(name), 2 * room) for name in names[:3]]
     while len(shown) > 1 and len(", ".join(shown)) > room:
         shown.pop()

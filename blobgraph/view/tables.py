@@ -1,4 +1,4 @@
-"""Tables, and numbers and names in words, as text or HTML."""
+"""Tables and paragraphs as text or HTML, and the formatting of numbers and names."""
 
 import html
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Applying the operators that a layer has fused, as it writes its result."""
+"""The CPU's epilogue: the fused operators that a layer applies as it writes its result."""
 
 import math
 from typing import Any

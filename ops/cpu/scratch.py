@@ -1,4 +1,4 @@
-"""Scratch memory of which each thread has its own."""
+"""Per-thread scratch buffers."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from blobgraph.compiler.builder import Builder
 
 
 class ThreadScratch(NamedTuple):
-    """Scratch memory of which each thread has its own."""
+    """A buffer with a slice for each worker of the thread pool, `stride` floats apart."""
 
     start: F32
     stride: int

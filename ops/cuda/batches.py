@@ -1,7 +1,7 @@
 """Launches that do the work of many operators, such as the updates of all parameters.
 
-A job joins a recent launch of its kernel if it is independent of that launch and of all that
-follow. It never overtakes a launch of another sort, which might refuse its input and end the run.
+A job joins a recent launch of the same kernel if it is independent of that launch and of all later
+ones. It never moves ahead of an unbatched launch, which might refuse its input and end the run.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from blobgraph.backends.interface import Argument, Buffer, Device, Launch, Stora
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.steps import Step, flatten
 
-_REACH = 6  # launches
+_REACH = 6  # how many launches back a job may move
 
 
 class Job(NamedTuple):
-    """Its struct has these fields in this order, and `first_block` in place of `blocks`."""
+    """One operator's work. The C struct has these fields, with `first_block` for `blocks`."""
 
     inputs: tuple[Buffer | None, ...]
     outputs: tuple[Buffer | None, ...]
@@ -32,10 +32,10 @@ class Batched(NamedTuple):
     kernel: Kernel
     capacity: int
     for_one: Kernel | None = None
-    """One that takes a single job, and so has fewer bytes of arguments to be sent."""
+    """A variant for a single job, which has fewer bytes of arguments to send."""
 
     def launch(self, b: Builder, *jobs: Job) -> None:
-        """These jobs may write different parts of one buffer."""
+        """Add the jobs to launches. They may write different parts of one buffer."""
         touched = {x.storage for job in jobs for x in (*job.inputs, *job.outputs) if x}
         changed = {y.storage for job in jobs for y in job.outputs if y}
         changed |= {storage.may_reuse for storage in changed if storage.may_reuse}
@@ -58,7 +58,7 @@ class _Batch:
     kind: Batched
     steps: list[Step]
     position: int
-    """That of its launch among the steps."""
+    """The index of its launch among the steps."""
     device: Device
     jobs: int = 0
     blocks: int = 0
@@ -79,7 +79,7 @@ _batches: WeakKeyDictionary[Builder, list[_Batch]] = WeakKeyDictionary()
 
 
 def _latest_batches(b: Builder) -> list[_Batch]:
-    """Those that the steps so far end with."""
+    """The batches at the end of the builder's steps, with no other step after them."""
     batches = _batches.setdefault(b, [])
     if batches and (batches[-1].steps is not b.steps or batches[-1].position + 1 != len(b.steps)):
         batches.clear()
@@ -90,7 +90,7 @@ def _latest_batches(b: Builder) -> list[_Batch]:
 def _passable(
     batches: Sequence[_Batch], touched: set[Storage], changed: set[Storage]
 ) -> Sequence[_Batch]:
-    """The batches after the last one that shares memory with a job, and not just to read it."""
+    """The batches after the last one that writes what a job uses, or uses what it writes."""
     for at in reversed(range(len(batches))):
         if not (
             touched.isdisjoint(batches[at].changed) and changed.isdisjoint(batches[at].touched)

@@ -1,4 +1,4 @@
-"""What the launchers share."""
+"""Helpers for the functions that lower nodes to CUDA kernels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +19,9 @@ def on_gpu(
     has_library: bool = False,
     takes_empty: bool = False,
 ) -> Callable[[L], L]:
-    """`tuned` for GPUs, on tensors that 32 bits can index. Larger ones are left to the host.
+    """`tuned` for GPUs. Tensors too large for 32-bit indices are left to the host.
 
-    So is all when our own kernels are switched off, but for what `has_library`.
+    When our own kernels are switched off, so is every operator without `has_library`.
     """
 
     def takes(node: Node[Any]) -> bool:
@@ -34,7 +34,7 @@ def on_gpu(
 
 
 def write_over(b: Builder, output: Value, *inputs: Value, layout: Layout = Layout.PLAIN) -> Buffer:
-    """An output that may take the place of any of these inputs; by choice, of its namesake."""
+    """An output that may overwrite one of these inputs: the one of the same name, or the last."""
     namesakes = (value for value in inputs if value.name == output.name)
     return b.write(output, layout, over=b.read(next(namesakes, inputs[-1]), layout))
 

@@ -7,7 +7,7 @@ __device__ inline int divide(unsigned n, const Divisor& by) {
     return (__umulhi(n, by.multiplier) + n) >> by.shift;
 }
 
-// Takes the lowest digit off a number, and gives it.
+// Returns number % base, and divides number by base.
 __device__ inline int pop_digit(int& number, const Divisor& base) {
     const int rest = divide(number, base), digit = number - rest * base.value;
     number = rest;

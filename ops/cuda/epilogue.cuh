@@ -1,4 +1,4 @@
-// What a product does to each sum as it writes it. Any pointer may be null.
+// The fused operators that a product applies to each sum as it writes it. Any pointer may be null.
 struct Epilogue {
     const float* scale;
     const float* shift;
@@ -6,7 +6,7 @@ struct Epilogue {
     float low, high;
 };
 
-// `channel` indexes the scale and the shift, and `index` the addend. A NaN stays one.
+// `channel` indexes the scale and the shift, and `index` the addend. NaNs pass through.
 __device__ inline float apply_epilogue(float sum, const Epilogue& epilogue, unsigned channel, unsigned index) {
     if (epilogue.scale) sum *= epilogue.scale[channel];
     if (epilogue.shift) sum += epilogue.shift[channel];

@@ -14,17 +14,20 @@ from blobgraph.ops.nn.windows import Ordered
 T = TypeVar("T")
 
 MAX_AXES = 8
-"""Of the kernels that walk over any number of them."""
+"""The most axes that the strided kernels take."""
 
 
 def divisor(value: int) -> tuple[int, int, int]:
-    """After Granlund and Montgomery, "Division by invariant integers using multiplication"."""
+    """The fields of a `Divisor`, which divides by multiplying.
+
+    After Granlund and Montgomery, "Division by invariant integers using multiplication".
+    """
     shift = (value - 1).bit_length()
     return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 def as_stored(per_axis: Sequence[T], layout: Layout) -> list[T]:
-    """Something for each axis, in the order of the axes in memory."""
+    """Reorder per-axis values to the order of the axes in memory."""
     if layout is Layout.PLAIN or len(per_axis) < 3:
         return list(per_axis)
     return [per_axis[0], *per_axis[2:], per_axis[1]]

@@ -22,7 +22,7 @@ struct Matrix {
 };
 
 // The sum over `depth` is split into parts of `part_depth`, which different blocks work on. With
-// several parts there is no epilogue, and the result has a group for each group of each part.
+// several parts there is no epilogue, and the result is [parts, groups, rows, columns].
 struct Extent {
     int groups, rows, columns, depth, parts, part_depth;
 };

@@ -38,7 +38,7 @@ struct Bounds {
     float low, high;
 };
 
-// A NaN passes.
+// NaNs pass through.
 __device__ inline float4 clamped(float4 quad, Bounds bounds) {
     const auto clamp = [bounds](float x) {
         const float raised = x < bounds.low ? bounds.low : x;

@@ -7,9 +7,9 @@ struct Reduction {
 
 struct Member {
     int result, part, rank;
-    int apart;  // from the next thread of the thread group
+    int apart;  // the distance to the next thread of the same group
 
-    // Neighbouring threads read neighbouring elements, be those of one result or of several.
+    // Neighbouring threads read neighbouring elements, whether of one result or of several.
     __device__ Member(const Reduction& r) {
         const int per_block = blockDim.x / r.group_size, groups = gridDim.x / r.parts;
         const bool is_across = r.inner == 1 && r.channels > 1;

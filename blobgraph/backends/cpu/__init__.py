@@ -1,1 +1,1 @@
-"""The CPU: a `language` for kernels, their `compiler` and `cache`, and a `pool` of threads."""
+"""The CPU back end: `pointers` and `vectors` for writing kernels, a `jit`, and a `thread_pool`."""

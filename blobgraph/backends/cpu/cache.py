@@ -24,7 +24,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _toolchain_digest() -> str:
-    """This package counts too: it says how kernels are compiled, and what `+` means in them."""
+    """A digest of the versions, the machine, and this package's sources, which shape all code."""
     versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
     machine = sys.platform, target.CPU_NAME, target.CPU_FEATURES, target.INSTRUCTION_SET
     digest = hashlib.sha256(repr((versions, machine)).encode())

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-# These count by name, since the cache is keyed on their versions.
+# These are hashed by name only, since the cache is keyed on their versions.
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"llvmlite", "numba", "numpy"}
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
-_FLAG_BITS = int(sys.version_info >= (3, 11))  # in its argument, below the name's index
+_FLAG_BITS = int(sys.version_info >= (3, 11))  # low bits of LOAD_GLOBAL's argument, below the index
 
 
 class Fingerprint:
-    """`meanings` tells what stands behind a function whose own body is never compiled."""
+    """A function's digest. `meanings` has the code that each primitive's stub stands for."""
 
     def __init__(self, function: Callable[..., Any], meanings: Mapping[Any, object]) -> None:
         self._meanings, self._hash = meanings, hashlib.sha256()
@@ -34,7 +34,7 @@ class Fingerprint:
         self._hash.update(repr(facts).encode())
 
     def _add(self, value: Any, attributes: frozenset[str]) -> None:
-        """Of a module, only the `attributes` count, which are those that its user names."""
+        """Hash a value. Of a module, only the `attributes` that the calling code names count."""
         value = getattr(value, "py_func", value)  # what `numba.njit` wraps
         if isinstance(value, ModuleType):
             self._note(value.__name__)
@@ -87,7 +87,7 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 
 @cache
 def _globals_of(code: CodeType) -> list[str]:
-    """`co_names` also has attributes, and `dis` is too slow for every start."""
+    """The globals that the code loads. `co_names` also has attributes, and `dis` is too slow."""
     indices, high = set(), 0
     for operation, low in zip(code.co_code[::2], code.co_code[1::2]):
         if operation == _LOAD_GLOBAL:

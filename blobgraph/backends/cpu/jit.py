@@ -50,7 +50,7 @@ _frozen: dict[Callable[..., Any], str] = {}
 
 
 class Task(NamedTuple):
-    """Which part of a kernel's work to do, and on which thread of the pool."""
+    """Which of a launch's tasks to do, and which worker of the thread pool does it."""
 
     number: int
     total: int
@@ -92,7 +92,7 @@ class Native:
 
     @cached_property
     def symbol(self) -> str:
-        """Other code has another symbol, on disk and in this process."""
+        """The name and the fingerprint, so that changed code gets a new symbol and cache file."""
         return f"{self.name}.{self._fingerprint.digest}"
 
     @cached_property
@@ -128,7 +128,7 @@ class Native:
 
 
 def _freeze(function: Callable[..., Any]) -> None:
-    """Numba compiles an inline function once, with the values that its globals have then."""
+    """Refuse an inline function whose globals changed: Numba would keep using the old values."""
     digest = Fingerprint(function, MEANINGS).digest
     require(
         _frozen[function] in ("", digest),
@@ -173,9 +173,10 @@ def routine(function: Function) -> Function:
 
 
 class Kernel(Native):
-    """A function `(task, *arguments)` to launch. It returns False to refuse its input.
+    """A function `(task, *arguments)` to launch. It returns False to refuse bad input.
 
-    Natively it takes a pointer to its arguments, one to a 64-bit word, and returns 0 to refuse.
+    The native entry point takes a pointer to its arguments, each of which is a 64-bit word, and
+    returns 0 to refuse.
     """
 
     @cached_property
@@ -223,7 +224,7 @@ def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
 
 @contextmanager
 def _numba_settings() -> Iterator[None]:
-    """Ours in place of the program's, which are meant for its own functions."""
+    """Override the program's Numba settings while kernels compile."""
     config = numba.config
     ours = {"DISABLE_JIT": 0, "DEBUGINFO_DEFAULT": 0}
     with global_compiler_lock:
@@ -251,7 +252,7 @@ def _target_machine(cpu: str = target.CPU_NAME) -> Any:
 @cache
 def _engine() -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    engine.close = lambda: None  # helper threads may still be in its code when Python exits
+    engine.close = lambda: None  # worker threads may still be in its code when Python exits
     return engine
 
 
@@ -268,15 +269,15 @@ def _flatten(module: Any) -> None:
 
 
 def _extract_object_code(compiled: Any, symbol: str) -> bytes:
-    """The entry point alone, without the parts that need Numba's run time."""
+    """Optimise the entry point and return its object code, which must not need Numba's runtime."""
     module, machine = llvm.parse_assembly(compiled.inspect_llvm()), _target_machine()
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:
             value.name = symbol
         elif not value.is_declaration:
             value.linkage = "internal"
-    # Kernels bring their own vectors, and their loops are short: tuned for this core, LLVM would
-    # unroll them, and spend more on getting in and out than it saves.
+    # Kernels are vectorized by hand, and their loops are short. Tuned for this core, LLVM would
+    # unroll them, at a greater cost in loop setup than it saves.
     tuning = llvm.create_pipeline_tuning_options(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)

@@ -23,13 +23,13 @@ SomePointer = TypeVar("SomePointer", bound="Pointer[Any]")
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 MEANINGS: dict[Any, object] = {}
-"""For each stub, what its calls compile to."""
+"""For each primitive's stub, the signature and the emitter that its calls compile to."""
 
 
 def primitive(
     signature: Any, emit: Callable[..., Any], *matching: Any
 ) -> Callable[[Function], Function]:
-    """Give a stub, or an operator, a meaning in compiled code: `emit(builder, *arguments)`.
+    """Make calls of a stub, or of a Python operator, compile to `emit(builder, *arguments)`.
 
     `signature` is a Numba signature, or a function from the arguments' types to one or to None.
     `matching` then lists the classes of type that `emit` is for.

@@ -25,7 +25,7 @@ from blobgraph.graph.spec import Array
 
 
 class Table:
-    """A row for each launch, followed by all their arguments. Only the addresses are left open."""
+    """A row for each launch, followed by all their arguments. `link` fills in the addresses."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         self._launches = launches
@@ -38,7 +38,7 @@ class Table:
         for launch in launches:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
-                if type(argument) is int and kind is types.int64:  # most are, so spare the call
+                if type(argument) is int and kind is types.int64:  # the common case, done inline
                     arguments.append(argument)
                     continue
                 if isinstance(argument, Buffer):
@@ -78,7 +78,7 @@ def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
 
 
 def _word(argument: Argument, kind: object, launch: Launch) -> int:
-    """The argument as the kernel's annotation wants it. Nothing else checks these types."""
+    """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
     if kind is types.int64:
         if isinstance(argument, Integral):
             return int(argument)

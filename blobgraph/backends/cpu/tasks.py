@@ -1,4 +1,4 @@
-"""Dividing work among the pool: how many tasks to launch, and what each one takes."""
+"""Dividing a launch among the thread pool: how many tasks to make, and what each one takes."""
 
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline
@@ -26,7 +26,7 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 @inline
 def stepping(start: int, end: int, step: int) -> range:
-    """A range with a variable step. A plain one may raise, which kernels cannot."""
+    """`range` for a step that is not constant. A plain one may raise, which kernels cannot."""
     return range(start, end, max(step, 1))
 
 
@@ -41,4 +41,5 @@ def portion(number: int, total: int, count: int, unit: int) -> tuple[int, int]:
 
 @inline
 def share(task: Task, count: int, unit: int) -> tuple[int, int]:
+    """The start and end of this task's part of `count` things, cut at whole units."""
     return portion(task.number, task.total, count, unit)

@@ -1,8 +1,8 @@
-"""The native loop that runs a table of launches, and the threads that help it.
+"""The thread pool, and the native loop that runs a table of launches on it.
 
-The calling thread leads. For a launch of several tasks it deals each thread a range of them;
-whoever has finished its own takes from the others. The leader waits only for tasks that have been
-taken, so a helper that is late, or absent, costs nothing.
+For a launch of several tasks, the calling thread gives each worker a range of them, and works too.
+A worker that is done steals from the others. The caller waits only for tasks that have been taken,
+so a worker that is late or absent costs nothing.
 """
 
 import ctypes
@@ -38,10 +38,10 @@ _KERNEL, _TASKS, _ARGUMENTS = range(ROW_WORDS)
 # The shared state. What different threads write lies 128 bytes apart.
 _LINE = 16
 _JOB, _DONE, _REFUSED, _RUNNING, _RANGES = 0, _LINE, _LINE + 1, 2 * _LINE, 3 * _LINE
-_ONE_TASK = 1 << 32  # a range is one word: its next task above, and its end below
+_ONE_TASK = 1 << 32  # a range is one word: its next task in the high half, its end in the low
 
 _SPINS_PER_YIELD = 32  # a bare spin halves the speed when another process needs the core
-_IDLE_SPINS = 30_000  # about a millisecond, which bridges the gap between two training steps
+_IDLE_SPINS = 30_000  # about a millisecond, which bridges the gap between two runs of a net
 
 
 def _emit_call(b: Any, row: Any, *task: Any) -> Any:
@@ -76,7 +76,7 @@ def _take_tasks(state: I64, size: int, worker: int) -> bool:
         tasks = state + (_RANGES + (worker + distance) % size * _LINE)
         while _has_task(acquire(tasks)):
             taken = fetch_add(tasks, _ONE_TASK)
-            if _has_task(taken):  # the job now stays until this task is done
+            if _has_task(taken):  # the job cannot change until this task is done
                 if not _call(state + _JOB, taken >> 32, state[_JOB + _TASKS], worker):
                     state[_REFUSED] = 1
                 fetch_add(state + _DONE, 1)
@@ -86,6 +86,7 @@ def _take_tasks(state: I64, size: int, worker: int) -> bool:
 
 @inline
 def _share(row: I64, state: I64, size: int) -> bool:
+    """Run one launch on all workers. False if a task refused."""
     for word in range(ROW_WORDS):
         state[_JOB + word] = row[word]
     total, state[_DONE], state[_REFUSED] = row[_TASKS], 0, 0
@@ -118,7 +119,7 @@ def _run_launches(table: I64, rows: int, times: int, state: I64, size: int) -> i
 
 @Routine
 def _work(state: I64, size: int, worker: int) -> int:
-    """Returns once no table has been running for a while."""
+    """A worker's loop. It returns once no table has been running for a while."""
     idle = 0
     while idle < _IDLE_SPINS or acquire(state + _RUNNING):
         idle = 0 if _take_tasks(state, size, worker) else idle + 1
@@ -168,7 +169,7 @@ os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its
 def run_table(table: int, rows: int, times: int, is_parallel: bool) -> int:
     """Run the table at this address. Returns the row whose kernel refused, or -1.
 
-    While another thread leads the pool, the caller works alone, with the same result.
+    If another thread is using the thread pool, the caller works alone, with the same result.
     """
     if is_parallel and SIZE > 1 and not (pool := _pool()).busy.locked():
         with pool.busy:

@@ -60,7 +60,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 vector, mask, _sum = _LanesType(VECTOR), _LanesType(MASK), _LanesType(DOUBLES)
 _pointer, _count = F32.numba_type, types.int64
 
-# ---- IR, shared with the matrix kernel ----
+# ---- IR, shared with the microkernel ----
 
 
 def emit_splat(b: Any, scalar: Any) -> Any:
@@ -251,7 +251,7 @@ def where(condition: Mask, chosen: Vector, otherwise: Vector) -> Vector:
 
 @primitive(vector(vector, vector, vector), emit_clamp)
 def clamp(value: Vector, low: Vector, high: Vector) -> Vector:
-    """A NaN stays one."""
+    """Limit each lane to the range. NaNs pass through."""
     raise NotImplementedError
 
 
@@ -275,7 +275,7 @@ def total(value: Vector) -> float:
     lambda b, value: call_llvm(b, f"llvm.vector.reduce.fmax.{SUFFIX}", FLOAT, value),
 )
 def largest(value: Vector) -> float:
-    """The largest lane that is no NaN."""
+    """The largest lane, ignoring NaNs."""
     raise NotImplementedError
 
 

@@ -26,15 +26,15 @@ Candidate = Callable[[Sequence[Buffer]], Sequence[Launch]]
 """Gives the launches that compute the last buffer from the others, or raises `Error`."""
 
 TOLERANCES = {False: 1e-4, True: 1e-2}
-"""Of the largest result, without and with TF32."""
+"""The allowed error relative to the largest result, without and with TF32."""
 
 _SCRAMBLE = Source(__file__, "autotune.cu")["scramble"]
 _COMPARED = 1 << 18  # elements at each end of the result
 _SAMPLES = 3
-_HOPELESS = 1.5  # times the best so far
+_HOPELESS = 1.5  # a candidate this many times slower than the best is timed only once
 
 _MOST_ATTEMPTS = 3
-_RULES = 2  # outcomes under other rules do not count
+_RULES = 2  # part of the cache key: raise it when the trials change
 
 _rankings: dict[str, list[str]] = {}
 _attempts: Counter[str] = Counter()
@@ -58,23 +58,23 @@ _TRIALS = (
 
 
 class Choice(NamedTuple):
-    """The first candidate is trusted. Others that disagree with it, or fail, are out."""
+    """A problem to autotune. Candidates that fail, or disagree with the first, are dropped."""
 
     candidates: Mapping[str, Candidate]
     sizes: Sequence[int]
-    """Of the float32 buffers."""
+    """The number of elements in each float32 buffer."""
     image: int
-    """Which of them gets a NaN in its corner."""
+    """The index of the buffer that holds the image, where one trial puts a NaN."""
     repeats: int
-    """How often to compute it in one graph, so that launching that takes little of the time."""
+    """How often a timed graph repeats the work, so that the cost of launching it is small."""
 
 
 def ranking(gpu: Gpu, kind: object, choice: Choice) -> list[str]:
     """The candidates that work, the fastest first.
 
-    Each `kind` of problem is tuned once. The outcome is kept on disk, so that later
-    processes start at once and round in the same way. But tuning that is spoiled, for instance by
-    a lack of memory, is done again. After several such tries, this process keeps to the last.
+    Each `kind` of problem is autotuned once. The ranking is kept on disk, so that later processes
+    start at once and round in the same way. After a passing failure, such as a lack of memory, it
+    is done again, up to `_MOST_ATTEMPTS` times.
     """
     title = repr((_RULES, gpu.describe(), kind, list(choice.candidates)))
     with gpu.stream:  # other threads' work would spoil the times
@@ -104,7 +104,7 @@ def _load(path: Path, choice: Choice) -> list[str]:
 
 
 def _tune(gpu: Gpu, choice: Choice, title: str, path: Path) -> tuple[list[str], bool]:
-    """The ranking, and whether a candidate has failed for a reason that may pass."""
+    """The ranking, and whether a candidate failed for a reason that may be temporary."""
     times: dict[str, float] = {}
     failures: dict[str, str] = {}
     bench, is_spoiled = _Bench(gpu, choice), False
@@ -115,7 +115,7 @@ def _tune(gpu: Gpu, choice: Choice, title: str, path: Path) -> tuple[list[str], 
             failures[name] = str(error)
         except RuntimeError:
             is_spoiled = True
-        gpu.release_memory()  # the libraries allocate beside the pool
+        gpu.release_memory()  # the libraries allocate outside CuPy's memory pool
     times = dict(sorted(times.items(), key=lambda item: item[1]))
     if times and not is_spoiled:
         with contextlib.suppress(OSError):
@@ -124,7 +124,7 @@ def _tune(gpu: Gpu, choice: Choice, title: str, path: Path) -> tuple[list[str], 
 
 
 def _publish(path: Path, choice: Choice, outcome: Mapping[str, object]) -> None:
-    """Ranks tune the same problem at once. The first to end decides for all, and for later runs."""
+    """Save the ranking, unless another rank has. The first one saved holds for all of them."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name("lock").open("ab") as lock:
         with contextlib.suppress(OSError):  # not every disk has locks
@@ -145,7 +145,7 @@ class _Bench:
         self._expected: dict[_Trial, Array] = {}
 
     def time(self, candidate: Candidate, limit: float) -> float:
-        """Milliseconds. One that takes longer than `limit` is timed only once."""
+        """Check a candidate, and return its milliseconds. One above `limit` is timed only once."""
         gpu, launches = self._gpu, list(candidate(self._buffers))
         for trial in _TRIALS:
             self._fill(trial)
@@ -178,7 +178,7 @@ class _Bench:
         return Launcher(self._gpu, launches).bind(memories.__getitem__)
 
     def _fill(self, trial: _Trial) -> None:
-        """The result too, so that none is left over from another candidate."""
+        """Fill all buffers, the result's too, so that no other candidate's result is left there."""
         numbers = trial.level, trial.spread
         fills = [
             Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, seed, *numbers, size))

@@ -35,7 +35,7 @@ class Context(Device):
         self.stream = Stream(cupy, index)
         self._staging = Staging(cupy, self.stream)
         self.all_clear = self.allocate(INT32.itemsize)
-        """The status word of runs in which nothing can refuse."""
+        """A status word that is always zero, for launches none of which can refuse."""
         self._staging.send(self.all_clear.address, np.zeros(1, INT32))
 
     @contextmanager
@@ -66,7 +66,7 @@ class Context(Device):
         return Memory(block, 0, block.data.ptr)
 
     def release_memory(self) -> None:
-        """Give the driver back what CuPy's pool keeps for our stream."""
+        """Return to the driver the free blocks that CuPy's memory pool keeps for our stream."""
         with self.stream:
             self.cupy.get_default_memory_pool().free_all_blocks(self.stream.native)
 

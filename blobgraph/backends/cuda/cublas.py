@@ -28,7 +28,7 @@ PROTOTYPES: Prototypes = {
 
 
 class Matrices(NamedTuple):
-    """How a batch of matrices lies: column by column, unless they are transposed."""
+    """The layout of a batch of matrices: column-major, unless they are transposed."""
 
     is_transposed: bool
     leading: int
@@ -49,7 +49,7 @@ class Gemm(NamedTuple):
 
 
 class Cublas:
-    """A handle on one GPU's stream. Its own workspace keeps it from allocating in a graph."""
+    """A handle on one GPU's stream. It has its own workspace, so a graph never allocates."""
 
     def __init__(self, gpu: Context) -> None:
         self._library = library = Library("cublas", PROTOTYPES, "cublasGetStatusName")
@@ -63,7 +63,7 @@ class Cublas:
         self.version = version.value
 
     def product(self, gemm: Gemm) -> Call:
-        """To be launched on A, B and C."""
+        """A call to launch with the buffers A, B and C."""
         start = self._handle, gemm.a.is_transposed, gemm.b.is_transposed, *gemm[:3], ONE
         end = COMPUTE_32F_FAST_TF32 if gemm.uses_tf32 else COMPUTE_32F, GEMM_DEFAULT
         is_batched = gemm.batch > 1

@@ -25,9 +25,9 @@ class Direction(NamedTuple):
     operands: str
     """In the order in which cuDNN takes them. The last is the result."""
     algorithms: tuple[int, ...]
-    """Those that multiply matrices without atomics, and so give the same result in every run.
+    """The algorithms that multiply matrices without atomics, and so are deterministic.
 
-    The FFT's and Winograd's would spread a NaN or an outlier beyond its windows.
+    FFT and Winograd are left out, as they spread a NaN or an outlier beyond its windows.
     """
 
 
@@ -73,7 +73,7 @@ class Performance(Structure):
 
 
 class Problem(NamedTuple):
-    """A convolution of x with w into y. The shapes are in NCHW order, however the tensors lie."""
+    """A convolution of x with w into y. The shapes are in NCHW order, whatever the layout."""
 
     x: Shape
     w: Shape
@@ -161,7 +161,7 @@ class Described:
         return self._workspace_sizes[direction, algorithm]
 
     def product(self, direction: Direction, algorithm: int) -> Call:
-        """To be launched on the operands, and a workspace with `WORKSPACE_ALIGNMENT` to spare."""
+        """A call to launch with the operands and a workspace, plus `WORKSPACE_ALIGNMENT` bytes."""
         name, cudnn = f"cudnnConvolution{direction.name}", self._cudnn
         nbytes = self.workspace_bytes(direction, algorithm)
 

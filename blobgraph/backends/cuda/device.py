@@ -63,7 +63,7 @@ class Gpu(Context):
         return found
 
     def inputs_to_keep(self, launch: Launch) -> Sequence[Storage]:
-        """Its labels and indices, since the libraries go on after a refusal."""
+        """A refusing kernel's labels and indices: library calls still run after a refusal."""
         arguments = launch.arguments if can_refuse(launch) else ()
         return [a.storage for a in arguments if isinstance(a, Buffer) and a.dtype.kind == "i"]
 
@@ -97,7 +97,7 @@ class Driver(NamedTuple):
     cupy: ModuleType
     gpu_count: int
     process: int
-    """The one that started it. Its forks cannot use a GPU."""
+    """The id of the process that started the driver. Its forks cannot use a GPU."""
 
 
 @cache
@@ -146,7 +146,7 @@ def _open(index: int) -> Gpu:
 
 
 def _try_out(gpu: Gpu) -> None:
-    """CuPy loads its compiler only when it needs it, so nothing short of a launch is proof."""
+    """Launch a small kernel as a check. CuPy loads its compiler only when first needed."""
     sent = np.arange(8, dtype=INT32)
     source, target = (Buffer(Storage(gpu, sent.nbytes), INT32) for _ in range(2))
     locate = {buffer.storage: gpu.allocate(sent.nbytes) for buffer in (source, target)}.__getitem__

@@ -1,6 +1,6 @@
-"""Arrays that come from, or go to, the user's own work on a GPU.
+"""Exchanging arrays with the user's own GPU code.
 
-That work is on streams of its own. Each exchange therefore ends before it returns.
+That code runs on other streams, so each exchange synchronizes before it returns.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ class BorrowedArray(ForeignArray):
     device: Context
 
     def __init__(self, gpu: Context, value: Any) -> None:
-        # The user's stream stays CuPy's current one, or a CuPy array would wait for nothing.
+        # The user's stream must stay CuPy's current one, so that their pending work is awaited.
         with gpu.stream:
             array = gpu.cupy.from_dlpack(value)
             self._array = array if array.flags.c_contiguous else array.copy(order="C")

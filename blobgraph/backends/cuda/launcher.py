@@ -31,10 +31,10 @@ _Work = Callable[[], None]
 
 
 class Call(NamedTuple):
-    """A library's function, to launch in place of a kernel and with no grid.
+    """A library call that is launched in place of a kernel, with no grid.
 
     It gets buffers as addresses. It must only queue work on the GPU's stream, so that it can be
-    captured. Unlike kernels, it also runs after a refusal.
+    captured. Unlike a kernel, it still runs after an earlier launch has refused.
     """
 
     name: str
@@ -116,7 +116,7 @@ def _opaque(value: Any) -> Any:
 
 
 class _Verdict:
-    """Whether a launch has refused. The GPU tells the host as soon as no other can."""
+    """Tells the host which launch refused, if any, right after the last one that could."""
 
     def __init__(self, gpu: Context, launches: Sequence[Launch]) -> None:
         self._gpu, self._launches = gpu, launches
@@ -153,10 +153,10 @@ class _Verdict:
 
 
 class Replay:
-    """Calls with addresses. From their second run on they are one CUDA graph.
+    """Launches with their addresses. From their second run on they are one CUDA graph.
 
-    The first run is a real one, which also lets the libraries load their kernels. So work whose
-    shapes or addresses change at every step is never captured.
+    The first run is not captured, which lets the libraries load their kernels. So work whose shapes
+    or addresses change in every run is never captured.
     """
 
     def __init__(
@@ -168,12 +168,12 @@ class Replay:
         may_capture: bool,
     ) -> None:
         self._stream, self._works, self._verdict = gpu.stream, works, verdict
-        self._memory = memory  # neither addresses nor graphs keep it alive
+        self._memory = memory  # held here, since raw addresses and graphs do not keep it alive
         self._may_capture, self._has_run = may_capture, False
         self._graph: Any = None
 
     def run(self, times: int) -> None:
-        """This may return while the GPU is still busy with what cannot be refused."""
+        """It waits only for the launches that may refuse, so the GPU may still be busy after."""
         if self._verdict:
             self._verdict.judge(self._queue, times)
         else:

@@ -10,9 +10,9 @@ from typing import Any
 from blobgraph.errors import Error
 
 Prototypes = Mapping[str, Sequence[Any]]
-"""The parameters of functions that return a status. Without them, addresses would lose bits."""
+"""The argument types of each function. Without them, ctypes would truncate addresses."""
 
-# The statuses that follow from the arguments and the GPU's model alone.
+# The statuses that depend only on the arguments and the GPU's model, so a retry cannot help.
 _LASTING = re.compile(
     r"BAD_PARAM|INVALID_VALUE|ARCH_MISMATCH|NOT_SUPPORTED(?!.*(INCOMPATIBLE|MISSING|UNAVAILABLE))"
 )
@@ -23,7 +23,7 @@ class NotInstalled(Error):
 
 
 class Unsuited(Error):
-    """A way to compute something fails, and would fail again on another day."""
+    """An algorithm does not work for this problem on this GPU, and a retry cannot help."""
 
 
 def load(name: str) -> ctypes.CDLL:
@@ -34,7 +34,7 @@ def load(name: str) -> ctypes.CDLL:
     except Exception as error:  # the finder has errors of its own
         reason = str(error).partition("\n")[0]
         complaint = f"The library {name} did not load ({reason:.200})."
-        # Its subclasses mean that the finder has not even looked.
+        # The error's subclasses mean that the search itself failed.
         if type(error) is finder.DynamicLibNotFoundError and not _has_wheel(name):
             raise NotInstalled(complaint) from error
         raise Error(
@@ -72,5 +72,5 @@ class Library:
         return created
 
 
-# The factors of a product and of its target's old contents, which the libraries read on the host.
+# BLAS's alpha and beta, which the libraries read through host pointers.
 ONE, ZERO = (ctypes.pointer(ctypes.c_float(factor)) for factor in (1, 0))

@@ -15,7 +15,7 @@ KERNEL copy_bytes(Run run, const void* source, void* target, long long count) {
     copy_units<char>(source, target, wide * sizeof(uint4), count);
 }
 
-// A block turns one square in shared memory, so that it both reads and writes along rows.
+// A block transposes one square in shared memory, so that it both reads and writes along rows.
 KERNEL transpose(Run run, const float* source, float* target, int rows, int columns) {
     if (run.has_ended()) return;
     __shared__ float square[WARP][WARP + 1];

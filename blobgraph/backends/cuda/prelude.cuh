@@ -1,4 +1,4 @@
-// What precedes every source. There are no headers, so NVRTC alone can compile it.
+// This precedes every source. It includes no headers, so NVRTC alone can compile it.
 
 constexpr int WARP = 32;
 constexpr int MAX_THREADS = 256;
@@ -10,15 +10,16 @@ constexpr int MAX_THREADS = 256;
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
 #define FOR_EACH_IN_BLOCK(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
 
-// Every kernel's first parameter. Launches are queued without waiting for their outcome, so one
-// that meets a bad value leaves its number behind, and the others then do nothing.
+// Every kernel's first parameter. Launches are queued without waiting for their outcome. So a
+// kernel that meets a bad value refuses: it stores its launch's number, and later kernels then do
+// nothing.
 struct Run {
     int* refused;
     int launch;
 
     __device__ void refuse() const { *refused = launch; }
 
-    // The launch that refuses goes on, since all threads of a block must reach its barriers.
+    // False in the launch that refused, since all threads of a block must reach its barriers.
     __device__ bool has_ended() const {
         const int culprit = *refused;
         return culprit != 0 && culprit != launch;
@@ -30,13 +31,13 @@ __device__ inline float minus_infinity() { return __uint_as_float(0xff800000u); 
 // Unlike fmaxf, this passes a NaN on.
 __device__ inline float larger(float a, float b) { return a > b || a != a ? a : b; }
 
-// A sum of any number of floats. It carries each addition's rounding error over, after Kahan.
+// A running sum with Kahan's compensation, which stays accurate for any number of terms.
 struct Sum {
     float total = 0, excess = 0;
 
     __device__ void operator+=(float term) {
         const float owed = term - excess, next = total + owed, error = (next - total) - owed;
-        excess = fabsf(error) < -minus_infinity() ? error : 0;  // an infinite sum must stay one
+        excess = fabsf(error) < -minus_infinity() ? error : 0;  // keeps an infinite sum infinite
         total = next;
     }
 };

@@ -1,4 +1,4 @@
-"""Kernels' parameters, read from their source. CuPy passes on whatever bytes it is given."""
+"""Kernels' parameters, parsed from their source to check arguments, as CuPy checks none."""
 
 import re
 import struct
@@ -39,11 +39,11 @@ class Parameter(NamedTuple):
 
     name: str
     dtype: DType | None
-    """That of the value, or of what it points to. None stands for void."""
+    """The dtype of the value, or of what it points to. None stands for void."""
     is_pointer: bool
     fields: tuple["Parameter", ...] = ()
     length: int | None = None
-    """That of an array."""
+    """The number of elements, if it is an array."""
 
     @property
     def stored(self) -> DType:
@@ -56,7 +56,7 @@ class Record(NamedTuple):
 
     value: Array
     pointers: list[tuple[int, Buffer]]
-    """Each with its place in the struct, in bytes."""
+    """Each pointer's byte offset in the struct, and its buffer."""
 
     def located(self, locate: Locate) -> Array:
         value = self.value.copy()
@@ -83,8 +83,8 @@ class Signature(NamedTuple):
     def convert(self, arguments: Sequence[Argument]) -> list[Any]:
         """A buffer, record, None or NumPy value for each parameter.
 
-        A struct takes an argument for each field. Where they end within an array, zeros follow.
-        A pointer outside a struct also takes what is `Lasting`.
+        A struct takes an argument for each field. If the arguments end within an array, the rest of
+        it is zeros. A pointer outside a struct also takes a `Lasting`.
         """
         remaining, converted = deque(arguments), []
         for parameter in self.parameters:
@@ -119,7 +119,7 @@ def _take(parameter: Parameter, arguments: deque[Argument]) -> Any:
 
 @cache
 def _leaves(field: Parameter) -> list[tuple[int, Parameter, bool]]:
-    """Each number or pointer in it, after its place, and whether it starts an array's element."""
+    """Each number or pointer in a field: its offset, itself, and whether it starts an element."""
     if field.length is not None:
         element = field._replace(length=None)
         return [

@@ -31,9 +31,9 @@ def _find(module: Path, name: str) -> Path:
 
 
 class Source:
-    """Files joined, and with some macros defined.
+    """CUDA C files joined into one text, with some macros defined.
 
-    Each lies in the folder of the module `beside`, or else in the one above it.
+    Each file lies in the folder of the module `beside`, or else in the one above it.
     """
 
     def __init__(self, beside: str, *names: str, **macros: int | str) -> None:

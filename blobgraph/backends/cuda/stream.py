@@ -23,7 +23,7 @@ def require_unforked(process: int) -> None:
 
 
 def is_idle(runtime: ModuleType, address: int) -> bool:
-    """Whether a stream's work is done. CuPy's own `done` takes a fault for work in progress."""
+    """Whether a stream's work is done. CuPy's own `done` mistakes a fault for work in progress."""
     status: int = runtime.streamQuery(address)
     if status not in (0, _NOT_READY):
         raise runtime.CUDARuntimeError(status)
@@ -78,7 +78,7 @@ class Stream:
         """Wait until queued work has had some effect on the host's memory, or is all done."""
         patience = time.perf_counter() + _SPIN_SECONDS
         while not has_happened():
-            if time.perf_counter() < patience:  # a question to the driver takes as long as a kernel
+            if time.perf_counter() < patience:  # asking the driver takes as long as a kernel
                 continue
             with self:
                 if is_idle(self._runtime, self.address):
@@ -86,7 +86,7 @@ class Stream:
             time.sleep(_NAP_SECONDS)
 
     def capture(self, queue_work: Callable[[], None]) -> Any:
-        """A CUDA graph of the work, none of which is done."""
+        """Record the work as a CUDA graph, without running it."""
         with self:
             self.native.begin_capture()
             try:

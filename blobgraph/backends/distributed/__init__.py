@@ -1,5 +1,5 @@
-"""What passes between the processes of a job.
+"""Communication between the ranks of a job.
 
-`mpi` makes every exchange one that can be waited for without hanging, `nccl` runs those between
-GPUs, and `peers` joins the job and chooses between the two.
+`mpi` has collectives that fail instead of hanging, `nccl` runs collectives between GPUs, and
+`peers` joins the job and chooses between the two.
 """

@@ -1,4 +1,4 @@
-"""Exchanges through MPI that never hang: a rank that has left, or is out of step, is an error."""
+"""Exchanges through MPI that never hang: a rank that has left, or is out of sync, is an error."""
 
 import atexit
 import hashlib
@@ -20,7 +20,7 @@ from blobgraph.errors import Error
 from blobgraph.graph.spec import Array
 
 MOST_BYTES = 1 << 30
-"""Of one call. Before MPI 4, counts and displacements have 32 bits."""
+"""The limit for one MPI call. Before MPI 4, counts and displacements have 32 bits."""
 
 _POLL_SECONDS = 2e-4
 _WATCH_SECONDS = 0.2
@@ -33,16 +33,16 @@ IsDone = Callable[[], bool]
 
 @dataclass(eq=False)
 class Exchange:
-    """One that has begun. All ranks must begin the same ones in the same order."""
+    """A collective that has begun. All ranks must begin the same ones in the same order."""
 
     number: int
     what: str
     digests: Array
-    """Once all ranks have joined, the largest digest of their `what`, and the least one negated."""
+    """The maximum and the negated minimum of the ranks' digests of `what`. They must cancel."""
     have_all_joined: IsDone
     is_done: IsDone
     memory: object
-    """Held, since it is written until the end."""
+    """Kept alive, since MPI writes to it until the exchange is done."""
 
 
 def _pickled(value: object) -> Array:
@@ -71,7 +71,7 @@ class Link:
         atexit.register(self._leave)
 
     def begin(self, what: str, start: Callable[[], IsDone], memory: object) -> Exchange:
-        """`what` must be the same on all ranks, which shows that they are in step."""
+        """Start an exchange. `what` describes it, and is checked to be the same on all ranks."""
         digest = int.from_bytes(hashlib.sha256(what.encode()).digest()[:7], "big")
         digests = np.array([digest, -digest], np.int64)
         with self._lock:
@@ -130,7 +130,7 @@ class Link:
         return self.begin(what, lambda: partial(test_all, list(map(start, pieces))), array)
 
     def share(self, what: str, value: object, root: int = 0) -> Any:
-        """The root's Python object."""
+        """Broadcast the root's Python object."""
         own = _pickled(value if self.rank == root else None)
         size = np.array([own.size], np.int64)
         self.finish(self.begin_broadcast(what, size, root))
@@ -139,7 +139,7 @@ class Link:
         return value if self.rank == root else pickle.loads(data.data)
 
     def gather(self, what: str, value: object) -> list[Any]:
-        """Every rank's Python object."""
+        """Gather a Python object from every rank, on every rank."""
         own, sizes = _pickled(value), np.zeros(self.size, np.int64)
         sizes[self.rank] = own.size
         self.finish(self.begin_sum(what, sizes))
@@ -179,7 +179,7 @@ class Link:
         raise Error(reason)
 
     def _keep_moving(self) -> None:
-        """MPI moves data only while it is being called."""
+        """Poll the open exchanges, since MPI moves data only while it is being called."""
         while True:
             with self._lock:
                 try:
@@ -195,7 +195,7 @@ class Link:
             self._abort()
 
     def _leave(self) -> None:
-        """MPI's own ending would spin for ever beside ranks that wait for this one."""
+        """At exit, tell the next rank, as MPI_Finalize would hang if others wait for this one."""
         if os.getpid() != self._pid or self._mpi.Is_finalized():
             return
         if self._failure or self._open:

@@ -25,9 +25,9 @@ def load_nccl() -> ModuleType:
 
 
 class Nccl:
-    """It sums and broadcasts float32 arrays in place. The GPU waits for them, and the host goes on.
+    """Sums and broadcasts float32 arrays in place. The GPU waits for them, and the host does not.
 
-    After a failure the GPU would wait for ever, so the link keeps watch.
+    After a failure the GPU would wait for ever, so the link polls for errors.
     """
 
     def __init__(self, link: Link, gpu: Gpu) -> None:
@@ -67,7 +67,7 @@ class Nccl:
         return event
 
     def _check(self) -> None:
-        """It does not enter the GPU's stream, which a thread may hold while it waits in vain."""
+        """Raise NCCL's errors. It avoids the stream's lock, which a stuck thread may hold."""
         runtime = self.gpu.cupy.cuda.runtime
         runtime.setDevice(self.gpu.index)
         self._communicator.check_async_error()
@@ -75,7 +75,7 @@ class Nccl:
 
 
 def start_nccl(link: Link, device: Device) -> Nccl | None:
-    """All ranks get it or none, since NCCL needs each to have a GPU of its own."""
+    """NCCL for all ranks, or None for all of them, since each needs a GPU of its own."""
     kinds = link.gather("comparing the devices", device.kind)
     if len(set(kinds)) > 1:
         raise Error(

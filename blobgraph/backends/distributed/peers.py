@@ -19,7 +19,7 @@ _ALONE = " To run each process by itself, set BLOBGRAPH_MPI=0."
 
 
 class Peers(NamedTuple):
-    """Its methods change a flat array in place. That is whole once their result has been called."""
+    """The job's ranks. `begin_...` changes a flat array in place, and returns a call to wait."""
 
     link: Link
     nccl: Nccl | None
@@ -81,7 +81,7 @@ def peers() -> Peers | None:
 
 
 def _share_cores(link: Link) -> None:
-    """A core counts for as much as is left when all ranks that may run on it have equal parts."""
+    """Set the thread counts, dividing each core equally among the ranks that may run on it."""
     own = settings.cores()
     everyone = link.gather("sharing the cores", (link.machine, own))
     users = Counter(

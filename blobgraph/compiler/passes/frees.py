@@ -4,7 +4,7 @@ from blobgraph.compiler.trace import Trace
 
 
 def hoist_frees(trace: Trace) -> None:
-    """Free needs no values, and coming first it does not interrupt a run of kernels."""
+    """Move Free operators to the front, where they do not split a sequence of launches."""
     frees = [node for node in trace.nodes if node.type == "Free"]
     for node in frees:
         node.inputs = []

@@ -1,4 +1,4 @@
-"""Keeping an optimizer's arithmetic on single numbers from interrupting a GPU."""
+"""Moving an optimizer's scalar operators to the GPU, so that they do not split its CUDA graph."""
 
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.compiler.trace import Node, Trace
@@ -13,9 +13,9 @@ def _is_scalar(node: Node[Operator]) -> bool:
 
 
 def move_scalars_to_the_device(trace: Trace) -> None:
-    """Caffe2's optimizers pin the iteration counter and the clipping of gradients to the CPU.
+    """Caffe2's optimizers pin the iteration counter and gradient clipping to the CPU.
 
-    Where nothing but such operators keeps a segment from being one CUDA graph, they join it.
+    If such scalar operators are all that a segment runs on the host, they move to its GPU.
     """
     devices = {node.device for node in trace.nodes} - {HOST}
     pinned = [node for node in trace.nodes if node.device is HOST]
@@ -27,15 +27,16 @@ def move_scalars_to_the_device(trace: Trace) -> None:
 
 
 def _checks_data(node: Node[Operator]) -> bool:
-    """Whether it may meet a bad label, index or RoI, or fail in some other way."""
+    """Whether its kernel may refuse its input, such as a bad label, index or RoI."""
     has_integers = any(x.spec.dtype.kind == "i" and x.spec.known is None for x in node.inputs)
     return has_integers or node.type in _CHECKING_FLOATS
 
 
 def _schedule_early(trace: Trace) -> None:
-    """Count, and compute the rate, as soon as the batch is known to be good.
+    """Move the counter and LearningRate up, to just after the last check of the batch.
 
-    RunNet waits for the last kernel that may refuse its input, and LearningRate is one of those.
+    RunNet waits for the last kernel that may refuse its input. LearningRate is one, so the earlier
+    it runs, the earlier RunNet returns.
     """
     early: list[Node[Operator]] = []
     at_hand, others, place = set(trace.inputs), [], 0

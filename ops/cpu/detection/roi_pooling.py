@@ -77,7 +77,7 @@ def _check(task: Task, r: Regions) -> bool:
 
 @inline
 def _add_tap(record: F32, cell: int, weight: float) -> None:
-    """Samples come in order, so a cell that is listed already is one of the last two."""
+    """Add a cell's weight. Samples come in order, so a repeated cell is among the last two."""
     taps = int(record[0])
     for tap in range(max(taps - 2, 0), taps):
         if record[1 + 2 * tap] == cell:
@@ -88,7 +88,7 @@ def _add_tap(record: F32, cell: int, weight: float) -> None:
 
 @routine
 def _list_taps(r: Regions, roi: int, axis: int, side: Side, records: F32) -> int:
-    """It rounds as the plain form does, since that decides which samples lie inside."""
+    """List each bin's taps on one axis. It rounds like the plain `run`, to pick equal samples."""
     single, shift = np.float32, np.float32(0.5 * r.aligned)
     start = _corner(r, roi, axis) - shift
     extent = max(_corner(r, roi, axis + 2) - shift - start, single(1 - r.aligned))

@@ -88,7 +88,7 @@ class Weighting(NamedTuple):
 
 @inline
 def _row_factor(weighting: Weighting, rows: int) -> float:
-    """What a row of weight one counts for."""
+    """The factor of a row's loss, for a row whose weight is one."""
     if not is_given(weighting.weights):
         return weighting.scale / rows
     mass = 0.0

@@ -42,20 +42,25 @@ _MOST_TERMS = 8192
 _BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
 _TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
 
-# A product only one vector wider than a panel takes fewer rows at a time, but all its columns.
+# A product that is one vector wider than a panel gets a tile with all columns and fewer rows.
 _WIDE, _WIDE_ROWS = PANEL + WIDTH, TILE_ROWS * TILE_VECTORS // (TILE_VECTORS + 1)
 _TILE_SIZES += [(height, TILE_VECTORS + 1) for height in range(2, _WIDE_ROWS + 1, 2)]
 
 
 class Left(NamedTuple):
+    """The left operand. Element [i, k] is data[i * row + k * step]."""
+
     data: F32
     row: int
     step: int
-    """From one term of the sum to the next."""
+    """The stride along the summed axis."""
 
 
 class Right(NamedTuple):
-    """Each row of a panel is read in whole vectors, even past the last column."""
+    """The right operand. Its rows lie `step` apart within a panel, and its panels `panel` apart.
+
+    Each row of a panel is read in whole vectors, even past the last column.
+    """
 
     data: F32
     step: int
@@ -63,7 +68,7 @@ class Right(NamedTuple):
 
 
 class Epilogue(NamedTuple):
-    """What becomes of a result: clamp(result + shift[column] + addend, low, high).
+    """What is stored for a result: clamp(result + shift[column] + addend, low, high).
 
     The pointers are optional. `addend` has the result's strides, and may be the result itself.
     """
@@ -111,7 +116,7 @@ class Tile(NamedTuple):
 
 
 def _fields(b: Any, value: Any, kind: Any) -> Any:
-    """A named tuple of the LLVM values that a compiled one consists of."""
+    """Unpack an LLVM struct into a named tuple of this kind."""
     members = [
         _fields(b, b.extract_value(value, at), member)
         for at, member in enumerate(get_type_hints(kind).values() if hasattr(kind, "_make") else ())
@@ -120,7 +125,7 @@ def _fields(b: Any, value: Any, kind: Any) -> Any:
 
 
 class _TileEmitter:
-    """Emits a function for tiles of one size. Apart, each has all the registers to itself."""
+    """Emits the microkernel for one tile size, as its own function so that it has all registers."""
 
     def __init__(self, function: Any, height: int, vectors: int) -> None:
         self.b = ir.IRBuilder(function.append_basic_block())
@@ -183,7 +188,7 @@ class _TileEmitter:
             b.icmp_signed("==", self.tile.a.step, INT64(1)),
             b.icmp_signed("==", self.tile.b.step, INT64(PANEL)),
         )
-        if len(columns) > TILE_VECTORS:  # it has no register to spare for the compiler's reordering
+        if len(columns) > TILE_VECTORS:  # a wide tile has no registers to spare for unrolling
             is_packed = cgutils.false_bit
         unrolled = b.select(is_packed, b.and_(self.tile.depth, INT64(-_UNROLL)), INT64(0))
         with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (first, _):
@@ -299,5 +304,5 @@ def multiply(
 
 
 def cycles_to_multiply(rows: int, columns: int, depth: int) -> float:
-    """At two multiply-adds of a vector in each cycle."""
+    """An estimate, at two vector multiply-adds in each cycle."""
     return rows * ceil_div(columns, WIDTH) * depth / 2

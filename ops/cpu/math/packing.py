@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 16
 
 
 class Matrix(NamedTuple):
-    """A right operand as it lies: dense, by rows or by columns."""
+    """An unpacked right operand: dense, and row-major unless it is transposed."""
 
     depth: int
     columns: int
@@ -85,7 +85,7 @@ def _pack(task: Task, source: F32, matrix: Matrix, groups: int, scale: F32, pack
 def pack(
     b: Builder, source: Buffer, matrix: Matrix, groups: int = 1, scale: Buffer | None = None
 ) -> Buffer:
-    """One matrix after another as panels, with each column times its `scale`."""
+    """Pack `groups` matrices into panels, with each column multiplied by its `scale`."""
     size = groups * packed_size(matrix.depth, matrix.columns)
     packed, tasks = b.scratch(size), task_count(size, size // (PANEL * matrix.depth))
     b.launch(_pack, tasks, source, matrix, groups, scale, packed)
@@ -94,7 +94,7 @@ def pack(
 
 @inline
 def copy_run(source: F32, target: F32, count: int) -> None:
-    """It writes whole vectors, and so a little past the end."""
+    """Copy floats in whole vectors, which may write a little past the end of the target."""
     whole = max(count, 0) // WIDTH * WIDTH
     for i in range(0, whole, WIDTH):
         store(target + i, load(source + i))
@@ -104,6 +104,6 @@ def copy_run(source: F32, target: F32, count: int) -> None:
 
 @inline
 def clear_run(target: F32, count: int) -> None:
-    """It writes whole vectors, and so a little past the end."""
+    """Zero floats in whole vectors, which may write a little past the end."""
     for i in range(0, count, WIDTH):
         store(target + i, splat(0))

@@ -89,7 +89,7 @@ def _moments(task: Task, x: F32, mean: F32, dy: F32, pixels: Pixels, sums: F32) 
 def _sum_moments(
     b: Builder, x: Buffer, mean: Buffer | None, dy: Buffer | None, pixels: Pixels
 ) -> tuple[Buffer, int]:
-    """The sums, and the number of tasks for going through them."""
+    """Launch `_moments`. Returns its sums, and a task count for the kernel that reduces them."""
     chunks = ceil_div(pixels.rows, CHUNK)
     sums = b.scratch(2 * chunks * padded_row(pixels.channels))
     b.launch(_moments, pixels.tasks(chunks), x, mean, dy, pixels, sums)
@@ -187,7 +187,7 @@ def _settle_gradients(
     dbias: F32,
     weights: F32,
 ) -> None:
-    """Also three rows of weights: dx = dy * first + x * second + third.
+    """Write dscale, dbias and three rows of weights: dx = dy * first + x * second + third.
 
     `epsilon` is NaN where the spread is already an inverse deviation.
     """

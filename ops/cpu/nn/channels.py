@@ -23,7 +23,7 @@ from blobgraph.ops.cpu.math.microkernel import Epilogue
 from blobgraph.ops.cpu.math.packing import clear_run, padded_row
 
 CHUNK = 128
-"""Pixels are summed this many at a time, which keeps both the rounding and its order fixed."""
+"""Pixels are summed in chunks of this many, so that rounding is the same for any thread count."""
 
 
 class Pixels(NamedTuple):

@@ -30,7 +30,7 @@ class Algorithm(Protocol):
     name: str
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None, /) -> Any:
-        """The filters in the form that `apply` reads. Only forward ones can be scaled."""
+        """Prepack the filters for `apply`. Only forward algorithms take a `scale`."""
 
     def apply(self, b: Builder, source: Buffer, w: Any, target: Buffer, epilogue: Any, /) -> None:
         """`epilogue` is the argument for a `microkernel.Epilogue`."""

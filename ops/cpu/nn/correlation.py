@@ -59,7 +59,7 @@ def _correlate(
     lines: ThreadScratch,
     size: int,
 ) -> None:
-    """With `is_back`, x is padded all round and k is turned: that gives the input's gradient."""
+    """With `is_back`, x is zero-padded and k is flipped, which gives the input's gradient."""
     line, results = scratch_of(lines, task), scratch_of(lines, task) + size
     width, taps = y.width + k.width - 1, k.height * k.width
     clear_run(line, size)
@@ -115,7 +115,7 @@ def _planes(buffer: Buffer, value: Value) -> tuple[Buffer, int, int]:
 
 
 def _launch(b: Builder, function: object, x: Value, k: Value, *arguments: object) -> None:
-    """`arguments` end with what follows the number of planes."""
+    """The kernel gets the first three `arguments`, the number of planes, and then the others."""
     count = x.shape[0] * x.shape[1]
     size = (x.shape[2] + k.shape[2]) * (x.shape[3] + k.shape[3]) // _BLOCK * _BLOCK + 3 * _BLOCK
     tasks = task_count(x.size * k.size / count / WIDTH, count)

@@ -178,7 +178,7 @@ def _weight_gradients(task: Task, dy: F32, g: Geometry, x: F32, partial: F32) ->
 
 
 class Backward(Forward):
-    """Of an epilogue, it takes only the shift."""
+    """dx from dy. Its epilogue can only shift."""
 
     def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, epilogue: Any) -> None:
         g = self.geometry

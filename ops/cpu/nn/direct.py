@@ -42,7 +42,7 @@ _LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
 _SUMMED_PIXELS = 192  # the block sizes of the weight gradient
 _BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256
 _ENOUGH_BLOCKS = 16
-_FAR_APART = 64  # rows of dy this long are copied, as they would share few places in the cache
+_FAR_APART = 64  # rows of dy this long are copied, as they would collide in the cache
 
 
 class Filters(NamedTuple):
@@ -107,8 +107,8 @@ def _convolve(
             if is_given(patches.start):
                 rows = Left(scratch_of(patches, task), patch_row, 1)
                 unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
-            ending = shifted(epilogue, column, at)
-            multiply(count, right - left, f.depth, rows, weights, y + at, y_row, ending)
+            own_epilogue = shifted(epilogue, column, at)
+            multiply(count, right - left, f.depth, rows, weights, y + at, y_row, own_epilogue)
 
 
 class Forward:
@@ -198,7 +198,7 @@ def _convolve_back(
 
 
 class Backward:
-    """dx from dy. Of an epilogue, it takes only the shift."""
+    """dx from dy. Its epilogue can only shift."""
 
     name = "direct"
 

@@ -57,7 +57,7 @@ def _tile_count(conv: Convolution) -> int:
 
 
 def pays_off(conv: Convolution, is_read_only: bool) -> bool:
-    """Whether the algorithm applies, and a model of both says that it is the faster."""
+    """Whether Winograd applies, and a cost model says that it beats the direct algorithm."""
     window = conv.window
     applies = window.kernel in ((3, 3), (5, 5)) and window.strides == (1, 1) and conv.groups == 1
     if not (applies and len(set(window.dilations)) == 1 and settings.winograd()):
@@ -71,7 +71,7 @@ def pays_off(conv: Convolution, is_read_only: bool) -> bool:
 
 
 def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
-    """The first tile and the number of tiles, for each batch that goes through together."""
+    """The first tile and the number of tiles of each round. A round's planes fit in the cache."""
     tiles = _tile_count(conv)
     most = max(_LEAST_TILES, _PLANE_FLOATS // (PLANES * (conv.inputs + conv.outputs)))
     rounds = ceil_div(tiles, most)
@@ -91,6 +91,7 @@ def _transform_tasks(tiles: int, channels: int) -> int:
 
 
 def _half_done(b: Builder, channels: int) -> tuple[Buffer, int]:
+    """Scratch for the results of a transform's first pass."""
     return thread_scratch(b, transforms.SCRATCH_ROWS * (padded_row(channels) + CACHE_LINE))
 
 
@@ -123,7 +124,7 @@ def _multiply_planes(
 class Filters(NamedTuple):
     planes: Buffer
     panels: tuple[Buffer, int, int]
-    """The argument for `Panels`: the filters as they were, for results that need mending."""
+    """The argument for `Panels`: the untransformed filters, for recomputing outliers' tiles."""
 
 
 def _turned(panels: tuple[Buffer, int, int], cells: int) -> tuple[Buffer, int, int]:
@@ -201,7 +202,7 @@ class Forward:
 
 
 def reversed_convolution(conv: Convolution) -> Convolution:
-    """For stride one: the convolution that gives dx from dy, with the filters turned round."""
+    """For stride one: the convolution that gives dx from dy, with the filters flipped."""
     window = conv.window
     pads = tuple((k - 1) * d - p for k, d, p in zip(window.kernel, window.dilations, window.pads))
     turned = window._replace(image=window.positions, positions=window.image, pads=pads)

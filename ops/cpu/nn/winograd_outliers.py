@@ -30,7 +30,7 @@ _PIXELS_AT_ONCE = 192
 
 
 class Spoilage(NamedTuple):
-    """Each of `tiles` tiles adds to a square of `side` results."""
+    """Each tile's energy. There are `tiles` tiles, and each affects `side` x `side` results."""
 
     energies: F32
     tiles: int
@@ -39,7 +39,7 @@ class Spoilage(NamedTuple):
 
 @inline
 def _is_drowned(energy: float, allowed: float) -> bool:
-    """Also true where either is NaN, or both are infinite."""
+    """Whether the energy exceeds what is allowed. Also true for a NaN, or two infinities."""
     return not energy - allowed <= 0
 
 
@@ -69,7 +69,7 @@ def _pixel_energy(x: Image, sample: int, row: int, column: int) -> float:
 def _is_clearly_sound(
     x: Image, tiling: Tiling, side: int, corner: tuple[int, int, int], energy: float
 ) -> bool:
-    """Every window of a tile holds one of four pixels, so those settle most tiles."""
+    """A quick test that clears most tiles: every window in a tile holds one of four pixels."""
     sample, top, left = corner
     near, far = (min(tiling.taps, side) - 1) * tiling.dilation, (side - 1) * tiling.dilation
     for which in range(4 if near < far else 1):
@@ -125,7 +125,7 @@ def mend_pixels(
     spoilage: Spoilage,
     scratch: ThreadScratch,
 ) -> None:
-    """y is the convolution of x with w. Where squares overlap, both tiles write the same bits."""
+    """Recompute the inaccurate pixels of y = conv(x, w). Overlapping tiles write the same bits."""
     taps, d, side = tiling.taps, tiling.dilation, spoilage.side
     patch_row, sum_row = patch_stride(taps * taps * x.channels), padded_row(y.channels)
     energies = scratch_of(scratch, task)
@@ -180,7 +180,7 @@ def mend_filters(
     dw: F32,
     scratch: ThreadScratch,
 ) -> None:
-    """Every tile adds to every tap of dw, so a tap is judged, and computed again, as a whole."""
+    """Recompute the inaccurate taps of dw. All tiles add to each tap, so it is redone whole."""
     energy, taps, pixels = 0.0, g.y.kernel * g.x.kernel, output_pixels(g)
     for tile in range(tiles):
         energy += (0.0 + x_energies[tile]) * dy_energies[tile]

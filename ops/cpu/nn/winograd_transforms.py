@@ -126,7 +126,7 @@ def _squares(a: Vector, b: Vector, c: Vector) -> Vector:
 def transform_inputs(
     task: Task, x: Image, tiling: Tiling, v: Planes, energies: F32, scratch: ThreadScratch
 ) -> None:
-    """It also records each tile's sum of squares in `energies`."""
+    """Transform the input tiles to planes, and record each one's sum of squares in `energies`."""
     half, zeros, d = (
         scratch_of(scratch, task),
         scratch_of(scratch, task) + PLANES * v.row,

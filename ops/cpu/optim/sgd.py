@@ -1,4 +1,4 @@
-"""SGD's steps on a whole parameter."""
+"""SGD's updates of a whole parameter."""
 
 from blobgraph.backends.cpu.jit import Task, kernel
 from blobgraph.backends.cpu.pointers import F32, is_given

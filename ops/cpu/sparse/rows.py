@@ -1,7 +1,7 @@
-"""What kernels on a table's rows share.
+"""Helpers for the kernels that work on a table's rows.
 
-Indices and lengths are checked by launches of their own, which come first. So the kernels that do
-the work can trust them, and a refusal changes nothing.
+Separate launches check the indices and lengths first. So the kernels that do the work can trust
+them, and a refused run has changed nothing.
 """
 
 from collections.abc import Callable
@@ -18,9 +18,9 @@ from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import FLOAT32, INT32, INT64
 
 AHEAD = 12
-"""How many indices before its use a row is asked for. Big tables lie outside the caches."""
+"""How many indices ahead rows are prefetched, since big tables do not fit in the caches."""
 
-_PREFETCHED_FLOATS = 256  # further into a row, the hardware has noticed by itself
+_PREFETCHED_FLOATS = 256  # the hardware prefetches the rest of a longer row
 
 
 def floats_and_indices(*index_inputs: int) -> Callable[[Node[Any]], bool]:

@@ -22,7 +22,7 @@ def _are_small_indices(x: Array) -> bool:
 
 @eager_kernel(Unique)
 def unique(op: Unique, allocate: Allocator, x: Array) -> tuple[Array, Array] | None:
-    """NumPy sorts several times as fast as it argsorts, so each value carries its position."""
+    """Sorts each value with its position in the low bits, as sort is much faster than argsort."""
     if not _are_small_indices(x):
         return None
     keys = np.sort(x.astype(INT64) << 32 | np.arange(len(x)))

@@ -11,7 +11,7 @@ __device__ inline bool is_finite(float4 box) {
     return (box.x - box.x) + (box.y - box.y) + (box.z - box.z) + (box.w - box.w) == 0;
 }
 
-// No product is fused with a sum, so that an overlap at the threshold counts as on the CPU.
+// No fused multiply-add, so that an overlap at the threshold compares as it does on the CPU.
 __device__ inline float overlap(float4 a, float4 b) {
     const auto area = [](float4 box) { return __fmul_rn(box.z - box.x + 1, box.w - box.y + 1); };
     const float width = fminf(a.z, b.z) - fmaxf(a.x, b.x) + 1;
@@ -55,8 +55,8 @@ KERNEL find_rivals(Run run, const float* __restrict__ boxes, const int* __restri
     }
 }
 
-// One block goes through the boxes, 32 at a time. Each warp settles those among themselves, and
-// the threads then share out the later words, to mark what the survivors suppress.
+// One block goes through the boxes, 32 at a time. Each warp works out which of the 32 survive, and
+// the threads then divide the later words among them, to mark what the survivors suppress.
 KERNEL keep_best(Run run, const int* __restrict__ rivals, int limit, void* is_kept, int count,
                  int words) {
     if (run.has_ended()) return;

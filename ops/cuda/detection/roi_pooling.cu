@@ -23,7 +23,7 @@ KERNEL place_regions(Run run, const float* rois, int columns, float scale, int i
         if (!(image >= 0 && image < batch && image == floorf(image))) return run.refuse();
         images[roi] = image;
         for (int axis = 0; axis < 2; ++axis) {
-            // A fused product would round otherwise than the CPU, and so take other samples.
+            // A fused multiply-add would round differently from the CPU, and so take other samples.
             const float low = __fmul_rn(corners[1 - axis], scale);
             const float high = __fmul_rn(corners[3 - axis], scale);
             const float extent = (high - shift) - (low - shift);
@@ -53,8 +53,9 @@ struct Samples {
         size = cells;
     }
 
-    // Those from `first_after(low)` up to `end_before(high)` include all between these places, so
-    // that a huge RoI costs no more than the map. A step of zero gives NaN, which fmaxf drops.
+    // The samples from `first_after(low)` up to `end_before(high)` include all between low and
+    // high. Visiting only those keeps a huge RoI cheap. A step of zero gives NaN, which fmaxf
+    // drops.
     __device__ int first_after(float low) const {
         return fminf(fmaxf((low - 2 - start) / step * count - 1, 0), count);
     }
@@ -73,7 +74,7 @@ struct Samples {
         return point >= -1 && point <= size;
     }
 
-    // What a cell counts for in the mean of the samples.
+    // The weight of a cell in the mean of the samples.
     __device__ float weight_of(int cell) const {
         float sum = 0;
         Tap tap;
@@ -92,7 +93,7 @@ __device__ inline Samples across_bin(const Alignment& a, float4 box, int bin) {
     return {box.y, box.w, a.bins.x, bin, a.sampling_ratio, a.map.x};
 }
 
-// This lane's channels in its warp's slab, at one of the places of a tensor.
+// This lane's sums for one bin or pixel. A warp covers a slab of SLAB channels.
 struct Slab {
     int place, first_channel, channels;
     Sum sums[CHANNELS_PER_LANE];

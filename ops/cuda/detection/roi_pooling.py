@@ -1,4 +1,4 @@
-"""RoIAlign and its gradient. A level of a pyramid without RoIs stays on the device too."""
+"""RoIAlign and its gradient. They also take zero RoIs, as a pyramid's level may have none."""
 
 from typing import Any
 

@@ -39,7 +39,7 @@ KERNEL smooth_l1_gradient(Run run, Regression r, float factor, const float* dy, 
     }
 }
 
-// They are 0 or 1, or -1 for an element that does not count. They are int32 or int64.
+// Labels are int32 or int64: 0, 1, or -1 for an element that is ignored.
 struct Labels {
     const void* values;
     int is_wide;

@@ -1,8 +1,8 @@
-// Softmax, and what compares scores with labels of the type Label. Null weights are ones.
+// Softmax, cross-entropy and accuracy, for labels of the type Label. Null weights are ones.
 
 constexpr float LEAST_PROBABILITY = 1e-20f;
 
-// What a row's loss counts for. `total` is the sum of the weights, and is null if they are.
+// How the rows' losses are averaged. `total` is the sum of the weights, or null without weights.
 struct Averaging {
     double scale;
     int rows, by_batch_size;
@@ -22,7 +22,7 @@ struct Rows {
     int count, classes, group_size;
 };
 
-// The threads past the last row go along with the others, on a row without classes.
+// Threads past the last row get a row without classes, so that they still join the reductions.
 struct Row {
     int index, start, classes, rank, group_size;
 

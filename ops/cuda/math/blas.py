@@ -1,4 +1,4 @@
-"""Contractions through cuBLAS. Tensors that are no plain matrices are first copied into some.
+"""Contractions through cuBLAS. A tensor that it cannot read as a matrix is first copied to one.
 
 For a convolution's patches, that is im2col.
 """
@@ -16,7 +16,7 @@ from blobgraph.ops.cuda.math.contraction import GROUP, Contraction, add_parts, m
 from blobgraph.ops.cuda.math.views import Sizes, View
 
 MOST_COPIED = 1 << 28
-"""Elements of one tensor."""
+"""The most elements of one tensor that may be copied."""
 
 _REPACK = Source(__file__, "divisor.cuh", "matrices.cuh", "packing.cu")["repack"]
 _TILE_ROWS, _TILE_COLUMNS = 32, 128
@@ -41,7 +41,7 @@ class _Operand(NamedTuple):
         return self.view.buffer + self.view.origin.offset
 
     def as_it_lies(self) -> Matrices | None:
-        """None if cuBLAS cannot read it so."""
+        """The layout in which cuBLAS can read it without a copy, or None."""
         if not self.view.stays_inside(self.sizes):
             return None
         _, rows, columns = self.shape
@@ -53,7 +53,7 @@ class _Operand(NamedTuple):
         return None
 
     def _step_along(self, axis: list[str]) -> int | None:
-        """None for an axis of one element, and 0 for one whose steps are uneven."""
+        """The axis's stride: None if it has one element, and 0 if no single stride fits."""
         steps = {index: self.view.steps[index].offset for index in axis}
         pairs = itertools.pairwise(axis)
         is_even = all(steps[outer] == steps[inner] * self.sizes[inner] for outer, inner in pairs)
@@ -65,7 +65,7 @@ class _Operand(NamedTuple):
         return self._replace(rows=self.columns, columns=self.rows) if rows < columns else self
 
     def dense(self, b: Builder, axes: list[str]) -> "_Operand":
-        """New memory for the same matrices."""
+        """The same matrices in a new, dense scratch buffer."""
         indices = "".join([GROUP] * (self.shape[0] > 1) + axes)
         return self._replace(view=View.dense(b.scratch(math.prod(self.shape)), indices, self.sizes))
 
@@ -92,9 +92,9 @@ class BlasProduct:
         sizes, left, right, result, _ = contraction
         rows, columns, depth = contraction.axes()
         is_copied = not _Operand(right, depth, columns, sizes).as_it_lies()
-        if is_copied:  # so the other decides in which order the sum runs
+        if is_copied:  # then the left operand's layout decides the order of the sum
             depth = sorted(depth, key=left.stride, reverse=True)
-        # cuBLAS counts along columns, and so computes the transpose.
+        # cuBLAS is column-major, so it computes the transposed product.
         self._a, self._b = (
             _Operand(right, columns, depth, sizes),
             _Operand(left, depth, rows, sizes),
@@ -109,7 +109,7 @@ class BlasProduct:
 
     @property
     def _has_sums(self) -> bool:
-        """Whether the groups' products go elsewhere first."""
+        """Whether the products go to scratch first, to be summed or copied into the result."""
         lying = self._c.as_it_lies()
         return not lying or lying.is_transposed or self._c.shape[0] < self._c.sizes[GROUP]
 

@@ -38,7 +38,7 @@ def fits_axes(node: Node[Any]) -> bool:
 
 
 class _Operands:
-    """Those of the result's shape lie in one layout, and the others in the plain one."""
+    """Layouts for broadcasting: operands of the result's shape share one; the rest are plain."""
 
     def __init__(self, b: Builder, op: Broadcasting, first: Value, second: Value) -> None:
         self._b, self.whole = b, op.result_shape(first.spec, second.spec)

@@ -1,6 +1,6 @@
 // Conversions between dtypes.
 
-// By NumPy's names.
+// The names are NumPy's.
 enum Type { BOOL, UINT8, INT8, UINT16, INT16, INT32, INT64, FLOAT32, FLOAT64 };
 
 // A float that does not fit becomes the least integer, as on x86 processors.

@@ -16,13 +16,13 @@ GROUP = "g"
 BUSY_BLOCKS = 256
 LEAST_PART_DEPTH = 128
 MOST_PART_DEPTH = 4096
-"""A plain sum of floats drifts, by up to a part in 16,000 at this length."""
+"""The longest sum in one part. A float32 sum of this length drifts by up to 1 in 16,000."""
 
 _HEADERS = "divisor.cuh", "matrices.cuh", "epilogue.cuh"
 _TILED = {n: Source(__file__, *_HEADERS, "tiled_product.cu", TILE=n) for n in (128, 64, 32)}
 _THIN = {n: Source(__file__, *_HEADERS, "thin_product.cu", GROUP_SIZE=n) for n in (1, WARP)}
 _LEAST_USE = 1 / 64  # without tiles, a multiplication costs some dozens of instructions
-_FEW_CELLS = 256  # a warp for each is done sooner than one block that takes several steps
+_FEW_CELLS = 256  # up to this many results, a warp for each is faster than one tiled block
 _MOST_SUMS = 1 << 28  # of all parts together
 _DIGITS = 3
 _WORD = 1 << 32
@@ -74,7 +74,7 @@ class _Extent(NamedTuple):
         return _Method(kernel, Grid(blocks * parts), parts)
 
     def best_method(self) -> _Method:
-        """The largest tile that is mostly full and leaves enough blocks, or none at all."""
+        """The largest tile that is mostly full and leaves enough blocks, else the thin kernel."""
         if self.cells <= _FEW_CELLS and WARP < self.depth < 2 * LEAST_PART_DEPTH:
             return self.thin(WARP)
         for tile in _TILED:
@@ -91,7 +91,7 @@ class _Extent(NamedTuple):
 class Contraction(NamedTuple):
     """result = left · right, summed over the indices that the result lacks.
 
-    Beside `GROUP`, each two of the three tensors may share up to three indices.
+    Besides `GROUP`, any two of the three tensors may share up to three indices.
     """
 
     sizes: Sizes
@@ -118,7 +118,7 @@ class Contraction(NamedTuple):
         return self._replace(left=self.right, right=self.left) if rows < columns else self
 
     def grouped_by(self, index: str) -> "Contraction":
-        """With this index in the place of `GROUP`, of which there must be just one."""
+        """The same product with this index as its `GROUP`. The present `GROUP` must have size 1."""
         views = []
         for view in self[1:]:
             steps = {i: step for i, step in view.steps.items() if i not in (GROUP, index)}
@@ -160,7 +160,7 @@ def add_parts(
 
 
 def sparseness(view: View, axis: list[str], sizes: Sizes) -> tuple[float, int]:
-    """Orders axes by how far apart their neighbouring elements lie, and for how long."""
+    """A sort key for axes: the smallest innermost stride first, and then the longest run."""
     return (view.stride(axis[-1]), -sizes[axis[-1]]) if axis else (math.inf, 0)
 
 

@@ -1,4 +1,4 @@
-// Kernels in which each element stands alone. An output may be an input of the same shape.
+// Elementwise kernels. An output may be an input of the same shape.
 
 // A null weight is one.
 struct Term {
@@ -58,7 +58,7 @@ struct Axis {
     int a_stride, b_stride;
 };
 
-// Those of y, from the innermost; the unused ones are zeros.
+// The axes of y, from the innermost. The unused ones are zeros.
 struct Axes {
     Axis at[MAX_AXES];
 };

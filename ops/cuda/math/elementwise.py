@@ -91,7 +91,7 @@ def _is_small_copy(node: Node[Identity]) -> bool:
 
 @on_gpu(Identity, when=_is_small_copy)
 def small_copy(b: Builder, node: Node[Identity]) -> None:
-    """As jobs, copies such as that of a rate's factor for each parameter share a launch."""
+    """Small copies, such as of each parameter's rate factor, are jobs that share a launch."""
     (x,), (y,), layout = node.inputs, node.outputs, b.layout_among(*node.inputs)
     evaluate(b, Formula("COPY"), b.write(y, layout), y.size, b.read(x, layout))
 

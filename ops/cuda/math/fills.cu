@@ -1,6 +1,6 @@
 // Tensors of constants and of random numbers.
 
-// Elements of `width` bytes each become the low end of `bits`.
+// Sets each element, which is `width` bytes wide, to the low bytes of `bits`.
 KERNEL fill(Run run, void* y, unsigned long long bits, int width, int count) {
     if (run.has_ended()) return;
     FOR_EACH(i, count) {
@@ -27,7 +27,7 @@ __device__ inline uint4 random_bits(const long long* stream, unsigned index) {
     return bits;
 }
 
-// From 0, and below 1.
+// Four uniform numbers in [0, 1).
 __device__ inline float4 random_fractions(const long long* stream, unsigned first) {
     const uint4 bits = random_bits(stream, first / 4);
     return each([](unsigned word) { return (word >> 8) * 0x1p-24f; }, bits);
@@ -66,7 +66,7 @@ KERNEL integer_fill(Run run, const long long* stream, int* y, int least,
     }
 }
 
-// With a stream it draws the mask, and stores that unless it is null. Without, it reads the mask.
+// With a stream, it draws the mask and stores it unless `mask` is null. Without, it reads the mask.
 KERNEL dropout(Run run, const long long* stream, const float* x, float* y, void* mask, float ratio,
                float scale, int count) {
     if (run.has_ended()) return;

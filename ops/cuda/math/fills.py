@@ -61,7 +61,7 @@ def given_fill(b: Builder, node: Node[fills.GivenTensorFill]) -> None:
 
 
 class _Stream:
-    """An operator's count of runs and its key, which outlast any one segment."""
+    """An operator's random stream: its count of runs and its key. It outlives any one segment."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -69,7 +69,7 @@ class _Stream:
         self._keyed_by: np.random.Generator | None = None
 
     def follow(self, op: Operator) -> None:
-        """Start over whenever the operator has another generator, as in each step of training."""
+        """Restart the stream when the operator gets a new generator, as in each iteration."""
         if (generator := op.rng) is not self._keyed_by:
             start = np.array([0, generator.integers(1 << 63)], INT64)
             self._device.upload(self.memory.view(Spec.of(start)), start)

@@ -24,7 +24,7 @@ _NUMBERS = enumerators(_SOURCE, "Formula")
 
 
 class Formula(NamedTuple):
-    """One of formulas.cuh, with its constants, and the bounds of its result."""
+    """A formula from formulas.cuh, with its constants and the bounds of its result."""
 
     name: str
     p: float = 1.0
@@ -38,7 +38,7 @@ class Formula(NamedTuple):
 class Operand(NamedTuple):
     buffer: Buffer
     shape: Shape
-    """As it lies in memory, with as many axes as the result."""
+    """In the order of the axes in memory, and with as many axes as the result."""
 
 
 def quad_blocks(count: int) -> int:

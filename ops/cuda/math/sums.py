@@ -79,7 +79,7 @@ def sum_channels(
 def sum_all(
     b: Builder, x: Buffer, y: Buffer, count: int, factor: float = 1.0, term: str = "PLAIN"
 ) -> None:
-    """Those of many tensors, such as all gradients, share their launches."""
+    """y = factor · the sum of all terms. The sums of many tensors share their launches."""
     parts = parts_for(count)
     sums = y if parts == 1 else b.scratch(parts, FLOAT64)
     _TOTALS.launch(b, Job((x, None), (sums,), (factor, _TERMS[term], count, parts), parts))

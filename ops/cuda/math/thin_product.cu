@@ -1,5 +1,5 @@
-// Products that would leave a tile all but empty, such as a depthwise convolution's; and the sum of
-// any product's parts.
+// Products that would leave a tile almost empty, such as a depthwise convolution's, and the kernel
+// that adds up the parts of a split sum.
 
 struct Cell {
     int group, row, column;

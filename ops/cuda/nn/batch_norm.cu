@@ -41,7 +41,7 @@ KERNEL scale_channels(Run run, const float* x, const float* scale, const float* 
     }
 }
 
-// The scale and shift that do what the old ones and then a normalization do. Any input may be null.
+// Composes a scale and shift with a normalization that follows them. Any input may be null.
 KERNEL compose(Run run, const float* old_scale, const float* old_shift, const float* scale,
                const float* bias, const float* mean, const float* variance, double epsilon,
                float* new_scale, float* new_shift, int channels) {

@@ -1,4 +1,4 @@
-"""SpatialBN and AffineChannel, which take on a following residual sum and Relu or Clip."""
+"""SpatialBN and AffineChannel, which fuse a following residual sum and Relu or Clip."""
 
 from collections.abc import Sequence
 
@@ -70,7 +70,7 @@ def write_with_epilogue(
     return b.write(value, layout, over=over), addend, bounds
 
 
-def _write_with_epilogue(
+def _scale_with_epilogue(
     b: Builder,
     value: Value,
     layout: Layout,
@@ -91,7 +91,7 @@ def affine(b: Builder, node: Node[AffineChannel | SpatialBN]) -> None:
     affines = [first, *later]
     with b.prepacking(*(value for affine in affines for value in affine.values())):
         scale, shift = compose(b, affines, channels)
-    _write_with_epilogue(b, y, layout, sizes, (b.read(x, layout), scale, shift))
+    _scale_with_epilogue(b, y, layout, sizes, (b.read(x, layout), scale, shift))
 
 
 @on_gpu(AffineChannelGradient)
@@ -111,7 +111,7 @@ def affine_gradient(b: Builder, node: Node[AffineChannelGradient]) -> None:
 def _moments(
     b: Builder, x: Buffer, other: Buffer, sizes: tuple[int, int, int]
 ) -> tuple[Grid, Buffer, Reduction]:
-    """The grid and the first arguments of a kernel that goes on from the moments."""
+    """Launch `channel_moments`. Returns the grid and first arguments of the kernel after it."""
     reduction = Reduction.over(*sizes)
     moments = b.scratch(2 * reduction.parts * reduction.results, FLOAT64)
     b.launch(_SOURCE["channel_moments"], reduction.grid, x, other, moments, reduction)
@@ -138,7 +138,7 @@ def batch_norm(b: Builder, node: Node[SpatialBN]) -> None:
         *map(b.write, saved),
         (scale, shift),
     )
-    _write_with_epilogue(b, y, layout, (outer, channels, inner), (source, scale, shift))
+    _scale_with_epilogue(b, y, layout, (outer, channels, inner), (source, scale, shift))
 
 
 @on_gpu(SpatialBNGradient, when=_is_one_batch)

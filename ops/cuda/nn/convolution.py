@@ -36,7 +36,7 @@ def along_a_line(pixels: int) -> Window:
 
 
 class Products:
-    """Launches the three products of a convolution. Each says which route it took."""
+    """Launches the three products of a convolution. Each returns the name of its route."""
 
     def __init__(self, b: Builder, conv: Convolution, order: Order, is_dense: bool = False) -> None:
         self._b, self._order, self._is_dense = b, order, is_dense
@@ -62,12 +62,12 @@ class _Layer(NamedTuple):
     products: Products
     is_transposed: bool
     order: Order
-    """The operator's own."""
+    """The operator's `order` argument."""
     layout: Layout
     channels: int
-    """Of the layer's output, as is `inner`."""
+    """The number of channels in the layer's output."""
     inner: int
-    """How far apart in memory its channels lie."""
+    """The stride between the output's channels."""
 
     @classmethod
     def of(cls, b: Builder, node: Node[Any]) -> "_Layer":
@@ -92,7 +92,7 @@ class _Layer(NamedTuple):
 
 
 def _lower_forward(b: Builder, node: Node[Any]) -> str:
-    """It takes on the BatchNorm, residual sum and Relu or Clip that follow."""
+    """Lower a layer, and fuse the BatchNorm, residual sum and Relu or Clip that follow."""
     layer, (x, _, *bias), y = _Layer.of(b, node), node.inputs, node.outputs[0]
     y, later = fuse_affines(b, y, layer.order)
     affines = [*(Affine(bias=value) for value in bias), *later]

@@ -53,7 +53,7 @@ KERNEL depthwise(Run run, const float* x, Size size, const float* k, Size kernel
     correlate(size, kernel, y);
 }
 
-// dy within a margin of zeros, correlated with the kernel turned upside down.
+// The zero-padded dy, correlated with the flipped kernel.
 KERNEL depthwise_input_gradient(Run run, const float* dy, Size result, const float* k, Size kernel,
                                 float* dx) {
     if (run.has_ended()) return;

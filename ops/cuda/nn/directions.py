@@ -27,12 +27,12 @@ class _Phase(NamedTuple):
     pixels: range
     taps: range
     position: int
-    """That at which the first tap meets the first pixel."""
+    """The window position at which the first tap meets the first pixel."""
     position_per_tap: int
 
 
 class Product(NamedTuple):
-    """One of the image x, the filters w and the result y, from the other two."""
+    """A convolution or one of its gradients: it computes one of x, w and y from the other two."""
 
     conv: Convolution
     """With a window in two dimensions."""
@@ -40,7 +40,7 @@ class Product(NamedTuple):
     direction: Direction
 
     def shape(self, operand: str) -> Shape:
-        """That of x, w or y in NCHW order."""
+        """The shape of x, w or y in NCHW order."""
         batch, groups, inputs, outputs, window = self.conv
         return {
             "x": (batch, groups * inputs, *window.image),
@@ -69,7 +69,7 @@ class Product(NamedTuple):
         return [_in_phase(whole, each) for each in phases]
 
     def _patches(self, x: View, sizes: dict[str, int]) -> View:
-        """What each tap meets at each position."""
+        """A view of x by window position and tap: im2col without the copy."""
         view, window = x.padded("h", "w", sizes), self.conv.window
         for axis, (pixel, tap, position) in enumerate(_AXES):
             factors = {position: window.strides[axis], tap: window.dilations[axis]}
@@ -91,7 +91,7 @@ class Product(NamedTuple):
 
 
 def _in_phase(whole: Contraction, phases: Sequence[_Phase]) -> Contraction:
-    """The input gradient takes a product for each phase, so that none is spent on the gaps."""
+    """One phase of the input gradient. Splitting by phase skips the zeros that a stride makes."""
     sizes, (_, filters, errors, image, channels) = dict(whole.sizes), whole
     for phase, (pixel, tap, position) in zip(phases, _AXES):
         sizes[pixel], sizes[tap] = len(phase.pixels), len(phase.taps)

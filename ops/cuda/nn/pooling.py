@@ -39,7 +39,7 @@ def _struct(window: Window) -> tuple[Any, ...]:
 
 
 def _arrangement(b: Builder, op: Ordered, *images: Value) -> tuple[Layout, int]:
-    """The layout, and the depth in it."""
+    """The layout, and the size of the innermost axis in [planes, height, width, depth]."""
     layout = image_layout(b, op, *images)
     is_planar = op.order == "NCHW" and layout is Layout.PLAIN
     return layout, 1 if is_planar else op.split_shape(images[0].spec)[1]

@@ -1,4 +1,4 @@
-"""The ways to compute a convolution's product, and the choice among them."""
+"""The routes for a convolution's product (our kernels, cuBLAS, cuDNN), and the choice of one."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,11 +23,11 @@ from blobgraph.ops.cuda.nn.batch_norm import scale_channels
 from blobgraph.ops.cuda.nn.directions import Product
 
 Route = Callable[[Builder, Product, Sequence[Buffer], Epilogue], None]
-"""It adds its launches, or raises `Error` before it has added any."""
+"""A route adds its launches, or raises `Error` before it has added any."""
 
 OWN = "own"
 LEAST_TUNED_FLOPS = 1 << 22
-"""Less work takes hardly longer than a launch, of which our own kernels need the fewest."""
+"""Smaller products are not autotuned: launches dominate, and our kernels need the fewest."""
 
 _FLOPS_PER_SAMPLE = 1 << 31
 _MOST_REPEATS = 8
@@ -42,7 +42,7 @@ def launch_product(
     epilogue: Epilogue,
     is_dense: bool = False,
 ) -> str:
-    """Says by which route. Dense layers are none of cuDNN's business."""
+    """Launch the product, and return the name of its route. Dense layers never use cuDNN."""
     gpu, may_use_own = b.device, settings.uses("kernels")
     assert isinstance(gpu, Gpu)
     is_tuned = settings.uses("tuning")
@@ -67,7 +67,7 @@ def launch_product(
 
 
 def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue: bool) -> list[str]:
-    """Problems that differ a little in their batch or image are tuned once, as detection needs."""
+    """Autotune the routes. Similar batch and image sizes share a ranking, as detection needs."""
     (batch, *channels, window), order, direction = product
     scale = (size.bit_length() for size in (batch, math.prod(window.positions)))
     geometry = window.kernel, window.strides, window.dilations, window.pads
@@ -160,7 +160,7 @@ def _described(cudnn: Cudnn, product: Product) -> Described:
 
 
 def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
-    """One for each algorithm. If they are not to choice, cuDNN's favourite comes first."""
+    """A route for each algorithm. Without autotuning, they come in cuDNN's recommended order."""
     cudnn = gpu.library(Cudnn)
     if isinstance(cudnn, Error):
         return {}

@@ -15,7 +15,7 @@ struct Warmup {
     double level, rising, start;
 };
 
-// What all policies share. The parts of a composite one each have their own iterations.
+// What all policies share. Each part of a composite policy applies from `first` to `last`.
 struct Schedule {
     const long long* iteration;
     float* rate;

@@ -90,7 +90,7 @@ _CURVES: dict[str, Callable[[Settings], _Curve]] = {
 
 
 def _parts(op: LearningRate) -> Iterator[tuple[_Curve, float, float, float]]:
-    """Each with its base rate, and its first and last iteration."""
+    """Each part of the policy: its curve, its base rate, and its first and last iteration."""
     if op.policy != "composite":
         yield _CURVES[op.policy](Settings(op.arguments)), op.base_lr, 0, math.inf
         return

@@ -1,6 +1,6 @@
-// Optimizers' steps, for many parameters in one launch. Outputs may be inputs, or null.
+// Optimizers' updates, for many parameters in one launch. Outputs may be inputs, or null.
 
-// What each kernel makes of the moments and the constants is said there.
+// Each kernel below gives the moments, and the constants a, b and c, their meaning.
 struct Update {
     const float* parameter;
     const float* gradient;

@@ -19,7 +19,7 @@ struct Lines {
     Line at[MAX_AXES];
 };
 
-// What lies outside x becomes the low end of `padding`.
+// Copies x to y along strided axes. Elements outside x become the low bytes of `padding`.
 KERNEL rearrange(Run run, const void* __restrict__ x, void* __restrict__ y, int width,
                  unsigned long long padding, int count, Lines lines) {
     if (run.has_ended()) return;
@@ -69,7 +69,7 @@ KERNEL copy_rows(Run run, RowJobs jobs) {
     with_unit(job.width, copy);
 }
 
-// A flag stands for `span` elements. A null operand is zeros.
+// y = flag ? a : b, where each flag covers `span` elements. A null operand is zeros.
 KERNEL choose(Run run, const void* flags, const void* a, const void* b, void* y, int width,
               Divisor span, int count) {
     if (run.has_ended()) return;
@@ -82,14 +82,14 @@ KERNEL choose(Run run, const void* flags, const void* a, const void* b, void* y,
     });
 }
 
-// A list of int32 or of int64 that point into `rows` rows. `least` is 0, or minus `rows` if they
-// may count from the end.
+// int32 or int64 indices into `rows` rows. `least` is 0, or minus `rows` if negative indices count
+// from the end.
 struct Indices {
     const void* values;
     int is_wide, least, rows;
 };
 
-// Gives -1 for one that is out of range.
+// The row for index i, or -1 if that is out of range.
 __device__ inline int row_at(const Indices& indices, int i) {
     const long long index = indices.is_wide ? static_cast<const long long*>(indices.values)[i]
                                             : static_cast<const int*>(indices.values)[i];
@@ -116,8 +116,8 @@ KERNEL gather(Run run, const void* __restrict__ x, Indices indices, void* __rest
     with_unit(width, copy);
 }
 
-// Links the picks of each row, a warp for each link: first come those from the picks to the next
-// of the same row, and then those from the rows to their first. `picks` stands for none.
+// Builds a linked list of the picks of each row, with a warp for each link. links[i] is the next
+// pick of the same row as pick i, and links[picks + row] is the row's first. `picks` ends a list.
 KERNEL link_picks(Run run, Indices indices, int picks, int* links) {
     if (run.has_ended()) return;
     const int link = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;

@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
 
 def _merged(lines: Sequence[Line]) -> list[Line]:
-    """From the innermost, and with neighbours joined where they lie alike in the source."""
+    """The axes from the innermost, merged wherever they are contiguous in the source."""
     merged: list[Line] = []
     for line in reversed(lines):
         if line.size == 1 and line.is_whole:
@@ -51,7 +51,7 @@ def _merged(lines: Sequence[Line]) -> list[Line]:
 
 
 def _is_transposition(lines: Sequence[Line]) -> bool:
-    """Whether they turn matrices large enough to be worth a detour through shared memory."""
+    """Whether they transpose matrices that are large enough for the shared-memory kernel."""
     if len(lines) not in (2, 3) or not all(line.is_whole for line in lines):
         return False
     rows, columns, *batch = lines
@@ -87,7 +87,7 @@ def copy_rows(b: Builder, copies: Sequence[Job]) -> None:
 
 
 def write_empty(b: Builder, value: Value) -> None:
-    """An empty output is placed only if a step names it. This one does nothing."""
+    """Add an empty copy, since an output gets a tensor only if some step names its storage."""
     y = b.write(value)
     b.copy(y, y, 0)
 
@@ -95,7 +95,7 @@ def write_empty(b: Builder, value: Value) -> None:
 def choose(
     b: Builder, flags: Buffer, options: Sequence[Buffer | None], y: Buffer, span: int, count: int
 ) -> None:
-    """The first option where a flag, which stands for `span` elements, is set; else the second."""
+    """y is the first option where a flag is set, else the second. A flag covers `span` elements."""
     sizes = y.dtype.itemsize, divisor(span), count
     b.launch(_SOURCE["choose"], Grid.over(count), flags, *options, y, sizes)
 

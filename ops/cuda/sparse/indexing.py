@@ -20,7 +20,7 @@ def _are_indices(value: Value) -> bool:
 
 
 def _can_add_back(indices: Value, dy: Value, rows: int) -> bool:
-    """Every row looks through all the indices, which would be too slow for a large table."""
+    """Whether `add_back` suits. Each row scans all indices, which is too slow for a large table."""
     is_small = (rows + indices.size) * indices.size <= _MAX_COMPARISONS
     return _are_indices(indices) and dy.spec.dtype == FLOAT32 and is_small
 
