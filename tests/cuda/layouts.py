@@ -32,9 +32,9 @@ def check(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
 
 def kernels_launched(ws, net):
     """The names, for a net that must consist of nothing but work on the GPU."""
-    plan = ws.created_net(net).segment_at(0).compiled
-    assert len(plan.nodes) == len(net.Proto().op)
-    steps, gpu = plan.builder.steps, device_for(GPU)
+    segment = ws.created_net(net).segment_at(0).compiled
+    assert len(segment.nodes) == len(net.Proto().op)
+    steps, gpu = segment.builder.steps, device_for(GPU)
     assert {x.storage.device for s in steps for x in s.arguments if hasattr(x, "storage")} == {gpu}
     launches = [step.kernel for step in steps if isinstance(step, Launch)]
     return [getattr(kernel, "name", None) or kernel.signature.kernel for kernel in launches]

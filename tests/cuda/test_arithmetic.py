@@ -170,7 +170,7 @@ def test_statistics_of_many_values_far_from_zero():
 
 
 @pytest.mark.parametrize(("is_test", "launches"), [(0, 3), (1, 1)])
-def test_a_norm_takes_on_the_residual_sum_and_the_clip(is_test, launches):
+def test_a_norm_fuses_the_residual_sum_and_the_clip(is_test, launches):
     def build(net):
         outputs = ["y", *["m", "v", "mean", "spread"] * (not is_test)]
         net.SpatialBN(["x", "s", "b", "m", "v"], outputs, is_test=is_test)

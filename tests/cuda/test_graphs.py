@@ -81,7 +81,7 @@ def test_training_equals_that_on_the_cpu(route, kind, keep):
 
 
 @pytest.mark.parametrize("kind", [LeNet, ResNet])
-def test_a_step_is_one_graph_and_nothing_else(standin, route, kind):
+def test_a_training_step_is_one_graph_and_nothing_else(standin, route, kind):
     model = kind(GPU, ["loss", "accuracy"])
     train_on_new_batches(model, 4)
     standin.calls.clear()
@@ -146,7 +146,7 @@ def test_a_new_shape_or_address_is_captured_again(standin):
     assert_all_close(*results)
 
 
-def test_shapes_that_change_at_every_step_are_not_captured(standin):
+def test_shapes_that_change_in_every_run_are_not_captured(standin):
     lenet = LeNet(GPU)
     lenet.train(1)
     standin.calls.clear()

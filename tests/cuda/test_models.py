@@ -1,6 +1,6 @@
-"""The models' nets are planned for the GPU alone: no operator on the host, and no copy to it.
+"""The models' nets are compiled for the GPU alone: no operator on the host, and no copy to it.
 
-They are only planned, from shapes, so that they can have their real sizes.
+They are only compiled and never run, so that they can have their real sizes.
 """
 
 import gzip
@@ -28,7 +28,7 @@ BY_NATURE_ON_THE_HOST = {"Python", "DequeueBlobs", "CreateMutex"}
 
 
 @pytest.fixture(autouse=True)
-def no_races(monkeypatch):
+def no_autotuning(monkeypatch):
     """They would run each layer at its real size."""
     monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
 

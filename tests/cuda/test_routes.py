@@ -31,7 +31,7 @@ X, W, BIAS = random(2, 4, 7, 7), random(6, 4, 3, 3), random(6)
 
 
 @pytest.fixture(autouse=True)
-def fresh_races(cupy, monkeypatch, tmp_path):
+def fresh_autotuning(cupy, monkeypatch, tmp_path):
     monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 0)
     monkeypatch.setattr(routes, "_MOST_REPEATS", 1)
     monkeypatch.setattr(autotune, "_SAMPLES", 1)
@@ -42,7 +42,7 @@ def fresh_races(cupy, monkeypatch, tmp_path):
 
 @pytest.fixture
 def costs(standin, monkeypatch):
-    """What a call of each library counts for in a race. A kernel counts for 1."""
+    """What a call of each library costs in autotuning. A kernel costs 1."""
     finder = importlib.import_module("cuda.pathfinder")
     monkeypatch.setattr(finder, "costs", {"cublas": 100, "cudnn": 100})
     return finder.costs
@@ -195,7 +195,7 @@ def test_tf32_rounds_more_and_puts_the_channels_last(standin, monkeypatch, route
     ("switched_off", "route"),
     [([], "cuDNN"), (["CUDNN"], "cuBLAS"), (["CUDNN", "CUBLAS"], "own")],
 )
-def test_without_tuning_the_order_is_fixed(monkeypatch, switched_off, route):
+def test_without_autotuning_the_order_is_fixed(monkeypatch, switched_off, route):
     for name in ["CUDA_TUNING", *switched_off]:
         monkeypatch.setenv(f"BLOBGRAPH_{name}", "0")
     assert conv_route().startswith(route)
@@ -252,7 +252,7 @@ def test_the_fastest_route_wins(costs, cheap, route):
     assert conv_route().startswith(route)
 
 
-def test_a_route_that_is_wrong_is_out(costs, monkeypatch, tmp_path):
+def test_a_route_that_is_wrong_is_dropped(costs, monkeypatch, tmp_path):
     costs["cudnn"] = -5
     model = importlib.import_module("cuda.cudnn")
     monkeypatch.setattr(model, "as_multiplied", lambda array, _: array * 1.001)
@@ -273,7 +273,7 @@ def test_cudnn_keeps_a_nan_within_its_windows(costs, monkeypatch, tuning):
     check_kernel("ConvGradient", [x, W, dy], 3, kernel=3)
 
 
-def test_a_route_that_spreads_a_nan_is_out(costs, monkeypatch, tmp_path):
+def test_a_route_that_spreads_a_nan_is_dropped(costs, monkeypatch, tmp_path):
     costs["cudnn"] = -5
     monkeypatch.setattr(importlib.import_module("cuda.cudnn").FORWARD, "special", (0, 1, 2))
     assert conv_route() == "own"
@@ -281,7 +281,7 @@ def test_a_route_that_spreads_a_nan_is_out(costs, monkeypatch, tmp_path):
     assert "one NaN" in json.loads(record.read_text())["out"]["cuDNN 1"]
 
 
-def test_a_route_whose_sums_drift_is_out(costs, monkeypatch, tmp_path):
+def test_a_route_whose_sums_drift_is_dropped(costs, monkeypatch, tmp_path):
     def one_by_one(left, right):
         terms = left[..., None] * right[:, None]
         return np.cumsum(terms, axis=2, dtype=np.float32)[:, :, -1]
@@ -308,16 +308,16 @@ def test_a_passing_failure_is_not_remembered(costs, tmp_path, name, status, only
     assert conv_route().startswith(name)
 
 
-@pytest.mark.parametrize(("status", "races"), [(3000, 1), (4004, 3)])
-def test_a_failure_that_lasts_does_not_race_every_plan(costs, monkeypatch, tmp_path, status, races):
+@pytest.mark.parametrize(("status", "tries"), [(3000, 1), (4004, 3)])
+def test_a_lasting_failure_ends_the_retries(costs, monkeypatch, tmp_path, status, tries):
     monkeypatch.setattr(importlib.import_module("cuda.cudnn").library, "failure", lambda: status)
     with patch.object(autotune, "_tune", wraps=autotune._tune) as hold:
         assert {conv_route() for _ in range(4)} == {"own"}
-    assert hold.call_count == races
+    assert hold.call_count == tries
     assert bool(list(tmp_path.glob("*.json"))) == (status == 3000)
 
 
-def test_a_race_gives_its_memory_back(standin):
+def test_autotuning_gives_its_memory_back(standin):
     def fail(buffers):
         raise Error("It is out of memory.")
 
@@ -326,10 +326,10 @@ def test_a_race_gives_its_memory_back(standin):
         stops = buffers[0], Buffer(Storage(gpu, 4 * 99), buffers[0].dtype), buffers[1]
         return [gpu.copy(*leg, 4 * 99) for leg in itertools.pairwise(stops)]
 
-    pool, race = standin.get_default_memory_pool(), {"copy": copy, "fail": fail}
+    pool, candidates = standin.get_default_memory_pool(), {"copy": copy, "fail": fail}
     gc.collect()
     pool.free_all_blocks()
-    assert autotune.ranking(open_gpu(0), "a test", autotune.Choice(race, [99, 99], 0, 1)) == [
+    assert autotune.ranking(open_gpu(0), "a test", autotune.Choice(candidates, [99, 99], 0, 1)) == [
         "copy"
     ]
     gc.collect()
@@ -337,7 +337,7 @@ def test_a_race_gives_its_memory_back(standin):
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"[]", b'{"ms": 3}', b'{"ms": {"other": 1}}'])
-def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
+def test_later_processes_reuse_the_autotuned_ranking(costs, tmp_path, damage):
     assert conv_route() == "own"
     costs["cudnn"] = -5
     autotune._rankings.clear()
@@ -346,7 +346,7 @@ def test_later_processes_keep_to_the_outcome_of_a_race(costs, tmp_path, damage):
     assert conv_route().startswith("own" if damage is None else "cuDNN")
 
 
-def test_of_two_processes_in_the_same_race_the_first_to_end_decides(costs, monkeypatch, tmp_path):
+def test_of_two_processes_that_autotune_the_first_to_end_decides(costs, monkeypatch, tmp_path):
     assert conv_route() == "own"
     (record,) = tmp_path.glob("*.json")
     outcome, time = record.read_bytes(), autotune._Bench.time
@@ -360,13 +360,13 @@ def test_of_two_processes_in_the_same_race_the_first_to_end_decides(costs, monke
     assert record.read_bytes() == outcome
 
 
-def test_similar_images_share_a_race():
+def test_similar_images_are_autotuned_once():
     for width in range(9, 15):
         conv_route(random(2, 4, 7, width))
     assert len(autotune._rankings) == 1
 
 
-def test_little_work_is_not_raced(monkeypatch):
+def test_little_work_is_not_autotuned(monkeypatch):
     monkeypatch.setattr(routes, "LEAST_TUNED_FLOPS", 1 << 22)
     check_kernel("FC", dense_inputs(16, 100, 10))
     assert not autotune._rankings

@@ -111,7 +111,7 @@ def trained(device, build, parameters=80, **options):
         (optimizer.build_adam, {}, 16),
     ],
 )
-def test_a_step_for_eighty_parameters_is_a_few_launches_on_the_gpu_alone(build, options, most):
+def test_an_update_of_eighty_parameters_is_a_few_launches_on_the_gpu_alone(build, options, most):
     (ws, model), (expected, _) = (trained(device, build, **options) for device in (GPU, CPU))
     assert len(kernels_launched(ws, model.net)) <= most
     assert ws.FetchBlob("optimizer_iteration").tolist() == [3]

@@ -35,25 +35,25 @@ def run(ws, side, rows):
 
 
 @pytest.fixture
-def planned(monkeypatch):
-    """The types of the operators that have been planned."""
-    types, plan = [], executor.CompiledSegment
+def compiled_types(monkeypatch):
+    """The types of the operators that have been compiled."""
+    types, original = [], executor.CompiledSegment
 
     def counting(trace, *arguments):
         types.extend(node.op.definition.type for node in trace.nodes)
-        return plan(trace, *arguments)
+        return original(trace, *arguments)
 
     monkeypatch.setattr(executor, "CompiledSegment", counting)
     return types
 
 
-def test_only_operators_with_new_shapes_are_planned_again(planned):
+def test_only_operators_with_new_shapes_are_compiled_again(compiled_types):
     ws = detector()
     for step in range(40):
         run(ws, 32 + step % 12, step + 1)
-    planned.clear()
+    compiled_types.clear()
     run(ws, 35, 99)
-    assert planned == ["Concat", "Split"]
+    assert compiled_types == ["Concat", "Split"]
 
 
 def test_results_do_not_depend_on_earlier_shapes():
@@ -62,15 +62,15 @@ def test_results_do_not_depend_on_earlier_shapes():
         np.testing.assert_array_equal(run(ws, side, 1), run(detector(), side, 1))
 
 
-def test_a_plan_is_not_bound_to_a_shape_that_is_fed_while_it_is_made(monkeypatch):
-    ws, net, plan = Workspace(), core.Net("n"), executor.CompiledSegment
+def test_a_segment_is_not_bound_to_a_shape_that_is_fed_while_it_compiles(monkeypatch):
+    ws, net, original = Workspace(), core.Net("n"), executor.CompiledSegment
     net.Relu("x", "y")
     ws.FeedBlob("x", random(1000))
     ws.CreateNet(net)
 
     def interrupted(*arguments):
         ws.FeedBlob("x", random(2))  # as another thread might
-        return plan(*arguments)
+        return original(*arguments)
 
     monkeypatch.setattr(executor, "CompiledSegment", interrupted)
     for size in 1000, 2:

@@ -35,7 +35,7 @@ def interrupted_update(patch):
 
 
 @pytest.mark.parametrize("halve", [interrupted_feed, interrupted_update])
-def test_packed_weights_follow_an_interrupted_write(halve):
+def test_prepacked_weights_follow_an_interrupted_write(halve):
     with core.DeviceScope(core.DeviceOption(0)):
         net = core.Net("fc")
         net.FC(["x", "w", "b"], "y")

@@ -1,4 +1,4 @@
-"""Feeding, fetching and running, and plans that follow what changes between runs."""
+"""Feeding, fetching and running, and segments that follow what changes between runs."""
 
 import copy
 import os
@@ -69,7 +69,7 @@ def test_a_net_may_change_the_shape_of_its_own_input():
     assert workspace.FetchBlob("x").tolist() == [1] * 4096
 
 
-def test_packed_weights_follow_every_kind_of_write():
+def test_prepacked_weights_follow_every_kind_of_write():
     def negate(inputs, outputs):
         inputs[0].data[...] *= -1
 
@@ -237,21 +237,21 @@ def test_users_define_operators_like_the_built_in_ones():
         del OPERATORS["Reversed"]
 
 
-def test_operators_with_fixed_shapes_are_not_planned_again_for_ever():
+def test_operators_with_fixed_shapes_are_not_compiled_again_for_ever():
     net = core.Net("ragged")
     blob = net.SumElements(net.Sqr("x"))
     for _ in range(10):
         blob = net.Scale(blob, scale=2.0)
     net.Mul(["x", blob], "y")
     workspace.CreateNet(net, input_blobs=["x"], keep=["y"])
-    compiled, middle_plans = current().created_net(net), set()
+    compiled, middle_segments = current().created_net(net), set()
     for size in range(1, 30):
         workspace.FeedBlob("x", np.ones(size, np.float32))
         workspace.RunNet(net)
         assert workspace.FetchBlob("y").tolist() == [1024 * size] * size
         if size > 20:
-            middle_plans.add(compiled.segment_at(2).compiled)
-    assert [len(plan.nodes) for plan in middle_plans] == [10]
+            middle_segments.add(compiled.segment_at(2).compiled)
+    assert [len(segment.nodes) for segment in middle_segments] == [10]
 
 
 @pytest.mark.parametrize("seed", [None, 3])
