@@ -1,4 +1,4 @@
-"""Nets and plans as Graphviz graphs, through pydot."""
+"""Nets and plans as graphs, handed over as the pydot objects that Caffe2's programs expect."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ from blobgraph.errors import Error, import_extra, warn
 from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.graph.dataflow import VersionedBlob, versioned
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, OperatorDef, PlanDef
-from blobgraph.view.dot import dot_string
+from blobgraph.view.dot import Graph, Key, dot_string, quoted
 
 OP_STYLE = {"shape": "box", "color": "#0F9D58", "style": "filled", "fontcolor": "#FFFFFF"}
 BLOB_STYLE = {"shape": "octagon"}
@@ -35,6 +35,18 @@ def _pydot() -> ModuleType:
     return import_extra("pydot", "plots", "Drawing a net")
 
 
+def _as_pydot(graph: Graph[Key], rankdir: str, produce: Callable[[Key], Any] | None = None) -> Any:
+    """`produce` makes each key's `pydot.Node`, in place of the graph's own attributes for it."""
+    pydot, nodes = _pydot(), {}
+    result = pydot.Dot(dot_string(graph.name), rankdir=rankdir)
+    for key, style in graph.nodes.items():
+        nodes[key] = produce(key) if produce else pydot.Node(dot_string(str(key)), **quoted(style))
+        result.add_node(nodes[key])
+    for source, target, style in graph.edges:
+        result.add_edge(pydot.Edge(nodes[source], nodes[target], **quoted(style)))
+    return result
+
+
 def _title(op: OperatorDef) -> str:
     return f"{op.name}/{op.type}" if op.name else op.type
 
@@ -48,6 +60,19 @@ def _name_and_operators(given: Operators) -> tuple[str, Sequence[OperatorDef]]:
         if all(isinstance(op, OperatorDef) for op in operators):
             return "unnamed", operators
     raise Error(f"Only a net, a model or a list of operators can be drawn, not {source!r:.80}.")
+
+
+def _dataflow(name: str, ops: Sequence[OperatorDef]) -> Graph[int | VersionedBlob]:
+    """A node for each operator, by its index, and one for each version of a blob."""
+    graph = Graph[int | VersionedBlob](name)
+    for index, (read, written) in enumerate(versioned(ops, {})):
+        graph.nodes[index] = {"label": _title(ops[index])}
+        graph.nodes |= {value: {"label": value[0]} for value in (*read, *written)}
+        for value in read:
+            graph.add_edge(value, index)
+        for value in written:
+            graph.add_edge(index, value)
+    return graph
 
 
 def GetOpNodeProducer(append_output: bool, **kwargs: Any) -> OpNodeProducer:
@@ -77,26 +102,17 @@ def GetPydotGraph(
     blob_node_producer: BlobNodeProducer | None = None,
 ) -> Any:
     """A `pydot.Dot` of the operators and blobs. A blob has a node for each time it is written."""
-    pydot, (own_name, ops) = _pydot(), _name_and_operators(operators_or_net)
+    own_name, ops = _name_and_operators(operators_or_net)
     op_node = op_node_producer or GetOpNodeProducer(False, **OP_STYLE)
     blob_node = blob_node_producer or GetBlobNodeProducer(**BLOB_STYLE)
-    graph = pydot.Dot(dot_string(name or own_name), rankdir=rankdir)
-    nodes: dict[VersionedBlob, Any] = {}
 
-    def node_of(value: VersionedBlob) -> Any:
-        if value not in nodes:
-            blob, version = value
-            nodes[value] = blob_node(dot_string(f"{blob}#{version}"), label=dot_string(blob))
-            graph.add_node(nodes[value])
-        return nodes[value]
+    def produce(key: int | VersionedBlob) -> Any:
+        if isinstance(key, int):
+            return op_node(ops[key], key)
+        blob, version = key
+        return blob_node(dot_string(f"{blob}#{version}"), label=dot_string(blob))
 
-    for index, (read, written) in enumerate(versioned(ops, {})):
-        graph.add_node(node := op_node(ops[index], index))
-        for value in read:
-            graph.add_edge(pydot.Edge(node_of(value), node))
-        for value in written:
-            graph.add_edge(pydot.Edge(node, node_of(value)))
-    return graph
+    return _as_pydot(_dataflow(name or own_name, ops), rankdir, produce)
 
 
 def GetPydotGraphMinimal(
@@ -107,44 +123,35 @@ def GetPydotGraphMinimal(
     op_node_producer: OpNodeProducer | None = None,
 ) -> Any:
     """A `pydot.Dot` of the operators alone; with `minimal_dependency`, less the implied edges."""
-    pydot, (own_name, ops) = _pydot(), _name_and_operators(operators_or_net)
+    own_name, ops = _name_and_operators(operators_or_net)
     op_node = op_node_producer or GetOpNodeProducer(False, **OP_STYLE)
-    graph = pydot.Dot(dot_string(name or own_name), rankdir=rankdir)
-    nodes = [op_node(op, index) for index, op in enumerate(ops)]
+    graph = Graph[int](name or own_name)
     writer: dict[str, int] = {}
     ancestors: list[int] = []  # For each operator, a bit for each one that it depends on.
     for index, op in enumerate(ops):
-        graph.add_node(nodes[index])
+        graph.nodes[index] = {}
         parents = dict.fromkeys(writer[blob] for blob in op.input if blob in writer)
         indirect = 0
         for parent in parents:
             indirect |= ancestors[parent]
         for parent in parents:
             if not (minimal_dependency and indirect >> parent & 1):
-                graph.add_edge(pydot.Edge(nodes[parent], nodes[index]))
+                graph.add_edge(parent, index)
         ancestors.append(indirect | sum(1 << parent for parent in parents))
         writer.update(dict.fromkeys(op.output, index))
-    return graph
+    return _as_pydot(graph, rankdir, lambda index: op_node(ops[index], index))
 
 
 def GetGraphInJson(operators_or_net: Operators, output_filepath: PathLike) -> None:
     """Write the nodes and edges of `GetPydotGraph` as JSON."""
-    nodes: list[dict[str, Any]] = []
-    edges: list[dict[str, int]] = []
-    ids: dict[VersionedBlob, int] = {}
-
-    def id_of(value: VersionedBlob) -> int:
-        if value not in ids:
-            ids[value] = len(nodes)
-            nodes.append({"id": len(nodes), "label": value[0], "type": "blob"})
-        return ids[value]
-
-    _, ops = _name_and_operators(operators_or_net)
-    for index, (read, written) in enumerate(versioned(ops, {})):
-        own = len(nodes)
-        nodes.append({"id": own, "label": _title(ops[index]), "op_id": index, "type": "op"})
-        edges += [{"source": id_of(value), "target": own} for value in read]
-        edges += [{"source": own, "target": id_of(value)} for value in written]
+    graph = _dataflow(*_name_and_operators(operators_or_net))
+    ids = {key: number for number, key in enumerate(graph.nodes)}
+    nodes = [
+        {"id": ids[key], **attributes}
+        | ({"op_id": key, "type": "op"} if isinstance(key, int) else {"type": "blob"})
+        for key, attributes in graph.nodes.items()
+    ]
+    edges = [{"source": ids[source], "target": ids[target]} for source, target, _ in graph.edges]
     with naming("write", output_filepath), atomic_write(output_filepath) as file:
         file.write(json.dumps({"nodes": nodes, "edges": edges}).encode())
 
@@ -159,31 +166,30 @@ def GetOperatorMapForPlan(plan_def: PlanDef) -> dict[str, Sequence[OperatorDef]]
 
 def GetPlanGraph(plan_def: PlanDef, name: str | None = None, rankdir: str = "TB") -> Any:
     """A `pydot.Dot` in which solid edges say "and then", and dashed ones lead to a step's parts."""
-    pydot = _pydot()
-    graph = pydot.Dot(dot_string(name or plan_def.name), rankdir=rankdir)
+    graph = Graph[str](name or plan_def.name)
     part_of = {"arrowhead": "dot", "style": "dashed"}
 
-    def add_step(step: ExecutionStep, path: str) -> Any:
+    def add_step(step: ExecutionStep, path: str) -> str:
         times = f"{step.num_iter} times" * (step.num_iter > 1)
         until = f"until {step.should_stop_blob}" * bool(step.should_stop_blob)
-        label = dot_string("\n".join(filter(None, [step.name, times, until])))
-        graph.add_node(node := pydot.Node(path, label=label, **OP_STYLE))
+        label = "\n".join(filter(None, [step.name, times, until]))
+        graph.nodes[path] = {"label": label, **OP_STYLE}
         for index, net in enumerate(step.network):
-            graph.add_node(part := pydot.Node(f"{path}_net{index}", label=dot_string(net)))
-            graph.add_edge(pydot.Edge(node, part, **part_of))
+            graph.nodes[f"{path}_net{index}"] = {"label": net}
+            graph.add_edge(path, f"{path}_net{index}", **part_of)
         parts = add_steps(step.substep, path, in_turn=not step.concurrent_substeps)
         for part in parts if step.concurrent_substeps else parts[:1]:
-            graph.add_edge(pydot.Edge(node, part, **part_of))
-        return node
+            graph.add_edge(path, part, **part_of)
+        return path
 
-    def add_steps(steps: Iterable[ExecutionStep], path: str, in_turn: bool) -> list[Any]:
-        nodes = [add_step(step, f"{path}_{index}") for index, step in enumerate(steps)]
-        for earlier, later in zip(nodes, nodes[1:] if in_turn else []):
-            graph.add_edge(pydot.Edge(earlier, later))
-        return nodes
+    def add_steps(steps: Iterable[ExecutionStep], path: str, in_turn: bool) -> list[str]:
+        paths = [add_step(step, f"{path}_{index}") for index, step in enumerate(steps)]
+        for earlier, later in zip(paths, paths[1:] if in_turn else []):
+            graph.add_edge(earlier, later)
+        return paths
 
     add_steps(plan_def.execution_step, "step", in_turn=True)
-    return graph
+    return _as_pydot(graph, rankdir)
 
 
 def GetGraphPngSafe(func: Callable[..., Any], *args: Any, **kwargs: Any) -> bytes:

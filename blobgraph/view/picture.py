@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from blobgraph.view.diagram import Node, Panel
-from blobgraph.view.dot import dot_string
+from blobgraph.view.dot import Graph
 from blobgraph.view.layout import Place, Point, lay_out
 from blobgraph.view.outline import Pass
 from blobgraph.view.tables import ALARM, FRAME, markup, paragraph
@@ -69,17 +69,21 @@ def _in_page(figure: _Figure) -> str:
 
 
 def as_dot(panels: Sequence[Panel], caption: str) -> str:
-    lines = ["digraph {", f"label={dot_string(caption)}; labelloc=t; node [shape=box];"]
-    for panel in panels:
-        part = panel.part.value
-        lines.append(f"subgraph cluster_{part} {{")
-        lines.append(f'label={dot_string(panel.title)}; color="{_COLOURS[panel.part]}";')
-        for index, node in enumerate(panel.nodes):
-            label = dot_string("\n".join(filter(None, [node.name, node.detail, node.shape])))
-            shape = "box3d" if node.is_folded else "box" if node.detail else "ellipse"
-            lines.append(f"{part}{index} [label={label}, shape={shape}];")
-        lines += [f"{part}{source} -> {part}{target};" for source, target in panel.edges] + ["}"]
-    return "\n".join([*lines, "}"])
+    clusters = list(map(_cluster, panels))
+    return Graph("net", {"label": caption, "labelloc": "t"}, clusters=clusters).text()
+
+
+def _cluster(panel: Panel) -> Graph[str]:
+    part = panel.part.value
+    cluster = Graph[str](part, {"label": panel.title, "color": _COLOURS[panel.part]})
+    for index, node in enumerate(panel.nodes):
+        cluster.nodes[f"{part}{index}"] = {
+            "label": "\n".join(filter(None, [node.name, node.detail, node.shape])),
+            "shape": "box3d" if node.is_folded else "box" if node.detail else "ellipse",
+        }
+    for source, target in panel.edges:
+        cluster.add_edge(f"{part}{source}", f"{part}{target}")
+    return cluster
 
 
 def _document(figure: _Figure, attributes: str) -> str:

@@ -1,6 +1,8 @@
 import io
+import itertools
 import json
 import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from blobgraph import core, model_helper, net_drawer
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.proto.caffe2_pb2 import PlanDef
+from blobgraph.view.dot import Graph
 from tests.support import run_python
 
 pydot = pytest.importorskip("pydot")
@@ -123,3 +126,15 @@ def test_a_model_is_drawn_as_its_net(draw):
     model = model_helper.ModelHelper()
     model.net = small_net()
     assert draw(model).to_string() == draw(model.net).to_string()
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's program dot")
+def test_graphviz_shows_the_text_of_a_graph_as_it_is():
+    cluster = Graph('"}', {"label": "{title}"}, {name: {"label": name} for name in ODD_NAMES})
+    for source, target in itertools.pairwise(ODD_NAMES):
+        cluster.add_edge(source, target, style="dashed")
+    text = Graph("graph", clusters=[cluster]).text().encode()
+    svg = subprocess.run(["dot", "-Tsvg"], input=text, capture_output=True, check=True).stdout
+    root = ElementTree.fromstring(svg)
+    assert {element.text for element in root.findall(".//{*}text")} == {*ODD_NAMES, "{title}"}
+    assert len(root.findall(".//{*}g[@class='edge']")) == len(ODD_NAMES) - 1
