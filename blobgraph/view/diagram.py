@@ -10,19 +10,20 @@ from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.scope import SEPARATOR
 from blobgraph.graph.spec import Spec
 from blobgraph.proto.caffe2_pb2 import OperatorDef
-from blobgraph.view.folding import Box, Flow, fold, shared_scope, shared_start
+from blobgraph.view.folding import Box, Flow, fold, shared_scope
+from blobgraph.view.labels import LONGEST, labels_for
 from blobgraph.view.outline import Entry, Outline, Pass
 from blobgraph.view.summary import shape_text
 from blobgraph.view.tables import counted, printable, scaled, shortened
 
-_LONGEST_NAME, _LONGEST_DETAIL, _MOST_LINES, _MOST_INPUTS = 32, 30, 24, 8
+_LONGEST_DETAIL, _MOST_LINES, _MOST_INPUTS = 30, 24, 8
 
 
 class Node(NamedTuple):
     name: str
     shape: str
     detail: str
-    """Its operators. An input has none."""
+    """The types of its operators. It is empty for an input."""
     tooltip: str
     is_folded: bool = False
     is_wrong: bool = False
@@ -43,12 +44,10 @@ def panels_of(
         f"max_boxes must be a positive whole number, or None, not {max_boxes!r}.",
     )
     forward = [entry for entry in outline.entries if entry.part is Pass.FORWARD]
-    # Names that were made up start with the net's, which is no scope.
-    made_up = printable(outline.name) + SEPARATOR
-    scope = shared_scope([entry.name.removeprefix(made_up) for entry in forward])
+    scope = shared_scope([_without_net(entry.name, outline) for entry in forward])
 
     def short(name: str) -> str:
-        name = name.removeprefix(made_up)
+        name = _without_net(name, outline)
         return name.lstrip("_").removeprefix(scope) if scope else name
 
     def starts_with(prefixes: Sequence[str]) -> Callable[[Entry], bool]:
@@ -71,22 +70,41 @@ def panels_of(
         else:
             boxes = fold(flow, lambda e: short(e.name), max_boxes or len(shown), is_open)
         index = {box: number for number, box in enumerate(boxes)}
-        nodes = [_node(box, short, specs) for box in boxes]
+        labels = labels_for([[short(entry.name) for entry in box.entries] for box in boxes])
+        nodes = [_node(box, label, specs) for box, label in zip(boxes, labels)]
         edges = [(index[source], index[box]) for box in boxes for source in box.sources]
         for node, readers in _inputs(flow, boxes, outline, short) if part is Pass.FORWARD else ():
             edges += [(len(nodes), index[box]) for box in readers]
             nodes.append(node)
         title = part.value + f", in {scope}" * bool(scope and part is Pass.FORWARD)
-        panels.append(Panel(part, shortened(title, _LONGEST_NAME), nodes, edges))
+        panels.append(Panel(part, shortened(title, LONGEST), _told_apart(nodes), edges))
     return panels
 
 
-def _node(box: Box, short: Callable[[str], str], specs: Mapping[str, Spec | None]) -> Node:
-    """`specs` are those of the forward pass, which the gradients have too."""
+def _without_net(name: str, outline: Outline) -> str:
+    """A name that was made up has the net's name in it, which looks like a scope but is none."""
+    net = printable(outline.name) + SEPARATOR
+    return name.removeprefix(net).replace(SEPARATOR + net, SEPARATOR)
+
+
+def _told_apart(nodes: Sequence[Node]) -> list[Node]:
+    """Of nodes that would look the same, as when a blob is written again, number the later ones."""
+    distinct: dict[tuple[str, str], Node] = {}
+    repeats = Counter[tuple[str, str]]()
+    for node in nodes:
+        name, look = node.name, (node.name, node.detail)
+        while (name, node.detail) in distinct:
+            repeats[look] += 1
+            name = f"{node.name} ({repeats[look] + 1})"
+        distinct[name, node.detail] = node._replace(name=name)
+    return list(distinct.values())
+
+
+def _node(box: Box, name: str, specs: Mapping[str, Spec | None]) -> Node:
+    """`specs` are those of the forward pass. A gradient has the spec of its blob."""
     entries, last = box.entries, box.entries[-1]
     spec = specs.get(entries[0].name) if last.part is Pass.BACKWARD else [*last.outputs, None][0]
-    name, shape = _label([short(entry.name) for entry in entries]), shape_text(spec) if spec else ""
-    detail = _types(entries)
+    shape, detail = shape_text(spec) if spec else "", _types(entries)
     if last.part is Pass.UPDATE and len(entries) > 1:
         name, shape, detail = printable(last.op.type), "", counted(len(entries), "operator")
     lines = [
@@ -102,7 +120,7 @@ def _node(box: Box, short: Callable[[str], str], specs: Mapping[str, Spec | None
 
 
 def _types(entries: Sequence[Entry]) -> str:
-    """All of them in order if they fit, else counted, else only the one that does the most."""
+    """The operators' types: in order if that fits, else counted, else only the main one."""
     types = [printable(entry.op.type) for entry in entries]
     counts = Counter(types)
     main = max(entries, key=lambda e: (_counts_flops(e.op), counts[printable(e.op.type)])).op.type
@@ -116,14 +134,6 @@ def _types(entries: Sequence[Entry]) -> str:
 
 def _counts_flops(op: OperatorDef) -> bool:
     return OPERATORS.get(op.type, Operator).flops is not Operator.flops
-
-
-def _label(names: Sequence[str]) -> str:
-    if len(set(names)) == 1:
-        return shortened(names[0], _LONGEST_NAME)
-    if start := shared_start(names):
-        return shortened(start + "*" * (not start.endswith(SEPARATOR)), _LONGEST_NAME)
-    return " to ".join(shortened(name, _LONGEST_NAME // 2) for name in (names[0], names[-1]))
 
 
 def _describe(entry: Entry, among: int) -> list[str]:
@@ -142,7 +152,7 @@ def _at_most(lines: list[str]) -> list[str]:
 def _inputs(
     flow: Flow, boxes: list[Box], outline: Outline, short: Callable[[str], str]
 ) -> list[tuple[Node, tuple[Box, ...]]]:
-    """The data that the net is fed. Of many inputs, those that go to the same boxes are one."""
+    """A node for each input, and its readers. Of many, those with the same readers share one."""
     readers: dict[str, dict[Box, None]] = defaultdict(dict)
     shapes = {}
     for box in boxes:
@@ -155,15 +165,16 @@ def _inputs(
     for name, its_readers in readers.items():
         kind = None if len(readers) > _MOST_INPUTS else name
         groups[kind, tuple(its_readers)].append(name)
+    labels = labels_for([list(map(short, names)) for names in groups.values()])
     return [
         (
             Node(
-                _label(list(map(short, names))),
+                label,
                 shapes[names[0]] if len(names) == 1 else counted(len(names), "input"),
                 "",
                 "\n".join(_at_most([f"{name} {shapes[name]}" for name in names])),
             ),
             its_readers,
         )
-        for (_, its_readers), names in groups.items()
+        for label, ((_, its_readers), names) in zip(labels, groups.items())
     ]

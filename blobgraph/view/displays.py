@@ -31,7 +31,7 @@ def drawing(
 def drawing_of(
     outline: Outline, max_boxes: int | None, unfold: Sequence[str], only: Sequence[str]
 ) -> Display:
-    """In a terminal, the summary stands in for it."""
+    """A drawing, which shows as the summary in a terminal."""
     panels, caption = panels_of(outline, max_boxes, unfold, only), outline.totals()
     return Display(
         svg=lambda: as_svg(panels, caption),

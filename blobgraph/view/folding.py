@@ -1,20 +1,24 @@
-"""Packing a pass's operators into few boxes, by their names."""
+"""Folding a pass's operators into few boxes: by their names, or else by their order."""
 
+import bisect
 import graphlib
 import itertools
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from blobgraph.graph.scope import SEPARATOR
 from blobgraph.view.outline import Entry
+from blobgraph.view.stretches import Cost, find_cuts
+from blobgraph.view.tables import printable
 
 # "gpu_0/res2_1_sum" has the parts "gpu_0/", "res", "2", "_1" and "_sum".
-_PART = re.compile(r"[^/]*/|[_.]*(?:\d+|[^\d_./]+)|[_.]+")
-_OPEN_SCOPE_SHARE = 1 / 3  # a scope with more of the operators than this would hide too much
+_PART = re.compile(r"[^/]*/|[_.:]*(?:\d+|[^\d_.:/]+)|[_.:]+")
+_NUMBER = re.compile(r"\d+")
+_MOST_SHARE = 1 / 3  # a box with more of the operators than this would hide too much
 
 Path: TypeAlias = tuple[str, ...]
 Keys: TypeAlias = dict[Entry, Hashable]
@@ -76,27 +80,30 @@ def name_parts(name: str) -> Path:
     return tuple(_PART.findall(name.lstrip("_")))
 
 
-def shared_start(names: Sequence[str]) -> str:
-    columns = zip(*map(name_parts, names))
-    return "".join(c[0] for c in itertools.takewhile(lambda c: len(set(c)) == 1, columns))
-
-
 def fold(
     flow: Flow, name_of: Callable[[Entry], str], most: int, is_open: Callable[[Entry], bool]
 ) -> list[Box]:
-    """The finest narrow folding into at most so many boxes, but for the open operators."""
+    """The finest folding that has at most `most` boxes, and not too many side by side.
+
+    Open operators then get boxes of their own.
+    """
     paths = {entry: name_parts(name_of(entry)) for entry in flow.entries}
     chosen: Keys | None = None
-    for keys in _ever_finer(paths, most):
+    for keys in _ever_finer(paths):
         if len(set(keys.values())) > most or len(boxes := flow.boxes(keys)) > most:
             break
         if chosen and len(paths) > most and _most_abreast(boxes) > max(most // 7, 4):
             break
         chosen = keys
-    # Names that say nothing, such as numbers, fold into a box or two or not at all.
-    if chosen is None or 4 * len(set(chosen.values())) < min(most, len(paths) // 8):
-        chosen = _stretches(flow, most)
+    if chosen is None or _is_too_coarse(chosen, most):
+        chosen = _stretches(flow, paths, most)
     return flow.boxes({entry: entry if is_open(entry) else key for entry, key in chosen.items()})
+
+
+def _is_too_coarse(keys: Keys, most: int) -> bool:
+    """Names that say nothing, such as numbered ones, leave a long pass in a box or two."""
+    sizes = Counter(keys.values()).values()
+    return len(keys) > most > 4 * len(sizes) and max(sizes) > _MOST_SHARE * len(keys)
 
 
 def _most_abreast(boxes: Sequence[Box]) -> int:
@@ -106,15 +113,15 @@ def _most_abreast(boxes: Sequence[Box]) -> int:
     return max(Counter(depths.values()).values())
 
 
-def _ever_finer(paths: dict[Entry, Path], most: int) -> Iterator[Keys]:
+def _ever_finer(paths: dict[Entry, Path]) -> Iterator[Keys]:
     """Each time, the prefixes that hold the most operators are split. Small scopes stay whole."""
-    sizes = Counter(path[:end] for path in paths.values() for end in range(1, len(path) + 1))
+    sizes = _prefix_sizes(paths.values())
 
     def key(entry: Entry, limit: int) -> Hashable:
         path = paths[entry]
         for prefix in (path[:end] for end in range(1, len(path) + 1)):
             if prefix[-1].endswith(SEPARATOR):
-                if sizes[prefix] <= _OPEN_SCOPE_SHARE * len(paths):
+                if sizes[prefix] <= _MOST_SHARE * len(paths):
                     return prefix
             elif sizes[prefix] <= limit:
                 return prefix
@@ -124,19 +131,33 @@ def _ever_finer(paths: dict[Entry, Path], most: int) -> Iterator[Keys]:
         yield {entry: key(entry, limit) for entry in paths}
 
 
-def _stretches(flow: Flow, most: int) -> Keys:
-    """Runs of consecutive operators, cut where the fewest results are still to be read."""
+def _prefix_sizes(paths: Iterable[Path]) -> dict[Path, int]:
+    """How many operators each prefix holds.
+
+    Prefixes that differ only in their numbers are repeats of one block. All of them get the size of
+    the largest, so that they are split together.
+    """
+    sizes = Counter(path[:end] for path in paths for end in range(1, len(path) + 1))
+    blocks = {prefix: _NUMBER.sub("0", "".join(prefix)) for prefix in sizes}
+    largest = {blocks[prefix]: size for prefix, size in reversed(sizes.most_common())}
+    return {prefix: largest[block] for prefix, block in blocks.items()}
+
+
+def _shared_blocks(first: Path, second: Path) -> int:
+    """How many scopes and numbered prefixes both lie in."""
+    shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(first, second))
+    return sum(part.endswith(SEPARATOR) or part[-1].isdigit() for part, _ in shared)
+
+
+def _stretches(flow: Flow, paths: dict[Entry, Path], most: int) -> Keys:
+    """Consecutive operators, cut between named blocks, or else where the fewest results cross."""
     position = {entry: index for index, entry in enumerate(flow.entries)}
     last_read = {source: position[e] for e in flow.entries for source in flow.sources[e]}
     changes = [0] * (len(position) + 1)
     for source, end in last_read.items():
         changes[position[source] + 1] += 1
         changes[end + 1] -= 1
-    crossing = list(itertools.accumulate(changes))
-    length = -(-len(position) // max(most // 2, 1))
-    windows = (
-        range(at, min(at + length, len(position)))
-        for at in range(length // 2, len(position), length)
-    )
-    cuts = [min(window, key=crossing.__getitem__) for window in windows][: most - 1]
-    return {entry: sum(cut <= index for cut in cuts) for entry, index in position.items()}
+    depths = itertools.starmap(_shared_blocks, itertools.pairwise([(), *paths.values()]))
+    costs = list(map(Cost, depths, itertools.accumulate(changes)))
+    cuts = find_cuts([printable(entry.op.type) for entry in flow.entries], costs, most)
+    return {entry: bisect.bisect(cuts, index) for entry, index in position.items()}

@@ -14,7 +14,7 @@ Point: TypeAlias = tuple[float, float]
 
 @dataclass(eq=False)
 class Place:
-    """A node; or with no size, the spot where an edge passes a row. x and y are its middle."""
+    """A node, or a spot of no size where a long edge crosses a row. x and y are its centre."""
 
     width: float = 0
     height: float = 0
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     height: float
     places: list[Place]
     routes: list[list[Point]]
-    """For each edge, points that it passes straight downwards."""
+    """For each edge, the points that it passes through, heading straight down at each."""
 
 
 def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
@@ -41,7 +41,7 @@ def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
     for place, rank in zip(places, ranks):
         rows[rank].append(place)
         place.gives_way = rank > 0
-    # The long edges from one node share their way for as long as they can.
+    # The long edges from one node share one line for as long as they can.
     trunks = [[place] for place in places]
     chains = []
     for source, target in edges:
@@ -65,7 +65,7 @@ def _join(upper: Place, lower: Place) -> None:
 
 
 def _ranks(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
-    """Each node's row: below all of its sources, and no higher than its edges make worthwhile."""
+    """Each node's row: below all its sources, and moved down if that shortens more edges."""
     targets: list[list[int]] = [[] for _ in range(count)]
     incoming = [0] * count
     for source, target in edges:
@@ -131,12 +131,12 @@ def _spread(rows: list[list[Place]]) -> float:
 
 
 def _guides(place: Place, neighbours: list[Place]) -> list[Place]:
-    """Like lines up with like, which keeps chains and long edges straight."""
+    """The neighbours to line up with. Spots follow spots, which keeps long edges straight."""
     return [other for other in neighbours if other.gives_way == place.gives_way] or neighbours
 
 
 def _settle(row: list[Place], wishes: list[float]) -> None:
-    """The positions nearest to the wishes that keep the order. Those that clash pool theirs."""
+    """Put the places near the wished positions, in order. Those that would overlap move as one."""
     gaps = ((a.width + b.width) / 2 + COLUMN_GAP for a, b in itertools.pairwise(row))
     offsets = list(itertools.accumulate(gaps, initial=0.0))
     pools: list[tuple[float, float, int]] = []

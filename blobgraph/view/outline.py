@@ -88,7 +88,7 @@ class Outline:
 
 
 def outline_of(source: Any, shapes: Shapes | None) -> Outline:
-    """Of a Net or a ModelHelper, with the blobs of the current workspace."""
+    """The outline of a Net or a ModelHelper, with the blobs of the current workspace."""
     init_net = getattr(source, "param_init_net", None)
     return outline(
         as_message(NetDef, source),
@@ -106,7 +106,7 @@ def outline(
     workspace: Workspace,
     declared: Collection[str] = (),
 ) -> Outline:
-    """Of several sources of a blob's shape, `shapes` counts first and the workspace last."""
+    """A blob's shape comes from `shapes`, else from the init net, else from the workspace."""
     roles, (given, untyped) = input_roles(net), given_specs(shapes)
     blobs = {*roles, *net.external_input, *(name for op in net.op for name in op.output)}
     for name in given.keys() - blobs:
@@ -141,7 +141,7 @@ def outline(
 def _filled_by(
     init_net: NetDef, stored: dict[str, Spec], roles: dict[str, Role]
 ) -> dict[str, Spec]:
-    """What the init net gives, but for the placeholders that exported ones put in the data."""
+    """The specs that the init net fills, without an exported model's input placeholders."""
     tracker = ShapeTracker(stored)
     for index in range(len(init_net.op)):
         tracker.step(init_net, index)
@@ -154,7 +154,7 @@ def _filled_by(
 
 
 def _passes(ops: Sequence[OperatorDef]) -> list[Pass]:
-    """Only some operators of the backward pass are marked so. The rest follows from the flow."""
+    """Each operator's pass. Only some gradient operators are marked, so it follows the data."""
     last = max((index for index, op in enumerate(ops) if op.is_gradient_op), default=-1)
     passes, gradients = [Pass.FORWARD] * len(ops), set[str]()
     for index, op in enumerate(ops if last >= 0 else ()):

@@ -157,6 +157,7 @@ def test_any_net_folds_into_few_boxes_without_a_cycle(steps, most):
         blobs.append(net.Add([blobs[pick % len(blobs)] for pick in picks], name))
     (panel,) = panels(net, most)
     assert 1 <= len(names(panel)) <= most
+    assert len({(node.name, node.detail) for node in panel.nodes}) == len(panel.nodes)
     places = lay_out([(10, 10)] * len(panel.nodes), panel.edges).places
     assert all(places[source].y < places[target].y for source, target in panel.edges)
 
