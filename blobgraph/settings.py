@@ -25,7 +25,7 @@ def device() -> str:
 
 
 def winograd() -> bool:
-    """Whether 3x3 convolutions may use Winograd's algorithm."""
+    """Whether 3x3 and 5x5 convolutions may use Winograd's algorithm."""
     return _choice("BLOBGRAPH_WINOGRAD", "1", "0") == "1"
 
 

@@ -23,6 +23,8 @@ from blobgraph.files import atomic_write
 
 PAGE = Path(__file__).with_name("api.md")
 INTERNAL = "autograd", "backends", "compiler", "graph", "runtime", "train", "view"
+# Methods of public classes that only the engine calls.
+ENGINES_OWN = "BlobStore.blob", "BlobStore.share", "Workspace.compile", "Workspace.created_net"
 INTRODUCTION = """# API reference
 
 These are the public names, generated from the code by `make docs`. Each module lists its own in
@@ -228,6 +230,8 @@ class Reference:
         for name, member in sorted(members.items()):
             function = function_in(member)
             if (name.startswith("_") and name != "__call__") or not inspect.isfunction(function):
+                continue
+            if function.__qualname__ in ENGINES_OWN:
                 continue
             if function in self._homes:
                 elsewhere.append(link(self._homes[function], name))

@@ -22,10 +22,12 @@ def GlobalInit(args: Iterable[str]) -> None:
 
 
 def GetGlobalInitArgs() -> list[str]:
+    """The flags that `GlobalInit` was given."""
     return list(_flags)
 
 
 def RegisteredOperators() -> list[str]:
+    """The types of all operators, sorted."""
     return sorted(OPERATORS)
 
 

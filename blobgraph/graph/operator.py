@@ -183,4 +183,5 @@ def find_operator(name: str) -> type[Operator]:
 
 
 def IsOperator(op_type: str) -> bool:
+    """Whether there is an operator of this type."""
     return op_type in OPERATORS

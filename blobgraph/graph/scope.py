@@ -115,4 +115,5 @@ def DeviceOption(
 
 
 def IsGPUDeviceType(device_type: int) -> bool:
+    """Whether a device type is CUDA or HIP."""
     return device_type in (CUDA, HIP)

@@ -48,9 +48,11 @@ class BlobStore:
         self._blobs[name] = blob
 
     def Blobs(self) -> list[str]:
+        """The names of all blobs, sorted."""
         return sorted(set[str]().union(*self._visible_blobs()))
 
     def HasBlob(self, name: BlobName) -> bool:
+        """Whether there is a blob of that name, even an empty one."""
         key = blob_name(name)
         return key in self._blobs or any(key in blobs for blobs in self._visible_blobs())
 
@@ -76,6 +78,7 @@ class BlobStore:
         return as_fetched(self.blob(blob_name(name)))
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
+        """`FetchBlob` for each name."""
         return [self.FetchBlob(name) for name in as_list(names)]
 
     def FetchCupy(self, name: BlobName) -> Any:

@@ -66,10 +66,12 @@ def CurrentWorkspace() -> str:
 
 
 def Workspaces() -> list[str]:
+    """The names of all workspaces, sorted."""
     return sorted(_workspaces)
 
 
 def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
+    """Make the workspace of that name the current one, for all threads."""
     global _current_name
     if name not in _workspaces:
         if not create_if_missing:

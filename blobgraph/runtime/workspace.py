@@ -59,6 +59,7 @@ class Workspace(BlobStore):
         return f"<Workspace of {len(self.Blobs())} blobs and {len(self._nets)} nets>"
 
     def RootFolder(self) -> str:
+        """Where operators look for files that they are given by a relative path."""
         return self.root_folder
 
     def ResetWorkspace(self, root_folder: str | os.PathLike[str] | None = None) -> bool:
@@ -101,6 +102,7 @@ class Workspace(BlobStore):
     # ---- Nets ----
 
     def Nets(self) -> list[str]:
+        """The names of the created nets, sorted."""
         return sorted(self._nets)
 
     def CreateNet(
@@ -216,9 +218,11 @@ class Workspace(BlobStore):
         return True
 
     def RunOperatorOnce(self, operator: OperatorDef | bytes) -> bool:
+        """Run one operator without keeping it."""
         return self.RunNetOnce(NetDef(op=[as_message(OperatorDef, operator)]))
 
     def RunOperatorsOnce(self, operators: Iterable[OperatorDef | bytes]) -> bool:
+        """Run operators in order, without keeping them."""
         return self.RunNetOnce(NetDef(op=[as_message(OperatorDef, op) for op in operators]))
 
     def RunPlan(self, plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
@@ -263,6 +267,7 @@ def _names(blobs: BlobNames | None) -> list[str] | None:
 
 
 def net_name(net: str | NetLike) -> str:
+    """The name of a Net or NetDef. A string is taken to be the name."""
     if isinstance(net, Net):
         return net.Name()
     return net if isinstance(net, str) else as_message(NetDef, net).name

@@ -50,13 +50,16 @@ def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
     return direct.PointwiseBackward(conv) if direct.is_pointwise(conv) else direct.Backward(conv)
 
 
-def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
+def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> str:
+    """Returns the name of the algorithm."""
     if depthwise.is_depthwise(conv):
         depthwise.weight_gradient(b, conv, x, dy, dw)
-    elif winograd.pays_off(conv, is_read_only=False):
+        return depthwise.Forward.name
+    if winograd.pays_off(conv, is_read_only=False):
         winograd.weight_gradient(b, conv, x, dy, dw)
-    else:
-        direct.weight_gradient(b, conv, x, dy, dw)
+        return winograd.Forward.name
+    direct.weight_gradient(b, conv, x, dy, dw)
+    return direct.Forward.name
 
 
 def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layout) -> str:
@@ -86,6 +89,7 @@ def _lower_gradients(
     (x, w, dy), is_transposed = node.inputs, isinstance(node.op, ConvTransposeGradient)
     names = ("dw", "db", "dx") if has_bias else ("dw", "dx")
     wanted = {name: value for name, value in zip(names, node.outputs) if value.is_needed}
+    used = []
     if "db" in wanted:
         pixels = Pixels(dy.size // wanted["db"].size, wanted["db"].size)
         sum_pixels(b, b.read(dy, layout), pixels, b.write(wanted["db"]))
@@ -97,15 +101,16 @@ def _lower_gradients(
             back = filters, b.write(wanted["dx"], layout)
             winograd.weight_gradient(b, conv, source, gradient, dw, back)
             return winograd.Backward.name
-        _weight_gradient(b, conv, source, gradient, dw)
-    algorithm = (_forward if is_transposed else _backward)(conv, w.is_read_only)
+        used.append(_weight_gradient(b, conv, source, gradient, dw))
     if "dx" in wanted:
+        algorithm = (_forward if is_transposed else _backward)(conv, w.is_read_only)
+        used.append(algorithm.name)
         if isinstance(algorithm, direct.Backward | depthwise.Backward):
             target: tuple[Buffer, Any] = b.write(wanted["dx"], layout), NO_EPILOGUE
         else:
             target = write_with_epilogue(b, wanted["dx"], layout, None)
         _apply(b, algorithm, dy, w, layout, *target)
-    return algorithm.name
+    return " and ".join(dict.fromkeys(used))
 
 
 def _convolution_of(node: Node[Any]) -> Convolution:
