@@ -1,7 +1,7 @@
 """Which operators of a NetDef feed which, and renaming the blobs between them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
@@ -9,6 +9,10 @@ from blobgraph.proto.reading import as_message
 
 VersionedBlob: TypeAlias = tuple[str, int]
 Ssa: TypeAlias = list[tuple[list[VersionedBlob], list[VersionedBlob]]]
+
+_Blob = TypeVar("_Blob", bound=Hashable)
+Access: TypeAlias = tuple[Iterable[_Blob], Iterable[_Blob], Iterable[_Blob]]
+"""What an operator reads, what it may write, and what it is sure to overwrite."""
 
 
 def nested_nets(op: OperatorDef) -> list[NetDef]:
@@ -41,6 +45,24 @@ def left_unread(ops: Iterable[OperatorDef]) -> list[str]:
             unread.pop(name, None)
         unread.update(dict.fromkeys(op.output))
     return list(unread)
+
+
+def live_operators(
+    accesses: Sequence[Access[_Blob]], wanted: Iterable[_Blob], always: Container[int] = ()
+) -> tuple[list[int], set[_Blob]]:
+    """Liveness analysis: the positions of the operators that the wanted blobs depend on.
+
+    Those at the positions in `always` run in any case. The second result holds the blobs that are
+    wanted or that these operators read, less those that are overwritten before then.
+    """
+    live, positions = set(wanted), []
+    for position in reversed(range(len(accesses))):
+        reads, writes, overwrites = accesses[position]
+        if not live.isdisjoint(writes) or position in always:
+            live.difference_update(overwrites)
+            live.update(reads)
+            positions.append(position)
+    return positions[::-1], live
 
 
 def rename_blobs(net: NetDef, rename: Callable[[str], str]) -> None:
@@ -96,11 +118,6 @@ def get_op_ids_in_path(
 ) -> list[int]:
     """The positions of the operators that compute the outputs, given the inputs' last versions."""
     given = {(name, blob_versions.get(name, 0)) for name in map(blob_name, inputs)}
-    pending = [(name, blob_versions.get(name, 0)) for name in map(blob_name, outputs)]
-    producers, used = get_output_producers(ssa), set[int]()
-    while pending:
-        blob = pending.pop()
-        if blob not in given and blob in producers and producers[blob] not in used:
-            used.add(producers[blob])
-            pending += ssa[producers[blob]][0]
-    return sorted(used)
+    wanted = {(name, blob_versions.get(name, 0)) for name in map(blob_name, outputs)}
+    accesses = [(reads, set(writes) - given, ()) for reads, writes in ssa]
+    return live_operators(accesses, wanted)[0]

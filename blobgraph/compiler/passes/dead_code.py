@@ -1,15 +1,15 @@
 """Dropping the operators whose results nothing reads or keeps."""
 
 from blobgraph.compiler.trace import Trace
+from blobgraph.graph.dataflow import live_operators
 
 
 def drop_dead_code(trace: Trace) -> None:
-    needed = set(trace.outputs.values())
-    nodes = []
-    for node in reversed(trace.nodes):
+    nodes = trace.nodes
+    accesses = [(node.inputs, node.outputs, ()) for node in nodes]  # a value is never overwritten
+    impure = {position for position, node in enumerate(nodes) if not node.op.is_pure}
+    positions, needed = live_operators(accesses, trace.outputs.values(), always=impure)
+    for node in nodes:
         for value in node.outputs:
             value.is_needed = value in needed
-        if not node.op.is_pure or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    trace.nodes = nodes[::-1]
+    trace.nodes = [nodes[position] for position in positions]

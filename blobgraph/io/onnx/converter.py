@@ -9,6 +9,7 @@ import numpy as np
 from blobgraph.autograd.nested import effects_of
 from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.errors import Error, require
+from blobgraph.graph.dataflow import Access, live_operators
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, blame
@@ -145,10 +146,7 @@ def _blaming(
         raise blame(error, op.definition, net_name, list(map(Spec.of, inputs))) from None
 
 
-def _reads_and_writes(
-    net: NetDef, index: int
-) -> tuple[Iterable[str], Iterable[str], Iterable[str]]:
-    """What the operator reads, may write and is sure to write."""
+def _reads_and_writes(net: NetDef, index: int) -> Access[str]:
     op = net.op[index]
     if op.type in CONTROL_RULES:
         return effects_of(instantiate(net, index))
@@ -157,10 +155,4 @@ def _reads_and_writes(
 
 def needed_operators(net: NetDef, wanted: Iterable[str]) -> tuple[list[int], set[str]]:
     """The positions of the operators that the wanted blobs depend on, and the inputs of those."""
-    live, needed = set(wanted), []
-    for index in reversed(range(len(net.op))):
-        reads, writes, sure_writes = _reads_and_writes(net, index)
-        if not live.isdisjoint(writes):
-            live = live.difference(sure_writes).union(reads)
-            needed.append(index)
-    return needed[::-1], live
+    return live_operators([_reads_and_writes(net, index) for index in range(len(net.op))], wanted)
