@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks import machine
-from benchmarks.race import Contender, duration, race
+from benchmarks.race import Contender, duration, engines_for, race
 from benchmarks.works import WORKS, save
 from blobgraph import settings
 from blobgraph.backends.cpu.device import HOST
@@ -60,7 +60,8 @@ def main() -> None:
                 continue
             flops = machine.flops_of(description, folder)
             for threads in options.threads:
-                ours, *peers = race(description, folder, threads, options.turns, options.caffe2)
+                engines = engines_for(description, options.caffe2)
+                ours, *peers = race(engines, folder, threads, options.turns)
                 details = ", ".join(f"{c.name} {duration(c.seconds)}" for c in (ours, *peers))
                 print(f"{name} on {threads}: {details}", file=sys.stderr)
                 share = f"{flops / ours.seconds / (threads * peak):.0%}"

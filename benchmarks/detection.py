@@ -6,16 +6,14 @@ Both get the affine layers folded into the convolutions beforehand.
 
 import argparse
 import json
+import math
 import os
-import sys
 import tempfile
-from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.race import ROOT, Contender, duration
+from benchmarks.race import ROOT, duration, engines_for, race
 from benchmarks.works import _listing
 from blobgraph import core, settings, workspace
 from blobgraph.detection import Detector, build_model, load_config
@@ -69,7 +67,8 @@ def _for_caffe2(detector: Detector, blobs: dict[str, np.ndarray]) -> core.Net:
     return net
 
 
-def save(folder: Path, scale: int) -> None:
+def save(folder: Path, scale: int) -> dict:
+    """Write the work for the contenders, and return its description."""
     overrides = ["TEST.SCALE", scale, "RESNETS.STRIDE_1X1", True]
     config = load_config(CONFIG, overrides)
     weights = _random_weights(config)
@@ -96,40 +95,12 @@ def save(folder: Path, scale: int) -> None:
     workspace.ResetWorkspace()
     height, width = blobs["gpu_0/data"].shape[2:]
     print(f"{height} x {width} pixels, {len(blobs['gpu_0/roi_feat'])} RoIs")
+    return work
 
 
-def _summary(path: Path) -> list[np.ndarray]:
-    """Means over the RoIs, since proposals with nearly equal scores may change places."""
-    with np.load(path) as outputs:
-        return [np.abs(array).mean(axis=0) for array in outputs.values()]
-
-
-def race(folder: Path, threads: int, turns: int, caffe2: str | None) -> list[Contender]:
-    entrants = [(sys.executable, "ours", "")]
-    if find_spec("torch"):
-        entrants += [(sys.executable, "pytorch", v) for v in ("channels-last", "onednn")]
-    entrants += [(caffe2, "caffe", variant) for variant in ("", "ideep") if caffe2]
-    contenders = []
-    with ExitStack() as processes:
-        for python, engine, variant in entrants:
-            try:
-                contender = Contender(python, engine, variant, folder, threads)
-            except RuntimeError as error:
-                if engine == "ours":
-                    raise
-                print(f"  left out: {error}".strip(), file=sys.stderr)
-                continue
-            processes.enter_context(contender.process)
-            pairs = zip(*(_summary(folder / f"{n}.npz") for n in ("ours-", f"{engine}-{variant}")))
-            difference = np.max([np.abs(a - b).max() / a.max() for a, b in pairs])
-            if difference < TOLERANCE:
-                contenders.append(contender)
-            else:
-                print(f"  left out: {contender.name} differs by {difference:.1e}", file=sys.stderr)
-        for _ in range(turns):
-            for contender in contenders:
-                contender.take_turn()
-    return contenders
+def _mean_over_rois(output: np.ndarray) -> np.ndarray:
+    """Rows cannot be compared, since proposals with nearly equal scores may change places."""
+    return np.abs(output).mean(axis=0)
 
 
 def main() -> None:
@@ -143,11 +114,18 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["BLOBGRAPH_DEVICE"] = "cpu"
     with tempfile.TemporaryDirectory() as scratch:
-        save(Path(scratch), options.scale)
+        folder = Path(scratch)
+        engines = [
+            (python, engine, variant)
+            for python, engine, variant in engines_for(save(folder, options.scale), options.caffe2)
+            if engine != "ort" and variant != "contiguous"
+        ]
         for threads in options.threads:
-            ours, *peers = race(Path(scratch), threads, options.turns, options.caffe2)
+            ours, *peers = race(
+                engines, folder, threads, options.turns, _mean_over_rois, TOLERANCE, cutoff=math.inf
+            )
             print(f"{threads} thread(s): blobgraph {duration(ours.seconds)}")
-            for peer in sorted(peers, key=lambda peer: peer.seconds):
+            for peer in peers:
                 print(f"  {peer.name} {duration(peer.seconds)}, {peer.seconds / ours.seconds:.2f}x")
 
 

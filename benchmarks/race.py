@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,6 +33,9 @@ NAMES = {
     "caffe": "Caffe2",
     "pytorch_tracker": "PyTorch",
 }
+
+Summary = Callable[[np.ndarray], np.ndarray]
+"""Reduces an output to the numbers that are compared between contenders."""
 
 
 def duration(seconds: float) -> str:
@@ -81,13 +85,14 @@ class Contender:
         while time.perf_counter() < end:
             self.seconds = min(self.seconds, self._time(max(1, int(SAMPLE_SECONDS / self.seconds))))
 
-    def difference_from(self, other: "Contender") -> float:
+    def difference_from(self, other: "Contender", summarize: Summary) -> float:
         with np.load(self._outputs) as ours, np.load(other._outputs) as theirs:
-            pairs = [(ours[name].ravel(), theirs[name].ravel()) for name in ours]
+            pairs = [(summarize(ours[name]), summarize(theirs[name])) for name in ours]
         return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
 
 
-def _entrants(work: dict, caffe2_python: str | None) -> list[tuple[str, str, str]]:
+def engines_for(work: dict, caffe2_python: str | None) -> list[tuple[str, str, str]]:
+    """The Python, engine and variant of blobgraph, and of each installed peer that can run it."""
     kind, peers = work["kind"], []
     if kind == "tracker training":
         layouts = ["channels-last", "contiguous"] if find_spec("torch") else []
@@ -105,17 +110,25 @@ def _entrants(work: dict, caffe2_python: str | None) -> list[tuple[str, str, str
 
 
 def race(
-    work: dict, folder: Path, threads: int, turns: int, caffe2_python: str | None
+    engines: list[tuple[str, str, str]],
+    folder: Path,
+    threads: int,
+    turns: int,
+    summarize: Summary = np.ravel,
+    tolerance: float = TOLERANCE,
+    cutoff: float = OUT_OF_THE_RACE,
 ) -> list[Contender]:
     """blobgraph, and then the peers that gave the same outputs, the fastest first."""
     with ExitStack() as processes:
         contenders: list[Contender] = []
-        for python, engine, variant in _entrants(work, caffe2_python):
+        for python, engine, variant in engines:
             try:
                 contender = Contender(python, engine, variant, folder, threads)
                 processes.enter_context(contender.process)
-                difference = contender.difference_from(contenders[0]) if contenders else 0
-                if not difference < TOLERANCE:
+                difference = (
+                    contender.difference_from(contenders[0], summarize) if contenders else 0
+                )
+                if not difference < tolerance:
                     raise RuntimeError(f"{contender.name}'s outputs differ by {difference:.1e}.")
                 contenders.append(contender)
             except RuntimeError as error:
@@ -128,6 +141,6 @@ def race(
             for contender in (ours, *racing):
                 contender.take_turn()
             best = min((peer.seconds for peer in racing), default=0)
-            limit = best * OUT_OF_THE_RACE * (1 if turn else 2)
+            limit = best * cutoff * (1 if turn else 2)
             racing = [peer for peer in racing if peer.seconds < limit]
         return [ours, *sorted(peers, key=lambda peer: peer.seconds)]
