@@ -15,8 +15,6 @@ from blobgraph.files import naming
 if TYPE_CHECKING:
     from blobgraph.detection import Config
 
-_PICTURE_SUFFIXES = ".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
@@ -148,6 +146,8 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _pictures(arguments: list[str]) -> list[Path]:
+    from blobgraph.experiments import PICTURE_SUFFIXES
+
     paths: list[Path] = []
     for path in map(Path, arguments):
         with naming("read the picture", path):
@@ -155,7 +155,7 @@ def _pictures(arguments: list[str]) -> list[Path]:
             require(path.exists(), f"There is no such file or folder.{hint}")
             if path.is_dir():
                 files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-                inside = [file for file in files if file.suffix.lower() in _PICTURE_SUFFIXES]
+                inside = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
                 require(inside, "The folder holds no pictures.")
             paths += inside if path.is_dir() else [path]
     return list(dict.fromkeys(paths))
@@ -169,10 +169,12 @@ def _image_ids(paths: list[Path]) -> list[int]:
 
 def _drawing_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
     """Under the pictures' own names, but never on top of a picture or of each other."""
+    from blobgraph.experiments import PICTURE_SUFFIXES
+
     _make_folder(folder)
     taken, drawings = {str(path.resolve()).lower() for path in paths}, {}
     for path in paths:
-        suffix = path.suffix if path.suffix.lower() in _PICTURE_SUFFIXES else ".png"
+        suffix = path.suffix if path.suffix.lower() in PICTURE_SUFFIXES else ".png"
         drawing, number = folder / f"{path.stem}{suffix}", 1
         while str(drawing.resolve()).lower() in taken:
             number += 1

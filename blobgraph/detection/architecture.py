@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from blobgraph.detection.section import MAX_SIDE, Section
 from blobgraph.errors import require
-from blobgraph.experiments import fixed
+from blobgraph.experiments import Section, fixed
+
+MAX_SIDE = 8192
+"""The longest side of an image that the net takes, in pixels."""
 
 Initial = Literal["GaussianFill", "MSRAFill", "XavierFill"]
 

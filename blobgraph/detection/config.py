@@ -4,8 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from blobgraph.detection.architecture import BoxHead, Fpn, KeypointHead, MaskHead, Model, ResNets
-from blobgraph.detection.section import MAX_SIDE, Section
+from blobgraph.detection.architecture import (
+    MAX_SIDE,
+    BoxHead,
+    Fpn,
+    KeypointHead,
+    MaskHead,
+    Model,
+    ResNets,
+)
 from blobgraph.detection.unimplemented import (
     BoxAugmentation,
     BoxVoting,
@@ -16,7 +23,7 @@ from blobgraph.detection.unimplemented import (
     SingleLevelRpn,
 )
 from blobgraph.errors import require
-from blobgraph.experiments import Overrides, fixed, load_settings
+from blobgraph.experiments import Overrides, Section, fixed, load_settings
 from blobgraph.files import PathLike
 
 

@@ -4,6 +4,7 @@ from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.loop import System, TrainingOptions, train
 from blobgraph.experiments.order import Position, Shuffled, generator
 from blobgraph.experiments.pictures import (
+    PICTURE_SUFFIXES,
     as_bgr,
     check_picture,
     name_for_opencv,
@@ -16,6 +17,7 @@ from blobgraph.experiments.prefetch import Prefetcher
 from blobgraph.experiments.resuming import ResumeRules, data_digest
 from blobgraph.experiments.settings import (
     Overrides,
+    Section,
     fixed,
     from_mapping,
     load_settings,
@@ -26,11 +28,13 @@ from blobgraph.experiments.snapshots import Snapshot, newest_snapshot, read_snap
 from blobgraph.train.replicas.ranks import Ranks, world
 
 __all__ = [
+    "PICTURE_SUFFIXES",
     "Overrides",
     "Position",
     "Prefetcher",
     "Ranks",
     "ResumeRules",
+    "Section",
     "Shuffled",
     "Snapshot",
     "System",

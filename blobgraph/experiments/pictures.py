@@ -13,6 +13,8 @@ from blobgraph.files import PathLike, atomic_write, guess_kind, naming
 from blobgraph.graph.spec import Array
 
 MAX_FILE_BYTES = 1 << 30
+PICTURE_SUFFIXES = ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"
+"""The usual formats, all of which can be both read and written in colour."""
 
 _JPEG_START, _JPEG_END, _JPEG_PROGRESSIVE = b"\xff\xd8", b"\xff\xd9", b"\xff\xc2"
 _EXIF_ORIENTATION, _UPRIGHT = 0x0112, 1

@@ -12,7 +12,7 @@ import os
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.experiments.yaml_files import read_yaml, yaml_module
@@ -24,6 +24,31 @@ Overrides: TypeAlias = Sequence[Any] | Mapping[str, Any]
 """Keys and values in turn, as on a command line, or a dict. Keys are like "TRAIN.BATCH_SIZE"."""
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+class Section:
+    """A base for sections, with checks whose errors name the key."""
+
+    group: ClassVar[str] = ""
+    """The section's own key, such as "TRAIN"."""
+
+    def key(self, name: str) -> str:
+        return f"{self.group}.{name.upper()}".lstrip(".")
+
+    def limit(self, names: str, low: float, high: float = math.inf) -> None:
+        """Require these fields, or each item of those that are tuples, to lie in a range."""
+        span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        for name in names.split():
+            value = getattr(self, name)
+            is_within = all(low <= x <= high for x in (value if type(value) is tuple else [value]))
+            require(is_within, f"{self.key(name)} must be {span}, not {value}.")
+
+    def need(self, names: str) -> None:
+        """Require these fields to be set, or true."""
+        for name in names.split():
+            value = getattr(self, name)
+            wanted = "True: nothing else is implemented" if value is False else "given"
+            require(value, f"{self.key(name)} must be {wanted}.")
 
 
 def fixed(value: T) -> T:

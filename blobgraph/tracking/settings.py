@@ -1,12 +1,11 @@
 """An experiment's settings, with the keys and defaults of pysot's YAML files."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from blobgraph.errors import require
-from blobgraph.experiments import Overrides, from_mapping, load_settings, other_sections
+from blobgraph.experiments import Overrides, Section, from_mapping, load_settings, other_sections
 from blobgraph.files import PathLike
 from blobgraph.tracking.model.backbones import BACKBONES, Backbone
 from blobgraph.tracking.model.heads import HEADS, Head
@@ -20,19 +19,9 @@ LARGEST_SIDE = 4096
 ScheduleType = Literal["log", "step", "multi-step", "linear", "cos"]
 
 
-class _Section:
-    title: ClassVar[str]
-
-    def _require(self, keys: str, low: float, high: float = math.inf) -> None:
-        for key in keys.split():
-            value = getattr(self, key.lower())
-            span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            require(low <= value <= high, f"{self.title}.{key} must be {span}, not {value}.")
-
-
 @dataclass(frozen=True)
-class BackboneSettings(_Section):
-    title = "BACKBONE"
+class BackboneSettings(Section):
+    group = "BACKBONE"
     obsolete_keys = ("CHANNELS",)
 
     type: Literal["resnet18", "resnet34", "resnet50", "alexnet", "alexnetlegacy", "mobilenetv2"] = (
@@ -45,7 +34,7 @@ class BackboneSettings(_Section):
     train_epoch: int = 10
 
     def __post_init__(self) -> None:
-        self._require("LAYERS_LR TRAIN_EPOCH", 0)
+        self.limit("layers_lr train_epoch", 0)
         self.build()
 
     def build(self) -> Backbone:
@@ -108,8 +97,8 @@ class RefineSettings:
 
 
 @dataclass(frozen=True)
-class AnchorSettings(_Section):
-    title = "ANCHOR"
+class AnchorSettings(Section):
+    group = "ANCHOR"
 
     stride: int = 8
     ratios: tuple[float, ...] = (0.33, 0.5, 1.0, 2.0, 3.0)
@@ -117,7 +106,7 @@ class AnchorSettings(_Section):
     anchor_num: int = 5
 
     def __post_init__(self) -> None:
-        self._require("STRIDE ANCHOR_NUM", 1)
+        self.limit("stride anchor_num", 1)
         require(
             all(x > 0 for x in self.ratios + self.scales),
             "ANCHOR.RATIOS and SCALES must be positive.",
@@ -140,8 +129,8 @@ class AnchorSettings(_Section):
 
 
 @dataclass(frozen=True)
-class TrackSettings(_Section):
-    title = "TRACK"
+class TrackSettings(Section):
+    group = "TRACK"
 
     type: Literal["SiamRPNTracker", "SiamRPNLTTracker", "SiamMaskTracker"] = "SiamRPNTracker"
     penalty_k: float = 0.04
@@ -158,9 +147,9 @@ class TrackSettings(_Section):
     mask_output_size: int = 127
 
     def __post_init__(self) -> None:
-        self._require("WINDOW_INFLUENCE LR CONFIDENCE_LOW CONFIDENCE_HIGH MASK_THERSHOLD", 0, 1)
-        self._require("PENALTY_K CONTEXT_AMOUNT", 0, 100)
-        self._require("EXEMPLAR_SIZE INSTANCE_SIZE LOST_INSTANCE_SIZE", 1, LARGEST_SIDE)
+        self.limit("window_influence lr confidence_low confidence_high mask_thershold", 0, 1)
+        self.limit("penalty_k context_amount", 0, 100)
+        self.limit("exemplar_size instance_size lost_instance_size", 1, LARGEST_SIDE)
 
 
 def _schedule(kind: ScheduleType, kwargs: Mapping[str, Any], where: str) -> Schedule:
@@ -182,8 +171,8 @@ class RateSettings:
 
 
 @dataclass(frozen=True)
-class WarmupSettings(_Section):
-    title = "TRAIN.LR_WARMUP"
+class WarmupSettings(Section):
+    group = "TRAIN.LR_WARMUP"
 
     warmup: bool = True
     type: ScheduleType = "step"
@@ -191,7 +180,7 @@ class WarmupSettings(_Section):
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._require("EPOCH", 0)
+        self.limit("epoch", 0)
 
     def rates(self) -> list[float]:
         schedule = _schedule(self.type, self.kwargs, "TRAIN.LR_WARMUP.KWARGS")
@@ -199,8 +188,8 @@ class WarmupSettings(_Section):
 
 
 @dataclass(frozen=True)
-class TrainSettings(_Section):
-    title = "TRAIN"
+class TrainSettings(Section):
+    group = "TRAIN"
 
     thr_high: float = 0.6
     thr_low: float = 0.3
@@ -234,14 +223,14 @@ class TrainSettings(_Section):
     lr_warmup: WarmupSettings = field(default_factory=WarmupSettings)
 
     def __post_init__(self) -> None:
-        self._require("THR_HIGH MOMENTUM", 0, 1)
-        self._require("THR_LOW", 0, self.thr_high)
-        self._require("EXEMPLAR_SIZE SEARCH_SIZE BATCH_SIZE", 1, LARGEST_SIDE)
-        self._require("NUM_WORKERS", 0, 256)
-        self._require("EPOCH", 1, 100_000)
-        self._require("POS_NUM PRINT_FREQ", 1)
-        self._require("TOTAL_NUM", self.pos_num)
-        self._require("NEG_NUM START_EPOCH BASE_LR WEIGHT_DECAY CLS_WEIGHT LOC_WEIGHT", 0)
+        self.limit("thr_high momentum", 0, 1)
+        self.limit("thr_low", 0, self.thr_high)
+        self.limit("exemplar_size search_size batch_size", 1, LARGEST_SIDE)
+        self.limit("num_workers", 0, 256)
+        self.limit("epoch", 1, 100_000)
+        self.limit("pos_num print_freq", 1)
+        self.limit("total_num", self.pos_num)
+        self.limit("neg_num start_epoch base_lr weight_decay cls_weight loc_weight", 0)
         require(self.grad_clip > 0, f"TRAIN.GRAD_CLIP must be positive, not {self.grad_clip}.")
         self.rates()
 
@@ -253,8 +242,8 @@ class TrainSettings(_Section):
 
 
 @dataclass(frozen=True)
-class Augmentation(_Section):
-    title = "DATASET.<TEMPLATE or SEARCH>"
+class Augmentation(Section):
+    group = "DATASET.<TEMPLATE or SEARCH>"
 
     shift: float = 4.0
     scale: float = 0.05
@@ -263,14 +252,14 @@ class Augmentation(_Section):
     color: float = 1.0
 
     def __post_init__(self) -> None:
-        self._require("BLUR FLIP COLOR", 0, 1)
-        self._require("SCALE", 0, 0.99)
-        self._require("SHIFT", 0)
+        self.limit("blur flip color", 0, 1)
+        self.limit("scale", 0, 0.99)
+        self.limit("shift", 0)
 
 
 @dataclass(frozen=True)
-class SetSettings(_Section):
-    title = "DATASET.<set>"
+class SetSettings(Section):
+    group = "DATASET.<set>"
 
     root: str = ""
     anno: str = ""
@@ -278,8 +267,8 @@ class SetSettings(_Section):
     num_use: int = -1
 
     def __post_init__(self) -> None:
-        self._require("FRAME_RANGE", 0)
-        self._require("NUM_USE", -1)
+        self.limit("frame_range", 0)
+        self.limit("num_use", -1)
 
 
 def _usual_sets() -> dict[str, SetSettings]:
@@ -296,8 +285,8 @@ def _usual_sets() -> dict[str, SetSettings]:
 
 
 @dataclass(frozen=True)
-class DatasetSettings(_Section):
-    title = "DATASET"
+class DatasetSettings(Section):
+    group = "DATASET"
 
     names: tuple[str, ...] = ("VID", "COCO", "DET", "YOUTUBEBB")
     videos_per_epoch: int = 600_000
@@ -308,7 +297,7 @@ class DatasetSettings(_Section):
     sets: Mapping[str, SetSettings] = other_sections(_usual_sets())
 
     def __post_init__(self) -> None:
-        self._require("NEG GRAY", 0, 1)
+        self.limit("neg gray", 0, 1)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from blobgraph.errors import Error, require, warn
-from blobgraph.experiments import name_for_opencv, opencv, read_picture
+from blobgraph.experiments import PICTURE_SUFFIXES, name_for_opencv, opencv, read_picture
 from blobgraph.files import PathLike, guess_kind, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.data.regions import Region, as_box, read_flags, read_regions
 
-_PICTURES = ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"
+_PICTURES = *PICTURE_SUFFIXES, ".pgm", ".ppm"
 _MOVIES = ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"
 _FRAME_FOLDERS = "img", "color", "images", "frames"
 _LABEL_FILE = re.compile(r"(?i)groundtruth(?:_rect)?(\.\d+)?\.txt")
