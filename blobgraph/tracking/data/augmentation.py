@@ -8,7 +8,8 @@ from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.data.crops import warp
 from blobgraph.tracking.settings import Augmentation
 
-# Turns three standard normals into a change of red, green and blue.
+# Turns three standard normals into a change of red, green and blue. The numbers are pysot's:
+# `rgbVar` in pysot/datasets/augmentation.py of https://github.com/STVIR/pysot (Apache-2.0).
 _COLOR_MIXING = np.array(
     [
         [-0.55919361, 0.98062831, -0.41940627],
