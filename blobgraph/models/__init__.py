@@ -1,12 +1,14 @@
 """Image classifiers, and their ImageNet weights. Parameters have the names that timm gives them."""
 
-from blobgraph.models.layers import Features, Layers
-from blobgraph.models.mobilenet import mobilenet_v2
+from blobgraph.models.layers import Features, Layers, Stage
+from blobgraph.models.mobilenet import BlockNames, mobilenet_v2, mobilenet_v2_features
 from blobgraph.models.pretrained import load_classifier, load_weights, locate
-from blobgraph.models.resnet import RESNET_BLOCKS, Stage, resnet, resnet_features
+from blobgraph.models.resnet import RESNET_BLOCKS, Bottleneck, resnet, resnet_features
 
 __all__ = [
     "RESNET_BLOCKS",
+    "BlockNames",
+    "Bottleneck",
     "Features",
     "Layers",
     "Stage",
@@ -14,6 +16,7 @@ __all__ = [
     "load_weights",
     "locate",
     "mobilenet_v2",
+    "mobilenet_v2_features",
     "resnet",
     "resnet_features",
 ]

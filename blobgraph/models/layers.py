@@ -19,6 +19,26 @@ class Features(NamedTuple):
     side: int | None = None
 
 
+class Stage(NamedTuple):
+    """The 3x3 convolution of a stage's first block, and the dilation of the blocks after it."""
+
+    stride: int = 2
+    pad: int = 1
+    first_dilation: int = 1
+    dilation: int = 1
+    shortcut_kernel: int = 1
+    """Of a ResNet's first block."""
+
+    @property
+    def window(self) -> dict[str, int]:
+        """The arguments of the first block's 3x3 convolution."""
+        return {"stride": self.stride, "pad": self.pad, "dilation": self.first_dilation}
+
+    def from_block(self, index: int) -> "Stage":
+        """The part of the stage that begins with this block. Only block 0 changes the size."""
+        return Stage(1, self.dilation, self.dilation, self.dilation) if index else self
+
+
 def _side_after(
     side: int | None, kernel: int, stride: int = 1, pad: int = 0, dilation: int = 1, group: int = 1
 ) -> int | None:

@@ -1,12 +1,12 @@
-"""ResNet-18 to ResNet-152, with the stride on each block's 3x3 convolution."""
+"""ResNet-18 to ResNet-152 and ResNeXt: the classifiers, and the backbones of other models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from blobgraph.core import BlobReference
 from blobgraph.errors import require
 from blobgraph.model_helper import ModelHelper
-from blobgraph.models.layers import Features, Layers
+from blobgraph.models.layers import Features, Layers, Stage
 
 RESNET_BLOCKS = {
     18: (2, 2, 2, 2),
@@ -16,37 +16,47 @@ RESNET_BLOCKS = {
     152: (3, 8, 36, 3),
 }
 
-
-class Stage(NamedTuple):
-    """How a stage's first block moves over its input, and the dilation of those after it."""
-
-    stride: int = 2
-    pad: int = 1
-    first_dilation: int = 1
-    dilation: int = 1
-    shortcut_kernel: int = 1
-
-
 CLASSIFIER_STAGES = Stage(stride=1), Stage(), Stage(), Stage()
 
 
+class Bottleneck(NamedTuple):
+    """The variant of the blocks from ResNet-50 on. More than one group makes a ResNeXt."""
+
+    groups: int = 1
+    width_per_group: int = 64
+    """In the first stage. It doubles with each."""
+    stride_1x1: bool = False
+    """Whether the stride is on the first 1x1 convolution, instead of the 3x3 one."""
+
+
+_PLAIN_BOTTLENECK = Bottleneck()
+
+
 def _block(
-    layers: Layers, x: Features, name: str, width: int, is_bottleneck: bool, stage: Stage
+    layers: Layers, x: Features, name: str, scale: int, bottleneck: Bottleneck | None, stage: Stage
 ) -> Features:
+    """A residual block, `scale` times as wide as those of the first stage."""
+
     def unit(x: Features, number: int, channels: int, kernel: int, **window: int) -> Features:
         y = layers.conv(x, f"{name}.conv{number}", channels, kernel, False, **window)
         return layers.batch_norm(y, f"{name}.bn{number}")
 
-    window = {"stride": stage.stride, "pad": stage.pad, "dilation": stage.first_dilation}
-    if is_bottleneck:
-        y = layers.relu(unit(x, 1, width, 1))
-        y = unit(layers.relu(unit(y, 2, width, 3, **window)), 3, 4 * width, 1)
+    if bottleneck:
+        width = bottleneck.groups * bottleneck.width_per_group * scale
+        first, second = {}, stage.window
+        if bottleneck.stride_1x1:
+            first["stride"], second["stride"] = stage.stride, 1
+        if bottleneck.groups > 1:
+            second["group"] = bottleneck.groups
+        y = layers.relu(unit(x, 1, width, 1, **first))
+        y = layers.relu(unit(y, 2, width, 3, **second))
+        y = unit(y, 3, 256 * scale, 1)
     else:
-        y = layers.relu(unit(x, 1, width, 3, **window))
-        y = unit(y, 2, width, 3, pad=stage.dilation, dilation=stage.dilation)
+        y = layers.relu(unit(x, 1, 64 * scale, 3, **stage.window))
+        y = unit(y, 2, 64 * scale, 3, pad=stage.dilation, dilation=stage.dilation)
     if x.channels != y.channels or stage.stride != 1:
         kernel = stage.shortcut_kernel
-        window = window if kernel == 3 else {"stride": stage.stride}
+        window = stage.window if kernel == 3 else {"stride": stage.stride}
         x = layers.conv(x, f"{name}.downsample.0", y.channels, kernel, False, **window)
         x = layers.batch_norm(x, f"{name}.downsample.1")
     return layers.relu(layers.add(y, x, name))
@@ -58,21 +68,24 @@ def resnet_features(
     depth: int = 50,
     stages: Sequence[Stage] = CLASSIFIER_STAGES,
     stem_pad: int = 3,
-) -> list[Features]:
-    """The outputs of the stem, before its pooling, and of each stage."""
+    bottleneck: Bottleneck = _PLAIN_BOTTLENECK,
+) -> Iterator[Features]:
+    """Yields the output of the stem, before its pooling, and then that of each stage.
+
+    A stage is added only when its output is asked for, so the caller can add operators between.
+    """
     require(
         depth in RESNET_BLOCKS, f"There is no ResNet-{depth}; the depths are {list(RESNET_BLOCKS)}."
     )
-    stem = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
-    outputs = [layers.relu(layers.batch_norm(stem, "bn1"))]
-    x = layers.max_pool(outputs[0], "maxpool", 3, stride=2, pad=1)
-    for number, (first, count) in enumerate(zip(stages, RESNET_BLOCKS[depth]), 1):
-        later = Stage(1, first.dilation, first.dilation, first.dilation)
+    x = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
+    yield (x := layers.relu(layers.batch_norm(x, "bn1")))
+    x = layers.max_pool(x, "maxpool", 3, stride=2, pad=1)
+    variant = bottleneck if depth >= 50 else None
+    for number, (stage, count) in enumerate(zip(stages, RESNET_BLOCKS[depth])):
         for index in range(count):
-            name, width = f"layer{number}.{index}", 32 << number
-            x = _block(layers, x, name, width, depth >= 50, later if index else first)
-        outputs.append(x)
-    return outputs
+            name = f"layer{number + 1}.{index}"
+            x = _block(layers, x, name, 2**number, variant, stage.from_block(index))
+        yield x
 
 
 def resnet(
@@ -84,4 +97,5 @@ def resnet(
 ) -> BlobReference:
     """Add a ResNet on NCHW images to the model, and return its logits."""
     layers = Layers(model, is_test)
-    return layers.classifier(resnet_features(layers, layers.images(data), depth)[-1], "fc", classes)
+    *_, x = resnet_features(layers, layers.images(data), depth)
+    return layers.classifier(x, "fc", classes)

@@ -1,53 +1,67 @@
 """ResNet, and the feature pyramid on top of it."""
 
+import re
 from typing import Any
 
-from blobgraph.detection.model.layers import XAVIER, DetectionModel, Features, unscoped
-from blobgraph.models import RESNET_BLOCKS
+from blobgraph.detection.model.layers import XAVIER, DetectionModel, unscoped
+from blobgraph.models import RESNET_BLOCKS, Bottleneck, Features, Layers, resnet_features
+
+_BRANCHES = {"conv1": "2a", "conv2": "2b", "conv3": "2c", "downsample.0": "1"}
+
+
+def detectron_name(conv: str) -> str:
+    """For timm's name of a convolution: "layer1.0.conv2" is "res2_0_branch2b"."""
+    if found := re.fullmatch(r"layer(\d)\.(\d+)\.(.+)", conv):
+        return f"res{int(found[1]) + 1}_{found[2]}_branch{_BRANCHES[found[3]]}"
+    return conv
+
+
+def affine_name(conv: str) -> str:
+    """The frozen normalization after the convolution with this name of Detectron's."""
+    return "res_conv1_bn" if conv == "conv1" else f"{conv}_bn"
+
+
+class _DetectronLayers(Layers):
+    """A ResNet's layers with Detectron's names, and frozen normalizations."""
+
+    model: DetectionModel
+
+    def conv(
+        self, x: Features, name: str, channels: int, kernel: int, bias: bool = False, **window: Any
+    ) -> Features:
+        window = {key: window[key] for key in ("stride", "group") if key in window}
+        name = detectron_name(name)
+        return self.model.conv(x, name, channels, kernel, no_bias=not bias, **window)
+
+    def batch_norm(self, x: Features, name: str) -> Features:
+        conv, last = unscoped(x.blob), "2c" if self.model.config.model.has_bottlenecks else "2b"
+        is_summed = conv.endswith(("branch1", f"branch{last}"))
+        return self.model.affine(x, affine_name(conv), in_place=not is_summed)
+
+    def max_pool(self, x: Features, name: str, kernel: int, **window: Any) -> Features:
+        return super().max_pool(x, "pool1", kernel, **window)
+
+    def add(self, x: Features, shortcut: Features, name: str) -> Features:
+        """In place, but for the last block of a stage."""
+        stage, index = map(int, re.findall(r"\d+", name))
+        is_last = index + 1 == RESNET_BLOCKS[self.model.config.model.depth][stage - 1]
+        total = f"res{stage + 1}_{index}_sum" if is_last else x.blob
+        return x._replace(blob=self.model.net.Sum([x.blob, shortcut.blob], total))
 
 
 def add_resnet(model: DetectionModel) -> dict[int, Features]:
     """The output of each stage, from 2 to 5."""
-    x = model.conv(model.input("data", 3), "conv1", 64, 7, stride=2, no_bias=True)
-    x = model.relu(model.affine(x, "res_conv1_bn", in_place=True))
-    x = x._replace(blob=model.net.MaxPool(x.blob, "pool1", kernel=3, pad=1, stride=2))
+    config, layers = model.config, _DetectronLayers(model, is_test=True)
+    resnets, images = config.resnets, model.input("data", 3)
+    bottleneck = Bottleneck(resnets.num_groups, resnets.width_per_group, resnets.stride_1x1)
+    outputs = resnet_features(layers, images, config.model.depth, bottleneck=bottleneck)
+    next(outputs)  # the stem, which the pyramid does not use
     stages = {}
-    for stage, count in enumerate(RESNET_BLOCKS[model.config.model.depth], 2):
-        for index in range(count):
-            stride = 2 if stage > 2 and index == 0 else 1
-            x = _block(
-                model, x, f"res{stage}_{index}", 2 ** (stage - 2), stride, index + 1 == count
-            )
-        if stage <= model.config.train.freeze_at:
+    for stage, x in enumerate(outputs, 2):
+        if stage <= config.train.freeze_at:
             model.freeze(x)
         stages[stage] = x
     return stages
-
-
-def _block(
-    model: DetectionModel, x: Features, name: str, widening: int, stride: int, is_last: bool
-) -> Features:
-    def unit(
-        x: Features, branch: str, channels: int, kernel: int, is_inner: bool, **window: Any
-    ) -> Features:
-        y = model.conv(x, f"{name}_branch{branch}", channels, kernel, no_bias=True, **window)
-        y = model.affine(y, f"{name}_branch{branch}_bn", in_place=is_inner)
-        return model.relu(y) if is_inner else y
-
-    resnets = model.config.resnets
-    if model.config.model.has_bottlenecks:
-        width = resnets.num_groups * resnets.width_per_group * widening
-        first, second = (stride, 1) if resnets.stride_1x1 else (1, stride)
-        y = unit(x, "2a", width, 1, True, stride=first)
-        y = unit(y, "2b", width, 3, True, stride=second, group=resnets.num_groups)
-        y = unit(y, "2c", 256 * widening, 1, False)
-    else:
-        y = unit(x, "2a", 64 * widening, 3, True, stride=stride)
-        y = unit(y, "2b", 64 * widening, 3, False)
-    if x.channels != y.channels:
-        x = unit(x, "1", y.channels, 1, False, stride=stride)
-    total = model.net.Sum([y.blob, x.blob], f"{name}_sum" if is_last else y.blob)
-    return model.relu(y._replace(blob=total))
 
 
 def add_pyramid(model: DetectionModel, stages: dict[int, Features]) -> dict[int, Features]:

@@ -4,11 +4,12 @@ import numpy as np
 
 from blobgraph.detection.architecture import RoiHead
 from blobgraph.detection.data.rpn_targets import KINDS
-from blobgraph.detection.model.layers import DetectionModel, Features, Fill, gaussian
+from blobgraph.detection.model.layers import DetectionModel, Fill, gaussian
 from blobgraph.detection.model.proposals import (
     CollectAndDistributeFpnRpnProposals,
     GenerateProposals,
 )
+from blobgraph.models import Features
 
 
 def add_rpn(model: DetectionModel) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from blobgraph.detection.config import Config
 from blobgraph.detection.geometry import Blobs
+from blobgraph.detection.model.backbone import affine_name, detectron_name
 from blobgraph.errors import require
 from blobgraph.ops import Array
 
@@ -30,11 +31,10 @@ def _layer(name: str) -> tuple[str, str] | None:
     """For a convolution's weights: our name for it, and the prefix of its normalization."""
     if name in _STEMS:
         return "conv1", "bn1" if name == _STEMS[0] else "embedder.embedder.normalization"
-    if found := re.fullmatch(r"(layer(\d)\.(\d+))\.(?:conv([123])|downsample\.0)\.weight", name):
-        block, stage, index, unit = found.groups()
-        branch = f"2{'abc'[int(unit) - 1]}" if unit else "1"
+    if found := re.fullmatch(r"(layer\d\.\d+)\.(?:conv([123])|downsample\.0)\.weight", name):
+        block, unit = found.groups()
         norm = f"{block}.bn{unit}" if unit else f"{block}.downsample.1"
-        return f"res{int(stage) + 1}_{index}_branch{branch}", norm
+        return detectron_name(name.removesuffix(".weight")), norm
     pattern = r"(encoder\.stages\.(\d)\.layers\.(\d+)\.(?:layer\.([012])|shortcut))\.convolution"
     if found := re.fullmatch(rf"{pattern}\.weight", name):
         prefix, stage, index, unit = found.groups()
@@ -65,10 +65,10 @@ def convert_resnet(weights: Mapping[str, Array], config: Config) -> Blobs:
                 fits = key in source and source[key].shape == filters.shape[:1]
                 require(fits, f'"{key}" is missing, or does not fit "{name}".')
             gain, offset, mean, variance = (source[key] for key in keys)
-            scale, affine = gain / np.sqrt(variance + _EPSILON), f"{conv}_bn"
+            scale, affine = gain / np.sqrt(variance + _EPSILON), affine_name(conv)
             if conv == "conv1":
                 require(filters.shape[1:] == (3, 7, 7), f'"{name}" must be 7x7, on three colours.')
-                filters, affine = filters[:, ::-1] / _DEVIATIONS[:, None, None], "res_conv1_bn"
+                filters = filters[:, ::-1] / _DEVIATIONS[:, None, None]
                 mean = mean - filters.sum(axis=(2, 3)) @ (config.pixel_means - _MEANS)
             lengths = np.maximum(np.sqrt(np.square(filters).sum(axis=(1, 2, 3))), 1e-12)
             blobs[f"{conv}_w"] = filters / lengths[:, None, None, None]

@@ -1,13 +1,14 @@
 """A model that adds layers under Detectron's names, and keeps track of their widths."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from blobgraph import brew
 from blobgraph.core import BlobReference, Net, ScopedBlobReference
 from blobgraph.detection.config import Config
 from blobgraph.model_helper import ModelHelper
 from blobgraph.modeling.initializers import Initializer
+from blobgraph.models import Features
 
 SCOPE = "gpu_0"
 """Every blob lies in this name scope, on any device and in every process."""
@@ -27,11 +28,6 @@ def scoped(name: str) -> str:
 
 def unscoped(blob: str | BlobReference) -> str:
     return str(blob).removeprefix(f"{SCOPE}/")
-
-
-class Features(NamedTuple):
-    blob: BlobReference
-    channels: int
 
 
 class DetectionModel(ModelHelper):

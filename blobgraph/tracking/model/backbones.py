@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from blobgraph.errors import require
-from blobgraph.models import Features, Stage, resnet_features
+from blobgraph.models import BlockNames, Features, Stage, mobilenet_v2_features, resnet_features
 from blobgraph.tracking.model.layers import SiameseLayers
 
 
@@ -48,7 +48,7 @@ class ResNet50(Backbone):
     def add(self, layers: SiameseLayers, images: Features) -> list[Features]:
         layers.has_normal_filters = True
         stages = self.stages[: self.used_layers[-1]]
-        levels = resnet_features(layers, images, self.depth, stages, stem_pad=0)
+        levels = list(resnet_features(layers, images, self.depth, stages, stem_pad=0))
         return [levels[index] for index in self.used_layers]
 
 
@@ -95,15 +95,14 @@ class MobileNetV2(Backbone):
     used_layers: tuple[int, ...] = (3, 5, 7)
 
     layer_names = tuple(f"layer{number}" for number in range(8))
-    # Expansion, channels, blocks, first stride, first dilation and later dilation.
-    stages: ClassVar[tuple[tuple[int, ...], ...]] = (
-        (1, 16, 1, 1, 1, 1),
-        (6, 24, 2, 2, 1, 1),
-        (6, 32, 3, 2, 1, 1),
-        (6, 64, 4, 1, 1, 2),
-        (6, 96, 3, 1, 2, 2),
-        (6, 160, 3, 1, 2, 4),
-        (6, 320, 1, 1, 4, 4),
+    stages: ClassVar[tuple[Stage, ...]] = (
+        Stage(stride=1),
+        Stage(stride=2, pad=0),
+        Stage(stride=2, pad=0),
+        Stage(stride=1, pad=1, first_dilation=1, dilation=2),
+        Stage(stride=1, pad=2, first_dilation=2, dilation=2),
+        Stage(stride=1, pad=2, first_dilation=2, dilation=4),
+        Stage(stride=1, pad=4, first_dilation=4, dilation=4),
     )
 
     def __post_init__(self) -> None:
@@ -112,34 +111,14 @@ class MobileNetV2(Backbone):
 
     def add(self, layers: SiameseLayers, images: Features) -> list[Features]:
         x = layers.normalized_conv(images, "layer0", 0, int(32 * self.width_mult), 3, stride=2)
-        levels = [x := layers.relu6(x)]
-        for number, stage in enumerate(self.stages[: self.used_layers[-1]], 1):
-            expansion, channels, blocks, stride, first_dilation, dilation = stage
-            width = int(channels * self.width_mult)
-            for index in range(blocks):
-                window = (1, dilation) if index else (stride, first_dilation)
-                x = _inverted_residual(
-                    layers, x, f"layer{number}.{index}", expansion, width, *window
-                )
-            levels.append(x)
+        x, stages = layers.relu6(x), self.stages[: self.used_layers[-1]]
+        levels = [x, *mobilenet_v2_features(layers, x, stages, self.width_mult, _pysot_names)]
         return [levels[index] for index in self.used_layers]
 
 
-def _inverted_residual(
-    layers: SiameseLayers,
-    x: Features,
-    name: str,
-    expansion: int,
-    channels: int,
-    stride: int,
-    dilation: int,
-) -> Features:
-    wide, sequence = expansion * x.channels, f"{name}.conv"
-    window = {"stride": stride, "pad": dilation if stride == 1 else 0, "dilation": dilation}
-    y = layers.relu6(layers.normalized_conv(x, sequence, 0, wide, 1))
-    y = layers.relu6(layers.normalized_conv(y, sequence, 3, wide, 3, group=wide, **window))
-    y = layers.normalized_conv(y, sequence, 6, channels, 1)
-    return layers.add(y, x, name) if stride == 1 and x.channels == channels else y
+def _pysot_names(stage: int, index: int) -> BlockNames:
+    pairs = ((f"conv.{at}", f"conv.{at + 1}") for at in (0, 3, 6))
+    return BlockNames(f"layer{stage + 1}.{index}", *pairs)
 
 
 BACKBONES: dict[str, type[Backbone]] = {

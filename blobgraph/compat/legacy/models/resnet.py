@@ -6,6 +6,7 @@ from blobgraph import brew
 from blobgraph.core import BlobReference
 from blobgraph.errors import require
 from blobgraph.model_helper import ModelHelper
+from blobgraph.models import RESNET_BLOCKS
 
 __all__ = [
     "RESNEXT_BLOCK_CONFIG",
@@ -18,14 +19,7 @@ __all__ = [
 
 Blob = str | BlobReference
 
-RESNEXT_BLOCK_CONFIG = {
-    18: (2, 2, 2, 2),
-    34: (3, 4, 6, 3),
-    50: (3, 4, 6, 3),
-    101: (3, 4, 23, 3),
-    152: (3, 8, 36, 3),
-    200: (3, 24, 36, 3),
-}
+RESNEXT_BLOCK_CONFIG = {**RESNET_BLOCKS, 200: (3, 24, 36, 3)}
 """The number of blocks in each stage, by the number of layers."""
 
 RESNEXT_STRIDES = [1, 2, 2, 2]
