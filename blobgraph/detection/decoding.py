@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from blobgraph.boxes import nms, overlaps
-from blobgraph.detection import geometry
-from blobgraph.detection.config import Config, Test
+from blobgraph.boxes import clip, decode, nms, soft_nms
+from blobgraph.detection.config import Config
 from blobgraph.experiments import opencv
 from blobgraph.ops import Array
 
@@ -14,7 +13,7 @@ _LOWEST_SOFT_SCORE = 1e-4
 def final_boxes(
     proposals: Array, probabilities: Array, deltas: Array, size: tuple[int, ...], config: Config
 ) -> tuple[Array, Array, Array]:
-    """Boxes, scores and classes, given proposals in the pixels of an image of this size."""
+    """Boxes, scores and classes, given proposals in an image of this (height, width)."""
     model, test = config.model, config.test
     classes, rows = np.nonzero(probabilities.T[1:] > test.score_thresh)
     classes = (classes + 1).astype(np.int32)
@@ -22,33 +21,24 @@ def final_boxes(
     if test.bbox_reg:
         slots = np.minimum(classes, model.box_classes - 1)
         moves = deltas.reshape(len(deltas), model.box_classes, 4)[rows, slots]
-        boxes = geometry.decode(boxes, moves, config.bbox_xform_clip, model.bbox_reg_weights)
-    boxes = geometry.clip(boxes, *size)
-    if test.soft_nms.enabled:
+        boxes = decode(boxes, moves, model.bbox_reg_weights, config.bbox_xform_clip)
+    boxes = clip(boxes, size[::-1])
+    if (soft := test.soft_nms).enabled:
         for members in (classes == number for number in np.unique(classes)):
-            scores[members] = _softened(boxes[members], scores[members], test)
+            scores[members] = soft_nms(
+                boxes[members],
+                scores[members],
+                test.nms,
+                method=soft.method,
+                sigma=soft.sigma,
+                min_score=_LOWEST_SOFT_SCORE,
+            )
         kept = np.flatnonzero(scores >= _LOWEST_SOFT_SCORE)
     else:
         kept = nms(boxes, scores, test.nms, groups=classes)
     if 0 < test.detections_per_im < len(kept):
         kept = kept[scores[kept] >= np.sort(scores[kept])[-test.detections_per_im]]
     return boxes[kept], scores[kept], classes[kept]
-
-
-def _softened(boxes: Array, scores: Array, test: Test) -> Array:
-    """Soft-NMS: from the best box down, each lowers the scores of those that it overlaps."""
-    ious = overlaps(boxes, boxes)
-    if test.soft_nms.method == "gaussian":
-        factors = np.exp(-(ious**2) / test.soft_nms.sigma)
-    else:
-        factors = np.where(ious > test.nms, 1 - ious, 1)
-    scores, is_waiting = scores.copy(), np.ones(len(scores), bool)
-    while is_waiting.any():
-        best = np.argmax(np.where(is_waiting, scores, -1))
-        is_waiting[best] = False
-        scores[is_waiting] *= factors[best, is_waiting]
-        is_waiting &= scores >= _LOWEST_SOFT_SCORE
-    return scores
 
 
 def find_keypoints(heatmaps: Array, box: Array, min_size: int) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blobgraph.boxes import intersection_over_union
 from blobgraph.errors import require
 from blobgraph.ops import Array
 
@@ -67,9 +68,5 @@ def with_context(width: Any, height: Any, amount: float = 0.5) -> Any:
 
 def overlaps(a: Array, b: Array) -> Array:
     """The intersection over the union of boxes (x, y, w, h) along the last axis; 0 if empty."""
-    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-    sides = np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0)
-    shared = sides[..., 0] * sides[..., 1]
-    union = a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared
-    ratios = np.divide(shared, union, out=np.zeros(shared.shape), where=union > 0)
-    return np.asarray(np.minimum(ratios, 1))
+    a, b = (np.concatenate([x[..., :2], x[..., :2] + x[..., 2:]], axis=-1) for x in (a, b))
+    return intersection_over_union(a, b, inclusive=False)

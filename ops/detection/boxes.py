@@ -1,10 +1,9 @@
-"""Boxes, and moving them by predicted deltas.
+"""Operators that move boxes by predicted deltas, and the checks that box operators share.
 
-An upright box is (x1, y1, x2, y2). A rotated one is (centre x, centre y, width, height, angle),
-with the angle in degrees, anticlockwise. `im_info` has a row (height, width, scale) for each image.
+`geometry` describes upright and rotated boxes. `im_info` has a row (height, width, scale) for each
+image.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,11 +14,8 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
-
-UPRIGHT, ROTATED = 4, 5
-"""How many numbers a box of each kind has."""
-
-_LARGEST_GROWTH = math.log(1000 / 16)
+from blobgraph.ops.detection import geometry
+from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
 
 
 def rounded_away(corners: Array) -> Array:
@@ -32,6 +28,10 @@ def check_finite(role: str, rows: Array) -> None:
     if not (is_finite := np.isfinite(rows)).all():
         at = np.argwhere(~is_finite)[0, 0]
         raise Error(f"{role} {at}, {rows[at].tolist()}, is not finite.")
+
+
+def check_scores(scores: Array) -> None:
+    require(not np.isnan(scores).any(), "A score is NaN.")
 
 
 def image_numbers(rois: Array, box_size: int, images: int) -> Array:
@@ -55,17 +55,6 @@ class BoxOperator(Operator, abstract=True):
     legacy_plus_one: bool = True
     gradient = no_gradient
 
-    def sizes(self, boxes: Array) -> Result:
-        """Widths and heights."""
-        if boxes.shape[-1] == ROTATED:
-            return boxes[..., 2:4]
-        return boxes[..., 2:] - boxes[..., :2] + int(self.legacy_plus_one)
-
-    def centres(self, boxes: Array) -> Result:
-        if boxes.shape[-1] == ROTATED:
-            return boxes[..., :2]
-        return boxes[..., :2] + self.sizes(boxes) / 2
-
 
 class BoxDecoder(BoxOperator, abstract=True):
     angle_bound_on: bool = True
@@ -73,19 +62,13 @@ class BoxDecoder(BoxOperator, abstract=True):
     angle_bound_hi: int = 90
     clip_angle_thresh: float = 1.0
 
-    def decode(self, boxes: Array, deltas: Array, weights: Sequence[float] = (1, 1, 1, 1)) -> Array:
-        sizes, scaled = self.sizes(boxes), deltas[..., :4] / np.array(weights, deltas.dtype)
-        centres = self.centres(boxes) + scaled[..., :2] * sizes
-        sizes = sizes * np.exp(np.minimum(scaled[..., 2:], _LARGEST_GROWTH))
-        if boxes.shape[-1] == ROTATED:
-            angles = self._bounded(boxes[..., 4:] + np.degrees(deltas[..., 4:]))
-            return np.concatenate([centres, sizes, angles], axis=-1)
-        far_corners = centres + sizes / 2 - int(self.legacy_plus_one)
-        return np.concatenate([centres - sizes / 2, far_corners], axis=-1)
+    def decode(self, boxes: Array, deltas: Array, weights: Sequence[float] = UNIT_WEIGHTS) -> Array:
+        moved = geometry.decode(boxes, deltas, weights, inclusive=self.legacy_plus_one)
+        if boxes.shape[-1] == ROTATED and self.angle_bound_on:
+            moved[..., 4] = self._bounded(moved[..., 4])
+        return moved
 
     def _bounded(self, angles: Array) -> Result:
-        if not self.angle_bound_on:
-            return angles
         low, high = self.angle_bound_lo, self.angle_bound_hi
         period = high - low
         require(period > 0 and period % 180 == 0, "The angle's bounds must be 180 or 360 apart.")
@@ -94,12 +77,13 @@ class BoxDecoder(BoxOperator, abstract=True):
 
     def clip(self, boxes: Array, image_sizes: Array) -> Result:
         """Cut boxes to a (width, height). Rotated ones are cut only if they are nearly upright."""
-        extra = int(self.legacy_plus_one)
+        inclusive = self.legacy_plus_one
         if boxes.shape[-1] == UPRIGHT:
-            return np.maximum(np.minimum(boxes, np.tile(image_sizes, 2) - extra), 0)
-        centres, reach, angles = boxes[..., :2], (boxes[..., 2:4] - extra) / 2, boxes[..., 4:]
+            return geometry.clip(boxes, image_sizes, inclusive)
+        centres, reach, angles = boxes[..., :2], (boxes[..., 2:4] - inclusive) / 2, boxes[..., 4:]
         cut = self.clip(np.concatenate([centres - reach, centres + reach], axis=-1), image_sizes)
-        cut = np.concatenate([(cut[..., :2] + cut[..., 2:]) / 2, self.sizes(cut), angles], axis=-1)
+        sizes = geometry.sizes_of(cut, inclusive)
+        cut = np.concatenate([(cut[..., :2] + cut[..., 2:]) / 2, sizes, angles], axis=-1)
         return np.where(np.abs(angles) <= self.clip_angle_thresh, cut, boxes)
 
 

@@ -1,4 +1,4 @@
-"""How much upright boxes overlap, and which of them survive that. Corners are inclusive."""
+"""Overlaps and non-maximum suppression of upright boxes, whose corners are inclusive."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,9 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import BOOL, Array, Spec
 from blobgraph.ops.common import expect_shape
-from blobgraph.ops.detection.boxes import UPRIGHT, check_finite
-from blobgraph.ops.detection.suppression import best_first
+from blobgraph.ops.detection.boxes import check_finite, check_scores
+from blobgraph.ops.detection.geometry import UPRIGHT, best_first, intersection_over_union
+from blobgraph.ops.detection.suppression import SoftMethod, soften
 from blobgraph.proto.caffe2_pb2 import DeviceOption
 from blobgraph.runtime.calls import apply
 
@@ -18,17 +19,6 @@ from blobgraph.runtime.calls import apply
 def _count_boxes(role: str, boxes: Spec) -> int:
     require(boxes.shape[1:] == (UPRIGHT,), f"{role} must have a row (x1, y1, x2, y2) for each box.")
     return boxes.shape[0]
-
-
-def _areas(boxes: Array) -> Array:
-    return np.asarray((boxes[..., 2] - boxes[..., 0] + 1) * (boxes[..., 3] - boxes[..., 1] + 1))
-
-
-def intersection_over_union(a: Array, b: Array) -> Array:
-    """Of boxes that broadcast against each other."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
-    shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
-    return np.where(shared > 0, shared / (_areas(a) + _areas(b) - shared), 0)
 
 
 class BoxOverlaps(Operator):
@@ -99,7 +89,32 @@ def nms(
         inputs["groups"] = np.asarray(groups, np.int32)
     for name, array in inputs.items():
         require(array.shape[:1] == scores.shape, f"The {name} and the scores differ in number.")
+    check_scores(scores)
     order = best_first(scores)
     inputs = {name: array[order] for name, array in inputs.items()}
     arguments = {"threshold": float(threshold), "limit": int(limit)}
     return np.sort(order[apply("SuppressBoxes", inputs, device_option, **arguments)])
+
+
+def soft_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    threshold: float,
+    *,
+    method: SoftMethod = "linear",
+    sigma: float = 0.5,
+    min_score: float = 0.001,
+) -> Array:
+    """The scores after Soft-NMS. A box whose score is then under `min_score` counts as dropped.
+
+    From the best box down, each multiplies the scores of the rest: by 1 - IoU where the IoU is
+    over `threshold` ("linear"), or by exp(-IoU² / `sigma`) ("gaussian").
+    """
+    ious, lowered = overlaps(boxes, boxes), np.array(scores, np.float32)
+    require(lowered.shape == ious.shape[:1], "The boxes and the scores differ in number.")
+    require(method in ("linear", "gaussian"), f'method is "linear" or "gaussian", not {method!r}.')
+    require(sigma > 0, f"sigma must be positive, not {sigma}.")
+    check_scores(lowered)
+    rows, rule = np.arange(len(lowered)), (method, threshold, sigma, min_score)
+    soften(lambda one, others: ious[one][others], rows, lowered, *rule)
+    return lowered

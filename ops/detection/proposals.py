@@ -5,17 +5,18 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import INT32, Array, Result, Shaped, Spec
+from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape, expect_size
+from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.boxes import (
-    ROTATED,
-    UPRIGHT,
     BoxDecoder,
     BoxOperator,
     check_finite,
     check_image_info,
+    check_scores,
 )
-from blobgraph.ops.detection.suppression import best_first, overlaps_among, suppress
+from blobgraph.ops.detection.geometry import ROTATED, UPRIGHT
+from blobgraph.ops.detection.suppression import overlaps_among, suppress
 
 
 class GenerateProposals(BoxDecoder):
@@ -46,31 +47,22 @@ class GenerateProposals(BoxDecoder):
     def run(self, scores: Floats, deltas: Floats, im_info: Floats, anchors: Floats) -> Arrays:
         check_finite("Anchor", anchors)
         check_image_info(im_info)
+        check_scores(scores)
         rois, best = [np.zeros((0, anchors.shape[1] + 1), scores.dtype)], [scores.ravel()[:0]]
         for image, info in enumerate(im_info):
-            boxes, box_scores = self.candidates(scores[image], deltas[image], anchors)
+            starts, moves, box_scores = geometry.best_anchors(
+                scores[image], deltas[image], anchors, 1 / self.spatial_scale, self.pre_nms_topN
+            )
+            require(not np.isnan(moves).any(), "A delta is NaN.")
             size, least = info[1::-1], self.min_size * info[2]
-            boxes = self.clip(boxes, size)
-            is_usable = ((self.sizes(boxes) >= least) & (self.centres(boxes) < size)).all(axis=1)
+            boxes = self.clip(self.decode(starts, moves), size)
+            centres, sizes = geometry.centres_and_sizes(boxes, self.legacy_plus_one)
+            is_usable = ((sizes >= least) & (centres < size)).all(axis=1)
             overlaps = overlaps_among(boxes, self.legacy_plus_one)
             kept = suppress(overlaps, is_usable.nonzero()[0], self.nms_thresh, self.post_nms_topN)
             rois.append(np.insert(boxes[kept], 0, image, axis=1))
             best.append(box_scores[kept])
         return np.concatenate(rois), np.concatenate(best)
-
-    def candidates(self, scores: Array, deltas: Array, anchors: Array) -> tuple[Array, Array]:
-        """One image's best anchors, moved, and their scores."""
-        by_cell = scores.transpose(1, 2, 0)
-        best = best_first(by_cell.ravel(), self.pre_nms_topN)
-        rows, columns, kinds = np.unravel_index(best, by_cell.shape)
-        shifts = np.stack([columns, rows], axis=1).astype(anchors.dtype) * (1 / self.spatial_scale)
-        boxes = anchors[kinds]
-        boxes[:, :2] += shifts
-        if anchors.shape[1] == UPRIGHT:
-            boxes[:, 2:] += shifts
-        moves = deltas.reshape(*anchors.shape, *scores.shape[1:])[kinds, :, rows, columns]
-        require(not np.isnan(moves).any(), "A delta is NaN.")
-        return self.decode(boxes, moves), by_cell[rows, columns, kinds]
 
 
 def _expect_rois(rois: Shaped) -> None:
@@ -100,7 +92,8 @@ class _Collecting(BoxOperator):
     def collect(self, *inputs: Array) -> Result:
         levels = len(inputs) // 2
         scores = np.concatenate(inputs[levels:], axis=None)
-        return np.concatenate(inputs[:levels])[best_first(scores, self.rpn_post_nms_topN)]
+        check_scores(scores)
+        return np.concatenate(inputs[:levels])[geometry.best_first(scores, self.rpn_post_nms_topN)]
 
 
 class _Distributing(BoxOperator):
@@ -120,11 +113,9 @@ class _Distributing(BoxOperator):
 
     def distribute(self, rois: Array) -> Arrays:
         check_finite("RoI", rois)
-        sides = np.sqrt(np.maximum(self.sizes(rois[:, 1:]).prod(axis=1), 0))
-        levels = self.roi_canonical_level + np.log2(sides / self.roi_canonical_scale + 1e-6)
-        levels = np.floor(levels).clip(self.roi_min_level, self.roi_max_level)
-        parts = [rois[levels == n] for n in range(self.roi_min_level, self.roi_max_level + 1)]
-        return [*parts, np.argsort(np.argsort(levels, kind="stable")).astype(INT32)]
+        levels = range(self.roi_min_level, self.roi_max_level + 1)
+        canonical = self.roi_canonical_level, self.roi_canonical_scale
+        return geometry.distribute(rois, levels, *canonical, self.legacy_plus_one)
 
 
 class CollectRpnProposals(_Collecting):

@@ -10,43 +10,32 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays
 from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import INT32, Array, Result, Spec
-from blobgraph.ops.detection.boxes import ROTATED, UPRIGHT, BoxOperator, check_finite
+from blobgraph.ops.detection.boxes import BoxOperator, check_finite, check_scores
+from blobgraph.ops.detection.geometry import (
+    ROTATED,
+    UPRIGHT,
+    best_first,
+    intersection_over_union,
+    share_of_union,
+)
 from blobgraph.ops.sparse.lengths import check_lengths, starts_of
 
 Overlaps = Callable[[int, Array], Array]
 """The intersection over union of one box of a list with some others, all given by position."""
-
-
-def best_first(scores: Array, count: int = 0) -> Array:
-    """The positions of the `count` highest scores, or of all if it is not positive."""
-    require(not np.isnan(scores).any(), "A score is NaN.")
-    if not 0 < count < len(scores):
-        return np.argsort(-scores, kind="stable")
-    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-    return contenders[best_first(scores[contenders])[:count]]
+SoftMethod = Literal["linear", "gaussian"]
 
 
 def overlaps_among(boxes: Array, legacy_plus_one: bool) -> Overlaps:
     if boxes.shape[1] == ROTATED:
         return partial(_rotated_overlaps, boxes.astype(np.float64))
-    x1, y1, x2, y2 = np.ascontiguousarray(boxes.T)
-    extra = int(legacy_plus_one)
-    areas = (x2 - x1 + extra) * (y2 - y1 + extra)
-
-    def overlaps(one: int, others: Array) -> Result:
-        width = np.minimum(x2[one], x2[others]) - np.maximum(x1[one], x1[others]) + extra
-        height = np.minimum(y2[one], y2[others]) - np.maximum(y1[one], y1[others]) + extra
-        return _over_union(np.maximum(width, 0) * np.maximum(height, 0), areas[one], areas[others])
-
-    return overlaps
-
-
-def _over_union(shared: Array, area: Array, areas: Array) -> Array:
-    return np.where(shared > 0, shared / (area + areas - shared), 0)
+    columns = np.ascontiguousarray(boxes.T)  # NumPy is faster on contiguous coordinates
+    return lambda one, others: intersection_over_union(
+        boxes[one], columns.take(others, axis=1).T, legacy_plus_one
+    )
 
 
 def _rotated_overlaps(boxes: Array, one: int, others: Array) -> Array:
-    """An outline that is clamped into a rectangle encloses just what the two shapes share."""
+    """Clamps each other box's outline into this box. The area inside it is their intersection."""
     box, rest = boxes[one], boxes[others].T[..., None]
     # Points are complex numbers, in the frame in which `box` is upright and centred.
     corners = np.array([-1, 1, 1, -1]) * rest[2] / 2 + np.array([-1j, -1j, 1j, 1j]) * rest[3] / 2
@@ -60,7 +49,7 @@ def _rotated_overlaps(boxes: Array, one: int, others: Array) -> Array:
     points = (starts + stops * sides).reshape(len(others), 4 * stops.shape[2])
     x, y = points.real.clip(*x_limits), points.imag.clip(*y_limits)
     shared = np.abs((x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1)) / 2
-    return _over_union(shared, box[2] * box[3], boxes[others, 2] * boxes[others, 3])
+    return share_of_union(shared, box[2] * box[3] + boxes[others, 2] * boxes[others, 3])
 
 
 def suppress(overlaps: Overlaps, order: Array, threshold: float, most: int = 0) -> Array:
@@ -69,6 +58,33 @@ def suppress(overlaps: Overlaps, order: Array, threshold: float, most: int = 0) 
     while len(order) and not 0 < most <= len(kept):
         kept.append(order[0])
         order = order[1:][overlaps(order[0], order[1:]) <= threshold]
+    return np.array(kept, np.intp)
+
+
+def soften(
+    overlaps: Overlaps,
+    rows: Array,
+    scores: Array,
+    method: SoftMethod,
+    threshold: float,
+    sigma: float,
+    min_score: float,
+) -> Array:
+    """Soft-NMS (Bodla et al., 2017): lowers the scores in place, and returns the rows it keeps."""
+    kept, left = [], scores[rows]
+    while len(rows):
+        at = left.argmax()
+        kept.append(best := rows[at])
+        shared = overlaps(best, rows)
+        shared[at] = 0
+        if method == "linear":
+            left *= np.where(shared > threshold, 1 - shared, 1)
+        else:
+            left *= np.exp(shared * shared / -sigma)
+        scores[rows] = left
+        stays = left >= min_score
+        stays[at] = False
+        rows, left = rows[stays], left[stays]
     return np.array(kept, np.intp)
 
 
@@ -89,7 +105,7 @@ class BoxWithNMSLimit(BoxOperator):
     nms: float = 0.3
     detections_per_im: int = 100
     soft_nms_enabled: bool = False
-    soft_nms_method: Literal["linear", "gaussian"] = "linear"
+    soft_nms_method: SoftMethod = "linear"
     soft_nms_sigma: float = 0.5
     soft_nms_min_score_thres: float = 0.001
     rotated: bool = False
@@ -114,7 +130,7 @@ class BoxWithNMSLimit(BoxOperator):
 
     def run(self, scores: Floats, boxes: Floats, batch_splits: Reals | None = None) -> Arrays:
         rows, classes = scores.shape[:2]
-        require(not np.isnan(scores).any(), "A score is NaN.")
+        check_scores(scores)
         check_finite("The row of boxes", boxes)
         splits = np.array([rows]) if batch_splits is None else batch_splits.ravel()
         require((splits % 1 == 0).all(), "batch_splits must hold whole numbers.")
@@ -144,24 +160,11 @@ class BoxWithNMSLimit(BoxOperator):
             rows = np.flatnonzero(column > self.score_thresh)
             overlaps = overlaps_among(boxes[:, kind], self.legacy_plus_one)
             if self.soft_nms_enabled:
-                kept = self.soften(overlaps, rows, column)
+                rule = self.soft_nms_method, self.nms, self.soft_nms_sigma
+                kept = soften(overlaps, rows, column, *rule, self.soft_nms_min_score_thres)
             else:
                 order = rows[best_first(column[rows])]
                 kept = suppress(overlaps, order, self.nms, self.detections_per_im)
             found.append(np.stack([kept, np.full(len(kept), kind)], axis=1))
         pairs = np.concatenate(found)
         return pairs[np.sort(best_first(scores[tuple(pairs.T)], self.detections_per_im))]
-
-    def soften(self, overlaps: Overlaps, rows: Array, scores: Array) -> Array:
-        """Soft suppression (Bodla et al., 2017), which lowers the scores in place."""
-        kept = []
-        while len(rows):
-            kept.append(best := rows[scores[rows].argmax()])
-            rows = rows[rows != best]
-            shared = overlaps(best, rows)
-            if self.soft_nms_method == "linear":
-                scores[rows] *= np.where(shared > self.nms, 1 - shared, 1)
-            else:
-                scores[rows] *= np.exp(-shared * shared / self.soft_nms_sigma)
-            rows = rows[scores[rows] >= self.soft_nms_min_score_thres]
-        return np.array(kept, np.intp)

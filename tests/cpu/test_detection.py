@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from blobgraph import boxes, core
 from blobgraph.errors import Error
-from blobgraph.ops.detection.overlaps import intersection_over_union
+from blobgraph.ops.detection.geometry import intersection_over_union
 from blobgraph.workspace import Workspace
 from tests.cpu.compare import compare_net, compare_operator
 from tests.support import random

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blobgraph.boxes import decode, encode
 from blobgraph.detection import geometry
 from blobgraph.detection.architecture import Fpn
 from blobgraph.detection.data.minibatch import Minibatches
@@ -39,7 +40,7 @@ def test_the_anchors_are_detectrons():
 @given(seeds)
 def test_decoding_undoes_encoding(seed):
     boxes, goals, weights = some_boxes(seed, 9, 90), some_boxes(seed + 1, 9, 90), (10, 10, 5, 5)
-    moved = geometry.decode(boxes, geometry.encode(boxes, goals, weights), 9, weights)
+    moved = decode(boxes, encode(boxes, goals, weights), weights, 9)
     np.testing.assert_allclose(moved, goals, atol=1e-3)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blobgraph.boxes import overlaps
+from blobgraph.boxes import encode, overlaps
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.roidb import Entry
-from blobgraph.detection.geometry import Blobs, as_rois, encode
+from blobgraph.detection.geometry import Blobs, as_rois
 from blobgraph.detection.masks import Shape
 from blobgraph.experiments import generator
 from blobgraph.ops import Array

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from blobgraph.boxes import clip
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.datasets import check_pictures, keypoint_names
 from blobgraph.detection.data.mirroring import REMEDY, check_pairs, mirrored_order
-from blobgraph.detection.geometry import clip
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, Segmentation
 from blobgraph.ops import Array
@@ -94,7 +94,7 @@ def _entry(image: Image, classes: dict[int, int], config: Config) -> Entry:
     ]
     corners = np.array([label.box for label in labels], np.float64).reshape(-1, 4)
     corners[:, 2:] = corners[:, :2] + np.maximum(corners[:, 2:] - 1, 0)
-    boxes = clip(corners, image.height, image.width).astype(np.float32)
+    boxes = clip(corners, (image.width, image.height)).astype(np.float32)
     has_extent = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     labels = [label for label, is_kept in zip(labels, has_extent) if is_kept]
     count = config.krcnn.num_keypoints if config.model.keypoints_on else 0

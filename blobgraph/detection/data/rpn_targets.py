@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from blobgraph.boxes import overlaps
+from blobgraph.boxes import anchors_at, encode, overlaps
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Blobs, anchors_at, cell_anchors, encode
+from blobgraph.detection.geometry import Blobs, cell_anchors
 from blobgraph.ops import Array
 
 KINDS = "labels_int32", "bbox_targets", "bbox_inside_weights", "bbox_outside_weights"
@@ -25,7 +25,7 @@ class AnchorField:
         self._sides = {level: math.ceil(side / 2**level) for level in fpn.rpn_levels}
         self._per_cell = len(fpn.rpn_aspect_ratios)
         by_level = [
-            anchors_at(cell_anchors(fpn, level), level, np.arange(n * n * self._per_cell), n)
+            anchors_at(cell_anchors(fpn, level), 2**level, np.arange(n * n * self._per_cell), n)
             for level, n in self._sides.items()
         ]
         self._starts = np.cumsum([0, *map(len, by_level)])

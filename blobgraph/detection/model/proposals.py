@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.boxes import nms
+from blobgraph.boxes import best_anchors, best_first, clip, decode, nms
 from blobgraph.detection import geometry
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.roi_targets import sample_rois, target_names
@@ -13,21 +13,16 @@ from blobgraph.detection.data.roidb import unpack
 from blobgraph.ops import Array
 
 
-def _best(scores: Array, count: int) -> Array:
-    """The indices of the `count` highest scores, from the highest down. NaN is never among them."""
-    floor = -np.inf
-    if 0 < count < len(scores):
-        floor = np.fmax(-np.partition(-scores, count - 1)[count - 1], floor)
-    indices = np.flatnonzero(scores >= floor)
-    return indices[np.argsort(-scores[indices], kind="stable")][: count if count > 0 else None]
-
-
 class GenerateProposals:
-    """One level's probabilities, deltas and `im_info` -> its RoIs and their probabilities."""
+    """One level's probabilities, deltas and `im_info` -> its RoIs and their probabilities.
+
+    It follows Detectron, and differs from the operator of this name in the smallest size and in
+    overlaps that equal the threshold. It also drops NaNs, so that the loss can report divergence.
+    """
 
     def __init__(self, config: Config, level: int, is_training: bool) -> None:
         self._limits = config.train if is_training else config.test
-        self._level, self._largest_delta = level, config.bbox_xform_clip
+        self._stride, self._largest_growth = 2**level, config.bbox_xform_clip
         self._cell = geometry.cell_anchors(config.fpn, level)
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -38,17 +33,15 @@ class GenerateProposals:
 
     def _propose(self, probabilities: Array, deltas: Array, info: Array) -> tuple[Array, Array]:
         limits, (height, width, scale) = self._limits, info
-        kinds, _, columns = probabilities.shape
-        scores = probabilities.transpose(1, 2, 0).ravel()
-        best = _best(scores, limits.rpn_pre_nms_top_n)
-        anchors = geometry.anchors_at(self._cell, self._level, best, columns)
-        moves = deltas.reshape(kinds, 4, -1)[best % kinds, :, best // kinds]
-        with np.errstate(over="ignore", invalid="ignore"):  # the loss reports a model that diverges
-            boxes = geometry.decode(anchors, moves, self._largest_delta)
-        boxes = geometry.clip(boxes, height, width)
+        anchors, moves, scores = best_anchors(
+            probabilities, deltas, self._cell, self._stride, limits.rpn_pre_nms_top_n
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            boxes = decode(anchors, moves, largest_growth=self._largest_growth)
+        boxes = clip(boxes, (width, height))
         sides = (boxes[:, 2:] - boxes[:, :2]) / scale + 1
         is_large = (sides >= max(limits.rpn_min_size, 1)).all(axis=1)
-        boxes, scores = boxes[is_large], scores[best[is_large]]
+        boxes, scores = boxes[is_large], scores[is_large]
         kept = nms(boxes, scores, limits.rpn_nms_thresh, limit=limits.rpn_post_nms_top_n)
         return boxes[kept], scores[kept]
 
@@ -74,7 +67,7 @@ class CollectAndDistributeFpnRpnProposals:
         arrays = [tensor.data for tensor in inputs]
         rois, scores = np.concatenate(arrays[:count]), np.concatenate(arrays[count : 2 * count])
         limits = config.train if self._is_training else config.test
-        blobs = {"rois": rois[_best(scores.ravel(), limits.rpn_post_nms_top_n)]}
+        blobs = {"rois": rois[best_first(scores.ravel(), limits.rpn_post_nms_top_n)]}
         if self._is_training:
             roidb, im_info = arrays[2 * count :]
             blobs = sample_rois(blobs["rois"], unpack(roidb), im_info[:, 2], config)

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from blobgraph.boxes import UNIT_WEIGHTS
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import UNIT_WEIGHTS, Blobs
+from blobgraph.detection.geometry import Blobs
 from blobgraph.detection.model.imagenet import convert_resnet, is_imagenet_resnet
 from blobgraph.detection.model.layers import DetectionModel, scoped, unscoped
 from blobgraph.errors import Error, import_extra, require
