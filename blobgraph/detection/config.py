@@ -90,7 +90,7 @@ class Train(Stage):
     ims_per_batch: int = 2
     use_flipped: bool = True
     keypoint_pairs: tuple[tuple[str, str], ...] | None = None
-    """The names of those that swap in a mirror, where the names themselves do not tell."""
+    """Pairs of keypoints that swap when an image is mirrored, if their names do not show it."""
     aspect_grouping: bool = True
     freeze_at: Literal[0, 2, 3, 4, 5] = 2
     freeze_conv_body: bool = False
@@ -142,7 +142,7 @@ class Test(Stage):
     precomputed_proposals: bool = fixed(False)
     soft_nms: SoftNms = SoftNms()
     proposal_limit: int = 2000
-    """Of PROPOSAL_FILES, so it has no effect."""
+    """It has no effect, since it limits PROPOSAL_FILES, which are not implemented."""
     num_test_images: int = fixed(-1)
     bbox_vote: BoxVoting = field(default_factory=BoxVoting)
     bbox_aug: BoxAugmentation = field(default_factory=BoxAugmentation)
@@ -203,7 +203,7 @@ class Config(Section):
         return self.model.num_classes if self.mrcnn.cls_specific_mask else 1
 
     def check(self) -> None:
-        """Detectron's defaults describe no whole model, so this is not done on construction."""
+        """Check the values. Construction does not, since Detectron's defaults are incomplete."""
         for section in (self.model, self.fpn, self.fast_rcnn, self.solver, self.train, self.test):
             section.check()
         if self.model.mask_on:

@@ -50,7 +50,7 @@ class Detector:
         self.config, self.model, self.workspace = config, build_model(config), Workspace()
         initialize(self.model, self.workspace, select_all(self.model, found))
         self.categories = found.categories or assumed_categories(config)
-        """Those of the classes 1, 2, ..."""
+        """The categories of the classes 1, 2, ..."""
         self.knows_categories = found.categories is not None
         """False if the weights do not name them, so that they are assumed."""
         self._create_nets(keep_blobs)
@@ -97,7 +97,7 @@ class Detector:
         return self.workspace.FetchBlob(scoped(name))
 
     def _run_head(self, head: str, boxes: Array) -> Any:
-        """It pools from the pyramid that the main net has left in the workspace."""
+        """Run a head on these boxes, using the pyramid that the main net left in the workspace."""
         name, rois = f"{head}_rois", geometry.as_rois(boxes)
         self._feed({name: rois, **geometry.distribute(name, rois, self.config.fpn)})
         self.workspace.RunNet(self.model.head_nets[head])

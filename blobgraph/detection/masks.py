@@ -1,4 +1,4 @@
-"""Masks on their way between an image and the small square of a RoI."""
+"""Converting masks between an image and the small square of a RoI."""
 
 from abc import ABC, abstractmethod
 from types import ModuleType

@@ -155,7 +155,7 @@ def _relative_path(record: dict[str, Any]) -> str:
 
 
 def _spelt(folder: Path, name: str) -> Path:
-    """An accented letter is one character or two, and copying from a Mac may change which."""
+    """The file's path, trying each Unicode normal form, since copying from a Mac may change it."""
     forms = [] if name.isascii() else [name, *(unicodedata.normalize(f, name) for f in _FORMS)]
     return folder / next((form for form in forms if (folder / form).is_file()), name)
 

@@ -208,7 +208,7 @@ class _Run:
         self.system.skip(self.position)
 
     def _save(self, name: str) -> Path:
-        """No rank goes on, or ends the job, before the file is whole."""
+        """Write a snapshot on the first rank. The others wait until the file is complete."""
         path = Path(self.options.folder, name + snapshots.SUFFIX)
         world().from_first(lambda: self._write(path))
         self.newest = path

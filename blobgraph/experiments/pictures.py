@@ -128,7 +128,10 @@ def check_picture(path: PathLike, width: int, height: int) -> None:
 
 
 def _plain_size(path: PathLike) -> tuple[int, int] | None:
-    """Of a JPEG or PNG file that nothing turns. On the others, Pillow and OpenCV may disagree."""
+    """The size from the header of a JPEG or PNG file without EXIF rotation, or else None.
+
+    On other files, Pillow and OpenCV may disagree about the size.
+    """
     pillow = import_extra("PIL.Image", "images", "Checking images")
     try:
         with pillow.open(path, formats=("JPEG", "PNG")) as picture:

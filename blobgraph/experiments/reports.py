@@ -1,4 +1,4 @@
-"""What a run tells of itself: progress, a log file, JSON statistics and TensorBoard events."""
+"""A run's reports: progress, a log file, JSON statistics and TensorBoard events."""
 
 import json
 import logging

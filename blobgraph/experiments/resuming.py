@@ -34,7 +34,7 @@ class ResumeRules:
 
 
 def data_digest(labels: Iterable[bytes], files: Sequence[Path]) -> str:
-    """Of all the labels, and of files at even distances, as there may be millions of those."""
+    """A hash of all the labels and of evenly spaced files, since there may be millions of those."""
     digest = hashlib.sha256()
     for label in labels:
         digest.update(label)

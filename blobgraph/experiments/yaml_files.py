@@ -70,7 +70,7 @@ def _complaint(error: Exception, text: str) -> str:
 
 
 def _weight(scalar: str) -> int:
-    """A tuple such as `(640, 800)` is one scalar to YAML, but many values to the settings."""
+    """How many values a scalar counts as. YAML reads a tuple like `(640, 800)` as one scalar."""
     return 1 + scalar.count(",")
 
 

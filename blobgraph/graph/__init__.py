@@ -1,1 +1,1 @@
-"""Building nets, defining operators, and differentiating. Nothing here runs anything."""
+"""Building nets and defining operators. Nothing here runs anything."""

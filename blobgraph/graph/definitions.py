@@ -90,7 +90,10 @@ def _with_own(op: OperatorDef, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refuse_unheeded(op: OperatorDef, net_name: str) -> None:
-    """Refuse the keywords that `CreateOperator` found unheeded. A stored net's strays pass."""
+    """Refuse arguments that the user passed and the operator would ignore.
+
+    Only those that `CreateOperator` marked count, so a stored net may have unknown arguments.
+    """
     if typed := [arg.name for arg in op.arg if _is_marked(arg)]:
         unheeded = find_operator(op.type).unheeded(_with_own(op, {}), len(op.input))
         if complaints := [unheeded[name] for name in typed if name in unheeded]:

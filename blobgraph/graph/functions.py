@@ -27,7 +27,7 @@ class PythonFunctions(NamedTuple):
 
 
 Held: TypeAlias = dict[str, PythonFunctions]
-"""Functions by their tokens. Whoever has this keeps them alive."""
+"""Strong references to functions, by token. The registry itself has only weak ones."""
 
 _registry: dict[str, tuple[_Reference, _Reference | None, bool]] = {}
 _counts = Counter[str]()
@@ -40,7 +40,7 @@ def function_name(function: Function) -> str:
 
 
 def _weakly(function: Function) -> _Reference:
-    """A function that holds no data of its own costs nothing to keep."""
+    """A weak reference; but a strong one to a plain function, which keeps no data alive."""
     if inspect.isfunction(function) and not any(
         (function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function))
     ):
@@ -52,7 +52,7 @@ def _weakly(function: Function) -> _Reference:
 
 
 def register_functions(functions: PythonFunctions) -> str:
-    """A token that has never been given out before."""
+    """Register the functions, and return a new token for them."""
     forward, backward, pass_workspace = functions
     name = function_name(forward)
     with _lock:

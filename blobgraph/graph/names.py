@@ -29,11 +29,11 @@ class UniqueNames:
         return self._wanted.get(name, name)
 
     def contest(self, name: str) -> None:
-        """Note that a typed `name` may now stand for a later claimant."""
+        """Note that `name` is ambiguous, since a later net has asked for it too."""
         self._contested.add(name)
 
     def note_reading(self, name: str) -> None:
-        """The program has read the name from its owner."""
+        """Note that the program has read `name` from its net, so it is no longer ambiguous."""
         self._contested.discard(name)
 
     def was_read_again(self, name: str) -> bool:

@@ -348,7 +348,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         return self._cached_index
 
     def _fresh_index(self) -> BlobIndex:
-        """Whoever holds the NetDef may have renamed blobs in it at any time."""
+        """The index, rebuilt if the NetDef was handed out, since it may have been edited."""
         if self._is_shared:
             self._cached_index = None
         return self._index()

@@ -46,7 +46,7 @@ def _role_at(op: OperatorDef, index: int) -> Role:
 
 
 def input_roles(net: NetDef) -> dict[str, Role]:
-    """The blobs that the net reads before it writes them, in order, by their first telling use."""
+    """The role of each of the net's inputs, in order, from the first use that reveals one."""
     roles: dict[str, Role] = {}
     _follow(net, set(), roles)
     return roles

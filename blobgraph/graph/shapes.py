@@ -34,7 +34,7 @@ class ShapeTracker:
         self.specs, self._guessed = dict(given), set(untyped)
 
     def assume(self, name: str, spec: Spec, is_untyped: bool = False) -> None:
-        """For a blob whose shape no rule gives."""
+        """Set the spec of a blob that no shape rule covers. With `is_untyped`, guess its dtype."""
         self.specs[name] = spec
         self._guessed.update([name] * is_untyped)
 
@@ -89,7 +89,7 @@ def given_specs(shapes: Mapping[Any, Any]) -> tuple[dict[str, Spec], set[str]]:
 
 
 def _infer(op: Operator, inputs: list[Spec], guessed: set[str]) -> tuple[Spec, ...] | None:
-    """Guessed dtypes give way: to what the schema wants, or else to integers, as labels are."""
+    """The output specs. Guessed dtypes are changed to suit the schema, or tried as integers."""
     as_wanted, as_integers = list(inputs), list(inputs)
     for index, (name, spec) in enumerate(zip(op.input_names, inputs)):
         wanted = op.schema().input_at(index).elements

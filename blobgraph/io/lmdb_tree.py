@@ -178,7 +178,7 @@ class Snapshot:
             self._overflow_pages(self._nodes(page, _LEAF)[-1])
 
     def _walk(self, tree: _Tree, start: bytes, used: set[int] | None = None) -> Iterator[Entry]:
-        """The order of the keys, or else `used`, rules out a second visit to a page."""
+        """The entries from `start` on. The key order, or else `used`, reveals a cycle of pages."""
         is_sorted = not tree.page_size  # the keys of free pages are numbers
 
         def under(page: int, levels: int, low: bytes, high: bytes | None) -> Iterator[Entry]:

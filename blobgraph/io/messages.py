@@ -39,7 +39,7 @@ class UnreadableMessage(Error, DecodeError):
 
 
 def _as_text(data: bytes) -> str | None:
-    """None for what can only be a binary message."""
+    """The data decoded as text, or None if it can only be a binary message."""
     encoding = json.detect_encoding(data)
     is_binary = (
         _CONTROL_CHARACTER.search(data)

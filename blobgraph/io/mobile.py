@@ -60,7 +60,10 @@ def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
 
 
 def _add_double(net: NetDef, name: str, array: Any) -> None:
-    """An argument holds float32, of which three add up to a float64."""
+    """Add operators that fill a float64 blob as a sum of three float32 parts.
+
+    An operator's argument cannot hold float64.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         high = array.astype(np.float32)
         rest = np.where(np.isfinite(array), array - high, 0)

@@ -24,7 +24,7 @@ class Schedule:
         raise NotImplementedError
 
     def _after(self, drops: int, all_drops: int, mult: float) -> float:
-        """With `end_lr`, the factor is the one that gets there in `all_drops`."""
+        """The rate after so many drops. With `end_lr`, `mult` is what reaches it in `all_drops`."""
         if self.end_lr is not None:
             mult = math.pow(self.end_lr / self.start_lr, 1 / max(all_drops, 1))
         return self.start_lr * mult**drops

@@ -14,7 +14,7 @@ from blobgraph.tracking.model.necks import NECKS, Neck
 from blobgraph.tracking.schedules import SCHEDULES, Schedule
 
 LARGEST_SIDE = 4096
-"""Of any picture that a net is given."""
+"""The longest side of a picture that a net takes, in pixels."""
 
 ScheduleType = Literal["log", "step", "multi-step", "linear", "cos"]
 
@@ -218,7 +218,7 @@ class TrainSettings(Section):
     loc_weight: float = 1.2
     mask_weight: float = 1.0
     average_gradients: bool = False
-    """Over the processes. pysot sums them, and its files' rates are made for that."""
+    """Average over the processes. pysot sums instead, and its files' rates are made for that."""
     lr: RateSettings = field(default_factory=RateSettings)
     lr_warmup: WarmupSettings = field(default_factory=WarmupSettings)
 

@@ -118,7 +118,7 @@ class Tracker:
         return float(with_context(size[0], size[1], self._settings.context_amount))
 
     def _choose(self, prediction: Prediction, size: Array, is_lost: bool) -> _Choice:
-        """The best score, after penalties for a change of size or shape and for a long way."""
+        """The best anchor, after penalties for distance and for a change of size or shape."""
         require(
             np.isfinite(prediction.cls).all() and np.isfinite(prediction.loc).all(),
             "The model gave NaN or infinity. Are the weights those of a run that diverged?",

@@ -66,7 +66,7 @@ def train(settings: Settings, seed: int = DEFAULT_SEED) -> Path:
 
 
 class _Trainer(experiments.System):
-    """Epochs count samples, so that a run may go on with another number of processes."""
+    """The tracker's training. Epochs count samples, so a run can resume on any number of ranks."""
 
     def __init__(self, settings: Settings, seed: int) -> None:
         self._settings, self._seed, self._rates = settings, seed, settings.train.rates()

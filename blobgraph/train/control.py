@@ -44,7 +44,7 @@ def _add(net: Net, op_type: str, condition: str, parts: dict[str, OperatorDef]) 
 
 
 def _visible(names: Iterable[BlobName]) -> set[str]:
-    """Within a name scope, a string may be a full name or one that still needs the scope."""
+    """Each name both as given and with the current name scope, since either may be meant."""
     return {name for blob in names for name in (blob_name(blob), resolve(blob))}
 
 

@@ -1,4 +1,4 @@
-"""Giving blobs whose lives do not overlap one name.
+"""Saving memory by giving one name to blobs whose lifetimes do not overlap.
 
 A run keeps the last value of each name, and packs all earlier values into memory that they share.
 So a net with fewer names needs less. Every function returns a new NetDef.
@@ -38,19 +38,22 @@ class Optimization(NamedTuple):
 
 
 def _names(blobs: Iterable[Any] | None) -> set[str]:
-    """Sparse gradients count with both their parts."""
+    """The blobs' names. A sparse gradient gives those of its indices and its values."""
     groups = (blob if isinstance(blob, tuple) else [blob] for blob in blobs or ())
     return {blob_name(blob) for group in groups for blob in group}
 
 
 def _depends_on_names(op: OperatorDef) -> bool:
-    """Alias counts too: in Caffe2, which may run the result, its output shares its input."""
+    """Whether the operator's blobs must keep their names.
+
+    That includes Alias: in Caffe2, which may run the result, its output shares its input's memory.
+    """
     kind = OPERATORS.get(op.type)
     return kind is None or issubclass(kind, WorkspaceOperator) or op.type == "Alias"
 
 
 def _temporaries(net: NetDef) -> dict[str, LiveRange]:
-    """The blobs that every run writes before it reads them, and that the net does not promise."""
+    """The live ranges of the blobs that are written before they are read, less external outputs."""
     pinned = {*dataflow.read_before_written(net.op), *net.external_output}
     for op in filter(_depends_on_names, net.op):
         for inner in dataflow.all_operators(NetDef(op=[op])):
@@ -141,7 +144,7 @@ def optimize_interference(
 
 
 def optimize_inference_fast(net: Net | NetDef, static_blobs: Iterable[BlobName]) -> NetDef:
-    """The net alone of `optimize_interference`."""
+    """`optimize_interference`, returning only the net."""
     return optimize_interference(net, static_blobs).net
 
 

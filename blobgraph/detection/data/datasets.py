@@ -25,7 +25,7 @@ COCO_CATEGORIES = [Category(n, name) for n, name in enumerate(_COCO_NAMES.split(
 
 
 def assumed_categories(config: Config) -> list[Category]:
-    """For weights that do not say what they were trained on, as Detectron's do not."""
+    """The categories to assume for weights that name none, as Detectron's files do not."""
     count = config.model.num_classes - 1
     if count == len(COCO_CATEGORIES):
         return COCO_CATEGORIES
@@ -35,7 +35,7 @@ def assumed_categories(config: Config) -> list[Category]:
 
 
 def keypoint_names(categories: Sequence[Category], count: int) -> tuple[str, ...]:
-    """Those that the categories give; else COCO's, if there are as many; else none."""
+    """The keypoints' names: from the categories, or COCO's if the number fits, or else none."""
     candidates = [*(category.keypoints for category in categories), PERSON_KEYPOINTS]
     return next((names for names in candidates if len(names) == count), ())
 

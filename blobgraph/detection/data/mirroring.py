@@ -77,6 +77,6 @@ def _names_a_side(name: str) -> bool:
 
 
 def _look_alike(one: str, other: str) -> bool:
-    """As numbers and letters do, and pairs in another language."""
+    """Whether the names may be a left and right pair: very short, or alike at one end."""
     one, other = (re.sub(r"\d", "", name) for name in (one, other))
     return max(len(one), len(other)) < 3 or one[:3] == other[:3] or one[-3:] == other[-3:]

@@ -92,7 +92,7 @@ class _Candidates:
         }
 
     def _mask_targets(self, boxes: Array, labels: Array) -> Blobs:
-        """Cells of -1 do not count: other classes', and those of objects that have no mask."""
+        """The masks to learn. The loss ignores -1: other classes, and objects without a mask."""
         entry, side, classes = self.entry, self.config.mrcnn.resolution, self.config.mask_classes
         shapes = [Shape.of(entry.segms[i], entry.width, entry.flipped) for i in self.objects]
         bounds = [s.bounds if s else entry.boxes[i] for s, i in zip(shapes, self.objects)]

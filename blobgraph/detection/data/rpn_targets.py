@@ -1,4 +1,4 @@
-"""What the region proposal network should say about each anchor."""
+"""The region proposal network's training targets for each anchor."""
 
 import math
 

@@ -41,7 +41,7 @@ def detect_all(
 
 
 def _category_ids(detector: Detector, dataset: Dataset) -> dict[int, int]:
-    """For each of the model's classes that the data set has."""
+    """The data set's category id for each of the model's classes that it has."""
     own, theirs = detector.categories, dataset.categories
     by_name = {category.name: category.id for category in theirs}
     ids = {n: by_name[c.name] for n, c in enumerate(own, 1) if c.name in by_name}

@@ -92,7 +92,7 @@ class DetectionModel(ModelHelper):
         return x._replace(blob=self.net.Relu(x.blob, x.blob))
 
     def freeze(self, x: Features) -> None:
-        """Keep gradients from all that led to x."""
+        """Stop gradients at x, so that the layers before it are not trained."""
         self.net.StopGradient(x.blob, x.blob)
 
     def input(self, name: str, channels: int) -> Features:

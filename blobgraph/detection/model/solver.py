@@ -30,7 +30,7 @@ def rate_at(step: int, solver: Solver) -> float:
 
 
 def add_gradients_and_update(model: DetectionModel) -> None:
-    """Biases learn twice as fast as weights, and do not decay."""
+    """Add the backward pass and SGD. Biases have twice the learning rate, and no weight decay."""
     net, init_net, solver = model.net, model.param_init_net, model.config.solver
     share = 1 / world().size  # so that the sum over all ranks is their mean
     model.AddGradientOperators(
@@ -56,7 +56,7 @@ def add_gradients_and_update(model: DetectionModel) -> None:
 
 
 def set_rate(model: DetectionModel, workspace: Workspace, new: float) -> None:
-    """The velocities contain the rate, so they follow when it jumps."""
+    """Set the learning rate. If it jumps, rescale the momenta too, since they include it."""
     solver, blob = model.config.solver, workspace.FetchBlob(scoped("lr"))
     old, blob[0] = float(blob[0]), new
     workspace.FeedBlob(scoped("lr"), blob)

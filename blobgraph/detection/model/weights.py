@@ -90,7 +90,7 @@ def cfg_entry(config: Config) -> str:
 
 
 def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -> Weights:
-    """Those in a file, in a Hugging Face repository, or in a mapping."""
+    """The weights in a file, in a Hugging Face repository, or in a mapping."""
     if isinstance(source, Mapping):
         weights = Weights("that were given", dict(source))
     else:
@@ -128,7 +128,7 @@ def _parameters(model: DetectionModel) -> dict[str, tuple[int, ...] | None]:
 
 
 def _find(name: str, blobs: Blobs) -> Array | None:
-    """A head's `_[tag]_name` may start from plain `name`."""
+    """The array for a parameter. One called `_[tag]_name` falls back on plain `name`."""
     return blobs.get(name, blobs.get(re.sub(r"^_\[\w+\]_", "", name)))
 
 
@@ -140,7 +140,7 @@ def _checked(name: str, array: Array, shape: tuple[int, ...] | None) -> Array:
 
 
 def _require_no_deeper(weights: Weights, names: Sequence[str]) -> None:
-    """Weights of a deeper body or head hold all that a shallower one asks for, and more."""
+    """Refuse weights of a deeper body or head. They would load, since they hold all it needs."""
     families = {re.sub(r"\d+", "", name) for name in names}
     for name in sorted(weights.blobs.keys() - set(names)):
         is_stacked = _BACKBONE.fullmatch(name) or "_fcn" in name

@@ -27,7 +27,7 @@ def _specs(x: Operand) -> list[Spec]:
 
 
 def _in_all(names: frozenset[str], *states: Blobs) -> list[str]:
-    """Those that every state has, and with one shape. The others are local to a body."""
+    """The names that every state has, with the same shape. The others are local to a body."""
     present = (name for name in sorted(names) if all(_has(state, name) for state in states))
     return [name for name in present if len({tuple(_specs(_get(s, name))) for s in states}) == 1]
 
@@ -95,7 +95,7 @@ def _scoped(converter: Converter, op: Any, blobs: Blobs) -> None:
 
 
 def _scope(converter: Converter, op: Any, blobs: Blobs) -> None:
-    """A scope holds no data."""
+    """A scope holds no data, so there is nothing to convert."""
 
 
 CONTROL_RULES.update(If=_branch, While=_loop, Do=_scoped, CreateScope=_scope)

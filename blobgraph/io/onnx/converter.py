@@ -34,7 +34,7 @@ CONTROL_RULES: dict[str, Callable[["Converter", Any, Blobs], None]] = {}
 
 
 class Converter:
-    """It goes on past an operator that it cannot convert, so as to name them all."""
+    """Converts a net. It goes on past an operator that it cannot convert, to list them all."""
 
     def __init__(self, frees_reshapes: bool = False) -> None:
         self.frees_reshapes = frees_reshapes

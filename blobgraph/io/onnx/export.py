@@ -120,7 +120,10 @@ def _inputs_and_weights(
 
 
 def _may_be_data(name: str, role: Role, array: Array, is_from_workspace: bool) -> bool:
-    """A workspace holds the last batch too. An init net or a dict holds the model, as a rule."""
+    """Whether an input with a value may be data instead of a parameter.
+
+    A workspace also holds the last batch, while an init net or a dict usually holds only the model.
+    """
     if not is_from_workspace:
         return role is Role.LABEL or (role is Role.DATA and array.dtype.kind == "f")
     is_in_layer = role in (Role.WEIGHT, Role.BIAS, Role.TABLE)

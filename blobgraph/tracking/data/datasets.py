@@ -68,7 +68,7 @@ class CropSet:
         return track.crop(first), track.crop(second)
 
     def digest(self) -> str:
-        """It does not depend on where the set lies."""
+        """A hash of the labels and of some crops, which stays the same if the set is moved."""
         tracks = [track for video in self.videos for track in video]
         firsts = [video[0].crop(0).path for video in self.videos]
         return data_digest((track.frames.tobytes() for track in tracks), firsts)

@@ -84,7 +84,7 @@ def video_frames(folder: PathLike) -> Iterator[LabelledFrame]:
 
 
 def _pictures_of(video: Video) -> Iterable[Array | Path]:
-    """Files are left for the cropping threads to decode."""
+    """The frames: paths where there are files, so that the cropping threads decode them."""
     return video.files or video.frames()
 
 

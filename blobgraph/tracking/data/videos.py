@@ -130,13 +130,13 @@ class Video:
 
 
 def _place_of_frame(capture: Any) -> int:
-    """Of the last one read, counted from 1 and judged by its time."""
+    """The number, from 1, of the last frame that was read, computed from its timestamp."""
     seconds = capture.get(opencv().CAP_PROP_POS_MSEC) / 1000
     return int(1 + round(seconds * capture.get(opencv().CAP_PROP_FPS)))
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without hidden files, and with 2.jpg before 10.jpg."""
+    """The folder's entries without hidden files, in natural order: 2.jpg before 10.jpg."""
 
     def order(path: Path) -> list[int | str]:
         parts = re.split(r"([0-9]+)", path.name.lower())
@@ -154,7 +154,7 @@ def _labelled(video: Video, path: Path, target: str = "") -> Video:
 
 
 def _videos_at(path: Path, with_truth: bool = True) -> list[Video]:
-    """One for each labelled target, if this is a video file or a sequence's folder."""
+    """A Video for each labelled target, if the path is a video file or a sequence's folder."""
     if not path.is_dir():
         video, beside = Video(path.stem, path), path.with_suffix(".txt")
         return [_labelled(video, beside) if with_truth and beside.is_file() else video]
@@ -206,7 +206,7 @@ def find_videos(path: PathLike) -> list[Video]:
 
 
 def check_names(videos: Sequence[Video]) -> None:
-    """Results and crops go by a video's name, so one would replace the other's."""
+    """Refuse two videos of one name, since their results and crops would overwrite each other."""
     seen: dict[str, Video] = {}
     for video in videos:
         if video.name in seen:

@@ -93,7 +93,7 @@ def _read_run(video: Video, folder: Path, rules: Protocol) -> Run:
 
 
 def _as_label(name: str) -> str:
-    """Matplotlib takes $ for a formula, and fails on a folder's name that is not UTF-8."""
+    """The name made safe for Matplotlib, which takes $ for a formula and needs valid UTF-8."""
     return name.encode(errors="replace").decode().replace("$", r"\$")
 
 

@@ -52,7 +52,7 @@ def _successes(overlap: Array, thresholds: Array) -> Array:
 
 
 def otb_scores(runs: Sequence[Run]) -> Scores:
-    """The frames that show the target count, the first too, and all videos weigh the same."""
+    """OTB's scores, over the frames that show the target, the first too. Videos weigh the same."""
     thresholds, pixels, shares = np.linspace(0, 1, 21), np.arange(51.0), np.linspace(0, 0.5, 51)
     curves = []
     for run in runs:
@@ -91,7 +91,7 @@ def _moved_inside(boxes: Array, frame_size: tuple[int, int]) -> Array:
 
 
 def got10k_scores(runs: Sequence[Run]) -> Scores:
-    """All frames weigh the same, but for the first ones and those that do not show the target."""
+    """GOT-10k's scores, pooled over the frames that show the target, less each video's first."""
     parts = []
     for run in runs:
         found, truth = (_moved_inside(_boxes(r), run.frame_size) for r in (run.found, run.truth))
@@ -108,7 +108,7 @@ def got10k_scores(runs: Sequence[Run]) -> Scores:
 
 
 class _Piece(NamedTuple):
-    """From a start up to a failure or the end."""
+    """The part of a run from a start of the tracker to its next failure, or to the video's end."""
 
     overlaps: list[float]
     """Of the frames after the start."""
@@ -128,7 +128,10 @@ def _pieces(run: Run) -> list[_Piece]:
 
 
 def _expected_overlaps(pieces: list[_Piece], longest: int) -> Array:
-    """For each length from 1, the mean over the pieces that long of their mean overlap so far."""
+    """VOT's expected overlap curve: for each length n, the mean overlap of the first n frames.
+
+    It averages over the pieces that are that long. One that failed goes on with an overlap of 0.
+    """
     sums, counts = np.zeros(longest), np.zeros(longest)
     for piece in pieces:
         reach = longest if piece.has_failed else len(piece.overlaps)
@@ -139,7 +142,7 @@ def _expected_overlaps(pieces: list[_Piece], longest: int) -> Array:
 
 
 def vot_scores(runs: Sequence[Run], lengths: tuple[int, int]) -> Scores:
-    """EAO averages over these typical lengths of a video, as far as the longest here reaches."""
+    """VOT's scores. EAO averages over this range of lengths, cut off at the longest video's."""
     pieces = [piece for run in runs for piece in _pieces(run)]
     settled = np.array([x for piece in pieces for x in piece.overlaps[_BURN_IN - 1 :]])
     failures, frames = sum(piece.has_failed for piece in pieces), [len(run.truth) for run in runs]

@@ -20,7 +20,7 @@ _RESTART_DELAY = 5
 
 
 def _start(tracker: Tracker, frame: Array, box: Box) -> None:
-    """The tracker counts a box's centre half a pixel up and left of where the benchmarks do."""
+    """Start the tracker. Its box centres lie half a pixel up and left of the benchmarks'."""
     tracker.init(frame, box._replace(x=box.x + 0.5, y=box.y + 0.5))
 
 
@@ -60,7 +60,7 @@ class Protocol:
     restarts: bool = False
     times_pattern: str | None = None
     flag_files: tuple[str, ...] | None = None
-    """Those by which its toolkit passes over frames, if not by all."""
+    """The files of flags that mark frames to leave out of the scores. None means all of them."""
 
     def results_of(self, video: Video, folder: Path) -> Path:
         return folder / self.pattern.format(video.name)

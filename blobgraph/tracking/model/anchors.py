@@ -1,4 +1,4 @@
-"""Anchors, and what training wants of each."""
+"""Anchors, and their training targets."""
 
 import math
 from typing import NamedTuple

@@ -45,7 +45,7 @@ class WeightsReport(NamedTuple):
 
 
 def _kind_of(name: str) -> str:
-    """Without the places in a sequence: `layer1.2.conv1.weight` is of the kind of `layer1.0`'s."""
+    """The name without its indices: `layer1.2.conv1.weight` gives `layer1.conv1.weight`."""
     return re.sub(r"\.\d+", "", name)
 
 
@@ -59,7 +59,7 @@ def described(weights: Weights) -> str:
 
 
 def _renamed(arrays: Mapping[str, Array], shapes: Shapes) -> dict[str, Array]:
-    """Under the model's names, without what only training needs."""
+    """The arrays under the model's names, without those that only training needs."""
     bare = {
         name.removeprefix("module."): array
         for name, array in arrays.items()
@@ -89,13 +89,13 @@ def _fitted(
 
 
 def read_checkpoint(weights: Weights, shapes: Shapes) -> tuple[dict[str, Array], WeightsReport]:
-    """Those of a whole model's parameters that are there."""
+    """The model's parameters that these weights hold, and a report of what does not match."""
     arrays = weights if isinstance(weights, Mapping) else io.read_weights(weights)
     return _fitted(_renamed(arrays, shapes), shapes, described(weights))
 
 
 def read_backbone(source: str, shapes: Shapes) -> tuple[dict[str, Array], WeightsReport]:
-    """The same for a backbone alone, which may also be an ImageNet ResNet on a model hub."""
+    """`read_checkpoint` for a backbone alone, which may be an ImageNet ResNet on a model hub."""
     is_file = source.lower().endswith(_FILE_ENDINGS) and not Path(source).is_dir()
     path = Path(source).expanduser() if is_file else models.locate(source)
     own = {n.removeprefix("backbone."): s for n, s in shapes.items() if n.startswith("backbone.")}
@@ -112,7 +112,7 @@ def read_backbone(source: str, shapes: Shapes) -> tuple[dict[str, Array], Weight
 
 
 def is_imagenet_resnet(arrays: Mapping[str, Array]) -> bool:
-    """pysot's own ResNets have 3x3 shortcuts."""
+    """Whether this is a plain ResNet, with 1x1 shortcuts. Those of pysot's are 3x3."""
     needed = "conv1.weight", "bn1.running_mean", "layer2.0.downsample.0.weight"
     return all(name in arrays for name in needed) and (
         arrays[needed[0]].shape[1:] == (3, 7, 7) and arrays[needed[2]].shape[2:] == (1, 1)

@@ -13,7 +13,7 @@ from blobgraph.tracking.model.layers import SiameseLayers
 from blobgraph.tracking.model.necks import check_channels
 
 Kernels = dict[str, Features]
-"""What the template leaves, by the prefix of the branch that takes it."""
+"""The template's correlation kernels, by the prefix of the branch that uses each."""
 
 _VALUES_PER_ANCHOR = {"cls": 2, "loc": 4}
 

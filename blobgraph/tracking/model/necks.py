@@ -8,7 +8,7 @@ from blobgraph.models import Features
 from blobgraph.tracking.model.layers import SiameseLayers
 
 CROPPED_BELOW = 20
-"""A map of a smaller side is taken for a template's."""
+"""A feature map with a smaller side than this is taken to be the template's, and is cropped."""
 
 
 def check_channels(key: str, stated: int | Sequence[int] | None, levels: list[Features]) -> None:

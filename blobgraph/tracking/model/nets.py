@@ -170,7 +170,7 @@ def _end_backward_pass_at_frozen_layers(model: ModelHelper) -> None:
 
 
 def _cls_loss(net: core.Net, cls: BlobReference, anchors: int) -> Any:
-    """The batch's positives and its negatives weigh a half each, however many they are."""
+    """The classification loss, in which all positives together weigh as much as all negatives."""
     by_class, _ = net.Reshape(cls, ["cls_by_class", "cls_shape"], shape=[-1, 2, anchors])
     pairs = net.Transpose(by_class, "cls_pairs", axes=[0, 2, 1])
     halves = [

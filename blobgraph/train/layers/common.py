@@ -53,10 +53,10 @@ def tensor_core_hint(enable_tensor_core: bool) -> dict[str, str]:
 
 
 def without_hints(arguments: dict[str, Any]) -> dict[str, Any]:
-    """For operators on which Caffe2's layers put none of the model's defaults."""
+    """The arguments without kernel hints, for operators to which Caffe2's layers pass none."""
     return {name: value for name, value in arguments.items() if name not in HINTS}
 
 
 def unless_default(order: str) -> str | None:
-    """For operators on which Caffe2's layers never state the order, even where it matters."""
+    """The order, or None for NCHW, so that the usual net has no such argument, as in Caffe2."""
     return None if order == "NCHW" else order

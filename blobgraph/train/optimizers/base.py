@@ -117,7 +117,7 @@ class Optimizer:
         self._rates: dict[tuple[str, str], tuple[BlobReference, BlobReference]] = {}
 
     def _check_schedule(self) -> None:
-        """Every keyword that the optimizer does not know ends up here."""
+        """Check the learning rate's schedule, which gets all keywords but the optimizer's own."""
         name = type(self).__name__
         given = {key: value for key, value in self.schedule.items() if value is not None}
         try:

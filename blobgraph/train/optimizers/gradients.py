@@ -40,7 +40,7 @@ def _own_gradient(model: ModelHelper, info: ParameterInfo, grad: Gradient) -> Gr
 
 
 def _weights(model: ModelHelper) -> list[ParameterInfo]:
-    """In a model that tags no parameter as a weight, all but the biases count."""
+    """The weights that have gradients. If none is tagged as a weight, all but the biases count."""
     weights = set(model.weights) or set(model.param_to_grad).difference(model.biases)
     return [info for info in model.GetOptimizationParamInfo() if info.blob in weights]
 

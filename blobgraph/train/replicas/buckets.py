@@ -30,7 +30,7 @@ def _join_slices(model: ModelHelper, param: BlobReference, gradient: GradientSli
 
 
 def _bytes_of(model: ModelHelper, param: BlobReference) -> int:
-    """A guess, from what every rank knows alike."""
+    """An estimate of the gradient's size. It uses the declared shape, so all ranks agree on it."""
     info = model.get_param_info(param)
     return 4 * math.prod(info.shape) if info and info.shape else 4
 

@@ -188,12 +188,12 @@ def _build_forward(
 
 
 def _defined(model: ModelHelper, loss: str | BlobReference) -> str:
-    """Programs name a loss both with the replica's scope and without."""
+    """The loss's full name. Programs give it with or without the replica's scope."""
     return resolve(loss) if model.net.BlobIsDefined(resolve(loss)) else str(loss)
 
 
 def _build_updates(model: ModelHelper, replicas: Sequence[Replica], add_update: Builder) -> None:
-    """Parameters that belong to no replica fall to the master."""
+    """Add each replica's updates. The master also updates parameters that belong to no replica."""
     for replica in replicas:
         own = [param for param in model.params if replica.owns(param)]
         if replica is replicas[0]:

@@ -65,7 +65,7 @@ def _sum(
 def _join_slices(
     model: ModelHelper, replicas: Sequence[Replica], name: str, slices: Sequence[GradientSlice]
 ) -> list[GradientSlice]:
-    """Into new blobs, since the indices are usually what the program feeds."""
+    """Concatenate the sparse gradients into new blobs, since the indices are usually fed ones."""
     master, *others = replicas
     joined = {}
     for field, parts in zip(GradientSlice._fields, zip(*slices)):

@@ -25,7 +25,7 @@ class Replica:
         return blob_name(blob).startswith(self.scope + SEPARATOR)
 
     def own_names(self, blobs: Iterable[BlobName]) -> list[str]:
-        """This replica's among the blobs, each once, and without the scope."""
+        """The names of the blobs that this replica owns, each once, and without its scope."""
         return list(dict.fromkeys(stripBlobName(blob) for blob in blobs if self.owns(blob)))
 
     @contextmanager
@@ -40,7 +40,7 @@ def stripBlobName(param: BlobName) -> str:
 
 
 def replicas_of(model: ModelHelper) -> list[Replica]:
-    """The first is the master, whose values count where they differ."""
+    """The model's replicas. The first is the master, whose values count where they differ."""
     return [
         Replica(f"{model._device_prefix}_{device}", DeviceOption(model._device_type, device))
         for device in model.GetDevices()

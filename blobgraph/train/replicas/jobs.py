@@ -17,7 +17,7 @@ from blobgraph.train.replicas.ranks import world
 
 
 def _of_master(replicas: Sequence[Replica], blobs: Iterable[BlobName]) -> list[BlobReference]:
-    """With those that belong to no replica."""
+    """The blobs that belong to the master or to no replica."""
     names = distinct_names(blobs)
     return [BlobReference(name) for name in names if not any(r.owns(name) for r in replicas[1:])]
 
@@ -30,7 +30,10 @@ def keep_ranks_equal(net: Net, replicas: Sequence[Replica], blobs: Iterable[Blob
 
 
 def sum_over_ranks(model: ModelHelper, replicas: Sequence[Replica]) -> None:
-    """The replicas have already summed their gradients among themselves."""
+    """Sum the master's gradients over all ranks, and copy the totals to the other replicas.
+
+    The replicas of one rank must already have summed theirs.
+    """
     if world().size == 1:
         return
     own = _of_master(replicas, model.param_to_grad)

@@ -23,7 +23,7 @@ def _corner_and_size(op: Any, boxes: Term) -> tuple[Term, Term]:
 
 
 def _moved(op: Any, boxes: Term, deltas: Term, image_sizes: Term) -> Term:
-    """And cut to the images, whose sizes are (height, width)."""
+    """The boxes moved by the deltas and clipped to the images, whose sizes are (height, width)."""
     (corner, size), extra = _corner_and_size(op, boxes), int(op.legacy_plus_one)
     centre = corner + size / 2 + deltas.sliced(-1, 0, 2) * size
     reach = size * deltas.sliced(-1, 2).op("Min", _LARGEST_GROWTH).op("Exp") / 2
@@ -149,7 +149,7 @@ def _levels(op: Any) -> range:
 
 
 def _shared_out(op: Any, some: int, rois: Shaped) -> Sequence[Spec]:
-    """The levels' rows add up to the whole, for the operators that join them again."""
+    """Stand-in shapes for the levels. Their rows add up to the RoIs', so they can be joined."""
     count, whole = len(_levels(op)), rois.shape[0]
     others = [some // count] * (count - 1)
     rows = [whole - sum(others) if whole >= some else some, *others]

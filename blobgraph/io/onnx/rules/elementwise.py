@@ -75,7 +75,7 @@ def _compare(kind: str, op: Any, a: Operand, b: Operand) -> Term:
 
 @converts("Cast")
 def cast(op: Any, x: Operand) -> Term:
-    """Every result is cast to its blob's dtype anyway."""
+    """Needs no node of its own, since the converter casts every result to its blob's dtype."""
     require(not op.infer(x.spec).dtype.hasobject, "ONNX writes numbers as other strings")
     return x
 

@@ -56,7 +56,7 @@ formula("SpatialNarrowAs", lambda op, x, like: x.op("Slice", [0, 0], like.sizes[
 
 
 def _framed(op: Any, x: Term, axes: list[int], sign: int = 1, fill: float = 0) -> Term:
-    """Within constant padding, where a negative one crops."""
+    """x with constant padding along these axes. Negative padding crops."""
     before, after = ([sign * pad for pad in side] for side in zip(*op.margins()))
     padded = x.op("Pad", [max(pad, 0) for pad in before + after], fill, axes)
     if min(before + after) >= 0:

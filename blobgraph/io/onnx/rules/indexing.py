@@ -145,7 +145,7 @@ def _presence(lengths: Operand, width: Size) -> Term:
 
 @converts("PackSegments", guess=_packed)
 def pack(op: Any, lengths: Operand, data: Operand) -> list[Term]:
-    """The padding is one more row after the data."""
+    """Gathers the rows, after one row of padding has been appended to the data."""
     wide = lengths.cast(INT64)
     longest = integers([wide, 0]).reduced("Max", [0], keepdims=True)
     width = longest if op.max_length < 0 else op.max_length

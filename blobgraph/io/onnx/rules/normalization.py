@@ -36,7 +36,7 @@ def channel_statistics(op: Any, x: Operand) -> list[Term]:
 
 
 def _standardized(rows: Term, epsilon: float) -> tuple[Term, Term, Term]:
-    """Along the last axis; and the mean and deviation."""
+    """The rows standardized along the last axis, and their means and deviations."""
     mean = rows.reduced("Mean", [-1], keepdims=True)
     centred = rows - mean
     deviation = ((centred * centred).reduced("Mean", [-1], keepdims=True) + epsilon).op("Sqrt")

@@ -12,7 +12,7 @@ from blobgraph.io.onnx.terms import Operand, Term, at_least_one, count_to, integ
 
 
 def _mean(terms: Term, like: Operand, axes: Sequence[int], keepdims: bool = False) -> Term:
-    """That of nothing is zero, which ONNX leaves open."""
+    """The mean along these axes. An empty mean is zero, which ONNX leaves undefined."""
     count = product(like.sizes[axis] for axis in axes)
     return terms.reduced("Sum", axes, keepdims) / at_least_one(count, terms.dtype)
 

@@ -63,7 +63,7 @@ def _block(op: Any, some: int, x: Shaped, starts: Shaped, ends: Shaped) -> list[
 
 @converts("Slice", guess=_block)
 def cut(op: Any, x: Operand, *given: Operand) -> Term:
-    """A negative bound counts from one further on than ONNX's."""
+    """Caffe2's bound of -1 is the end of the axis, while ONNX's is the last element."""
     if not given:
         lists = op.starts, op.ends
         return x.op("Slice", *([END if n == -1 else n + (n < 0) for n in each] for each in lists))
