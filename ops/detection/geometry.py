@@ -69,18 +69,26 @@ def clip(boxes: Array, image_size: ArrayLike, inclusive: bool = True) -> Array:
 
 def intersection_over_union(a: Array, b: Array, inclusive: bool = True) -> Array:
     """The IoU of upright boxes that broadcast against each other, in their own precision."""
-    extra = int(inclusive)
-    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = ([x[..., i] for i in range(4)] for x in (a, b))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return iou_of_columns(columns_of(a, inclusive), columns_of(b, inclusive), inclusive)
+
+
+def columns_of(boxes: Array, inclusive: bool) -> list[Array]:
+    """x1, y1, x2, y2 and the area, to be computed once for boxes that are compared many times."""
+    x1, y1, x2, y2 = np.moveaxis(boxes, -1, 0).copy()
+    return [x1, y1, x2, y2, (x2 - x1 + inclusive) * (y2 - y1 + inclusive)]
+
+
+def iou_of_columns(a: Sequence[Array], b: Sequence[Array], inclusive: bool) -> Array:
+    (ax1, ay1, ax2, ay2, a_area), (bx1, by1, bx2, by2, b_area), extra = a, b, int(inclusive)
     width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1) + extra, 0)
     height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1) + extra, 0)
-    areas = (ax2 - ax1 + extra) * (ay2 - ay1 + extra) + (bx2 - bx1 + extra) * (by2 - by1 + extra)
-    return share_of_union(width * height, areas)
+    return share_of_union(width * height, a_area + b_area)
 
 
 def share_of_union(shared: Array, summed_areas: Array) -> Array:
     """The IoU of two shapes, from the area that they share. It is 0 if they share nothing."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(shared > 0, shared / (summed_areas - shared), 0)
+    return np.where(shared > 0, shared / (summed_areas - shared), 0)
 
 
 def best_first(scores: Array, count: int = 0) -> Array:

@@ -15,7 +15,8 @@ from blobgraph.ops.detection.geometry import (
     ROTATED,
     UPRIGHT,
     best_first,
-    intersection_over_union,
+    columns_of,
+    iou_of_columns,
     share_of_union,
 )
 from blobgraph.ops.sparse.lengths import check_lengths, starts_of
@@ -28,9 +29,9 @@ SoftMethod = Literal["linear", "gaussian"]
 def overlaps_among(boxes: Array, legacy_plus_one: bool) -> Overlaps:
     if boxes.shape[1] == ROTATED:
         return partial(_rotated_overlaps, boxes.astype(np.float64))
-    columns = np.ascontiguousarray(boxes.T)  # NumPy is faster on contiguous coordinates
-    return lambda one, others: intersection_over_union(
-        boxes[one], columns.take(others, axis=1).T, legacy_plus_one
+    columns = columns_of(boxes, legacy_plus_one)
+    return lambda one, others: iou_of_columns(
+        [column[one] for column in columns], [column[others] for column in columns], legacy_plus_one
     )
 
 
