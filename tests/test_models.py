@@ -30,6 +30,14 @@ def test_the_number_of_parameters(depth, published):
     assert sum(np.prod(model.get_param_info(p).shape) for p in model.params) == published
 
 
+def test_groups_make_resnext_50_32x4d():
+    layers = models.Layers(model := ModelHelper("resnext"), is_test=True)
+    bottleneck = models.Bottleneck(groups=32, width_per_group=4)
+    features = models.resnet_features(layers, layers.images("data"), bottleneck=bottleneck)[-1]
+    layers.classifier(features, "fc", 1000)
+    assert sum(np.prod(model.get_param_info(p).shape) for p in model.params) == 25_028_904
+
+
 @pytest.mark.parametrize("depth", [18, None])
 def test_weights_load_from_a_folder_and_must_fit(tmp_path, depth):
     model, logits = built(depth, classes=5)

@@ -1,6 +1,6 @@
 """MobileNetV2."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from blobgraph.core import BlobReference
@@ -50,18 +50,19 @@ def mobilenet_v2_features(
     stages: Sequence[Stage] = _CLASSIFIER_STAGES,
     width_mult: float = 1.0,
     names: Callable[[int, int], BlockNames] = _timm_names,
-) -> Iterator[Features]:
-    """Adds the stages after the stem one by one, and yields the output of each.
+) -> list[Features]:
+    """The output of the stem, which the caller has added, and that of each stage.
 
     `names` is called with the numbers of a stage and of a block in it, both from 0.
     """
-    x = stem
+    outputs = [x := stem]
     for number, (stage, (expansion, channels, blocks)) in enumerate(zip(stages, _SIZES)):
         width = int(channels * width_mult)
         for index in range(blocks):
             block = names(number, index)
             x = _inverted_residual(layers, x, block, expansion, width, stage.from_block(index))
-        yield x
+        outputs.append(x)
+    return outputs
 
 
 def mobilenet_v2(
@@ -70,6 +71,6 @@ def mobilenet_v2(
     """Add a MobileNetV2 on NCHW images to the model, and return its logits."""
     layers = Layers(model, is_test)
     x = layers.conv(layers.images(data), "conv_stem", 32, 3, stride=2, pad=1)
-    *_, x = mobilenet_v2_features(layers, layers.relu6(layers.batch_norm(x, "bn1")))
+    x = mobilenet_v2_features(layers, layers.relu6(layers.batch_norm(x, "bn1")))[-1]
     x = layers.relu6(layers.batch_norm(layers.conv(x, "conv_head", 1280, 1), "bn2"))
     return layers.classifier(x, "classifier", classes)

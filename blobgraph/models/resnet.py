@@ -1,6 +1,6 @@
 """ResNet-18 to ResNet-152 and ResNeXt: the classifiers, and the backbones of other models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from blobgraph.core import BlobReference
@@ -69,23 +69,27 @@ def resnet_features(
     stages: Sequence[Stage] = CLASSIFIER_STAGES,
     stem_pad: int = 3,
     bottleneck: Bottleneck = _PLAIN_BOTTLENECK,
-) -> Iterator[Features]:
-    """Yields the output of the stem, before its pooling, and then that of each stage.
+    after_stage: Callable[[int, Features], None] | None = None,
+) -> list[Features]:
+    """The outputs of the stem, before its pooling, and of each stage.
 
-    A stage is added only when its output is asked for, so the caller can add operators between.
+    `after_stage` is called with each stage's number, from 1, and its output. It may add operators.
     """
     require(
         depth in RESNET_BLOCKS, f"There is no ResNet-{depth}; the depths are {list(RESNET_BLOCKS)}."
     )
-    x = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
-    yield (x := layers.relu(layers.batch_norm(x, "bn1")))
-    x = layers.max_pool(x, "maxpool", 3, stride=2, pad=1)
+    stem = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
+    outputs = [layers.relu(layers.batch_norm(stem, "bn1"))]
+    x = layers.max_pool(outputs[0], "maxpool", 3, stride=2, pad=1)
     variant = bottleneck if depth >= 50 else None
-    for number, (stage, count) in enumerate(zip(stages, RESNET_BLOCKS[depth])):
+    for number, (stage, count) in enumerate(zip(stages, RESNET_BLOCKS[depth]), 1):
         for index in range(count):
-            name = f"layer{number + 1}.{index}"
-            x = _block(layers, x, name, 2**number, variant, stage.from_block(index))
-        yield x
+            name, scale = f"layer{number}.{index}", 2 ** (number - 1)
+            x = _block(layers, x, name, scale, variant, stage.from_block(index))
+        if after_stage:
+            after_stage(number, x)
+        outputs.append(x)
+    return outputs
 
 
 def resnet(
@@ -97,5 +101,4 @@ def resnet(
 ) -> BlobReference:
     """Add a ResNet on NCHW images to the model, and return its logits."""
     layers = Layers(model, is_test)
-    *_, x = resnet_features(layers, layers.images(data), depth)
-    return layers.classifier(x, "fc", classes)
+    return layers.classifier(resnet_features(layers, layers.images(data), depth)[-1], "fc", classes)

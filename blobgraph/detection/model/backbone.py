@@ -54,14 +54,15 @@ def add_resnet(model: DetectionModel) -> dict[int, Features]:
     config, layers = model.config, _DetectronLayers(model, is_test=True)
     resnets, images = config.resnets, model.input("data", 3)
     bottleneck = Bottleneck(resnets.num_groups, resnets.width_per_group, resnets.stride_1x1)
-    outputs = resnet_features(layers, images, config.model.depth, bottleneck=bottleneck)
-    next(outputs)  # the stem, which the pyramid does not use
-    stages = {}
-    for stage, x in enumerate(outputs, 2):
-        if stage <= config.train.freeze_at:
+
+    def freeze(number: int, x: Features) -> None:
+        if number + 1 <= config.train.freeze_at:  # Detectron counts the stem as stage 1
             model.freeze(x)
-        stages[stage] = x
-    return stages
+
+    _, *stages = resnet_features(
+        layers, images, config.model.depth, bottleneck=bottleneck, after_stage=freeze
+    )
+    return dict(enumerate(stages, 2))
 
 
 def add_pyramid(model: DetectionModel, stages: dict[int, Features]) -> dict[int, Features]:

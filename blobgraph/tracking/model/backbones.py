@@ -48,7 +48,7 @@ class ResNet50(Backbone):
     def add(self, layers: SiameseLayers, images: Features) -> list[Features]:
         layers.has_normal_filters = True
         stages = self.stages[: self.used_layers[-1]]
-        levels = list(resnet_features(layers, images, self.depth, stages, stem_pad=0))
+        levels = resnet_features(layers, images, self.depth, stages, stem_pad=0)
         return [levels[index] for index in self.used_layers]
 
 
@@ -112,7 +112,7 @@ class MobileNetV2(Backbone):
     def add(self, layers: SiameseLayers, images: Features) -> list[Features]:
         x = layers.normalized_conv(images, "layer0", 0, int(32 * self.width_mult), 3, stride=2)
         x, stages = layers.relu6(x), self.stages[: self.used_layers[-1]]
-        levels = [x, *mobilenet_v2_features(layers, x, stages, self.width_mult, _pysot_names)]
+        levels = mobilenet_v2_features(layers, x, stages, self.width_mult, _pysot_names)
         return [levels[index] for index in self.used_layers]
 
 
