@@ -1,7 +1,7 @@
-"""Operators that move boxes by predicted deltas, and the checks that box operators share.
+"""Boxes, and moving them by predicted deltas.
 
-`geometry` describes upright and rotated boxes. `im_info` has a row (height, width, scale) for each
-image.
+An upright box is (x1, y1, x2, y2). A rotated one is (centre x, centre y, width, height, angle),
+with the angle in degrees, anticlockwise. `im_info` has a row (height, width, scale) for each image.
 """
 
 from collections.abc import Sequence
