@@ -33,7 +33,7 @@ class CNNModelHelper(ModelHelper):
 
     @property
     def arg_scope(self) -> dict[str, Any]:
-        """It follows the attributes, which subclasses change as they go."""
+        """The default arguments of layers, from the present `order`, `use_cudnn` and the like."""
         for name in "order", "use_cudnn", "cudnn_exhaustive_search", "ws_nbytes_limit":
             if (value := getattr(self, name)) is not None:
                 self._arg_scope[name] = value

@@ -96,5 +96,5 @@ def InjectDeviceCopiesAmongNets(
 def InjectDeviceCopiesAmongNetsWithoutB2D(
     nets: Iterable[Net], blob_to_device_init: Mapping[Any, DeviceOption] | None = None
 ) -> list[Net]:
-    """The nets alone of `InjectDeviceCopiesAmongNets`."""
+    """Like `InjectDeviceCopiesAmongNets`, but it returns only the nets."""
     return InjectDeviceCopiesAmongNets(nets, blob_to_device_init)[0]

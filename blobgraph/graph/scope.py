@@ -30,7 +30,7 @@ def CurrentDeviceScope() -> caffe2_pb2.DeviceOption | None:
 
 
 def ScopedName(name: str) -> str:
-    """`name` behind the current name scope."""
+    """`name`, with the current name scope as its prefix."""
     return _current.name + str(name)
 
 
