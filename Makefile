@@ -36,5 +36,5 @@ protos:
 .PRECIOUS: .venv-%/ready
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

@@ -66,11 +66,11 @@ def main() -> None:
                 print(f"{name} on {threads}: {details}", file=sys.stderr)
                 share = f"{flops / ours.seconds / (threads * peak):.0%}"
                 row = [work.title, threads, duration(ours.seconds), share]
-                speeds.append([*row, *_against_fastest(ours, peers), work.target])
+                speeds.append([*row, *_against_fastest(ours, peers)])
             pytorch = [peer.megabytes for peer in peers if peer.engine == "pytorch"]
             if pytorch and name.startswith("resnet50"):
                 memory.append([work.title, f"{ours.megabytes:.0f} MiB", f"{min(pytorch):.0f} MiB"])
-    _table("Work|Threads|blobgraph|Of peak|Fastest peer|Ratio|Target", speeds)
+    _table("Work|Threads|blobgraph|Of peak|Fastest peer|Ratio", speeds)
     _table("Peak memory|blobgraph|PyTorch", memory)
     _table("Start to exit|Empty cache|Full cache", start_up)
 

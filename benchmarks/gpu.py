@@ -33,7 +33,7 @@ WORKS = {
     "lenet": (works.WORKS["lenet"], 5, 1.0),
     "xcorr-train": (
         works.Work(
-            "Depthwise correlation, batch 28, both gradients", 3, partial(works.correlation, True)
+            "Depthwise correlation, batch 28, both gradients", partial(works.correlation, True)
         ),
         3,
         3,
@@ -41,7 +41,7 @@ WORKS = {
     "resnet50": (works.WORKS["resnet50"], 2.5, 1.1),
     "siamrpn": (works.WORKS["siamrpn"], 2.5, 1.1),
     "resnet50-train": (
-        works.Work("ResNet-50, training step, batch 64", 1, partial(works.resnet50_training, 64)),
+        works.Work("ResNet-50, training step, batch 64", partial(works.resnet50_training, 64)),
         1.0,
         None,
     ),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import dlrm, siamrpn
+from benchmarks import dlrm, modern, siamrpn
 from blobgraph import brew, core, models, optimizer, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.arguments import argument_value
@@ -19,7 +19,6 @@ Description = dict[str, object]
 @dataclass(frozen=True)
 class Work:
     title: str
-    target: float
     build: Callable[[], Description]
 
 
@@ -123,6 +122,18 @@ def classifier(add: Callable[..., object]) -> Description:
     return _inference(model, add(model, "data", is_test=True))
 
 
+def transformer(tokens: int = 128, width: int = 384) -> Description:
+    _random("data", tokens, width)
+    model = ModelHelper("transformer")
+    return _inference(model, modern.transformer(model, "data", tokens, width))
+
+
+def convnext(side: int = 224) -> Description:
+    _random("data", 1, 3, side, side)
+    model = ModelHelper("convnext")
+    return _inference(model, modern.convnext(model, "data", side))
+
+
 def siamrpn_frame(is_whole: bool) -> Description:
     """The search net. With `is_whole`, we alone also decode the frame, crop it and choose a box."""
     net, outputs = siamrpn.search_net()
@@ -169,27 +180,25 @@ def recommender(batches: int) -> Description:
 
 
 WORKS = {
-    "intro": Work("Introductory net, training step", 1.8, lambda: introductory(False)),
-    "intro-loop": Work("The same, many steps in one RunNet", 1.8, lambda: introductory(True)),
-    "lenet-all": Work("LeNet, training step, batch 64, every blob kept", 1.3, lambda: lenet(False)),
-    "lenet": Work("LeNet, training step, batch 64", 1.8, lambda: lenet(True)),
-    "resnet50": Work("ResNet-50, inference, batch 1", 1.15, lambda: classifier(models.resnet)),
-    "resnet50-train": Work("ResNet-50, training step, batch 8", 1.2, resnet50_training),
-    "mobilenet": Work(
-        "MobileNetV2, inference, batch 1", 1.0, lambda: classifier(models.mobilenet_v2)
-    ),
-    "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", 1.9, lambda: siamrpn_frame(False)),
-    "track": Work(
-        "The whole frame, against the peers' net alone", 1.7, lambda: siamrpn_frame(True)
-    ),
+    "intro": Work("Introductory net, training step", lambda: introductory(False)),
+    "intro-loop": Work("The same, many steps in one RunNet", lambda: introductory(True)),
+    "lenet-all": Work("LeNet, training step, batch 64, every blob kept", lambda: lenet(False)),
+    "lenet": Work("LeNet, training step, batch 64", lambda: lenet(True)),
+    "resnet50": Work("ResNet-50, inference, batch 1", lambda: classifier(models.resnet)),
+    "resnet50-train": Work("ResNet-50, training step, batch 8", resnet50_training),
+    "mobilenet": Work("MobileNetV2, inference, batch 1", lambda: classifier(models.mobilenet_v2)),
+    "transformer": Work("Transformer encoder, inference, 128 tokens", transformer),
+    "convnext": Work("ConvNeXt-T, inference, batch 1", convnext),
+    "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", lambda: siamrpn_frame(False)),
+    "track": Work("The whole frame, against the peers' net alone", lambda: siamrpn_frame(True)),
     "track-frozen": Work(
-        "Its training step, batch 4, backbone frozen", 1.4, lambda: siamrpn_training(True)
+        "Its training step, batch 4, backbone frozen", lambda: siamrpn_training(True)
     ),
-    "track-train": Work("Its training step, batch 4", 1.4, lambda: siamrpn_training(False)),
-    "xcorr": Work("Depthwise correlation, batch 28, forward", 1.0, lambda: correlation(False)),
-    "xcorr-train": Work("The same, with both gradients", 3.0, lambda: correlation(True)),
-    "dlrm": Work("DLRM, training step, batch 256", 1.0, lambda: recommender(0)),
-    "dlrm-ragged": Work("The same, with new bag sizes in every step", 1.0, lambda: recommender(40)),
+    "track-train": Work("Its training step, batch 4", lambda: siamrpn_training(False)),
+    "xcorr": Work("Depthwise correlation, batch 28, forward", lambda: correlation(False)),
+    "xcorr-train": Work("The same, with both gradients", lambda: correlation(True)),
+    "dlrm": Work("DLRM, training step, batch 256", lambda: recommender(0)),
+    "dlrm-ragged": Work("The same, with new bag sizes in every step", lambda: recommender(40)),
 }
 
 

@@ -16,8 +16,8 @@ class _Graph:
         self.nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
         return output
 
-    def constant(self, value):
-        self.constants[str(value)] = np.array(value, np.float32)
+    def constant(self, value, dtype=np.float32):
+        self.constants[str(value)] = np.array(value, dtype)
         return str(value)
 
     def add(self, op_type, inputs, a, groups):
@@ -39,6 +39,17 @@ class _Graph:
             "WeightedSum": lambda: node("Sum", *(node("Mul", *pair) for pair in pairs)),
             "MaxPool": lambda: node("MaxPool", *inputs, kernel_shape=[a["kernel"]] * 2, **window),
             "AveragePool": lambda: node("GlobalAveragePool", *inputs),
+            "LayerNorm": lambda: node("LayerNormalization", *inputs),
+            "Gelu": lambda: node("Gelu", *inputs),
+            "Softmax": lambda: node("Softmax", *inputs, axis=a["axis"]),
+            "Scale": lambda: node("Mul", *inputs, self.constant(a["scale"])),
+            "Reshape": lambda: node("Reshape", *inputs, self.constant(a["shape"], np.int64)),
+            "Transpose": lambda: node("Transpose", *inputs, perm=a["axes"]),
+            "BatchMatMul": lambda: node(
+                "MatMul",
+                inputs[0],
+                node("Transpose", inputs[1], perm=[0, 2, 1]) if a.get("trans_b") else inputs[1],
+            ),
         }[op_type]()
 
 
@@ -57,7 +68,7 @@ def load(work, variant):
         [helper.make_tensor_value_info(latest[n], TensorProto.FLOAT, None) for n in work.outputs],
         [numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
     )
-    model = helper.make_model(described, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    model = helper.make_model(described, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = work.threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
