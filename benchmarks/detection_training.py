@@ -1,4 +1,4 @@
-"""Time a detector's training steps, with the share that planning takes, and watch the memory."""
+"""Time a detector's training steps, with the share of compiling, and watch the memory."""
 
 import argparse
 import os
@@ -14,8 +14,8 @@ from blobgraph.runtime.executor import CompiledNet
 WARM_UP_STEPS = 2
 
 
-def _time_planning() -> list[float]:
-    """From now on, add to the list's one value all time spent finding, making and binding plans.
+def _time_compiling() -> list[float]:
+    """From now on, add to the list's one value all time spent compiling and binding segments.
 
     That is the thread's own time, so waiting for the loader to give up the GIL does not count.
     """
@@ -49,18 +49,18 @@ def main() -> None:
     options = parser.parse_args()
 
     config = load_config(options.config, ["TRAIN.DATASETS", options.data, *options.overrides])
-    trainer, position, planning = Trainer(config), Position(), _time_planning()
+    trainer, position, compiling = Trainer(config), Position(), _time_compiling()
     trainer.begin(position, None)
     for number, steps in enumerate([WARM_UP_STEPS] + [options.steps] * options.rounds):
-        start, planning[0] = time.perf_counter(), 0
+        start, compiling[0] = time.perf_counter(), 0
         for _ in range(steps):
             trainer.compute(position)
             position = position.after_step(config.train.ims_per_batch)
         seconds = time.perf_counter() - start
         if number:
             print(
-                f"to step {position.step}: {duration(seconds / steps)} a step, of which planning "
-                f"{duration(planning[0] / steps)} ({planning[0] / seconds:.1%}); "
+                f"to step {position.step}: {duration(seconds / steps)} a step, of which compiling "
+                f"{duration(compiling[0] / steps)} ({compiling[0] / seconds:.1%}); "
                 f"{_resident_megabytes():.0f} MiB resident"
             )
     trainer.close()

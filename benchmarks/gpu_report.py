@@ -136,7 +136,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=570, help="at most (default: 570)")
     options = parser.parse_args()
     start, results = time.monotonic(), []
-    with tempfile.TemporaryDirectory() as cache:  # races on a crowded GPU must not be remembered
+    with tempfile.TemporaryDirectory() as cache:  # timings on a crowded GPU must not be kept
         os.environ["BLOBGRAPH_CACHE_DIR"] = cache
         for share, stages in rounds():
             deadlines = [start + share * options.seconds] * len(stages)

@@ -55,6 +55,8 @@ class CompiledNet:
         self._bound: dict[int, BoundSegment] = {}
         self._eager: dict[int, list[DType | None]] = {}
         """Operators that must run eagerly, each with the input dtypes that this was found for."""
+        self.last_eager_outputs: dict[int, dict[str, Form | None]] = {}
+        """What each eager operator wrote when it last ran, for `ExplainNet`."""
         affordable = _KEPT_OPERATORS // max(len(self.ops), 1)
         self.versions_per_segment = max(_FEWEST_VERSIONS, min(affordable, _MOST_VERSIONS))
         self._cuts = Cuts(len(self.ops), self.versions_per_segment)
@@ -141,7 +143,7 @@ class CompiledNet:
         while index < end:
             bound = self.segment_at(index)
             if bound is None:
-                run_eagerly(self.ops[index].op, self.workspace, self.name)
+                self._run_eagerly(index)
                 index += 1
             elif bound.length == end and bound.can_repeat:
                 bound.run(times)
@@ -150,6 +152,11 @@ class CompiledNet:
                 bound.run(1)
                 index += bound.length
         return 1 if end else times
+
+    def _run_eagerly(self, index: int) -> None:
+        op = self.ops[index].op
+        run_eagerly(op, self.workspace, self.name)
+        self.last_eager_outputs[index] = {n: self.form_in_workspace(n) for n in op.output_names}
 
     def segment_at(self, start: int) -> BoundSegment | None:
         """The segment that starts here; None if this operator must run eagerly."""
@@ -171,10 +178,14 @@ class CompiledNet:
         bound = self._bound[start] = BoundSegment(compiled, inputs, self._blob, self._arena)
         return bound
 
+    def form_in_workspace(self, name: str) -> Form | None:
+        workspace = self.workspace
+        tensor = workspace.blob(name).tensor if workspace.HasBlob(name) else None
+        return tensor.form if tensor else None
+
     def _input_dtypes(self, index: int) -> list[DType | None]:
-        workspace, names = self.workspace, self.ops[index].op.input_names
-        tensors = (workspace.blob(name).tensor for name in names if workspace.HasBlob(name))
-        return [tensor.form.spec.dtype if tensor else None for tensor in tensors]
+        forms = map(self.form_in_workspace, self.ops[index].op.input_names)
+        return [form.spec.dtype if form else None for form in forms]
 
     def _fitting(
         self, versions: list[CompiledSegment], inputs: dict[str, Tensor]

@@ -28,16 +28,18 @@ class CreatedNet:
                 f'is called "{self.successor}". Pass the Net that you mean: RunNet(net).'
             )
 
+    def runs_the_same_as(self, net: NetDef) -> bool:
+        return _what_runs(net) == _what_runs(self.compiled.proto)
+
     def check_unchanged(self) -> None:
         if (source := self._source) is None:
             return
         proto = source._proto if isinstance(source, Net) else source
         if (serialized := proto.SerializeToString()) == self._serialized:
             return
-        created = self.compiled.proto
-        if proto.name != created.name:  # it has become another net
+        if proto.name != self.compiled.name:  # it has become another net
             self._source = None
-        elif _what_runs(proto) != _what_runs(created):
+        elif not self.runs_the_same_as(proto):
             raise Error(
                 f'Net "{proto.name}" was changed after CreateNet. To run it as it is now, call '
                 "CreateNet(net, overwrite=True). To go on with the old one, change a Clone instead."

@@ -192,11 +192,12 @@ class Workspace(BlobStore):
         in NumPy or crosses devices, and the memory plan. A created net is shown as it was created;
         any other, or one that is given a `keep`, as `CreateNet(net, keep=keep)` would make it.
         """
-        if isinstance(net, str) or (keep is None and net_name(net) in self._nets):
-            compiled = self.created_net(net)
-            net = compiled.proto
-        if keep is not None or net_name(net) not in self._nets:
-            compiled = CompiledNet(as_message(NetDef, net), self, _names(keep))
+        proto = self.created_net(net).proto if isinstance(net, str) else as_message(NetDef, net)
+        created = self._nets.get(proto.name)
+        if keep is None and created and created.runs_the_same_as(proto):
+            compiled = created.compiled
+        else:
+            compiled = CompiledNet(proto, self, _names(keep))
         return views().explanation(compiled.name, list(explain(compiled)))
 
     def created_net(self, net: str | NetLike) -> CompiledNet:

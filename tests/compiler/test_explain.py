@@ -93,3 +93,22 @@ def test_the_command(tmp_path, capsys):
     assert cli.main(["explain", str(path), *shapes, "--out", str(tmp_path / "net.html")]) == 0
     assert "cpu conv direct" in row(capsys.readouterr().out, "Conv")
     assert "<table" in (tmp_path / "net.html").read_text()
+
+
+def test_an_eager_output_has_the_shape_of_the_last_run_whatever_its_blob_holds_now():
+    net = core.Net("reusing")
+    net.SumElements(net.Add([net.BooleanMask(["x", "mask"], "picked"), "x"], "y"), "picked")
+    workspace.FeedBlob("x", random(3))
+    workspace.FeedBlob("mask", np.ones(3, bool))
+    workspace.CreateNet(net)
+    workspace.RunNet(net)
+    assert "picked float32[3]" in row(workspace.ExplainNet(net), "BooleanMask")
+    workspace.FeedBlob("x", random(5))
+    workspace.FeedBlob("mask", np.ones(5, bool))
+    assert "Run the net again" in str(workspace.ExplainNet(net))
+
+
+def test_another_net_of_a_created_ones_name_is_explained_as_it_is():
+    workspace.CreateNet(net := convolving())
+    other = type(net.Proto())(name=net.Name(), op=[core.CreateOperator("Exp", "x", "y")])
+    assert "has 1 operator." in str(workspace.ExplainNet(other))

@@ -46,7 +46,7 @@ def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, l
 
 
 def add_proposals(model: DetectionModel) -> None:
-    """The Python operators. They come together, so that they cut the planned work only once."""
+    """The Python operators. They come together, so that they end only one segment."""
     for level in model.config.fpn.rpn_levels:
         model.net.Python(GenerateProposals(model.config, level, model.is_training))(
             [f"rpn_cls_probs_fpn{level}", f"rpn_bbox_pred_fpn{level}", "im_info"],
