@@ -12,6 +12,7 @@ class UniqueNames:
     def __init__(self) -> None:
         self._next_suffix: dict[str, int] = {}
         self._wanted: dict[str, str] = {}
+        self._own_copies: dict[str, str] = {}
         self._contested: set[str] = set()
         self._lock = fork_safe_lock()
 
@@ -36,8 +37,12 @@ class UniqueNames:
         """Note that the program has read `name` from its net, so it is no longer ambiguous."""
         self._contested.discard(name)
 
-    def was_read_again(self, name: str) -> bool:
-        return name not in self._contested
+    def own_copy(self, name: str) -> str:
+        """The one string object by which the owner tells its name, unlike any that is typed."""
+        return self._own_copies.setdefault(name, name)
+
+    def is_from_owner(self, name: str) -> bool:
+        return name is self._own_copies.get(name) or name not in self._contested
 
 
 NET_NAMES = UniqueNames()

@@ -102,8 +102,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         self.Proto()
 
     def Name(self) -> str:
-        NET_NAMES.note_reading(name := self._proto.name)
-        return name
+        return NET_NAMES.own_copy(self._proto.name)
 
     def __str__(self) -> str:
         return self.Name()

@@ -53,6 +53,9 @@ class Operator:
     updates: ClassVar[Mapping[int, int]] = {}
     """Output index to input index, where `run` changes that input in place and returns it."""
 
+    given_by_inputs: ClassVar[Mapping[str, int]] = {}
+    """Argument name to input index, where that optional input takes the argument's place."""
+
     is_pure: ClassVar[bool] = True
     """False if running it matters beyond its outputs, or if equal inputs give unequal outputs."""
 
@@ -138,6 +141,9 @@ class Operator:
                 complaints[name] = f"It cannot heed {name}={value!r:.80}."
             else:
                 complaints[name] = unknown_argument(name, known)
+        for name in cls.given_by_inputs.keys() & arguments.keys():
+            if inputs > cls.given_by_inputs[name]:
+                complaints[name] = f'An input overrules "{name}". Give only one of the two.'
         return complaints
 
     def misspelt_arguments(self) -> dict[str, str]:

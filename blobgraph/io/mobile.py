@@ -39,6 +39,10 @@ _WIDENED = {
 def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
     """Append to an init net the operator that fills `name` with this array."""
     name = blob_name(name)
+    require(
+        not isinstance(blob, ObjectDescription),
+        f'"{name}" holds no tensor, so an init net cannot make it. Leave it out.',
+    )
     array = as_host_value(name, blob)
     if isinstance(array, bytes):
         array = np.array([array], object)
@@ -97,12 +101,7 @@ def Export(
         raise Error(f'Net "{predict_net.name}" has no input "{name}".{did_you_mean(name, roles)}')
     stored = blobs_to_store(workspace, predict_net, distinct_names(params), given)
     for name in stored:
-        value = workspace.FetchBlob(name)
-        require(
-            not isinstance(value, ObjectDescription),
-            f'"{name}" holds no tensor, so an init net cannot make it. Leave it out.',
-        )
-        add_tensor(init_net, name, value)
+        add_tensor(init_net, name, workspace.FetchBlob(name))
         if looks_like_placeholder(init_net.op[-1]):
             init_net.op[-1].name = "parameter"
     filled = set(stored)

@@ -125,7 +125,7 @@ class CompiledNet:
             watch = Watch(self.workspace, self.name)
             for single in self._singles:
                 watch.run(single.ops[0].op, single._run_unwatched)
-            watch.check_results()
+            watch.check_results(self.proto.external_output)
 
     def _alone(self, placed: Placed) -> "CompiledNet":
         """A net of just this operator. The operator keeps its state, such as its random stream."""

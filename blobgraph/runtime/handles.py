@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from blobgraph.errors import require
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.spec import OPAQUE, Array, Shape
 from blobgraph.proto.caffe2_pb2 import DeviceOption
 from blobgraph.runtime.blobs import BlobStore
-from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.staleness import CreatedNet
 
 
 class TensorCopy(NamedTuple):
@@ -43,6 +44,7 @@ class BlobHandle:
         return tensor is not None and tensor.form.spec != OPAQUE
 
     def tensor(self) -> TensorCopy:
+        require(self.is_tensor(), f'Blob "{self._name}" holds no tensor.')
         array = self.fetch()
         array.flags.writeable = False
         return TensorCopy(array)
@@ -88,10 +90,11 @@ class _Queue(Protocol):
 class NetHandle:
     """One created net of one workspace."""
 
-    def __init__(self, workspace: BlobStore, net: CompiledNet) -> None:
-        self._workspace, self._net = workspace, net
+    def __init__(self, workspace: BlobStore, created: CreatedNet) -> None:
+        self._workspace, self._created, self._net = workspace, created, created.compiled
 
     def run(self, times: int = 1) -> None:
+        self._created.check_unchanged()
         self._net.run(times)
 
     def cancel(self) -> None:

@@ -1,6 +1,6 @@
 """The debug switch that stops a run at the first NaN or infinity."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -63,7 +63,11 @@ class Watch:
         causes = " ".join(f'"{name}" already held {held}.' for name, held in flaws.items() if held)
         origin = next((self._origins[n] for n in op.input_names if n in self._origins), None)
         run_it()
-        self._unread = self._unread.difference(op.input_names).union(op.output_names)
+        # Printing a blob, or taking its shape, does not use up an infinity in it.
+        gives_floats = any(_floats(self._tensor(name)).size for name in op.output_names)
+        if gives_floats and not op.definition.type.endswith("Fill"):
+            self._unread.difference_update(op.input_names)
+        self._unread.update(op.output_names)
         for name in op.output_names:
             self._origins.pop(name, None)
             values = _floats(self._tensor(name))
@@ -77,9 +81,9 @@ class Watch:
             if origin or not (causes or is_meant):
                 self._origins[name] = origin or error
 
-    def check_results(self) -> None:
+    def check_results(self, declared: Collection[str]) -> None:
         for name, origin in self._origins.items():
-            if name in self._unread:
+            if name in self._unread or name in declared:
                 raise origin
 
 

@@ -103,7 +103,7 @@ class Workspace(BlobStore):
 
     def Nets(self) -> list[str]:
         """The names of the created nets, sorted."""
-        return sorted(self._nets)
+        return sorted(map(NET_NAMES.own_copy, self._nets))
 
     def CreateNet(
         self,
@@ -126,6 +126,8 @@ class Workspace(BlobStore):
         for name in as_list(input_blobs):
             self.CreateBlob(name)
         compiled = self.compile(copy.deepcopy(proto), _names(keep))
+        for created in list(self._nets.values()):
+            created.release_if_abandoned()
         if proto.name not in self._nets:
             self._supersede_namesakes(proto.name)
         self._nets[proto.name] = CreatedNet(compiled, net)
@@ -158,8 +160,8 @@ class Workspace(BlobStore):
             key = name if isinstance(name, str) else net_name(name)
             created = self._nets.get(key) or self._created(key)
             if created.successor and key is name:
-                created.check_name()
-            created.check_unchanged()
+                created.check_name(key)
+            created.check_unchanged(name)
             created.compiled.run(int(num_iter))
         except Error as error:
             if not allow_fail:
@@ -203,8 +205,8 @@ class Workspace(BlobStore):
     def created_net(self, net: str | NetLike) -> CompiledNet:
         created = self._created(net_name(net))
         if isinstance(net, str):
-            created.check_name()
-        created.check_unchanged()
+            created.check_name(net)
+        created.check_unchanged(net)
         return created.compiled
 
     def _created(self, name: str) -> CreatedNet:
@@ -242,7 +244,7 @@ class Workspace(BlobStore):
 
     @property
     def nets(self) -> dict[str, NetHandle]:
-        return {name: NetHandle(self, created.compiled) for name, created in self._nets.items()}
+        return {name: NetHandle(self, created) for name, created in self._nets.items()}
 
     def create_blob(self, name: BlobName) -> BlobHandle:
         self.CreateBlob(name)
@@ -250,8 +252,8 @@ class Workspace(BlobStore):
 
     def create_net(self, net: NetLike, overwrite: bool = False) -> NetHandle:
         proto = as_message(NetDef, net)
-        self.CreateNet(proto, overwrite)
-        return NetHandle(self, self.created_net(proto))
+        self.CreateNet(net, overwrite)
+        return NetHandle(self, self._nets[proto.name])
 
     def run(self, obj: Any) -> None:
         """Run an operator, a net or a plan once."""

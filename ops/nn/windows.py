@@ -124,6 +124,11 @@ class Windowed(Ordered, abstract=True):
                 and np.any(np.not_equal(arguments[winner], arguments[name]))
             ):
                 complaints[name] = overruled(name, winner)
+        for name in "kernel", "stride", "dilation", "pad":
+            if {name, f"{name}s"} <= arguments.keys() and np.any(
+                np.not_equal(arguments[name], arguments[f"{name}s"])
+            ):
+                complaints[name] = f'"{name}" and "{name}s" differ. Give only one of the two.'
         return complaints
 
     def per_axis(self, name: str, defaults: Shape, least: int = 1, sides: str = "hw") -> Shape:

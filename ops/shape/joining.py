@@ -1,6 +1,7 @@
 """Joining tensors along an axis, and cutting them apart."""
 
 import itertools
+from typing import ClassVar
 
 import numpy as np
 
@@ -67,6 +68,7 @@ class Split(_AlongAxis):
     """
 
     outputs = "part more*"
+    given_by_inputs: ClassVar = {"split": 1}
     split: tuple[int, ...] = ()
 
     def part_sizes(self, x: Shaped, given: Shape | None) -> Shape:

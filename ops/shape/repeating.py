@@ -1,5 +1,7 @@
 """Repeating a tensor along its axes."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from blobgraph.autograd import via
@@ -71,6 +73,8 @@ def _resized(x: Shaped, axis: int, *sizes: int) -> Spec:
 
 class Tile(_Tiling):
     """`tiles` copies of x, joined along `axis`. Two more inputs may give these instead."""
+
+    given_by_inputs: ClassVar = {"tiles": 1, "axis": 2}
 
     def infer(self, x: Spec, tiles: Spec | None = None, axis: Spec | None = None) -> Spec | None:
         if (settings := self.settings(x, tiles, axis)) is None:

@@ -1,5 +1,7 @@
 """Cutting a block out of a tensor."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from blobgraph.autograd import via
@@ -51,6 +53,8 @@ class Slice(_Slicing):
 
     A negative bound counts from one past the end, so that an end of -1 takes all that is left.
     """
+
+    given_by_inputs: ClassVar = {"starts": 1, "ends": 2}
 
     def infer(self, x: Spec, *bounds: Spec) -> Spec | None:
         block = self.block(x, *bounds)

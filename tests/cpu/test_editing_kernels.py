@@ -11,7 +11,16 @@ HELPERS = """
 from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
 from blobgraph.backends.cpu.pointers import F32
 
+import enum, numba.extending
+
 TERMS = ({constant}, 0)
+Named = enum.IntEnum("Named", dict(TERM={member}))
+
+def stub(): pass
+
+@numba.extending.overload(stub)
+def _stub():
+    return lambda: {overload}
 
 @inline
 def helper(default={default}):
@@ -24,12 +33,14 @@ def shared() -> int:
 KERNEL = """
 def make(cell):
     def total(task: Task, y: F32) -> None:
-        y[0] = helper() + shared() + cell + {body}
+        y[0] = helper() + shared() + cell + {body} + Named.TERM.value + stub() - 2
     return kernel(total)
 
 total = make({cell})
 """
-PARTS = dict.fromkeys(["constant", "default", "inline", "routine", "body", "cell"], 1)
+PARTS = dict.fromkeys(
+    ["constant", "default", "inline", "routine", "body", "cell", "member", "overload"], 1
+)
 
 
 @pytest.fixture(autouse=True)

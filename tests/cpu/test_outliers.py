@@ -31,8 +31,6 @@ def check_each_result(net, feeds, names, shares_work=False, keep=None):
         np.testing.assert_array_equal(got[~is_finite], want[~is_finite], err_msg=name)
         errors = np.abs(got[is_finite] - want[is_finite])
         scale = sizes.FetchBlob(name)
-        if name == "w_grad":  # a tap's results all see the same pixels
-            scale[:] = np.where(is_finite, scale, 0).max(axis=(0, 1))
         assert (errors <= 2e-4 * scale[is_finite]).all(), name
 
 
@@ -93,3 +91,22 @@ def test_conv_transpose():
     net = core.Net("transposed")
     net.ConvTranspose(["x", "w", "b"], "y", kernel=3)
     check_each_result(net, feeds, ["y"])
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+@pytest.mark.parametrize("place", [(4, 4), (5, 5), (6, 3)])
+def test_a_causal_filter_does_not_see_an_outlier_below_it(taps, place):
+    feeds = {"x": random(1, 8, 12, 12), "w": random(8, 8, taps, taps)}
+    feeds["w"][:, :, taps // 2 + 1 :], feeds["x"][..., place[0], place[1]] = 0, 1e7
+    net = core.Net("causal")
+    net.Conv(["x", "w"], "y", kernel=taps, pad=taps // 2)
+    check_each_result(net, feeds, ["y"])
+
+
+def test_one_filters_outlier_does_not_excuse_anothers():
+    feeds = {"x": random(1, 8, 12, 12), "w": random(8, 8, 3, 3), "dy": random(1, 8, 12, 12, seed=1)}
+    feeds["dy"][0, 5, 0, 0] = feeds["dy"][0, 2, 6, 6] = 1e7
+    net = core.Net("two")
+    net.Conv(["x", "w"], "y", kernel=3, pad=1)
+    net.AddGradientOperators({"y": "dy"})
+    check_each_result(net, feeds, ["w_grad"])

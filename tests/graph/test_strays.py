@@ -37,6 +37,7 @@ IMAGE, FILTERS = random(2, 3, 4, 4), random(5, 3, 3, 3)
         ("FC", {"weight_init": ("XavierFill", {})}, "brew.fc"),
         ("Conv", {"stride": 1, "stride_w": 2}, '"stride" overrules "stride_w"'),
         ("PadImage", {"pads": [0] * 4, "pad_b": 1}, '"pads" overrules "pad_b"'),
+        ("MaxPool", {"stride": 2, "strides": [1, 1]}, '"stride" and "strides" differ'),
         ("Mul", {"axis": 0}, "broadcast=1"),
         ("Sum", {"axis": 0}, "cannot heed axis=0"),
         ("Conv", {"no_bias": 1}, "cannot heed no_bias"),
@@ -169,3 +170,18 @@ def test_a_models_database_input_shards_its_reader():
     model.TensorProtosDBInput([], ["x"], 4, "records", "minidb", num_shards=3, shard_id=2)
     arguments = utils.ArgsToDict(model.InitProto().op[0].arg)
     assert (arguments["num_shards"], arguments["shard_id"]) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "arguments"),
+    [("Split", 2, {"split": [2]}), ("Tile", 2, {"tiles": 3}), ("Slice", 3, {"starts": [0]})],
+)
+def test_an_argument_that_an_input_overrules_is_refused(kind, inputs, arguments):
+    with pytest.raises(Error, match="An input overrules"):
+        getattr(core.Net("n"), kind)(["x"] * inputs, "y", **arguments)
+
+
+def test_a_random_fill_takes_only_its_own_dtype():
+    core.Net("n").GaussianFill([], "y", shape=[2], dtype=core.DataType.FLOAT)
+    with pytest.raises(Error, match="cannot heed dtype"):
+        core.Net("n").GaussianFill([], "y", shape=[2], dtype=core.DataType.DOUBLE)

@@ -75,6 +75,18 @@ def test_a_cell_that_runs_again_frees_the_older_net_which_still_works(living_byt
     assert workspace.FetchBlob("total") == 100_000
 
 
+def test_a_dropped_net_gives_up_its_working_memory_whatever_its_name(living_bytes):
+    workspace.FeedBlob("x", np.ones(100_000, np.float32))
+    sizes = set()
+    for number in range(3):
+        net = core.Net(f"try {number}")
+        net.SumElements(net.Sqr("x", "squared"), "total")
+        workspace.CreateNet(net, keep=["total"])
+        workspace.RunNet(net)
+        sizes.add(living_bytes())
+    assert len(sizes) == 1
+
+
 class Lookup:
     def __init__(self):
         self.table = np.float32([7])

@@ -97,3 +97,15 @@ def test_the_environment_switches_it_on(monkeypatch):
     monkeypatch.setattr(workspace.StopAtNaN, "is_on", None)
     with pytest.raises(Error, match="Log: It wrote 2 infinities"):
         workspace.RunNet(hidden_infinity())
+
+
+@pytest.mark.parametrize(
+    "use", [lambda net: net.Print("loss", []), lambda net: net.ConstantFill("loss", "seed")]
+)
+def test_a_loss_of_minus_infinity_counts_although_it_is_read(use):
+    net = core.Net("likelihood")
+    net.SumElements(net.Log("p"), "loss")
+    use(net)
+    workspace.FeedBlob("p", np.float32([0, 1]))
+    with workspace.StopAtNaN(), pytest.raises(Error, match=r"^Log: "):
+        workspace.RunNetOnce(net)

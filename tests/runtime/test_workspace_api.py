@@ -6,6 +6,7 @@ import pytest
 
 from blobgraph import brew, core, utils, workspace
 from blobgraph.errors import Error
+from blobgraph.io.mobile import add_tensor
 from blobgraph.model_helper import ModelHelper
 
 
@@ -132,3 +133,28 @@ def test_all_blobs_can_be_pickled():
 def test_a_tensor_proto_can_be_fed():
     workspace.FeedBlob("x", utils.NumpyArrayToCaffe2Tensor(np.int32([[1, 2]])))
     assert workspace.FetchBlob("x").tolist() == [[1, 2]]
+
+
+def test_names_that_the_nets_gave_stay_good():
+    names = [scaling("saved", scale).Name() for scale in (2.0, 3.0)]
+    for name, result in [*zip(names, (2, 3)), *zip(workspace.Nets(), (2, 3))]:
+        workspace.RunNet(name)
+        assert workspace.FetchBlob("y") == [result]
+
+
+def test_no_route_runs_a_changed_net():
+    ws, net = workspace.C.Workspace(), core.Net("routes")
+    net.ConstantFill([], "x", shape=[1])
+    handle = ws.create_net(net)
+    workspace.CreateNet(net.Proto().SerializeToString())
+    net.Negative("x", "x")
+    for run in handle.run, lambda: workspace.RunNet(net), lambda: workspace.RunNet(net.Proto()):
+        with pytest.raises(Error, match="overwrite=True"):
+            run()
+
+
+def test_an_empty_blobs_description_is_no_tensor():
+    handle = workspace.C.Workspace().create_blob("w")
+    for use in handle.tensor, lambda: add_tensor(core.Net("init").Proto(), "w", handle.fetch()):
+        with pytest.raises(Error, match="holds no tensor"):
+            use()

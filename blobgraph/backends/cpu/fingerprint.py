@@ -8,11 +8,13 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core.typing.templates import builtin_registry
 
 # These are hashed by name only, since the cache is keyed on their versions.
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"llvmlite", "numba", "numpy"}
@@ -35,7 +37,8 @@ class Fingerprint:
 
     def _add(self, value: Any, attributes: frozenset[str]) -> None:
         """Hash a value. Of a module, only the `attributes` that the calling code names count."""
-        value = getattr(value, "py_func", value)  # what `numba.njit` wraps
+        if callable(value) and not isinstance(value, FunctionType | type):
+            value = getattr(value, "__wrapped__", value)  # what Numba's decorators were given
         if isinstance(value, ModuleType):
             self._note(value.__name__)
             if not _is_library(value.__name__):
@@ -62,7 +65,8 @@ class Fingerprint:
         self.reached[definition] = len(self.reached)
         if isinstance(definition, type):
             methods = [m for m in vars(definition).values() if isinstance(m, FunctionType)]
-            parts = definition.__bases__, inspect.get_annotations(definition), methods
+            members = list(definition) if issubclass(definition, Enum) else []
+            parts = definition.__bases__, inspect.get_annotations(definition), methods, members
             self._add(parts, frozenset())
             return
         codes = list(_with_nested(definition.__code__))
@@ -70,12 +74,21 @@ class Fingerprint:
         read = [definition.__globals__.get(name) for code in codes for name in _globals_of(code)]
         cells = [cell.cell_contents for cell in definition.__closure__ or ()]
         signature = definition.__defaults__, inspect.get_annotations(definition)
-        meaning = self._meanings.get(definition)
+        meaning = self._meanings.get(definition) or _overloads_of(definition)
         self._add((definition.__code__, signature, cells, read, meaning), names)
 
 
 def _is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
+
+
+def _overloads_of(function: FunctionType) -> list[object]:
+    """What a program has registered for it with `numba.extending.overload`."""
+    if (function.__module__ or "").startswith("blobgraph."):
+        return []
+    kinds = (kind for key, kind in builtin_registry.globals if key is function)
+    found = (getattr(t, "_overload_func", None) for kind in kinds for t in kind.templates)
+    return [overload for overload in found if overload and not _is_library(overload.__module__)]
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:

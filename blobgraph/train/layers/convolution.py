@@ -65,6 +65,7 @@ def _convolution(
     shape = (count, depth, *kernel.sizes) if order == "NCHW" else (count, *kernel.sizes, depth)
     weights = update_initializer(WeightInitializer, weight_init, XAVIER)
     inputs = [blob_in, add_parameter(model, out + "_w", shape, weights, ParameterTags.WEIGHT)]
+    require(not (no_bias and bias_init), "With no_bias there is nothing for bias_init to fill.")
     if not no_bias:
         biases = update_initializer(BiasInitializer, bias_init, ZEROS)
         inputs.append(add_parameter(model, out + "_b", (dim_out,), biases, ParameterTags.BIAS))

@@ -66,6 +66,12 @@ def iteration_counter(net: Net, init_net: Net, start: int = 0) -> BlobReference:
     counter = ScopedBlobReference(OPTIMIZER_ITERATION_NAME)
     if not net.BlobIsDefined(counter):
         count_runs(net, init_net, counter, start, ITERATION_MUTEX_NAME)
+    elif start:
+        fills = (op for op in init_net.Proto().op if str(counter) in op.output)
+        require(
+            any(arg.name == "value" and arg.i == start for op in fills for arg in op.arg),
+            f"The optimizers of a net share one counter, so iter_val={start} must go to the first.",
+        )
     return counter
 
 

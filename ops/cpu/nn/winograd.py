@@ -272,7 +272,7 @@ def weight_gradient(
     b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)
     g, cells = geometry_of(conv.batch, conv.inputs, conv.window), conv.window.cells
     tasks = task_count(direct_cycles(conv) * _SHARE_MENDED, cells)
-    scratch = thread_scratch(b, outliers.scratch_for_filters(conv.inputs))
+    scratch = thread_scratch(b, outliers.scratch_for_filters(conv.inputs, conv.outputs))
     b.launch(outliers.mend_filters, tasks, x, g, dy, conv.outputs, of_x, of_dy, count, dw, scratch)
     if back:
         (_, panels), dx = back

@@ -5,6 +5,7 @@ to the whole tile. The transforms record each tile's energy, which is its sum of
 whose own terms are tiny beside that are computed again, directly.
 """
 
+import math
 from typing import NamedTuple
 
 from blobgraph.backends.cpu.jit import Task, inline, kernel
@@ -19,10 +20,12 @@ from blobgraph.ops.cpu.nn.geometry import Geometry, output_pixels
 from blobgraph.ops.cpu.nn.im2col import patch_stride, unfold
 from blobgraph.ops.cpu.nn.winograd_transforms import Image, Panels, Tiling, corner_of, offset_in
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of
+from blobgraph.ops.cpu.sparse.rows import clear
 
 # How many times a result's own energy a tile may have. Errors then stay near 1e-4 of the result.
 _PIXEL_TOLERANCE = 100.0**2
 _FILTER_TOLERANCE = 200.0**2
+_TILE_TOLERANCE = 300.0
 
 _SIDE = 10  # of the pixels that a tile's results can see
 _MOST_RESULTS = 36
@@ -71,8 +74,8 @@ def _is_clearly_sound(
 ) -> bool:
     """A quick test that clears most tiles: every window in a tile holds one of four pixels."""
     sample, top, left = corner
-    near, far = (min(tiling.taps, side) - 1) * tiling.dilation, (side - 1) * tiling.dilation
-    for which in range(4 if near < far else 1):
+    near, far = (min(tiling.taps, side) - 1) * tiling.dilation, max(side - 1, 2) * tiling.dilation
+    for which in range(4):
         row, column = top + (far if which & 1 else near), left + (far if which & 2 else near)
         if _is_drowned(energy, _PIXEL_TOLERANCE * _pixel_energy(x, sample, row, column)):
             return False
@@ -86,6 +89,25 @@ def _window_energy(energies: F32, taps: int) -> float:
         for j in range(taps):
             energy += energies[i * _SIDE + j]
     return energy
+
+
+@inline
+def _is_uneven(energies: F32, side: int, taps: int, energy: float) -> bool:
+    """Whether the tile drowns one of its windows, or most of its pixels. Zeros do not count.
+
+    Then all its results are redone, since a filter may have zeros just where the outlier lies.
+    """
+    for i in range(side):
+        for j in range(side):
+            own = _window_energy(energies + (i * _SIDE + j), taps)
+            if own != 0 and _is_drowned(energy, _PIXEL_TOLERANCE * own):
+                return True
+    votes = 0
+    for i in range(side + taps - 1):
+        for j in range(side + taps - 1):
+            if (own := energies[i * _SIDE + j]) != 0:
+                votes += 1 if _is_drowned(energy, _PIXEL_TOLERANCE * taps * taps * own) else -1
+    return votes > 0
 
 
 @inline
@@ -140,7 +162,7 @@ def mend_pixels(
         for i in range(side + taps - 1):
             for j in range(side + taps - 1):
                 energies[i * _SIDE + j] = _pixel_energy(x, sample, top + i * d, left + j * d)
-        count = 0
+        count, is_uneven = 0, _is_uneven(energies, side, taps, energy)
         for place in range(side * side):
             i, j = divmod(place, side)
             if not is_given(_pixel(y, sample, y_top + i * d, y_left + j * d)):
@@ -148,7 +170,7 @@ def mend_pixels(
             own_energy = _window_energy(energies + (i * _SIDE + j), taps)
             if own_energy == 0:  # as most of a sparse gradient's windows are
                 _write(y, offset_in(y, sample, y_top + i * d, y_left + j * d), nothing(), epilogue)
-            elif _is_drowned(energy, _PIXEL_TOLERANCE * own_energy):
+            elif is_uneven:
                 patch = patches + count * patch_row
                 _gather_patch(x, tiling, sample, top + i * d, left + j * d, patch)
                 places[count], count = place, count + 1
@@ -163,8 +185,19 @@ def mend_pixels(
             _write(y, at, sums + n * sum_row, epilogue)
 
 
-def scratch_for_filters(inputs: int) -> int:
-    return _PIXELS_AT_ONCE * patch_stride(inputs)
+def scratch_for_filters(inputs: int, outputs: int) -> int:
+    return _PIXELS_AT_ONCE * (patch_stride(inputs) + padded_row(outputs))
+
+
+@inline
+def _has_outliers(energies: F32, tiles: int) -> bool:
+    """Whether the tiles of less than the mean energy have next to none of it, but some."""
+    whole = rest = 0.0
+    for tile in range(tiles):
+        whole += energies[tile]
+    for tile in range(tiles):
+        rest += energies[tile] if energies[tile] < whole / tiles else 0.0
+    return rest > 0 and whole > _TILE_TOLERANCE * rest
 
 
 @kernel
@@ -189,6 +222,8 @@ def mend_filters(
         patch_stride(g.channels),
         taps * g.channels,
     )
+    gradients, dy_row = patches + _PIXELS_AT_ONCE * patch_row, padded_row(outputs)
+    has_outliers = _has_outliers(x_energies, tiles) or _has_outliers(dy_energies, tiles)
     start, end = share(task, taps, 1)
     for tap in range(start, end):
         left, allowed = tap * g.channels, 0.0
@@ -196,9 +231,20 @@ def mend_filters(
             allowed += _FILTER_TOLERANCE * _energy(dw + (f * filter_row + left), g.channels)
             if not _is_drowned(energy, allowed):
                 break
-        for pixel in range(0, pixels if _is_drowned(energy, allowed) else 0, _PIXELS_AT_ONCE):
-            count = min(_PIXELS_AT_ONCE, pixels - pixel)
-            unfold(x, g, g.channels, pixel, count, left, left + g.channels, patches, patch_row)
-            rows, columns = Left(dy + pixel * outputs, 1, outputs), Right(patches, patch_row, PANEL)
-            so_far = adding(dw + left if pixel else nothing())
-            multiply(outputs, g.channels, count, rows, columns, dw + left, filter_row, so_far)
+        if not (has_outliers or _is_drowned(energy, allowed)):
+            continue
+        for f in range(outputs):
+            clear(dw + (f * filter_row + left), g.channels)
+        count = 0
+        for pixel in range(pixels):
+            # Most of a sparse gradient is zeros, which add nothing to finite sums.
+            if _energy(dy + pixel * outputs, outputs) != 0 or not energy < math.inf:
+                patch = patches + count * patch_row
+                unfold(x, g, g.channels, pixel, 1, left, left + g.channels, patch, patch_row)
+                copy_run(dy + pixel * outputs, gradients + count * dy_row, outputs)
+                count += 1
+            if count == _PIXELS_AT_ONCE or (count and pixel == pixels - 1):
+                rows, columns = Left(gradients, 1, dy_row), Right(patches, patch_row, PANEL)
+                so_far = adding(dw + left)
+                multiply(outputs, g.channels, count, rows, columns, dw + left, filter_row, so_far)
+                count = 0
