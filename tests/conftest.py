@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from blobgraph import workspace
 
@@ -11,6 +11,8 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=40,
+    # Explaining a failure traces every line, which takes minutes where a kernel is compiled.
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile("quick", settings.get_profile("repeatable"), max_examples=15)

@@ -105,7 +105,8 @@ def _is_uneven(energies: F32, side: int, taps: int, energy: float) -> bool:
     votes = 0
     for i in range(side + taps - 1):
         for j in range(side + taps - 1):
-            if (own := energies[i * _SIDE + j]) != 0:
+            own = energies[i * _SIDE + j]
+            if own != 0:
                 votes += 1 if _is_drowned(energy, _PIXEL_TOLERANCE * taps * taps * own) else -1
     return votes > 0
 
