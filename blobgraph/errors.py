@@ -24,7 +24,9 @@ class BlobgraphWarning(UserWarning):
 
 def require(condition: object, complaint: str) -> None:
     """Raise `Error` with the complaint unless the condition holds."""
-    if not condition:
+    if hasattr(condition, "require_later"):  # in a traced operator, its kernel does the test
+        condition.require_later()
+    elif not condition:
         raise Error(complaint)
 
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from blobgraph.backends.loops import Nest
 from blobgraph.errors import Error
-from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
+from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec, dense_strides
 
 DeviceArray: TypeAlias = Any
 """A NumPy array, or a CuPy one. It is only ever sliced, viewed as another dtype and reshaped."""
@@ -48,6 +49,10 @@ class Layout(enum.Enum):
             return Layout.PLAIN
         return self if spec.shape[1] > 1 and math.prod(spec.shape[2:]) > 1 else Layout.PLAIN
 
+    def strides(self, spec: Spec) -> Shape:
+        is_plain = self.applied_to(spec) is Layout.PLAIN
+        return dense_strides(spec.shape, None if is_plain else (0, *range(2, spec.ndim), 1))
+
 
 class Form(NamedTuple):
     """All that compiled code assumes about a tensor."""
@@ -73,8 +78,8 @@ class Storage:
     blob: str | None = None
     form: Form | None = None
     """`blob` and `form` describe the value that is first computed here."""
-    may_reuse: "Storage | None" = None
-    """The storage that this one may overwrite in place, if no later step needs that."""
+    may_reuse: tuple["Storage", ...] = ()
+    """The storages of which it may overwrite one in place, if no later step needs that one."""
     constant: Array | None = None
 
 
@@ -91,6 +96,17 @@ class Buffer:
 
     def view(self, locate: Locate, spec: Spec) -> DeviceArray:
         return locate(self.storage).shifted(self.offset).view(spec)
+
+
+class View(NamedTuple):
+    """A tensor that lies in a buffer with these strides, in elements."""
+
+    buffer: Buffer
+    strides: Shape
+
+    @property
+    def is_channels_last(self) -> bool:
+        return len(self.strides) > 2 and self.strides[1] == 1 < max(self.strides[2:])
 
 
 Argument: TypeAlias = Buffer | int | float | None
@@ -156,6 +172,14 @@ class Device(ABC):
         self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
     ) -> Launch:
         """A launch that turns float32 [batch, rows, columns] into [batch, columns, rows]."""
+
+    def can_generate(self, size: int) -> bool:
+        """Whether it generates kernels for tensors of this many elements."""
+        return False
+
+    def generate(self, nest: Nest) -> Launch:
+        """A launch of the kernel for a loop nest."""
+        raise NotImplementedError
 
     @abstractmethod
     def compile(self, launches: Sequence[Launch]) -> Linker:

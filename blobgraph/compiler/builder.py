@@ -1,19 +1,21 @@
 """What a tuned kernel uses to turn a node into steps."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from blobgraph.backends.cpu.device import HOST
-from blobgraph.backends.interface import Buffer, Device, Form, Launch, Layout, Storage
+from blobgraph.backends.interface import Buffer, Device, Form, Launch, Layout, Storage, View
+from blobgraph.backends.loops import Nest
+from blobgraph.compiler.expressions.indexing import joined
+from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.steps import Move, Step, flatten
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
+from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
 
 _MOST_FUSED_INPUTS = 32  # keeps `sole_reader` from being quadratic in a long sum
 
@@ -35,20 +37,23 @@ class Builder:
         self.prepackings: list[Prepacking] = []
         self._is_prepacking = False
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
+        self._strides: dict[Value, Shape] = {}
+        """For the values that are views into other values' memory, and do not lie densely."""
+        self._layouts: dict[Shape, Layout] = {}
         self._conversions: dict[tuple[Value, Device, Layout], Buffer] = {}
         self.fused: dict[Node[Operator], Node[Operator] | None] = {}
         """Nodes that need no steps of their own, each with the node that does its work."""
         self._kept = set(trace.outputs.values())
         self._readers: dict[Value, list[Node[Operator]]] = defaultdict(list)
         for node in trace.nodes:
-            for value in node.inputs:
+            for value in node.reads:
                 self._readers[value].append(node)
         for value, form in trace.inputs.items():
             self._define(value, form)
 
     def _define(self, value: Value, form: Form) -> Buffer:
         buffer = Buffer(Storage(form.device, form.spec.nbytes, value.name, form), form.spec.dtype)
-        self._originals[value] = buffer, form
+        self._originals[value], self._layouts[value.shape] = (buffer, form), form.layout
         return buffer
 
     def original(self, value: Value) -> tuple[Buffer, Form]:
@@ -58,10 +63,22 @@ class Builder:
     def is_written(self, value: Value) -> bool:
         return value in self._originals
 
-    def as_read_on(self, device: Device, value: Value) -> tuple[Buffer, Form]:
-        """The value's plain-layout buffer on this device if one was made, else its original."""
-        buffer = self._conversions.get((value, device, Layout.PLAIN))
-        return (buffer, Form(Spec.of(value.spec), device)) if buffer else self._originals[value]
+    def is_kept(self, value: Value) -> bool:
+        return value in self._kept
+
+    def is_used_beyond(self, value: Value, nodes: Collection[Node[Operator]]) -> bool:
+        return value in self._kept or any(reader not in nodes for reader in self._readers[value])
+
+    def usual_layout(self, shape: Shape) -> Layout:
+        """That of the latest tensor of this shape, which a new one is likely to meet."""
+        return self._layouts.get(shape, Layout.PLAIN)
+
+    def as_read_on(self, device: Device, value: Value) -> tuple[Buffer, Form] | None:
+        """A dense copy that was made on this device, else the original if that is dense."""
+        for layout in Layout:
+            if buffer := self._conversions.get((value, device, layout)):
+                return buffer, Form(Spec.of(value.spec), device, layout)
+        return None if value in self._strides else self._originals.get(value)
 
     def layout_among(self, *values: Value) -> Layout:
         """For a kernel that takes any layout: channels-last if any of the values lies so."""
@@ -93,18 +110,22 @@ class Builder:
         key = value, self.device, layout
         if key in self._conversions:
             return self._conversions[key]
-        if form.layout is not layout and value.size:
-            buffer = self._transposed(buffer, value.spec, layout)
+        is_as_asked = form.layout is layout and value not in self._strides
+        if not is_as_asked and value.size:
+            buffer = self._rearranged(value, layout)
         if form.device is not self.device:
-            buffer = self._transferred(buffer, value, cache=form.layout is layout)
+            buffer = self._transferred(buffer, value, cache=is_as_asked)
         self._conversions[key] = buffer
         return buffer
 
-    def _transposed(self, source: Buffer, spec: Spec, layout: Layout) -> Buffer:
-        target = Buffer(Storage(source.storage.device, spec.nbytes), spec.dtype)
-        batch, sizes = spec.shape[0], (spec.shape[1], math.prod(spec.shape[2:]))
-        rows, columns = sizes if layout is Layout.CHANNELS_LAST else sizes[::-1]
-        self.transpose(source, target, batch, rows, columns)
+    def _rearranged(self, value: Value, layout: Layout) -> Buffer:
+        (source, form), spec = self._originals[value], value.spec
+        target, wanted = Buffer(Storage(form.device, spec.nbytes), spec.dtype), layout.strides(spec)
+        order = sorted(range(spec.ndim), key=wanted.__getitem__)
+        ends = (source, self._strides.get(value) or form.layout.strides(spec)), (target, wanted)
+        self.copy_elements(
+            *(Access(end, joined((spec.shape[a], own[a]) for a in order)) for end, own in ends)
+        )
         return target
 
     def _transferred(self, source: Buffer, value: Value, cache: bool) -> Buffer:
@@ -119,8 +140,32 @@ class Builder:
         """The buffer for an output. `over` is an input that the kernel may overwrite with it."""
         form = Form(value.spec, self.device, layout.applied_to(value.spec))
         buffer = self._define(value, form)
-        buffer.storage.may_reuse = over.storage if over else None
+        buffer.storage.may_reuse = (over.storage,) if over else ()
         return buffer
+
+    def view(self, value: Value) -> View:
+        """For a kernel that takes any strides: an input as it lies, but on this device."""
+        buffer, form = self._originals[value]
+        if form.device is self.device and value in self._strides:
+            return View(buffer, self._strides[value])
+        return View(self.read(value, form.layout), form.layout.strides(value.spec))
+
+    def write_view(self, value: Value, layout: Layout) -> View:
+        """For a kernel that takes any strides: where to write an output."""
+        return View(self.write(value, layout), layout.strides(value.spec))
+
+    def define_view(self, value: Value, view: View) -> None:
+        """Let a value that is not kept lie in memory that holds its elements already."""
+        moving = [axis for axis, size in enumerate(value.shape) if size > 1]
+        layout = Layout.CHANNELS_LAST if view.is_channels_last else Layout.PLAIN
+        dense = layout.strides(value.spec)
+        is_whole = view.buffer.storage.nbytes == value.spec.nbytes and not view.buffer.offset
+        if not is_whole or any(view.strides[axis] != dense[axis] for axis in moving):
+            self._strides[value] = view.strides
+        self._originals[value] = (
+            view.buffer,
+            Form(value.spec, self.device, layout.applied_to(value.spec)),
+        )
 
     def update(self, old: Value, new: Value, layout: Layout = Layout.PLAIN) -> Buffer:
         """An output that starts with an input's contents. In place, that costs nothing."""
@@ -145,6 +190,24 @@ class Builder:
 
     def copy(self, source: Buffer, target: Buffer, count: int) -> None:
         self.steps.append(Move((source, target), count * source.dtype.itemsize, self.node))
+
+    def copy_elements(self, source: Access, target: Access) -> None:
+        """Copy between any two ways through the memory of one device."""
+        statement, device = Statement.copy(source, target), source.buffer.storage.device
+        is_dense = target.runs in ((), ((statement.size, 1),))
+        if is_dense and source.runs == target.runs:
+            self.copy(source.buffer, target.buffer, statement.size)
+        elif is_dense and (sizes := _as_transposition(source)):
+            self.transpose(source.buffer, target.buffer, *sizes)
+        else:
+            self.generate(Kernel(statement).nest(set()), device)
+
+    def clear(self, buffer: Buffer, count: int) -> None:
+        self.generate(Kernel(Statement.clear(buffer, count)).nest(set()))
+
+    def generate(self, nest: Nest, device: Device | None = None) -> None:
+        """Launch a generated kernel."""
+        self.steps.append((device or self.device).generate(nest)._replace(node=self.node))
 
     def transpose(
         self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
@@ -174,3 +237,13 @@ class Builder:
             storages = [self._originals[value][0].storage for value in sources]
             self.prepackings.append(Prepacking(storages, self.steps))
         (self.steps, self._conversions), self._is_prepacking = outer, False
+
+
+def _as_transposition(source: Access) -> tuple[int, int, int] | None:
+    """The batch, the rows and the columns, if this goes down the columns of float32 matrices."""
+    if source.buffer.dtype != FLOAT32 or len(source.runs) not in (2, 3):
+        return None
+    (rows, row_stride), (columns, column_stride), *outer = source.runs
+    batch, matrix = outer[0] if outer else (1, rows * columns)
+    is_dense = (row_stride, column_stride, matrix) == (columns, 1, rows * columns)
+    return (batch, rows, columns) if is_dense else None

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.interface import Device
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.steps import PlainCall
 from blobgraph.compiler.trace import Node
@@ -116,33 +117,43 @@ def eager_kernel_name(op: Operator) -> str:
     return f"{HOST.kind} eager" if type(op) in _eager_kernels else PLAIN
 
 
+def _tuned_kernel(node: Node[Operator], device: Device) -> Lowering | None:
+    is_filled = all(value.size for value in (*node.inputs, *node.outputs))
+    for entry in _candidates(device.kind, type(node.op)):
+        if (is_filled or entry.takes_empty) and entry.takes(node):
+            return entry.lower
+    return None
+
+
+def has_tuned_kernel(node: Node[Operator], device: Device) -> bool:
+    return _tuned_kernel(node, device) is not None
+
+
 def lower(builder: Builder, node: Node[Operator]) -> str:
-    """Add the node's steps, and return the name of the kernel.
+    """Add the steps of a node that was not traced, and return the name of the kernel.
 
     It takes a tuned kernel on the node's device, else one on the host, else the plain `run`.
     """
     builder.node = node
-    is_filled = all(value.size for value in (*node.inputs, *node.outputs))
     for device in dict.fromkeys((node.device, HOST)):
-        for entry in _candidates(device.kind, type(node.op)):
-            if (is_filled or entry.takes_empty) and entry.takes(node):
-                builder.device = device
-                variant = entry.lower(builder, node)
-                return f"{device.kind} {entry.lower.__name__} {variant or ''}".rstrip()
+        if lower_tuned := _tuned_kernel(node, device):
+            builder.device = device
+            variant = lower_tuned(builder, node)
+            return f"{device.kind} {lower_tuned.__name__} {variant or ''}".rstrip()
     _lower_plain(builder, node)
     return PLAIN
 
 
 def why_no_kernel(node: Node[Operator]) -> str:
-    """For a node that got no tuned kernel on its own device: a clause that says why."""
+    """For a node that got no kernel on its own device: a clause that says why."""
     kind, values = node.device.kind, (*node.inputs, *node.outputs)
-    if not _candidates(kind, type(node.op)):
-        return f"{node.type} has no {kind} kernel"
     if empty := [value.name for value in values if not value.size]:
         return f'"{empty[0]}" is empty'
     if other := [v for v in node.inputs if v.spec.dtype.kind == "f" and v.spec.dtype != FLOAT32]:
         return f'"{other[0].name}" is {other[0].spec.dtype}, and kernels take float32'
-    return f"no {kind} kernel takes these dtypes, shapes and arguments"
+    if _candidates(kind, type(node.op)):
+        return f"no {kind} kernel takes these dtypes, shapes and arguments"
+    return node.obstacle or f"{node.type} has no {kind} kernel"
 
 
 def _lower_plain(builder: Builder, node: Node[Operator]) -> None:

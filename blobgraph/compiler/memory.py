@@ -38,8 +38,10 @@ class MemoryPlan:
         self._owners: dict[Storage, Storage] = {}
         self._overwritten_at: dict[Storage, float] = {}
         for storage in self._first:
-            if storage.may_reuse and self._can_reuse(storage, self.owner(storage.may_reuse)):
-                self._move_into(storage, self.owner(storage.may_reuse))
+            for old in map(self.owner, storage.may_reuse):
+                if self._can_reuse(storage, old):
+                    self._move_into(storage, old)
+                    break
 
         self.write_backs: list[tuple[Storage, Storage]] = []
         """Results to copy into their input's tensor at the end, as that was still being read."""

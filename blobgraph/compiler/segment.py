@@ -16,12 +16,13 @@ from blobgraph.backends.interface import (
     storages_of,
 )
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.emitting import lower_group
 from blobgraph.compiler.linking import compile_steps
 from blobgraph.compiler.lowering import lower
 from blobgraph.compiler.memory import MemoryPlan
 from blobgraph.compiler.passes import optimize
 from blobgraph.compiler.prepacking import Prepacker
-from blobgraph.compiler.trace import Node, Trace, Value
+from blobgraph.compiler.trace import Group, Node, Trace, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
@@ -60,14 +61,26 @@ class CompiledSegment:
 
     def _lower(self, trace: Trace) -> dict[Node[Operator], str]:
         """Add each node's steps to the builder. Returns the names of their kernels."""
-        kernels = {}
+        kernels: dict[Node[Operator], str] = {}
         for node in trace.nodes:
-            if node not in self.builder.fused:
-                try:
+            try:
+                if node in trace.groups:
+                    kernels |= self._lower_group(trace.groups[node])
+                elif not node.formula and node not in self.builder.fused:
                     kernels[node] = lower(self.builder, node)
-                except Error as error:
-                    raise node.blame(error, self.net_name) from None
+            except Error as error:
+                raise node.blame(error, self.net_name) from None
         return kernels
+
+    def _lower_group(self, group: Group) -> dict[Node[Operator], str]:
+        """Lower those of its nodes that no hand-written kernel has fused."""
+        b = self.builder
+        if not (nodes := [node for node in group.nodes if node not in b.fused]):
+            return {}
+        b.node, b.device = nodes[0], group.device
+        b.fused |= dict.fromkeys(nodes[1:], nodes[0])
+        lower_group(b, nodes)
+        return {nodes[0]: f"{group.device.kind} generated"}
 
     def _storage_of(self, value: Value) -> Storage:
         return self.builder.original(value)[0].storage

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from blobgraph.backends.interface import Device, Form
+from blobgraph.compiler.expressions.expression import Expression
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import OperatorError, blame
 from blobgraph.graph.spec import Shape, Spec
@@ -32,12 +33,30 @@ class Value:
         return self.spec.size
 
 
+class Formula(NamedTuple):
+    """What tracing an operator's `run` gave."""
+
+    results: dict[Value, Expression]
+    """For the outputs that are needed."""
+    checks: list[Expression]
+    reads: list[Value]
+
+
 @dataclass(eq=False, slots=True)
 class Node(Generic[Op]):
     op: Op
     device: Device
     inputs: list[Value]
     outputs: list[Value]
+    formula: Formula | None = None
+    """Set if it gets a generated kernel."""
+    obstacle: str = ""
+    """If it could not be traced, a clause that says why."""
+
+    @property
+    def reads(self) -> list[Value]:
+        """The inputs whose contents it needs. Of the others, it uses only the shapes."""
+        return self.formula.reads if self.formula else self.inputs
 
     @property
     def type(self) -> str:
@@ -45,6 +64,13 @@ class Node(Generic[Op]):
 
     def blame(self, cause: Exception, net_name: str) -> OperatorError:
         return blame(cause, self.op.definition, net_name, [value.spec for value in self.inputs])
+
+
+class Group(NamedTuple):
+    """Traced operators that are fused, and run where the last of them stands."""
+
+    device: Device
+    nodes: list[Node[Operator]]
 
 
 class Placed(NamedTuple):
@@ -60,6 +86,8 @@ class Trace:
     inputs: dict[Value, Form] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
     """The last value of each blob that the segment writes."""
+    groups: dict[Node[Operator], Group] = field(default_factory=dict)
+    """The fused groups, by their last nodes."""
 
     def fingerprints(self) -> list[int]:
         """For each node, a hash of its inputs' specs."""

@@ -1,6 +1,7 @@
 """What is known of a tensor before it is computed."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -65,6 +66,14 @@ class Spec(NamedTuple):
         if self.dtype == OPAQUE.dtype:
             return "(no tensor)"
         return f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """In elements, for memory that has the axes in this order, from the slowest to the fastest."""
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis], stride = stride, stride * shape[axis]
+    return tuple(strides)
 
 
 Shaped: TypeAlias = Spec | Array

@@ -118,9 +118,10 @@ class BoundSegment:
         return node.blame(cause, self.compiled.net_name)
 
     def _peek(self, device: Device, value: Value) -> Any:
-        buffer, form = self.compiled.builder.as_read_on(device, value)
-        if self.compiled.memory.owner(buffer.storage) not in self._memories:
-            return np.zeros(value.shape, value.spec.dtype)
+        found = self.compiled.builder.as_read_on(device, value)
+        if found is None or self.compiled.memory.owner(found[0].storage) not in self._memories:
+            return np.resize(np.array(value.spec.known or 0, value.spec.dtype), value.shape)
+        buffer, form = found
         return np.array(Tensor(form, self.locate(buffer.storage)).read(), order="C")
 
 

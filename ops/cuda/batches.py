@@ -38,7 +38,7 @@ class Batched(NamedTuple):
         """Add the jobs to launches. They may write different parts of one buffer."""
         touched = {x.storage for job in jobs for x in (*job.inputs, *job.outputs) if x}
         changed = {y.storage for job in jobs for y in job.outputs if y}
-        changed |= {storage.may_reuse for storage in changed if storage.may_reuse}
+        changed |= {old for storage in changed for old in storage.may_reuse}
         batches = _latest_batches(b)
         candidates = [batch for batch in _passable(batches, touched, changed) if batch.kind is self]
         for job in jobs:

@@ -95,7 +95,8 @@ def sum_to(array: Array, shape: Shape) -> Array:
     """The reverse of broadcasting `shape` to the array's."""
     padded = (1,) * (array.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
-    return np.asarray(wide_sum(array, axes) if axes else array, array.dtype).reshape(shape)
+    total: Array = wide_sum(array, axes).astype(array.dtype) if axes else array
+    return total.reshape(shape)
 
 
 class SumReduceLike(Broadcasting):

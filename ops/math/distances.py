@@ -96,7 +96,7 @@ class SquaredL2Distance(Operator):
 
     def run(self, a: Floats, b: Floats) -> Result:
         difference = np.atleast_1d(a - b)
-        return np.asarray((difference**2).sum(axis=tuple(range(1, difference.ndim))) / 2)
+        return (difference**2).sum(axis=tuple(range(1, difference.ndim))) / 2
 
     gradient = via("SquaredL2DistanceGradient", "a b dy -> da db")
 

@@ -40,7 +40,7 @@ class LpNorm(_Lp):
         return x.with_shape(1)
 
     def run(self, x: Floats) -> Result:
-        return np.full(1, (np.abs(x, dtype=np.float64) ** self.p).sum() * self.factor(x))
+        return np.reshape((np.abs(x, dtype=np.float64) ** self.p).sum() * self.factor(x), 1)
 
     gradient = via("LpNormGradient", "x dy -> dx")
 

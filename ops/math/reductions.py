@@ -20,10 +20,9 @@ def number_range(dtype: DType) -> tuple[float, float]:
 
 def first_of(flags: Array, axes: Shape) -> Result:
     """The flags, with only the first true one left of each set that these axes span."""
-    last = range(flags.ndim - len(axes), flags.ndim)
-    moved = np.moveaxis(flags, axes, last)
-    rows = moved.reshape(*moved.shape[: last.start], math.prod(moved.shape[last.start :]))
-    return np.moveaxis((rows & (rows.cumsum(axis=-1) == 1)).reshape(moved.shape), last, axes)
+    spanned = tuple(size if at in axes else 1 for at, size in enumerate(flags.shape))
+    places = np.arange(count := math.prod(spanned)).reshape(spanned)
+    return places == np.where(flags, places, count).min(axes, keepdims=True, initial=count)
 
 
 class _OverAxes(Operator):
@@ -152,7 +151,7 @@ class ReduceMin(_Reduction):
 
 def extreme_gradient(dy: Array, x: Array, y: Array, axes: Shape) -> Array:
     """dy where x first reaches the extreme y along the axes. Both must broadcast to x."""
-    return np.where(first_of(np.asarray((x == y) | (x != x)), axes), dy, 0)
+    return np.where(first_of((x == y) | (x != x), axes), dy, 0)
 
 
 class ReduceMaxGradient(_ReductionGradient):

@@ -1,5 +1,6 @@
 """Sums that do not drift. NumPy adds up pairwise only along memory, and else term by term."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,3 +28,21 @@ def scattered_sum(shape: Shape, index: Any, values: Array) -> Array:
     sums = np.zeros(shape, widest(values.dtype) if is_long else values.dtype)
     np.add.at(sums, index, values.astype(sums.dtype, copy=False))
     return sums.astype(values.dtype, copy=False)
+
+
+def narrowed(statistic: Array, like: Array) -> Array:
+    """In the precision of `like`, but at least float32, so that work on each element stays in it."""
+    return statistic.astype(np.promote_types(like.dtype, np.float32))
+
+
+def moments(x: Array, axes: Shape) -> tuple[Array, Array]:
+    """The mean and the variance in float64, in one pass. The axes stay as sizes of one.
+
+    Values are taken relative to the first, so that those far from zero do not cancel away.
+    """
+    count = max(math.prod(x.shape[axis] for axis in axes), 1)
+    first = wide_sum(x[tuple(slice(1 if at in axes else None) for at in range(x.ndim))], axes, True)
+    origin = np.where(np.isfinite(first), first, 0)
+    offsets = x - origin
+    mean, square = (wide_sum(terms, axes, True) / count for terms in (offsets, offsets * offsets))
+    return origin + mean, np.maximum(square - mean * mean, 0)

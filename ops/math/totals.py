@@ -10,6 +10,7 @@ from blobgraph.ops.common import (
     Total,
     expect_size,
 )
+from blobgraph.ops.math.sums import wide_sum
 
 
 class SumElements(Total):
@@ -20,7 +21,7 @@ class SumElements(Total):
         return x.with_shape()
 
     def run(self, x: Numbers) -> Result:
-        return np.asarray(x.sum(dtype=np.float64 if x.dtype.kind == "f" else None) * self.factor(x))
+        return wide_sum(x) * self.factor(x)
 
     def gradient(self, g: Backward) -> None:
         g.emit(f"{self.definition.type}Gradient", "x.shape dy -> dx")
@@ -32,7 +33,7 @@ class SumElementsGradient(Total):
         return x
 
     def run(self, x: Floats, dy: Floats) -> Result:
-        return np.full(x.shape, dy.item() * self.factor(x))
+        return np.broadcast_to(dy.reshape(()) * self.factor(x), x.shape)
 
 
 class AveragedLoss(SumElements):

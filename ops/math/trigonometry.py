@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from blobgraph.autograd import via
+from blobgraph.compiler.expressions.functions import erf
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result
+from blobgraph.graph.spec import Result
 from blobgraph.ops.common import Elementwise
 
 
@@ -120,10 +121,6 @@ class Cosh(Elementwise):
 class CoshGradient(Elementwise):
     def run(self, dy: Floats, x: Floats) -> Result:
         return dy * np.sinh(x)
-
-
-def erf(x: Array) -> Array:
-    return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
 
 
 class Erf(Elementwise):

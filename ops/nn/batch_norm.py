@@ -6,8 +6,9 @@ from blobgraph.autograd import Backward
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats, Reals
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Shape, Spec
 from blobgraph.ops.common import expect_shape
+from blobgraph.ops.math.sums import moments, narrowed, wide_sum
 from blobgraph.ops.nn.windows import Ordered
 
 
@@ -18,12 +19,24 @@ class PerChannel(Ordered, abstract=True):
             role = f"For the {channels} channels of x in {self.order} order, each parameter"
             expect_shape(role, vector, (channels,))
 
-    def affine(self, x: Array, scale: Array, shift: Array | float) -> Array:
-        return self.in_order(self.channels_last(x) * scale + shift)
+    def along_channels(self, vector: Array, x: Array) -> Array:
+        """A value for each channel, or for each of each sample, ready to broadcast against x."""
+        _, channels, image = self.split_shape(x)
+        batch = len(vector) if vector.ndim > 1 else 1
+        return narrowed(vector, x).reshape(self.join_shape(batch, channels, (1,) * len(image)))
 
-    def channel_sums(self, x: Array) -> Array:
-        pixels = tuple(range(x.ndim - 1))
-        return np.asarray(self.channels_last(x).sum(axis=pixels, dtype=np.float64))
+    def affine(self, x: Array, scale: Array, shift: Array | None = None) -> Result:
+        scaled = x * self.along_channels(scale, x)
+        return scaled if shift is None else scaled + self.along_channels(shift, x)
+
+    def centred(self, x: Array, mean: Array) -> Result:
+        return x - self.along_channels(mean, x)
+
+    def image_axes(self, x: Array) -> Shape:
+        return tuple(range(2, x.ndim) if self.order == "NCHW" else range(1, x.ndim - 1))
+
+    def channel_sums(self, x: Array) -> Result:
+        return wide_sum(x, (0, *self.image_axes(x)))
 
     def pixels(self, x: Array) -> int:
         return x.size // max(self.split_shape(x)[1], 1)
@@ -60,8 +73,8 @@ class AffineChannelGradient(PerChannel):
 
     def run(self, dy: Floats, second: Floats, third: Floats | None = None) -> Arrays:
         if third is None:
-            return [self.affine(dy, second, 0)]
-        return self.affine(dy, third, 0), self.channel_sums(dy * second), self.channel_sums(dy)
+            return [self.affine(dy, second)]
+        return self.affine(dy, third), self.channel_sums(dy * second), self.channel_sums(dy)
 
 
 class BatchNormalizing(PerChannel, abstract=True):
@@ -111,13 +124,12 @@ class SpatialBN(BatchNormalizing):
         if count == 0:
             return x, mean, variance, np.zeros_like(mean), np.zeros_like(mean)
         if sums is None or squares is None:
-            centre = self.channel_sums(x) / count
-            spread = self.channel_sums(self.affine(x, np.ones(1), -centre) ** 2) / count
+            centre, spread = (m.ravel() for m in moments(x, (0, *self.image_axes(x))))
         else:
             centre = sums / count
             spread = squares / count - centre**2
         inverse_std, rate = 1 / np.sqrt(spread + self.epsilon), 1 - self.momentum
-        y = self.affine(x, scale * inverse_std, bias - centre * scale * inverse_std)
+        y = self.affine(self.centred(x, centre), scale * inverse_std, bias)
         unbiased = spread * self.bessel(count)
         running = mean + rate * (centre - mean), variance + rate * (unbiased - variance)
         return y, *running, centre, inverse_std
@@ -160,11 +172,12 @@ class SpatialBNGradient(BatchNormalizing):
         all_dbias: Reals | None = None,
     ) -> Arrays:
         inverse_std = 1 / np.sqrt(spread + self.epsilon) if self.is_test else spread
-        normalized = self.affine(x, inverse_std, -mean * inverse_std.astype(np.float64))
+        centred = self.centred(x, mean)
         if all_dscale is None or all_dbias is None:
-            dscale, dbias = self.channel_sums(dy * normalized), self.channel_sums(dy)
+            dscale, dbias = self.channel_sums(dy * centred) * inverse_std, self.channel_sums(dy)
         else:
             dscale, dbias = all_dscale / self.num_batches, all_dbias / self.num_batches
         if not self.is_test:  # the statistics depend on x too
-            dy = dy - self.affine(normalized, dscale, dbias) / max(self.pixels(x), 1)
-        return self.affine(dy, scale * inverse_std, 0), dscale, dbias
+            count = max(self.pixels(x), 1)
+            dy = dy - self.affine(centred, dscale * inverse_std / count, dbias / count)
+        return self.affine(dy, scale * inverse_std), dscale, dbias

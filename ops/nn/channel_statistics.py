@@ -32,5 +32,5 @@ class ChannelBackpropStats(PerChannel):
         return mean, mean
 
     def run(self, x: Floats, mean: Floats, inverse_std: Floats, dy: Floats) -> Arrays:
-        centred = self.affine(x, np.ones(1), -mean)
+        centred = self.centred(x, mean)
         return self.channel_sums(dy * centred) * inverse_std, self.channel_sums(dy)

@@ -1,9 +1,11 @@
 """Dropout."""
 
+from typing import Any
+
 import numpy as np
 
 from blobgraph.autograd import Backward
-from blobgraph.compiler.lowering import ANY_DEVICE, tuned
+from blobgraph.compiler.lowering import tuned
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Flags, Floats
@@ -31,6 +33,10 @@ class Dropout(_Dropping):
     outputs = "y mask?"
     is_pure = False
     is_test: bool
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.is_pure = self.is_test  # type: ignore[misc]
 
     def infer(self, x: Spec) -> Specs:
         self.check_ratio()
@@ -64,4 +70,4 @@ class DropoutGrad(_Dropping):
         return dy if self.is_test or mask is None else self.thinned(dy, mask)
 
 
-tuned(ANY_DEVICE, Dropout, when=lambda node: node.op.is_test and len(node.outputs) == 1)(copy)
+tuned("cuda", Dropout, when=lambda node: node.op.is_test and len(node.outputs) == 1)(copy)

@@ -1,5 +1,7 @@
 """Normalization by statistics of each sample alone, which is the same in training and testing."""
 
+import math
+
 import numpy as np
 
 from blobgraph.autograd import Backward, via
@@ -8,22 +10,12 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_shape, expect_size
+from blobgraph.ops.math.sums import moments, narrowed, wide_sum
 from blobgraph.ops.nn.batch_norm import PerChannel
 
 
-def _means(rows: Array) -> Result:
-    return rows.sum(axis=1, keepdims=True, dtype=np.float64) / max(rows.shape[1], 1)
-
-
-def _statistics(rows: Array, epsilon: float) -> tuple[Array, Array]:
-    """Each row's mean and deviation, as columns."""
-    mean = _means(rows)
-    return mean, np.sqrt(_means((rows - mean) ** 2) + epsilon)
-
-
-def _rows_gradient(dnormal: Array, normal: Array, deviation: Array) -> Result:
-    """From the gradient of normalized rows to that of the rows themselves."""
-    return (dnormal - _means(dnormal) - normal * _means(dnormal * normal)) / deviation
+def _means(rows: Array) -> Array:
+    return narrowed(wide_sum(rows, 1, keepdims=True) * (1 / max(rows.shape[1], 1)), rows)
 
 
 def _check_epsilon(epsilon: float) -> None:
@@ -31,7 +23,7 @@ def _check_epsilon(epsilon: float) -> None:
 
 
 class _Grouped(PerChannel):
-    """It sees x as a matrix with a row for each group of channels in each sample."""
+    """It normalizes each group of channels in each sample."""
 
     epsilon: float = 1e-5
 
@@ -44,14 +36,24 @@ class _Grouped(PerChannel):
         batch, channels, _ = self.split_shape(x)
         return x.with_shape(batch, self.groups(channels))
 
-    def rows(self, x: Array) -> Array:
-        batch, channels, _ = self.split_shape(x)
-        count = batch * self.groups(channels)
-        return np.moveaxis(self.channels_last(x), -1, 1).reshape(count, x.size // max(count, 1))
+    def group_means(self, by_channel: Array) -> Result:
+        """From [batch, channels] to [batch, groups]."""
+        batch, channels = by_channel.shape
+        groups = self.groups(channels)
+        size = channels // max(groups, 1)
+        return wide_sum(by_channel.reshape(batch, groups, size), 2) / max(size, 1)
 
-    def from_rows(self, rows: Array, x: Array) -> Array:
-        batch, channels, image = self.split_shape(x)
-        return self.in_order(np.moveaxis(rows.reshape(batch, channels, *image), 1, -1))
+    def for_channels(self, by_group: Array, x: Array) -> Array:
+        """From [batch, groups] to [batch, channels]."""
+        return np.repeat(by_group, self.split_shape(x)[1] // max(by_group.shape[1], 1), axis=1)
+
+    def statistics(self, x: Array) -> tuple[Array, Array]:
+        """Each group's mean and inverse deviation, from those of its channels."""
+        shape = self.split_shape(x)[:2]
+        means, variances = (moment.reshape(shape) for moment in moments(x, self.image_axes(x)))
+        mean = self.group_means(means)
+        variance = self.group_means(variances + (means - self.for_channels(mean, x)) ** 2)
+        return mean, 1 / np.sqrt(variance + self.epsilon)
 
     def check_gradient(self, dy: Spec, x: Spec, scale: Spec, bias: Spec, *saved: Spec) -> Specs:
         wanted = self.statistics_spec(x, scale, bias).shape
@@ -63,15 +65,21 @@ class _Grouped(PerChannel):
     def gradients(
         self, dy: Array, x: Array, scale: Array, mean: Array | None, inverse_std: Array | None
     ) -> Arrays:
-        rows = self.rows(x)
         if mean is None or inverse_std is None:
-            mean, deviation = _statistics(rows, self.epsilon)
-        else:
-            mean, deviation = mean.reshape(-1, 1), 1 / inverse_std.reshape(-1, 1)
-        normal = (rows - mean) / deviation
-        dx = _rows_gradient(self.rows(self.affine(dy, scale, 0)), normal, deviation)
-        dscale = self.channel_sums(dy * self.from_rows(normal, x))
-        return self.from_rows(dx, x), dscale, self.channel_sums(dy)
+            mean, inverse_std = self.statistics(x)
+        centred, factor = (
+            self.centred(x, self.for_channels(mean, x)),
+            self.for_channels(inverse_std, x),
+        )
+        dbias = wide_sum(dy, self.image_axes(x))
+        dscale = wide_sum(dy * centred, self.image_axes(x)) * factor
+        pixels = max(math.prod(self.split_shape(x)[2]), 1)
+        slope, shift = (
+            self.for_channels(self.group_means(sums * scale), x) * factor / pixels
+            for sums in (dscale, dbias)
+        )
+        dx = self.affine(dy, scale * factor) - self.affine(centred, slope * factor, shift)
+        return dx, dscale.sum(axis=0), dbias.sum(axis=0)
 
 
 class InstanceNorm(_Grouped):
@@ -87,10 +95,10 @@ class InstanceNorm(_Grouped):
         return x, statistic, statistic
 
     def run(self, x: Floats, scale: Floats, bias: Floats) -> Arrays:
-        rows, shape = self.rows(x), (len(x), self.groups(len(scale)))
-        mean, deviation = _statistics(rows, self.epsilon)
-        y = self.affine(self.from_rows((rows - mean) / deviation, x), scale, bias)
-        return y, mean.reshape(shape), 1 / deviation.reshape(shape)
+        mean, inverse_std = self.statistics(x)
+        centred = self.centred(x, self.for_channels(mean, x))
+        y = self.affine(centred, scale * self.for_channels(inverse_std, x), bias)
+        return y, mean, inverse_std
 
     gradient = via("InstanceNormGradient", "x scale bias dy mean inverse_std -> dx dscale dbias")
 
@@ -182,8 +190,9 @@ class LayerNorm(_Layered):
 
     def run(self, x: Floats, scale: Floats | None = None, bias: Floats | None = None) -> Arrays:
         rows, shape = x.reshape(as_matrix(x, self.axis)), self.statistics_shape(x)
-        mean, deviation = _statistics(rows, self.epsilon)
-        y = (rows - mean) / deviation
+        mean, variance = moments(rows, (1,))
+        deviation = np.sqrt(variance + self.epsilon)
+        y = (rows - narrowed(mean, x)) * narrowed(1 / deviation, x)
         if scale is not None and bias is not None:
             y = y * scale.ravel() + bias.ravel()
         return y.reshape(x.shape), mean.reshape(shape), deviation.reshape(shape)
@@ -213,10 +222,11 @@ class LayerNormGradient(_Layered):
         scale: Floats | None = None,
     ) -> Arrays:
         rows, drows = (array.reshape(as_matrix(x, self.axis)) for array in (x, dy))
-        deviation = std.reshape(-1, 1)
-        normal = (rows - mean.reshape(-1, 1)) / deviation
+        factor = 1 / narrowed(std, x).reshape(-1, 1)
+        normal = (rows - narrowed(mean, x).reshape(-1, 1)) * factor
         dnormal = drows if scale is None else drows * scale.ravel()
-        dx = _rows_gradient(dnormal, normal, deviation).reshape(x.shape)
+        drift = _means(dnormal) + normal * _means(dnormal * normal)
+        dx = ((dnormal - drift) * factor).reshape(x.shape)
         if scale is None:
             return [dx]
         sums = (terms.sum(axis=0, dtype=np.float64) for terms in (drows * normal, drows))

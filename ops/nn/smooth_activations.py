@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from blobgraph.autograd import via
+from blobgraph.compiler.expressions.functions import erf
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Spec
 from blobgraph.ops.common import Elementwise, checked_axis, expect_shape
-from blobgraph.ops.math.trigonometry import erf
 
 
 def sigmoid(x: Array) -> Result:
@@ -87,8 +87,8 @@ class _Gaussian(Elementwise):
 
     def distribution(self, x: Array) -> Result:
         if self.fast_gelu:
-            return (1 + np.tanh(_ROOT_2_BY_PI * (x + _CUBIC * x * x * x))) / 2
-        return (1 + erf(np.asarray(x / math.sqrt(2)))) / 2
+            return (1 + np.tanh(_ROOT_2_BY_PI * (x + _CUBIC * x * x * x))) * 0.5
+        return (1 + erf(x * math.sqrt(0.5))) * 0.5
 
 
 class Gelu(_Gaussian):
@@ -106,7 +106,7 @@ class GeluGradient(_Gaussian):
         if self.fast_gelu:
             density = 2 * share * (1 - share) * _ROOT_2_BY_PI * (1 + 3 * _CUBIC * x * x)
         else:
-            density = np.exp(-x * x / 2) * (_ROOT_2_BY_PI / 2)
+            density = np.exp(x * x * -0.5) * (_ROOT_2_BY_PI / 2)
         return dy * (share + x * density)
 
 

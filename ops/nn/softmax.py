@@ -6,6 +6,7 @@ from blobgraph.autograd import via
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, as_matrix, expect_shape
+from blobgraph.ops.math.sums import narrowed
 
 
 def log_softmax(rows: Array) -> Result:
@@ -23,7 +24,9 @@ class Softmax(Elementwise):
         return x
 
     def run(self, x: Floats) -> Result:
-        return np.exp(log_softmax(x.reshape(as_matrix(x, self.axis)))).reshape(x.shape)
+        row = tuple(range(self.axis % x.ndim, x.ndim))
+        powers = np.exp(narrowed(x, x) - x.max(axis=row, keepdims=True, initial=-np.inf))
+        return powers * (1 / powers.sum(axis=row, keepdims=True))
 
     gradient = via("SoftmaxGradient", "y dy -> dx")
 

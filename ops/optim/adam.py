@@ -37,9 +37,9 @@ class _Adam(Adaptive):
         require(done >= 0, f"The iteration {done} is negative.")
         first = self.beta1 * first + (1 - self.beta1) * gradient
         second = self.beta2 * second + (1 - self.beta2) * self.square(gradient)
-        step = first / (1 - self.beta1 ** (done + 1))
+        step = first * (1 / (1 - self.beta1 ** (done + 1)))
         if trust := self.rectification(done + 1) if self.enableRAdam else 1:
-            correction = trust * math.sqrt(1 - self.beta2 ** (done + 1))
+            correction = trust * (1 - self.beta2 ** (done + 1)) ** 0.5
             step = step * correction / (np.sqrt(second) + self.epsilon)
         return parameter + lr * step, first, second, step
 

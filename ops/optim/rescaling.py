@@ -7,6 +7,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_size
+from blobgraph.ops.math.sums import narrowed
 
 
 def _norm(x: Array) -> Result:
@@ -35,10 +36,9 @@ class Lars(Operator):
     def run(
         self, parameter: Floats, gradient: Floats, weight_decay: Reals, trust: Reals, lr_max: Reals
     ) -> Result:
-        factor, size = 1, _norm(parameter)
-        if size != 0:
-            factor = trust.item() / (_norm(gradient) / size + weight_decay.item() + self.offset)
-        return np.maximum(np.minimum(factor, lr_max.ravel()), self.lr_min)
+        size = _norm(parameter)
+        factor = trust.item() / (_norm(gradient) / size + weight_decay.item() + self.offset)
+        return np.maximum(np.minimum(np.where(size == 0, 1, factor), lr_max.ravel()), self.lr_min)
 
 
 class ClipTensorByScaling(Operator):
@@ -59,7 +59,8 @@ class ClipTensorByScaling(Operator):
     def run(self, x: Floats, norm: Reals, factor: Reals | None = None) -> Result:
         limit = self.threshold * (1 if factor is None else factor.item())
         require(limit >= 0, "The threshold's factor must not be negative.")
-        return x * (limit / norm.item()) if norm.item() > limit else x
+        size = norm.reshape(()).astype(np.float64)
+        return x * narrowed(np.where(size > limit, limit / size, 1), x)
 
 
 class LearningRateAdaption(Operator):
@@ -83,4 +84,4 @@ class LearningRateAdaption(Operator):
         if not self.normalized_lr_adaption:
             return lr - self.lr_alpha * agreement
         sizes = _norm(gradient) * _norm(step)
-        return lr * (1 - self.lr_alpha * agreement / sizes) if sizes else lr
+        return np.where(sizes == 0, lr, lr * (1 - self.lr_alpha * agreement / sizes))

@@ -2,7 +2,7 @@
 
 from blobgraph.autograd import Backward, no_gradient, via
 from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import ANY_DEVICE, any_dtype, tuned
+from blobgraph.compiler.lowering import any_dtype, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Result, Spec
@@ -71,6 +71,6 @@ class CopyOnDeviceLike(Operator):
         return x
 
 
-@tuned(ANY_DEVICE, Identity, CopyOnDeviceLike, when=any_dtype)
+@tuned("cuda", Identity, CopyOnDeviceLike, when=any_dtype)
 def copy(b: Builder, node: Node[Operator]) -> None:
     b.update(node.inputs[0], node.outputs[0], b.layout_among(node.inputs[0]))

@@ -70,24 +70,23 @@ class _Shuffling(Ordered):
         )
         return x
 
-    def sources(self, x: Array) -> Array:
-        """For each channel of the shuffled tensor, the one that it came from."""
-        channels = self.split_shape(x)[1]
-        return np.arange(channels).reshape(self.group, channels // self.group).T.ravel()
-
-    def picked(self, x: Array, channels: Array) -> Array:
-        return x.take(channels, axis=1 if self.order == "NCHW" else -1)
+    def transposed(self, x: Array, rows: int) -> Array:
+        """x with its channels, taken as a matrix of this many rows, transposed."""
+        axis = 1 if self.order == "NCHW" else x.ndim - 1
+        matrix = rows, x.shape[axis] // max(rows, 1)
+        split = x.reshape(*x.shape[:axis], *matrix, *x.shape[axis + 1 :])
+        return np.swapaxes(split, axis, axis + 1).reshape(x.shape)
 
 
 class ChannelShuffle(_Shuffling):
     """x with the channels of its `group` groups interleaved, as in ShuffleNet."""
 
     def run(self, x: Array) -> Result:
-        return self.picked(x, self.sources(x))
+        return self.transposed(x, self.group)
 
     gradient = via("ChannelShuffleGradient", "dy -> dx")
 
 
 class ChannelShuffleGradient(_Shuffling):
     def run(self, dy: Array) -> Result:
-        return self.picked(dy, np.argsort(self.sources(dy)))
+        return self.transposed(dy, self.split_shape(dy)[1] // self.group)

@@ -6,7 +6,7 @@ import numpy as np
 
 from blobgraph.autograd import Backward, via
 from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import ANY_DEVICE, any_dtype, tuned
+from blobgraph.compiler.lowering import any_dtype, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
@@ -138,7 +138,7 @@ class ResizeLike(Operator):
     gradient = via("ResizeLike", "dy x.shape -> dx")
 
 
-@tuned(ANY_DEVICE, Reshape, Reshaping, ResizeLike, when=any_dtype)
+@tuned("cuda", Reshape, Reshaping, ResizeLike, when=any_dtype)
 def reshape(b: Builder, node: Node[Operator]) -> None:
     b.update(node.inputs[0], node.outputs[0])
     for old_shape in node.outputs[1:]:

@@ -77,7 +77,8 @@ class SliceGradient(_Slicing):
 
     def run(self, x: Array, a: Array, b: Array | None = None, c: Array | None = None) -> Result:
         *bounds, dy = (array for array in (a, b, c) if array is not None)
-        dx, block = np.zeros(x.shape, dy.dtype), self.block(x, *bounds)
-        expect_shape("dy", dy, dx[block].shape)
-        dx[block] = dy
-        return dx
+        block = self.block(x, *bounds)
+        assert block is not None
+        expect_shape("dy", dy, _shape_of(block))
+        margins = [(span.start, size - span.stop) for span, size in zip(block, x.shape)]
+        return np.pad(dy, margins) if margins else dy

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.backends.interface import Buffer, Device, Launch, Linker, Memory
+from blobgraph.backends.loops import Nest
 from blobgraph.graph.spec import Array
 from blobgraph.interrupts import import_whole
 
@@ -35,7 +36,7 @@ class CpuDevice(Device):
         target[...] = source
 
     def kernel_name(self, kernel: Any) -> str:
-        return str(kernel.function.__name__).lstrip("_")
+        return str(kernel.label)
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
         launch: Launch = _module("moves").copy_launch(source, target, nbytes)
@@ -45,6 +46,13 @@ class CpuDevice(Device):
         self, source: Buffer, target: Buffer, batch: int, rows: int, columns: int
     ) -> Launch:
         launch: Launch = _module("moves").transpose_launch(source, target, batch, rows, columns)
+        return launch
+
+    def can_generate(self, size: int) -> bool:
+        return True
+
+    def generate(self, nest: Nest) -> Launch:
+        launch: Launch = _module("codegen.kernels").generated_launch(nest)
         return launch
 
     def compile(self, launches: Sequence[Launch]) -> Linker:

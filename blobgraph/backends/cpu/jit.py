@@ -4,9 +4,7 @@ Sizes are always run-time arguments, so each is compiled once, whatever the nets
 """
 
 import inspect
-import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -21,7 +19,7 @@ from numba.extending import register_jitable
 
 from blobgraph import settings
 from blobgraph.backends.cpu import cache as disk
-from blobgraph.backends.cpu import target
+from blobgraph.backends.cpu import loader, target
 from blobgraph.backends.cpu.fingerprint import Fingerprint
 from blobgraph.backends.cpu.numba_ir import ToIR
 from blobgraph.backends.cpu.pointers import (
@@ -40,12 +38,7 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "pi
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _C_LIBRARY = {"sched_yield", "memmove", "memset", "log", "logf", "pow", "sqrt", "sqrtf"}
 
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 _routines: dict[Callable[..., Any], "Routine"] = {}
-_addresses: dict[str, int] = {}
 _frozen: dict[Callable[..., Any], str] = {}
 
 
@@ -106,14 +99,14 @@ class Native:
 
     @property
     def address(self) -> int:
-        with _lock:
-            if self.symbol not in _addresses:
+        with loader.LOCK:
+            if self.symbol not in loader.ADDRESSES:
                 for function in self._fingerprint.reached:
                     if function in _routines and function is not self.function:
                         _routines[function].address  # noqa: B018  (loads it, for the linker)
                 with uninterrupted():  # neither Numba nor LLVM can be left half-way
-                    _addresses[self.symbol] = _load(self._object_code(), self.symbol)
-            return _addresses[self.symbol]
+                    loader.load(self._object_code(), self.symbol)
+            return loader.ADDRESSES[self.symbol]
 
     def _object_code(self) -> bytes:
         code = disk.read(self.symbol)
@@ -136,15 +129,6 @@ def _freeze(function: Callable[..., Any]) -> None:
         f"{function.__name__} again.",
     )
     _frozen[function] = digest
-
-
-def _load(code: bytes, symbol: str) -> int:
-    engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    address = int(engine.get_function_address(symbol))
-    llvm.add_symbol(symbol, address)
-    return address
 
 
 class Routine(Native):
@@ -178,6 +162,10 @@ class Kernel(Native):
     The native entry point takes a pointer to its arguments, each of which is a 64-bit word, and
     returns 0 to refuse.
     """
+
+    @property
+    def label(self) -> str:
+        return self.function.__name__.lstrip("_")
 
     @cached_property
     def argument_types(self) -> list[Any]:
@@ -236,26 +224,6 @@ def _numba_settings() -> Iterator[None]:
             vars(config).update(theirs)
 
 
-def _target_machine(cpu: str = target.CPU_NAME) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=cpu,
-        features=target.CPU_FEATURES,
-        opt=3,
-        reloc="static" if target.IS_X86 else "default",
-        codemodel="jitdefault",
-        jit=True,
-    )
-
-
-@cache
-def _engine() -> Any:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    engine.close = lambda: None  # worker threads may still be in its code when Python exits
-    return engine
-
-
 def _flatten(module: Any) -> None:
     """Inline, and drop Numba's checks for exceptions that nothing raises."""
     passes = llvm.create_new_module_pass_manager()
@@ -265,12 +233,12 @@ def _flatten(module: Any) -> None:
     passes.add_sccp_pass()
     passes.add_simplify_cfg_pass()
     tuning = llvm.create_pipeline_tuning_options(0)
-    passes.run(module, llvm.create_pass_builder(_target_machine(cpu=""), tuning))
+    passes.run(module, llvm.create_pass_builder(loader.target_machine(cpu=""), tuning))
 
 
 def _extract_object_code(compiled: Any, symbol: str) -> bytes:
     """Optimise the entry point and return its object code, which must not need Numba's runtime."""
-    module, machine = llvm.parse_assembly(compiled.inspect_llvm()), _target_machine()
+    module, machine = llvm.parse_assembly(compiled.inspect_llvm()), loader.target_machine()
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:
             value.name = symbol
@@ -280,11 +248,11 @@ def _extract_object_code(compiled: Any, symbol: str) -> bytes:
     # unroll them, at a greater cost in loop setup than it saves.
     tuning = llvm.create_pipeline_tuning_options(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
-    builder = llvm.create_pass_builder(_target_machine(cpu=""), tuning)
+    builder = llvm.create_pass_builder(loader.target_machine(cpu=""), tuning)
     _flatten(module)
     builder.getModulePassManager().run(module, builder)
     needed = {f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."}
-    if unavailable := needed - _C_LIBRARY - _addresses.keys():
+    if unavailable := needed - _C_LIBRARY - loader.ADDRESSES.keys():
         raise TypeError(f"{symbol} may raise or allocate, as it needs {sorted(unavailable)}.")
     return bytes(machine.emit_object(module))
 

@@ -1,13 +1,14 @@
 """Changes to a trace that make it cheaper and leave its kept outputs as they are.
 
-Fusion and layouts are settled later, while nodes are lowered, so that each device gets just those
-that it has kernels for.
+Layouts, and what a hand-written kernel fuses, are settled later, while nodes are lowered, so that
+each device gets just those that it has code for.
 """
 
 from collections.abc import Callable
 
 from blobgraph.compiler.passes.dead_code import drop_dead_code
 from blobgraph.compiler.passes.frees import hoist_frees
+from blobgraph.compiler.passes.fusion import fuse, trace_operators
 from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
 from blobgraph.compiler.trace import Trace
 
@@ -15,7 +16,9 @@ PASSES: list[Callable[[Trace], None]] = [
     drop_dead_code,
     move_scalars_to_the_device,
     hoist_frees,
+    trace_operators,
     drop_dead_code,
+    fuse,
 ]
 
 

@@ -6,7 +6,7 @@ from blobgraph.graph.dataflow import live_operators
 
 def drop_dead_code(trace: Trace) -> None:
     nodes = trace.nodes
-    accesses = [(node.inputs, node.outputs, ()) for node in nodes]  # a value is never overwritten
+    accesses = [(node.reads, node.outputs, ()) for node in nodes]  # a value is never overwritten
     impure = {position for position, node in enumerate(nodes) if not node.op.is_pure}
     positions, needed = live_operators(accesses, trace.outputs.values(), always=impure)
     for node in nodes:

@@ -8,7 +8,7 @@ import numpy as np
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, Raw, is_given, read_index
 from blobgraph.backends.cpu.target import WIDTH
-from blobgraph.backends.cpu.tasks import elementwise_tasks, share
+from blobgraph.backends.cpu.tasks import share
 from blobgraph.backends.cpu.vectors import (
     load_some,
     store_some,
@@ -19,11 +19,9 @@ from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import FLOAT32, INT32, INT64
 from blobgraph.ops.common import as_matrix
-from blobgraph.ops.cpu.math.fills import spread
 from blobgraph.ops.cpu.nn.softmax import row_tasks, softmax_row
 from blobgraph.ops.losses import classification
 from blobgraph.ops.losses.classification import LEAST_PROBABILITY, batch_and_classes
-from blobgraph.ops.math import totals
 
 _LEAST_LOGARITHM = math.log(LEAST_PROBABILITY)
 
@@ -188,7 +186,7 @@ def cross_entropy(b: Builder, node: Node[Any]) -> None:
     inputs = b.read(x), _labels(b, labels), b.read(dy[0]) if dy else None
     result = b.write(node.outputs[0])
     if dy:
-        b.launch(spread, elementwise_tasks(x.size), None, 0, result, x.size)
+        b.clear(result, x.size)
     b.launch(_cross_entropy, 1, inputs, result, batch_and_classes(x.spec))
 
 
@@ -212,18 +210,3 @@ def accuracy(b: Builder, node: Node[classification.Accuracy]) -> None:
     scores, labels = node.inputs
     inputs = b.read(scores), _labels(b, labels), node.op.top_k
     b.launch(_accuracy, 1, inputs, b.write(node.outputs[0]), batch_and_classes(scores.spec))
-
-
-@tuned("cpu", totals.SumElements)
-def sum_elements(b: Builder, node: Node[totals.SumElements]) -> None:
-    (x,) = node.inputs
-    weighting = None, x.size * node.op.factor(x.spec), False
-    values = b.read(x, b.layout_among(x))
-    b.launch(_weighted_mean, 1, values, weighting, b.write(node.outputs[0]), x.size)
-
-
-@tuned("cpu", totals.SumElementsGradient)
-def sum_elements_gradient(b: Builder, node: Node[totals.SumElementsGradient]) -> None:
-    x, dy = node.inputs
-    source, dx = b.read(dy), b.write(node.outputs[0], b.layout_among(x))
-    b.launch(spread, elementwise_tasks(x.size), source, node.op.factor(x.spec), dx, x.size)

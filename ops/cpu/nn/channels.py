@@ -1,6 +1,6 @@
-"""Sums over, and scaling of, the channels of channels-last tensors."""
+"""Sums over the pixels of channels-last tensors."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, is_given
@@ -79,35 +79,3 @@ def sum_pixels(b: Builder, x: Buffer, pixels: Pixels, sums: Buffer) -> None:
         b.launch(_sum_chunks, pixels.tasks(rows), x, pixels, partial)
         x = partial
     add_up_rows(b, x, rows, row, pixels.channels, sums)
-
-
-@kernel
-def _scale_channels(
-    task: Task,
-    x: F32,
-    scale: F32,
-    other: F32,
-    other_scale: F32,
-    pixels: Pixels,
-    y: F32,
-    epilogue: Epilogue,
-) -> None:
-    start, end = share(task, pixels.rows, 1)
-    for pixel in range(start, end):
-        for c in range(0, pixels.channels, WIDTH):
-            at, n = pixel * pixels.channels + c, pixels.channels - c
-            value = load_some(epilogue.shift + c, n) if is_given(epilogue.shift) else splat(0)
-            value += load_some(x + at, n) * (
-                load_some(scale + c, n) if is_given(scale) else splat(1)
-            )
-            if is_given(other):
-                value += load_some(other + at, n) * load_some(other_scale + c, n)
-            store_some(y + at, apply_epilogue(value, epilogue, at, n), n)
-
-
-def scale_channels(
-    b: Builder, terms: list[tuple[Buffer, Buffer | None]], pixels: Pixels, y: Buffer, epilogue: Any
-) -> None:
-    """y = epilogue(the sum of one or two tensors, each times a scale for every channel)."""
-    first, second = terms[0], terms[1] if terms[1:] else (None, None)
-    b.launch(_scale_channels, pixels.tasks(pixels.rows), first, second, pixels, y, epilogue)

@@ -10,11 +10,11 @@ from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, I64, is_given, prefetch
 from blobgraph.backends.cpu.target import WIDTH
-from blobgraph.backends.cpu.tasks import CACHE_LINE, elementwise_tasks, share, task_count
+from blobgraph.backends.cpu.tasks import CACHE_LINE, task_count
 from blobgraph.backends.cpu.vectors import load_some, splat, sqrt, store_some, total
 from blobgraph.backends.interface import Argument
 from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import all_float32, tuned
+from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.ops.cpu.sparse.rows import (
     AHEAD,
@@ -143,22 +143,6 @@ def _adagrad_step(s: Settings, parameter: F32, moment: F32, gradient: F32, count
         squares = load_some(moment + j, left) * s.decay + slope * slope
         store_some(moment + j, squares, left)
         store_some(parameter + j, old + slope * rate / (sqrt(squares) + s.epsilon), left)
-
-
-@kernel
-def _adagrad(
-    task: Task, s: Settings, parameter: F32, moment: F32, gradient: F32, count: int
-) -> None:
-    start, end = share(task, count, CACHE_LINE)
-    _adagrad_step(s, parameter + start, moment + start, gradient + start, end - start)
-
-
-@tuned("cpu", adagrad.Adagrad, when=lambda node: all_float32(node) and len(node.outputs) == 2)
-def dense_adagrad(b: Builder, node: Node[adagrad.Adagrad]) -> None:
-    (parameter, moment, gradient, lr), count = node.inputs, node.inputs[0].size
-    state = b.update(parameter, node.outputs[0]), b.update(moment, node.outputs[1])
-    tasks = elementwise_tasks(count, cycles_each=2)
-    b.launch(_adagrad, tasks, _settings(b, node.op, lr), state, b.read(gradient), count)
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Generating CPU kernels from loop nests, as LLVM IR."""

@@ -1,0 +1,191 @@
+"""The LLVM IR of a loop nest.
+
+All values are vectors along the loop that is fastest in memory. If that is an inner loop, the lanes
+of a reduction are combined after its sweep. If it is an outer one, each lane is a row of its own.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from blobgraph.backends.cpu.codegen.lanes import Lanes, lane_type, splat, vector_of, where
+from blobgraph.backends.cpu.codegen.memory import INT64, Cursor
+from blobgraph.backends.cpu.codegen.primitives import PRIMITIVES
+from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.loops import REDUCTIONS, Instruction, Program, Step, neutral_element
+from blobgraph.graph.spec import INT32
+
+ENTRY = "generated"
+
+_Addresses: TypeAlias = list[Any]
+_Body: TypeAlias = Callable[[_Addresses, Lanes | None], None]
+
+
+def generate(program: Program, is_epilogue: bool) -> str:
+    """A module with one function, which takes a pointer to the nest's arguments.
+
+    A kernel also takes its task, and does that share of the loop that one more argument names. An
+    epilogue takes the start and the end of each of its two loops.
+    """
+    module = ir.Module()
+    signature = ir.FunctionType(INT64, [INT64.as_pointer(), *[INT64] * (3 + is_epilogue)])
+    _Emitter(ir.Function(module, signature, ENTRY), program, is_epilogue)
+    return str(module)
+
+
+class _Emitter:
+    def __init__(self, function: Any, program: Program, is_epilogue: bool) -> None:
+        b = self.b = ir.IRBuilder(function.append_basic_block())
+        self.program, self.stages = program, program.stages()
+        count = program.outer + program.inner
+        self.vector_loop = program.outer - 1 if program.is_columnar else count - 1
+        start, *bounds = function.args
+        words = (b.load(b.gep(start, [INT64(at)])) for at in itertools.count())
+        extents = list(itertools.islice(words, count))
+        addresses = self.read_accesses(words, count)
+        self.constants = [self.read_constant(next(words), dtype) for dtype in program.constants]
+        if is_epilogue:
+            self.ranges = [bounds[:2], bounds[2:]]
+        else:
+            self.ranges = self.share(extents, next(words), *bounds[:2])
+        self.values: dict[int, Lanes] = {}
+        self.sums = {
+            number: b.alloca(vector_of(lane_type(instruction.dtype)))
+            for number, instruction in enumerate(program.instructions)
+            if instruction.name in REDUCTIONS
+        }
+        self.loops(range(program.outer), self.row, addresses, None)
+        b.ret(INT64(1))
+
+    def read_accesses(self, words: Iterator[Any], loops: int) -> _Addresses:
+        addresses, self.strides, self.cursors = [], [], []
+        for dtype, step in self.program.accesses:
+            addresses.append(next(words))
+            strides = [self.b.mul(next(words), INT64(dtype.itemsize)) for _ in range(loops)]
+            if step is not Step.STRIDED:
+                strides[self.vector_loop] = INT64(step.value * dtype.itemsize)
+            self.strides.append(strides)
+            self.cursors.append(Cursor(self.b, dtype, step, strides[self.vector_loop]))
+        return addresses
+
+    def read_constant(self, word: Any, dtype: Any) -> Lanes:
+        whole = Lanes(self.b, splat(self.b, word), np.dtype(np.int64))
+        return (whole.reinterpreted(np.float64) if dtype.kind == "f" else whole).astype(dtype)
+
+    def share(self, extents: Sequence[Any], divided: Any, task: Any, tasks: Any) -> list[Any]:
+        """The start and the end of each loop. Tasks divide one of them, between whole vectors."""
+        b, ranges = self.b, []
+        is_vector_loop = b.icmp_signed("==", divided, INT64(self.vector_loop))
+        unit, length = b.select(is_vector_loop, INT64(WIDTH), INT64(1)), INT64(0)
+        for loop, extent in enumerate(extents):
+            length = b.select(b.icmp_signed("==", divided, INT64(loop)), extent, length)
+        units = b.udiv(b.add(length, b.sub(unit, INT64(1))), unit)
+        start, end = (
+            b.mul(b.udiv(b.mul(units, t), tasks), unit) for t in (task, b.add(task, INT64(1)))
+        )
+        end = b.select(b.icmp_signed("<", end, length), end, length)
+        for loop, extent in enumerate(extents):
+            is_divided = b.icmp_signed("==", divided, INT64(loop))
+            ranges.append(
+                (b.select(is_divided, start, INT64(0)), b.select(is_divided, end, extent))
+            )
+        return ranges
+
+    @contextmanager
+    def counting(self, start: Any, end: Any, step: int) -> Iterator[Any]:
+        b = self.b
+        before, head, body, after = b.block, *(b.append_basic_block() for _ in range(3))
+        b.branch(head)
+        b.position_at_end(head)
+        counter = b.phi(INT64)
+        counter.add_incoming(start, before)
+        b.cbranch(b.icmp_signed("<", counter, end), body, after)
+        b.position_at_end(body)
+        yield counter
+        counter.add_incoming(b.add(counter, INT64(step)), b.block)
+        b.branch(head)
+        b.position_at_end(after)
+
+    def loops(self, loops: range, body: _Body, addresses: _Addresses, mask: Lanes | None) -> None:
+        if not loops:
+            body(addresses, mask)
+            return
+        b, loop, (start, end) = self.b, loops[0], self.ranges[loops[0]]
+
+        def iterate(counter: Any, mask: Lanes | None) -> None:
+            moved = [b.add(a, b.mul(counter, own[loop])) for a, own in zip(addresses, self.strides)]
+            self.loops(loops[1:], body, moved, mask)
+
+        if loop != self.vector_loop:
+            with self.counting(start, end, 1) as counter:
+                iterate(counter, mask)
+            return
+        left = b.and_(b.sub(end, start), INT64(WIDTH - 1))
+        with self.counting(start, last := b.sub(end, left), WIDTH) as counter:
+            iterate(counter, None)
+        with b.if_then(b.icmp_signed(">", left, INT64(0))):
+            numbers = Lanes(b, vector_of(lane_type(INT32))(list(range(WIDTH))), INT32)
+            iterate(last, numbers < Lanes(b, splat(b, b.trunc(left, lane_type(INT32))), INT32))
+
+    def row(self, addresses: _Addresses, mask: Lanes | None) -> None:
+        outer, inner = self.program.outer, self.program.inner
+        for stage, instructions in enumerate(self.stages):
+            body = partial(self.run, instructions)
+            if stage % 2 == 0:
+                body(addresses, mask)
+                continue
+            reductions = [(n, i) for n, i in instructions if i.name in REDUCTIONS]
+            for number, reduction in reductions:
+                self.b.store(self.neutral(reduction).value, self.sums[number])
+            self.loops(range(outer, outer + inner), body, addresses, mask)
+            for number, reduction in reductions:
+                total = Lanes(self.b, self.b.load(self.sums[number]), reduction.dtype)
+                self.values[number] = (
+                    total if self.program.is_columnar else self.across(reduction, total)
+                )
+
+    def neutral(self, reduction: Instruction) -> Lanes:
+        dtype = reduction.dtype
+        return Lanes.constant(self.b, neutral_element(reduction.name, dtype), dtype)
+
+    def across(self, reduction: Instruction, lanes: Lanes) -> Lanes:
+        """Combine all lanes, and leave the result in each."""
+        distance = WIDTH // 2
+        while distance:
+            partners = vector_of(lane_type(INT32))([at ^ distance for at in range(WIDTH)])
+            other = Lanes(
+                self.b, self.b.shuffle_vector(lanes.value, lanes.value, partners), lanes.dtype
+            )
+            lanes, distance = PRIMITIVES[REDUCTIONS[reduction.name]](lanes, other), distance // 2
+        return lanes
+
+    def run(
+        self, instructions: list[tuple[int, Instruction]], addresses: _Addresses, mask: Lanes | None
+    ) -> None:
+        b = self.b
+        for number, instruction in instructions:
+            _, name, dtype, numbers, slot = instruction
+            operands = [self.values[operand] for operand in numbers]
+            if name == "constant":
+                self.values[number] = self.constants[slot]
+            elif name == "load":
+                self.values[number] = self.cursors[slot].load(addresses[slot], mask)
+            elif name == "store":
+                self.cursors[slot].store(addresses[slot], operands[0], mask)
+            elif name == "check":
+                fails = operands[0] ^ True
+                with b.if_then((fails & mask if mask else fails).any(), likely=False):
+                    b.ret(INT64(0))
+            elif name in REDUCTIONS:
+                term = where(mask, operands[0], self.neutral(instruction)) if mask else operands[0]
+                so_far = Lanes(b, b.load(self.sums[number]), dtype)
+                b.store(PRIMITIVES[REDUCTIONS[name]](term, so_far).value, self.sums[number])
+            elif name == "cast":
+                self.values[number] = operands[0].astype(dtype)
+            else:
+                self.values[number] = PRIMITIVES[name](*operands)

@@ -1,0 +1,144 @@
+"""One element of an expression, as a term whose loads are indexed by loop counters."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from blobgraph.backends.interface import Layout, View
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.compiler.expressions.indexing import (
+    Counter,
+    Index,
+    Linear,
+    joined,
+    position,
+    unravel,
+)
+from blobgraph.compiler.expressions.nests import Access, Statement, Term
+from blobgraph.compiler.trace import Value
+from blobgraph.graph.spec import dense_strides
+
+
+class Memories(Protocol):
+    """What knows where expressions are stored; see `Schedule`."""
+
+    b: Builder
+
+    def resolved(self, expression: Expression) -> Expression: ...
+    def memory_of(self, expression: Expression) -> tuple[View, Value | None] | None: ...
+    def in_plain_order(self, expression: Expression) -> View: ...
+
+
+class Load(NamedTuple):
+    view: View
+    index: Index  # type: ignore[assignment]
+    value: Value | None = None
+    """Set if the builder can give it in another layout too."""
+
+    def strides(self) -> dict[Counter, int]:
+        return position(self.index, self.view.strides).factors()
+
+    def access(self, loops: Sequence[Counter]) -> Access:
+        place = position(self.index, self.view.strides)
+        strides = place.factors()
+        runs = joined((counter.extent, strides.get(counter, 0)) for counter in reversed(loops))
+        return Access(self.view.buffer + place.offset, runs)
+
+
+class Element:
+    """The expression at `index`, which has a counter for each axis."""
+
+    def __init__(self, memories: Memories, expression: Expression) -> None:
+        self._memories, self._size = memories, expression.size
+        self.index = tuple(map(Linear.counting, expression.shape))
+        self.loads: list[Load] = []
+        self._terms: dict[tuple[Expression, Index], Term] = {}
+        self.term = self._at(expression, self.index)
+
+    def _at(self, given: Expression, index: Index) -> Term:
+        key = self._memories.resolved(given), index
+        if key not in self._terms:
+            self._terms[key] = self._compute(*key)
+        return self._terms[key]
+
+    def _compute(self, expression: Expression, index: Index) -> Term:
+        if expression.kind == "constant":
+            return Term("constant", expression.dtype, detail=expression)
+        if memory := self._memories.memory_of(expression):
+            return self._load(Load(memory[0], index, memory[1]))
+        source = expression.operands[0]
+        if expression.kind == "view":
+            return self._at(source, tuple(index[a].mapped(*line) for a, *line in expression.detail))
+        if expression.kind == "reshape":
+            flat = position(index, dense_strides(expression.shape))
+            if (unravelled := unravel(flat, source.shape)) is not None:
+                return self._at(source, unravelled)
+            buffer, _ = self._memories.in_plain_order(self._memories.resolved(source))
+            return self._load(Load(View(buffer, (1,)), (flat,)))
+        operands = tuple(self._at(operand, index) for operand in expression.operands)
+        return Term(expression.kind, expression.dtype, operands)
+
+    def _load(self, load: Load) -> Term:
+        self.loads.append(load)
+        return Term("load", load.view.buffer.dtype, detail=len(self.loads) - 1)
+
+    def replaced_by(self, load: Load) -> "Element":
+        other = copy.copy(self)
+        other.loads = []
+        other.term = other._load(load)
+        return other
+
+    def _counters(self) -> list[Counter]:
+        return [counter for index in self.index for counter in index.factors()]
+
+    def leader(self) -> Load | None:
+        """The load whose order in memory the loops follow. It reads something new each time."""
+        count = len(self._counters())
+        whole = [load for load in self.loads if len(load.strides()) == count]
+        permuted = (load for load in whole if load.view.is_channels_last)
+        return next(permuted, whole[0] if whole else None)
+
+    def rank(self) -> tuple[bool, int]:
+        """Of the parts of a concatenation, the one with the highest rank decides the layout."""
+        leader = self.leader()
+        return leader is not None and leader.view.is_channels_last, self._size
+
+    def loops(self, target: Linear | None = None) -> list[Counter]:
+        """The counters from the slowest to the fastest, in the target's order or the leader's."""
+        leader = None if target else self.leader()
+        strides = target.factors() if target else leader.strides() if leader else {}
+        return sorted(self._counters(), key=lambda counter: -abs(strides.get(counter, 0)))
+
+    def convert_loads(self, loops: Sequence[Counter]) -> None:
+        """Read values in a layout in which the fastest loop goes straight through memory."""
+        for at, load in enumerate(self.loads):
+            if not (loops and load.value) or load.strides().get(loops[-1], 0) in (0, 1):
+                continue
+            if math.prod(counter.extent for counter in load.strides()) < load.value.size:
+                continue  # converting all of it would cost more than picking out this part
+            for layout in Layout:
+                strides = layout.strides(load.value.spec)
+                if position(load.index, strides).factors()[loops[-1]] == 1:
+                    buffer = self._memories.b.read(load.value, layout)
+                    self.loads[at] = load._replace(view=View(buffer, strides))
+                    break
+
+    def as_view(self) -> View | None:
+        """Where the expression already lies, if it only rearranges what is stored."""
+        if self.term.name != "load":
+            return None
+        load = self.loads[self.term.detail]
+        accesses = [load.access(list(index.factors())) for index in self.index]
+        if any(len(access.runs) > 1 for access in accesses):
+            return None
+        strides = tuple(access.runs[0][1] if access.runs else 0 for access in accesses)
+        return View(load.access(()).buffer, strides)
+
+    def statement(self, action: str, loops: Sequence[Counter], target: Load | None) -> Statement:
+        loads, size = (
+            [load.access(loops) for load in self.loads],
+            math.prod(c.extent for c in loops),
+        )
+        return Statement(action, self.term, loads, target and target.access(loops), size)

@@ -1,0 +1,212 @@
+"""Deciding which of a fused group's results are stored, and making a statement of each."""
+
+import math
+from collections import Counter as Tally
+from collections.abc import Iterable, Sequence
+
+from blobgraph.backends.interface import Layout, Storage, View
+from blobgraph.backends.loops import PRIMITIVES, REDUCTIONS, TRANSCENDENTALS
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.elements import Element, Load
+from blobgraph.compiler.expressions.expression import Expression, reachable
+from blobgraph.compiler.expressions.indexing import Counter, Index, Linear, leaves_of, position
+from blobgraph.compiler.expressions.nests import Statement
+from blobgraph.compiler.trace import Formula, Value
+from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
+
+_MOST_TERMS = 64  # in one statement
+
+# A long reduction is done in chunks, whose results are then reduced. That lets threads share it.
+_LONG_ROW, _ROW_CHUNK, _ENOUGH_ROWS = 16384, 4096, 64
+_LONG_COLUMN, _COLUMN_CHUNK = 128, 48
+
+
+class Schedule:
+    """The statements that compute the `outputs`, in an order in which they can run."""
+
+    def __init__(self, b: Builder, formulas: Sequence[Formula], outputs: Iterable[Value]) -> None:
+        self.b = b
+        self.statements: list[Statement] = []
+        self.temporaries: set[Storage] = set()
+        """The storages that nothing but these statements uses."""
+        self._definitions = {v: e for formula in formulas for v, e in formula.results.items()}
+        self._stored: dict[Expression, View] = {}
+        wanted: dict[Expression, list[Value]] = {c: [] for f in formulas for c in f.checks}
+        for value in outputs:
+            wanted.setdefault(self.resolved(self._definitions[value]), []).append(value)
+        expressions = reachable(wanted, self._operands)
+        shared = self._worth_storing(expressions, wanted.keys())
+        for expression in expressions:
+            for value in wanted.get(expression, ()):
+                self._define(expression, value)
+            if expression.kind == "check":
+                element = Element(self, expression.operands[0])
+                self._state("check", element, element.loops(), None)
+            elif expression in shared and expression not in wanted:
+                self._define(expression)
+
+    def resolved(self, expression: Expression) -> Expression:
+        """An input that another operator of the group computes is that operator's expression."""
+        while expression.kind == "input" and expression.detail in self._definitions:
+            expression = self._definitions[expression.detail]
+        return expression
+
+    def _operands(self, expression: Expression) -> list[Expression]:
+        return [self.resolved(operand) for operand in expression.operands]
+
+    def _worth_storing(
+        self, expressions: Sequence[Expression], outputs: Iterable[Expression]
+    ) -> set[Expression]:
+        """What cannot be computed where it is used, or would be computed too often there."""
+        operands = {expression: self._operands(expression) for expression in expressions}
+        uses = Tally(operand for used in operands.values() for operand in set(used))
+        repeated = {
+            operands[e][0] for e in expressions if e.kind == "view" and e.size > operands[e][0].size
+        }
+        stored, terms, costs = set(outputs), dict[Expression, int](), dict[Expression, int]()
+        for expression in expressions:
+            kind, inlined = expression.kind, [o for o in operands[expression] if o not in stored]
+            terms[expression] = (kind in PRIMITIVES) + sum(terms[operand] for operand in inlined)
+            costs[expression] = (kind in TRANSCENDENTALS) + sum(costs[o] for o in inlined)
+            is_repeated = (expression in repeated and terms[expression]) or (
+                uses[expression] > 1 and costs[expression]
+            )
+            if (
+                kind in (*REDUCTIONS, "concatenate")
+                or terms[expression] > _MOST_TERMS
+                or (is_repeated and expression.size > 1)
+            ):
+                stored.add(expression)
+        return stored
+
+    def memory_of(self, expression: Expression) -> tuple[View, Value | None] | None:
+        """Where it lies if it is stored, and its value if that comes from outside the group."""
+        if expression.kind == "input":
+            return self.b.view(expression.detail), expression.detail
+        if expression.kind == "table" and expression not in self._stored:
+            table = self.b.table(expression.detail)
+            self._stored[expression] = View(table, dense_strides(expression.shape))
+        return (self._stored[expression], None) if expression in self._stored else None
+
+    def in_plain_order(self, expression: Expression) -> View:
+        """Store it densely, for a reader whose loops do not fit its axes."""
+        plain = dense_strides(expression.shape)
+        if expression.kind == "input":
+            return View(self.b.read(expression.detail), plain)
+        element, target = Element(self, expression), self._temporary(expression, plain)
+        self._state("store", element, element.loops(), (target, element.index))
+        return target
+
+    def _temporary(self, expression: Expression, strides: Shape) -> View:
+        buffer = self.b.scratch(expression.size, expression.dtype)
+        self.temporaries.add(buffer.storage)
+        return View(buffer, strides)
+
+    def _define(self, expression: Expression, value: Value | None = None) -> None:
+        """Store the expression: as this value, or else in a temporary."""
+        action, parts = self._parts(expression)
+        elements = [element for element, _ in parts]
+        may_be_view = value and action == "store" and len(parts) == 1 and not self.b.is_kept(value)
+        if may_be_view and self._define_as_view(value, elements[0]):
+            return
+        largest, index = max(parts, key=lambda part: part[0].rank())
+        order = _axis_order(index, largest.loops())
+        if value is None:
+            target = self._temporary(expression, dense_strides(expression.shape, order))
+        else:
+            layout = self._layout_for(value, order, largest)
+            if may_be_view:
+                largest.convert_loads(largest.loops(position(index, layout.strides(value.spec))))
+                if self._define_as_view(value, largest):
+                    return
+            target = self.b.write_view(value, layout)
+        for element, index in parts:
+            loops = element.loops(position(index, target.strides) if action == "store" else None)
+            element.convert_loads(loops)
+            self._state(action, element, loops, (target, index))
+        self._stored.setdefault(expression, target)
+
+    def _parts(self, expression: Expression) -> tuple[str, list[tuple[Element, Index]]]:
+        """What to do, and with which elements; each comes with the index of its result."""
+        is_new = expression not in self._stored
+        if is_new and expression.kind in REDUCTIONS:
+            element = Element(self, self._operands(expression)[0])
+            kept = (
+                Linear() if at in expression.detail else i for at, i in enumerate(element.index)
+            )
+            return expression.kind, [(element, tuple(kept))]
+        if is_new and expression.kind == "concatenate":
+            axis, start, parts = expression.detail, 0, []
+            for operand in self._operands(expression):
+                element = Element(self, operand)
+                index = list(element.index)
+                index[axis], start = index[axis].mapped(start, 1), start + operand.shape[axis]
+                parts.append((element, tuple(index)))
+            return "store", parts
+        element = Element(self, expression)
+        return "store", [(element, element.index)]
+
+    def _define_as_view(self, value: Value, element: Element) -> bool:
+        if view := element.as_view():
+            self.b.define_view(value, view)
+            self.temporaries.discard(view.buffer.storage)
+        return view is not None
+
+    def _layout_for(self, value: Value, order: Sequence[int], element: Element) -> Layout:
+        """Channels last, if the channels are what the loops go through fastest."""
+        if value.spec.dtype != FLOAT32:
+            return Layout.PLAIN
+        if element.leader() is None:
+            return self.b.usual_layout(value.shape)
+        moving = [axis for axis in order if value.shape[axis] > 1]
+        return Layout.CHANNELS_LAST if moving[-1:] == [1] else Layout.PLAIN
+
+    def _state(
+        self, action: str, element: Element, loops: list[Counter], target: tuple[View, Index] | None
+    ) -> None:
+        if target and action in REDUCTIONS and (chunk := _first_chunk(loops, target[1])):
+            loops = leaves_of(loops)
+            rest = [counter for counter in loops if counter not in chunk]
+            shape = tuple(counter.extent for counter in rest)
+            partial = self._temporary(
+                Expression(action, shape, element.term.dtype), dense_strides(shape)
+            )
+            index = tuple(Linear(0, ((counter, 1),)) for counter in rest)
+            self.statements.append(element.statement(action, loops, Load(partial, index)))
+            self._state(action, element.replaced_by(Load(partial, index)), rest, target)
+        else:
+            self.statements.append(element.statement(action, loops, target and Load(*target)))
+
+
+def _axis_order(index: Index, loops: Sequence[Counter]) -> list[int]:
+    """The axes, from the one that the loops go through slowest to the fastest."""
+    speeds = {counter: at for at, counter in enumerate(loops)}
+    fastest = [max(map(speeds.__getitem__, i.factors()), default=-1) for i in index]
+    return sorted(range(len(index)), key=fastest.__getitem__)
+
+
+def _first_chunk(loops: Sequence[Counter], result: Index) -> list[Counter]:
+    """If a reduction is long, the fastest of its loops, which it should do first.
+
+    This follows from the shapes alone, so that any number of threads gives the same bits.
+    """
+    kept = {counter for index in result for counter in index.factors()}
+    reduced = [counter for counter in loops if counter not in kept]
+    length, rows = (math.prod(counter.extent for counter in some) for some in (reduced, kept))
+    is_columnar = loops[-1] in kept
+    if length <= (_LONG_COLUMN if is_columnar else _LONG_ROW if rows < _ENOUGH_ROWS else math.inf):
+        return []
+    chunk, room = list[Counter](), float(_COLUMN_CHUNK if is_columnar else _ROW_CHUNK)
+    for counter in reversed(reduced):
+        part = _nearest_divisor(counter.extent, room, least=1 if chunk else 2)
+        if part < counter.extent:
+            return [*chunk, counter.split(part)[1]] if part > 1 else chunk
+        chunk.append(counter)
+        room /= part
+    return []
+
+
+def _nearest_divisor(number: int, wanted: float, least: int) -> int:
+    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
+    divisors = (d for d in (*small, *(number // d for d in small)) if d >= least)
+    return min(divisors, key=lambda divisor: abs(math.log(divisor / wanted)))

@@ -1,0 +1,68 @@
+"""Tracing an operator: calling its `run` on symbols, to get an expression for each output."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from blobgraph.compiler.expressions import functions  # noqa: F401  (fills the table of functions)
+from blobgraph.compiler.expressions.expression import Expression, Untraceable, reachable
+from blobgraph.compiler.expressions.purity import check_purity
+from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted
+from blobgraph.compiler.trace import Formula, Node, Value
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import FLOAT32
+
+_MOVES = {"input", "constant", "table", "reshape", "view", "concatenate"}
+
+
+def trace_operator(node: Node[Operator]) -> Formula:
+    """Raises `Untraceable` if the operator has to run in NumPy."""
+    if not node.op.is_pure or node.op.updates:
+        raise Untraceable("it has state or effects" if not node.op.is_pure else "it updates rows")
+    if empty := [value.name for value in node.outputs if not value.size]:
+        raise Untraceable(f'"{empty[0]}" is empty')
+    check_purity(node.op)
+    checks: list[Expression] = []
+    token = CHECKS.set(checks)
+    try:
+        with np.errstate(all="ignore"):
+            results = _conforming(node.op.run(*map(_stand_in, node.inputs)), node.outputs)
+    except Untraceable:
+        raise
+    except Exception as error:  # if it is a real one, running in NumPy will report it
+        raise Untraceable(f"tracing it failed ({error})") from None
+    finally:
+        CHECKS.reset(token)
+    used = reachable([*results.values(), *checks])
+    _check_dtypes(used)
+    return Formula(results, checks, [e.detail for e in used if e.kind == "input"])
+
+
+def _stand_in(value: Value) -> Any:
+    spec = value.spec
+    if spec.known is not None or not spec.size:
+        return np.array(spec.known or (), spec.dtype).reshape(spec.shape)
+    return Symbol(Expression("input", spec.shape, spec.dtype, detail=value))
+
+
+def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[Value, Expression]:
+    results = returned if isinstance(returned, tuple | list) else [returned]
+    if len(results) < len(outputs) or any(np.shape(r) != v.shape for r, v in zip(results, outputs)):
+        raise Untraceable("its results do not have the shapes that `infer` gives")
+    return {v: converted(r, v.spec.dtype) for r, v in zip(results, outputs) if v.is_needed}
+
+
+def _check_dtypes(used: Sequence[Expression]) -> None:
+    """Tensors of any dtype can be moved. Arithmetic is for float32, integers and flags."""
+    computes = any(expression.kind not in _MOVES for expression in used)
+    for expression in used:
+        dtype = expression.dtype
+        if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+            raise Untraceable(f"kernels take no {dtype}")
+        if dtype == np.float16 and (computes or expression.kind == "constant"):
+            raise Untraceable("kernels do not compute in float16")
+        if computes and expression.kind == "input" and dtype.kind == "f" and dtype != FLOAT32:
+            raise Untraceable(f'"{expression.detail.name}" is {dtype}, and kernels take float32')
+        if expression.kind == "constant" and dtype.kind == "u" and expression.detail >> 63:
+            raise Untraceable("one of its constants is too large")

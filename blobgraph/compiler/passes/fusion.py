@@ -1,0 +1,52 @@
+"""Tracing the operators that have no hand-written kernel, and fusing them into groups."""
+
+from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.interface import Device
+from blobgraph.compiler.expressions.expression import Untraceable
+from blobgraph.compiler.expressions.tracing import trace_operator
+from blobgraph.compiler.lowering import has_tuned_kernel
+from blobgraph.compiler.trace import Group, Node, Trace, Value
+from blobgraph.graph.operator import Operator
+
+_MOST_NODES = 32  # in a group
+
+
+def _generating_device(node: Node[Operator]) -> Device:
+    size = max((value.size for value in (*node.inputs, *node.outputs)), default=0)
+    return node.device if node.device.can_generate(size) else HOST
+
+
+def trace_operators(trace: Trace) -> None:
+    for node in trace.nodes:
+        if not any(has_tuned_kernel(node, d) for d in {node.device, _generating_device(node)}):
+            try:
+                node.formula = trace_operator(node)
+            except Untraceable as obstacle:
+                node.obstacle = str(obstacle)
+
+
+def fuse(trace: Trace) -> None:
+    """Join each traced operator with the open groups that compute its inputs.
+
+    A group is open until an operator outside it reads one of its results. So nothing between its
+    first and its last node depends on it, and all of it can run in the place of the last.
+    """
+    positions = {node: at for at, node in enumerate(trace.nodes)}
+    open_groups: dict[Value, Group] = {}
+    for node in trace.nodes:
+        sources = {id(g): g for value in node.reads if (g := open_groups.get(value))}.values()
+        group = Group(_generating_device(node), [node])
+        # When a check fails, its operator runs in NumPy for the message, and so needs its inputs.
+        may_fuse = node.formula and not node.formula.checks
+        for source in sources:
+            for member in source.nodes:
+                for value in member.outputs:
+                    del open_groups[value]
+            fits = len(source.nodes) + len(group.nodes) <= _MOST_NODES
+            if may_fuse and fits and source.device is group.device:
+                group.nodes.extend(trace.groups.pop(source.nodes[-1]).nodes)
+        if node.formula:
+            group.nodes.sort(key=positions.__getitem__)
+            trace.groups[node] = group
+        if may_fuse:
+            open_groups |= {value: group for member in group.nodes for value in member.outputs}
