@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from blobgraph import core
 from blobgraph.ops.cpu.nn import winograd
-from tests.cpu.compare import compare_operator
+from tests.cpu.compare import compare_net, compare_operator
 from tests.support import random
 
 ints = st.integers
@@ -20,12 +21,14 @@ def ordered(order, first, second, *spatial, seed=0):
 
 
 @st.composite
-def windows(draw, rank=2):
+def windows(draw, rank=2, most_room=9):
     """An image's size, and the arguments of a window that fits it."""
     per_axis = lambda low, high: [draw(ints(low, high)) for _ in range(rank)]  # noqa: E731
     kernels, dilations, pads = per_axis(1, 4), per_axis(1, 3), per_axis(0, 3) + per_axis(0, 3)
     spans = [(k - 1) * d + 1 for k, d in zip(kernels, dilations)]
-    size = [max(s - a - b, 1) + draw(ints(0, 9)) for s, a, b in zip(spans, pads, pads[rank:])]
+    size = [
+        max(s - a - b, 1) + draw(ints(0, most_room)) for s, a, b in zip(spans, pads, pads[rank:])
+    ]
     return size, {
         "kernels": kernels,
         "dilations": dilations,
@@ -136,6 +139,33 @@ def test_conv_transpose(batch, group, inputs, outputs, data, order):
     w = ordered(order, group * inputs, outputs, kernel, kernel, seed=1)
     arguments = {"kernel": kernel, "stride": stride, "pad": pad, "adj": adj, "group": group}
     compare_operator("ConvTranspose", [x, w, random(group * outputs)], order=order, **arguments)
+
+
+@settings(max_examples=20)
+@given(ints(1, 2), ints(1, 2), channels, st.sampled_from([8, 21, 70]), st.data(), orders)
+def test_conv_transpose_whose_windows_tile_the_result(batch, group, inputs, outputs, data, order):
+    kernels = data.draw(st.lists(ints(1, 3), min_size=1, max_size=3).filter(lambda k: max(k) > 1))
+    size = [*(data.draw(ints(1, 5)) for _ in kernels[1:]), data.draw(ints(6, 30))]
+    x = ordered(order, batch, group * inputs, *size)
+    w = ordered(order, group * inputs, outputs, *kernels, seed=1)
+    arguments = {"strides": kernels, "group": group, "order": order}
+    used = compare_operator("ConvTranspose", [x, w, random(group * outputs)], **arguments)
+    assert "disjoint" in used[0]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kernel", "stride", "fused"),
+    [("disjoint", 2, 2, 2), ("winograd", 3, 1, 2), ("direct", 1, 1, 2), ("direct", 3, 2, 0)],
+)
+def test_conv_transpose_before_a_sum_and_a_relu(algorithm, kernel, stride, fused):
+    side = 13 * stride + kernel
+    feeds = {"x": random(1, 32, 14, 14), "w": random(32, 32, kernel, kernel), "b": random(32)}
+    feeds["skip"] = random(1, 32, side, side, seed=1)
+    net = core.Net("up")
+    net.Relu(net.Sum([net.ConvTranspose(["x", "w", "b"], "c", stride=stride), "skip"], "s"), "y")
+    used = compare_net(net, feeds, keep=["y"])
+    assert algorithm in used[0]
+    assert len(used) <= 3 - fused
 
 
 @given(ints(1, 3), ints(1, 5), ints(1, 7), ints(1, 7), ints(0, 25), ints(0, 25))

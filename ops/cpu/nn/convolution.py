@@ -8,9 +8,9 @@ from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.ops.cpu.epilogue import compose, write_with_epilogue
 from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
-from blobgraph.ops.cpu.nn import depthwise, direct, winograd
+from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
-from blobgraph.ops.cpu.nn.geometry import is_planar, pixel_layout
+from blobgraph.ops.cpu.nn.geometry import fits_geometry, pixel_layout
 from blobgraph.ops.epilogue import Affine, fuse_affines
 from blobgraph.ops.nn.convolution import (
     Conv,
@@ -36,23 +36,30 @@ class Algorithm(Protocol):
         """`epilogue` is the argument for a `microkernel.Epilogue`."""
 
 
+def _is_depthwise(conv: Convolution) -> bool:
+    """The depthwise kernels take no volumes, which count as grouped convolutions."""
+    return depthwise.is_depthwise(conv) and len(conv.window.image) < 3
+
+
 def _forward(conv: Convolution, is_read_only: bool) -> Algorithm:
-    if depthwise.is_depthwise(conv):
+    if _is_depthwise(conv):
         return depthwise.Forward(conv)
     return winograd.Forward(conv) if winograd.pays_off(conv, is_read_only) else direct.Forward(conv)
 
 
 def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
-    if depthwise.is_depthwise(conv):
+    if _is_depthwise(conv):
         return depthwise.Backward(conv)
     if winograd.pays_off(winograd.reversed_convolution(conv), is_read_only):
         return winograd.Backward(conv)
-    return direct.PointwiseBackward(conv) if direct.is_pointwise(conv) else direct.Backward(conv)
+    if direct.is_pointwise(conv):
+        return direct.PointwiseBackward(conv)
+    return disjoint.Backward(conv) if disjoint.pays_off(conv) else direct.Backward(conv)
 
 
 def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> str:
     """Returns the name of the algorithm."""
-    if depthwise.is_depthwise(conv):
+    if _is_depthwise(conv):
         depthwise.weight_gradient(b, conv, x, dy, dw)
         return depthwise.Forward.name
     if winograd.pays_off(conv, is_read_only=False):
@@ -76,8 +83,18 @@ def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layou
 
 
 def _apply(
-    b: Builder, algorithm: Algorithm, source: Value, w: Value, layout: Layout, *target: Any
+    b: Builder,
+    algorithm: Algorithm,
+    source: Value,
+    w: Value,
+    result: Value,
+    layout: Layout,
+    shift: Buffer | None = None,
 ) -> None:
+    if isinstance(algorithm, direct.Backward | depthwise.Backward):  # they can only shift
+        target: tuple[Buffer, Any] = b.write(result, layout), (shift, *NO_EPILOGUE[1:])
+    else:
+        target = write_with_epilogue(b, result, layout, shift)
     with b.prepacking(w):
         filters = algorithm.prepare(b, b.read(w, layout), None)
     algorithm.apply(b, b.read(source, layout), filters, *target)
@@ -105,11 +122,7 @@ def _lower_gradients(
     if "dx" in wanted:
         algorithm = (_forward if is_transposed else _backward)(conv, w.is_read_only)
         used.append(algorithm.name)
-        if isinstance(algorithm, direct.Backward | depthwise.Backward):
-            target: tuple[Buffer, Any] = b.write(wanted["dx"], layout), NO_EPILOGUE
-        else:
-            target = write_with_epilogue(b, wanted["dx"], layout, None)
-        _apply(b, algorithm, dy, w, layout, *target)
+        _apply(b, algorithm, dy, w, wanted["dx"], layout)
     return " and ".join(dict.fromkeys(used))
 
 
@@ -118,21 +131,20 @@ def _convolution_of(node: Node[Any]) -> Convolution:
     return conv
 
 
-@tuned("cpu", Conv, when=is_planar)
+@tuned("cpu", Conv, when=fits_geometry)
 def conv(b: Builder, node: Node[Conv]) -> str:
     return _lower_forward(b, node, _convolution_of(node), pixel_layout(node.op))
 
 
-@tuned("cpu", ConvTranspose, when=is_planar)
+@tuned("cpu", ConvTranspose, when=fits_geometry)
 def conv_transpose(b: Builder, node: Node[ConvTranspose]) -> str:
     (x, w, *bias), layout = node.inputs, pixel_layout(node.op)
     algorithm = _backward(_convolution_of(node), w.is_read_only)
-    epilogue = b.read(bias[0]) if bias else None, *NO_EPILOGUE[1:]
-    _apply(b, algorithm, x, w, layout, b.write(node.outputs[0], layout), epilogue)
+    _apply(b, algorithm, x, w, node.outputs[0], layout, b.read(bias[0]) if bias else None)
     return algorithm.name
 
 
-@tuned("cpu", ConvGradient, ConvTransposeGradient, when=is_planar)
+@tuned("cpu", ConvGradient, ConvTransposeGradient, when=fits_geometry)
 def conv_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> str:
     layout, has_bias = pixel_layout(node.op), not node.op.no_bias
     return _lower_gradients(b, node, _convolution_of(node), layout, has_bias)

@@ -7,7 +7,7 @@ and so a fully connected layer, needs no unfolding: its pixels already are the r
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu import thread_pool
-from blobgraph.backends.cpu.jit import Task, kernel
+from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, is_given, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, stepping, task_count
@@ -32,7 +32,13 @@ from blobgraph.ops.cpu.math.packing import (
     panels_at,
 )
 from blobgraph.ops.cpu.nn.channels import add_up_rows
-from blobgraph.ops.cpu.nn.geometry import Geometry, geometry_of, offset_of, output_pixels
+from blobgraph.ops.cpu.nn.geometry import (
+    Geometry,
+    geometry_of,
+    offset_of,
+    output_pixels,
+    positions_reaching,
+)
 from blobgraph.ops.cpu.nn.im2col import fold, patch_stride, start_image, unfold
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
@@ -60,7 +66,7 @@ class Parts(NamedTuple):
     columns: int
 
 
-def _describe(conv: Convolution) -> tuple[Geometry, Filters]:
+def describe(conv: Convolution) -> tuple[Geometry, Filters]:
     g = geometry_of(conv.batch, conv.groups * conv.inputs, conv.window)
     return g, Filters(conv.groups, conv.inputs, conv.outputs, conv.window.cells * conv.inputs)
 
@@ -72,7 +78,7 @@ def is_pointwise(conv: Convolution) -> bool:
 
 
 def direct_cycles(conv: Convolution) -> float:
-    g, f = _describe(conv)
+    g, f = describe(conv)
     return f.groups * cycles_to_multiply(output_pixels(g), f.outputs, f.depth)
 
 
@@ -118,7 +124,7 @@ class Forward:
 
     def __init__(self, conv: Convolution) -> None:
         self.conv = conv
-        self.geometry, self.filters = _describe(conv)
+        self.geometry, self.filters = describe(conv)
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
         f = self.filters
@@ -155,6 +161,18 @@ class PointwiseBackward(Forward):
         return pack(b, w, Matrix(f.depth, f.outputs, is_transposed=False), f.groups)
 
 
+@inline
+def _pixels_reaching(g: Geometry, top: int, bottom: int) -> tuple[int, int]:
+    """A range of a sample's output pixels that has all whose patches reach into these lines."""
+    front, back = top // g.y.size, ceil_div(bottom, g.y.size)
+    first_level, last_level = positions_reaching(g.z, front, back)
+    first_row, last_row = 0, g.y.positions
+    if back == front + 1:
+        first_row, last_row = positions_reaching(g.y, top % g.y.size, bottom - front * g.y.size)
+    first = first_level * g.y.positions + first_row
+    return first * g.x.positions, ((last_level - 1) * g.y.positions + last_row) * g.x.positions
+
+
 @kernel
 def _convolve_back(
     task: Task,
@@ -168,7 +186,7 @@ def _convolve_back(
     patches: ThreadScratch,
     at_once: int,
 ) -> None:
-    """A task owns a band of an image's rows, and computes every patch that reaches into it."""
+    """A task owns a band of a sample's lines, and computes every patch that reaches into it."""
     dy_row, patch_row, buffer = (
         f.groups * f.outputs,
         patch_stride(f.depth),
@@ -176,13 +194,12 @@ def _convolve_back(
     )
     first_piece, last_piece = share(task, g.batch * bands, 1)
     for piece in range(first_piece, last_piece):
-        image = piece // bands
-        top, bottom = portion(piece % bands, bands, g.y.size, 1)
-        start_image(dx + offset_of(g, image, top, 0), (bottom - top) * g.x.size, g.channels, shift)
-        reach = (g.y.kernel - 1) * g.y.dilation
-        first = max(ceil_div(top + g.y.pad - reach, g.y.stride), 0) * g.x.positions
-        last = min(ceil_div(bottom + g.y.pad, g.y.stride), g.y.positions) * g.x.positions
-        source = dy + image * g.y.positions * g.x.positions * dy_row
+        sample, band = divmod(piece, bands)
+        top, bottom = portion(band, bands, g.z.size * g.y.size, 1)
+        volume = dx + offset_of(g, sample * g.z.size, 0, 0)
+        start_image(volume + offset_of(g, 0, top, 0), (bottom - top) * g.x.size, g.channels, shift)
+        first, last = _pixels_reaching(g, top, bottom)
+        source = dy + sample * g.z.positions * g.y.positions * g.x.positions * dy_row
         for pixel in stepping(first, last, at_once):
             count = min(at_once, last - pixel)
             for group in range(f.groups):
@@ -193,7 +210,7 @@ def _convolve_back(
                 multiply(
                     count, columns, f.outputs, rows, weights, buffer, patch_row, adding(nothing())
                 )
-                target = dx + (offset_of(g, image, 0, 0) + group * f.inputs)
+                target = volume + group * f.inputs
                 fold(buffer, patch_row, g, f.inputs, pixel, count, top, bottom, target)
 
 
@@ -204,7 +221,7 @@ class Backward:
 
     def __init__(self, conv: Convolution) -> None:
         self.conv = conv
-        self.geometry, self.filters = _describe(conv)
+        self.geometry, self.filters = describe(conv)
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
         f = self.filters
@@ -212,9 +229,9 @@ class Backward:
 
     def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, epilogue: Any) -> None:
         g, f = self.geometry, self.filters
-        bands = min(ceil_div(thread_pool.SIZE, g.batch), g.y.size)
+        bands = min(ceil_div(thread_pool.SIZE, g.batch), g.z.size * g.y.size)
         tasks = task_count(direct_cycles(self.conv), g.batch * bands)
-        at_once = min(g.y.positions * g.x.positions, _patches_at_once(f.depth))
+        at_once = min(output_pixels(g) // g.batch, _patches_at_once(f.depth))
         patches = thread_scratch(b, at_once * patch_stride(f.depth))
         bands = ceil_div(tasks, g.batch)
         b.launch(_convolve_back, tasks, dy, g, packed, f, dx, epilogue[0], bands, patches, at_once)
@@ -259,7 +276,7 @@ def _correlate(
 
 
 def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
-    g, f = _describe(conv)
+    g, f = describe(conv)
     pixels, size = output_pixels(g), f.groups * f.outputs * f.depth
     parts = Parts(ceil_div(f.outputs, _BLOCK_FILTERS), ceil_div(f.depth, _BLOCK_DEPTH))
     blocks = f.groups * parts.rows * parts.columns

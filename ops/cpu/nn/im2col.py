@@ -1,7 +1,7 @@
 """Unfolding an image into rows of patches, and adding such rows back onto an image.
 
-A patch holds its taps row by row, and for each tap the channels of one group. Where the taps of a
-row lie side by side in the image, they are copied as one run.
+A patch holds its taps slice by slice and row by row, and for each tap the channels of one group.
+Where the taps of a row lie side by side in the image, they are copied as one run.
 """
 
 from blobgraph.backends.cpu.jit import inline, routine
@@ -10,7 +10,7 @@ from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import ceil_div
 from blobgraph.backends.cpu.vectors import load, load_some, splat, store, store_some
 from blobgraph.ops.cpu.math.packing import clear_run, copy_run, padded_row
-from blobgraph.ops.cpu.nn.geometry import Geometry, offset_of, origin
+from blobgraph.ops.cpu.nn.geometry import Geometry, offset_of, origin, split_line
 
 _LONG_RUN = 4 * WIDTH
 
@@ -69,17 +69,20 @@ def unfold(
     taps = _taps_in_a_run(g, channels)
     run, runs_across, step = taps * channels, g.x.kernel // taps, g.x.stride * g.channels
     first_run, last_run = left // run, ceil_div(right, run)
-    first_tap = divmod(first_run, runs_across)
+    first_row, first_x = divmod(first_run, runs_across)
+    first_z, first_y = divmod(first_row, g.y.kernel)
     line, position = divmod(pixel, g.x.positions)
-    image, output_row = divmod(line, g.y.positions)
+    sample, output_level, output_row = split_line(g, line)
     while count > 0:
-        length, (tap_y, tap_x) = min(count, g.x.positions - position), first_tap
+        length, tap_y, tap_x = min(count, g.x.positions - position), first_y, first_x
+        level = origin(g.z, output_level) + first_z * g.z.dilation
         for number in range(first_run, last_run):
             low, high = max(left - number * run, 0), min(right - number * run, run)
             row = origin(g.y, output_row) + tap_y * g.y.dilation
             column = origin(g.x, position) + tap_x * g.x.dilation
-            source, target = x + offset_of(g, image, row, column), patches + (number * run - left)
-            is_inside = 0 <= row < g.y.size
+            source = x + offset_of(g, sample * g.z.size + level, row, column)
+            target = patches + (number * run - left)
+            is_inside = 0 <= row < g.y.size and 0 <= level < g.z.size
             start, end = _positions_inside(g, taps, column, length) if is_inside else (0, 0)
             inner = source + (start * step + low), step, target + (start * patch_row + low)
             _copy_runs(*inner, patch_row, end - start, high - low)
@@ -92,10 +95,14 @@ def unfold(
                     source + (i * step + first), target + (i * patch_row + first), last - first
                 )
             tap_y, tap_x = (tap_y, tap_x + 1) if tap_x + 1 < runs_across else (tap_y + 1, 0)
+            if tap_y == g.y.kernel:
+                level, tap_y = level + g.z.dilation, 0
         patches, count, position = patches + length * patch_row, count - length, 0
         output_row += 1
         if output_row == g.y.positions:
-            image, output_row = image + 1, 0
+            output_level, output_row = output_level + 1, 0
+        if output_level == g.z.positions:
+            sample, output_level = sample + 1, 0
     return 0
 
 
@@ -122,25 +129,33 @@ def fold(
     count: int,
     top: int,
     bottom: int,
-    image: F32,
+    sample: F32,
 ) -> int:
-    """Add the patches of `count` output pixels to one image's rows from `top` to `bottom`."""
-    output_row, position = divmod(pixel, g.x.positions)
+    """Add the patches of `count` output pixels to one sample's lines from `top` to `bottom`.
+
+    Its lines are the rows of all its slices.
+    """
+    output_line, position = divmod(pixel, g.x.positions)
     step = g.x.stride * g.channels
     while count > 0:
         length = min(count, g.x.positions - position)
-        # Last tap first: a pixel then gets its terms in one order, however the patches are split.
-        for tap_x in range(g.x.kernel - 1, -1, -1):
-            column = origin(g.x, position) + tap_x * g.x.dilation
-            start, end = _positions_inside(g, 1, column, length)
-            for tap_y in range(g.y.kernel):
-                row = origin(g.y, output_row) + tap_y * g.y.dilation
-                if top <= row < bottom:
-                    source = patches + (start * patch_row + (tap_y * g.x.kernel + tap_x) * channels)
-                    target = image + (offset_of(g, 0, row, column) + start * step)
-                    _add_runs(source, patch_row, target, step, end - start, channels)
+        output_level, output_row = divmod(output_line, g.y.positions)
+        for tap_z in range(g.z.kernel):
+            level = origin(g.z, output_level) + tap_z * g.z.dilation
+            first, last = max(top - level * g.y.size, 0), min(bottom - level * g.y.size, g.y.size)
+            # Last tap first: a pixel then gets its terms in one order, however patches are split.
+            for tap_x in range(g.x.kernel - 1, -1, -1):
+                column = origin(g.x, position) + tap_x * g.x.dilation
+                start, end = _positions_inside(g, 1, column, length)
+                for tap_y in range(g.y.kernel):
+                    row = origin(g.y, output_row) + tap_y * g.y.dilation
+                    if first <= row < last:
+                        tap = (tap_z * g.y.kernel + tap_y) * g.x.kernel + tap_x
+                        source = patches + (start * patch_row + tap * channels)
+                        target = sample + (offset_of(g, level, row, column) + start * step)
+                        _add_runs(source, patch_row, target, step, end - start, channels)
         patches, count, position = patches + length * patch_row, count - length, 0
-        output_row += 1
+        output_line += 1
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Pooling on channels-last images. Vectors run along the channels."""
+"""Pooling on channels-last lines, images and volumes. Vectors run along the channels."""
 
 import math
 from typing import Any, NamedTuple
@@ -25,12 +25,14 @@ from blobgraph.compiler.trace import Node
 from blobgraph.ops.cpu.nn.geometry import (
     Axis,
     Geometry,
+    fits_geometry,
     geometry_of,
-    is_planar,
     offset_of,
     origin,
+    output_lines,
     output_pixels,
     pixel_layout,
+    split_line,
     taps_inside,
 )
 from blobgraph.ops.cpu.nn.im2col import start_image
@@ -40,48 +42,72 @@ _FEW_TERMS = 64  # which float32 adds up well enough
 
 
 class Place(NamedTuple):
-    """The part of a window that lies within the image, and the pixel that it is pooled to."""
+    """The part of a window that lies within the volume, and the pixel that it is pooled to."""
 
     corner: int
+    depth: int
     height: int
     width: int
     output: int
 
 
 @inline
-def _place(g: Geometry, image: int, row: int, column: int) -> Place:
-    (top, bottom), (left, right) = taps_inside(g.y, row), taps_inside(g.x, column)
-    corner = offset_of(g, image, origin(g.y, row) + top, origin(g.x, column) + left)
-    output = ((image * g.y.positions + row) * g.x.positions + column) * g.channels
-    return Place(corner, bottom - top, right - left, output)
+def _start_of_line(g: Geometry, line: int) -> Place:
+    """What the places of a line of the output have in common."""
+    sample, level, row = split_line(g, line)
+    (front, back), (top, bottom) = taps_inside(g.z, level), taps_inside(g.y, row)
+    image = sample * g.z.size + origin(g.z, level) + front
+    corner = offset_of(g, image, origin(g.y, row) + top, 0)
+    return Place(corner, back - front, bottom - top, 0, line * g.x.positions * g.channels)
 
 
 @inline
-def _is_two_by_two(place: Place) -> bool:
-    """Kernels branch on this only so that the compiler unrolls the commonest window."""
-    return place.height == 2 and place.width == 2
+def _place(g: Geometry, start: Place, column: int) -> Place:
+    left, right = taps_inside(g.x, column)
+    corner = start.corner + (origin(g.x, column) + left) * g.channels
+    output = start.output + column * g.channels
+    return Place(corner, start.depth, start.height, right - left, output)
+
+
+@inline
+def _cells(place: Place) -> int:
+    return place.depth * place.height * place.width
+
+
+@inline
+def _is_two_by_two(place: Place, depth: int) -> bool:
+    """Kernels branch on this only so that the compiler unrolls the commonest windows."""
+    return place.depth == depth and place.height == 2 and place.width == 2
+
+
+@inline
+def _two_by_two(place: Place, depth: int) -> Place:
+    return Place(place.corner, depth, 2, 2, place.output)
 
 
 @inline
 def _take_maximum(x: F32, g: Geometry, place: Place, y: F32) -> None:
     for c in range(0, g.channels, WIDTH):
         n, top = g.channels - c, splat(-math.inf)
-        for i in range(place.height):
-            for j in range(place.width):
-                values = load_some(x + (place.corner + offset_of(g, 0, i, j) + c), n)
-                top = where((values > top) | is_nan(values), values, top)
+        for k in range(place.depth):
+            for i in range(place.height):
+                for j in range(place.width):
+                    values = load_some(x + (place.corner + offset_of(g, k, i, j) + c), n)
+                    top = where((values > top) | is_nan(values), values, top)
         store_some(y + (place.output + c), top, n)
 
 
 @kernel
 def _max_pool(task: Task, x: F32, g: Geometry, y: F32) -> None:
-    start, end = share(task, g.batch * g.y.positions, 1)
+    start, end = share(task, output_lines(g), 1)
     for line in range(start, end):
-        image, row = divmod(line, g.y.positions)
+        first = _start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, image, row, column)
-            if _is_two_by_two(place):
-                _take_maximum(x, g, Place(place.corner, 2, 2, place.output), y)
+            place = _place(g, first, column)
+            if _is_two_by_two(place, 1):
+                _take_maximum(x, g, _two_by_two(place, 1), y)
+            elif _is_two_by_two(place, 2):
+                _take_maximum(x, g, _two_by_two(place, 2), y)
             else:
                 _take_maximum(x, g, place, y)
 
@@ -91,16 +117,15 @@ def _route_back(x: F32, y: F32, dy: F32, g: Geometry, place: Place, adds: bool, 
     for c in range(0, g.channels, WIDTH):
         n = g.channels - c
         top, unclaimed = load_some(y + (place.output + c), n), load_some(dy + (place.output + c), n)
-        for i in range(place.height):
-            for j in range(place.width):
-                at = place.corner + offset_of(g, 0, i, j) + c
-                values = load_some(x + at, n)
-                claims = equal(values, top) | is_nan(values)
-                part, unclaimed = (
-                    where(claims, unclaimed, splat(0)),
-                    where(claims, splat(0), unclaimed),
-                )
-                store_some(dx + at, load_some(dx + at, n) + part if adds else part, n)
+        for k in range(place.depth):
+            for i in range(place.height):
+                for j in range(place.width):
+                    at = place.corner + offset_of(g, k, i, j) + c
+                    values = load_some(x + at, n)
+                    claims = equal(values, top) | is_nan(values)
+                    part = where(claims, unclaimed, splat(0))
+                    unclaimed = where(claims, splat(0), unclaimed)
+                    store_some(dx + at, load_some(dx + at, n) + part if adds else part, n)
 
 
 @inline
@@ -110,109 +135,119 @@ def _covers_once(axis: Axis) -> bool:
 
 @inline
 def _tiles_the_image(g: Geometry) -> bool:
-    return _covers_once(g.y) and _covers_once(g.x)
+    return _covers_once(g.z) and _covers_once(g.y) and _covers_once(g.x)
+
+
+@inline
+def _clear_new_sample(dx: F32, g: Geometry, line: int) -> None:
+    """Zero a sample of dx, if this line of the output is its first."""
+    sample, within = divmod(line, g.z.positions * g.y.positions)
+    if within == 0:
+        pixels = g.z.size * g.y.size * g.x.size
+        start_image(dx + sample * pixels * g.channels, pixels, g.channels, nothing())
 
 
 @kernel
 def _max_unpool(task: Task, x: F32, y: F32, dy: F32, g: Geometry, dx: F32) -> None:
+    """Where windows may overlap, a task takes whole samples."""
     adds = not _tiles_the_image(g)
-    start, end = share(task, g.batch, 1)
-    for image in range(start, end):
+    start, end = share(task, output_lines(g), g.z.positions * g.y.positions if adds else 1)
+    for line in range(start, end):
         if adds:
-            start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, nothing())
-        for row in range(g.y.positions):
-            for column in range(g.x.positions):
-                place = _place(g, image, row, column)
-                if _is_two_by_two(place) and not adds:
-                    _route_back(x, y, dy, g, Place(place.corner, 2, 2, place.output), False, dx)
-                else:
-                    _route_back(x, y, dy, g, place, adds, dx)
+            _clear_new_sample(dx, g, line)
+        first = _start_of_line(g, line)
+        for column in range(g.x.positions):
+            place = _place(g, first, column)
+            if _is_two_by_two(place, 1) and not adds:
+                _route_back(x, y, dy, g, _two_by_two(place, 1), False, dx)
+            elif _is_two_by_two(place, 2) and not adds:
+                _route_back(x, y, dy, g, _two_by_two(place, 2), False, dx)
+            else:
+                _route_back(x, y, dy, g, place, adds, dx)
 
 
 @inline
 def _divisor(g: Geometry, place: Place, counts_padding: int) -> int:
-    return g.y.kernel * g.x.kernel if counts_padding else place.height * place.width
+    return g.z.kernel * g.y.kernel * g.x.kernel if counts_padding else _cells(place)
 
 
 @inline
 def _window_sum(corner: F32, g: Geometry, place: Place, count: int) -> Vector:
-    if place.height * place.width <= _FEW_TERMS:
+    if _cells(place) <= _FEW_TERMS:
         quick = splat(0)
-        for i in range(place.height):
-            for j in range(place.width):
-                quick += load_some(corner + offset_of(g, 0, i, j), count)
+        for k in range(place.depth):
+            for i in range(place.height):
+                for j in range(place.width):
+                    quick += load_some(corner + offset_of(g, k, i, j), count)
         return quick
     exact = empty_sum()
-    for i in range(place.height):
-        for j in range(place.width):
-            exact += load_some(corner + offset_of(g, 0, i, j), count)
+    for k in range(place.depth):
+        for i in range(place.height):
+            for j in range(place.width):
+                exact += load_some(corner + offset_of(g, k, i, j), count)
     return rounded(exact)
 
 
 @kernel
 def _average_pool(task: Task, x: F32, g: Geometry, counts_padding: int, y: F32) -> None:
-    start, end = share(task, g.batch * g.y.positions, 1)
+    start, end = share(task, output_lines(g), 1)
     for line in range(start, end):
-        image, row = divmod(line, g.y.positions)
+        first = _start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, image, row, column)
+            place = _place(g, first, column)
             for c in range(0, g.channels, WIDTH):
-                n, total = (
-                    g.channels - c,
-                    _window_sum(x + (place.corner + c), g, place, g.channels - c),
-                )
+                n = g.channels - c
+                total = _window_sum(x + (place.corner + c), g, place, n)
                 store_some(y + (place.output + c), total / _divisor(g, place, counts_padding), n)
 
 
 @kernel
 def _average_unpool(task: Task, dy: F32, g: Geometry, counts_padding: int, dx: F32) -> None:
-    start, end = share(task, g.batch, 1)
-    for image in range(start, end):
-        start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, nothing())
-        for pixel in range(g.y.positions * g.x.positions):
-            place = _place(g, image, pixel // g.x.positions, pixel % g.x.positions)
+    start, end = share(task, output_lines(g), g.z.positions * g.y.positions)
+    for line in range(start, end):
+        _clear_new_sample(dx, g, line)
+        first = _start_of_line(g, line)
+        for column in range(g.x.positions):
+            place = _place(g, first, column)
             for c in range(0, g.channels, WIDTH):
                 n = g.channels - c
                 part = load_some(dy + (place.output + c), n) / _divisor(g, place, counts_padding)
-                for i in range(place.height):
-                    for j in range(place.width):
-                        at = dx + (place.corner + offset_of(g, 0, i, j) + c)
-                        store_some(at, load_some(at, n) + part, n)
+                for k in range(place.depth):
+                    for i in range(place.height):
+                        for j in range(place.width):
+                            at = dx + (place.corner + offset_of(g, k, i, j) + c)
+                            store_some(at, load_some(at, n) + part, n)
 
 
 def _describe(node: Node[Any]) -> tuple[Geometry, Layout, float]:
     op, x = node.op, node.inputs[0].spec
     batch, channels, _ = op.split_shape(x)
-    g = geometry_of(batch, channels, op.window(x))
-    cycles = 2 * output_pixels(g) * g.y.kernel * g.x.kernel * (channels / WIDTH + 1)
+    window = op.window(x)
+    g = geometry_of(batch, channels, window)
+    cycles = 2 * output_pixels(g) * window.cells * (channels / WIDTH + 1)
     return g, pixel_layout(op), cycles
 
 
-@tuned("cpu", MaxPool, AveragePool, when=is_planar)
+@tuned("cpu", MaxPool, AveragePool, when=fits_geometry)
 def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
     g, layout, cycles = _describe(node)
     x, y = b.read(node.inputs[0], layout), b.write(node.outputs[0], layout)
-    tasks = task_count(cycles, g.batch * g.y.positions)
+    tasks = task_count(cycles, output_lines(g))
     if isinstance(node.op, MaxPool):
         b.launch(_max_pool, tasks, x, g, y)
     else:
         b.launch(_average_pool, tasks, x, g, node.op.count_include_pad, y)
 
 
-@tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=is_planar)
+@tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=fits_geometry)
 def pool_gradient(b: Builder, node: Node[MaxPoolGradient | AveragePoolGradient]) -> None:
     g, layout, cycles = _describe(node)
-    dy, tasks = b.read(node.inputs[2], layout), task_count(cycles, g.batch)
+    dy = b.read(node.inputs[2], layout)
     if isinstance(node.op, MaxPoolGradient):
         x, y = (b.read(value, layout) for value in node.inputs[:2])
-        dx = b.write(node.outputs[0], layout, over=x if _tiles_the_image(g) else None)
-        b.launch(_max_unpool, tasks, x, y, dy, g, dx)
+        over, pieces = (x, output_lines(g)) if _tiles_the_image(g) else (None, g.batch)
+        dx = b.write(node.outputs[0], layout, over=over)
+        b.launch(_max_unpool, task_count(cycles, pieces), x, y, dy, g, dx)
     else:
-        b.launch(
-            _average_unpool,
-            tasks,
-            dy,
-            g,
-            node.op.count_include_pad,
-            b.write(node.outputs[0], layout),
-        )
+        dx, tasks = b.write(node.outputs[0], layout), task_count(cycles, g.batch)
+        b.launch(_average_unpool, tasks, dy, g, node.op.count_include_pad, dx)

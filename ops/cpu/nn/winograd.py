@@ -3,14 +3,16 @@
 Tiles of the input become 36 planes, each plane is multiplied by its own matrix of transformed
 filters, and the products become tiles of the output. It rounds a little more than the direct sum
 does; BLOBGRAPH_WINOGRAD=0 turns it off.
+
+Each slice of a volume is transformed once, and the taps along z are summed in the planes.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from blobgraph import settings
 from blobgraph.backends.cpu import thread_pool
-from blobgraph.backends.cpu.jit import Task, kernel
+from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, task_count
@@ -25,11 +27,11 @@ from blobgraph.ops.cpu.math.microkernel import (
     cycles_to_multiply,
     multiply,
 )
-from blobgraph.ops.cpu.math.packing import Matrix, pack, padded_row, panels_at
+from blobgraph.ops.cpu.math.packing import Matrix, clear_run, pack, padded_row, panels_at
 from blobgraph.ops.cpu.nn import winograd_outliers as outliers
 from blobgraph.ops.cpu.nn import winograd_transforms as transforms
 from blobgraph.ops.cpu.nn.direct import direct_cycles
-from blobgraph.ops.cpu.nn.geometry import geometry_of
+from blobgraph.ops.cpu.nn.geometry import Axis, axes_of, geometry_of, origin, positions_inside
 from blobgraph.ops.cpu.nn.winograd_transforms import PLANES, Planes, Tiling, plane_of_filters
 from blobgraph.ops.cpu.scratch import thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
@@ -44,11 +46,15 @@ _STREAM_CYCLES = 0.9  # for one float of the filters that comes from memory
 _REMAKE_CYCLES = 0.8  # for one float of the transformed filters, when they change in every run
 
 
+_Panels: TypeAlias = tuple[Buffer, int, int, int]
+"""The argument for `Panels`."""
+
+
 def _tiling(conv: Convolution) -> Tiling:
-    d, taps = conv.window.dilations[0], conv.window.kernel[0]
-    period = transforms.tile_side(taps) * d
-    down, across = (n // period * d + min(n % period, d) for n in conv.window.positions)
-    return Tiling(down, across, d, taps)
+    z, y, x = axes_of(conv.window)
+    d, period = x.dilation, transforms.tile_side(x.kernel) * x.dilation
+    down, across = (n // period * d + min(n % period, d) for n in (y.positions, x.positions))
+    return Tiling(down, across, d, x.kernel, z)
 
 
 def _tile_count(conv: Convolution) -> int:
@@ -56,27 +62,37 @@ def _tile_count(conv: Convolution) -> int:
     return conv.batch * tiling.down * tiling.across
 
 
+def _product_cycles(conv: Convolution, tiles: int, overhead: int = 0) -> float:
+    """`overhead` is what starting and finishing a sum costs, in terms."""
+    z = _tiling(conv).z
+    ranges = (positions_inside(z, tap) for tap in range(z.kernel))
+    rows = ((last - first) * tiles for first, last in ranges)
+    depth = conv.inputs + overhead
+    return PLANES * sum(cycles_to_multiply(n + n % 2, conv.outputs, depth) for n in rows)
+
+
 def pays_off(conv: Convolution, is_read_only: bool) -> bool:
     """Whether Winograd applies, and a cost model says that it beats the direct algorithm."""
-    window = conv.window
-    applies = window.kernel in ((3, 3), (5, 5)) and window.strides == (1, 1) and conv.groups == 1
-    if not (applies and len(set(window.dilations)) == 1 and settings.winograd()):
+    z, y, x = axes_of(conv.window)
+    applies = y.kernel == x.kernel in (3, 5) and set(conv.window.strides) == {1}
+    if not (applies and conv.groups == 1 and y.dilation == x.dilation and settings.winograd()):
         return False
     tiles, filters = _tile_count(conv), conv.inputs * conv.outputs
-    products = PLANES * cycles_to_multiply(tiles + tiles % 2, conv.outputs, conv.inputs + 8)
-    vectors = ceil_div(conv.inputs, WIDTH) + ceil_div(conv.outputs, WIDTH)
-    cycles = max(products, PLANES * filters * _STREAM_CYCLES) + tiles * vectors * _TRANSFORM_CYCLES
-    cycles += 0 if is_read_only else PLANES * filters * _REMAKE_CYCLES
-    return cycles < max(direct_cycles(conv), window.cells * filters * _STREAM_CYCLES)
+    products, transformed = _product_cycles(conv, tiles, overhead=8), PLANES * z.kernel * filters
+    vectors = z.size * ceil_div(conv.inputs, WIDTH) + z.positions * ceil_div(conv.outputs, WIDTH)
+    cycles = max(products, transformed * _STREAM_CYCLES) + tiles * vectors * _TRANSFORM_CYCLES
+    cycles += 0 if is_read_only else transformed * _REMAKE_CYCLES
+    return cycles < max(direct_cycles(conv), conv.window.cells * filters * _STREAM_CYCLES)
 
 
 def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
     """The first tile and the number of tiles of each round. A round's planes fit in the cache."""
     tiles = _tile_count(conv)
-    most = max(_LEAST_TILES, _PLANE_FLOATS // (PLANES * (conv.inputs + conv.outputs)))
+    rows = max(_LEAST_TILES, _PLANE_FLOATS // (PLANES * (conv.inputs + conv.outputs)))
+    most = ceil_div(rows, _tiling(conv).z.positions)
     rounds = ceil_div(tiles, most)
     for number in range(rounds):
-        start, end = portion(number, rounds, tiles, TILE_ROWS)
+        start, end = portion(number, rounds, tiles, min(TILE_ROWS, most))
         yield start, end - start
 
 
@@ -96,53 +112,77 @@ def _half_done(b: Builder, channels: int) -> tuple[Buffer, int]:
 
 
 def _images(conv: Convolution, x: Buffer, y: Buffer) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    window = conv.window
-    return (x, window.image, conv.inputs, window.pads), (y, window.positions, conv.outputs, 0, 0)
+    slices, rows, columns = axes_of(conv.window)
+    source = x, slices.size, rows.size, columns.size, conv.inputs, rows.pad, columns.pad
+    return source, (y, slices.positions, rows.positions, columns.positions, conv.outputs, 0, 0)
 
 
 def _product_tasks(conv: Convolution, tiles: int) -> tuple[int, int]:
     """The number of tasks, and into how many parts that cuts each plane's product."""
     parts = ceil_div(thread_pool.SIZE, PLANES // 2)
-    cycles = PLANES * cycles_to_multiply(tiles, conv.outputs, conv.inputs)
+    cycles = _product_cycles(conv, tiles)
     return task_count(cycles, PLANES * parts) if parts > 1 or cycles < 1e6 else PLANES, parts
+
+
+@inline
+def _paired_rows(z: Axis, tap: int, tiles: int) -> tuple[int, int, int]:
+    """The planes' rows that a tap along z joins: the input's first, the output's, and how many."""
+    first, last = positions_inside(z, tap)
+    return (origin(z, first) + tap * z.dilation) * tiles, first * tiles, (last - first) * tiles
+
+
+@inline
+def _clear_rows(target: F32, row: int, start: int, end: int, count: int) -> None:
+    for i in range(start, end):
+        clear_run(target + i * row, count)
 
 
 @kernel
 def _multiply_planes(
-    task: Task, v: Planes, u: F32, m: Planes, depth: int, columns: int, parts: int
+    task: Task, v: Planes, u: F32, m: Planes, z: Axis, depth: int, columns: int, parts: int
 ) -> None:
     start, end = share(task, PLANES * parts, 1)
     for piece in range(start, end):
         p = piece // parts
         left, right = portion(piece % parts, parts, columns, PANEL)
-        tiles = Left(v.data + p * v.plane, v.row, 1)
-        filters = panels_at(u + p * plane_of_filters(depth, columns), depth, left)
-        target, count = m.data + (p * m.plane + left), ceil_div(right - left, WIDTH) * WIDTH
-        multiply(v.tiles, count, depth, tiles, filters, target, m.row, adding(nothing()))
+        sums, count = m.data + (p * m.plane + left), ceil_div(right - left, WIDTH) * WIDTH
+        for turn in range(z.kernel):
+            tap = (z.kernel // 2 + turn) % z.kernel  # the middle one leaves least to be cleared
+            source, first, rows = _paired_rows(z, tap, v.tiles)
+            if turn == 0:
+                _clear_rows(sums, m.row, 0, first, count)
+                _clear_rows(sums, m.row, first + rows, z.positions * v.tiles, count)
+            tiles = Left(v.data + (p * v.plane + source * v.row), v.row, 1)
+            plane = u + (tap * PLANES + p) * plane_of_filters(depth, columns)
+            filters, target = panels_at(plane, depth, left), sums + first * m.row
+            so_far = adding(target if turn else nothing())
+            multiply(rows, count, depth, tiles, filters, target, m.row, so_far)
 
 
 class Filters(NamedTuple):
     planes: Buffer
-    panels: tuple[Buffer, int, int]
-    """The argument for `Panels`: the untransformed filters, for recomputing outliers' tiles."""
+    """36 for each tap along z."""
+    panels: _Panels
+    """The untransformed filters, for recomputing outliers' tiles."""
 
 
-def _turned(panels: tuple[Buffer, int, int], cells: int) -> tuple[Buffer, int, int]:
-    data, cell, step = panels
-    return data + (cells - 1) * cell, -cell, step
+def _turned(panels: _Panels, cells: int) -> _Panels:
+    data, cell, step, panel = panels
+    return data + (cells - 1) * cell, -cell, step, panel
 
 
 def _mend_pixels(
     b: Builder,
     conv: Convolution,
     images: tuple[tuple[Any, ...], tuple[Any, ...]],
-    panels: tuple[Buffer, int, int],
+    panels: _Panels,
     epilogue: Any,
     tiling: Tiling,
     spoilage: tuple[Buffer, int, int],
 ) -> None:
-    scratch = thread_scratch(b, outliers.scratch_for_pixels(tiling.taps, conv.inputs, conv.outputs))
-    tasks = task_count(spoilage[1] * conv.inputs * _SCREENING_CYCLES, spoilage[1])
+    floats = outliers.scratch_for_pixels(conv.window.cells, conv.inputs, conv.outputs)
+    scratch, pieces = thread_scratch(b, floats), spoilage[1] * tiling.z.positions
+    tasks = task_count(pieces * tiling.z.kernel * conv.inputs * _SCREENING_CYCLES, pieces)
     source, target = images
     b.launch(
         outliers.mend_pixels, tasks, source, panels, target, epilogue, tiling, spoilage, scratch
@@ -150,12 +190,15 @@ def _mend_pixels(
 
 
 def _transformed(
-    b: Builder, conv: Convolution, panels: tuple[Buffer, int, int], depth: int, columns: int
+    b: Builder, conv: Convolution, panels: _Panels, depth: int, columns: int
 ) -> Filters:
-    size, taps = PLANES * plane_of_filters(depth, columns), conv.window.kernel[0]
-    u, tasks = b.scratch(size), task_count(size, ceil_div(columns, PANEL))
+    *_, taps, z = _tiling(conv)
+    size, (data, cell, *strides) = PLANES * plane_of_filters(depth, columns), panels
+    u, tasks = b.scratch(z.kernel * size), task_count(size, ceil_div(columns, PANEL))
     half = _half_done(b, PANEL)
-    b.launch(transforms.transform_filters, tasks, panels, taps, depth, columns, u, half)
+    for tap in range(z.kernel):
+        source, target = (data + tap * taps * taps * cell, cell, *strides), u + tap * size
+        b.launch(transforms.transform_filters, tasks, source, taps, depth, columns, target, half)
     return Filters(u, panels)
 
 
@@ -164,8 +207,8 @@ def transposed_filters(
 ) -> Filters:
     """The transformed filters that lead from outputs to inputs."""
     cells = conv.window.cells
-    packed = pack(b, w, Matrix(cells * conv.outputs, conv.inputs, is_transposed=False))
-    panels = packed, PANEL, cells * PANEL
+    matrix = Matrix(cells * conv.outputs, conv.inputs, is_transposed=False)
+    panels = pack(b, w, matrix), PANEL, cells * PANEL, matrix.depth * PANEL
     panels = _turned(panels, cells) if is_turned else panels
     return _transformed(b, conv, panels, conv.outputs, conv.inputs)
 
@@ -179,23 +222,22 @@ class Forward:
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
         conv = self.conv
         matrix = Matrix(conv.window.cells * conv.inputs, conv.outputs, is_transposed=True)
-        panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL
+        panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL, matrix.depth * PANEL
         return _transformed(b, conv, panels, conv.inputs, conv.outputs)
 
     def apply(self, b: Builder, x: Buffer, w: Filters, y: Buffer, epilogue: Any) -> None:
         conv, tiling, rounds = self.conv, _tiling(self.conv), list(_rounds(self.conv))
         most, (source, target) = max(count for _, count in rounds), _images(conv, x, y)
-        v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
-        half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
-        u, energies = w.planes, b.scratch(count)
+        z, sizes = tiling.z, (conv.inputs, conv.outputs)
+        v, m = _planes(b, z.size * most, conv.inputs), _planes(b, z.positions * most, conv.outputs)
+        half, count = _half_done(b, max(sizes)), _tile_count(conv)
+        energies = b.scratch(count * z.size)
         for tiles in rounds:
-            tasks = _transform_tasks(tiles[1], conv.inputs)
+            tasks = _transform_tasks(z.size * tiles[1], conv.inputs)
             b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, energies, half)
             tasks, parts = _product_tasks(conv, tiles[1])
-            b.launch(
-                _multiply_planes, tasks, v, tiles, u, m, tiles, conv.inputs, conv.outputs, parts
-            )
-            tasks = _transform_tasks(tiles[1], conv.outputs)
+            b.launch(_multiply_planes, tasks, v, tiles, w.planes, m, tiles, z, sizes, parts)
+            tasks = _transform_tasks(z.positions * tiles[1], conv.outputs)
             b.launch(transforms.transform_outputs, tasks, m, tiles, tiling, target, epilogue, half)
         spoilage = energies, count, transforms.tile_side(tiling.taps)
         _mend_pixels(b, conv, (source, target), w.panels, epilogue, tiling, spoilage)
@@ -218,27 +260,35 @@ class Backward(Forward):
 
 
 def gradients_share_work(conv: Convolution) -> bool:
-    """Whether dx is best found along with dw.
+    """Whether dx is best found along with dw, which is possible for images.
 
     With little padding, `Backward` has many more tiles than the forward pass, mostly of zeros.
     """
+    if len(conv.window.image) != 2:
+        return False
     is_wasteful = conv.batch >= _ENOUGH_SAMPLES and pays_off(conv, is_read_only=False)
     return is_wasteful and _tile_count(reversed_convolution(conv)) > 1.5 * _tile_count(conv)
 
 
 @kernel
 def _correlate_planes(
-    task: Task, m: Planes, v: Planes, du: Planes, channels: int, parts: int
+    task: Task, m: Planes, v: Planes, du: Planes, z: Axis, channels: int, parts: int
 ) -> None:
+    """du has a row for each tap along z of each filter."""
+    count, filter_row = ceil_div(channels, WIDTH) * WIDTH, z.kernel * du.row
     start, end = share(task, PLANES * parts, 1)
     for piece in range(start, end):
         p = piece // parts
-        top, bottom = portion(piece % parts, parts, du.tiles, TILE_ROWS)
-        gradients = Left(m.data + (p * m.plane + top), 1, m.row)
-        inputs = Right(v.data + p * v.plane, v.row, PANEL)
-        target = du.data + (p * du.plane + top * du.row)
-        so_far, count = adding(target if v.first else nothing()), ceil_div(channels, WIDTH) * WIDTH
-        multiply(bottom - top, count, v.tiles, gradients, inputs, target, du.row, so_far)
+        top, bottom = portion(piece % parts, parts, du.tiles // z.kernel, TILE_ROWS)
+        for tap in range(z.kernel):
+            source, first, rows = _paired_rows(z, tap, v.tiles)
+            gradients = Left(m.data + (p * m.plane + first * m.row + top), 1, m.row)
+            inputs = Right(v.data + (p * v.plane + source * v.row), v.row, PANEL)
+            target = du.data + (p * du.plane + top * filter_row + tap * du.row)
+            if rows == 0:  # the tap meets only padding
+                _clear_rows(target, filter_row, 0, bottom - top, count)
+            so_far = adding(target if v.first else nothing())
+            multiply(bottom - top, count, rows, gradients, inputs, target, filter_row, so_far)
 
 
 def weight_gradient(
@@ -251,24 +301,24 @@ def weight_gradient(
 ) -> None:
     """`back` holds the `transposed_filters` and dx, if that is to be found too."""
     tiling, rounds, (source, gradient) = _tiling(conv), list(_rounds(conv)), _images(conv, x, dy)
-    most = max(count for _, count in rounds)
-    v, m = _planes(b, most, conv.inputs), _planes(b, most, conv.outputs)
-    du = _planes(b, conv.outputs, conv.inputs), 0, conv.outputs
+    most, z = max(count for _, count in rounds), tiling.z
+    v, m = _planes(b, z.size * most, conv.inputs), _planes(b, z.positions * most, conv.outputs)
+    du = _planes(b, conv.outputs * z.kernel, conv.inputs), 0, conv.outputs * z.kernel
     half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
-    of_x, of_dy = b.scratch(count), b.scratch(count)
+    of_x, of_dy = b.scratch(count * z.size), b.scratch(count * z.positions)
     for tiles in rounds:
-        tasks = _transform_tasks(tiles[1], conv.inputs)
+        tasks = _transform_tasks(z.size * tiles[1], conv.inputs)
         b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, of_x, half)
-        tasks = _transform_tasks(tiles[1], conv.outputs)
+        tasks = _transform_tasks(z.positions * tiles[1], conv.outputs)
         b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, of_dy, half)
         tasks, parts = _product_tasks(conv, tiles[1])
-        b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, conv.inputs, parts)
+        b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, z, conv.inputs, parts)
         if back:
             ((u, _), dx), sizes = back, (conv.outputs, conv.inputs)
-            b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, sizes, parts)
+            b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, z, sizes, parts)
             tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
             b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
-    tasks = _transform_tasks(conv.outputs, conv.inputs)
+    tasks = _transform_tasks(conv.outputs * z.kernel, conv.inputs)
     b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)
     g, cells = geometry_of(conv.batch, conv.inputs, conv.window), conv.window.cells
     tasks = task_count(direct_cycles(conv) * _SHARE_MENDED, cells)

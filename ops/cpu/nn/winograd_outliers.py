@@ -3,6 +3,8 @@
 Winograd's transforms mix all pixels of a tile, so each result has a rounding error in proportion
 to the whole tile. The transforms record each tile's energy, which is its sum of squares. Results
 whose own terms are tiny beside that are computed again, directly.
+
+In a volume, the slices that a result's window meets count together, as its channels do.
 """
 
 import math
@@ -16,7 +18,14 @@ from blobgraph.backends.cpu.vectors import load, load_some, splat, store_some, t
 from blobgraph.ops.cpu.math.microkernel import PANEL, Epilogue, Left, Right, adding, multiply
 from blobgraph.ops.cpu.math.packing import clear_run, copy_run, padded_row
 from blobgraph.ops.cpu.nn.channels import apply_epilogue
-from blobgraph.ops.cpu.nn.geometry import Geometry, output_pixels
+from blobgraph.ops.cpu.nn.geometry import (
+    Axis,
+    Geometry,
+    origin,
+    output_pixels,
+    positions_inside,
+    taps_inside,
+)
 from blobgraph.ops.cpu.nn.im2col import patch_stride, unfold
 from blobgraph.ops.cpu.nn.winograd_transforms import Image, Panels, Tiling, corner_of, offset_in
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of
@@ -33,11 +42,27 @@ _PIXELS_AT_ONCE = 192
 
 
 class Spoilage(NamedTuple):
-    """Each tile's energy. There are `tiles` tiles, and each affects `side` x `side` results."""
+    """The energy of each of `tiles` tiles in each slice. A tile affects `side` x `side` results."""
 
     energies: F32
     tiles: int
     side: int
+
+
+class Stack(NamedTuple):
+    """The slices that a window meets. Its taps along z from `first` to `last` are in the volume."""
+
+    start: int
+    """The number of the slice at tap zero."""
+    step: int
+    first: int
+    last: int
+
+
+@inline
+def _stack(z: Axis, sample: int, level: int) -> Stack:
+    first, last = taps_inside(z, level)
+    return Stack(sample * z.size + origin(z, level), z.dilation, first, last)
 
 
 @inline
@@ -56,28 +81,39 @@ def _energy(values: F32, count: int) -> float:
 
 
 @inline
-def _pixel(x: Image, sample: int, row: int, column: int) -> F32:
+def _pixel(x: Image, number: int, row: int, column: int) -> F32:
     """Null in the padding."""
     is_inside = 0 <= row < x.height and 0 <= column < x.width
-    return x.data + offset_in(x, sample, row, column) if is_inside else nothing()
+    return x.data + offset_in(x, number, row, column) if is_inside else nothing()
 
 
 @inline
-def _pixel_energy(x: Image, sample: int, row: int, column: int) -> float:
-    pixel = _pixel(x, sample, row, column)
-    return _energy(pixel, x.channels if is_given(pixel) else 0)
+def _pixel_energy(x: Image, stack: Stack, row: int, column: int) -> float:
+    energy = 0.0
+    for tap in range(stack.first, stack.last):
+        pixel = _pixel(x, stack.start + tap * stack.step, row, column)
+        energy += _energy(pixel, x.channels if is_given(pixel) else 0)
+    return energy
+
+
+@inline
+def _tile_energy(energies: F32, z: Axis, tile: int, level: int) -> float:
+    energy, stack = 0.0, _stack(z, tile, level)
+    for tap in range(stack.first, stack.last):
+        energy += energies[stack.start + tap * stack.step]
+    return energy
 
 
 @inline
 def _is_clearly_sound(
-    x: Image, tiling: Tiling, side: int, corner: tuple[int, int, int], energy: float
+    x: Image, tiling: Tiling, side: int, corner: tuple[Stack, int, int], energy: float
 ) -> bool:
     """A quick test that clears most tiles: every window in a tile holds one of four pixels."""
-    sample, top, left = corner
+    stack, top, left = corner
     near, far = (min(tiling.taps, side) - 1) * tiling.dilation, max(side - 1, 2) * tiling.dilation
     for which in range(4):
         row, column = top + (far if which & 1 else near), left + (far if which & 2 else near)
-        if _is_drowned(energy, _PIXEL_TOLERANCE * _pixel_energy(x, sample, row, column)):
+        if _is_drowned(energy, _PIXEL_TOLERANCE * _pixel_energy(x, stack, row, column)):
             return False
     return True
 
@@ -112,14 +148,18 @@ def _is_uneven(energies: F32, side: int, taps: int, energy: float) -> bool:
 
 
 @inline
-def _gather_patch(x: Image, tiling: Tiling, sample: int, top: int, left: int, patch: F32) -> None:
+def _gather_patch(x: Image, tiling: Tiling, stack: Stack, top: int, left: int, patch: F32) -> None:
+    """Gather the taps of the slices that lie in the volume."""
     taps, d = tiling.taps, tiling.dilation
-    for tap in range(taps * taps):
-        pixel = _pixel(x, sample, top + tap // taps * d, left + tap % taps * d)
-        if is_given(pixel):
-            copy_run(pixel, patch + tap * x.channels, x.channels)
-        else:
-            clear_run(patch + tap * x.channels, x.channels)
+    for tap_z in range(stack.first, stack.last):
+        number = stack.start + tap_z * stack.step
+        for tap in range(taps * taps):
+            pixel = _pixel(x, number, top + tap // taps * d, left + tap % taps * d)
+            target = patch + (tap_z * taps * taps + tap) * x.channels
+            if is_given(pixel):
+                copy_run(pixel, target, x.channels)
+            else:
+                clear_run(target, x.channels)
 
 
 @inline
@@ -132,8 +172,8 @@ def _write(y: Image, at: int, sums: F32, epilogue: Epilogue) -> None:
         store_some(y.data + (at + c), apply_epilogue(value, epilogue, at + c, n), n)
 
 
-def scratch_for_pixels(taps: int, inputs: int, outputs: int) -> int:
-    rows = _MOST_RESULTS * (patch_stride(taps * taps * inputs) + padded_row(outputs))
+def scratch_for_pixels(cells: int, inputs: int, outputs: int) -> int:
+    rows = _MOST_RESULTS * (patch_stride(cells * inputs) + padded_row(outputs))
     return _SIDE * _SIDE + _MOST_RESULTS + rows + WIDTH
 
 
@@ -150,39 +190,44 @@ def mend_pixels(
 ) -> None:
     """Recompute the inaccurate pixels of y = conv(x, w). Overlapping tiles write the same bits."""
     taps, d, side = tiling.taps, tiling.dilation, spoilage.side
-    patch_row, sum_row = patch_stride(taps * taps * x.channels), padded_row(y.channels)
+    patch_row = patch_stride(tiling.z.kernel * taps * taps * x.channels)
+    sum_row = padded_row(y.channels)
     energies = scratch_of(scratch, task)
     places, patches = energies + _SIDE * _SIDE, energies + (_SIDE * _SIDE + _MOST_RESULTS)
     sums = patches + _MOST_RESULTS * patch_row
-    start, end = share(task, spoilage.tiles, 1)
-    for tile in range(start, end):
-        energy, (sample, y_top, y_left) = spoilage.energies[tile], corner_of(y, tiling, tile)
+    start, end = share(task, spoilage.tiles * y.slices, 1)
+    for piece in range(start, end):
+        tile, level = divmod(piece, y.slices)
+        energy = _tile_energy(spoilage.energies, tiling.z, tile, level)
+        number, y_top, y_left = corner_of(y, tiling, tile, level)
+        stack = _stack(tiling.z, number // y.slices, level)
         top, left = y_top - x.pad_top, y_left - x.pad_left
-        if _is_clearly_sound(x, tiling, side, (sample, top, left), energy):
+        if _is_clearly_sound(x, tiling, side, (stack, top, left), energy):
             continue
         for i in range(side + taps - 1):
             for j in range(side + taps - 1):
-                energies[i * _SIDE + j] = _pixel_energy(x, sample, top + i * d, left + j * d)
+                energies[i * _SIDE + j] = _pixel_energy(x, stack, top + i * d, left + j * d)
         count, is_uneven = 0, _is_uneven(energies, side, taps, energy)
         for place in range(side * side):
             i, j = divmod(place, side)
-            if not is_given(_pixel(y, sample, y_top + i * d, y_left + j * d)):
+            if not is_given(_pixel(y, number, y_top + i * d, y_left + j * d)):
                 continue
             own_energy = _window_energy(energies + (i * _SIDE + j), taps)
             if own_energy == 0:  # as most of a sparse gradient's windows are
-                _write(y, offset_in(y, sample, y_top + i * d, y_left + j * d), nothing(), epilogue)
+                _write(y, offset_in(y, number, y_top + i * d, y_left + j * d), nothing(), epilogue)
             elif is_uneven:
                 patch = patches + count * patch_row
-                _gather_patch(x, tiling, sample, top + i * d, left + j * d, patch)
+                _gather_patch(x, tiling, stack, top + i * d, left + j * d, patch)
                 places[count], count = place, count + 1
-        for tap in range(taps * taps if count else 0):
+        first_tap = stack.first * taps * taps
+        for tap in range(first_tap, stack.last * taps * taps if count else 0):
             rows = Left(patches + tap * x.channels, patch_row, 1)
-            filters = Right(w.data + tap * w.cell, w.step, taps * taps * x.channels * PANEL)
-            so_far = adding(sums if tap else nothing())
+            filters = Right(w.data + tap * w.cell, w.step, w.panel)
+            so_far = adding(sums if tap > first_tap else nothing())
             multiply(count, y.channels, x.channels, rows, filters, sums, sum_row, so_far)
         for n in range(count):
             i, j = divmod(int(places[n]), side)
-            at = offset_in(y, sample, y_top + i * d, y_left + j * d)
+            at = offset_in(y, number, y_top + i * d, y_left + j * d)
             _write(y, at, sums + n * sum_row, epilogue)
 
 
@@ -201,6 +246,17 @@ def _has_outliers(energies: F32, tiles: int) -> bool:
     return rest > 0 and whole > _TILE_TOLERANCE * rest
 
 
+@inline
+def _paired_energy(x_energies: F32, dy_energies: F32, tiles: int, z: Axis, tap: int) -> float:
+    """The sum of the products of the energies that meet in this tap along z."""
+    energy, (first, last) = 0.0, positions_inside(z, tap)
+    for level in range(first, last):
+        of_x, of_dy = x_energies + (origin(z, level) + tap * z.dilation), dy_energies + level
+        for tile in range(tiles):
+            energy += (0.0 + of_x[tile * z.size]) * of_dy[tile * z.positions]
+    return energy
+
+
 @kernel
 def mend_filters(
     task: Task,
@@ -215,18 +271,20 @@ def mend_filters(
     scratch: ThreadScratch,
 ) -> None:
     """Recompute the inaccurate taps of dw. All tiles add to each tap, so it is redone whole."""
-    energy, taps, pixels = 0.0, g.y.kernel * g.x.kernel, output_pixels(g)
-    for tile in range(tiles):
-        energy += (0.0 + x_energies[tile]) * dy_energies[tile]
+    energy, slice_taps, pixels = 0.0, g.y.kernel * g.x.kernel, output_pixels(g)
+    taps = g.z.kernel * slice_taps
     patches, patch_row, filter_row = (
         scratch_of(scratch, task),
         patch_stride(g.channels),
         taps * g.channels,
     )
     gradients, dy_row = patches + _PIXELS_AT_ONCE * patch_row, padded_row(outputs)
-    has_outliers = _has_outliers(x_energies, tiles) or _has_outliers(dy_energies, tiles)
+    has_outliers = _has_outliers(x_energies, tiles * g.z.size)
+    has_outliers = has_outliers or _has_outliers(dy_energies, tiles * g.z.positions)
     start, end = share(task, taps, 1)
     for tap in range(start, end):
+        if tap == start or tap % slice_taps == 0:
+            energy = _paired_energy(x_energies, dy_energies, tiles, g.z, tap // slice_taps)
         left, allowed = tap * g.channels, 0.0
         for f in range(outputs):
             allowed += _FILTER_TOLERANCE * _energy(dw + (f * filter_row + left), g.channels)

@@ -13,6 +13,7 @@ from blobgraph.backends.cpu.vectors import Vector, load, load_some, splat, store
 from blobgraph.ops.cpu.math.microkernel import PANEL, Epilogue
 from blobgraph.ops.cpu.math.packing import clear_run, packed_size
 from blobgraph.ops.cpu.nn.channels import apply_epilogue
+from blobgraph.ops.cpu.nn.geometry import Axis
 from blobgraph.ops.cpu.nn.im2col import start_image
 from blobgraph.ops.cpu.nn.winograd_formulas import (
     Five,
@@ -31,16 +32,21 @@ SCRATCH_ROWS = PLANES + 1  # the first pass's results, and zeros that stand in f
 
 
 class Tiling(NamedTuple):
-    """How an output is cut into tiles. With dilation d, d² sets of tiles interleave."""
+    """How an output is cut into tiles. With dilation d, d² sets of tiles interleave.
+
+    All slices of a volume are cut alike, and a tile's number stands for its place in each of them.
+    """
 
     down: int
     across: int
     dilation: int
     taps: int
+    z: Axis
 
 
 class Image(NamedTuple):
     data: F32
+    slices: int
     height: int
     width: int
     channels: int
@@ -49,7 +55,10 @@ class Image(NamedTuple):
 
 
 class Planes(NamedTuple):
-    """36 matrices, with a row for each tile from `first` onwards and a column for each channel."""
+    """36 matrices, with a row for each tile from `first` onwards and a column for each channel.
+
+    A volume has these rows for each of its slices in turn.
+    """
 
     data: F32
     plane: int
@@ -64,27 +73,27 @@ def tile_side(taps: int) -> int:
 
 
 @inline
-def corner_of(image: Image, tiling: Tiling, tile: int) -> tuple[int, int, int]:
-    """A tile's sample, and its first row and column in the image."""
+def corner_of(image: Image, tiling: Tiling, tile: int, level: int) -> tuple[int, int, int]:
+    """The number of the slice that has this tile at this level, and the first row and column."""
     line, across = divmod(tile, tiling.across)
     sample, down = divmod(line, tiling.down)
     d, side = tiling.dilation, tile_side(tiling.taps)
     top, left = down // d * side * d + down % d, across // d * side * d + across % d
-    return sample, top - image.pad_top, left - image.pad_left
+    return sample * image.slices + level, top - image.pad_top, left - image.pad_left
 
 
 @inline
-def offset_in(image: Image, sample: int, row: int, column: int) -> int:
-    return ((sample * image.height + row) * image.width + column) * image.channels
+def offset_in(image: Image, number: int, row: int, column: int) -> int:
+    return ((number * image.height + row) * image.width + column) * image.channels
 
 
 @inline
 def _column(
-    image: Image, sample: int, top: int, column: int, d: int, outside: F32
+    image: Image, number: int, top: int, column: int, d: int, outside: F32
 ) -> tuple[F32, F32, F32, F32, F32, F32]:
     """Six pixels, `d` rows apart. Those that the image lacks are `outside`."""
     first, step = (
-        image.data + offset_in(image, sample, top, column),
+        image.data + offset_in(image, number, top, column),
         d * image.width * image.channels,
     )
     end = image.height if 0 <= column < image.width else 0
@@ -126,29 +135,30 @@ def _squares(a: Vector, b: Vector, c: Vector) -> Vector:
 def transform_inputs(
     task: Task, x: Image, tiling: Tiling, v: Planes, energies: F32, scratch: ThreadScratch
 ) -> None:
-    """Transform the input tiles to planes, and record each one's sum of squares in `energies`."""
+    """Transform the input tiles to planes. `energies[tile, slice]` gets their sums of squares."""
     half, zeros, d = (
         scratch_of(scratch, task),
         scratch_of(scratch, task) + PLANES * v.row,
         tiling.dilation,
     )
     clear_run(zeros, x.channels)
-    start, end = share(task, v.tiles, 1)
-    for tile in range(start, end):
-        (sample, top, left), energy = corner_of(x, tiling, v.first + tile), splat(0)
+    start, end = share(task, x.slices * v.tiles, 1)
+    for row in range(start, end):
+        level, tile = divmod(row, v.tiles)
+        (number, top, left), energy = corner_of(x, tiling, v.first + tile, level), splat(0)
         for j in range(6):
-            p0, p1, p2, p3, p4, p5 = _column(x, sample, top, left + j * d, d, zeros)
+            p0, p1, p2, p3, p4, p5 = _column(x, number, top, left + j * d, d, zeros)
             for c in range(0, x.channels, WIDTH):
                 n = x.channels - c
                 upper = load_some(p0 + c, n), load_some(p1 + c, n), load_some(p2 + c, n)
                 lower = load_some(p3 + c, n), load_some(p4 + c, n), load_some(p5 + c, n)
                 _store_six(half + (j * v.row + c), 6 * v.row, from_inputs(upper + lower))
                 energy += _squares(*upper) + _squares(*lower)
-        energies[v.first + tile] = total(energy)
+        energies[(v.first + tile) * x.slices + level] = total(energy)
         for i in range(6):
             for c in range(0, x.channels, WIDTH):
                 line = from_inputs(_load_six(half + (6 * i * v.row + c), v.row))
-                _store_six(v.data + (6 * i * v.plane + tile * v.row + c), v.plane, line)
+                _store_six(v.data + (6 * i * v.plane + row * v.row + c), v.plane, line)
 
 
 @inline
@@ -160,7 +170,7 @@ def _add(target: F32, value: Vector, count: int) -> None:
 def restore_inputs(
     task: Task, dv: Planes, tiling: Tiling, dx: Image, scratch: ThreadScratch
 ) -> None:
-    """The transpose of `transform_inputs`. Tiles overlap, so a task takes whole samples."""
+    """The transpose of `transform_inputs` for images. Tiles overlap, so a task takes whole ones."""
     half, sink, d = (
         scratch_of(scratch, task),
         scratch_of(scratch, task) + PLANES * dv.row,
@@ -173,7 +183,7 @@ def restore_inputs(
         (end + dv.first // per_sample) * per_sample,
     )
     for tile in range(max(start, dv.first), min(end, last)):
-        sample, top, left = corner_of(dx, tiling, tile)
+        sample, top, left = corner_of(dx, tiling, tile, 0)
         if tile % per_sample == 0:
             image = dx.data + offset_in(dx, sample, 0, 0)
             start_image(image, dx.height * dx.width, dx.channels, nothing())
@@ -208,12 +218,13 @@ def transform_outputs(
     task: Task, m: Planes, tiling: Tiling, y: Image, epilogue: Epilogue, scratch: ThreadScratch
 ) -> None:
     half, d, taps = scratch_of(scratch, task), tiling.dilation, tiling.taps
-    start, end = share(task, m.tiles, 1)
-    for tile in range(start, end):
-        sample, top, left = corner_of(y, tiling, m.first + tile)
+    start, end = share(task, y.slices * m.tiles, 1)
+    for row in range(start, end):
+        level, tile = divmod(row, m.tiles)
+        number, top, left = corner_of(y, tiling, m.first + tile, level)
         for j in range(6):
             for c in range(0, y.channels, WIDTH):
-                source, target = m.data + (j * m.plane + tile * m.row + c), half + (j * m.row + c)
+                source, target = m.data + (j * m.plane + row * m.row + c), half + (j * m.row + c)
                 rows = to_outputs(_load_six(source, 6 * m.plane), taps)
                 store(target, rows[0])
                 store(target + 6 * m.row, rows[1])
@@ -223,7 +234,7 @@ def transform_outputs(
         columns = min(tile_side(taps), ceil_div(y.width - left, d))
         for i in range(min(tile_side(taps), ceil_div(y.height - top, d))):
             for c in range(0, y.channels, WIDTH):
-                n, at = y.channels - c, offset_in(y, sample, top + i * d, left) + c
+                n, at = y.channels - c, offset_in(y, number, top + i * d, left) + c
                 pixels = to_outputs(_load_six(half + (6 * i * m.row + c), m.row), taps)
                 shift = load_some(epilogue.shift + c, n) if is_given(epilogue.shift) else splat(0)
                 _put(y, at, pixels[0] + shift, n, epilogue)
@@ -242,11 +253,12 @@ def transform_gradients(
     half, zeros = scratch_of(scratch, task), scratch_of(scratch, task) + PLANES * m.row
     d, taps = tiling.dilation, tiling.taps
     clear_run(zeros, dy.channels)
-    start, end = share(task, m.tiles, 1)
-    for tile in range(start, end):
-        (sample, top, left), energy = corner_of(dy, tiling, m.first + tile), splat(0)
+    start, end = share(task, dy.slices * m.tiles, 1)
+    for row in range(start, end):
+        level, tile = divmod(row, m.tiles)
+        (number, top, left), energy = corner_of(dy, tiling, m.first + tile, level), splat(0)
         for j in range(tile_side(taps)):
-            p0, p1, p2, p3, _, _ = _column(dy, sample, top, left + j * d, d, zeros)
+            p0, p1, p2, p3, _, _ = _column(dy, number, top, left + j * d, d, zeros)
             for c in range(0, dy.channels, WIDTH):
                 n = dy.channels - c
                 upper = load_some(p0 + c, n), load_some(p1 + c, n)
@@ -256,12 +268,12 @@ def transform_gradients(
                 energy += (
                     squares + lower[0] * lower[0] + lower[1] * lower[1] if taps == 3 else squares
                 )
-        energies[m.first + tile] = total(energy)
+        energies[(m.first + tile) * dy.slices + level] = total(energy)
         for i in range(6):
             for c in range(0, dy.channels, WIDTH):
                 p = half + (4 * i * m.row + c)
                 line = load(p), load(p + m.row), load(p + 2 * m.row), load(p + 3 * m.row)
-                target = m.data + (6 * i * m.plane + tile * m.row + c)
+                target = m.data + (6 * i * m.plane + row * m.row + c)
                 _store_six(target, m.plane, from_outputs(line, taps))
 
 
@@ -290,11 +302,12 @@ def _store_taps(target: F32, step: int, values: Five, taps: int, count: int) -> 
 
 
 class Panels(NamedTuple):
-    """Packed filters, whose cells lie `cell` apart and whose rows lie `step` apart."""
+    """Packed filters, whose cells lie `cell` apart, rows `step` and panels `panel` apart."""
 
     data: F32
     cell: int
     step: int
+    panel: int
 
 
 @kernel
@@ -305,7 +318,7 @@ def transform_filters(
     start, end = share(task, ceil_div(columns, PANEL), 1)
     for panel in range(start, end):
         for k in range(depth):
-            source = w.data + (panel * taps * taps * depth * PANEL + k * w.step)
+            source = w.data + (panel * w.panel + k * w.step)
             for j in range(taps):
                 for c in range(0, PANEL, WIDTH):
                     column = _load_taps(source + (j * w.cell + c), taps * w.cell, taps)
@@ -320,7 +333,7 @@ def transform_filters(
 def restore_filters(
     task: Task, du: Planes, taps: int, channels: int, dw: F32, scratch: ThreadScratch
 ) -> None:
-    """From planes with a row for each filter, to channels-last filters."""
+    """From planes with a row for each slice of each filter, to channels-last filters."""
     half = scratch_of(scratch, task)
     start, end = share(task, du.tiles, 1)
     for f in range(start, end):
