@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.cpu.compare import compare_operator
@@ -95,6 +95,37 @@ def test_max_pool_passes_nan_on():
     x[0, 1, 1, 0] = x[0, 2, 3, 3] = np.nan
     x[0, 0] = -np.inf
     compare_operator("MaxPool", [x], kernel=2, stride=2, pad=1)
+
+
+@pytest.mark.parametrize("op_type", ["ResizeNearest", "UpsampleBilinear"])
+@settings(max_examples=20)
+@given(batch=ints(1, 2), depth=channels, size=st.tuples(ints(3, 9), ints(3, 9)), data=st.data())
+def test_resizing(op_type, batch, depth, size, data):
+    order, scales = data.draw(orders), st.sampled_from([0.4, 1.0, 2.0, 2.07, 5.0])
+    arguments = {"height_scale": data.draw(scales), "width_scale": data.draw(scales)}
+    compare_operator(op_type, [ordered(order, batch, depth, *size)], order=order, **arguments)
+
+
+def test_the_gradient_of_a_greatly_enlarged_pixel_does_not_drift():
+    dy, x = np.full((1, 2, 500, 500), 0.1, np.float32), random(1, 2, 1, 1)
+    dx = run_operator("ResizeNearestGradient", [dy, x], height_scale=500.0, width_scale=500.0)
+    np.testing.assert_allclose(dx, 25000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge"])
+@settings(max_examples=20)
+@given(depth=channels, pads=st.lists(ints(-2, 7), min_size=4, max_size=4), order=orders)
+def test_padding(mode, depth, pads, order):
+    compare_operator(
+        "PadImage", [ordered(order, 2, depth, 5, 6)], mode=mode, pads=pads, order=order
+    )
+
+
+@settings(max_examples=20)
+@given(channels, st.sampled_from([1, 5, 41]), st.sampled_from([0.75, 0.4]), orders, ints(1, 2))
+def test_local_response(depth, size, beta, order, outputs):
+    arguments = {"size": size, "alpha": 0.7, "beta": beta, "bias": 1.5, "order": order}
+    compare_operator("LRN", [ordered(order, 2, depth, 3, 4)], outputs, **arguments)
 
 
 def channel_vectors(depth):

@@ -1,19 +1,21 @@
-"""UpsampleNearest and its gradient, on channels-last maps."""
+"""Resizing, padding with parts of the image, and their gradients, on channels-last maps."""
 
 from typing import Any, NamedTuple
 
-from blobgraph.backends.cpu.jit import Task, kernel
-from blobgraph.backends.cpu.pointers import F32
+from blobgraph.backends.cpu.jit import Task, inline, kernel
+from blobgraph.backends.cpu.pointers import F32, I32
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import share, task_count
-from blobgraph.backends.cpu.vectors import load_some, splat, store_some
+from blobgraph.backends.cpu.vectors import Vector, empty_sum, load_some, rounded, splat, store_some
 from blobgraph.backends.interface import Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import all_float32, tuned
 from blobgraph.compiler.trace import Node
+from blobgraph.ops.blends import BLENDING, blend_tables, is_blend
 from blobgraph.ops.cpu.epilogue import write_with_epilogue
 from blobgraph.ops.cpu.math.microkernel import Epilogue
 from blobgraph.ops.cpu.nn.channels import apply_epilogue
+from blobgraph.ops.cpu.nn.geometry import pixel_layout
 from blobgraph.ops.nn.resampling import UpsampleNearest, UpsampleNearestGradient
 
 
@@ -69,3 +71,74 @@ def upsample(b: Builder, node: Node[UpsampleNearest | UpsampleNearestGradient]) 
         b.launch(
             _enlarge, tasks, small, b.read(x, layout), write_with_epilogue(b, result, layout, None)
         )
+
+
+class Blend(NamedTuple):
+    """A `blends.Table`, which makes `new` lines out of `old` ones."""
+
+    starts: I32
+    sources: I32
+    weights: F32
+    old: int
+    new: int
+
+
+class Terms(NamedTuple):
+    """The part of a table that makes one line. Its sources count in steps of `step` floats."""
+
+    sources: I32
+    weights: F32
+    length: int
+    step: int
+
+
+@inline
+def _terms(blend: Blend, line: int, step: int) -> Terms:
+    first, last = blend.starts[line], blend.starts[line + 1]
+    return Terms(blend.sources + first, blend.weights + first, last - first, step)
+
+
+@inline
+def _term(x: F32, rows: Terms, i: int, columns: Terms, j: int, count: int) -> Vector:
+    pixel = x + (rows.sources[i] * rows.step + columns.sources[j] * columns.step)
+    return load_some(pixel, count) * (rows.weights[i] * columns.weights[j])
+
+
+@inline
+def _blended(x: F32, rows: Terms, columns: Terms, count: int) -> Vector:
+    if rows.length == 1 and columns.length == 1:  # the nearest pixel
+        return _term(x, rows, 0, columns, 0, count)
+    if rows.length == 2 and columns.length == 2:  # bilinear interpolation
+        upper = _term(x, rows, 0, columns, 0, count) + _term(x, rows, 0, columns, 1, count)
+        return upper + (_term(x, rows, 1, columns, 0, count) + _term(x, rows, 1, columns, 1, count))
+    exact = empty_sum()  # a gradient may have any number of terms
+    for i in range(rows.length):
+        for j in range(columns.length):
+            exact += _term(x, rows, i, columns, j, count)
+    return rounded(exact)
+
+
+@kernel
+def _blend(
+    task: Task, x: F32, batch: int, channels: int, down: Blend, across: Blend, y: F32
+) -> None:
+    start, end = share(task, batch * down.new, 1)
+    for line in range(start, end):
+        sample, row = divmod(line, down.new)
+        rows = _terms(down, row, across.old * channels)
+        image = x + sample * down.old * rows.step
+        for column in range(across.new):
+            columns = _terms(across, column, channels)
+            pixel = y + (line * across.new + column) * channels
+            for c in range(0, channels, WIDTH):
+                n = channels - c
+                store_some(pixel + c, _blended(image + c, rows, columns, n), n)
+
+
+@tuned("cpu", *BLENDING, when=is_blend)
+def blend(b: Builder, node: Node[Any]) -> None:
+    x, (y,), layout = node.inputs[0], node.outputs, pixel_layout(node.op)
+    batch, channels, size = node.op.split_shape(y.spec)
+    blends = zip(blend_tables(b, node), node.op.image_size(x.spec), size)
+    tasks = task_count(max(x.size, y.size) / 2, batch * size[0])
+    b.launch(_blend, tasks, b.read(x, layout), batch, channels, *blends, b.write(y, layout))
