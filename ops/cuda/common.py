@@ -39,14 +39,12 @@ def write_over(b: Builder, output: Value, *inputs: Value, layout: Layout = Layou
     return b.write(output, layout, over=b.read(next(namesakes, inputs[-1]), layout))
 
 
-def has_flat_images(node: Node[Any]) -> bool:
-    """Whether it works on float32 images of one or two dimensions."""
-    return all_float32(node) and node.inputs[0].spec.ndim <= 4
+def has_at_most_volumes(node: Node[Any]) -> bool:
+    """Whether it works on float32 lines, images or volumes."""
+    return all_float32(node) and node.inputs[0].spec.ndim <= 5
 
 
-def in_two_dimensions(window: Window) -> Window:
-    """A window along a line becomes one over an image of a single row."""
-    if len(window.image) == 2:
-        return window
-    row = Window((1,), (1,), (1,), (1,), (0,), (1,))
-    return Window(*(first + second for first, second in zip(row, window)))
+def in_dimensions(rank: int, window: Window) -> Window:
+    """The window with axes of size one in front: a line is an image of a single row, and so on."""
+    single = 1, 1, 1, 1, 0, 1
+    return Window(*((one,) * (rank - len(field)) + field for one, field in zip(single, window)))

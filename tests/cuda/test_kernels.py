@@ -103,7 +103,7 @@ def test_long_bias_gradients(order, channels):
 
 @st.composite
 def poolings(draw):
-    rank = draw(st.sampled_from([2, 2, 2, 1]))
+    rank = draw(st.sampled_from([2, 2, 3, 3, 1]))
     kernel = [draw(st.integers(1, 4)) for _ in range(rank)]
     image = [draw(st.integers(size, 11)) for size in kernel]
     strides = [draw(st.integers(1, 4)) for _ in kernel]

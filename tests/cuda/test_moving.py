@@ -119,7 +119,8 @@ def test_where(by_rows):
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
 @pytest.mark.parametrize("window", [{"kernel": 3, "stride": 2, "pad": 1}, {"global_pooling": 1}])
-def test_pooling_in_both_layouts(op_type, window):
-    x = np.round(random(2, 5, 7, 6))
+@pytest.mark.parametrize("size", [(7, 6), (4, 3, 5)])
+def test_pooling_in_both_layouts(op_type, window, size):
+    x = np.round(random(2, 5, *size))
     (y,) = check(op_type, [x], **window)
     check(f"{op_type}Gradient", [x, y, random(*y.shape)], **window)

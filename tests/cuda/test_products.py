@@ -87,8 +87,8 @@ def test_long_sums_are_split_and_repeat_exactly():
 
 
 @st.composite
-def convolutions(draw, op_type, most_channels=5, is_padded_evenly=False):
-    rank, order = draw(st.sampled_from([2, 2, 2, 1])), draw(st.sampled_from(["NCHW", "NHWC"]))
+def convolutions(draw, op_type, most_channels=5, is_padded_evenly=False, ranks=(2, 2, 2, 1)):
+    rank, order = draw(st.sampled_from(ranks)), draw(st.sampled_from(["NCHW", "NHWC"]))
 
     def per_axis(least, most, times=1):
         return [draw(st.integers(least, most)) for _ in range(rank * times)]
@@ -109,7 +109,7 @@ def convolutions(draw, op_type, most_channels=5, is_padded_evenly=False):
         arguments["legacy_pad"] = 2
     else:
         arguments["pads"] = per_axis(0, 3, times=2)
-    tensors = [tensor(batch, group * inputs, per_axis(1, 12))]
+    tensors = [tensor(batch, group * inputs, per_axis(1, 12 if rank < 3 else 6))]
     if op_type == "Conv":
         tensors.append(tensor(group * outputs, inputs, kernel))
     else:
@@ -131,6 +131,20 @@ def test_convolution(op_type, data, tuning):
     inputs, arguments = data.draw(convolutions(op_type))
     with patch.multiple(contraction, **tuning):
         check_with_gradient(op_type, inputs, len(inputs), **arguments)
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@given(data=st.data())
+def test_convolution_of_volumes(op_type, data):
+    inputs, arguments = data.draw(convolutions(op_type, most_channels=3, ranks=[3]))
+    check_with_gradient(op_type, inputs, len(inputs), **arguments)
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+def test_volumes_in_groups_with_a_bias(op_type):
+    inputs = [random(2, 4, 5, 4, 3), random(4, 2, 3, 2, 2, seed=1), random(4)]
+    window = {"strides": [2, 1, 1], "dilations": [2, 1, 1], "pads": [2, 0, 1, 1, 1, 0]}
+    check_with_gradient(op_type, inputs, 3, group=2, **window)
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])

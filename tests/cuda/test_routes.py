@@ -22,6 +22,7 @@ from blobgraph.ops.cuda.math import blas
 from blobgraph.ops.cuda.nn import routes
 from blobgraph.runtime.profile import profile
 from blobgraph.workspace import Workspace
+from tests.cuda.layouts import compare_devices
 from tests.cuda.support import CPU, GPU, check_kernel, given, operator_on_gpu, plain_results
 from tests.cuda.test_products import check_with_gradient, convolutions, dense_inputs, sizes
 from tests.support import assert_close, random
@@ -173,6 +174,20 @@ def test_batch_norm_residual_and_bounds_are_fused(route, order, group):
     kernels = [timing.kernel for timing in profile(ws.created_net(net), 1)]
     assert kernels[1:] == ["fused into Conv"] * 3
     assert_close(ws.FetchBlob("y"), residual_block(CPU, order, group, None)[0].FetchBlob("y"))
+
+
+@pytest.mark.parametrize("route", ["own", "cuBLAS", "cuDNN 1"])
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+def test_volumes_take_every_route_with_an_epilogue(route, op_type):
+    def build(net):
+        c = getattr(net, op_type)(["x", "w", "b"], "c", pad=1, group=2)
+        net.AddGradientOperators({net.Relu(net.Sum([c, "skip"], "s"), "y"): "dy"})
+
+    blobs = {name: random(2, 6, 3, 4, 5, seed=i) for i, name in enumerate(["x", "skip", "dy"])}
+    blobs |= {"w": random(6, 3, 3, 3, 3), "b": BIAS}
+    with preferring(route) as taken:
+        compare_devices(build, blobs, keep=["y", "x_grad", "w_grad", "b_grad"])
+    assert route in taken
 
 
 @pytest.mark.parametrize("route", ["cuBLAS", "cuDNN 1"])

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 from blobgraph import settings
 from blobgraph.backends.cuda.cudnn import BACKWARD_DATA, BACKWARD_FILTER, FORWARD, Direction
+from blobgraph.backends.cuda.source import MAX_ELEMENTS
 from blobgraph.backends.interface import Buffer, Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node
 from blobgraph.ops.common import Order
-from blobgraph.ops.cuda.common import has_flat_images, in_two_dimensions, on_gpu
+from blobgraph.ops.cuda.common import has_at_most_volumes, in_dimensions, on_gpu
 from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue
 from blobgraph.ops.cuda.math.sums import sum_channels
 from blobgraph.ops.cuda.nn.batch_norm import compose, write_with_epilogue
 from blobgraph.ops.cuda.nn.directions import Product
 from blobgraph.ops.cuda.nn.routes import launch_product
+from blobgraph.ops.cuda.nn.volumes import Unfolding, of_images
 from blobgraph.ops.epilogue import Affine, fuse_affines
 from blobgraph.ops.nn.convolution import (
     Conv,
@@ -40,7 +42,7 @@ class Products:
 
     def __init__(self, b: Builder, conv: Convolution, order: Order, is_dense: bool = False) -> None:
         self._b, self._order, self._is_dense = b, order, is_dense
-        self._conv = conv._replace(window=in_two_dimensions(conv.window))
+        self._conv = conv._replace(window=in_dimensions(2, conv.window))
 
     def _launch(self, direction: Direction, epilogue: Epilogue, *operands: Buffer) -> str:
         product = Product(self._conv, self._order, direction)
@@ -56,6 +58,43 @@ class Products:
 
     def weight_gradient(self, x: Buffer, dy: Buffer, dw: Buffer) -> str:
         return self._launch(BACKWARD_FILTER, NO_EPILOGUE, x, dy, dw)
+
+
+class _VolumeProducts(Products):
+    """`Products` for channels-last volumes."""
+
+    def __init__(self, b: Builder, conv: Convolution) -> None:
+        super().__init__(b, of_images(conv), "NHWC")
+        self._x, self._w = Unfolding.of_volumes(conv), Unfolding.of_filters(conv)
+
+    def forward(self, x: Buffer, w: Buffer, y: Buffer, epilogue: Epilogue = NO_EPILOGUE) -> str:
+        return super().forward(self._x.unfold(self._b, x), self._w.unfold(self._b, w), y, epilogue)
+
+    def input_gradient(
+        self, w: Buffer, dy: Buffer, dx: Buffer, epilogue: Epilogue = NO_EPILOGUE
+    ) -> str:
+        unfolded = self._b.scratch(self._x.size)
+        route = super().input_gradient(self._w.unfold(self._b, w), dy, unfolded)
+        self._x.fold(self._b, unfolded, dx, epilogue)
+        return route
+
+    def weight_gradient(self, x: Buffer, dy: Buffer, dw: Buffer) -> str:
+        unfolded = self._b.scratch(self._w.size)
+        route = super().weight_gradient(self._x.unfold(self._b, x), dy, unfolded)
+        self._w.fold(self._b, unfolded, dw)
+        return route
+
+
+def _has_volumes(conv: Convolution) -> bool:
+    return len(conv.window.image) == 3
+
+
+def _fits(node: Node[Any]) -> bool:
+    """Whether it has at most three dimensions, and any unfolded volume suits 32-bit indices."""
+    if not has_at_most_volumes(node):
+        return False
+    conv = node.op.convolution(node.inputs[0].spec, node.inputs[1].spec)
+    return not _has_volumes(conv) or Unfolding.of_volumes(conv).size <= MAX_ELEMENTS
 
 
 class _Layer(NamedTuple):
@@ -81,13 +120,15 @@ class _Layer(NamedTuple):
         else:
             conv = op.convolution(x.spec, w.spec)
         # Tensor cores want the channels last, and cuDNN's float32 kernels want them first.
-        is_turned = order == "NCHW" and settings.uses("tf32")
+        is_turned = order == "NCHW" and (settings.uses("tf32") or _has_volumes(conv))
         layout = Layout.CHANNELS_LAST if is_turned else Layout.PLAIN
         lying: Order = "NHWC" if is_turned else order
         channels = conv.groups * (conv.inputs if is_transposed else conv.outputs)
         image = conv.window.image if is_transposed else conv.window.positions
         inner = math.prod(image) if lying == "NCHW" else 1
-        products = Products(b, conv, lying, is_dense)
+        products = (
+            _VolumeProducts(b, conv) if _has_volumes(conv) else Products(b, conv, lying, is_dense)
+        )
         return cls(products, is_transposed, order, layout, channels, inner)
 
 
@@ -134,12 +175,12 @@ def _lower_gradients(b: Builder, node: Node[Any], has_bias: bool = True) -> str:
     return " and ".join(dict.fromkeys(routes))
 
 
-@on_gpu(Conv, ConvTranspose, when=has_flat_images, has_library=True)
+@on_gpu(Conv, ConvTranspose, when=_fits, has_library=True)
 def convolution(b: Builder, node: Node[Conv | ConvTranspose]) -> str:
     return _lower_forward(b, node)
 
 
-@on_gpu(ConvGradient, ConvTransposeGradient, when=has_flat_images, has_library=True)
+@on_gpu(ConvGradient, ConvTransposeGradient, when=_fits, has_library=True)
 def convolution_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) -> str:
     return _lower_gradients(b, node, not node.op.no_bias)
 
