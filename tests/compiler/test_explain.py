@@ -54,7 +54,7 @@ def test_it_names_the_kernels_that_a_run_uses(keep):
     [
         ("Relu", random(3, dtype=np.float64), '"x" is float64'),
         ("Relu", random(0), '"x" is empty'),
-        ("ArgMax", random(2, 3), "ArgMax has no cpu kernel"),
+        ("NanCheck", random(2, 3), "NanCheck has no cpu kernel"),
     ],
 )
 def test_it_says_why_an_operator_runs_in_numpy(op_type, x, reason):

@@ -27,6 +27,7 @@ def test_updates(shape, in_place, iteration):
     a, b, c, d = (random(*shape, seed=seed) for seed in range(4))
     b2, c2 = np.asarray(b * b), np.asarray(c * c)
     check("Adam", [a, b, c2, d, LR, np.int64([iteration])], in_place, beta1=0.75, beta2=0.875)
+    check("Adagrad", [a, b2, d, LR], in_place[:2], decay=0.5, weight_decay=0.25)
     check("Adadelta", [a, b2, c2, d, LR], in_place, decay=0.75)
     check("RmsProp", [a, b2, c, LR], in_place, decay=0.75, momentum=0.25)
 

@@ -1,20 +1,14 @@
-"""Helpers for the kernels that work on a table's rows.
-
-Separate launches check the indices and lengths first. So the kernels that do the work can trust
-them, and a refused run has changed nothing.
-"""
+"""Helpers for the kernels that work on a table's rows."""
 
 from collections.abc import Callable
 from typing import Any
 
-from blobgraph.backends.cpu.jit import Task, inline, kernel
-from blobgraph.backends.cpu.pointers import F32, I64, Raw, prefetch, read_index
+from blobgraph.backends.cpu.jit import inline
+from blobgraph.backends.cpu.pointers import F32, prefetch
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE
 from blobgraph.backends.cpu.vectors import load_some, splat, store_some
-from blobgraph.backends.interface import Buffer
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.trace import Node, Value
+from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import FLOAT32, INT32, INT64
 
 AHEAD = 12
@@ -29,43 +23,6 @@ def floats_and_indices(*index_inputs: int) -> Callable[[Node[Any]], bool]:
         value.spec.dtype in ((INT32, INT64) if at in index_inputs else (FLOAT32,))
         for at, value in enumerate(node.inputs)
     )
-
-
-@kernel
-def _resolve(
-    task: Task, indices: Raw, itemsize: int, count: int, lowest: int, end: int, rows: I64
-) -> bool:
-    for i in range(count):
-        index = read_index(indices, itemsize, i)
-        if index < lowest or index >= end:
-            return False
-        rows[i] = index + end if index < 0 else index
-    return True
-
-
-def checked_rows(b: Builder, indices: Value, end: int, wraps: bool = True) -> Buffer:
-    """The indices as int64 from 0 to `end`. With `wraps`, negative ones count from the end."""
-    source, rows = b.read(indices), b.scratch(indices.size, INT64)
-    b.launch(_resolve, 1, source, source.dtype.itemsize, indices.size, -end * wraps, end, rows)
-    return rows
-
-
-@kernel
-def _accumulate(task: Task, lengths: Raw, itemsize: int, count: int, end: int, starts: I64) -> bool:
-    starts[0] = 0
-    for i in range(count):
-        length = read_index(lengths, itemsize, i)
-        if length < 0 or length > end - starts[i]:
-            return False
-        starts[i + 1] = starts[i] + length
-    return starts[count] == end
-
-
-def checked_starts(b: Builder, lengths: Value, end: int) -> Buffer:
-    """Where each group starts, and then `end`, which the lengths must add up to."""
-    source, starts = b.read(lengths), b.scratch(lengths.size + 1, INT64)
-    b.launch(_accumulate, 1, source, source.dtype.itemsize, lengths.size, end, starts)
-    return starts
 
 
 def row_cycles(count: int, width: int) -> float:

@@ -1,64 +1,133 @@
-"""Merging the repeated rows of a sparse gradient. The sizes of the results depend on the data."""
+"""Kernels that reduce groups of rows, and that spread gradients back to the groups' members."""
 
-import numpy as np
+from typing import NamedTuple
 
-from blobgraph.backends.cpu.jit import Task, kernel
-from blobgraph.backends.cpu.pointers import F32, I64
-from blobgraph.backends.cpu.table import launch_now
-from blobgraph.compiler.lowering import Allocator, eager_kernel
-from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
-from blobgraph.ops.cpu.sparse.rows import add_scaled, clear, scale
+from blobgraph.backends.cpu.jit import Task, inline, kernel
+from blobgraph.backends.cpu.pointers import F32, I64, is_given
+from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.tasks import share
+from blobgraph.backends.cpu.vectors import (
+    empty_sum,
+    equal,
+    is_nan,
+    load_some,
+    rounded,
+    splat,
+    store_some,
+    total,
+    where,
+)
+from blobgraph.ops.cpu.sparse.rows import AHEAD, add_scaled, clear, prefetch_row
 from blobgraph.ops.math.sums import LONG_SUM
-from blobgraph.ops.sparse.categories import Unique
-from blobgraph.ops.sparse.segments import UnsortedSegmentSum
-
-_INT32_END = 1 << 31
+from blobgraph.ops.templates.interface import Axis, Reduction
 
 
-def _are_small_indices(x: Array) -> bool:
-    is_list = x.dtype in (INT32, INT64) and x.ndim == 1 and 0 < len(x) < _INT32_END
-    return is_list and x.min() >= 0 and x.max() < _INT32_END
+class Groups(NamedTuple):
+    number: int
+    starts: I64
+    members: I64
+    total: int
+    weights: F32
+    how: int
 
 
-@eager_kernel(Unique)
-def unique(op: Unique, allocate: Allocator, x: Array) -> tuple[Array, Array] | None:
-    """Sorts each value with its position in the low bits, as sort is much faster than argsort."""
-    if not _are_small_indices(x):
-        return None
-    keys = np.sort(x.astype(INT64) << 32 | np.arange(len(x)))
-    values, is_new = keys >> 32, np.ones(len(x), bool)
-    np.not_equal(values[1:], values[:-1], out=is_new[1:])
-    positions = np.empty(len(x), INT32)
-    positions[keys & 0xFFFFFFFF] = is_new.cumsum() - 1
-    return values[is_new].astype(x.dtype), positions
+@inline
+def _row(of: Groups, member: int) -> int:
+    return of.members[member] if is_given(of.members) else member
+
+
+@inline
+def _weight(of: Groups, member: int, size: int) -> float:
+    if is_given(of.weights):
+        return of.weights[member]
+    return 1 / size if of.how == Reduction.MEAN else 1.0
+
+
+@inline
+def _maximum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+    for j in range(0, width, WIDTH):
+        best = load_some(x + (_row(of, start) * width + j), width - j)
+        for member in range(start + 1, stop):
+            value = load_some(x + (_row(of, member) * width + j), width - j)
+            best = where((value > best) | is_nan(value), value, best)
+        store_some(y + j, best, width - j)
+
+
+@inline
+def _narrow_sum(of: Groups, start: int, stop: int, x: F32) -> float:
+    so_far = 0.0
+    for member in range(start, stop):
+        so_far += x[_row(of, member)] * _weight(of, member, stop - start)
+    return so_far
+
+
+@inline
+def _long_sum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+    for j in range(0, width, WIDTH):
+        sums = empty_sum()
+        for member in range(start, stop):
+            value = load_some(x + (_row(of, member) * width + j), width - j)
+            sums += value * _weight(of, member, stop - start)
+        store_some(y + j, rounded(sums), width - j)
+
+
+@inline
+def _short_sum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+    clear(y, width)
+    for member in range(start, stop):
+        prefetch_row(x + _row(of, min(member + AHEAD, of.total - 1)) * width, width)
+        add_scaled(y, x + _row(of, member) * width, _weight(of, member, stop - start), width)
 
 
 @kernel
-def _add_rows(
-    task: Task, data: F32, ids: I64, count: int, width: int, sums: F32, seen: I64, segments: int
+def reduce(task: Task, x: F32, axis: Axis, of: Groups, y: F32) -> None:
+    (first, end), width = share(task, axis.outer * of.number, 1), axis.inner
+    for at in range(first // of.number, (end - 1) // of.number + 1):
+        source, done = x + at * axis.length * width, at * of.number
+        for group in range(max(first - done, 0), min(end - done, of.number)):
+            start, stop = of.starts[group], of.starts[group + 1]
+            target = y + (done + group) * width
+            if of.how == Reduction.MAX and stop > start:
+                _maximum(of, start, stop, source, width, target)
+            elif width == 1:
+                target[0] = _narrow_sum(of, start, stop, source)
+            elif stop - start > LONG_SUM:
+                _long_sum(of, start, stop, source, width, target)
+            else:
+                _short_sum(of, start, stop, source, width, target)
+
+
+class Factors(NamedTuple):
+    weights: F32
+    starts: I64
+    data: F32
+    maxima: F32
+
+
+@kernel
+def spread(task: Task, dy: F32, width: int, owners: I64, count: int, by: Factors, dx: F32) -> None:
+    start, end = share(task, count, 1)
+    for i in range(start, end):
+        group, factor = owners[i], by.weights[i] if is_given(by.weights) else 1.0
+        if is_given(by.starts):
+            factor /= by.starts[group + 1] - by.starts[group]
+        for j in range(0, width, WIDTH):
+            here, there, left = i * width + j, group * width + j, width - j
+            slope = load_some(dy + there, left) * factor
+            if is_given(by.data):
+                ties = equal(load_some(by.data + here, left), load_some(by.maxima + there, left))
+                slope = where(ties, slope, splat(0))
+            store_some(dx + here, slope, left)
+
+
+@kernel
+def dots(
+    task: Task, x: F32, rows: I64, other: F32, its: I64, count: int, width: int, y: F32
 ) -> None:
-    """Most segments have one row, so clearing them all first would nearly double the work."""
-    for i in range(count):
-        if seen[ids[i]]:
-            add_scaled(sums + ids[i] * width, data + i * width, 1.0, width)
-        else:
-            scale(sums + ids[i] * width, data + i * width, 1.0, width)
-            seen[ids[i]] = 1
-    for segment in range(segments):
-        if not seen[segment]:
-            clear(sums + segment * width, width)
-
-
-@eager_kernel(UnsortedSegmentSum)
-def segment_sums(
-    op: UnsortedSegmentSum, allocate: Allocator, data: Array, ids: Array
-) -> tuple[Array] | None:
-    if data.dtype != FLOAT32 or not data.size or not _are_small_indices(ids):
-        return None
-    spec = Spec((int(ids.max()) + 1, *data.shape[1:]))
-    spec.check_limits()
-    if len(ids) > LONG_SUM and np.bincount(ids).max() > LONG_SUM:
-        return None
-    sums, seen = allocate(op.output_names[0], spec), np.zeros(spec.shape[0], INT64)
-    launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums, seen, len(seen))
-    return (sums,)
+    start, end = share(task, count, 1)
+    for i in range(start, end):
+        prefetch_row(x + rows[min(i + AHEAD, end - 1)] * width, width)
+        left, right, sums = x + rows[i] * width, other + its[i] * width, empty_sum()
+        for j in range(0, width, WIDTH):
+            sums += load_some(left + j, width - j) * load_some(right + j, width - j)
+        y[i] = total(rounded(sums))

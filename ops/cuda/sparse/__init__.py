@@ -1,1 +1,1 @@
-"""Indexing, embedding bags and segments."""
+"""The templates for operators that work by index."""

@@ -1,0 +1,207 @@
+"""The general kernels, or templates, that each device provides.
+
+`rows` and `runs` check indices and lengths, and write only scratch memory. All other kernels
+trust what those two give. So an operator that calls them first is refused before it changes a blob.
+"""
+
+import enum
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from blobgraph.backends.interface import Buffer
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Value
+from blobgraph.graph.spec import INT64
+
+
+class Axis(NamedTuple):
+    """A tensor, seen as [outer, length, inner] around one of its axes."""
+
+    outer: int
+    length: int
+    inner: int
+
+    @classmethod
+    def of(cls, tensor: Value, axis: int = 0) -> "Axis":
+        shape, axis = tensor.shape, axis % tensor.spec.ndim
+        return cls(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+
+class Rows(NamedTuple):
+    """Checked indices, as int64. Where a kernel allows it, -1 stands for no row."""
+
+    numbers: Buffer
+    length: int
+
+
+class Bounds(NamedTuple):
+    """Indices must lie from `lowest` up to `end`, and `wrap` is added to the negative ones."""
+
+    lowest: int
+    end: int
+    wrap: int = 0
+    must_ascend: bool = False
+
+    @classmethod
+    def from_either_end(cls, length: int) -> "Bounds":
+        return cls(-length, length, length)
+
+
+class Groups(NamedTuple):
+    """Group g has the rows `members[starts[g]:starts[g + 1]]`, or without members that range."""
+
+    number: int
+    starts: Buffer
+    members: Buffer | None
+    total: int
+    """The number of members of all groups."""
+
+
+class Reduction(enum.IntEnum):
+    SUM = 0
+    MEAN = 1
+    MAX = 2
+
+
+class Factors(NamedTuple):
+    """What `spread` multiplies row i of its result by, where that comes from group g."""
+
+    weights: Buffer | None = None
+    """weights[i]."""
+    starts: Buffer | None = None
+    """One over the size of group g."""
+    data: Buffer | None = None
+    maxima: Buffer | None = None
+    """With these two, the result is zero wherever data[i] is not maxima[g]."""
+
+
+class Rule(enum.IntEnum):
+    """How to update a row. SCALE multiplies it by the rate, and ADD is plain gradient descent."""
+
+    SCALE = 0
+    ADD = 1
+    MOMENTUM = 2
+    NESTEROV = 3
+    ADAGRAD = 4
+    ADADELTA = 5
+    ADAM = 6
+    RADAM = 7
+
+
+class Update(NamedTuple):
+    """A step of an optimizer. Its rule says which of the fields count."""
+
+    rule: Rule
+    table: Buffer
+    gradient: Buffer
+    rate: Buffer
+    first: Buffer | None = None
+    """The velocity, Adam's first moment, or Adadelta's moment of the steps."""
+    second: Buffer | None = None
+    """The moment of the squared gradient. It becomes `keep` * second + `gain` * square."""
+    steps: Buffer | None = None
+    """Gets the step for each index. It may be the gradient's buffer."""
+    iteration: Buffer | None = None
+    is_row_wise: bool = False
+    """Whether `second` has one number for each row."""
+    momentum: float = 0
+    keep: float = 1
+    gain: float = 1
+    epsilon: float = 0
+    weight_decay: float = 0
+
+
+class Templates(ABC):
+    """Adds launches to a builder. The order of every sum follows from the indices alone."""
+
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+
+    def integers(self, count: int) -> Buffer:
+        return self.b.scratch(count, INT64)
+
+    def rows(self, indices: Value, bounds: Bounds, along: Axis | None = None) -> Rows:
+        """Check the indices.
+
+        With `along`, they lie as that axis says, and each is for its own line of a tensor
+        [outer, bounds.end, inner]. The rows then count that tensor's elements.
+        """
+        rows = Rows(self.integers(indices.size), indices.size)
+        self.resolve(self.b.read(indices), along or Axis(1, indices.size, 1), bounds, rows.numbers)
+        return rows
+
+    def runs(self, lengths: Value, total: int, members: Rows | None = None) -> Groups:
+        """Check the lengths, which must add up to `total`."""
+        starts = self.integers(lengths.size + 1)
+        self.scan(self.b.read(lengths), lengths.size, total, starts)
+        return Groups(lengths.size, starts, members.numbers if members else None, total)
+
+    @abstractmethod
+    def resolve(self, indices: Buffer, along: Axis, bounds: Bounds, rows: Buffer) -> None:
+        """The kernel of `rows`, for int32 or int64."""
+
+    @abstractmethod
+    def scan(self, lengths: Buffer, count: int, total: int, starts: Buffer) -> None:
+        """The kernel of `runs`, for int32, int64 or bool."""
+
+    @abstractmethod
+    def owners(self, groups: Groups, places: int = 0) -> Rows:
+        """The number of each member's group.
+
+        If each group has a number of `places`, it is the member's place among all of them instead,
+        or -1 if its group has no room for it.
+        """
+
+    @abstractmethod
+    def group(self, rows: Rows, number: int) -> Groups:
+        """For each of `number` rows, the positions in `rows` that name it, in ascending order."""
+
+    @abstractmethod
+    def clear(self, y: Buffer, count: int) -> None:
+        """Fill y with float32 zeros."""
+
+    @abstractmethod
+    def gather(self, x: Buffer, axis: Axis, rows: Rows, y: Buffer) -> None:
+        """y[:, i] = x[:, rows[i]], for any dtype."""
+
+    @abstractmethod
+    def assign(self, x: Buffer, width: int, rows: Rows, y: Buffer) -> None:
+        """y[rows[i]] = x[i] in turn, for any dtype. It skips the row -1."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        x: Buffer,
+        axis: Axis,
+        groups: Groups,
+        y: Buffer,
+        how: Reduction = Reduction.SUM,
+        weights: Buffer | None = None,
+    ) -> None:
+        """y[:, g] comes from the rows of x in group g, or is zero. A sum may weigh each member."""
+
+    @abstractmethod
+    def spread(self, dy: Buffer, width: int, owners: Rows, factors: Factors, dx: Buffer) -> None:
+        """dx[i] = dy[owners[i]], times the factors."""
+
+    @abstractmethod
+    def dots(self, x: Buffer, rows: Rows, other: Buffer, its: Rows, width: int, y: Buffer) -> None:
+        """y[i] is the dot product of x[rows[i]] and other[its[i]]."""
+
+    @abstractmethod
+    def top(self, x: Buffer, axis: Axis, sign: int, k: int, indices: Buffer) -> None:
+        """Where the k greatest of `sign` * x lie along the axis, and then -1 if it is too short.
+
+        A NaN counts as the greatest. Of equal values, the earlier comes first.
+        """
+
+    @abstractmethod
+    def take(
+        self, x: Buffer, axis: Axis, k: int, indices: Buffer, values: Buffer, flat: Buffer | None
+    ) -> None:
+        """The values at the indices that `top` gave, or 0, and their places in x, or -1."""
+
+    @abstractmethod
+    def update(self, rows: Rows, width: int, *updates: Update) -> None:
+        """Apply each update to the rows. A repeated row is updated in turn."""

@@ -1,0 +1,114 @@
+"""Optimizers' updates of some of a table's rows."""
+
+from typing import Any
+
+import numpy as np
+
+from blobgraph.backends.interface import Buffer
+from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Node, Value
+from blobgraph.ops.optim import adadelta, adagrad, adam, sgd
+from blobgraph.ops.optim.adaptive import RowWise
+from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Rule, Templates, Update
+from blobgraph.ops.templates.registry import gives_floats, templated
+
+_ITERATIONS = Bounds(0, np.iinfo(np.int64).max)
+
+
+def _rows_and_width(t: Templates, table: Value, indices: Value) -> tuple[Rows, int]:
+    _, length, width = Axis.of(table)
+    return t.rows(indices, Bounds.from_either_end(length)), width
+
+
+def _state(b: Builder, node: Node[Any]) -> list[Buffer]:
+    """The outputs that start as inputs, in their order."""
+    return [b.update(node.inputs[old], node.outputs[new]) for new, old in node.op.updates.items()]
+
+
+@templated(sgd.ScatterWeightedSum)
+def scatter_weighted_sum(t: Templates, b: Builder, node: Node[sgd.ScatterWeightedSum]) -> None:
+    old, weight, indices, *terms = node.inputs
+    rows, (table,) = _rows_and_width(t, old, indices), _state(b, node)
+    pairs = zip(map(b.read, terms[::2]), map(b.read, terms[1::2]))
+    scaling = Update(Rule.SCALE, table, b.read(terms[0]), b.read(weight))
+    t.update(*rows, scaling, *(Update(Rule.ADD, table, *pair) for pair in pairs))
+
+
+@templated(sgd.SparseMomentumSGDUpdate)
+def sparse_momentum_sgd(t: Templates, b: Builder, node: Node[sgd.SparseMomentumSGDUpdate]) -> None:
+    (gradient, _, lr, old, indices), op = node.inputs, node.op
+    rows, (velocity, table) = _rows_and_width(t, old, indices), _state(b, node)
+    update = Update(
+        Rule.NESTEROV if op.nesterov else Rule.MOMENTUM,
+        table,
+        b.read(gradient),
+        b.read(lr),
+        first=velocity,
+        steps=b.write(node.outputs[0], over=b.read(gradient)),
+        momentum=op.momentum,
+    )
+    t.update(*rows, update)
+
+
+@templated(
+    adagrad.SparseAdagrad,
+    adagrad.RowWiseSparseAdagrad,
+    when=lambda node: gives_floats(node) and len(node.inputs) == 5,
+)
+def sparse_adagrad(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (old, _, indices, gradient, lr), op = node.inputs, node.op
+    rows, (table, moment) = _rows_and_width(t, old, indices), _state(b, node)
+    update = Update(
+        Rule.ADAGRAD,
+        table,
+        b.read(gradient),
+        b.read(lr),
+        second=moment,
+        is_row_wise=isinstance(op, RowWise),
+        epsilon=op.epsilon,
+        weight_decay=op.weight_decay,
+    )
+    t.update(*rows, update)
+
+
+@templated(
+    adadelta.SparseAdadelta, when=lambda node: gives_floats(node) and 0 <= node.op.decay <= 1
+)
+def sparse_adadelta(t: Templates, b: Builder, node: Node[adadelta.SparseAdadelta]) -> None:
+    (old, _, _, indices, gradient, lr), op = node.inputs, node.op
+    rows, (table, moment, step_moment) = _rows_and_width(t, old, indices), _state(b, node)
+    update = Update(
+        Rule.ADADELTA,
+        table,
+        b.read(gradient),
+        b.read(lr),
+        first=step_moment,
+        second=moment,
+        keep=op.decay,
+        gain=1 - op.decay,
+        epsilon=op.epsilon,
+    )
+    t.update(*rows, update)
+
+
+@templated(adam.SparseAdam)
+def sparse_adam(t: Templates, b: Builder, node: Node[adam.SparseAdam]) -> None:
+    (old, _, _, indices, gradient, lr, iteration), op = node.inputs, node.op
+    rows, done = _rows_and_width(t, old, indices), t.rows(iteration, _ITERATIONS)
+    (table, first, second), steps = _state(b, node), node.outputs[3:]
+    update = Update(
+        Rule.RADAM if op.enableRAdam else Rule.ADAM,
+        table,
+        b.read(gradient),
+        b.read(lr),
+        first=first,
+        second=second,
+        steps=b.write(steps[0], over=b.read(gradient)) if steps else None,
+        iteration=done.numbers,
+        is_row_wise=isinstance(op, RowWise),
+        momentum=op.beta1,
+        keep=op.beta2,
+        gain=1 - op.beta2,
+        epsilon=op.epsilon,
+    )
+    t.update(*rows, update)
