@@ -48,22 +48,40 @@ class _SoftmaxLoss(Operator):
     label_prob: bool = False
     average_by_batch_size: bool = False
     spatial: bool = False
+    label_smoothing: float = 0.0
+    ignore_index: int | None = None
 
     def check(self, x: Spec, labels: Spec, weights: Spec | None) -> None:
         require(not self.spatial, "For spatial=1, use SpatialSoftmaxWithLoss.")
+        smoothing = self.label_smoothing
+        require(0 <= smoothing <= 1, f"label_smoothing={smoothing:g} must lie from 0 to 1.")
         rows, classes = as_matrix(x, self.axis)
         if self.label_prob:
+            require(
+                self.ignore_index is None,
+                "With label_prob no label is an index, so ignore_index cannot apply. Give the rows "
+                "to ignore the weight zero.",
+            )
             expect_size("With label_prob, the labels", labels, x.size)
             require(labels.dtype == x.dtype, f"With label_prob, the labels must be {x.dtype}.")
         else:
             expect_labels(labels, rows, classes)
         expect_size("The weights", weights, rows)
 
-    def row_factors(self, rows: int, weights: Array | None) -> Array:
+    def counted(self, rows: int, labels: Array) -> Array:
+        """Whether each row takes part in the loss."""
+        if self.ignore_index is None:
+            return np.ones(rows, bool)
+        return np.not_equal(labels.ravel().astype(np.int64), self.ignore_index)
+
+    def at_labels(self, labels: Array, counted: Array, classes: int) -> tuple[Array, Array]:
+        return at_labels(np.where(counted, labels.ravel(), 0), classes)
+
+    def row_factors(self, counted: Array, weights: Array | None) -> Array:
         """What each row's loss counts for."""
-        weights = np.ones(rows) if weights is None else weights.ravel().astype(np.float64)
+        weights = np.where(counted, 1 if weights is None else weights.ravel(), 0).astype(np.float64)
         total = weights.sum()
-        divisor = rows if self.average_by_batch_size else total
+        divisor = len(counted) if self.average_by_batch_size else total
         return weights * (self.scale / divisor if total > 0 else 0)
 
 
@@ -72,6 +90,8 @@ class SoftmaxWithLoss(_SoftmaxLoss):
 
     The labels are classes, or with `label_prob` distributions. Optional weights, one to a row,
     make it a weighted mean; with `average_by_batch_size` the sum is divided by the rows instead.
+    Rows whose label is `ignore_index` have the weight zero, and if all do, the loss is zero.
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
     """
 
     outputs = "probabilities loss"
@@ -82,7 +102,7 @@ class SoftmaxWithLoss(_SoftmaxLoss):
 
     def run(self, x: Floats, labels: Array, weights: Floats | None = None) -> Arrays:
         rows, classes = as_matrix(x, self.axis)
-        logs = log_softmax(x.reshape(rows, classes))
+        logs, counted = log_softmax(x.reshape(rows, classes)), self.counted(rows, labels)
         if self.label_prob:
             labels = labels.reshape(rows, classes)
             sums_to_one = np.abs(labels.sum(axis=1) - 1) < 1e-3
@@ -91,8 +111,12 @@ class SoftmaxWithLoss(_SoftmaxLoss):
             )
             losses = -(labels * np.maximum(logs, math.log(LEAST_PROBABILITY))).sum(axis=1)
         else:
-            losses = -logs[at_labels(labels, classes)]
-        return np.exp(logs).reshape(x.shape), wide_sum(losses * self.row_factors(rows, weights))
+            losses = -logs[self.at_labels(labels, counted, classes)]
+        if smoothing := self.label_smoothing:
+            mean_logs = logs.sum(axis=1, dtype=np.float64) / max(classes, 1)
+            losses = (1 - smoothing) * losses - smoothing * mean_logs
+        loss = wide_sum(np.where(counted, losses, 0) * self.row_factors(counted, weights))
+        return np.exp(logs).reshape(x.shape), loss
 
     def gradient(self, g: Backward) -> None:
         wiring = "x.shape labels weights probabilities dloss"
@@ -120,12 +144,14 @@ class SoftmaxWithLossGradient(_SoftmaxLoss):
     ) -> Result:
         weights, probabilities, dloss = (None, a, b) if c is None else (a, b, c)
         rows, classes = as_matrix(x, self.axis)
-        error = probabilities.reshape(rows, classes).copy()
+        counted, smoothing = self.counted(rows, labels), self.label_smoothing
+        error = probabilities.reshape(rows, classes) - smoothing / max(classes, 1)
         if self.label_prob:
-            error -= labels.reshape(rows, classes)
+            error -= (1 - smoothing) * labels.reshape(rows, classes)
         else:
-            error[at_labels(labels, classes)] -= 1
-        return (error * (self.row_factors(rows, weights) * dloss.item())[:, None]).reshape(x.shape)
+            error[self.at_labels(labels, counted, classes)] -= 1 - smoothing
+        factors = self.row_factors(counted, weights) * dloss.item()
+        return np.where(counted[:, None], error * factors[:, None], 0).reshape(x.shape)
 
 
 def batch_and_classes(x: Shaped) -> tuple[int, int]:

@@ -76,6 +76,20 @@ def test_softmax_with_loss(rows, classes, dtype, is_weighted, by_batch_size):
     compare_operator("SoftmaxWithLoss", inputs, 2, of=1, tolerance=1e-4, **arguments)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"label_smoothing": 0.2},
+        {"ignore_index": 7},
+        {"ignore_index": 0, "label_smoothing": 1.0, "average_by_batch_size": True},
+    ],
+)
+def test_softmax_with_loss_smoothed_and_with_rows_ignored(arguments):
+    x, labels, weights = 2 * random(9, 21), np.arange(9) * 7 % 21, np.abs(random(9))
+    compare_operator("SoftmaxWithLoss", [x, labels], 2, of=1, **arguments)
+    compare_operator("SoftmaxWithLoss", [x, np.int32(labels), weights], 2, of=1, **arguments)
+
+
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
 @given(batch=ints(1, 3), depth=channels, data=st.data(), order=orders, counts_padding=st.booleans())
 def test_pooling(op_type, batch, depth, data, order, counts_padding):

@@ -168,6 +168,20 @@ def test_softmax_with_loss(rows, classes, dtype, weight, scale, by_batch):
     check_kernel("SoftmaxWithLossGradient", [*inputs, probabilities, random()], **arguments)
 
 
+@pytest.mark.parametrize(("rows", "classes"), [(9, 5), (3, 300)])
+def test_softmax_with_loss_smoothed_and_with_rows_ignored(rows, classes):
+    x, labels = 3 * random(rows, classes), labels_for(rows, classes, np.int64)
+    labels[::2] = -100
+    for inputs, arguments in [
+        ([x, distributions(rows, classes)], {"label_smoothing": 0.2, "label_prob": True}),
+        ([x, labels], {"label_smoothing": 0.2, "ignore_index": -100}),
+        ([x, np.int32(labels), np.abs(random(rows))], {"ignore_index": -100}),
+        ([x * np.nan, np.zeros(rows, np.int32)], {"ignore_index": 0}),
+    ]:
+        probabilities, _ = check_kernel("SoftmaxWithLoss", inputs, 2, **arguments)
+        check_kernel("SoftmaxWithLossGradient", [*inputs, probabilities, random()], **arguments)
+
+
 @given(st.integers(1, 300), st.integers(1, 12), label_types)
 def test_label_cross_entropy(rows, classes, dtype):
     inputs = [distributions(rows, classes), labels_for(rows, classes, dtype)]

@@ -10,8 +10,14 @@ from blobgraph.backends.cpu.pointers import F32, Raw, is_given, read_index
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import share
 from blobgraph.backends.cpu.vectors import (
+    empty_sum,
+    first_lanes,
     load_some,
+    rounded,
+    splat,
     store_some,
+    total,
+    where,
 )
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
@@ -52,28 +58,62 @@ def _label_of(labels: Labels, row: int, columns: int) -> int:
     return label if label < columns else -1
 
 
+class Targets(NamedTuple):
+    """What the softmax loss compares the probabilities with."""
+
+    labels: Labels
+    smoothing: float
+    ignores: int
+    ignore_index: int
+
+
+def _targets(b: Builder, op: Any, labels: Value) -> tuple[Any, float, bool, int]:
+    return _labels(b, labels), op.label_smoothing, op.ignore_index is not None, op.ignore_index or 0
+
+
+@inline
+def _is_ignored(targets: Targets, row: int) -> bool:
+    if not targets.ignores:
+        return False
+    return read_index(targets.labels.classes, targets.labels.itemsize, row) == targets.ignore_index
+
+
+@inline
+def _mean_below(top: float, x: F32, columns: int) -> float:
+    gaps = empty_sum()
+    for j in range(0, columns, WIDTH):
+        gaps += where(first_lanes(columns - j), top - load_some(x + j, columns - j), splat(0))
+    return total(rounded(gaps)) / columns
+
+
 @kernel
 def _softmax_losses(
-    task: Task, xs: F32, labels: Labels, ys: F32, row_losses: F32, rows: int, columns: int
+    task: Task, xs: F32, targets: Targets, ys: F32, row_losses: F32, rows: int, columns: int
 ) -> bool:
+    labels, smoothing = targets.labels, targets.smoothing
     start, end = share(task, rows, 1)
     for row in range(start, end):
         x = xs + row * columns
         top, divisor = softmax_row(x, ys + row * columns, columns)
         offset = math.log(divisor)
+        if _is_ignored(targets, row):
+            row_losses[row] = 0.0
+            continue
         if is_given(labels.classes):
             label = _label_of(labels, row, columns)
             if label < 0:
                 return False
-            row_losses[row] = offset + (top - x[label])
-            continue
-        loss = mass = 0.0
-        for j in range(columns):
-            wanted, logarithm = labels.distributions[row * columns + j], x[j] - top - offset
-            loss -= wanted * (_LEAST_LOGARITHM if logarithm < _LEAST_LOGARITHM else logarithm)
-            mass += wanted if wanted >= 0 else math.inf
-        if not abs(mass - 1) < 1e-3:
-            return False
+            loss = offset + (top - x[label])
+        else:
+            loss = mass = 0.0
+            for j in range(columns):
+                wanted, logarithm = labels.distributions[row * columns + j], x[j] - top - offset
+                loss -= wanted * (_LEAST_LOGARITHM if logarithm < _LEAST_LOGARITHM else logarithm)
+                mass += wanted if wanted >= 0 else math.inf
+            if not abs(mass - 1) < 1e-3:
+                return False
+        if smoothing != 0:
+            loss = (1 - smoothing) * loss + smoothing * (offset + _mean_below(top, x, columns))
         row_losses[row] = loss
     return True
 
@@ -103,8 +143,22 @@ def _weighted_mean(task: Task, values: F32, weighting: Weighting, mean: F32, cou
     mean[0] = result * _row_factor(weighting, count)
 
 
-def _weighting(b: Builder, op: Any, weights: list[Value]) -> tuple[Buffer | None, float, int]:
-    return b.read(weights[0]) if weights else None, op.scale, op.average_by_batch_size
+@kernel
+def _counted_weights(task: Task, targets: Targets, weights: F32, counted: F32, rows: int) -> None:
+    for row in range(rows):
+        weight = weights[row] if is_given(weights) else 1.0
+        counted[row] = 0.0 if _is_ignored(targets, row) else weight
+
+
+def _weighting(
+    b: Builder, op: Any, labels: Value, given: list[Value]
+) -> tuple[Buffer | None, float, int]:
+    weights = b.read(given[0]) if given else None
+    if op.ignore_index is not None:
+        counted = b.scratch(labels.size)
+        b.launch(_counted_weights, 1, _targets(b, op, labels), weights, counted, labels.size)
+        weights = counted
+    return weights, op.scale, op.average_by_batch_size
 
 
 @tuned("cpu", classification.SoftmaxWithLoss, when=_has_usual_labels)
@@ -112,37 +166,43 @@ def softmax_with_loss(b: Builder, node: Node[classification.SoftmaxWithLoss]) ->
     (x, labels, *weights), (probabilities, loss) = node.inputs, node.outputs
     rows, columns = as_matrix(x.spec, node.op.axis)
     row_losses, tasks = b.scratch(rows), row_tasks(rows, columns)
-    inputs = b.read(x), _labels(b, labels)
+    inputs = b.read(x), _targets(b, node.op, labels)
     b.launch(_softmax_losses, tasks, inputs, b.write(probabilities), row_losses, rows, columns)
-    b.launch(_weighted_mean, 1, row_losses, _weighting(b, node.op, weights), b.write(loss), rows)
+    weighting = _weighting(b, node.op, labels, weights)
+    b.launch(_weighted_mean, 1, row_losses, weighting, b.write(loss), rows)
 
 
 @kernel
 def _softmax_loss_gradient(
     task: Task,
     ys: F32,
-    labels: Labels,
+    targets: Targets,
     weighting: Weighting,
     dloss: F32,
     dxs: F32,
     rows: int,
     columns: int,
 ) -> bool:
+    labels, kept, even = targets.labels, 1 - targets.smoothing, targets.smoothing / columns
     common = _row_factor(weighting, rows) * dloss[0]
     start, end = share(task, rows, 1)
     for row in range(start, end):
         first = row * columns
+        if _is_ignored(targets, row):
+            for j in range(0, columns, WIDTH):
+                store_some(dxs + first + j, splat(0), columns - j)
+            continue
         factor = common * weighting.weights[row] if is_given(weighting.weights) else common
         for j in range(0, columns, WIDTH):
-            error = load_some(ys + first + j, columns - j)
+            error = load_some(ys + first + j, columns - j) - even
             if is_given(labels.distributions):
-                error = error - load_some(labels.distributions + first + j, columns - j)
+                error = error - kept * load_some(labels.distributions + first + j, columns - j)
             store_some(dxs + first + j, error * factor, columns - j)
         if is_given(labels.classes):
             label = _label_of(labels, row, columns)
             if label < 0:
                 return False
-            dxs[first + label] = (ys[first + label] - 1.0) * factor
+            dxs[first + label] = (ys[first + label] - even - kept) * factor
     return True
 
 
@@ -152,7 +212,8 @@ def softmax_with_loss_gradient(
 ) -> None:
     x, labels, *weights, probabilities, dloss = node.inputs
     sizes = as_matrix(x.spec, node.op.axis)
-    inputs = b.read(probabilities), _labels(b, labels), _weighting(b, node.op, weights)
+    weighting = _weighting(b, node.op, labels, weights)
+    inputs = b.read(probabilities), _targets(b, node.op, labels), weighting
     dx = b.write(node.outputs[0])
     b.launch(_softmax_loss_gradient, row_tasks(*sizes), inputs, b.read(dloss), dx, sizes)
 

@@ -17,6 +17,25 @@ __device__ double row_factor(const Averaging& averaging, const float* weights, c
 
 __device__ inline bool is_class(Label label, int classes) { return 0 <= label && label < classes; }
 
+// How the softmax loss takes its labels.
+struct Labelling {
+    double smoothing;
+    long long ignore_index;
+    int ignores;
+};
+
+__device__ inline bool is_ignored(const Labelling& labelling, const Label* labels, int row) {
+    return labelling.ignores && labels[row] == labelling.ignore_index;
+}
+
+KERNEL counted_weights(Run run, const Label* labels, Labelling labelling, const float* weights,
+                       float* counted, int rows) {
+    if (run.has_ended()) return;
+    FOR_EACH(row, rows) {
+        counted[row] = is_ignored(labelling, labels, row) ? 0 : weights ? weights[row] : 1;
+    }
+}
+
 // A group of threads works on each row: a power of two within a warp, or else a whole block.
 struct Rows {
     int count, classes, group_size;
@@ -87,12 +106,13 @@ KERNEL softmax_gradient(Run run, const float* y, const float* dy, float* dx, Row
 // Either `labels` or `distributions` is null, and `probabilities` may be. There is a loss for each
 // block.
 KERNEL softmax_loss(Run run, const float* x, const Label* labels, const float* distributions,
-                    const float* weights, const float* total, Averaging averaging,
-                    float* probabilities, float* losses, Rows rows) {
+                    Labelling labelling, const float* weights, const float* total,
+                    Averaging averaging, float* probabilities, float* losses, Rows rows) {
     if (run.has_ended()) return;
     const Row row(rows);
     const LogSoftmax log_softmax(x, row);
     if (probabilities) FOR_EACH_IN_ROW(i, row) probabilities[i] = expf(log_softmax(x[i]));
+    const bool counts = !is_ignored(labelling, labels, row.index);
     float loss = 0;
     if (distributions) {
         Sum mass, gain;
@@ -106,25 +126,33 @@ KERNEL softmax_loss(Run run, const float* x, const Label* labels, const float* d
         loss = -row.sum(gain.total);
     } else if (is_class(labels[row.index], rows.classes)) {
         loss = -log_softmax(x[row.start + labels[row.index]]);
-    } else {
+    } else if (counts) {
         run.refuse();
     }
+    if (const float smoothing = labelling.smoothing) {
+        Sum logs;
+        FOR_EACH_IN_ROW(i, row) logs += log_softmax(x[i]);
+        loss = (1 - smoothing) * loss - smoothing * row.sum(logs.total) / rows.classes;
+    }
     const double share = double(loss) * row_factor(averaging, weights, total, row.index);
-    const double sum = block_sum(row.is_first() ? share : 0);
+    const double sum = block_sum(row.is_first() && counts ? share : 0);
     if (threadIdx.x == 0) losses[blockIdx.x] = sum;
 }
 
 KERNEL softmax_loss_gradient(Run run, const float* probabilities, const Label* labels,
-                             const float* distributions, const float* weights, const float* total,
-                             Averaging averaging, const float* dloss, float* dx, Rows rows) {
+                             const float* distributions, Labelling labelling, const float* weights,
+                             const float* total, Averaging averaging, const float* dloss, float* dx,
+                             Rows rows) {
     if (run.has_ended()) return;
     const Row row(rows);
     const Label label = labels ? labels[row.index] : 0;
-    if (!is_class(label, rows.classes)) return run.refuse();
+    const bool counts = !is_ignored(labelling, labels, row.index);
+    if (counts && !is_class(label, rows.classes)) return run.refuse();
+    const float kept = 1 - labelling.smoothing, even = labelling.smoothing / rows.classes;
     const float factor = row_factor(averaging, weights, total, row.index) * double(*dloss);
     FOR_EACH_IN_ROW(i, row) {
         const float wanted = labels ? i - row.start == label : distributions[i];
-        dx[i] = (probabilities[i] - wanted) * factor;
+        dx[i] = counts ? (probabilities[i] - even - kept * wanted) * factor : 0;
     }
 }
 

@@ -62,12 +62,18 @@ def _targets(
 ) -> tuple[Any, ...]:
     """The arguments from `labels` to `averaging`, which the loss and its gradient share."""
     wanted = (None, b.read(labels)) if op.label_prob else (b.read(labels), None)
+    labelling = op.label_smoothing, op.ignore_index or 0, op.ignore_index is not None
     averaging = op.scale, rows, op.average_by_batch_size
-    if weights is None:
-        return wanted, None, None, averaging
+    shares = None if weights is None else b.read(weights)
+    if op.ignore_index is not None:
+        counted, kernel = b.scratch(rows), _kernel("counted_weights", labels)
+        b.launch(kernel, Grid.over(rows), b.read(labels), labelling, shares, counted, rows)
+        shares = counted
+    if shares is None:
+        return wanted, labelling, None, None, averaging
     total = b.scratch(1)
-    sum_all(b, b.read(weights), total, rows)
-    return wanted, b.read(weights), total, averaging
+    sum_all(b, shares, total, rows)
+    return wanted, labelling, shares, total, averaging
 
 
 @on_gpu(SoftmaxWithLoss, when=_is_labelled)

@@ -18,15 +18,15 @@ def _column(labels: Operand) -> Term:
     return labels.cast(INT64).reshaped(product(labels.sizes), 1)
 
 
-def _at_labels(rows: Term, labels: Operand) -> Term:
-    return rows.op("GatherElements", _column(labels), axis=1).op("Squeeze", [1])
+def _picked(rows: Term, column: Term) -> Term:
+    return rows.op("GatherElements", column, axis=1).op("Squeeze", [1])
 
 
 def _log(probabilities: Term) -> Term:
     return probabilities.op("Max", _LEAST_PROBABILITY).op("Log")
 
 
-formula("LabelCrossEntropy", lambda op, x, labels: -_log(_at_labels(_rows(x), labels)))
+formula("LabelCrossEntropy", lambda op, x, labels: -_log(_picked(_rows(x), _column(labels))))
 formula("CrossEntropy", lambda op, x, labels: -(_rows(labels) * _log(_rows(x))).reduced("Sum", [1]))
 
 
@@ -49,12 +49,21 @@ def softmax_loss(
 ) -> list[Term]:
     rows, count = x.as_matrix(op.axis), product(x.sizes[: op.axis])
     logs = rows.op("LogSoftmax", axis=1)
+    shares = x.beside(1).op("Expand", [count]) if weights is None else weights.as_vector()
+    ignored = None
     if op.label_prob:
         targets = labels.reshaped(count, product(x.sizes[op.axis :]))
         losses = -(targets * logs.op("Max", math.log(_LEAST_PROBABILITY))).reduced("Sum", [1])
     else:
-        losses = -_at_labels(logs, labels)
-    shares = x.beside(1).op("Expand", [count]) if weights is None else weights.as_vector()
+        column = _column(labels)
+        if op.ignore_index is not None:
+            is_ignored = column.op("Equal", op.ignore_index)
+            column, ignored = column.beside(0).where(is_ignored, column), is_ignored.reshaped(count)
+        losses = -_picked(logs, column)
+    if smoothing := op.label_smoothing:
+        losses = losses * (1 - smoothing) - logs.reduced("Mean", [1]) * smoothing
+    if ignored is not None:
+        losses, shares = (x.beside(0).where(ignored, each) for each in (losses, shares))
     total = shares.reduced("Sum", [0])
     divisor = at_least_one(count, x.dtype) if op.average_by_batch_size else total
     loss = ((losses * shares).reduced("Sum", [0]) * op.scale / divisor).where(
