@@ -134,6 +134,21 @@ def _cosine(step: float, s: Settings, prefix: str = "") -> float:
     return (low + (high - low) * wave) * float(s(prefix + "lr_shrink", 0.99) ** cycle)
 
 
+def warmup_cosine_settings(s: Settings) -> tuple[float, float, float, float]:
+    """The iterations of the peak and of the end, and the first and the last factor."""
+    peak, last = s("num_iter", 0), s("max_iter")
+    require(
+        0 <= peak < last, "num_iter, the length of the warm-up, must lie from 0 to max_iter - 1."
+    )
+    return peak, last, s("start_multiplier", 0), s("end_multiplier", 0)
+
+
+def _warmup_cosine(step: int, s: Settings) -> float:
+    peak, last, start, end = warmup_cosine_settings(s)
+    wave = (1 + math.cos(math.pi * _ramp(step - peak, last - peak, 0))) / 2
+    return _ramp(step, peak, start) if step < peak else end + (1 - end) * wave
+
+
 def _after_warmup(then: Callable[[float, Settings], float]) -> Policy:
     def policy(step: int, s: Settings) -> float:
         level, rising = s("constant_warmup_num_iter", 1e7), s("linear_warmup_num_iter", 1e7)
@@ -162,6 +177,7 @@ POLICIES: dict[str, Policy] = {
     "exp": lambda step, s: s.positive("gamma") ** step,
     "inv": lambda step, s: (1 + s.positive("gamma") * step) ** -s("power"),
     "poly": lambda step, s: max(1 - step / s.positive("max_iter"), 0) ** s.positive("power"),
+    "warmupCosine": _warmup_cosine,
     "alter": _alternating,
     "hill": _hill,
     "slope": _slope,
@@ -210,7 +226,9 @@ class LearningRate(Operator):
     """`base_lr` times a factor that `policy` computes from the iteration i.
 
     fixed: 1. step: gamma ** (i // stepsize). exp: gamma ** i. inv: (1 + gamma * i) ** -power.
-    poly: (1 - i / max_iter) ** power, and 0 from then on. Caffe2's others work too, with its
+    poly: (1 - i / max_iter) ** power, and 0 from then on. warmupCosine: a straight line from
+    start_multiplier to 1 at num_iter, and then half a cosine down to end_multiplier at max_iter,
+    where it stays; all but max_iter are 0 by default. Caffe2's others work too, with its
     arguments: alter, hill, slope, gate, linearWarmup, constantWarmup, pieceWarmup, cyclical,
     cosine, constantThenLinearWarmup, compositeCyclical, compositeCosine and composite.
     """

@@ -48,6 +48,7 @@ SCHEDULES = {
     "exp": {"gamma": 0.9},
     "inv": {"gamma": 0.1, "power": 0.75},
     "poly": {"max_iter": 20, "power": 1.5},
+    "warmupCosine": {"num_iter": 5, "max_iter": 20, "start_multiplier": 0.2, "end_multiplier": 0.1},
     "alter": {"active_period": 3, "inactive_period": 2, "active_first": 0},
     "hill": {"num_iter": 5, "gamma": 0.5, "power": 1.0, "end_multiplier": 0.2},
     "slope": {"num_iter_1": 4, "num_iter_2": 9, "multiplier_1": 0.2, "multiplier_2": 3.0},

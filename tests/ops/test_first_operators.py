@@ -158,6 +158,13 @@ WARMUP = {
         ("exp", {"gamma": 0.5}, [1, 0.5, 0.25, 0.125]),
         ("inv", {"gamma": 1.0, "power": 2.0}, [1, 1 / 4, 1 / 9]),
         ("poly", {"max_iter": 2, "power": 2.0}, [1, 0.25, 0, 0]),
+        ("warmupCosine", {"num_iter": 2, "max_iter": 5}, [0, 0.5, 1, 0.75, 0.25, 0, 0]),
+        ("warmupCosine", {"max_iter": 2, "end_multiplier": 0.2}, [1, 0.6, 0.2, 0.2]),
+        (
+            "warmupCosine",
+            {"num_iter": 2, "max_iter": 3, "start_multiplier": 0.5},
+            [0.5, 0.75, 1, 0],
+        ),
         ("alter", {"active_period": 1, "inactive_period": 2, "active_first": 0}, [0, 0, 1, 0]),
         (
             "hill",

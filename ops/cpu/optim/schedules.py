@@ -8,7 +8,13 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import any_dtype, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import INT64
-from blobgraph.ops.optim.schedules import AtomicIter, Iter, LearningRate
+from blobgraph.ops.optim.schedules import (
+    AtomicIter,
+    Iter,
+    LearningRate,
+    Settings,
+    warmup_cosine_settings,
+)
 
 
 @kernel
@@ -32,7 +38,7 @@ def _decaying_rate(
     power: float,
     rate: F32,
 ) -> bool:
-    """The common policies are all cases of base * gamma^(i // stepsize) * (1 + slope * i)^power."""
+    """Most common policies are cases of base * gamma^(i // stepsize) * (1 + slope * i)^power."""
     step, factor = iteration[0], 1.0
     if step < 0:
         return False
@@ -55,11 +61,38 @@ def _decay_of(op: LearningRate) -> tuple[float, int, float, float] | None:
     }.get(op.policy)
 
 
-def _is_decaying(node: Node[LearningRate]) -> bool:
-    return node.inputs[0].spec.dtype == INT64 and _decay_of(node.op) is not None
+@kernel
+def _warmup_cosine_rate(
+    task: Task,
+    iteration: I64,
+    base: float,
+    peak: float,
+    last: float,
+    start: float,
+    end: float,
+    rate: F32,
+) -> bool:
+    step = iteration[0]
+    if step < 0:
+        return False
+    if step < peak:
+        rate[0] = base * (start + (1 - start) * step / peak)
+    else:
+        wave = (1 + math.cos(math.pi * min((step - peak) / (last - peak), 1.0))) / 2
+        rate[0] = base * (end + (1 - end) * wave)
+    return True
 
 
-@tuned("cpu", LearningRate, when=_is_decaying)
+def _is_common(node: Node[LearningRate]) -> bool:
+    has_kernel = node.op.policy == "warmupCosine" or _decay_of(node.op) is not None
+    return has_kernel and node.inputs[0].spec.dtype == INT64
+
+
+@tuned("cpu", LearningRate, when=_is_common)
 def learning_rate(b: Builder, node: Node[LearningRate]) -> None:
     iteration, rate = b.read(node.inputs[0]), b.write(node.outputs[0])
-    b.launch(_decaying_rate, 1, iteration, node.op.base_lr, _decay_of(node.op), rate)
+    if decay := _decay_of(node.op):
+        b.launch(_decaying_rate, 1, iteration, node.op.base_lr, decay, rate)
+    else:
+        curve = warmup_cosine_settings(Settings(node.op.arguments))
+        b.launch(_warmup_cosine_rate, 1, iteration, node.op.base_lr, curve, rate)

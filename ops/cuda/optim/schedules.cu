@@ -89,3 +89,9 @@ KERNEL cosine_rate(Run run, Schedule s, double period, double growth, double low
         return (low + (high - low) * (1 + cospi((i - begin) / length)) / 2) * pow(shrink, cycle);
     });
 }
+
+// It falls from one to `end` within `length` iterations, and stays there.
+KERNEL half_cosine_rate(Run run, Schedule s, double length, double end) {
+    if (run.has_ended()) return;
+    set_rate(run, s, [=](double i) { return end + (1 - end) * (1 + cospi(ramp(i, length, 0))) / 2; });
+}

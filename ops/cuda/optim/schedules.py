@@ -13,7 +13,14 @@ from blobgraph.compiler.lowering import any_dtype
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import INT64
 from blobgraph.ops.cuda.common import on_gpu, write_over
-from blobgraph.ops.optim.schedules import AtomicIter, Iter, LearningRate, Settings, find_policy
+from blobgraph.ops.optim.schedules import (
+    AtomicIter,
+    Iter,
+    LearningRate,
+    Settings,
+    find_policy,
+    warmup_cosine_settings,
+)
 
 _SOURCE = Source(__file__, "schedules.cu")
 _ONE_WARP = Grid(1, WARP)
@@ -63,6 +70,11 @@ def _cosine(s: Settings, prefix: str = "") -> _Curve:
     return _Curve("cosine_rate", tuple(s(prefix + name, value) for name, value in defaults.items()))
 
 
+def _warmup_cosine(s: Settings) -> _Curve:
+    peak, last, start, end = warmup_cosine_settings(s)
+    return _Curve("half_cosine_rate", (last - peak, end), warmup=(0, peak, start))
+
+
 def _after_warmup(s: Settings, then: _Curve) -> _Curve:
     lengths = s("constant_warmup_num_iter", 1e7), s("linear_warmup_num_iter", 1e7)
     return then._replace(warmup=(*lengths, s("start_warmup_multiplier", 0.1)))
@@ -74,6 +86,7 @@ _CURVES: dict[str, Callable[[Settings], _Curve]] = {
     "exp": lambda s: _Curve("stepped_rate", (s("gamma"), 1)),
     "inv": lambda s: _Curve("inverse_rate", (s("gamma"), s("power"), 0, 0, 0)),
     "poly": lambda s: _Curve("polynomial_rate", (s("max_iter"), s("power"))),
+    "warmupCosine": _warmup_cosine,
     "alter": _alternating,
     "hill": _hill,
     "slope": _slope,
