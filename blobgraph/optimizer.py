@@ -4,6 +4,7 @@ from blobgraph.train.optimizers.adaptive import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamOptimizer,
+    AdamWOptimizer,
     RmsPropOptimizer,
 )
 from blobgraph.train.optimizers.base import (
@@ -15,6 +16,7 @@ from blobgraph.train.optimizers.building import (
     build_adadelta,
     build_adagrad,
     build_adam,
+    build_adamw,
     build_fp16_sgd,
     build_multi_precision_sgd,
     build_rms_prop,
@@ -33,6 +35,7 @@ __all__ = [
     "AdadeltaOptimizer",
     "AdagradOptimizer",
     "AdamOptimizer",
+    "AdamWOptimizer",
     "AuxOptimizerParams",
     "FP16SgdOptimizer",
     "MultiPrecisionSgdOptimizer",
@@ -43,6 +46,7 @@ __all__ = [
     "build_adadelta",
     "build_adagrad",
     "build_adam",
+    "build_adamw",
     "build_fp16_sgd",
     "build_multi_precision_sgd",
     "build_rms_prop",

@@ -290,6 +290,42 @@ def pair():
     return model
 
 
+@pytest.mark.parametrize("limit", [None, 1.5])
+@pytest.mark.parametrize("ids", [None, [3, 0, 3]])
+def test_adamw(ids, limit):
+    lookups = 1 if ids is None else np.bincount(ids)[:, None]
+
+    def adamw(w, first, second, t):
+        g = lookups * w
+        g = g * min(1, limit / np.linalg.norm(g)) if limit else g
+        first, second = 0.5 * first + 0.5 * g, 0.75 * second + 0.25 * g**2
+        step = first / (1 - 0.5**t) / (np.sqrt(second / (1 - 0.75**t)) + 0.1)
+        return RATE * (step + 0.3 * w), first, second
+
+    model, settings = quadratic(ids), {"beta1": 0.5, "beta2": 0.75, "epsilon": 0.1}
+    optimizer.build_adamw(model, RATE, limit, weight_decay=0.3, **settings)
+    assert_close(trained(model), follow(adamw))
+
+
+@pytest.mark.parametrize("decay_vectors", [False, True])
+def test_adamw_decays_vectors_only_when_asked(decay_vectors):
+    model = model_helper.ModelHelper("vector")
+    model.AddParameter(model.param_init_net.Const(START[0], "w"), "WEIGHT")
+    model.AddGradientOperators([model.Scale("w", "loss", scale=0.0)])
+    optimizer.build_adamw(model, RATE, weight_decay=0.5, decay_vectors=decay_vectors)
+    assert_close(trained(model, 1), START[0] * (1 - 0.5 * RATE * decay_vectors))
+
+
+def test_adamw_refuses_what_it_cannot_heed():
+    with pytest.raises(Error, match="takes no sparse_dedup_aggregator"):
+        optimizer.build_adamw(quadratic([0]), RATE, sparse_dedup_aggregator="mean")
+    with pytest.raises(Error, match="length of the warm-up"):
+        optimizer.build_adamw(quadratic(), RATE, policy="warmupCosine", num_iter=5, max_iter=5)
+    optimizer.add_weight_decay(model := quadratic(), 0.1)
+    with pytest.raises(Error, match='add_weight_decay already decays "w"'):
+        optimizer.build_adamw(model, RATE)
+
+
 @pytest.mark.parametrize("name", [name for name in optimizer.__all__ if name.startswith("build_")])
 def test_only_the_given_parameters_are_updated(name):
     model = pair()

@@ -10,9 +10,11 @@ from blobgraph.train.optimizers.base import (
     Gradient,
     Optimizer,
     constant,
+    dense,
     iteration_counter,
     values_of,
 )
+from blobgraph.train.parameters import ParameterInfo
 
 # Caffe2's options that we lack, with the values that switch them off.
 _MISSING_OPTIONS = {
@@ -30,6 +32,10 @@ class _AdaptiveOptimizer(Optimizer):
         self, alpha: float, policy: str, aggregator: str | None, engine: str, /, **schedule: Any
     ) -> None:
         require(alpha >= 0, f"The learning rate {alpha} is negative.")
+        require(
+            "sparse_dedup_aggregator" not in schedule,
+            f"{type(self).__name__} takes no sparse_dedup_aggregator; leave it out.",
+        )
         for name, off in _MISSING_OPTIONS.items():
             is_off = schedule.pop(name, off) == off
             require(is_off, f"{type(self).__name__} does not support {name}; leave it out.")
@@ -191,6 +197,55 @@ class AdamOptimizer(_AdaptiveOptimizer):
                 lr_alpha=float(self.lr_alpha),
                 normalized_lr_adaption=self.normalized_lr_adaption,
             )
+
+
+class AdamWOptimizer(_AdaptiveOptimizer):
+    """AdamW: each step also shrinks a parameter by the rate times `weight_decay`.
+
+    Parameters of one dimension, such as biases and the scales of norms, decay only with
+    `decay_vectors`. A sparse gradient is made dense, so that all rows of a table take every step.
+    """
+
+    clips_gradients = True
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+        decay_vectors: bool = False,
+        policy: str = "fixed",
+        **kwargs: Any,
+    ) -> None:
+        require(weight_decay >= 0, f"The weight decay {weight_decay} is negative.")
+        super().__init__(alpha, policy, None, "", **kwargs)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+        self.weight_decay, self.decay_vectors = weight_decay, decay_vectors
+
+    def gradient_of(self, net: Net, info: ParameterInfo) -> Gradient:
+        require(
+            not (info.weight_decay and self.weight_decay),
+            f'add_weight_decay already decays "{info.blob}", and AdamW would do so again. Leave '
+            "that call out, or give AdamW weight_decay=0.",
+        )
+        return super().gradient_of(net, info)
+
+    def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
+        rate = self.learning_rate(net, init_net, sign=-1)
+        counter = self.shared(iteration_counter(net, init_net))
+        names = param + "_first_moment", param + "_second_moment"
+        state = [param, *(self.state(init_net, param, name) for name in names)]
+        net.AdamW(
+            [*state, dense(net, param, grad), rate, counter],
+            state,
+            beta1=float(self.beta1),
+            beta2=float(self.beta2),
+            epsilon=float(self.epsilon),
+            weight_decay=float(self.weight_decay),
+            decay_vectors=self.decay_vectors,
+        )
 
 
 class RmsPropOptimizer(_AdaptiveOptimizer):

@@ -4,7 +4,7 @@ import inspect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -79,6 +79,14 @@ def values_of(gradient: Gradient) -> BlobReference:
     return gradient.values if isinstance(gradient, GradientSlice) else gradient
 
 
+def dense(net: Net, param: BlobReference, gradient: Gradient) -> BlobReference:
+    """The gradient in the parameter's shape. The repeated rows of a sparse one are added up."""
+    if not isinstance(gradient, GradientSlice):
+        return gradient
+    whole: BlobReference = net.SparseToDense([*gradient, param], param + "_grad_dense")
+    return whole
+
+
 def is_updated(net: Net, info: ParameterInfo) -> bool:
     """Whether the net already applies the parameter's gradient, by an optimizer or by hand."""
     return info.grad is not None and net.computes_from(info.blob, values_of(info.grad))
@@ -106,6 +114,9 @@ class Optimizer:
     `sparse_dedup_aggregator`, "sum" or "mean", merges a sparse gradient's repeated rows first.
     Further keywords are the arguments of the learning-rate policy; see LearningRate.
     """
+
+    clips_gradients: ClassVar[bool] = False
+    """Whether `max_gradient_norm` scales the gradients. Otherwise it scales the rate."""
 
     def __init__(
         self,

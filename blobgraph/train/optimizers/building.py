@@ -21,10 +21,12 @@ from blobgraph.train.optimizers.adaptive import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamOptimizer,
+    AdamWOptimizer,
     RmsPropOptimizer,
 )
 from blobgraph.train.optimizers.base import Optimizer, constant, refuse_second_update
 from blobgraph.train.optimizers.gradients import (
+    clip_gradients,
     clipping_ratio,
     each_parameter,
     ensure_weight_decay,
@@ -60,6 +62,9 @@ def apply(
         for info in infos:
             refuse_second_update(model.net, info)
         ensure_weight_decay(model, weight_decay)
+        if optimizer.clips_gradients and max_gradient_norm is not None:
+            clip_gradients(model, max_gradient_norm)
+            max_gradient_norm = None
         multiplier = _multiplier(model, max_gradient_norm, allow_lr_injection)
         for info, _ in each_parameter(model):
             chosen = info.optimizer or optimizer
@@ -175,6 +180,23 @@ def build_adam(
     """`build_sgd` with an `AdamOptimizer`."""
     optimizer = AdamOptimizer(base_learning_rate, **kwargs)
     return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection, weight_decay)
+
+
+def build_adamw(
+    model: ModelHelper,
+    base_learning_rate: float,
+    max_gradient_norm: float | None = None,
+    allow_lr_injection: bool = False,
+    parameters: BlobNames | None = None,
+    **kwargs: Any,
+) -> AdamWOptimizer:
+    """`build_sgd` with an `AdamWOptimizer`, which has a weight decay of its own.
+
+    Here `max_gradient_norm` scales the gradients and not the rate, so that one large gradient
+    does not linger in the moments.
+    """
+    optimizer = AdamWOptimizer(base_learning_rate, **kwargs)
+    return apply(model, optimizer, parameters, max_gradient_norm, allow_lr_injection)
 
 
 def build_rms_prop(

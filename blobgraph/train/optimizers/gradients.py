@@ -10,7 +10,7 @@ from blobgraph.graph.scope import DeviceOption, DeviceScope, NameScope
 from blobgraph.proto.caffe2_pb2 import CPU
 from blobgraph.proto.dtypes import DataType
 from blobgraph.train.model import ModelHelper
-from blobgraph.train.optimizers.base import Gradient, constant, is_updated, values_of
+from blobgraph.train.optimizers.base import Gradient, constant, dense, is_updated, values_of
 from blobgraph.train.parameters import ParameterInfo
 
 
@@ -113,3 +113,12 @@ def clipping_ratio(model: ModelHelper, max_norm: float) -> BlobReference:
                 [limit, net.Max([norm, limit], "max_norm")], "norm_ratio"
             )
     return ratio
+
+
+def clip_gradients(model: ModelHelper, max_norm: float) -> None:
+    """Multiply all gradients by `clipping_ratio`."""
+    for info, grad in each_parameter(model):  # repeated rows must be added before they are squared
+        model.param_to_grad[info.blob] = dense(model.net, info.blob, grad)
+    ratio = clipping_ratio(model, max_norm)
+    for _, grad in each_parameter(model):
+        model.net.Mul([values_of(grad), ratio], values_of(grad))
