@@ -2,13 +2,15 @@
 
 from blobgraph.train.arg_scopes import Register, arg_scope, find_layer, has_helper
 from blobgraph.train.control import cond, loop
+from blobgraph.train.layers.attention import attention
 from blobgraph.train.layers.convolution import conv, conv_nd, conv_transpose, group_conv
-from blobgraph.train.layers.dense import elementwise_linear, fc, packed_fc, prelu
+from blobgraph.train.layers.dense import elementwise_linear, embedding, fc, packed_fc, prelu
 from blobgraph.train.layers.inputs import db_input, image_input
 from blobgraph.train.layers.normalization import (
     instance_norm,
     layer_norm,
     lrn,
+    rms_norm,
     spatial_bn,
     spatial_gn,
 )
@@ -19,6 +21,7 @@ from blobgraph.train.layers.stateless import (
     concat,
     depth_concat,
     dropout,
+    gelu,
     mat_mul,
     max_pool,
     reduce_sum,
@@ -37,6 +40,7 @@ __all__ = [
     "add_weight_decay",
     "arg_min",
     "arg_scope",
+    "attention",
     "average_pool",
     "batch_mat_mul",
     "concat",
@@ -48,7 +52,9 @@ __all__ = [
     "depth_concat",
     "dropout",
     "elementwise_linear",
+    "embedding",
     "fc",
+    "gelu",
     "group_conv",
     "has_helper",
     "image_input",
@@ -63,6 +69,7 @@ __all__ = [
     "prelu",
     "reduce_sum",
     "relu",
+    "rms_norm",
     "softmax",
     "spatial_bn",
     "spatial_gn",

@@ -22,7 +22,7 @@ class Role(enum.Enum):
 _LAYER = (Role.DATA, Role.WEIGHT, Role.BIAS)
 _LAYERS = (
     "AffineChannel Conv Conv1D Conv2D Conv3D ConvTranspose ElementwiseLinear FC FCTransposed "
-    "GroupNorm InstanceNorm LayerNorm PRelu"
+    "GroupNorm InstanceNorm LayerNorm PRelu RMSNorm"
 )
 _LOSSES = (
     "Accuracy CrossEntropy LabelCrossEntropy SigmoidCrossEntropyWithLogits SoftmaxWithLoss "
@@ -32,6 +32,7 @@ _ROLES: dict[str, tuple[Role, ...]] = {
     **dict.fromkeys(_LAYERS.split(), _LAYER),
     **dict.fromkeys(_LOSSES.split(), (Role.UNKNOWN, Role.LABEL)),
     **dict.fromkeys(["BBoxTransform", "GenerateProposals"], (*[Role.UNKNOWN] * 2, Role.LABEL)),
+    "PaddingMask": (Role.LABEL,),
     "SpatialBN": (*_LAYER, Role.STATISTIC, Role.STATISTIC),
     "Gather": (Role.TABLE, Role.DATA),
     "SparseLengthsSum": (Role.TABLE, Role.DATA, Role.DATA),

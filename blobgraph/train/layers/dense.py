@@ -3,7 +3,7 @@
 from typing import Any
 
 from blobgraph.graph.reference import BlobName, BlobReference
-from blobgraph.train.arg_scopes import layer_of
+from blobgraph.train.arg_scopes import layer, layer_of
 from blobgraph.train.layers.common import (
     XAVIER,
     ZEROS,
@@ -52,6 +52,26 @@ def fc(
 def packed_fc(model: ModelHelper, *args: Any, **kwargs: Any) -> BlobReference:
     """`fc`, whose weights are packed anyway wherever that helps."""
     return fc(model, *args, **kwargs)
+
+
+@layer
+def embedding(
+    model: ModelHelper,
+    blob_in: BlobName,
+    blob_out: Name,
+    dim_in: int,
+    dim_out: int,
+    weight_init: FillSpec = None,
+    dense_gradient: bool = False,
+) -> BlobReference:
+    """For each integer, its row of the table `<blob_out>_w`, which is [dim_in, dim_out].
+
+    The table starts normal with the deviation 0.02. Its gradient is sparse by default.
+    """
+    rows = update_initializer(None, weight_init, ("GaussianFill", {"std": 0.02}))
+    table = add_parameter(model, blob_out + "_w", (dim_in, dim_out), rows, ParameterTags.WEIGHT)
+    inputs = [table, blob_in]
+    return add_operator(model, "Gather", inputs, blob_out, dense_gradient=dense_gradient or None)
 
 
 @layer_of("ElementwiseLinear")

@@ -14,6 +14,7 @@ from blobgraph.train.layers.common import (
     constant,
     engine_hint,
     unless_default,
+    without_hints,
 )
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.parameters import Initializer, ParameterTags
@@ -122,6 +123,27 @@ def layer_norm(
         elementwise_affine=True,
     )
     return normalized, mean, deviation
+
+
+@layer_of("RMSNorm")
+def rms_norm(
+    model: ModelHelper,
+    blob_in: BlobName,
+    blob_out: Name,
+    dim_in: int | Sequence[int],
+    axis: int = -1,
+    initial_scale: float = 1.0,
+    **kwargs: Any,
+) -> BlobReference:
+    """Division by the root mean square of the dimensions from `axis` on, whose sizes are `dim_in`.
+
+    Its parameter is `_scale`.
+    """
+    shape, fill = dim_in if isinstance(dim_in, Sequence) else (dim_in,), constant(initial_scale)
+    scale = add_parameter(model, blob_out + "_scale", shape, fill, ParameterTags.WEIGHT)
+    return add_operator(
+        model, "RMSNorm", [blob_in, scale], blob_out, axis=axis, **without_hints(kwargs)
+    )
 
 
 @layer_of("LRN")

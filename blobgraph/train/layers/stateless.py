@@ -32,6 +32,7 @@ def _one_operator(op_type: str, name: str, summary: str, *, has_cudnn: bool) -> 
 
 
 relu = _one_operator("Relu", "relu", "max(x, 0).", has_cudnn=True)
+gelu = _one_operator("Gelu", "gelu", "The Gaussian error linear unit.", has_cudnn=False)
 tanh = _one_operator("Tanh", "tanh", "The hyperbolic tangent.", has_cudnn=True)
 softmax = _one_operator("Softmax", "softmax", "Probabilities from scores.", has_cudnn=True)
 max_pool = _one_operator("MaxPool", "max_pool", "Each window's maximum.", has_cudnn=True)

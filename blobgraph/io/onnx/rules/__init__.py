@@ -5,6 +5,7 @@ input. It raises `Error`, with a reason in lower case, for a use that ONNX canno
 """
 
 from blobgraph.io.onnx.rules import (  # noqa: F401
+    attention,
     boxes,
     dense,
     elementwise,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from blobgraph.errors import require
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.rules.layouts import (
@@ -62,6 +64,13 @@ def layer_norm(op: Any, x: Operand, *affine: Operand) -> list[Term]:
     if affine:
         y = y * affine[0].as_vector() + affine[1].as_vector()
     return [y.reshaped(*x.sizes), *(each.reshaped(*x.sizes[: op.axis], 1) for each in statistics)]
+
+
+@converts("RMSNorm")
+def rms_norm(op: Any, x: Operand, scale: Operand) -> Term:
+    axes, wide = range(op.axis % x.ndim, x.ndim), x.cast(np.promote_types(x.dtype, np.float32))
+    root = ((wide * wide).reduced("Mean", axes, keepdims=True) + op.epsilon).op("Sqrt")
+    return wide / root * scale.cast(wide.dtype).reshaped(*x.sizes[op.axis :])
 
 
 @converts("LRN")
