@@ -17,6 +17,7 @@ RUN_ELSEWHERE = {
     ("docs/scaling.md", "python"): "tests/ranks/test_jobs.py",
     ("docs/tracking.md", "python"): "tests/tracking/test_manual.py",
     ("docs/tracking.md", "yaml"): "tests/test_doc_commands.py",
+    ("docs/training.md", "python"): "tests/train/test_manual.py",
 }
 
 
