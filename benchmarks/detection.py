@@ -118,7 +118,7 @@ def main() -> None:
         engines = [
             (python, engine, variant)
             for python, engine, variant in engines_for(save(folder, options.scale), options.caffe2)
-            if engine != "ort" and variant != "contiguous"
+            if engine not in ("ort", "vino") and variant not in ("contiguous", "compiled")
         ]
         for threads in options.threads:
             ours, *peers = race(

@@ -30,6 +30,7 @@ NAMES = {
     "ours": "blobgraph",
     "pytorch": "PyTorch",
     "ort": "ONNX Runtime",
+    "vino": "OpenVINO",
     "caffe": "Caffe2",
     "pytorch_tracker": "PyTorch",
 }
@@ -66,6 +67,9 @@ class Contender:
             stderr=self._log,
             text=True,
         )
+        self.megabytes = math.nan
+
+    def wait_until_ready(self) -> None:
         self.megabytes = self._reply()
 
     def _reply(self) -> float:
@@ -91,19 +95,26 @@ class Contender:
         return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
 
 
-def engines_for(work: dict, caffe2_python: str | None) -> list[tuple[str, str, str]]:
-    """The Python, engine and variant of blobgraph, and of each installed peer that can run it."""
+def engines_for(
+    work: dict, caffe2_python: str | None, is_quick: bool = False
+) -> list[tuple[str, str, str]]:
+    """The Python, engine and variant of blobgraph, and of each installed peer that can run it.
+
+    With `is_quick`, PyTorch runs in one variant, which needs no time to trace or compile.
+    """
     kind, peers = work["kind"], []
     if kind == "tracker training":
         layouts = ["channels-last", "contiguous"] if find_spec("torch") else []
         peers = [(sys.executable, "pytorch_tracker", layout) for layout in layouts]
-        return [(sys.executable, "ours", ""), *peers]
+        return [(sys.executable, "ours", ""), *peers[: 1 if is_quick else None]]
     if kind != "caffe2 only" and find_spec("torch"):
         variants = ["channels-last", "contiguous"] + ["onednn"] * (kind == "inference")
-        peers += [(sys.executable, "pytorch", variant) for variant in variants]
+        variants += ["compiled"] * (kind != "correlation")
+        peers += [(sys.executable, "pytorch", v) for v in (["eager"] if is_quick else variants)]
     is_forward = kind == "inference" or work["outputs"] == ["y"]
-    if is_forward and find_spec("onnxruntime") and find_spec("onnx"):
-        peers += [(sys.executable, "ort", "")]
+    for engine, package in ("ort", "onnxruntime"), ("vino", "openvino"):
+        if is_forward and find_spec(package) and find_spec("onnx"):
+            peers += [(sys.executable, engine, "")]
     if caffe2_python:
         peers += [(caffe2_python, "caffe", variant) for variant in ("", "ideep")]
     return [(sys.executable, "ours", ""), *peers]
@@ -120,11 +131,13 @@ def race(
 ) -> list[Contender]:
     """blobgraph, and then the peers that gave the same outputs, the fastest first."""
     with ExitStack() as processes:
-        contenders: list[Contender] = []
-        for python, engine, variant in engines:
+        started, contenders = [], []
+        for python, engine, variant in engines:  # they load side by side, as nothing is timed yet
+            started.append(Contender(python, engine, variant, folder, threads))
+            processes.enter_context(started[-1].process)
+        for contender in started:
             try:
-                contender = Contender(python, engine, variant, folder, threads)
-                processes.enter_context(contender.process)
+                contender.wait_until_ready()
                 difference = (
                     contender.difference_from(contenders[0], summarize) if contenders else 0
                 )
@@ -132,7 +145,7 @@ def race(
                     raise RuntimeError(f"{contender.name}'s outputs differ by {difference:.1e}.")
                 contenders.append(contender)
             except RuntimeError as error:
-                if engine == "ours":
+                if contender.engine == "ours":
                     raise
                 print(f"  left out: {str(error).strip()}", file=sys.stderr)
         ours, *peers = contenders

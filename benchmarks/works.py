@@ -1,14 +1,17 @@
 """The nets to time. Each is built once and saved, so that every contender gets the same work."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import dlrm, modern, siamrpn
+from benchmarks import dlrm, siamrpn
+from benchmarks.architectures import ARCHITECTURES, Architecture
 from blobgraph import brew, core, models, optimizer, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.arguments import argument_value
@@ -56,7 +59,7 @@ def _initialize(model: ModelHelper) -> None:
 def _training(
     model: ModelHelper, scores: object, momentum: float, keep: bool, rate: float = 1e-3
 ) -> Description:
-    _, loss = model.SoftmaxWithLoss([scores, "label"], ["softmax", "loss"])
+    _, loss = model.SoftmaxWithLoss([scores, "label"], ["softmax", "loss"], axis=-1)
     forward = _listing(model.net)
     model.AddGradientOperators([loss])
     optimizer.build_sgd(model, rate, momentum=momentum, nesterov=False)
@@ -122,16 +125,23 @@ def classifier(add: Callable[..., object]) -> Description:
     return _inference(model, add(model, "data", is_test=True))
 
 
-def transformer(tokens: int = 128, width: int = 384) -> Description:
-    _random("data", tokens, width)
-    model = ModelHelper("transformer")
-    return _inference(model, modern.transformer(model, "data", tokens, width))
+def inference_of(architecture: Architecture) -> Description:
+    _random("data", 1, *architecture.sample)
+    model = ModelHelper("inference")
+    return _inference(model, architecture.scores(model, is_test=True))
 
 
-def convnext(side: int = 224) -> Description:
-    _random("data", 1, 3, side, side)
-    model = ModelHelper("convnext")
-    return _inference(model, modern.convnext(model, "data", side))
+def training_of(architecture: Architecture) -> Description:
+    """The first bias is an output too, since its gradient passes through every layer."""
+    shape, model = (architecture.training_batch, *architecture.sample), ModelHelper("training")
+    scores = architecture.scores(model, is_test=False)
+    shapes, _ = workspace.InferShapesAndTypes([model.param_init_net, model.net], {"data": shape})
+    *rows, classes = shapes[str(scores)]
+    _random("data", *shape)
+    _labels(math.prod(rows), classes)
+    description = _training(model, scores, momentum=0.9, keep=True, rate=1e-5)
+    # Where rounding tips a Relu, the gradients differ by much more than the rounding.
+    return description | {"outputs": ["loss", str(model.biases[0])], "tolerance": 1e-2}
 
 
 def siamrpn_frame(is_whole: bool) -> Description:
@@ -179,6 +189,18 @@ def recommender(batches: int) -> Description:
     return {"kind": "caffe2 only", "net": net, "outputs": [loss], "feeds": feeds}
 
 
+BREADTH = {
+    name: Work(f"{each.title}, inference, batch 1", partial(inference_of, each))
+    for name, each in ARCHITECTURES.items()
+}
+BREADTH_TRAINING = {
+    f"{name}-train": Work(
+        f"{each.title}, training step, batch {each.training_batch}", partial(training_of, each)
+    )
+    for name, each in ARCHITECTURES.items()
+}
+GROUPS = {"breadth": BREADTH, "breadth-train": BREADTH_TRAINING}
+
 WORKS = {
     "intro": Work("Introductory net, training step", lambda: introductory(False)),
     "intro-loop": Work("The same, many steps in one RunNet", lambda: introductory(True)),
@@ -187,8 +209,8 @@ WORKS = {
     "resnet50": Work("ResNet-50, inference, batch 1", lambda: classifier(models.resnet)),
     "resnet50-train": Work("ResNet-50, training step, batch 8", resnet50_training),
     "mobilenet": Work("MobileNetV2, inference, batch 1", lambda: classifier(models.mobilenet_v2)),
-    "transformer": Work("Transformer encoder, inference, 128 tokens", transformer),
-    "convnext": Work("ConvNeXt-T, inference, batch 1", convnext),
+    **BREADTH,
+    **BREADTH_TRAINING,
     "siamrpn": Work("SiamRPN++ ResNet-50, one frame's net", lambda: siamrpn_frame(False)),
     "track": Work("The whole frame, against the peers' net alone", lambda: siamrpn_frame(True)),
     "track-frozen": Work(

@@ -17,6 +17,13 @@ def peak_megabytes():
     return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
 
 
+def comparable(work, outputs):
+    """A parameter among the outputs stands for how far it has moved, which checks its gradients."""
+    for name, output in zip(work.outputs, outputs):
+        is_trained = work.kind == "training" and name in work.parameters
+        yield np.linalg.norm(np.float64(output) - work.blobs[name]) if is_trained else output
+
+
 def main(engine, variant, folder, threads):
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever the engine prints stays out of the replies
@@ -28,7 +35,7 @@ def main(engine, variant, folder, threads):
     run, outputs = importlib.import_module(f"benchmarks.contenders.{module}").load(work, variant)
     run(3)  # so that a training step's outputs depend on its updates too
     peak = peak_megabytes()
-    np.savez(folder / f"{engine}-{variant}.npz", *outputs())
+    np.savez(folder / f"{engine}-{variant}.npz", *comparable(work, outputs()))
     print(peak, file=replies, flush=True)
     for line in sys.stdin:
         start = time.perf_counter()

@@ -42,3 +42,11 @@ def as_grouped_convolution(work):
         elif work.kind == "correlation":
             array = array.reshape(1, -1, *array.shape[2:])
         yield name, array
+
+
+def window_of(arguments):
+    """The kernel, the stride and the padding along each axis. Both ends are padded alike."""
+    kernel = arguments.get("kernels") or [arguments["kernel"]] * 2
+    stride = arguments.get("strides") or [arguments.get("stride", 1)] * len(kernel)
+    pad = arguments.get("pads") or [arguments.get("pad", 0)] * len(kernel)
+    return kernel, stride, pad[: len(kernel)]
