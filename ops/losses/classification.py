@@ -77,7 +77,7 @@ class _SoftmaxLoss(Operator):
     def at_labels(self, labels: Array, counted: Array, classes: int) -> tuple[Array, Array]:
         return at_labels(np.where(counted, labels.ravel(), 0), classes)
 
-    def row_factors(self, counted: Array, weights: Array | None) -> Array:
+    def row_factors(self, counted: Array, weights: Array | None) -> Result:
         """What each row's loss counts for."""
         weights = np.where(counted, 1 if weights is None else weights.ravel(), 0).astype(np.float64)
         total = weights.sum()

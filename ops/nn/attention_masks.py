@@ -61,4 +61,4 @@ class PaddingMask(Operator):
     def run(self, present: Presence, keys: Floats) -> Result:
         batch, count = present.shape
         shown, hidden = np.array([0, self.hidden(keys.dtype)], keys.dtype)
-        return np.where(present != 0, shown, hidden).reshape(batch, 1, 1, count)
+        return np.where(present.reshape(batch, 1, 1, count) != 0, shown, hidden)

@@ -1,5 +1,7 @@
 """Multi-head attention (Vaswani et al., 2017)."""
 
+from typing import Any
+
 from blobgraph.errors import require
 from blobgraph.graph.reference import BlobName, BlobReference
 from blobgraph.train.arg_scopes import layer
@@ -37,8 +39,9 @@ def attention(
         heads > 0 and dim_in % heads == 0,
         f'Attention layer "{blob_out}": heads={heads} must be positive and divide dim_in={dim_in}.',
     )
-    width, fills = dim_in // heads, {"weight_init": weight_init, "bias_init": bias_init}
-    fills = {name: fill for name, fill in fills.items() if fill}  # the others are the scope's
+    width, given = dim_in // heads, {"weight_init": weight_init, "bias_init": bias_init}
+    # A fill that is left out must not overrule that of an arg_scope for `fc`.
+    fills: dict[str, Any] = {name: fill for name, fill in given.items() if fill}
 
     def add(op_type: str, inputs: object, part: str, **arguments: object) -> BlobReference:
         return add_operator(model, op_type, inputs, blob_out + part, **arguments)

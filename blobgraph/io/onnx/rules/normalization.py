@@ -69,7 +69,7 @@ def layer_norm(op: Any, x: Operand, *affine: Operand) -> list[Term]:
 @converts("RMSNorm")
 def rms_norm(op: Any, x: Operand, scale: Operand) -> Term:
     axes, wide = range(op.axis % x.ndim, x.ndim), x.cast(np.promote_types(x.dtype, np.float32))
-    root = ((wide * wide).reduced("Mean", axes, keepdims=True) + op.epsilon).op("Sqrt")
+    root: Term = ((wide * wide).reduced("Mean", axes, keepdims=True) + op.epsilon).op("Sqrt")
     return wide / root * scale.cast(wide.dtype).reshaped(*x.sizes[op.axis :])
 
 
