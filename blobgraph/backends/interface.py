@@ -181,6 +181,10 @@ class Device(ABC):
         """A launch of the kernel for a loop nest."""
         raise NotImplementedError
 
+    def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
+        """For a kernel that offers this: the launch, with the nest's kernel applied to each block."""
+        raise NotImplementedError
+
     @abstractmethod
     def compile(self, launches: Sequence[Launch]) -> Linker:
         """Prepare to run the launches in order. The runner may raise `KernelRefused`."""

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.backends.cpu.device import HOST
-from blobgraph.backends.interface import Buffer, Device, Form, Launch, Layout, Storage, View
+from blobgraph.backends.interface import (
+    Buffer,
+    Device,
+    Form,
+    Launch,
+    Layout,
+    Storage,
+    View,
+    storages_of,
+)
 from blobgraph.backends.loops import Nest
 from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
@@ -17,6 +26,7 @@ from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
 
+_EPILOGUE_REACH = 6  # steps
 _MOST_FUSED_INPUTS = 32  # keeps `sole_reader` from being quadratic in a long sum
 
 
@@ -25,6 +35,15 @@ class Prepacking(NamedTuple):
 
     sources: list[Storage]
     steps: list[Step]
+
+
+class Offer(NamedTuple):
+    """A launch whose kernel can apply a generated epilogue to each block of its result."""
+
+    launch: Launch
+    result: Buffer
+    rows: int
+    columns: int
 
 
 class Builder:
@@ -36,6 +55,11 @@ class Builder:
         self.steps: list[Step] = []
         self.prepackings: list[Prepacking] = []
         self._is_prepacking = False
+        self._folded: dict[Value, Prepacking] = {}
+        self._homes = trace.homes
+        self._reserved: dict[Value, View] = {}
+        """The concatenations of which a part has been written."""
+        self._offer: Offer | None = None
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
         self._strides: dict[Value, Shape] = {}
         """For the values that are views into other values' memory, and do not lie densely."""
@@ -67,7 +91,8 @@ class Builder:
         return value in self._kept
 
     def is_used_beyond(self, value: Value, nodes: Collection[Node[Operator]]) -> bool:
-        return value in self._kept or any(reader not in nodes for reader in self._readers[value])
+        is_stored = value in self._kept or value in self._reserved
+        return is_stored or any(reader not in nodes for reader in self._readers[value])
 
     def usual_layout(self, shape: Shape) -> Layout:
         """That of the latest tensor of this shape, which a new one is likely to meet."""
@@ -152,20 +177,35 @@ class Builder:
 
     def write_view(self, value: Value, layout: Layout) -> View:
         """For a kernel that takes any strides: where to write an output."""
-        return View(self.write(value, layout), layout.strides(value.spec))
+        view = self._reserve(value, layout)
+        self.define_view(value, view)
+        return view
+
+    def _reserve(self, value: Value, layout: Layout) -> View:
+        if value not in self._reserved:
+            home = self._homes.get(value)
+            if home and home.device is self.device:
+                whole, strides = self._reserved[home.whole] = self._reserve(home.whole, layout)
+                return View(whole + home.start * strides[home.axis], strides)
+            form = Form(value.spec, self.device, layout.applied_to(value.spec))
+            storage = Storage(self.device, value.spec.nbytes, value.name, form)
+            return View(Buffer(storage, value.spec.dtype), layout.strides(value.spec))
+        return self._reserved[value]
 
     def define_view(self, value: Value, view: View) -> None:
-        """Let a value that is not kept lie in memory that holds its elements already."""
+        """Let a value lie in memory that it need not fill. One that is kept must be all of it."""
         moving = [axis for axis, size in enumerate(value.shape) if size > 1]
-        layout = Layout.CHANNELS_LAST if view.is_channels_last else Layout.PLAIN
-        dense = layout.strides(value.spec)
-        is_whole = view.buffer.storage.nbytes == value.spec.nbytes and not view.buffer.offset
-        if not is_whole or any(view.strides[axis] != dense[axis] for axis in moving):
-            self._strides[value] = view.strides
-        self._originals[value] = (
-            view.buffer,
-            Form(value.spec, self.device, layout.applied_to(value.spec)),
+        fitting = (
+            layout.applied_to(value.spec)
+            for layout in Layout
+            if all(view.strides[axis] == layout.strides(value.spec)[axis] for axis in moving)
         )
+        is_whole = view.buffer.storage.nbytes == value.spec.nbytes and not view.buffer.offset
+        if (layout := next(fitting, None) if is_whole else None) is None:
+            self._strides[value] = view.strides
+            layout = Layout.CHANNELS_LAST if view.is_channels_last else Layout.PLAIN
+        form = Form(value.spec, self.device, layout.applied_to(value.spec))
+        self._originals[value], self._layouts[value.shape] = (view.buffer, form), form.layout
 
     def update(self, old: Value, new: Value, layout: Layout = Layout.PLAIN) -> Buffer:
         """An output that starts with an input's contents. In place, that costs nothing."""
@@ -220,6 +260,27 @@ class Builder:
         """Call a kernel of this device. Tuples among the arguments are flattened."""
         self.steps.append(Launch(self.device, kernel, grid, tuple(flatten(arguments)), self.node))
 
+    def offer_epilogue(self, result: Buffer, rows: int, columns: int) -> None:
+        """The last launch writes this matrix, and its last argument can be a generated epilogue."""
+        launch = self.steps[-1]
+        assert isinstance(launch, Launch)
+        self._offer = Offer(launch, result, rows, columns)
+
+    def take_offer(self, kernel: Kernel) -> Offer | None:
+        """If the kernel can be an offered epilogue, take that launch out of the steps.
+
+        The launch is then to be added again, after any steps that do not need its result.
+        """
+        if not (offer := self._offer) or not kernel.maps(offer.result, offer.rows, offer.columns):
+            return None
+        for at in reversed(range(len(self.steps))[-_EPILOGUE_REACH:]):
+            if (step := self.steps[at]) is offer.launch:
+                del self.steps[at]
+                return offer
+            if offer.result.storage in storages_of(step):
+                break
+        return None
+
     @contextmanager
     def prepacking(self, *sources: Value) -> Iterator[None]:
         """Mark the steps in this block as prepacking: they read only these values.
@@ -230,13 +291,25 @@ class Builder:
         if self._is_prepacking or not sources or not all(value.is_read_only for value in sources):
             yield
             return
+        # Folded constants are computed again here, so that each prepacking stands by itself.
+        earlier = [
+            self._folded.get(v) or Prepacking([self.original(v)[0].storage], []) for v in sources
+        ]
+        steps = list({id(step): step for each in earlier for step in each.steps}.values())
         outer = self.steps, self._conversions
-        self.steps, self._conversions, self._is_prepacking = [], {}, True
+        self.steps, self._conversions, self._is_prepacking = steps, {}, True
         yield
-        if self.steps:
-            storages = [self._originals[value][0].storage for value in sources]
-            self.prepackings.append(Prepacking(storages, self.steps))
+        storages = list(dict.fromkeys(storage for each in earlier for storage in each.sources))
+        self.prepackings.append(Prepacking(storages, self.steps))
         (self.steps, self._conversions), self._is_prepacking = outer, False
+
+    @contextmanager
+    def folding(self, node: Node[Operator]) -> Iterator[None]:
+        """If the node is a folded constant, the steps in this block are prepacking."""
+        with self.prepacking(*(node.reads if node.is_folded else ())):
+            yield
+        if node.is_folded:
+            self._folded |= dict.fromkeys(node.outputs, self.prepackings[-1])
 
 
 def _as_transposition(source: Access) -> tuple[int, int, int] | None:

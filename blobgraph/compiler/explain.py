@@ -48,8 +48,8 @@ def explain_segment(segment: CompiledSegment) -> SegmentFacts:
 
 def _steps_of(segment: CompiledSegment) -> Iterator[tuple[Step, bool]]:
     """The steps that do something, and whether each runs only when the weights have changed."""
-    for prepacking in segment.builder.prepackings:
-        yield from ((step, True) for step in prepacking.steps)
+    prepacking = {id(step): step for prepacker in segment.prepackers for step in prepacker.steps}
+    yield from ((step, True) for step in prepacking.values())
     for step in segment.builder.steps:
         if not is_idle(step, segment.memory.owner):
             yield step, False

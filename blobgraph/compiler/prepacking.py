@@ -20,7 +20,7 @@ class Prepacker:
         numbers.update((storage, len(self.sources) + at) for at, storage in enumerate(own))
         self.results = [storage for storage in own if storage in used_later]
         self.transients = [storage for storage in own if storage not in used_later]
-        self._steps = steps
+        self.steps = steps
 
         def canonical(argument: object) -> object:
             if not isinstance(argument, Buffer):
@@ -36,4 +36,4 @@ class Prepacker:
 
     @cached_property
     def link(self) -> Linker:
-        return compile_steps(self._steps, lambda storage: storage, "")
+        return compile_steps(self.steps, lambda storage: storage, "")

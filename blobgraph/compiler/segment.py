@@ -50,7 +50,8 @@ class CompiledSegment:
         self.output_forms = {n: self.builder.original(v)[1] for n, v in trace.outputs.items()}
 
         used = {storage: None for step in self.builder.steps for storage in storages_of(step)}
-        self.prepackers = [Prepacker(prepacking, used) for prepacking in self.builder.prepackings]
+        prepackers = (Prepacker(prepacking, used) for prepacking in self.builder.prepackings)
+        self.prepackers = [prepacker for prepacker in prepackers if prepacker.results]
         self.constants = {s: _upload(s.device, s.constant) for s in used if s.constant is not None}
         self.memory = self._plan_memory(trace)
 
@@ -79,7 +80,8 @@ class CompiledSegment:
             return {}
         b.node, b.device = nodes[0], group.device
         b.fused |= dict.fromkeys(nodes[1:], nodes[0])
-        lower_group(b, nodes)
+        with b.folding(nodes[0]):
+            lower_group(b, nodes)
         return {nodes[0]: f"{group.device.kind} generated"}
 
     def _storage_of(self, value: Value) -> Storage:

@@ -20,7 +20,7 @@ class Value:
     name: str
     spec: Spec
     is_read_only: bool = False
-    """True for an input that the net never writes, so that it can be prepacked."""
+    """True for an input that the net never writes, or a folded constant. It can be prepacked."""
     is_needed: bool = True
     """False for an output that nothing reads or keeps. Kernels may skip it."""
 
@@ -62,6 +62,10 @@ class Node(Generic[Op]):
     def type(self) -> str:
         return self.op.definition.type
 
+    @property
+    def is_folded(self) -> bool:
+        return any(value.is_read_only for value in self.outputs)
+
     def blame(self, cause: Exception, net_name: str) -> OperatorError:
         return blame(cause, self.op.definition, net_name, [value.spec for value in self.inputs])
 
@@ -71,6 +75,15 @@ class Group(NamedTuple):
 
     device: Device
     nodes: list[Node[Operator]]
+
+
+class Home(NamedTuple):
+    """The place of a value within the result of a concatenation."""
+
+    whole: Value
+    axis: int
+    start: int
+    device: Device
 
 
 class Placed(NamedTuple):
@@ -88,6 +101,7 @@ class Trace:
     """The last value of each blob that the segment writes."""
     groups: dict[Node[Operator], Group] = field(default_factory=dict)
     """The fused groups, by their last nodes."""
+    homes: dict[Value, Home] = field(default_factory=dict)
 
     def fingerprints(self) -> list[int]:
         """For each node, a hash of its inputs' specs."""

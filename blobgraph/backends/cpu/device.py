@@ -55,6 +55,10 @@ class CpuDevice(Device):
         launch: Launch = _module("codegen.kernels").generated_launch(nest)
         return launch
 
+    def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
+        fused: Launch = _module("codegen.kernels").with_epilogue(launch, nest)
+        return fused
+
     def compile(self, launches: Sequence[Launch]) -> Linker:
         link: Linker = _module("table").Table(launches).link
         return link

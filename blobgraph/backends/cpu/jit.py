@@ -26,6 +26,7 @@ from blobgraph.backends.cpu.pointers import (
     I64,
     INT64,
     MEANINGS,
+    BlockEpilogue,
     Function,
     PointerType,
     call_llvm,
@@ -197,7 +198,10 @@ def _unpacker(arguments: Any) -> Callable[[I64], tuple[Any, ...]]:
                 for at, member in enumerate(kind):
                     value = b.insert_value(value, read(member), at)
                 return value
-            word = b.load(b.gep(words, [INT64(next(positions))]))
+            place = b.gep(words, [INT64(next(positions))])
+            if kind is BlockEpilogue.numba_type:
+                return place
+            word = b.load(place)
             convert = b.inttoptr if isinstance(kind, PointerType) else b.bitcast
             return convert(word, llvm_type)
 

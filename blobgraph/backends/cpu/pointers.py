@@ -63,9 +63,13 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options: 
 class PointerType(types.CPointer):  # type: ignore[misc]
     """Our own subclass, so that the arithmetic below changes nothing in users' Numba code."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, suffix: str = "*") -> None:
         super().__init__(dtype)
-        self.name, self.element_type = f"blobgraph.{dtype}*", np.dtype(dtype.name)
+        self.name, self.element_type = f"blobgraph.{dtype}{suffix}", np.dtype(dtype.name)
+
+    @property
+    def key(self) -> str:
+        return str(self.name)
 
 
 register_model(PointerType)(models.PointerModel)
@@ -100,6 +104,27 @@ class Raw(Pointer[int]):
     """Bytes. A launch may pass a buffer of any dtype for it."""
 
     numba_type = PointerType(types.uint8)
+
+
+class BlockEpilogue(Pointer[int]):
+    """A kernel's last parameter, if it offers to apply generated code to its result.
+
+    It points to the launch's words from there on: the code's address, or zero, and its arguments.
+    """
+
+    numba_type = PointerType(types.int64, "...")
+
+
+def _emit_finish(b: Any, words: Any, *bounds: Any) -> None:
+    address, signature = b.load(words), ir.FunctionType(INT64, [words.type, *[INT64] * 4])
+    with b.if_then(cgutils.is_not_null(b, address)):
+        b.call(b.inttoptr(address, signature.as_pointer()), [b.gep(words, [INT64(1)]), *bounds])
+
+
+@primitive(types.void(BlockEpilogue.numba_type, *[types.int64] * 4), _emit_finish)
+def finish_block(epilogue: BlockEpilogue, top: int, bottom: int, left: int, right: int) -> None:
+    """Call this once for each block of the result, when it is written and still in the cache."""
+    raise NotImplementedError
 
 
 def _shift_signature(*operands: Any) -> Any:

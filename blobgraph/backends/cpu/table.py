@@ -9,10 +9,9 @@ import numpy as np
 from numba import types
 
 from blobgraph.backends.cpu.device import HOST
-from blobgraph.backends.cpu.pointers import PointerType, Raw
+from blobgraph.backends.cpu.pointers import BlockEpilogue, PointerType, Raw
 from blobgraph.backends.cpu.thread_pool import ROW_WORDS, run_table
 from blobgraph.backends.interface import (
-    Argument,
     Buffer,
     KernelRefused,
     Launch,
@@ -77,7 +76,7 @@ def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
     Table([Launch(HOST, kernel, grid, words, None)]).link(memories.__getitem__)(1)
 
 
-def _word(argument: Argument, kind: object, launch: Launch) -> int:
+def _word(argument: Any, kind: object, launch: Launch) -> int:
     """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
     if kind is types.int64:
         if isinstance(argument, Integral):
@@ -85,6 +84,8 @@ def _word(argument: Argument, kind: object, launch: Launch) -> int:
     elif isinstance(kind, PointerType):
         if argument is None:
             return 0
+        if kind is BlockEpilogue.numba_type:
+            return int(argument.address)
         if isinstance(argument, Buffer) and (
             kind is Raw.numba_type or argument.dtype == kind.element_type
         ):

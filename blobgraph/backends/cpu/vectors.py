@@ -288,6 +288,23 @@ def low_bits_as_exponent(value: Vector) -> Vector:
     raise NotImplementedError
 
 
+def _emit_swap(b: Any, value: Any, bits: Any) -> Any:
+    sources, result = (
+        b.xor(INTEGERS(list(range(WIDTH))), emit_splat(b, b.trunc(bits, INT32))),
+        value,
+    )
+    for lane in map(INT32, range(WIDTH)):  # LLVM makes one permutation of this
+        picked = b.extract_element(value, b.extract_element(sources, lane))
+        result = b.insert_element(result, picked, lane)
+    return result
+
+
+@primitive(vector(vector, _count), _emit_swap)
+def swap_lanes(value: Vector, bits: int) -> Vector:
+    """Lane i gets the value of lane i ^ bits."""
+    raise NotImplementedError
+
+
 def _emit_transpose(b: Any, source: Any, source_row: Any, target: Any, target_row: Any) -> None:
     rows = [emit_load(b, b.gep(source, [b.mul(INT64(i), source_row)])) for i in range(WIDTH)]
     size = WIDTH // 2

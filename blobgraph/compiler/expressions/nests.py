@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,6 +59,11 @@ class Statement(NamedTuple):
     @property
     def accesses(self) -> list[Access]:
         return [*self.loads, self.target] if self.target else self.loads
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it copies a part of a concatenation that lies in its place already."""
+        return self.action == "store" and self.term.name == "load" and self.loads == [self.target]
 
     @property
     def pattern(self) -> Runs:
@@ -130,9 +135,17 @@ class Kernel:
         self._append(statement, stage + (stage % 2 != is_sweep))
         return True
 
-    def nest(self, temporaries: set[Storage]) -> Nest:
+    def maps(self, matrix: Buffer, rows: int, columns: int) -> bool:
+        """Whether it reads each element of this matrix once, in one loop for each of its axes."""
+        reads = {a for a in self._accesses if a.buffer.storage is matrix.storage}
+        if self.pattern or not self._written or reads != {Access(matrix, ((rows * columns, 1),))}:
+            return False
+        all_runs = (access.runs for access in self._accesses)
+        return common_extents(((columns, 0), (rows, 0)), *all_runs) == [columns, rows]
+
+    def nest(self, temporaries: set[Storage], loops: Sequence[int] = ()) -> Nest:
         """Results in the `temporaries` are stored only if a later sweep of this kernel needs them."""
-        extents = common_extents(*(access.runs for access in self._accesses)) or [1]
+        extents = [*loops] or common_extents(*(access.runs for access in self._accesses)) or [1]
         is_inner = [at == 0 for at in range(len(extents))]
         if self.pattern:
             target = next(s.target for s, _ in self.statements if s.pattern and s.target)

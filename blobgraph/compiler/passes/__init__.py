@@ -6,6 +6,8 @@ each device gets just those that it has code for.
 
 from collections.abc import Callable
 
+from blobgraph.compiler.passes.concatenation import find_homes
+from blobgraph.compiler.passes.constants import fold_constants
 from blobgraph.compiler.passes.dead_code import drop_dead_code
 from blobgraph.compiler.passes.frees import hoist_frees
 from blobgraph.compiler.passes.fusion import fuse, trace_operators
@@ -18,7 +20,9 @@ PASSES: list[Callable[[Trace], None]] = [
     hoist_frees,
     trace_operators,
     drop_dead_code,
+    fold_constants,
     fuse,
+    find_homes,
 ]
 
 

@@ -37,7 +37,7 @@ def fuse(trace: Trace) -> None:
         sources = {id(g): g for value in node.reads if (g := open_groups.get(value))}.values()
         group = Group(_generating_device(node), [node])
         # When a check fails, its operator runs in NumPy for the message, and so needs its inputs.
-        may_fuse = node.formula and not node.formula.checks
+        may_fuse = node.formula and not (node.formula.checks or node.is_folded)
         for source in sources:
             for member in source.nodes:
                 for value in member.outputs:

@@ -36,19 +36,14 @@ class Algorithm(Protocol):
         """`epilogue` is the argument for a `microkernel.Epilogue`."""
 
 
-def _is_depthwise(conv: Convolution) -> bool:
-    """The depthwise kernels take no volumes, which count as grouped convolutions."""
-    return depthwise.is_depthwise(conv) and len(conv.window.image) < 3
-
-
 def _forward(conv: Convolution, is_read_only: bool) -> Algorithm:
-    if _is_depthwise(conv):
+    if depthwise.applies(conv):
         return depthwise.Forward(conv)
     return winograd.Forward(conv) if winograd.pays_off(conv, is_read_only) else direct.Forward(conv)
 
 
 def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
-    if _is_depthwise(conv):
+    if depthwise.applies(conv):
         return depthwise.Backward(conv)
     if winograd.pays_off(winograd.reversed_convolution(conv), is_read_only):
         return winograd.Backward(conv)
@@ -59,7 +54,7 @@ def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
 
 def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> str:
     """Returns the name of the algorithm."""
-    if _is_depthwise(conv):
+    if depthwise.applies(conv):
         depthwise.weight_gradient(b, conv, x, dy, dw)
         return depthwise.Forward.name
     if winograd.pays_off(conv, is_read_only=False):
@@ -91,7 +86,7 @@ def _apply(
     layout: Layout,
     shift: Buffer | None = None,
 ) -> None:
-    if isinstance(algorithm, direct.Backward | depthwise.Backward):  # they can only shift
+    if isinstance(algorithm, direct.Backward):  # it can only shift
         target: tuple[Buffer, Any] = b.write(result, layout), (shift, *NO_EPILOGUE[1:])
     else:
         target = write_with_epilogue(b, result, layout, shift)

@@ -1,194 +1,415 @@
-"""Convolution in which each channel has one filter of its own. Vectors run along the channels."""
+"""Depthwise convolution, and grouped convolution whose groups fit into a vector.
 
-from typing import Any
+Vectors run along the channels. Each line of the input is copied once into a ring of lines, where
+every vector of channels has its pixels side by side and the padding is there. Tables then say where
+each tap's pixels lie, which covers all kernel sizes, strides and dilations, and the input's gradient.
 
-from blobgraph.backends.cpu.jit import Task, inline, kernel
-from blobgraph.backends.cpu.pointers import F32, is_given, nothing
+Within a group, lane i of the result needs lane i ^ turn of the input, for each `turn` below the
+group's size. The sums are permuted between turns, which is far rarer than permuting the inputs.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobgraph.backends.cpu import thread_pool
+from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
+from blobgraph.backends.cpu.pointers import F32, I64, BlockEpilogue, finish_block, is_given
 from blobgraph.backends.cpu.target import WIDTH
-from blobgraph.backends.cpu.tasks import ceil_div, share, task_count
-from blobgraph.backends.cpu.vectors import Vector, clamp, load, load_some, splat, store, store_some
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, task_count
+from blobgraph.backends.cpu.vectors import (
+    Vector,
+    load,
+    load_some,
+    splat,
+    store,
+    store_some,
+    swap_lanes,
+)
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
+from blobgraph.graph.spec import Array
 from blobgraph.ops.cpu.math.microkernel import Epilogue
+from blobgraph.ops.cpu.math.packing import clear_run
 from blobgraph.ops.cpu.nn.channels import add_up_rows, apply_epilogue
-from blobgraph.ops.cpu.nn.geometry import (
-    Axis,
-    Geometry,
-    geometry_of,
-    offset_of,
-    origin,
-    output_pixels,
-    taps_inside,
-)
-from blobgraph.ops.cpu.nn.im2col import start_image
+from blobgraph.ops.cpu.nn.geometry import Axis, axes_of
+from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.math.sums import LONG_SUM
 from blobgraph.ops.nn.convolution import Convolution
 
+_BLOCK = 8  # pixels whose sums are in registers together
+_RING_FLOATS = 8 * 1024  # more channels than fit in this are done in parts
 
-def is_depthwise(conv: Convolution) -> bool:
-    return conv.inputs == conv.outputs == 1 and conv.groups > 1
-
-
-def _tasks(g: Geometry, pieces: int) -> int:
-    return task_count(output_pixels(g) * g.channels * g.y.kernel * g.x.kernel / WIDTH, pieces)
+_Sums = tuple[Vector, Vector, Vector, Vector, Vector, Vector, Vector, Vector]
 
 
-@kernel
-def _by_taps(task: Task, w: F32, channels: int, taps: int, scale: F32, packed: F32) -> None:
-    for c in range(channels):
-        for tap in range(taps):
-            weight = w[c * taps + tap]
-            packed[tap * channels + c] = weight * scale[c] if is_given(scale) else weight
+def applies(conv: Convolution) -> bool:
+    return conv.groups > 1 and conv.inputs == conv.outputs and WIDTH % conv.inputs == 0
 
 
-@inline
-def _shift_at(epilogue: Epilogue, c: int, count: int) -> Vector:
-    return load_some(epilogue.shift + c, count) if is_given(epilogue.shift) else splat(0)
+class Lines(NamedTuple):
+    """The lines of a source or a result. A sample's lines are the rows of all its slices."""
+
+    per_sample: int
+    width: int
 
 
-@kernel
-def _convolve(task: Task, x: F32, g: Geometry, w: F32, y: F32, epilogue: Epilogue) -> None:
-    channels = g.channels
-    down, across = g.y.dilation * g.x.size * channels, g.x.dilation * channels
-    start, end = share(task, g.batch * g.y.positions, 1)
-    for line in range(start, end):
-        image, row = divmod(line, g.y.positions)
-        top, bottom = taps_inside(g.y, row)
-        for column in range(g.x.positions):
-            left, right = taps_inside(g.x, column)
-            corner = x + offset_of(g, image, origin(g.y, row), origin(g.x, column))
-            at = (line * g.x.positions + column) * channels
-            for c in range(0, channels, WIDTH):
-                n, total = channels - c, _shift_at(epilogue, c, channels - c)
-                for i in range(top, bottom):
-                    row_total = splat(0)  # a sum for each row keeps the chains of additions short
-                    for j in range(left, right):
-                        weights = load_some(w + ((i * g.x.kernel + j) * channels + c), n)
-                        row_total += load_some(corner + (i * down + j * across + c), n) * weights
-                    total += row_total
-                store_some(y + (at + c), apply_epilogue(total, epilogue, at + c, n), n)
+class Ring(NamedTuple):
+    """Where the source's pixels lie while they are in use. All distances are in floats."""
+
+    slots: int
+    size: int
+    """From one slot to the next."""
+    pitch: int
+    """From one vector of channels to the next."""
+    places: I64
+    """For each column of the source, its place in a line of the ring."""
+    sources: I64
+    """For each line of the result and each line of the window: the source's line, or -1."""
+    slots_of: I64
+    """The same, but the slot of the ring."""
+    taps: I64
+    """For each tap in a line of the window, the place of the pixel that column 0 needs."""
 
 
-@inline
-def _column(x: F32, above: int, below: int, w: tuple[Vector, Vector, Vector]) -> Vector:
-    return load(x + above) * w[0] + load(x) * w[1] + load(x + below) * w[2]
+class Work(NamedTuple):
+    batch: int
+    channels: int
+    group: int
+    tap_lines: int
+    tap_columns: int
+    source: Lines
+    result: Lines
+    ring: Ring
+    channel_parts: int
+    line_parts: int
 
 
-@inline
-def _column_of_weights(w: F32, row: int, top: int, bottom: int) -> tuple[Vector, Vector, Vector]:
-    first, last = load(w), load(w + 2 * row)
-    return first if top == 0 else splat(0), load(w + row), last if bottom == 3 else splat(0)
+def _meetings(axis: Axis, is_backward: bool) -> Array:
+    """For each position of the result and each tap, the source's position, or -1."""
+    reach = np.arange(axis.kernel) * axis.dilation - axis.pad
+    if not is_backward:
+        met = np.arange(axis.positions)[:, None] * axis.stride + reach
+        return np.where((met >= 0) & (met < axis.size), met, -1)
+    met, rest = np.divmod(np.arange(axis.size)[:, None] - reach, axis.stride)
+    return np.where((met >= 0) & (met < axis.positions) & (rest == 0), met, -1)
 
 
-@kernel
-def _convolve_3x3(task: Task, x: F32, g: Geometry, w: F32, y: F32, epilogue: Epilogue) -> None:
-    """A vector of channels walks along a row with its nine weights in registers.
+def _columns(x: Axis, is_backward: bool) -> tuple[Array, Array]:
+    """The places of the source's columns and of the taps, in pixels.
 
-    A ragged last vector overlaps the one before it. A row in the padding gets weights of zero.
+    Successive results must read successive places. So going forwards, the columns are sorted by
+    their remainder after division by the stride; going backwards, zeros stand between them.
     """
-    channels, low, high = g.channels, splat(epilogue.low), splat(epilogue.high)
-    down, across = g.y.dilation * g.x.size * channels, g.x.dilation * channels
-    start, end = share(task, g.batch * g.y.positions, 1)
-    for line in range(start, end):
-        image, row = divmod(line, g.y.positions)
-        top, bottom = taps_inside(g.y, row)
-        above, below = -down if top == 0 else 0, down if bottom == 3 else 0
-        first = offset_of(g, image, origin(g.y, row) + g.y.dilation, g.x.dilation - g.x.pad)
-        for vector in range(0, channels, WIDTH):
-            c = min(vector, channels - WIDTH)
-            left = _column_of_weights(w + c, 3 * channels, top, bottom)
-            middle = _column_of_weights(w + (channels + c), 3 * channels, top, bottom)
-            right = _column_of_weights(w + (2 * channels + c), 3 * channels, top, bottom)
-            shift, column = _shift_at(epilogue, c, WIDTH), -g.x.pad
-            centre, target = x + (first + c), y + (line * g.x.positions * channels + c)
-            for _ in range(g.x.positions):
-                total = shift + _column(centre, above, below, middle)
-                if column >= 0:
-                    total += _column(centre + -across, above, below, left)
-                if column < g.x.size - 2 * g.x.dilation:
-                    total += _column(centre + across, above, below, right)
-                store(target, clamp(total, low, high))
-                centre, target = centre + g.x.stride * channels, target + channels
-                column += g.x.stride
+    reach = np.arange(x.kernel) * x.dilation
+    if is_backward:
+        before = max(int(reach[-1]) - x.pad, 0)
+        return before + np.arange(x.positions) * x.stride, before + x.pad - reach
+    phase = max(ceil_div(x.pad + x.size, x.stride), x.positions + int(reach[-1]) // x.stride)
+    columns, taps = (
+        at % x.stride * phase + at // x.stride for at in (x.pad + np.arange(x.size), reach)
+    )
+    return columns, taps
 
 
-def _has_centres_inside(axis: Axis) -> bool:
-    centres = (origin(axis, position) + axis.dilation for position in (0, axis.positions - 1))
-    return axis.kernel == 3 and all(0 <= centre < axis.size for centre in centres)
+def _plan(
+    b: Builder, conv: Convolution, is_backward: bool, line_parts: int | None = None
+) -> tuple[int, tuple[Any, ...], tuple[Buffer, int]]:
+    """The number of tasks, and the arguments for `Work` and for the rings' scratch memory."""
+    z, y, x = axes_of(conv.window)
+    image, positions = Lines(z.size * y.size, x.size), Lines(z.positions * y.positions, x.positions)
+    source, result = (positions, image) if is_backward else (image, positions)
+    levels, rows = _meetings(z, is_backward)[:, None, :, None], _meetings(y, is_backward)[:, None]
+    lines = levels * (y.positions if is_backward else y.size) + rows
+    lines = np.where((levels < 0) | (rows < 0), -1, lines).reshape(result.per_sample, -1)
+    slots = int((lines.max(1) - np.where(lines < 0, source.per_sample, lines).min(1)).max()) + 1
+    places, taps = _columns(x, is_backward)
+    pixels = max(places.max() + 1, taps.max() + ceil_div(result.width, _BLOCK) * _BLOCK)
+    slots, pitch = max(slots, 1), (int(pixels) | 1) * WIDTH
+    tables = places * WIDTH, lines, np.where(lines < 0, -1, lines % slots), taps * WIDTH
+
+    channels, all_lines = conv.groups * conv.inputs, conv.batch * result.per_sample
+    units = ceil_div(channels, CACHE_LINE)
+    cycles = all_lines * result.width * channels / WIDTH * (4 + conv.window.cells * conv.inputs / 2)
+    tasks = task_count(cycles, all_lines * units)
+    parts = ceil_div(units, max(4, _RING_FLOATS * WIDTH // (slots * pitch * CACHE_LINE)))
+    if all_lines < 8 * slots:  # each part of the lines would copy many of its neighbours' too
+        parts = min(units, ceil_div(parts, thread_pool.SIZE) * thread_pool.SIZE)
+    line_parts = line_parts or max(1, min(ceil_div(tasks, parts), all_lines // (4 * slots)))
+    sizes = conv.batch, channels, conv.inputs, z.kernel * y.kernel, x.kernel
+    size = ceil_div(units, parts) * CACHE_LINE // WIDTH * pitch
+    work = *sizes, source, result, (slots, size, pitch, *map(b.table, tables)), parts, line_parts
+    return (
+        min(tasks, parts * line_parts),
+        work,
+        thread_scratch(b, slots * (size + CACHE_LINE) + _BLOCK * WIDTH),
+    )
+
+
+@inline
+def _piece(work: Work, number: int) -> tuple[int, int, int, int]:
+    """The range of the result's lines, and that of the channels."""
+    line_part, channel_part = divmod(number, work.channel_parts)
+    first, last = portion(line_part, work.line_parts, work.batch * work.result.per_sample, 1)
+    return first, last, *portion(channel_part, work.channel_parts, work.channels, CACHE_LINE)
+
+
+@routine
+def _advance(x: F32, work: Work, line: int, is_first: int, left: int, right: int, ring: F32) -> int:
+    """Bring into the ring what this line of the result needs, and the last one did not."""
+    sample, own = divmod(line, work.result.per_sample)
+    present = ring + work.ring.slots * work.ring.size  # each slot's line, counted in a float
+    if is_first:
+        clear_run(present, work.ring.slots)
+    for entry in range(own * work.tap_lines, (own + 1) * work.tap_lines):
+        slot = work.ring.slots_of[entry]
+        number = sample * work.source.per_sample + work.ring.sources[entry]
+        if slot < 0 or present[slot] == 1 + (number & 0xFFFFFF):
+            continue
+        present[slot] = 1 + (number & 0xFFFFFF)
+        pixel = x + number * work.source.width * work.channels
+        for column in range(work.source.width):
+            target = ring + (slot * work.ring.size + work.ring.places[column])
+            for c in range(left, right, WIDTH):
+                store(target, load_some(pixel + c, right - c))
+                target += work.ring.pitch
+            pixel += work.channels
+    return 0
+
+
+@inline
+def _empty_ring(rings: ThreadScratch, task: Task, work: Work) -> F32:
+    clear_run(scratch_of(rings, task), work.ring.slots * work.ring.size)
+    return scratch_of(rings, task)
+
+
+@inline
+def _multiply_add(s: _Sums, x: F32, w: Vector) -> _Sums:
+    first = s[0] + load(x) * w, s[1] + load(x + WIDTH) * w
+    second = s[2] + load(x + 2 * WIDTH) * w, s[3] + load(x + 3 * WIDTH) * w
+    third = s[4] + load(x + 4 * WIDTH) * w, s[5] + load(x + 5 * WIDTH) * w
+    return (*first, *second, *third, s[6] + load(x + 6 * WIDTH) * w, s[7] + load(x + 7 * WIDTH) * w)
+
+
+@inline
+def _swapped(s: _Sums, bits: int) -> _Sums:
+    first = swap_lanes(s[0], bits), swap_lanes(s[1], bits), swap_lanes(s[2], bits)
+    second = swap_lanes(s[3], bits), swap_lanes(s[4], bits), swap_lanes(s[5], bits)
+    return (*first, *second, swap_lanes(s[6], bits), swap_lanes(s[7], bits))
+
+
+@inline
+def _put(y: F32, at: int, value: Vector, lanes: int, epilogue: Epilogue) -> None:
+    store_some(y + at, apply_epilogue(value, epilogue, at, lanes), lanes)
+
+
+@inline
+def _store_block(target: F32, s: _Sums) -> None:
+    store(target, s[0])
+    store(target + WIDTH, s[1])
+    store(target + 2 * WIDTH, s[2])
+    store(target + 3 * WIDTH, s[3])
+    store(target + 4 * WIDTH, s[4])
+    store(target + 5 * WIDTH, s[5])
+    store(target + 6 * WIDTH, s[6])
+    store(target + 7 * WIDTH, s[7])
+
+
+@inline
+def _sum_block(pixels: F32, slots: I64, w: F32, shift: Vector, work: Work) -> _Sums:
+    sums = shift, shift, shift, shift, shift, shift, shift, shift
+    for turn in range(work.group):
+        for i in range(work.tap_lines):
+            if slots[i] >= 0:
+                row = pixels + slots[i] * work.ring.size
+                for j in range(work.tap_columns):
+                    sums = _multiply_add(sums, row + work.ring.taps[j], load(w + j * WIDTH))
+            w += work.tap_columns * WIDTH
+        if work.group > 1:
+            sums = _swapped(sums, turn ^ ((turn + 1) & (work.group - 1)))
+    return sums
+
+
+@kernel
+def _convolve(
+    task: Task,
+    x: F32,
+    w: F32,
+    y: F32,
+    epilogue: Epilogue,
+    work: Work,
+    rings: ThreadScratch,
+    generated: BlockEpilogue,
+) -> None:
+    ring, width, channels = _empty_ring(rings, task, work), work.result.width, work.channels
+    terms = work.group * work.tap_lines * work.tap_columns
+    sums = ring + work.ring.slots * (work.ring.size + CACHE_LINE)
+    start, end = share(task, work.line_parts * work.channel_parts, 1)
+    for piece in range(start, end):
+        first, last, left, right = _piece(work, piece)
+        for line in range(first, last):
+            _advance(x, work, line, line == first, left, right, ring)
+            slots, pixels = (
+                work.ring.slots_of + line % work.result.per_sample * work.tap_lines,
+                ring,
+            )
+            for c in range(left, right, WIDTH):
+                n = right - c
+                shift = load_some(epilogue.shift + c, n) if is_given(epilogue.shift) else splat(0)
+                for column in range(0, width, _BLOCK):
+                    block = _sum_block(pixels + column * WIDTH, slots, w + c * terms, shift, work)
+                    _store_block(sums, block)
+                    at = (line * width + column) * channels + c
+                    for k in range(min(_BLOCK, width - column)):
+                        _put(y, at + k * channels, load(sums + k * WIDTH), n, epilogue)
+                pixels += work.ring.pitch
+            finish_block(generated, line * width, (line + 1) * width, left, right)
+
+
+@inline
+def _load_block(source: F32, step: int, count: int, lanes: int) -> _Sums:
+    """Pixels past `count` are zeros."""
+    return (
+        load_some(source, lanes),
+        load_some(source + step, lanes * (count > 1)),
+        load_some(source + 2 * step, lanes * (count > 2)),
+        load_some(source + 3 * step, lanes * (count > 3)),
+        load_some(source + 4 * step, lanes * (count > 4)),
+        load_some(source + 5 * step, lanes * (count > 5)),
+        load_some(source + 6 * step, lanes * (count > 6)),
+        load_some(source + 7 * step, lanes * (count > 7)),
+    )
+
+
+@inline
+def _dot(x: F32, dy: _Sums, count: int) -> Vector:
+    """Pixels past `count` are skipped, since zero times an infinity there would be NaN."""
+    even, odd = load(x) * dy[0], splat(0)
+    odd = load(x + WIDTH) * dy[1] if count > 1 else odd
+    even = even + load(x + 2 * WIDTH) * dy[2] if count > 2 else even
+    odd = odd + load(x + 3 * WIDTH) * dy[3] if count > 3 else odd
+    even = even + load(x + 4 * WIDTH) * dy[4] if count > 4 else even
+    odd = odd + load(x + 5 * WIDTH) * dy[5] if count > 5 else odd
+    even = even + load(x + 6 * WIDTH) * dy[6] if count > 6 else even
+    odd = odd + load(x + 7 * WIDTH) * dy[7] if count > 7 else odd
+    return even + odd
+
+
+@inline
+def _correlate_block(pixels: F32, slots: I64, dy: _Sums, count: int, dw: F32, work: Work) -> None:
+    for turn in range(work.group):
+        for i in range(work.tap_lines):
+            if slots[i] >= 0:
+                row = pixels + slots[i] * work.ring.size
+                for j in range(work.tap_columns):
+                    term = _dot(row + work.ring.taps[j], dy, count)
+                    store(dw + j * WIDTH, load(dw + j * WIDTH) + term)
+            dw += work.tap_columns * WIDTH
+        if work.group > 1:
+            dy = _swapped(dy, turn ^ ((turn + 1) & (work.group - 1)))
+
+
+@kernel
+def _correlate(task: Task, x: F32, dy: F32, partial: F32, work: Work, rings: ThreadScratch) -> None:
+    """A gradient of the packed weights for each part of the lines."""
+    ring, width, channels = _empty_ring(rings, task, work), work.result.width, work.channels
+    terms = work.group * work.tap_lines * work.tap_columns
+    start, end = share(task, work.line_parts * work.channel_parts, 1)
+    for piece in range(start, end):
+        first, last, left, right = _piece(work, piece)
+        dw = partial + piece // work.channel_parts * _packed_size(channels, terms)
+        clear_run(dw + left * terms, _packed_size(right - left, terms))
+        for line in range(first, last):
+            _advance(x, work, line, line == first, left, right, ring)
+            slots, pixels = (
+                work.ring.slots_of + line % work.result.per_sample * work.tap_lines,
+                ring,
+            )
+            for c in range(left, right, WIDTH):
+                for column in range(0, width, _BLOCK):
+                    count, own = width - column, pixels + column * WIDTH
+                    source = dy + ((line * width + column) * channels + c)
+                    block = _load_block(source, channels, count, right - c)
+                    if count >= _BLOCK:  # only so that the compiler drops the tests of `count`
+                        _correlate_block(own, slots, block, _BLOCK, dw + c * terms, work)
+                    else:
+                        _correlate_block(own, slots, block, count, dw + c * terms, work)
+                pixels += work.ring.pitch
+
+
+@inline
+def _packed_size(channels: int, terms: int) -> int:
+    return ceil_div(channels, WIDTH) * WIDTH * terms
+
+
+_FORWARD, _BACKWARD, _UNPACK = range(3)
+
+
+@kernel
+def _pack(
+    task: Task, w: F32, channels: int, group: int, taps: int, way: int, scale: F32, packed: F32
+) -> None:
+    """The packed weights have a vector for each turn and tap, whose lanes are the source's."""
+    start, end = share(task, channels, CACHE_LINE)
+    if way != _UNPACK and end % WIDTH:
+        clear_run(packed + end // WIDTH * WIDTH * group * taps, WIDTH * group * taps)
+    for c in range(start, end):
+        for turn in range(group):
+            output, source = (c, c ^ turn) if way == _BACKWARD else (c ^ turn, c)
+            own = w + (output * taps * group + (source & (group - 1)))
+            lane = packed + ((c // WIDTH * group + turn) * taps * WIDTH + c % WIDTH)
+            for tap in range(taps):
+                if way == _UNPACK:
+                    own[tap * group] = lane[tap * WIDTH]
+                else:
+                    lane[tap * WIDTH] = own[tap * group] * (scale[output] if is_given(scale) else 1)
+
+
+def _launch_pack(
+    b: Builder, conv: Convolution, w: Buffer, way: int, scale: Buffer | None, packed: Buffer
+) -> None:
+    channels, taps = conv.groups * conv.inputs, conv.window.cells
+    tasks = task_count(channels * conv.inputs * taps, channels // CACHE_LINE)
+    b.launch(_pack, tasks, w, channels, conv.inputs, taps, way, scale, packed)
+
+
+def _size_of_weights(conv: Convolution) -> int:
+    return _packed_size(conv.groups * conv.inputs, conv.inputs * conv.window.cells)
 
 
 class Forward:
     name = "depthwise"
+    way = _FORWARD
 
     def __init__(self, conv: Convolution) -> None:
-        self.geometry = geometry_of(conv.batch, conv.groups, conv.window)
-        self.taps = conv.window.cells
+        self.conv = conv
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Buffer:
-        packed = b.scratch(self.taps * self.geometry.channels)
-        b.launch(_by_taps, 1, w, self.geometry.channels, self.taps, scale, packed)
+        packed = b.scratch(_size_of_weights(self.conv))
+        _launch_pack(b, self.conv, w, self.way, scale, packed)
         return packed
 
     def apply(self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any) -> None:
-        g = self.geometry
-        is_3x3 = _has_centres_inside(g.y) and _has_centres_inside(g.x) and g.channels >= WIDTH
-        function = _convolve_3x3 if is_3x3 and epilogue[1] is None else _convolve
-        b.launch(function, _tasks(g, g.batch * g.y.positions), x, g, packed, y, epilogue)
-
-
-@inline
-def _go_back(dy: F32, g: Geometry, first: int, last: int, x: F32, w: F32, is_for_x: bool) -> None:
-    """Add the terms of some output pixels to the gradient of x, at `x`; or of w, at `w`."""
-    channels = g.channels
-    for position in range(first, last):
-        line, column = divmod(position, g.x.positions)
-        image, row = divmod(line, g.y.positions)
-        (top, bottom), (left, right) = taps_inside(g.y, row), taps_inside(g.x, column)
-        gradient = dy + position * channels
-        for i in range(top, bottom):
-            for j in range(left, right):
-                y_at = origin(g.y, row) + i * g.y.dilation
-                pixel = x + offset_of(g, image, y_at, origin(g.x, column) + j * g.x.dilation)
-                tap = w + (i * g.x.kernel + j) * channels
-                source, target = (tap, pixel) if is_for_x else (pixel, tap)
-                for c in range(0, channels, WIDTH):
-                    n = channels - c
-                    term = load_some(source + c, n) * load_some(gradient + c, n)
-                    store_some(target + c, load_some(target + c, n) + term, n)
-
-
-@kernel
-def _input_gradient(task: Task, dy: F32, g: Geometry, dx: F32, w: F32, shift: F32) -> None:
-    pixels = g.y.positions * g.x.positions
-    start, end = share(task, g.batch, 1)
-    for image in range(start, end):
-        start_image(dx + offset_of(g, image, 0, 0), g.y.size * g.x.size, g.channels, shift)
-        _go_back(dy, g, image * pixels, (image + 1) * pixels, dx, w, True)
-
-
-@kernel
-def _weight_gradients(task: Task, dy: F32, g: Geometry, x: F32, partial: F32) -> None:
-    """One gradient of w for each `LONG_SUM` output pixels."""
-    taps = g.y.kernel * g.x.kernel
-    start, end = share(task, output_pixels(g), LONG_SUM)
-    for first in range(start, end, LONG_SUM):
-        dw = partial + first // LONG_SUM * taps * g.channels
-        start_image(dw, taps, g.channels, nothing())
-        _go_back(dy, g, first, min(first + LONG_SUM, end), x, dw, False)
+        conv, is_backward = self.conv, self.way == _BACKWARD
+        tasks, work, rings = _plan(b, conv, is_backward)
+        b.launch(_convolve, tasks, x, packed, y, epilogue, work, rings, None)
+        pixels = math.prod(conv.window.image if is_backward else conv.window.positions)
+        b.offer_epilogue(y, conv.batch * pixels, conv.groups * conv.inputs)
 
 
 class Backward(Forward):
-    """dx from dy. Its epilogue can only shift."""
-
-    def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, epilogue: Any) -> None:
-        g = self.geometry
-        b.launch(_input_gradient, _tasks(g, g.batch), dy, g, dx, packed, epilogue[0])
+    way = _BACKWARD
 
 
 def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Buffer) -> None:
-    g, size = geometry_of(conv.batch, conv.groups, conv.window), conv.window.cells * conv.groups
-    parts = ceil_div(output_pixels(g), LONG_SUM)
-    partial, by_taps = b.scratch(parts * size), b.scratch(size)
-    b.launch(_weight_gradients, _tasks(g, parts), dy, g, x, partial)
-    add_up_rows(b, partial, parts, size, size, by_taps)
-    b.transpose(by_taps, dw, 1, conv.window.cells, conv.groups)
+    *lines, width = conv.window.positions
+    count, size = conv.batch * math.prod(lines), _size_of_weights(conv)
+    # The parts follow from the shapes alone, so that any number of threads gives the same bits.
+    parts = min(count, ceil_div(count * width, 2 * LONG_SUM))
+    tasks, work, rings = _plan(b, conv, is_backward=False, line_parts=parts)
+    total = partial = b.scratch(parts * size)
+    b.launch(_correlate, tasks, x, dy, partial, work, rings)
+    if parts > 1:
+        add_up_rows(b, partial, parts, size, size, total := b.scratch(size))
+    _launch_pack(b, conv, dw, _UNPACK, None, total)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline, kernel
-from blobgraph.backends.cpu.pointers import F32, is_given, nothing
+from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, stepping, task_count
 from blobgraph.backends.interface import Buffer
@@ -44,6 +44,7 @@ from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
 
 _PATCH_FLOATS = 24 * 1024  # unfolded at a time
+_BLOCK_FLOATS = 32 * 1024  # of the pixels that a pointwise convolution reads and writes at a time
 _LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
 _SUMMED_PIXELS = 192  # the block sizes of the weight gradient
 _BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256
@@ -86,6 +87,12 @@ def _patches_at_once(depth: int) -> int:
     return max(_LEAST_PATCHES, _PATCH_FLOATS // patch_stride(depth) // TILE_ROWS * TILE_ROWS)
 
 
+def _pixels_at_once(f: Filters) -> int:
+    """Of a pointwise convolution. Filters that do not stay in the cache are best read only once."""
+    rows = _BLOCK_FLOATS // (f.depth + f.outputs) if f.depth * f.outputs < _BLOCK_FLOATS else 1024
+    return max(_LEAST_PATCHES, rows // TILE_ROWS * TILE_ROWS)
+
+
 @kernel
 def _convolve(
     task: Task,
@@ -98,6 +105,7 @@ def _convolve(
     parts: Parts,
     patches: ThreadScratch,
     at_once: int,
+    generated: BlockEpilogue,
 ) -> None:
     y_row, patch_row = f.groups * f.outputs, patch_stride(f.depth)
     first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
@@ -115,6 +123,7 @@ def _convolve(
                 unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
             own_epilogue = shifted(epilogue, column, at)
             multiply(count, right - left, f.depth, rows, weights, y + at, y_row, own_epilogue)
+            finish_block(generated, pixel, pixel + count, column, column + right - left)
 
 
 class Forward:
@@ -144,10 +153,11 @@ class Forward:
             columns = min(columns, thread_pool.SIZE)
             wanted = min(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
         parts = Parts(min(ceil_div(wanted, columns), tiles), columns)
-        at_once = min(pixels, _patches_at_once(f.depth)) if is_unfolded else pixels
+        at_once = min(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
         patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
         tasks = min(tasks, f.groups * parts.rows * parts.columns)
-        b.launch(_convolve, tasks, x, g, packed, f, y, epilogue, parts, patches, at_once)
+        b.launch(_convolve, tasks, x, g, packed, f, y, epilogue, parts, patches, at_once, None)
+        b.offer_epilogue(y, pixels, f.groups * f.outputs)
 
 
 class PointwiseBackward(Forward):

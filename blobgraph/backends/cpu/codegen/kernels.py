@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cache, cached_property
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba import types
@@ -10,6 +11,7 @@ from blobgraph.backends.cpu import cache as disk
 from blobgraph.backends.cpu import loader
 from blobgraph.backends.cpu.codegen.loops import ENTRY, generate
 from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.cpu.jit import Kernel
 from blobgraph.backends.cpu.pointers import Raw
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import task_count
@@ -69,3 +71,22 @@ def generated_launch(nest: Nest) -> Launch:
     enough = min(2 * tasks, max(pieces, default=0))
     divided = next((loop for loop, count in enumerate(pieces) if count >= enough), -1)
     return Launch(HOST, kernel, tasks, (*nest.arguments(), divided))
+
+
+class _WithEpilogue:
+    """A hand-written kernel whose `BlockEpilogue` is followed by that epilogue's arguments."""
+
+    def __init__(self, kernel: Kernel, epilogue: Generated) -> None:
+        self._kernel, self.name = kernel, kernel.name
+        self.label = f"{kernel.label}, then {epilogue.label}"
+        self.argument_types = [*kernel.argument_types, *epilogue.argument_types]
+
+    @property
+    def address(self) -> int:
+        return self._kernel.address
+
+
+def with_epilogue(launch: Launch, nest: Nest) -> Launch:
+    epilogue = generated(nest.program, True)
+    arguments: Any = (*launch.arguments[:-1], epilogue, *nest.arguments())
+    return launch._replace(kernel=_WithEpilogue(launch.kernel, epilogue), arguments=arguments)
