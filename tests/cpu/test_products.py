@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
+from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.ops.cpu.nn import winograd
-from tests.cpu.compare import compare_net, compare_operator
-from tests.support import random
+from tests.cpu.compare import compare_net, compare_operator, workspaces
+from tests.support import assert_close, random
 
 ints = st.integers
 channels = st.one_of(ints(1, 9), st.sampled_from([16, 20, 33, 44, 64, 70]))
@@ -81,16 +82,33 @@ def test_depthwise_conv(batch, group, window, order):
     assert all("depthwise" in kernel for kernel in kernels)
 
 
-@given(st.sampled_from([16, 21, 44]), ints(1, 9), ints(1, 9), ints(1, 2), ints(1, 3), st.booleans())
-def test_depthwise_3x3(group, height, width, stride, dilation, is_padded):
-    margin = 0 if is_padded else 2 * dilation
-    inputs = [
-        random(2, group, height + margin, width + margin),
-        random(group, 1, 3, 3),
-        random(group),
-    ]
-    window = {"stride": stride, "dilation": dilation, "pad": dilation * is_padded}
-    compare_operator("Conv", inputs, of=None, group=group, **window)
+@given(
+    st.sampled_from([1, 2, 4]),
+    st.sampled_from([2, 5, 9, 40]),
+    st.one_of(windows(1, 40), windows(2, 20), windows(3, 3)),
+)
+def test_small_groups(size, group, window):
+    (image, arguments), channels = window, size * group
+    x, w = random(2, channels, *image), random(channels, size, *arguments["kernels"], seed=1)
+    kernels = compare_operator("Conv", [x, w, random(channels)], group=group, **arguments)
+    assert all("depthwise" in kernel for kernel in kernels)
+
+
+def test_groups_as_wide_as_a_vector_on_many_pixels():
+    x, w = random(2, 3 * WIDTH, 50, 47), random(3 * WIDTH, WIDTH, 3, 3, seed=1)
+    compare_operator("Conv", [x, w], kernel=3, pad=1, group=3)
+
+
+def test_a_depthwise_weight_gradient_sees_no_pixel_past_its_last_window():
+    feeds = {"x": random(1, 3, 5, 7), "w": random(3, 1, 3, 3), "dy": random(1, 3, 3, 5, seed=1)}
+    feeds["x"][..., -1] = np.inf
+    net = core.Net("edge")
+    net.Conv(["x", "w"], "y", kernel=3, group=3)
+    net.AddGradientOperators({"y": "dy"})
+    tuned, plain = workspaces(feeds)
+    tuned.RunNetOnce(net)
+    plain.RunNetOnce(net)
+    assert_close(*(ws.FetchBlob("w_grad")[..., :2] for ws in (tuned, plain)), 2e-5)
 
 
 @settings(max_examples=80)

@@ -16,6 +16,7 @@ CHANNELS, IN_THE_ARENA = 10, BoundSegment.locate
 PARAMETERS = {
     "w3": random(CHANNELS, CHANNELS, 3, 3) / 9,
     "w1": random(CHANNELS, CHANNELS, 1, 1) / 3,
+    "narrowing": random(CHANNELS, 3 * CHANNELS, 1, 1) / 5,
     "depthwise": random(CHANNELS, 1, 3, 3) / 3,
     **{name: random(CHANNELS, seed=i) for i, name in enumerate(["scale", "bias", "mean"])},
     "variance": np.abs(random(CHANNELS)) + 1,
@@ -26,6 +27,19 @@ NORM = ["scale", "bias", "mean", "variance"]
 def regrouped(net, a, b, out):
     joined, _ = net.Concat([a, b], 2)
     net.Split(joined, [net.NextName(), out, net.NextName()], split=[3, CHANNELS, CHANNELS - 3])
+
+
+def concatenated(net, a, b, out):
+    inner, _ = net.Concat([net.Tanh(a, net.NextName()), b], 2)
+    outer, _ = net.Concat([inner, net.Sigmoid(b, net.NextName())], 2)
+    net.Conv([outer, "narrowing"], out, kernel=1)
+
+
+def with_derived_weights(net, a, b, out):
+    turned = net.Transpose("w1", net.NextName(), axes=[1, 0, 2, 3])
+    net.Conv(
+        [a, net.Tanh(turned, net.NextName()), net.Negative("bias", net.NextName())], out, kernel=1
+    )
 
 
 STEPS = [
@@ -43,7 +57,11 @@ STEPS = [
     lambda net, a, b, out: net.AveragePool(a, out, kernel=3, pad=1),
     lambda net, a, b, out: net.Copy(a, out),
     lambda net, a, b, out: net.Softmax(a, out, axis=2),
+    lambda net, a, b, out: net.Swish(a, out),
+    lambda net, a, b, out: net.Mul([a, b], out),
     regrouped,
+    concatenated,
+    with_derived_weights,
 ]
 names = st.sampled_from(["x", "a", "b", "c"])
 programs = st.lists(
