@@ -25,7 +25,7 @@ from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import FLOAT32, INT32, INT64
 from blobgraph.ops.common import as_matrix
-from blobgraph.ops.cpu.nn.softmax import row_tasks, softmax_row
+from blobgraph.ops.cpu.math.softmax import row_tasks, softmax_row
 from blobgraph.ops.losses import classification
 from blobgraph.ops.losses.classification import LEAST_PROBABILITY, batch_and_classes
 
