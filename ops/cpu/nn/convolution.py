@@ -20,7 +20,7 @@ from blobgraph.ops.nn.convolution import (
     ConvTransposeGradient,
 )
 from blobgraph.ops.nn.correlation import XCorr, XCorrGradient
-from blobgraph.ops.nn.dense import FC, FCGradient
+from blobgraph.ops.nn.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
 from blobgraph.ops.nn.windows import Window
 
 
@@ -98,7 +98,8 @@ def _apply(
 def _lower_gradients(
     b: Builder, node: Node[Any], conv: Convolution, layout: Layout, has_bias: bool = True
 ) -> str:
-    (x, w, dy), is_transposed = node.inputs, isinstance(node.op, ConvTransposeGradient)
+    x, w, dy = node.inputs
+    is_transposed = isinstance(node.op, ConvTransposeGradient | FCTransposedGradient)
     names = ("dw", "db", "dx") if has_bias else ("dw", "dx")
     wanted = {name: value for name, value in zip(names, node.outputs) if value.is_needed}
     used = []
@@ -146,8 +147,13 @@ def conv_gradient(b: Builder, node: Node[ConvGradient | ConvTransposeGradient]) 
 
 
 def _as_convolution(node: Node[FC | FCGradient]) -> Convolution:
-    """A pointwise convolution along a line, with a pixel for each row."""
+    """A pointwise convolution along a line, with a pixel for each row.
+
+    FCTransposed runs it backwards, as ConvTranspose does.
+    """
     rows, inputs, outputs = node.op.sizes(node.inputs[0].spec, node.inputs[1].spec)
+    if isinstance(node.op, FCTransposed | FCTransposedGradient):
+        inputs, outputs = outputs, inputs
     return Convolution(1, 1, inputs, outputs, Window((rows,), (1,), (1,), (1,), (0,), (rows,)))
 
 
@@ -156,7 +162,13 @@ def dense(b: Builder, node: Node[FC]) -> None:
     _lower_forward(b, node, _as_convolution(node), Layout.PLAIN)
 
 
-@tuned("cpu", FCGradient)
+@tuned("cpu", FCTransposed)
+def dense_transposed(b: Builder, node: Node[FCTransposed]) -> None:
+    (x, w, bias), algorithm = node.inputs, direct.PointwiseBackward(_as_convolution(node))
+    _apply(b, algorithm, x, w, node.outputs[0], Layout.PLAIN, b.read(bias))
+
+
+@tuned("cpu", FCGradient, FCTransposedGradient)
 def dense_gradient(b: Builder, node: Node[FCGradient]) -> None:
     _lower_gradients(b, node, _as_convolution(node), Layout.PLAIN)
 
