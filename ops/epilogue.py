@@ -7,6 +7,7 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import all_float32
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import Shape
 from blobgraph.ops.math.arithmetic import Add, Mul, Sum
 from blobgraph.ops.nn.activations import Clip, Relu
 from blobgraph.ops.nn.batch_norm import AffineChannel, SpatialBN
@@ -30,6 +31,12 @@ def fuse_bounds(b: Builder, value: Value) -> tuple[Value, tuple[float, float]]:
 
 def has_one_shape(node: Node[Any]) -> bool:
     return all_float32(node) and len({value.shape for value in node.inputs}) == 1
+
+
+def other_operand(node: Node[Any], value: Value) -> tuple[Value, Shape]:
+    """What an Add, or the like, combines the value with, and the shape in which that broadcasts."""
+    a, b = node.inputs
+    return (b, node.op.aligned_shape(a.spec, b.spec)) if a is value else (a, a.shape)
 
 
 def fuse_addend(b: Builder, value: Value) -> tuple[Value, Value | None]:

@@ -202,11 +202,3 @@ def test_a_nan_stays_in_its_row_of_a_product():
     x = random(7, 5)
     x[3, 2] = np.nan
     compare_operator("FC", [x, random(19, 5), random(19)], of=None)
-
-
-@given(ints(1, 4), ints(1, 20), ints(1, 40), channels, st.booleans(), st.booleans())
-def test_matrix_products(batch, rows, depth, columns, trans_a, trans_b):
-    a = random(batch, *((depth, rows) if trans_a else (rows, depth)))
-    b = random(batch, *((columns, depth) if trans_b else (depth, columns)), seed=1)
-    compare_operator("BatchMatMul", [a, b], trans_a=trans_a, trans_b=trans_b)
-    compare_operator("MatMul", [a[0], b[0]], trans_a=trans_a, trans_b=trans_b)

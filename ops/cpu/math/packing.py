@@ -5,14 +5,16 @@ from typing import NamedTuple
 from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
 from blobgraph.backends.cpu.moves import transpose
 from blobgraph.backends.cpu.pointers import F32, is_given
-from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, share, task_count
 from blobgraph.backends.cpu.vectors import load, load_some, splat, store
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.ops.cpu.math.microkernel import PANEL, Right
+from blobgraph.ops.cpu.math.stacks import Strided, corner
 
 _ROWS_AT_ONCE = 16
+_FEW_ROWS = 2 * TILE_ROWS  # they read the right operand too seldom to pay for packing it
 
 
 class Matrix(NamedTuple):
@@ -41,39 +43,50 @@ def padded_row(floats: int) -> int:
 
 
 @routine
-def pack_panels(
-    source: F32, depth: int, columns: int, is_transposed: int, packed: F32, start: int, end: int
-) -> int:
-    """Write the panels that hold the columns from `start` to `end`. Their padding is zero."""
-    if is_transposed:
-        for column in range(start, end, PANEL):
-            panel, count = packed + column * depth, min(PANEL, columns - column)
-            if count < PANEL:
-                for i in range(0, depth * PANEL, WIDTH):
-                    store(panel + i, splat(0))
-            transpose(source + column * depth, depth, panel, PANEL, count, depth)
+def pack_panels(source: Strided, depth: int, columns: int, packed: F32) -> int:
+    """The padding of the last panel is zero."""
+    data, row, step = source
+    if step == 1 or columns == 1:
+        for first in range(0, depth, _ROWS_AT_ONCE):
+            for column in range(0, columns, PANEL):
+                for k in range(first, min(first + _ROWS_AT_ONCE, depth)):
+                    for j in range(0, PANEL, WIDTH):
+                        values = load_some(data + (k * row + column + j), columns - column - j)
+                        store(packed + (column * depth + k * PANEL + j), values)
         return 0
-    for first in range(0, depth, _ROWS_AT_ONCE):
-        for column in range(start, end, PANEL):
-            for k in range(first, min(first + _ROWS_AT_ONCE, depth)):
-                for j in range(0, PANEL, WIDTH):
-                    values = load_some(source + (k * columns + column + j), columns - column - j)
-                    store(packed + (column * depth + k * PANEL + j), values)
+    for column in range(0, columns, PANEL):
+        panel, count = packed + column * depth, min(PANEL, columns - column)
+        if count < PANEL:
+            clear_run(panel, depth * PANEL)
+        if row == 1:
+            transpose(data + column * step, step, panel, PANEL, count, depth)
+            continue
+        for k in range(depth):
+            for j in range(count):
+                panel[k * PANEL + j] = data[k * row + (column + j) * step]
     return 0
+
+
+@inline
+def as_right(source: Strided, rows: int, depth: int, columns: int, scratch: F32) -> Right:
+    """The right operand for a product with this many rows, packed into `scratch` if need be."""
+    if rows <= _FEW_ROWS and source.column == 1 and columns % WIDTH == 0:
+        return Right(source.data, source.row, PANEL)
+    pack_panels(source, depth, columns, scratch)
+    return panels_at(scratch, depth, 0)
 
 
 @kernel
 def _pack(task: Task, source: F32, matrix: Matrix, groups: int, scale: F32, packed: F32) -> None:
     depth, columns, is_transposed = matrix
-    panels = ceil_div(columns, PANEL)
+    panels, (row, step) = ceil_div(columns, PANEL), (1, depth) if is_transposed else (columns, 1)
     start, end = share(task, groups * panels, 1)
     for group in range(start // panels, ceil_div(end, panels)):
         first = max(start - group * panels, 0) * PANEL
         last = min((end - group * panels) * PANEL, columns)
         target = packed + group * packed_size(depth, columns)
-        pack_panels(
-            source + group * depth * columns, depth, columns, is_transposed, target, first, last
-        )
+        part = corner(Strided(source + group * depth * columns, row, step), 0, first)
+        pack_panels(part, depth, last - first, target + first * depth)
         if is_given(scale):
             for column in range(first, last, WIDTH):
                 factors = load_some(scale + (group * columns + column), columns - column)
