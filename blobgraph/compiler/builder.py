@@ -67,6 +67,8 @@ class Builder:
         self._conversions: dict[tuple[Value, Device, Layout], Buffer] = {}
         self.fused: dict[Node[Operator], Node[Operator] | None] = {}
         """Nodes that need no steps of their own, each with the node that does its work."""
+        for anchor, pattern in reversed(trace.patterns.items()):
+            self.fused |= {node: anchor for node in pattern.nodes if node is not anchor}
         self._kept = set(trace.outputs.values())
         self._readers: dict[Value, list[Node[Operator]]] = defaultdict(list)
         for node in trace.nodes:

@@ -1,7 +1,7 @@
 """The registry of tuned kernels, and the choice among them for each node."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -9,7 +9,7 @@ from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.interface import Device
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.steps import PlainCall
-from blobgraph.compiler.trace import Node
+from blobgraph.compiler.trace import Node, Pattern, Trace
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, Spec
 from blobgraph.interrupts import import_whole
@@ -19,6 +19,7 @@ L = TypeVar("L", bound=Lowering)
 Allocator: TypeAlias = Callable[[str, Spec], Array]
 EagerKernel: TypeAlias = Callable[..., tuple[Array, ...] | None]
 U = TypeVar("U", bound=EagerKernel)
+PatternFinder: TypeAlias = Callable[[Trace], Iterable[Pattern]]
 
 ANY_DEVICE = "any"
 PLAIN = "plain"
@@ -32,6 +33,7 @@ class _Entry(NamedTuple):
 
 _entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
 _eager_kernels: dict[type[Operator], EagerKernel] = {}
+_pattern_finders: dict[str, list[PatternFinder]] = defaultdict(list)
 _packages: dict[str, str] = {}
 
 
@@ -78,6 +80,16 @@ def eager_kernel(operator: type[Operator]) -> Callable[[U], U]:
     return register
 
 
+def finds_patterns(device: str) -> Callable[[PatternFinder], PatternFinder]:
+    """Register a function that finds operators for which this kind of device has one kernel."""
+
+    def register(find: PatternFinder) -> PatternFinder:
+        _pattern_finders[device].append(find)
+        return find
+
+    return register
+
+
 def provide_kernels(device: str, package: str) -> None:
     """Name the package to import when this kind of device is first used."""
     _packages[device] = package
@@ -86,6 +98,11 @@ def provide_kernels(device: str, package: str) -> None:
 @cache
 def _load(device: str) -> None:
     import_whole(_packages[device])
+
+
+def pattern_finders(device: str) -> list[PatternFinder]:
+    _load(device)
+    return _pattern_finders[device]
 
 
 def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:

@@ -22,7 +22,7 @@ from blobgraph.compiler.lowering import lower
 from blobgraph.compiler.memory import MemoryPlan
 from blobgraph.compiler.passes import optimize
 from blobgraph.compiler.prepacking import Prepacker
-from blobgraph.compiler.trace import Group, Node, Trace, Value
+from blobgraph.compiler.trace import Group, Node, Pattern, Trace, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
@@ -44,6 +44,7 @@ class CompiledSegment:
         self.input_forms = {value.name: form for value, form in trace.inputs.items()}
 
         self._optimize(trace)
+        self._patterns = list(trace.patterns.values())
         self.builder = Builder(trace)
         self.kernels = self._lower(trace)
         self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}
@@ -67,6 +68,8 @@ class CompiledSegment:
             try:
                 if node in trace.groups:
                     kernels |= self._lower_group(trace.groups[node])
+                elif node in trace.patterns:
+                    kernels[node] = self._lower_pattern(trace.patterns[node])
                 elif not node.formula and node not in self.builder.fused:
                     kernels[node] = lower(self.builder, node)
             except Error as error:
@@ -83,6 +86,12 @@ class CompiledSegment:
         with b.folding(nodes[0]):
             lower_group(b, nodes)
         return {nodes[0]: f"{group.device.kind} generated"}
+
+    def _lower_pattern(self, pattern: Pattern) -> str:
+        b = self.builder
+        b.node, b.device = pattern.anchor, pattern.anchor.device
+        pattern.lower(b)
+        return f"{b.device.kind} {pattern.name}"
 
     def _storage_of(self, value: Value) -> Storage:
         return self.builder.original(value)[0].storage
@@ -103,12 +112,9 @@ class CompiledSegment:
     def fused_positions(self) -> set[int]:
         """The positions at which cutting the segment would separate fused operators."""
         positions = {node: at for at, node in enumerate(self.nodes)}
-        return {
-            at
-            for node, anchor in self.builder.fused.items()
-            if anchor in positions and node in positions
-            for at in range(positions[anchor] + 1, positions[node] + 1)
-        }
+        together = [*self.builder.fused.items(), *(pattern.nodes for pattern in self._patterns)]
+        spans = ([positions[node] for node in nodes if node in positions] for nodes in together)
+        return {at for span in spans if span for at in range(min(span) + 1, max(span) + 1)}
 
     @cached_property
     def can_repeat(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from blobgraph.backends.interface import Device, Form
 from blobgraph.compiler.expressions.expression import Expression
@@ -86,6 +86,20 @@ class Home(NamedTuple):
     device: Device
 
 
+class Pattern(NamedTuple):
+    """Operators that one hand-written kernel computes, in the place of the `anchor` among them.
+
+    The values that they pass to each other are never stored. A later pattern that needs one of
+    those lists its operator too, and computes it again.
+    """
+
+    name: str
+    anchor: Node[Operator]
+    nodes: list[Node[Operator]]
+    lower: Callable[[Any], None]
+    """It takes the builder."""
+
+
 class Placed(NamedTuple):
     """An operator of a created net, and where it is to run."""
 
@@ -102,6 +116,8 @@ class Trace:
     groups: dict[Node[Operator], Group] = field(default_factory=dict)
     """The fused groups, by their last nodes."""
     homes: dict[Value, Home] = field(default_factory=dict)
+    patterns: dict[Node[Operator], Pattern] = field(default_factory=dict)
+    """By their anchors."""
 
     def fingerprints(self) -> list[int]:
         """For each node, a hash of its inputs' specs."""

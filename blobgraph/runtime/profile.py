@@ -67,9 +67,13 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
             seconds[node] += _timed(partial(runner, 1), net)
 
     bound.run_with(run_in_pieces)
+    flops = defaultdict[object, int](int)
+    for node in compiled.nodes:
+        flops[compiled.builder.fused.get(node, node)] += node.op.flops(
+            *(x.spec for x in node.inputs)
+        )
     for node, kernel in compiled.kernels.items():
-        flops = node.op.flops(*(value.spec for value in node.inputs))
-        yield Timing(node.op, "; ".join([kernel, *copies[node]]), seconds[node], flops)
+        yield Timing(node.op, "; ".join([kernel, *copies[node]]), seconds[node], flops[node])
     for node, anchor in compiled.builder.fused.items():
         yield Timing(node.op, f"fused into {anchor.op.definition.type}" if anchor else "fused")
 

@@ -12,6 +12,7 @@ from blobgraph.compiler.passes.dead_code import drop_dead_code
 from blobgraph.compiler.passes.frees import hoist_frees
 from blobgraph.compiler.passes.fusion import fuse, trace_operators
 from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
+from blobgraph.compiler.passes.patterns import find_patterns
 from blobgraph.compiler.trace import Trace
 
 PASSES: list[Callable[[Trace], None]] = [
@@ -21,6 +22,7 @@ PASSES: list[Callable[[Trace], None]] = [
     trace_operators,
     drop_dead_code,
     fold_constants,
+    find_patterns,
     fuse,
     find_homes,
 ]
