@@ -112,7 +112,9 @@ class CompiledSegment:
     def fused_positions(self) -> set[int]:
         """The positions at which cutting the segment would separate fused operators."""
         positions = {node: at for at, node in enumerate(self.nodes)}
-        together = [*self.builder.fused.items(), *(pattern.nodes for pattern in self._patterns)]
+        # Generated code rounds each operation by itself, and so gives the same bits when it is cut.
+        by_hand = [pair for pair in self.builder.fused.items() if not (pair[1] and pair[1].formula)]
+        together = [*by_hand, *(pattern.nodes for pattern in self._patterns)]
         spans = ([positions[node] for node in nodes if node in positions] for nodes in together)
         return {at for span in spans if span for at in range(min(span) + 1, max(span) + 1)}
 

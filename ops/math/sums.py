@@ -46,3 +46,15 @@ def moments(x: Array, axes: Shape) -> tuple[Array, Array]:
     offsets = x - origin
     mean, square = (wide_sum(terms, axes, True) / count for terms in (offsets, offsets * offsets))
     return origin + mean, np.maximum(square - mean * mean, 0)
+
+
+def row_means(rows: Array) -> Array:
+    return narrowed(wide_sum(rows, 1, keepdims=True) * (1 / max(rows.shape[1], 1)), rows)
+
+
+def less_mean(x: Array, mean: Array) -> Result:
+    """x - mean. A mean that is more precise than x is subtracted in two parts."""
+    rounded = narrowed(mean, x)
+    if rounded.dtype == mean.dtype:
+        return x - rounded
+    return x - rounded - narrowed(np.where(np.isfinite(rounded), mean - rounded, 0), x)

@@ -8,7 +8,7 @@ from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import Array, Result, Shape, Spec
 from blobgraph.ops.common import expect_shape
-from blobgraph.ops.math.sums import moments, narrowed, wide_sum
+from blobgraph.ops.math.sums import less_mean, moments, narrowed, wide_sum
 from blobgraph.ops.nn.windows import Ordered
 
 
@@ -23,14 +23,14 @@ class PerChannel(Ordered, abstract=True):
         """A value for each channel, or for each of each sample, ready to broadcast against x."""
         _, channels, image = self.split_shape(x)
         batch = len(vector) if vector.ndim > 1 else 1
-        return narrowed(vector, x).reshape(self.join_shape(batch, channels, (1,) * len(image)))
+        return vector.reshape(self.join_shape(batch, channels, (1,) * len(image)))
 
     def affine(self, x: Array, scale: Array, shift: Array | None = None) -> Result:
-        scaled = x * self.along_channels(scale, x)
-        return scaled if shift is None else scaled + self.along_channels(shift, x)
+        scaled = x * self.along_channels(narrowed(scale, x), x)
+        return scaled if shift is None else scaled + self.along_channels(narrowed(shift, x), x)
 
     def centred(self, x: Array, mean: Array) -> Result:
-        return x - self.along_channels(mean, x)
+        return less_mean(x, self.along_channels(mean, x))
 
     def image_axes(self, x: Array) -> Shape:
         return tuple(range(2, x.ndim) if self.order == "NCHW" else range(1, x.ndim - 1))

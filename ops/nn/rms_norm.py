@@ -2,63 +2,66 @@
 
 import numpy as np
 
-from blobgraph.autograd import via
+from blobgraph.autograd import Backward
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Spec
 from blobgraph.ops.common import as_matrix, expect_shape, expect_size
-
-
-def _means(rows: Array) -> Result:
-    sums = rows.sum(axis=1, keepdims=True, dtype=np.float64)
-    return (sums / max(rows.shape[1], 1)).astype(rows.dtype)
+from blobgraph.ops.math.sums import narrowed, row_means, wide_sum
 
 
 class _RootMeanSquare(Operator):
     axis: int = 1
-    epsilon: float = 1e-6
+    eps: float = 0.0
 
-    def check(self, x: Spec, scale: Spec) -> None:
-        require(self.epsilon >= 0, f"epsilon={self.epsilon:g} must not be negative.")
+    def check(self, x: Spec, scale: Spec) -> Spec:
+        """Returns the spec of the inverse roots."""
+        require(self.eps >= 0, f"eps={self.eps:g} must not be negative.")
         expect_size("The scale", scale, as_matrix(x, self.axis)[1])
+        return x.with_shape(*x.shape[: self.axis])
 
     def rows(self, x: Array) -> Array:
         """A matrix of at least float32, since the squares of float16 overflow from 256 on."""
-        return x.reshape(as_matrix(x, self.axis)).astype(np.promote_types(x.dtype, np.float32))
-
-    def inverse_root(self, rows: Array) -> Result:
-        return 1 / np.sqrt(_means(rows * rows) + self.epsilon)
+        return narrowed(x, x).reshape(as_matrix(x, self.axis))
 
 
 class RMSNorm(_RootMeanSquare):
-    """scale * x / sqrt(mean(x * x) + epsilon), with the mean over the dimensions from `axis` on."""
+    """scale * x / sqrt(mean(x * x) + `eps`), plus an optional bias; and the inverse of that root.
 
+    The mean is over the dimensions from `axis` onwards.
+    """
+
+    outputs = "y inverse_root?"
     keeps_shape = True
 
-    def infer(self, x: Spec, scale: Spec) -> Spec:
-        self.check(x, scale)
-        return x
+    def infer(self, x: Spec, scale: Spec, bias: Spec | None = None) -> Specs:
+        expect_shape("The bias, like the scale,", bias, scale.shape)
+        return x, self.check(x, scale)
 
-    def run(self, x: Floats, scale: Floats) -> Result:
+    def run(self, x: Floats, scale: Floats, bias: Floats | None = None) -> Arrays:
         rows = self.rows(x)
-        return (rows * self.inverse_root(rows) * scale.reshape(scale.size)).reshape(x.shape)
+        inverse_root = 1 / np.sqrt(row_means(rows * rows) + self.eps)
+        y = rows * inverse_root * scale.ravel()
+        y = y if bias is None else y + bias.ravel()
+        return y.reshape(x.shape), inverse_root.reshape(x.shape[: self.axis])
 
-    gradient = via("RMSNormGradient", "dy x scale -> dx dscale")
+    def gradient(self, g: Backward) -> None:
+        require(len(self.output_names) == 2, "Its gradient needs the inverse root. Add that output.")
+        g.emit("RMSNormGradient", "dy x scale inverse_root -> dx dscale dbias")
 
 
 class RMSNormGradient(_RootMeanSquare):
-    outputs = "dx dscale"
+    outputs = "dx dscale dbias?"
 
-    def infer(self, dy: Spec, x: Spec, scale: Spec) -> Specs:
-        self.check(x, scale)
+    def infer(self, dy: Spec, x: Spec, scale: Spec, inverse_root: Spec) -> Specs:
+        expect_shape("The inverse root", inverse_root, self.check(x, scale).shape)
         expect_shape("dy", dy, x.shape)
-        return x, scale
+        return x, scale, scale
 
-    def run(self, dy: Floats, x: Floats, scale: Floats) -> Arrays:
-        rows, drows = self.rows(x), self.rows(dy)
-        inverse_root = self.inverse_root(rows)
-        normal, dnormal = rows * inverse_root, drows * scale.reshape(scale.size)
-        dx = (dnormal - normal * _means(dnormal * normal)) * inverse_root
-        dscale = (drows * normal).sum(axis=0, dtype=np.float64).astype(scale.dtype)
-        return dx.reshape(x.shape), dscale.reshape(scale.shape)
+    def run(self, dy: Floats, x: Floats, scale: Floats, inverse_root: Floats) -> Arrays:
+        drows, factor = self.rows(dy), inverse_root.reshape(inverse_root.size, 1)
+        normal, dnormal = self.rows(x) * factor, drows * scale.ravel()
+        dx = (dnormal - normal * row_means(dnormal * normal)) * factor
+        sums = (wide_sum(terms, 0).reshape(scale.shape) for terms in (drows * normal, drows))
+        return dx.reshape(x.shape), *sums

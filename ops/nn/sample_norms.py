@@ -10,12 +10,8 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_shape, expect_size
-from blobgraph.ops.math.sums import moments, narrowed, wide_sum
+from blobgraph.ops.math.sums import less_mean, moments, narrowed, row_means, wide_sum
 from blobgraph.ops.nn.batch_norm import PerChannel
-
-
-def _means(rows: Array) -> Array:
-    return narrowed(wide_sum(rows, 1, keepdims=True) * (1 / max(rows.shape[1], 1)), rows)
 
 
 def _check_epsilon(epsilon: float) -> None:
@@ -192,7 +188,7 @@ class LayerNorm(_Layered):
         rows, shape = x.reshape(as_matrix(x, self.axis)), self.statistics_shape(x)
         mean, variance = moments(rows, (1,))
         deviation = np.sqrt(variance + self.epsilon)
-        y = (rows - narrowed(mean, x)) * narrowed(1 / deviation, x)
+        y = less_mean(rows, mean) * narrowed(1 / deviation, x)
         if scale is not None and bias is not None:
             y = y * scale.ravel() + bias.ravel()
         return y.reshape(x.shape), mean.reshape(shape), deviation.reshape(shape)
@@ -225,7 +221,7 @@ class LayerNormGradient(_Layered):
         factor = 1 / narrowed(std, x).reshape(-1, 1)
         normal = (rows - narrowed(mean, x).reshape(-1, 1)) * factor
         dnormal = drows if scale is None else drows * scale.ravel()
-        drift = _means(dnormal) + normal * _means(dnormal * normal)
+        drift = row_means(dnormal) + normal * row_means(dnormal * normal)
         dx = ((dnormal - drift) * factor).reshape(x.shape)
         if scale is None:
             return [dx]

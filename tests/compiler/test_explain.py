@@ -32,7 +32,7 @@ def test_it_shows_fusion_layouts_and_memory_and_runs_nothing():
     assert row(text, "Conv").startswith("0 Conv cpu conv direct")
     assert row(text, "Relu") == "1 Relu r float32[1, 4, 6, 6] channels last fused into 0"
     assert "not needed" in row(text, "Tanh") and "pack (prepacking)" in text
-    assert re.search(r'(?m)^y +2 +576 B +tensor "y"', text) and "It ends with the net." in text
+    assert re.search(r'(?m)^y +0 +576 B +tensor "y"', text) and "It ends with the net." in text
     assert workspace.Blobs() == ["w", "x"] and not workspace.Nets()
 
 
@@ -46,7 +46,7 @@ def test_it_names_the_kernels_that_a_run_uses(keep):
         workspace.C.Workspace.current.created_net(net).segment_at(0).compiled.kernels.items()
     ):
         assert kernel in row(text, node.type)
-    assert ("fused" in str(text)) == bool(keep)
+    assert ("fused into 0" in str(text)) == bool(keep)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_it_names_the_kernels_that_a_run_uses(keep):
     [
         ("Relu", random(3, dtype=np.float64), '"x" is float64'),
         ("Relu", random(0), '"x" is empty'),
-        ("NanCheck", random(2, 3), "NanCheck has no cpu kernel"),
+        ("NanCheck", random(2, 3), "it has state or effects"),
     ],
 )
 def test_it_says_why_an_operator_runs_in_numpy(op_type, x, reason):

@@ -144,8 +144,8 @@ def test_rms_norm(axis):
     x = random(2, 3, 4)
     scale, axes = random(*x.shape[axis:]), tuple(range(axis % 3, 3))
     want = scale * x / np.sqrt(np.mean(np.float64(x) ** 2, axes, keepdims=True) + 0.25)
-    assert_close(run_operator("RMSNorm", [x, scale], axis=axis, epsilon=0.25), want)
-    check_gradients("RMSNorm", [x, scale], (0, 1), axis=axis, epsilon=0.25)
+    assert_close(run_operator("RMSNorm", [x, scale], axis=axis, eps=0.25), want)
+    check_gradients("RMSNorm", [x, scale, scale], (0, 1, 2), outputs=2, axis=axis, eps=0.25)
 
 
 def test_rms_norm_of_large_halves():

@@ -132,6 +132,7 @@ def rms_norm(
     blob_out: Name,
     dim_in: int | Sequence[int],
     axis: int = -1,
+    epsilon: float = 1e-6,
     initial_scale: float = 1.0,
     **kwargs: Any,
 ) -> BlobReference:
@@ -141,9 +142,11 @@ def rms_norm(
     """
     shape, fill = dim_in if isinstance(dim_in, Sequence) else (dim_in,), constant(initial_scale)
     scale = add_parameter(model, blob_out + "_scale", shape, fill, ParameterTags.WEIGHT)
-    return add_operator(
-        model, "RMSNorm", [blob_in, scale], blob_out, axis=axis, **without_hints(kwargs)
-    )
+    outputs = [blob_out, blob_out + "_inverse_root"]
+    y: BlobReference = model.net.RMSNorm(
+        [blob_in, scale], outputs, axis=axis, eps=epsilon, **without_hints(kwargs)
+    )[0]
+    return y
 
 
 @layer_of("LRN")

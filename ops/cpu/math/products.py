@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.backends.cpu.jit import Task, kernel, routine
-from blobgraph.backends.cpu.pointers import F32, is_given, nothing
+from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS
 from blobgraph.backends.cpu.tasks import ceil_div, portion, share, stepping, task_count
 from blobgraph.backends.interface import Buffer, Layout
@@ -96,6 +96,7 @@ def _multiply_each(
     sizes: Sizes,
     epilogue: Epilogue,
     blocks: ThreadScratch,
+    generated: BlockEpilogue,
 ) -> None:
     """Without `blocks`, b is prepacked. Only then is there an epilogue."""
     results, summed, rows, depth, columns, row_parts, column_parts = sizes
@@ -116,6 +117,7 @@ def _multiply_each(
             else:
                 panels, own = panels_at(right.data, depth, first), shifted(epilogue, first, at)
                 multiply(height, width, depth, Left(*left), panels, target, c_row, own)
+        finish_block(generated, top, bottom, first, last)
 
 
 class _Loop(NamedTuple):
@@ -178,7 +180,10 @@ def _launch(
         Sizes(results, summed, rows.extent, depth.extent, columns, row_parts, column_parts),
         epilogue or NO_EPILOGUE,
         (None, 0) if epilogue else thread_scratch(b, block_size(depth.extent, columns)),
+        None,
     )
+    if results == 1 and rows.c == columns:
+        b.offer_epilogue(target.buffer, rows.extent, columns)
 
 
 def _prepack(b: Builder, weights: Value, batch: Shape, matrix: Matrix) -> Matrices:

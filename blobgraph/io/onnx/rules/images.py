@@ -100,5 +100,5 @@ def batch_to_space(op: Any, x: Operand) -> Term:
 
 @converts("ChannelShuffle")
 def shuffle(op: Any, x: Operand) -> Term:
-    x.fixed(axis := channel_axis(op, x))
-    return x.op("Gather", op.sources(x.spec).astype(INT64), axis=axis)
+    (channels,) = x.fixed(axis := channel_axis(op, x))
+    return x.op("Gather", op.run(np.arange(channels, dtype=INT64)[None])[0], axis=axis)

@@ -67,10 +67,12 @@ def layer_norm(op: Any, x: Operand, *affine: Operand) -> list[Term]:
 
 
 @converts("RMSNorm")
-def rms_norm(op: Any, x: Operand, scale: Operand) -> Term:
+def rms_norm(op: Any, x: Operand, *affine: Operand) -> list[Term]:
     axes, wide = range(op.axis % x.ndim, x.ndim), x.cast(np.promote_types(x.dtype, np.float32))
-    root: Term = ((wide * wide).reduced("Mean", axes, keepdims=True) + op.epsilon).op("Sqrt")
-    return wide / root * scale.cast(wide.dtype).reshaped(*x.sizes[op.axis :])
+    root: Term = ((wide * wide).reduced("Mean", axes, keepdims=True) + op.eps).op("Sqrt")
+    scale, *bias = (each.cast(wide.dtype).reshaped(*x.sizes[op.axis :]) for each in affine)
+    y = wide / root * scale
+    return [y + bias[0] if bias else y, (1 / root).reshaped(*x.sizes[: op.axis])]
 
 
 @converts("LRN")
