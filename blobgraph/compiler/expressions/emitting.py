@@ -14,7 +14,13 @@ from blobgraph.graph.operator import Operator
 def lower_group(b: Builder, nodes: Sequence[Node[Operator]]) -> None:
     formulas = [node.formula for node in nodes if node.formula]
     outputs = [v for formula in formulas for v in formula.results if b.is_used_beyond(v, nodes)]
-    schedule = Schedule(b, formulas, outputs)
+    # All checks come first: one that fails must find the inputs as they were, and nothing written.
+    if any(formula.checks for formula in formulas):
+        _emit(b, Schedule(b, formulas, []))
+    _emit(b, Schedule(b, [formula._replace(checks=[]) for formula in formulas], outputs))
+
+
+def _emit(b: Builder, schedule: Schedule) -> None:
     kernels = merge(statement for statement in schedule.statements if not statement.is_idle)
     temporaries, unread = set(schedule.temporaries), []
     for kernel in reversed(kernels):
