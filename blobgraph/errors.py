@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import Any
 
 from blobgraph.interrupts import import_whole
 
@@ -22,11 +23,20 @@ class BlobgraphWarning(UserWarning):
     """Something that works, but is probably not what was meant."""
 
 
+def holds(condition: Any) -> bool:
+    """Whether all of an array of flags is true. The caller must raise `Error` if it is not.
+
+    A traced operator goes on as if it were, and its kernel does the test.
+    """
+    if hasattr(condition, "require_later"):
+        condition.require_later()
+        return True
+    return bool(condition.all())
+
+
 def require(condition: object, complaint: str) -> None:
     """Raise `Error` with the complaint unless the condition holds."""
-    if hasattr(condition, "require_later"):  # in a traced operator, its kernel does the test
-        condition.require_later()
-    elif not condition:
+    if not (holds(condition) if hasattr(condition, "require_later") else condition):
         raise Error(complaint)
 
 

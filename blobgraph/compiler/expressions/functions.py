@@ -17,10 +17,9 @@ from blobgraph.compiler.expressions.symbols import (
     as_symbol,
     common_dtype,
     converted,
-    power,
     primitive,
 )
-from blobgraph.graph.spec import BOOL, Shape
+from blobgraph.graph.spec import BOOL, INT64, Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,7 +41,10 @@ def _stands_for(*functions: Any) -> Callable[[F], F]:
 
 def _axes(x: Symbol, axis: Any) -> Shape:
     listed = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
-    return tuple(range(x.ndim)[at] for at in listed)
+    axes = tuple(range(x.ndim)[at] for at in listed)
+    if len(set(axes)) < len(axes):
+        raise Untraceable("it names an axis twice")
+    return axes
 
 
 # ---- Functions of each element ----
@@ -52,8 +54,9 @@ def _truth(x: Any) -> Any:
     return as_symbol(x).astype(bool)
 
 
-def _same(x: Symbol) -> Symbol:
-    return Symbol(x.expression, is_weak=x.is_weak)
+def _constant(x: Symbol) -> Any:
+    """Its value if that is one known number, and else None."""
+    return x.expression.detail if x.expression.kind == "constant" else None
 
 
 @_stands_for(np.where)
@@ -64,9 +67,52 @@ def _where(condition: Any, chosen: Any, otherwise: Any) -> Symbol:
 
 
 @_stands_for(np.clip)
-def _clip(x: Any, low: Any, high: Any) -> Any:
-    x = x if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
+def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    x = Symbol(as_symbol(x).expression)
+    x = x if min is None else np.maximum(x, min)
+    return x if max is None else np.minimum(x, max)
+
+
+@_stands_for(np.power)
+def _power(base: Any, exponent: Symbol) -> Any:
+    """Small whole powers are products."""
+    known = _constant(exponent)
+    if known in (1, 2, 3, 4):
+        return math.prod([base] * int(known - 1), start=base)
+    if known in (0.5, -1) and base.dtype.kind == "f":
+        return np.sqrt(base) if known > 0 else 1 / base
+    return None
+
+
+def _whole_division(x: Any, divisor: Symbol) -> tuple[Any, Any]:
+    """The quotient, rounded down, and the remainder of integers.
+
+    No primitive divides them. A division in float64 leaves so little that a second one is exact.
+    """
+    known = _constant(divisor)
+    if x.dtype.kind == "f" or x.dtype == np.uint64 or not 0 < abs(known or 0) < 1 << 52:
+        raise Untraceable("it divides with a remainder, and not integers by a constant")
+    rough = (x / known).astype(INT64) if x.dtype == INT64 else np.int64(0)
+    rest = x.astype(INT64) - rough * known
+    more = np.floor(rest / known).astype(INT64)
+    return (rough + more).astype(x.dtype), (rest - more * known).astype(x.dtype)
+
+
+@_stands_for(np.remainder)
+def _remainder(x: Any, divisor: Any) -> Any:
+    if x.dtype.kind != "f":
+        return _whole_division(x, divisor)[1]
+    rest = np.fmod(x, divisor)
+    rest = np.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
+    return np.where(divisor < 0, -abs(rest), abs(rest))  # a zero has the divisor's sign too
+
+
+@_stands_for(np.fmod)
+def _fmod(x: Any, divisor: Any) -> Any:
+    if x.dtype.kind == "f":
+        return None
+    rest = _remainder(x, divisor)
+    return np.where((rest != 0) & ((x < 0) != (divisor < 0)), rest - divisor, rest)
 
 
 @_stands_for(np.sign)
@@ -75,14 +121,18 @@ def _sign(x: Any) -> Any:
 
 
 @_stands_for(np.full_like)
-def _full_like(x: Symbol, value: Any, dtype: Any = None) -> Symbol:
-    return Symbol(converted(value, np.dtype(dtype or x.dtype)).broadcast(x.shape))
+def _full_like(x: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
+    value = Symbol(converted(fill_value, np.dtype(x.dtype if dtype is None else dtype)))
+    return Symbol(_broadcast_to(value, x.shape).expression)
 
 
 FUNCTIONS |= {
-    np.positive: _same,
+    np.positive: lambda x: x,
     np.copy: lambda x: Symbol(x.expression),
-    np.power: power,
+    np.floor_divide: lambda x, divisor: _whole_division(x, divisor)[0],
+    np.reciprocal: lambda x: 1 / x if x.dtype.kind == "f" else None,
+    np.degrees: lambda x: x * (180 / math.pi),
+    np.radians: lambda x: x * (math.pi / 180),
     np.square: lambda x: x * x,
     np.greater: lambda a, b: np.less(b, a),
     np.greater_equal: lambda a, b: np.less_equal(b, a),
@@ -94,8 +144,8 @@ FUNCTIONS |= {
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: abs(x) == np.inf,
     np.isfinite: lambda x: abs(x) < np.inf,
-    np.zeros_like: partial(_full_like, value=0),
-    np.ones_like: partial(_full_like, value=1),
+    np.zeros_like: lambda x, dtype=None: _full_like(x, 0, dtype),
+    np.ones_like: lambda x, dtype=None: _full_like(x, 1, dtype),
 }
 
 # ---- Reductions ----
@@ -121,13 +171,21 @@ def _sum(x: Symbol, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 
 @_stands_for(np.mean)
 def _mean(x: Symbol, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    total = _sum(x, axis, FLOAT64, keepdims=keepdims)
-    return (total / (x.size // total.size)).astype(np.zeros(1, x.dtype).mean(dtype=dtype).dtype)
+    dtype = np.zeros(1, x.dtype).mean(dtype=dtype).dtype
+    total = _sum(x.astype(dtype), axis, FLOAT64 if dtype.kind == "f" else dtype, keepdims=keepdims)
+    return (total / (x.size // total.size)).astype(dtype)
 
 
 @_stands_for(np.var)
 def _var(x: Symbol, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _mean((x - _mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+
+
+def _vdot(a: Any, b: Any) -> Symbol:
+    a, b = as_symbol(a).flatten(), as_symbol(b).flatten()
+    if a.size != b.size:
+        raise Untraceable("it multiplies vectors of different lengths")
+    return _sum(a * b, dtype=common_dtype(a, b))
 
 
 def _extreme(
@@ -138,26 +196,27 @@ def _extreme(
     return result if initial is None else combine(result, np.array(initial, x.dtype))
 
 
+_stands_for(np.max, np.amax)(partial(_extreme, "max"))
+_stands_for(np.min, np.amin)(partial(_extreme, "min"))
+
 FUNCTIONS |= {
-    **dict.fromkeys((np.max, np.amax), partial(_extreme, "max")),
-    **dict.fromkeys((np.min, np.amin), partial(_extreme, "min")),
     np.any: lambda x, *axis, **options: _extreme("max", _truth(x), *axis, **options),
     np.all: lambda x, *axis, **options: _extreme("min", _truth(x), *axis, **options),
     np.std: lambda *arguments, **options: np.sqrt(_var(*arguments, **options)),
-    np.vdot: lambda a, b: (a.ravel() * b.ravel()).sum(),
+    np.vdot: _vdot,
 }
 
 # ---- Rearranging ----
 
 
-def _as_numpy_shapes(function: Callable[..., Any]) -> Callable[..., Symbol]:
+def _as_numpy_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only reshapes."""
     return lambda x, *arguments, **options: x.reshape(
         function(np.broadcast_to(False, x.shape), *arguments, **options).shape
     )
 
 
-def _as_numpy_permutes(function: Callable[..., Any]) -> Callable[..., Symbol]:
+def _as_numpy_permutes(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only permutes axes. It gets an empty array with each axis's number."""
     return lambda x, *arguments, **options: x.transpose(
         function(np.empty(range(x.ndim), bool), *arguments, **options).shape
@@ -165,19 +224,19 @@ def _as_numpy_permutes(function: Callable[..., Any]) -> Callable[..., Symbol]:
 
 
 @_stands_for(np.broadcast_to)
-def _broadcast_to(x: Symbol, shape: Any) -> Symbol:
+def _broadcast_to(x: Symbol, shape: Any) -> Any:
     checked = np.broadcast_to(np.broadcast_to(False, x.shape), shape).shape
     return x.view_as(x.expression.broadcast(checked))
 
 
 @_stands_for(np.flip)
-def _flip(x: Symbol, axis: Any = None) -> Symbol:
+def _flip(x: Symbol, axis: Any = None) -> Any:
     axes = _axes(x, axis)
     return x[tuple(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim))]
 
 
 @_stands_for(np.split)
-def _split(x: Symbol, sections: Any, axis: int = 0) -> list[Symbol]:
+def _split(x: Symbol, sections: Any, axis: int = 0) -> list[Any]:
     parts = np.split(np.broadcast_to(False, x.shape), sections, axis)
     sizes = [part.shape[axis] for part in parts]
     if sum(sizes) != x.shape[axis]:
@@ -200,7 +259,7 @@ def _concatenate(parts: Sequence[Any], axis: int = 0) -> Symbol:
 
 
 @_stands_for(np.pad)
-def _pad(x: Symbol, widths: Any, mode: str = "constant", constant_values: float = 0) -> Symbol:
+def _pad(x: Symbol, widths: Any, mode: str = "constant", *, constant_values: float = 0) -> Symbol:
     if mode != "constant" or np.ndim(constant_values):
         raise Untraceable("it pads with something other than one constant")
     filler = np.array(constant_values).astype(x.dtype)
@@ -212,7 +271,7 @@ def _pad(x: Symbol, widths: Any, mode: str = "constant", constant_values: float 
 
 
 @_stands_for(np.repeat)
-def _repeat(x: Symbol, repeats: Any, axis: int) -> Symbol:
+def _repeat(x: Symbol, repeats: Any, axis: int) -> Any:
     if np.ndim(repeats):
         raise Untraceable("it repeats elements unevenly")
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis:][1:]
@@ -220,12 +279,37 @@ def _repeat(x: Symbol, repeats: Any, axis: int) -> Symbol:
     return spread.reshape(*before, size * repeats, *after)
 
 
+@_stands_for(np.tile)
+def _tile(x: Symbol, reps: Any) -> Any:
+    counts = np.ravel(reps).tolist()
+    pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
+    spaced = x.reshape([n for _, size in pairs for n in (1, size)])
+    spread = _broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return spread.reshape([count * size for count, size in pairs])
+
+
+@_stands_for(np.roll)
+def _roll(x: Symbol, shift: int, axis: int) -> Symbol:
+    return _concatenate(_split(x, [-shift % x.shape[axis]], axis)[::-1], axis)
+
+
+def _triangle(function: Callable[..., Any], x: Symbol, k: int = 0) -> Symbol:
+    return _where(function(np.ones(x.shape[-2:], bool), k), x, np.zeros((), x.dtype))
+
+
 FUNCTIONS |= {
-    **{f: _as_numpy_shapes(f) for f in (np.expand_dims, np.squeeze)},
-    **{f: _as_numpy_permutes(f) for f in (np.transpose, np.moveaxis, np.swapaxes)},
+    np.expand_dims: _as_numpy_shapes(np.expand_dims),
+    np.squeeze: _as_numpy_shapes(np.squeeze),
+    np.transpose: _as_numpy_permutes(np.transpose),
+    np.moveaxis: _as_numpy_permutes(np.moveaxis),
+    np.swapaxes: _as_numpy_permutes(np.swapaxes),
+    np.triu: partial(_triangle, np.triu),
+    np.tril: partial(_triangle, np.tril),
+    np.atleast_1d: lambda x: x.reshape(x.shape or 1),
     np.reshape: lambda x, shape: x.reshape(shape),
     np.ravel: lambda x: x.reshape(-1),
     np.stack: lambda parts, axis=0: _concatenate([np.expand_dims(p, axis) for p in parts], axis),
     np.shape: lambda x: x.shape,
     np.ndim: lambda x: x.ndim,
+    np.size: lambda x: x.size,
 }

@@ -1,7 +1,6 @@
 """Stand-ins for NumPy arrays, which record what is done with them."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -10,29 +9,31 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from blobgraph.backends.loops import FLOAT_PRIMITIVES, PRIMITIVES
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, Window
-from blobgraph.graph.spec import BOOL, Array, DType, Shape
+from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape
 
 FLOAT64 = np.dtype(np.float64)
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-"""What stands for each NumPy function that is no primitive. `functions.py` fills it."""
+"""What stands for each NumPy function that is no primitive. `functions.py` fills it.
+
+For a ufunc, it gets symbols of one dtype, and may return None to leave them to the primitive.
+"""
 
 CHECKS: ContextVar[list[Expression]] = ContextVar("checks")
 """The conditions that the `run` being traced has passed to `require`."""
 
 _LARGEST_TABLE = 1 << 22  # elements, which a compiled segment keeps
 _LOGICAL = {"add": "bitwise_or", "multiply": "bitwise_and"}
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 
 
 class Symbol(NDArrayOperatorsMixin):
     """An array whose contents are not known yet."""
 
-    def __init__(self, expression: Expression, *, is_weak: bool = False) -> None:
+    def __init__(self, expression: Expression) -> None:
         if not expression.size:
             raise Untraceable("it makes an empty array")
         self.expression = expression
-        self.is_weak = is_weak
-        """True if it stands for a Python number, which takes on the dtype of what it meets."""
         self.is_shared = expression.kind == "input"
         """True if writing to it in place would change another array too."""
 
@@ -55,7 +56,13 @@ class Symbol(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def view_as(self, expression: Expression) -> "Symbol":
+    def __iter__(self) -> Iterator[Any]:
+        return (self[at] for at in range(len(self)))
+
+    def view_as(self, expression: Expression) -> Any:
+        """An empty view is a real array, since all of its contents are known."""
+        if not expression.size:
+            return np.empty(expression.shape, expression.dtype)
         view = Symbol(expression)
         self.is_shared = view.is_shared = True
         return view
@@ -64,19 +71,14 @@ class Symbol(NDArrayOperatorsMixin):
         (out,), dtype = options.pop("out", (None,)), options.pop("dtype", None)
         if method != "__call__" or options:
             raise Untraceable(f"it calls np.{ufunc.__name__} with options or through a method")
-        if dtype is not None:
-            operands = tuple(as_symbol(operand).astype(dtype) for operand in operands)
-        result = FUNCTIONS[ufunc](*operands) if ufunc in FUNCTIONS else _apply(ufunc, operands)
+        result = _apply(ufunc, operands, dtype)
         if out is None:
             return result
-        if (
-            not isinstance(out, Symbol)
-            or out.is_shared
-            or out.shape != result.shape
-            or not out.ndim
-        ):
+        if type(out) is not Symbol or out.is_shared or out.shape != result.shape or not out.ndim:
             raise Untraceable("it changes an array in place")
-        out.expression = result.astype(out.dtype).expression
+        if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+            raise Untraceable(f"it writes {result.dtype} into an array of {out.dtype}")
+        out.expression = result.expression.cast(out.dtype)
         return out
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
@@ -88,7 +90,8 @@ class Symbol(NDArrayOperatorsMixin):
         """A method does what NumPy's function of that name does."""
         if name.startswith("_"):
             raise AttributeError(name)
-        if (function := FUNCTIONS.get(getattr(np, name, None))) is None:
+        function = FUNCTIONS.get(getattr(np, name, None))
+        if function is None or not callable(getattr(np.ndarray, name, None)):
             raise Untraceable(f"it uses an array's .{name}")
         return lambda *arguments, **options: function(self, *arguments, **options)
 
@@ -101,23 +104,28 @@ class Symbol(NDArrayOperatorsMixin):
         raise Untraceable("it assigns to a part of an array")
 
     def require_later(self) -> None:
-        """`require` calls this in place of testing the condition."""
+        """`holds` calls this in place of testing the condition."""
         CHECKS.get().append(Expression("check", self.shape, BOOL, (self.astype(bool).expression,)))
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
+    def astype(self, dtype: Any, *, copy: bool = True) -> "Symbol":
         if not copy and self.dtype == dtype:
             return self
         return Symbol(self.expression.cast(np.dtype(dtype)))
 
-    def item(self) -> "Symbol":
-        widest = {"f": FLOAT64, "b": BOOL}.get(self.dtype.kind, np.dtype(np.int64))
-        return Symbol(self.reshape(()).expression.cast(widest), is_weak=True)
+    def item(self) -> "Number":
+        if self.dtype == np.uint64:
+            raise Untraceable("it makes a Python number of a uint64")
+        widest = {"f": FLOAT64, "b": BOOL}.get(self.dtype.kind, INT64)
+        return Number(self.reshape(()).expression.cast(widest))
 
-    def reshape(self, *shape: Any) -> "Symbol":
+    def reshape(self, *shape: Any) -> Any:
         resolved = np.broadcast_to(False, self.shape).reshape(*shape).shape
         return self.view_as(self.expression.reshaped(resolved))
 
-    def transpose(self, *axes: Any) -> "Symbol":
+    def flatten(self) -> "Symbol":
+        return Symbol(self.expression.reshaped((self.size,)))
+
+    def transpose(self, *axes: Any) -> Any:
         shape = np.broadcast_to(False, self.shape).transpose(*axes).shape
         order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
         order = range(self.ndim)[::-1] if order is None else [axis % self.ndim for axis in order]
@@ -125,10 +133,10 @@ class Symbol(NDArrayOperatorsMixin):
         return self.view_as(self.expression.viewed(shape, windows))
 
     @property
-    def T(self) -> "Symbol":
+    def T(self) -> Any:
         return self.transpose()
 
-    def __getitem__(self, index: Any) -> "Symbol":
+    def __getitem__(self, index: Any) -> Any:
         parts = list(index) if isinstance(index, tuple) else [index]
         if not all(p is None or p is ... or type(p) in (int, slice) for p in parts):
             raise Untraceable("it indexes with an array")
@@ -145,6 +153,36 @@ class Symbol(NDArrayOperatorsMixin):
         return self.view_as(result.reshaped(shape))
 
 
+class Number(Symbol):
+    """A Python number that is not known yet. It takes on the dtype of an array that it meets."""
+
+
+def _is_number(operand: Any) -> bool:
+    return type(operand) in (bool, int, float, Number)
+
+
+def _as_in_python(name: str, counts_flags: bool) -> Callable[..., Any]:
+    """Between numbers, an operator gives a number. NumPy's functions do not."""
+
+    def method(*operands: Any) -> Any:
+        operate = getattr(Symbol, name)
+        if not all(map(_is_number, operands)):
+            return operate(*operands)
+        least = INT64 if counts_flags else BOOL
+        dtype = np.result_type(least, *(as_symbol(operand).dtype for operand in operands))
+        return Number(operate(*(Symbol(converted(o, dtype)) for o in operands)).expression)
+
+    return method
+
+
+for _name in ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Number, f"__{_name}__", _as_in_python(f"__{_name}__", counts_flags=True))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    for _prefix, _inherited in (("", ""), ("r", "r"), ("i", "")):  # a number is never changed
+        _method = _as_in_python(f"__{_inherited}{_name}__", _name not in ("and", "or", "xor"))
+        setattr(Number, f"__{_prefix}{_name}__", _method)
+
+
 def as_symbol(operand: Any) -> Symbol:
     if isinstance(operand, Symbol):
         return operand
@@ -157,8 +195,8 @@ def as_symbol(operand: Any) -> Symbol:
     if least.size == 1:
         known = Expression("constant", (), array.dtype, detail=least.item())
     else:
-        known = Expression("table", least.shape, array.dtype, detail=np.ascontiguousarray(least))
-    symbol = Symbol(known.broadcast(array.shape), is_weak=type(operand) in (int, float))
+        known = Expression("table", least.shape, array.dtype, detail=least.copy())
+    symbol = Symbol(known.broadcast(array.shape))
     symbol.is_shared = True
     return symbol
 
@@ -173,13 +211,11 @@ def _without_repeats(array: Array) -> Array:
 
 
 def _promoting(operand: Any) -> Any:
-    """What NumPy's rules for dtypes see in an operand."""
-    if type(operand) in (int, float):
-        return type(operand)
-    if not isinstance(operand, Symbol):
-        return np.asarray(operand).dtype
-    weak = {"f": float, "i": int}.get(operand.dtype.kind) if operand.is_weak else None
-    return weak or operand.dtype
+    """What NumPy's rules for dtypes see in an operand: a dtype, or Python's int or float."""
+    dtype = operand.dtype if isinstance(operand, Symbol) else np.asarray(operand).dtype
+    if not _is_number(operand) or dtype == BOOL:
+        return dtype
+    return float if dtype.kind == "f" else int
 
 
 def common_dtype(*operands: Any) -> DType:
@@ -189,6 +225,11 @@ def common_dtype(*operands: Any) -> DType:
 
 
 def converted(operand: Any, dtype: DType) -> Expression:
+    """In this dtype. NumPy refuses a Python integer that does not fit, so that must be certain."""
+    if _promoting(operand) is int and dtype.kind in "iu" and dtype != INT64:
+        limits = np.iinfo(dtype)
+        if isinstance(operand, Number) or not limits.min <= operand <= limits.max:
+            raise Untraceable(f"it mixes {dtype} with a Python integer that may not fit")
     if type(operand) in (int, float):
         return Expression("constant", (), dtype, detail=np.array(operand, dtype).item())
     return as_symbol(operand).expression.cast(dtype)
@@ -200,25 +241,28 @@ def primitive(name: str, dtype: DType, operands: Sequence[Expression]) -> Symbol
     return Symbol(Expression(name, shape, dtype, tuple(o.broadcast(shape) for o in operands)))
 
 
-def _apply(ufunc: Any, operands: Sequence[Any]) -> Symbol:
+def _apply(ufunc: Any, operands: Sequence[Any], wanted: Any) -> Symbol:
+    """Convert the operands as NumPy would, and give them to the primitive or to its stand-in."""
     name = ufunc.__name__
-    if name not in PRIMITIVES:
+    if ufunc not in FUNCTIONS and (name not in PRIMITIVES or ufunc is not getattr(np, name)):
         raise Untraceable(f"it calls np.{name}")
     kinds = [_promoting(operand) for operand in operands]
-    dtype, *others, result_dtype = ufunc.resolve_dtypes((*kinds, None))
-    if any(other != dtype for other in others) or (name in FLOAT_PRIMITIVES and dtype.kind != "f"):
-        raise Untraceable(f"it calls np.{name} on these integers")
-    name = _LOGICAL.get(name, name) if dtype == BOOL else name
-    result = primitive(name, result_dtype, [converted(operand, dtype) for operand in operands])
-    result.is_weak = all(isinstance(kind, type) for kind in kinds)
-    return result
-
-
-def power(base: Any, exponent: Any) -> Any:
-    """Small whole powers are products."""
-    if type(exponent) in (int, float) and base.dtype.kind == "f":
-        if exponent in (1, 2, 3, 4):
-            return math.prod([base] * int(exponent - 1), start=+base)
-        if exponent in (0.5, -1):
-            return np.sqrt(base) if exponent > 0 else 1 / base
-    return _apply(np.power, (base, exponent))
+    if all(map(_is_number, operands)):
+        kinds = [np.dtype(kind) for kind in kinds]
+    elif ufunc in _COMPARISONS and any(isinstance(operand, Number) for operand in operands):
+        is_whole = all(np.dtype(kind).kind != "f" for kind in kinds)
+        kinds = [INT64 if kind is int and is_whole else kind for kind in kinds]
+    signature = (*[None] * len(kinds), None if wanted is None else np.dtype(wanted))
+    *dtypes, result_dtype = ufunc.resolve_dtypes((*kinds, None), signature=signature)
+    if len(set(dtypes)) > 1:
+        raise Untraceable(f"it calls np.{name} on {dtypes[0]} and {dtypes[1]}")
+    expressions = [converted(operand, dtypes[0]) for operand in operands]
+    result: Symbol | None = None
+    if ufunc in FUNCTIONS:
+        result = FUNCTIONS[ufunc](*map(Symbol, expressions))
+    if result is not None:
+        return result
+    if name not in PRIMITIVES or (name in FLOAT_PRIMITIVES and dtypes[0].kind != "f"):
+        raise Untraceable(f"it calls np.{name} on {dtypes[0]}")
+    name = _LOGICAL.get(name, name) if dtypes[0] == BOOL else name
+    return primitive(name, result_dtype, expressions)
