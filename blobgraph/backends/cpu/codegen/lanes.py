@@ -154,7 +154,7 @@ class Lanes:
         """As in NumPy on x86, what is out of range becomes the least int32 or int64."""
         wide = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
         emit = self.b.fptoui if dtype == np.uint64 else self.b.fptosi
-        least = np.iinfo(wide).min
+        least = -(1 << 8 * wide.itemsize - 1)
         fits = (self > -1) & (self < 2.0**64) if dtype == np.uint64 else abs(self) < -float(least)
         result = Lanes(self.b, emit(self.value, vector_of(lane_type(wide))), wide)
         return where(fits, result, least).astype(dtype)

@@ -69,7 +69,8 @@ def log(x: Lanes) -> Lanes:
 
 def log1p(x: Lanes) -> Lanes:
     rounded = 1 + x
-    return log(rounded) + where((x > -1) & (x < 2.0**24), (x - (rounded - 1)) / rounded, 0)
+    lost = where((x > -1) & (x < 2.0**24), (x - (rounded - 1)) / rounded, 0)
+    return where(x.equals(0), x, log(rounded) + lost)
 
 
 def _saturating(x: Lanes, above: Sequence[float], below: Sequence[float], end: float) -> Lanes:
@@ -112,7 +113,7 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     size = _exp_of_double(_log_in(np.float64, abs(x), terms=7) * y.astype(np.float64))
     size = where(abs(x).equals(1), 1, size)
     is_whole, is_even = (z.intrinsic("trunc").equals(z) for z in (y, y * 0.5))
-    result = where(is_whole ^ is_even, _with_sign_of(x, size), size)
+    result = where(is_whole & (is_even ^ True), _with_sign_of(x, size), size)
     is_undefined = (x < 0) & (x > -math.inf) & (is_whole ^ True)
     return where(y.equals(0), 1, where(is_undefined, math.nan, result))
 
@@ -122,6 +123,7 @@ def _sine(x: Lanes, quarter_turns: int) -> Lanes:
     wide = x.astype(np.float64)
     turns = (wide * (2 / math.pi)).intrinsic("rint")
     r = turns.times_plus(-_HALF_PI_TAIL, turns.times_plus(-_HALF_PI_HEAD, wide))
+    r = where(turns.equals(0), wide, r)  # which keeps the sign of a zero
     even, odd = ([(-1) ** n / math.factorial(2 * n + k) for n in range(6)] for k in (0, 1))
     quarter = turns.astype(np.int32) + quarter_turns
     size = where((quarter & 1).equals(0), r * _polynomial(r * r, odd), _polynomial(r * r, even))
