@@ -22,10 +22,10 @@ def trace_operator(node: Node[Operator]) -> Formula:
         raise Untraceable("it has state or effects" if not node.op.is_pure else "it updates rows")
     if empty := [value.name for value in node.outputs if not value.size]:
         raise Untraceable(f'"{empty[0]}" is empty')
-    check_purity(node.op)
     checks: list[Expression] = []
     token = CHECKS.set(checks)
     try:
+        check_purity(node.op)
         with np.errstate(all="ignore"):
             results = _conforming(node.op.run(*map(_stand_in, node.inputs)), node.outputs)
     except Untraceable:
