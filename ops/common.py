@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, TypeAlias
 
-from blobgraph.errors import Error
+from blobgraph.errors import Error, holds
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Shape, Shaped, Spec
 
@@ -45,8 +45,8 @@ def as_matrix(tensor: Shaped, axis: int, name: str = "axis") -> tuple[int, int]:
 
 
 def check_indices(role: str, indices: Array, end: int, start: int = 0) -> None:
-    if indices.size and (indices.min() < start or indices.max() >= end):
-        at = int(((indices < start) | (indices >= end)).argmax())
+    if not holds(is_valid := (indices >= start) & (indices < end)):
+        at = int(is_valid.argmin())
         raise Error(
             f"{role} {indices.flat[at]}, at position {at}, is out of range: it must lie from "
             f"{start} to {end - 1}."

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blobgraph.autograd import no_gradient
-from blobgraph.errors import Error, require
+from blobgraph.errors import Error, holds, require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
@@ -25,7 +25,7 @@ def rounded_away(corners: Array) -> Array:
 
 
 def check_finite(role: str, rows: Array) -> None:
-    if not (is_finite := np.isfinite(rows)).all():
+    if not holds(is_finite := np.isfinite(rows)):
         at = np.argwhere(~is_finite)[0, 0]
         raise Error(f"{role} {at}, {rows[at].tolist()}, is not finite.")
 
@@ -37,14 +37,14 @@ def check_scores(scores: Array) -> None:
 def image_numbers(rois: Array, box_size: int, images: int) -> Array:
     """The image of each RoI: its first column if it has one beside its box, or else 0."""
     numbers = rois[:, 0] if rois.shape[1] > box_size else np.zeros(len(rois))
-    if not (is_valid := (numbers >= 0) & (numbers < images) & (numbers % 1 == 0)).all():
+    if not holds(is_valid := (numbers >= 0) & (numbers < images) & (np.floor(numbers) == numbers)):
         at = is_valid.argmin()
         raise Error(f"RoI {at} is said to lie in image {numbers[at]:g} of a batch of {images}.")
     return numbers.astype(np.intp)
 
 
 def check_image_info(im_info: Array) -> None:
-    if not (is_valid := (np.isfinite(im_info) & (im_info > 0)).all(axis=1)).all():
+    if not holds(is_valid := (np.isfinite(im_info) & (im_info > 0)).all(axis=1)):
         row = im_info[is_valid.argmin()].tolist()
         raise Error(f"im_info must hold a positive height, width and scale, but has {row}.")
 
@@ -65,7 +65,7 @@ class BoxDecoder(BoxOperator, abstract=True):
     def decode(self, boxes: Array, deltas: Array, weights: Sequence[float] = UNIT_WEIGHTS) -> Array:
         moved = geometry.decode(boxes, deltas, weights, inclusive=self.legacy_plus_one)
         if boxes.shape[-1] == ROTATED and self.angle_bound_on:
-            moved[..., 4] = self._bounded(moved[..., 4])
+            return np.concatenate([moved[..., :4], self._bounded(moved[..., 4:])], axis=-1)
         return moved
 
     def _bounded(self, angles: Array) -> Result:
@@ -117,13 +117,12 @@ class BBoxTransform(BoxDecoder):
         size = ROTATED if self.rotated else UPRIGHT
         check_finite("RoI", rois)
         check_image_info(im_info)
-        images = image_numbers(rois, size, len(im_info))
-        infos, boxes = im_info[images, None], rois[:, None, -size:].copy()
-        scales = infos[..., 2:]
-        boxes[..., :4] /= scales
+        lies_in = image_numbers(rois, size, len(im_info))[:, None] == np.arange(len(im_info))
+        infos = np.where(lies_in[..., None], im_info, 0).sum(axis=1, keepdims=True)
+        scales = np.where(np.arange(size) < UPRIGHT, infos[..., 2:], 1)  # an angle has no scale
+        boxes = rois[:, None, -size:] / scales
         by_class = deltas.reshape(len(rois), deltas.shape[1] // size, size)
-        original_sizes = np.floor(infos[..., 1::-1] / scales + 0.5)
+        original_sizes = np.floor(infos[..., 1::-1] / infos[..., 2:] + 0.5)
         moved = self.clip(self.decode(boxes, by_class, self.weights), original_sizes)
-        if self.apply_scale:
-            moved[..., :4] *= scales
-        return moved.reshape(deltas.shape), np.bincount(images, minlength=len(im_info))
+        moved = moved * scales if self.apply_scale else moved
+        return moved.reshape(deltas.shape), lies_in.sum(axis=0)

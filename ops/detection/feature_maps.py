@@ -39,9 +39,7 @@ class SpatialNarrowAsGradient(Operator):
         return dy.with_shape(*x.shape)
 
     def run(self, x: Array, like: Array, dy: Floats) -> Result:
-        dx = np.zeros(x.shape, dy.dtype)
-        dx[..., : like.shape[-2], : like.shape[-1]] = dy
-        return dx
+        return np.pad(dy, [(0, whole - part) for whole, part in zip(x.shape, dy.shape)])
 
 
 def _check_labels(x: Shaped, labels: Shaped) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blobgraph.graph.spec import INT32, Array
+from blobgraph.graph.spec import INT32, Array, Result
 
 UPRIGHT, ROTATED = 4, 5
 """How many numbers a box of each kind has."""
@@ -20,11 +20,11 @@ UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
 LARGEST_GROWTH = math.log(1000 / 16)
 
 
-def sizes_of(boxes: Array, inclusive: bool = True) -> Array:
+def sizes_of(boxes: Array, inclusive: bool = True) -> Result:
     """Widths and heights."""
     if boxes.shape[-1] == ROTATED:
         return boxes[..., 2:4]
-    return np.asarray(boxes[..., 2:] - boxes[..., :2] + int(inclusive))
+    return boxes[..., 2:] - boxes[..., :2] + int(inclusive)
 
 
 def centres_and_sizes(boxes: Array, inclusive: bool = True) -> tuple[Array, Array]:
@@ -52,7 +52,7 @@ def decode(
     The deltas are divided by `weights`. A rotated box has a fifth delta: its turn, in radians.
     """
     centres, sizes = centres_and_sizes(boxes, inclusive)
-    scaled = deltas[..., :4] / np.array(weights, np.result_type(deltas, np.float32))
+    scaled = deltas[..., :4] / np.array(weights, np.promote_types(deltas.dtype, np.float32))
     centres = centres + scaled[..., :2] * sizes
     sizes = sizes * np.exp(np.minimum(scaled[..., 2:], largest_growth))
     if boxes.shape[-1] == ROTATED:
@@ -63,8 +63,9 @@ def decode(
 
 def clip(boxes: Array, image_size: ArrayLike, inclusive: bool = True) -> Array:
     """Upright boxes, cut to an image of this (width, height)."""
-    ends = np.asarray(image_size, boxes.dtype) - int(inclusive)
-    return np.asarray(np.maximum(np.minimum(boxes, np.concatenate([ends, ends], -1)), 0))
+    ends = np.copy(image_size).astype(boxes.dtype) - int(inclusive)
+    cut: Array = np.maximum(np.minimum(boxes, np.concatenate([ends, ends], -1)), 0)
+    return cut
 
 
 def intersection_over_union(a: Array, b: Array, inclusive: bool = True) -> Array:

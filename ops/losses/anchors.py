@@ -8,10 +8,10 @@ from blobgraph.autograd import via
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Indices, Reals
-from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
+from blobgraph.graph.spec import Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 from blobgraph.ops.losses.boxes import ScaledLoss
-from blobgraph.ops.math.sums import wide_sum
+from blobgraph.ops.math.sums import narrowed, wide_sum
 from blobgraph.ops.nn.smooth_activations import sigmoid, softplus
 from blobgraph.ops.nn.softmax import log_softmax
 
@@ -21,11 +21,11 @@ _TINY = float(np.finfo(np.float32).tiny)
 class _Binary(ScaledLoss):
     normalize: bool = True
 
-    def counted(self, labels: Array) -> tuple[Array, int]:
+    def counted(self, labels: Array) -> tuple[Array, Result]:
         """Which labels count, and what the sum is divided by."""
         check_indices("The label", labels, 2, -1)
         counts = labels >= 0
-        return counts, int(counts.sum()) if self.normalize else 1
+        return counts, counts.sum() if self.normalize else 1
 
 
 class SigmoidCrossEntropyLoss(_Binary):
@@ -41,7 +41,7 @@ class SigmoidCrossEntropyLoss(_Binary):
     def run(self, x: Floats, labels: Indices) -> Result:
         labels = labels.reshape(x.shape)
         counts, amount = self.counted(labels)
-        return self.loss(softplus(np.where(labels == 1, -x, x)[counts]), amount)
+        return self.loss(np.where(counts, softplus(np.where(labels == 1, -x, x)), 0), amount)
 
     gradient = via("SigmoidCrossEntropyLossGradient", "x labels dy -> dx")
 
@@ -99,7 +99,7 @@ class GroupSpatialSoftmaxGradient(_Grouped):
 
     def run(self, y: Floats, dy: Floats) -> Result:
         means = wide_sum(self.grouped(y * dy), 1, keepdims=True)
-        return y * (self.grouped(dy) - means).reshape(y.shape)
+        return y * (self.grouped(dy) - narrowed(means, y)).reshape(y.shape)
 
 
 class _Focal(_Grouped, ScaledLoss):
@@ -117,7 +117,11 @@ class _Focal(_Grouped, ScaledLoss):
         anchors, classes, pixels = self.grouped_shape(x)
         check_indices("The label", labels, first + classes, -1)
         labels = labels.reshape(anchors, 1, pixels)
-        return labels, labels == np.arange(first, first + classes)[:, None]
+        return labels, labels == np.arange(first, first + classes, dtype=np.int32)[:, None]
+
+    def weights(self, is_positive: Array, labels: Array, dtype: DType) -> Result:
+        alpha = np.array(self.alpha, dtype)
+        return np.where(is_positive, alpha, np.array(1 - self.alpha, dtype)) * (labels >= 0)
 
 
 class _SigmoidFocal(_Focal):
@@ -126,9 +130,8 @@ class _SigmoidFocal(_Focal):
     def signs_and_weights(self, x: Array, labels: Array) -> tuple[Array, Array]:
         """Logits times their signs are high where they are right."""
         labels, is_class = self.matches(x, labels, first=1)
-        weights = np.where(is_class, self.alpha, 1 - self.alpha) * (labels >= 0)
-        signs = np.where(is_class, 1, -1)
-        return signs.reshape(x.shape).astype(x.dtype), weights.reshape(x.shape).astype(x.dtype)
+        signs, weights = 2 * is_class.astype(x.dtype) - 1, self.weights(is_class, labels, x.dtype)
+        return signs.reshape(x.shape), weights.reshape(x.shape)
 
 
 class SigmoidFocalLoss(_SigmoidFocal):
@@ -167,8 +170,7 @@ class _SoftmaxFocal(_Focal):
     def picked(self, probabilities: Array, labels: Array, is_class: Array) -> tuple[Array, Array]:
         """For each anchor, its label's probability p, and w (1 - p)^gamma."""
         p = np.maximum((probabilities * is_class).sum(axis=1, keepdims=True), _TINY)
-        weights = np.where(labels == 0, 1 - self.alpha, self.alpha) * (labels >= 0)
-        return p, weights * (1 - p) ** self.gamma
+        return p, self.weights(labels > 0, labels, p.dtype) * (1 - p) ** self.gamma
 
 
 class SoftmaxFocalLoss(_SoftmaxFocal):

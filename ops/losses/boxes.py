@@ -1,5 +1,7 @@
 """Detectron's losses for the regression of boxes."""
 
+from typing import Any
+
 import numpy as np
 
 from blobgraph.autograd import via
@@ -15,8 +17,8 @@ class ScaledLoss(Operator, abstract=True):
 
     scale: float = 1.0
 
-    def factor(self, amount: Array | int) -> float:
-        return self.scale / max(float(np.ravel(amount)[0]), 1.0)
+    def factor(self, amount: Array | int) -> Any:
+        return self.scale / np.maximum(amount, 1).item()
 
     def loss(self, terms: Result, amount: Array | int) -> Result:
         return terms.sum(dtype=np.float64) * self.factor(amount)

@@ -11,7 +11,7 @@ from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 from blobgraph.ops.losses.classification import LEAST_PROBABILITY, batch_and_classes
-from blobgraph.ops.math.sums import wide_sum
+from blobgraph.ops.math.sums import narrowed, wide_sum
 from blobgraph.ops.nn.smooth_activations import sigmoid, softplus
 from blobgraph.ops.nn.softmax import log_softmax
 from blobgraph.ops.nn.windows import Ordered
@@ -183,12 +183,15 @@ class _PerPixel(Ordered):
         return self.in_order(rows.reshape(self.channels_last(x).shape))
 
     def counted(self, x: Array, labels: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-        """The pixels that are not ignored, their labels, and what each one's loss counts for."""
-        check_indices("The label", labels, self.split_shape(x)[1], start=-1)
-        at = np.flatnonzero(labels >= 0)
-        shares = np.ones(at.size) if weights is None else weights.ravel()[at].astype(np.float64)
-        total = shares.sum()
-        return at, labels.ravel()[at], shares * (self.scale / total if total else 0)
+        """For each pixel's row: whether it counts, where its label is, and what it counts for."""
+        classes = self.split_shape(x)[1]
+        check_indices("The label", labels, classes, start=-1)
+        labels = labels.reshape(self.pixels(x), 1)
+        counts = labels >= 0
+        shares = counts if weights is None else np.where(counts, weights.reshape(labels.shape), 0)
+        total = shares.sum(dtype=np.float64)
+        factors = narrowed(shares * np.where(total != 0, self.scale / total, 0), x)
+        return counts, labels == np.arange(classes, dtype=np.int32), factors
 
 
 class SpatialSoftmaxWithLoss(_PerPixel):
@@ -204,8 +207,9 @@ class SpatialSoftmaxWithLoss(_PerPixel):
 
     def run(self, x: Floats, labels: Indices, weights: Floats | None = None) -> Arrays:
         logs = log_softmax(self.rows(x))
-        at, classes, factors = self.counted(x, labels, weights)
-        losses = -np.maximum(logs[at, classes], math.log(LEAST_PROBABILITY))
+        _, is_label, factors = self.counted(x, labels, weights)
+        picked = np.where(is_label, logs, 0).sum(axis=1, keepdims=True)
+        losses = -np.maximum(picked, math.log(LEAST_PROBABILITY))
         return self.from_rows(np.exp(logs), x), wide_sum(losses * factors)
 
     gradient = via(
@@ -227,9 +231,6 @@ class SpatialSoftmaxWithLossGradient(_PerPixel):
         self, x: Floats, labels: Indices, a: Floats, b: Floats, c: Floats | None = None
     ) -> Result:
         weights, probabilities, dloss = (None, a, b) if c is None else (a, b, c)
-        at, classes, factors = self.counted(x, labels, weights)
-        rows, factors = self.rows(probabilities), factors * dloss.item()
-        dx = np.zeros_like(rows)
-        dx[at] = rows[at] * factors[:, None]
-        dx[at, classes] -= factors
-        return self.from_rows(dx, x)
+        counts, is_label, factors = self.counted(x, labels, weights)
+        slopes = (self.rows(probabilities) - is_label) * (factors * dloss.item())
+        return self.from_rows(np.where(counts, slopes, 0), x)

@@ -9,6 +9,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_shape, expect_size
+from blobgraph.ops.math.sums import narrowed
 
 LEAST_SQUARED_LENGTH = 1e-12  # keeps the cosine of a zero vector finite
 
@@ -18,12 +19,12 @@ def _rows(x: Array) -> Array:
 
 
 def _dots(a: Array, b: Array) -> Result:
-    return np.einsum("ij,ij->i", _rows(a), _rows(b), dtype=np.float64)
+    return np.multiply(_rows(a), _rows(b), dtype=np.float64).sum(axis=1)
 
 
 def _scaled(x: Array, factors: Array) -> Array:
     """x with each row multiplied by its own factor."""
-    return (_rows(x) * factors.reshape(-1, 1)).reshape(x.shape)
+    return (_rows(x) * narrowed(factors, x).reshape(-1, 1)).reshape(x.shape)
 
 
 class _Pairwise(Operator):
@@ -82,9 +83,14 @@ class CosineSimilarity(_Pairwise):
 
 class CosineSimilarityGradient(_PairwiseGradient):
     def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
-        aa, bb, ab = _squared_lengths(a), _squared_lengths(b), _dots(a, b)
-        factors = dy.ravel() / np.sqrt(aa * bb)
-        return _scaled(b - _scaled(a, ab / aa), factors), _scaled(a - _scaled(b, ab / bb), factors)
+        over_a, over_b = (1 / np.sqrt(_squared_lengths(x)) for x in (a, b))
+        cosines, unit_a, unit_b = (
+            _dots(a, b) * over_a * over_b,
+            _scaled(a, over_a),
+            _scaled(b, over_b),
+        )
+        da = _scaled(unit_b - _scaled(unit_a, cosines), dy.ravel() * over_a)
+        return da, _scaled(unit_a - _scaled(unit_b, cosines), dy.ravel() * over_b)
 
 
 class SquaredL2Distance(Operator):

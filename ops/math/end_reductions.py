@@ -93,7 +93,7 @@ class ReduceBackMean(_Forward):
 
 class ReduceBackMeanGradient(_Backward):
     def run(self, dy: Numbers, x: Numbers, lengths: Indices | None = None) -> Result:
-        shares = dy.ravel() / self.divisors(x, lengths)
+        shares = (dy.ravel() / self.divisors(x, lengths)).astype(dy.dtype)
         return self.from_rows(self.within(shares.reshape(-1, 1), x, lengths), x)
 
 

@@ -87,7 +87,8 @@ class ConstantFill(Fill):
         return np.array(value, object) if dtype.hasobject else np.array(value).astype(dtype)
 
     def run(self, like: Array | None = None, value: Array | None = None) -> Result:
-        return self.filled(like, self.constant() if value is None else value.reshape(()))
+        given = self.constant() if value is None else value.reshape(())
+        return np.broadcast_to(given.astype(self.element_type()), self.shape_for(like))
 
 
 class ZerosLike(Operator):

@@ -7,7 +7,7 @@ from blobgraph.errors import require
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, Total, checked_axis, expect_size
-from blobgraph.ops.math.sums import wide_sum
+from blobgraph.ops.math.sums import narrowed, wide_sum
 
 LEAST_NORM = 1e-12  # keeps quotients by norms finite
 
@@ -62,21 +62,22 @@ class _Normalizing(Elementwise):
         checked_axis(self.axis, x.ndim)
         return super().infer(x, *dy)
 
-    def norms(self, x: Array) -> Result:
-        return np.sqrt(np.square(x, dtype=np.float64).sum(axis=self.axis, keepdims=True))
+    def factors(self, x: Array) -> Result:
+        norms = np.sqrt(np.square(x, dtype=np.float64).sum(axis=self.axis, keepdims=True))
+        return narrowed(1 / np.maximum(norms, LEAST_NORM), x)
 
 
 class Normalize(_Normalizing):
     """x with each vector along `axis` scaled to the Euclidean length one. Zeros stay zeros."""
 
     def run(self, x: Floats) -> Result:
-        return x / np.maximum(self.norms(x), LEAST_NORM)
+        return x * self.factors(x)
 
     gradient = via("NormalizeGradient", "x dy -> dx")
 
 
 class NormalizeGradient(_Normalizing):
     def run(self, x: Floats, dy: Floats) -> Result:
-        norms = np.maximum(self.norms(x), LEAST_NORM)
-        y = x / norms
-        return (dy - y * wide_sum(y * dy, self.axis, keepdims=True)) / norms
+        factors = self.factors(x)
+        y = x * factors
+        return (dy - y * narrowed(wide_sum(y * dy, self.axis, keepdims=True), x)) * factors

@@ -29,9 +29,9 @@ class Window(NamedTuple):
 
     def padded(self, x: Array, fill: Any = 0) -> Array:
         """A channels-last image within all the padding that the window reaches."""
-        canvas = np.full((len(x), *self._canvas_shape(), x.shape[-1]), fill, x.dtype)
-        self.unpadded(canvas)[...] = x
-        return canvas
+        before = [max(pad, 0) for pad in self.pads]
+        after = [n - size - pad for n, size, pad in zip(self._canvas_shape(), self.image, before)]
+        return np.pad(x, [(0, 0), *zip(before, after), (0, 0)], constant_values=fill)
 
     def _canvas_shape(self) -> Shape:
         return tuple(

@@ -1,6 +1,5 @@
 """Adam (Kingma and Ba, 2015), on whole parameters and on some of their rows."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -38,18 +37,19 @@ class _Adam(Adaptive):
         first = self.beta1 * first + (1 - self.beta1) * gradient
         second = self.beta2 * second + (1 - self.beta2) * self.square(gradient)
         step = first * (1 / (1 - self.beta1 ** (done + 1)))
-        if trust := self.rectification(done + 1) if self.enableRAdam else 1:
-            correction = trust * (1 - self.beta2 ** (done + 1)) ** 0.5
-            step = step * correction / (np.sqrt(second) + self.epsilon)
+        trust = self.rectification(done + 1) if self.enableRAdam else 1
+        correction = trust * (1 - self.beta2 ** (done + 1)) ** 0.5
+        adapted = step * correction / (np.sqrt(second) + self.epsilon)
+        step = np.where(trust > 0, adapted, step) if self.enableRAdam else adapted
         return parameter + lr * step, first, second, step
 
     def rectification(self, count: int) -> float:
         """RAdam's factor (Liu et al., 2020); 0 while the second moment is too uncertain to use."""
         limit, faded = 2 / (1 - self.beta2) - 1, self.beta2**count
         span = limit - 2 * count * faded / (1 - faded)
-        if span < 5:
-            return 0
-        return math.sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+        ratio = np.divide((span - 4) * (span - 2) * limit, (limit - 4) * (limit - 2) * span)
+        trust: float = np.where(span < 5, 0, np.sqrt(ratio)).item()
+        return trust
 
 
 class Adam(_Adam):

@@ -46,14 +46,13 @@ class _Padded(Planar):
 
     def framed(self, x: Array, sign: int = 1, fill: float = 0) -> Array:
         """x within constant padding, where a negative one crops."""
-        y = np.full(self.with_size(x, self.grown(self.image_size(x), sign)).shape, fill, x.dtype)
-        source, target = [slice(None)] * 4, [slice(None)] * 4
-        for axis, (before, _) in zip(self.image_axes(), self.margins()):
-            start, place = max(-sign * before, 0), max(sign * before, 0)
-            count = max(min(x.shape[axis] - start, y.shape[axis] - place), 0)
-            source[axis], target[axis] = slice(start, start + count), slice(place, place + count)
-        y[tuple(target)] = x[tuple(source)]
-        return y
+        kept, widths = [slice(None)] * 4, [(0, 0)] * 4
+        sizes = self.grown(self.image_size(x), sign)
+        for axis, size, (before, _) in zip(self.image_axes(), sizes, self.margins()):
+            start, place = max(-sign * before, 0), min(max(sign * before, 0), size)
+            count = max(min(x.shape[axis] - start, size - place), 0)
+            kept[axis], widths[axis] = slice(start, start + count), (place, size - place - count)
+        return np.pad(x[tuple(kept)], widths, constant_values=fill)
 
 
 class _PaddedInMode(_Padded):
