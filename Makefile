@@ -17,7 +17,7 @@ lint: .venv-lint/ready
 
 docs: .venv-all/ready
 	.venv-all/bin/python docs/make_api.py
-	.venv-all/bin/python docs/make_operators.py
+	.venv-all/bin/python -m docs.make_operators
 	.venv-all/bin/python docs/make_stubs.py
 	.venv-all/bin/python docs/make_picture.py
 

@@ -11,14 +11,34 @@ from blobgraph.compiler.lowering import devices_tuned_for
 from blobgraph.files import atomic_write
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.schema import REQUIRED, describe_type
+from tests.compiler.traced_examples import formulas
 
+DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 PAGE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """# Operators
 
 Generated from the definitions by `make docs`; `help(net.Conv)` shows the same. In a signature, `?`
 marks an optional blob and `*` any number of them. An argument without a default is required.
-"Tuned" names the devices that have a kernel for the usual float32 cases; the rest runs in NumPy.
+
+Each entry says which kernel the operator has on each device, for the usual float32 cases. A
+*hand-written* one is made for that device. A *generated* one is compiled from the operator's NumPy
+code, and is fused with its neighbours. Where a GPU has *none*, the operator runs on the CPU, and
+where the CPU has none, it runs in NumPy or Python.
 """
+
+
+def kernels(name: str) -> dict[str, str]:
+    """For each device, "hand-written", "generated" or "none"."""
+    tuned = devices_tuned_for(OPERATORS[name])
+    otherwise = "generated" if formulas().get(name) else "none"
+    return {device: "hand-written" if device in tuned else otherwise for device in DEVICES}
+
+
+def describe_kernels(name: str) -> str:
+    kinds = kernels(name)
+    if len(distinct := set(kinds.values())) == 1:
+        return distinct.pop()
+    return ", ".join(f"{kind} on the {DEVICES[device]}" for device, kind in kinds.items())
 
 
 def is_gradient(name: str) -> bool:
@@ -36,7 +56,7 @@ def entry(name: str, operator: type[Operator]) -> str:
     rule = operator.gradient
     gradient = "none" if rule is None else "stops here" if rule is no_gradient else "yes"
     facts = [f"- Arguments: {', '.join(arguments)}"] * bool(arguments)
-    facts += [f"- Gradient: {gradient}. Tuned: {', '.join(devices_tuned_for(operator)) or 'no'}."]
+    facts += [f"- Gradient: {gradient}. Kernel: {describe_kernels(name)}."]
     parts = f"#### {name}", f"`[{inputs}] -> [{outputs}]`", operator.description(), "\n".join(facts)
     return "\n\n".join(parts)
 
@@ -56,8 +76,13 @@ def page() -> str:
             inspect.getdoc(sys.modules[module]),
         ]
         sections += [entry(name, op) for name, op in operators.items() if not is_gradient(name)]
-        if gradients := list(filter(is_gradient, operators)):
-            sections.append(f"Generated for the backward pass: {', '.join(gradients)}.")
+        gradients = defaultdict(list)
+        for name in filter(is_gradient, operators):
+            gradients[describe_kernels(name)].append(name)
+        sections += [
+            f"For the backward pass: {', '.join(names)}. Kernel: {kind}."
+            for kind, names in gradients.items()
+        ]
     return "\n\n".join(sections) + "\n"
 
 

@@ -124,6 +124,8 @@ WRITTEN_OUT = [
     use("Reshape", MATRIX, outputs=2, shape=[2, -1]),
     use("Squeeze", floats(N, 1, N), dims=[1]),
     use("Tile", MATRIX, ints(2), ints(1)),
+    use("Tile", MATRIX, tiles=2, axis=1),
+    use("HalfToFloat", MATRIX.astype(np.float16)),
     use("Expand", VECTOR, ints(2, N)),
     use("TopK", MATRIX, outputs=3, k=2),
     use("TopK", MATRIX, np.int64([2]), outputs=2),

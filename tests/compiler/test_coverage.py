@@ -1,0 +1,59 @@
+"""Which operators lack a kernel. These lists may shrink, and should not grow."""
+
+import numpy as np
+import pytest
+
+from blobgraph.backends.loops import PRIMITIVES
+from blobgraph.compiler.expressions.expression import reachable
+from docs.make_operators import kernels
+from tests.compiler.traced_examples import formulas
+from tests.robustness.examples import BUILT_IN
+
+BELONG_ON_THE_HOST = """
+    Allgather FileStoreHandlerCreate
+    CheckCounterDone CountDown CountUp CreateCounter CreateMutex ResetCounter RetrieveCount
+    CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
+    CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
+    Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
+    NanCheck Print Summarize
+"""
+SHAPE_DEPENDS_ON_DATA = """
+    BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
+    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
+    GenerateProposals
+"""
+NOT_WRITTEN = """
+    BatchMatMulGradient BatchOneHot Col2Im FloatToHalf HalfToFloat HeatmapMaxKeypoint
+    PSRoIPool PSRoIPoolGradient RoIPool RoIPoolGradient RoIPoolF RoIPoolFGradient
+    SampleAsGradient SelectSmoothL1Loss SelectSmoothL1LossGradient
+"""
+ALSO_LACKING = {
+    "cpu": """
+        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
+        FCTransposed FCTransposedGradient GivenTensorStringFill
+    """,
+    "cuda": "LRN LRNGradient Unique",
+}
+
+
+@pytest.mark.parametrize("device", ALSO_LACKING)
+def test_only_the_listed_operators_lack_a_kernel(device):
+    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, NOT_WRITTEN, ALSO_LACKING[device]
+    lacking = {name for name in BUILT_IN if kernels(name)[device] == "none"}
+    assert lacking == set(" ".join(listed).split())
+
+
+def works_in_float64(formula):
+    """Whether it does so for each element of a result, and not only on the way into a sum."""
+    results = [result for result in formula.results.values() if result.size > 1]
+    largest = max((e.size for e in reachable(results)), default=0)
+    before_sums = reachable(results, lambda e: () if e.kind == "sum" else e.operands)
+    return any(
+        e.dtype == np.float64 and e.size == largest and e.kind in PRIMITIVES - {"cast"}
+        for e in before_sums
+    )
+
+
+def test_work_on_each_element_stays_in_float32():
+    wide = {name for name, own in formulas().items() if any(map(works_in_float64, own))}
+    assert wide == {"Mod"}  # it divides integers
