@@ -173,7 +173,9 @@ class Builder:
     def view(self, value: Value) -> View:
         """For a kernel that takes any strides: an input as it lies, but on this device."""
         buffer, form = self._originals[value]
-        if form.device is self.device and value in self._strides:
+        # If a check fails, the message comes from the inputs, and only dense ones can be fetched.
+        may_refuse = self.node and self.node.formula and self.node.formula.checks
+        if form.device is self.device and value in self._strides and not may_refuse:
             return View(buffer, self._strides[value])
         return View(self.read(value, form.layout), form.layout.strides(value.spec))
 

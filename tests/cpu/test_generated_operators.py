@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from blobgraph import core
 from blobgraph.errors import Error
+from blobgraph.workspace import Workspace
 from tests.cpu.compare import compare_operator
 from tests.support import random, run_operator
 
@@ -72,3 +74,13 @@ def test_the_kernel_agrees_with_float64(op_type, inputs, arguments):
 def test_a_kernel_that_refuses_gives_the_operators_message(op_type, inputs, complaint):
     with pytest.raises(Error, match=complaint):
         run_operator(op_type, inputs, outputs=3 if op_type == "Adam" else 1)
+
+
+def test_the_message_is_right_for_an_input_that_is_a_view():
+    ws, net = Workspace(), core.Net("viewing")
+    ws.FeedBlob("x", ROWS[:4])
+    ws.FeedBlob("lengths", LENGTHS + 1)
+    net.ReduceBackSum(["x", net.Slice("lengths", "some", starts=[1], ends=[5])], "y")
+    ws.CreateNet(net, keep=["y"])
+    with pytest.raises(Error, match="length 20, at position 0"):
+        ws.RunNet(net)

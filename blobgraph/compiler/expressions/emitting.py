@@ -14,6 +14,8 @@ from blobgraph.graph.operator import Operator
 def lower_group(b: Builder, nodes: Sequence[Node[Operator]]) -> None:
     formulas = [node.formula for node in nodes if node.formula]
     outputs = [v for formula in formulas for v in formula.results if b.is_used_beyond(v, nodes)]
+    for empty in (value for node in nodes for value in node.outputs if not value.size):
+        b.copy(nothing := b.write(empty), nothing, 0)  # the memory plan needs a step that has it
     # All checks come first: one that fails must find the inputs as they were, and nothing written.
     if any(formula.checks for formula in formulas):
         _emit(b, Schedule(b, formulas, []))

@@ -20,8 +20,8 @@ def trace_operator(node: Node[Operator]) -> Formula:
     """Raises `Untraceable` if the operator has to run in NumPy."""
     if not node.op.is_pure or node.op.updates:
         raise Untraceable("it has state or effects" if not node.op.is_pure else "it updates rows")
-    if empty := [value.name for value in node.outputs if not value.size]:
-        raise Untraceable(f'"{empty[0]}" is empty')
+    if not any(value.size for value in node.outputs):
+        raise Untraceable("its results are empty")
     checks: list[Expression] = []
     token = CHECKS.set(checks)
     try:
@@ -50,7 +50,8 @@ def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[Value, Expressi
     results = returned if isinstance(returned, tuple | list) else [returned]
     if len(results) < len(outputs) or any(np.shape(r) != v.shape for r, v in zip(results, outputs)):
         raise Untraceable("its results do not have the shapes that `infer` gives")
-    return {v: converted(r, v.spec.dtype) for r, v in zip(results, outputs) if v.is_needed}
+    needed = ((r, v) for r, v in zip(results, outputs) if v.is_needed and v.size)
+    return {value: converted(result, value.spec.dtype) for result, value in needed}
 
 
 def _check_dtypes(used: Sequence[Expression]) -> None:
