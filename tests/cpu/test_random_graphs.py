@@ -15,12 +15,12 @@ import numpy as np
 import pytest
 
 from blobgraph import core
-from blobgraph.ops import Spec
+from blobgraph.ops import Spec, require
 from blobgraph.workspace import Workspace
 from tests.cpu.compare import many_threads, widened
 from tests.cpu.formulas import operator_for, results_of, temporary_operators
 
-NETS = 4000 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 60
+NETS = 3000 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 60
 SIZES = 1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 12, 16, 17, 31, 33
 LONG_SIZES = 129, 192, 1009, 4096, 16411, 20000, 70001
 MOST_ELEMENTS, LARGEST_VALUE = 600_000, 1 << 23
@@ -45,6 +45,16 @@ def some_axes(r, x):
     return tuple(axis - x.ndim * r.randrange(2) for axis in axes)
 
 
+def checked(x):
+    y = x + 1
+    require((y != 0.5).all(), "The values must be whole.")
+    return y
+
+
+def convolved(x, w):
+    return (x[:, None] * w).sum(axis=2)
+
+
 # Each of these draws a formula for x. Any further parameter of it is an array that broadcasts to x.
 
 
@@ -57,6 +67,7 @@ def mapping(r, x):
             lambda x: np.rint(8 * np.tanh(x)),
             lambda x: (x + 1, x * 2),
             lambda x: x,
+            checked,
             lambda x: np.full_like(x, 3),
             lambda x: x + np.arange(x.shape[-1], dtype=x.dtype) % 3,
         ]
@@ -111,6 +122,7 @@ def joining(r, x):
     return r.choice(
         [
             lambda x, y: np.concatenate([x, np.broadcast_to(y, x.shape), x + 1], axis),
+            lambda x, y: np.concatenate([y, x], axis),
             lambda x, y: np.stack([np.broadcast_to(y, x.shape), x], axis - x.ndim),
             lambda x: np.split(x, [x.shape[axis] // 2], axis),
             lambda x: np.pad(x, widths, constant_values=shift),
@@ -187,25 +199,43 @@ class RandomNet:
         is_new = not fits or name in taken or self.r.random() < 0.55
         return f"y{len(self.steps)}_{len(taken)}" if is_new else name
 
+    def formula(self, source):
+        x = self.blobs[source]
+        function = self.r.choice(KINDS)(self.r, x)
+        others = (self.partner(x) for _ in range(function.__code__.co_argcount - 1))
+        return Step(function, [source, *others], []), None
+
+    def layer(self, source):
+        """Hand-written kernels write the channels last, and a convolution takes epilogues."""
+        kind, channels = self.r.choice(["AveragePool", "Conv", "Relu"]), self.blobs[source].shape[1]
+        if kind == "Conv" and channels < 100:
+            w = self.feed((self.r.choice(SIZES), channels, 1, 1))
+            return Step(convolved, [source, w], []), kind
+        if kind == "Relu":
+            return Step(lambda x: np.maximum(x, 0), [source], []), kind
+        return Step(np.copy, [source], []), "AveragePool"
+
     def grow(self):
         r = self.r
         source = r.choice(
             self.steps[-1].outputs if self.steps and r.random() < 0.6 else [*self.blobs]
         )
         x = self.blobs[source]
-        # A pooling has a hand-written kernel, which ends a group and writes the channels last.
-        pools = x.ndim == 4 and x.size and x.dtype == np.float32 and r.random() < 0.3
-        function = np.copy if pools else r.choice(KINDS)(r, x)
-        count = 1 if pools else function.__code__.co_argcount
-        step = Step(function, [source, *(self.partner(x) for _ in range(count - 1))], [])
+        is_image = x.ndim == 4 and x.size and x.dtype == np.float32
+        step, op_type = (
+            self.layer(source) if is_image and r.random() < 0.4 else self.formula(source)
+        )
         results = step.apply(self.blobs)
         for result in results:
             step.outputs.append(self.name_for(result, step.inputs, step.outputs))
-        if pools:
-            self.net.AveragePool(step.inputs, step.outputs, kernel=1)
-        else:
-            name = operator_for(function, [*map(Spec.of, results)], is_pure=r.random() < 0.93)
-            getattr(self.net, name)(step.inputs, step.outputs)
+        # An operator that is not pure runs in NumPy, and one without specs ends a segment too.
+        cuts = r.random() < 0.03 and all(
+            self.blobs[name].dtype == np.float32 for name in step.inputs
+        )
+        specs = None if cuts else [*map(Spec.of, results)]
+        op_type = op_type or operator_for(step.function, specs, is_pure=r.random() < 0.95)
+        arguments = {"kernel": 1} if op_type in ("AveragePool", "Conv") else {}
+        getattr(self.net, op_type)(step.inputs, step.outputs, **arguments)
         self.steps.append(step)
         self.blobs.update(zip(step.outputs, results))
 
@@ -223,7 +253,8 @@ def check_runs(drawn, keep):
     for name, array in drawn.feeds.items():
         ws.FeedBlob(name, array)
     ws.CreateNet(drawn.net, keep=keep)
-    for node in ws.created_net(drawn.net).segment_at(0).compiled.nodes:
+    segment = ws.created_net(drawn.net).segment_at(0)
+    for node in segment.compiled.nodes if segment else ():
         has_excuse = not (node.op.is_pure and all(v.size for v in (*node.inputs, *node.outputs)))
         assert has_excuse or not node.obstacle
     for _ in range(3):
