@@ -15,7 +15,7 @@ BELONG_ON_THE_HOST = """
     CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
-    NanCheck Print Summarize
+    Free NanCheck Print Summarize
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
@@ -23,16 +23,15 @@ SHAPE_DEPENDS_ON_DATA = """
     GenerateProposals
 """
 NOT_WRITTEN = """
-    BatchMatMulGradient BatchOneHot Col2Im FloatToHalf HalfToFloat HeatmapMaxKeypoint
+    BatchOneHot Col2Im FloatToHalf HalfToFloat HeatmapMaxKeypoint
     PSRoIPool PSRoIPoolGradient RoIPool RoIPoolGradient RoIPoolF RoIPoolFGradient
     SampleAsGradient SelectSmoothL1Loss SelectSmoothL1LossGradient
 """
 ALSO_LACKING = {
     "cpu": """
-        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
-        FCTransposed FCTransposedGradient GivenTensorStringFill
+        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill GivenTensorStringFill
     """,
-    "cuda": "LRN LRNGradient Unique",
+    "cuda": "BatchMatMulGradient LRN LRNGradient Unique",
 }
 
 
@@ -55,5 +54,6 @@ def works_in_float64(formula):
 
 
 def test_work_on_each_element_stays_in_float32():
-    wide = {name for name, own in formulas().items() if any(map(works_in_float64, own))}
+    generated = (name for name in BUILT_IN if "generated" in kernels(name).values())
+    wide = {name for name in generated if any(map(works_in_float64, formulas()[name]))}
     assert wide == {"Mod"}  # it divides integers

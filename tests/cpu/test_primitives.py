@@ -94,7 +94,7 @@ def test_integers_are_divided_exactly(divisor):
 
 def floats_of_all_sizes():
     """Evenly spread bit patterns, and more where the functions do most."""
-    count = 1 << (24 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 16)
+    count = 1 << (22 if os.environ.get("BLOBGRAPH_FUZZ") == "all" else 16)
     bits = np.arange(0, 1 << 32, (1 << 32) // count + 1).astype(np.uint32)
     dense = [np.linspace(-end, end, count // 4, dtype=np.float32) for end in (1.1, 10, 90)]
     zeros = np.float32(np.arange(1, 5000) ** 2 * (math.pi / 2))

@@ -86,6 +86,7 @@ TRACED = [
     lambda x: (x.var((0, -1)), x.std(-2, keepdims=True), x.max(initial=9), x.min(axis=())),
     lambda x: (x**3, x**-1, abs(x) ** 0.5, 2**x, np.reciprocal(x), np.degrees(x), np.radians(x)),
     lambda x: (x[-1, ..., None, ::-2], x[1, 2, 3], np.flip(x, (0, -1)), x.flatten()),
+    lambda x: (x.T * 2).ravel()[4:1:-1],
     lambda x: (np.moveaxis(x, 0, -1), x.swapaxes(-1, 1), x.transpose(-1, 0, 1), x.T),
     lambda x: (np.triu(x), np.tril(x, -1), np.triu(x[0, 0], 1), np.atleast_1d(x.sum())),
     lambda x: (np.tile(x, 2), np.tile(x, (2, 1, 3, 1)), np.roll(x, -7, -1), np.roll(x, 4, 1)),
@@ -153,6 +154,29 @@ def test_only_pythons_numbers_take_on_an_arrays_dtype():
         compiled(lambda small, n: n.item() + small, small, n, specs=[Spec.of(small)])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + x[::-1],
+        lambda x: x.T + 1,
+        lambda x: x - x[0],
+        lambda x: x - x.max(0) + x.sum(1, keepdims=True),
+        lambda x: np.roll(x, 1, 0),
+        lambda x: np.concatenate([x[:, ::-1].ravel()[3:], x[0, :3]]).reshape(x.shape),
+    ],
+    ids=source_of,
+)
+def test_an_operator_in_place_reads_the_old_values(function):
+    x = np.arange(40 * 40, dtype=np.float32).reshape(40, 40)
+    ws, net = Workspace(), core.Net("overwriting")
+    ws.FeedBlob("x", x)
+    with temporary_operators():
+        getattr(net, operator_for(function, [Spec.of(x)]))("x", "x")
+        ws.CreateNet(net)
+        ws.RunNet(net, 2)
+    np.testing.assert_array_equal(ws.FetchBlob("x"), function(function(x)))
+
+
 @pytest.mark.parametrize("summary", [np.max, np.all], ids=["of a result", "of all elements"])
 def test_a_failed_check_leaves_an_input_that_is_updated_in_place(summary):
     def falling(x):
@@ -165,7 +189,7 @@ def test_a_failed_check_leaves_an_input_that_is_updated_in_place(summary):
     with temporary_operators():
         getattr(net, operator_for(falling, [Spec((40,))]))("x", "x")
         ws.CreateNet(net)
-    ws.RunNet(net)
+        ws.RunNet(net)
     with pytest.raises(Error, match="reached zero"):
         ws.RunNet(net)
     assert ws.FetchBlob("x").tolist() == [1] * 40
