@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stderr, suppress
 from functools import cache
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def _as_a_shape(x):
 
 
 def formula_of(use):
-    """What tracing it gives, or None. An input that decides the output's shape is taken as known."""
+    """What tracing it gives, or None. An input that decides a shape is taken as known."""
     if use.needs_workspace:
         return None
     placed = Placed(OPERATORS[use.op_type](use.definition()), HOST)
@@ -43,7 +43,7 @@ def formula_of(use):
 def formulas():
     """For each built-in operator, those of its examples that can be traced."""
     before = Path.cwd()
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):  # for Print
         os.chdir(folder)
         try:
             write_databases()
