@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 from cupy import memory, streams
-from cupy.kernels import build
+from cupy.building import build
 from cupy.streams import demand
 
 from . import pathfinder

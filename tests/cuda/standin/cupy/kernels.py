@@ -1,56 +1,18 @@
 """CUDA C, built with the host's compiler and run through ctypes."""
 
 import ctypes
-import hashlib
-import os
+import itertools
 import re
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
 from . import memory, streams
 from .arrays import ndarray
+from .building import load_kernels
 from .streams import demand, launches
 
-_HEADER = Path(__file__).with_name("host.h")
-_FLAGS = [
-    *("-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"),
-    *("-Werror=double-promotion", "-Werror=return-type"),
-    "-U_FORTIFY_SOURCE",  # which forbids longjmp from one stack to another
-    "-fcf-protection=none",
-]
 _MOST_BYTES = 4096  # of arguments
 _KERNEL = re.compile(r"^KERNEL (\w+)", re.MULTILINE)
-
-
-class CompileException(Exception):
-    pass
-
-
-def _cache_folder():
-    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    folder = Path(os.environ.get("BLOBGRAPH_CACHE_DIR") or home / "blobgraph", "standin")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def build(text):
-    """The path of a shared library made from this C++."""
-    command = [os.environ.get("STANDIN_COMPILER", "g++"), *_FLAGS, "-x", "c++", "-"]
-    digest = hashlib.sha256(repr((command, text)).encode()).hexdigest()
-    library = _cache_folder() / f"{digest[:32]}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-            built = Path(folder, library.name)
-            done = subprocess.run(
-                [*command, "-o", built], input=text, capture_output=True, text=True
-            )
-            if done.returncode:
-                raise CompileException(done.stderr)
-            built.replace(library)
-    return str(library)
 
 
 class RawModule:
@@ -61,8 +23,8 @@ class RawModule:
         streams.forbid_during_capture("Compiling")
         if not self._library:
             exports = (f"STANDIN_EXPORT({name})" for name in _KERNEL.findall(self._code))
-            text = "\n".join([_HEADER.read_text(), self._code, *exports])
-            self._library = ctypes.CDLL(build(text))
+            is_generated = "KERNEL generated(" in self._code
+            self._library = load_kernels("\n".join([self._code, *exports]), hastily=is_generated)
         return RawKernel(self._library, name)
 
 
@@ -70,10 +32,11 @@ class RawKernel:
     def __init__(self, library, name):
         self.name = name
         self._launch, describe = library[f"launch_{name}"], library[f"describe_{name}"]
-        self._launch.restype = describe.restype = ctypes.c_char_p
+        self._launch.restype, describe.restype = ctypes.c_char_p, ctypes.POINTER(ctypes.c_int)
         self._launch.argtypes = [ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p, ctypes.c_bool]
         # From the compiler, and so independent of how the caller reads the source.
-        self._parameters = describe().decode().split()
+        types = (divmod(code, 256) for code in itertools.takewhile(bool, describe()))
+        self._parameters = [f"{chr(kind)}{size}".replace("P8", "pointer") for size, kind in types]
 
     def __call__(self, grid, block, args):
         if not all(isinstance(part, tuple) for part in (grid, block, args)):
