@@ -121,6 +121,8 @@ class Launch(NamedTuple):
     arguments: tuple[Argument, ...]
     node: Any = None
     """The node of the trace that it belongs to, for errors and profiles."""
+    nest: Nest | None = None
+    """What it computes, if its kernel was generated for this one nest."""
 
 
 class KernelRefused(Exception):
@@ -173,13 +175,13 @@ class Device(ABC):
     ) -> Launch:
         """A launch that turns float32 [batch, rows, columns] into [batch, columns, rows]."""
 
+    @abstractmethod
     def can_generate(self, size: int) -> bool:
         """Whether it generates kernels for tensors of this many elements."""
-        return False
 
+    @abstractmethod
     def generate(self, nest: Nest) -> Launch:
         """A launch of the kernel for a loop nest."""
-        raise NotImplementedError
 
     def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
         """For a kernel that offers this: the launch, with the nest's kernel applied to each block."""
@@ -188,6 +190,18 @@ class Device(ABC):
     @abstractmethod
     def compile(self, launches: Sequence[Launch]) -> Linker:
         """Prepare to run the launches in order. The runner may raise `KernelRefused`."""
+
+
+class QueuingDevice(Device):
+    """A device that runs its launches while the host goes on, and pays a fixed price for each."""
+
+    @abstractmethod
+    def can_refuse(self, launch: Launch) -> bool:
+        """Whether the launch may end the run, so that the host has to wait for it."""
+
+    @abstractmethod
+    def generate_together(self, nests: Sequence[Nest]) -> list[Launch]:
+        """A few launches for independent nests, for which `generate` gives the same kernel."""
 
 
 class ForeignArray(ABC):

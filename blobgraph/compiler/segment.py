@@ -15,6 +15,7 @@ from blobgraph.backends.interface import (
     allocate,
     storages_of,
 )
+from blobgraph.compiler.batching import batch_launches
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.expressions.emitting import lower_group
 from blobgraph.compiler.linking import compile_steps
@@ -22,6 +23,7 @@ from blobgraph.compiler.lowering import lower
 from blobgraph.compiler.memory import MemoryPlan
 from blobgraph.compiler.passes import optimize
 from blobgraph.compiler.prepacking import Prepacker
+from blobgraph.compiler.steps import Move
 from blobgraph.compiler.trace import Group, Node, Pattern, Trace, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
@@ -47,6 +49,7 @@ class CompiledSegment:
         self._patterns = list(trace.patterns.values())
         self.builder = Builder(trace)
         self.kernels = self._lower(trace)
+        self.builder.steps = batch_launches(self.builder.steps)
         self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}
         self.output_forms = {n: self.builder.original(v)[1] for n, v in trace.outputs.items()}
 
@@ -100,8 +103,14 @@ class CompiledSegment:
         outputs = {name: self._storage_of(value) for name, value in trace.outputs.items()}
         prepacked = frozenset(s for prepacker in self.prepackers for s in prepacker.results)
         plan = MemoryPlan(self.builder.steps, self.inputs, outputs, prepacked)
-        for result, target in plan.write_backs:
-            self.builder.copy(Buffer(result, _BYTE), Buffer(target, _BYTE), target.nbytes)
+        self.builder.steps += batch_launches(
+            [
+                Move(
+                    (Buffer(result, _BYTE), Buffer(target, _BYTE)), target.nbytes, self.builder.node
+                )
+                for result, target in plan.write_backs
+            ]
+        )
         return plan
 
     @cached_property

@@ -5,12 +5,15 @@ from typing import Any
 
 from blobgraph import settings
 from blobgraph.backends.cuda.source import MAX_ELEMENTS
-from blobgraph.backends.interface import Buffer, Layout
+from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import L, all_float32, tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.ops.nn.windows import Window
+
+QUAD = 4
+"""The floats that a thread takes at once; see quads.cuh."""
 
 
 def on_gpu(
@@ -33,10 +36,9 @@ def on_gpu(
     return tuned("cuda", *operators, when=takes, takes_empty=takes_empty)
 
 
-def write_over(b: Builder, output: Value, *inputs: Value, layout: Layout = Layout.PLAIN) -> Buffer:
-    """An output that may overwrite one of these inputs: the one of the same name, or the last."""
-    namesakes = (value for value in inputs if value.name == output.name)
-    return b.write(output, layout, over=b.read(next(namesakes, inputs[-1]), layout))
+def write_over(b: Builder, output: Value, source: Value) -> Buffer:
+    """An output that may overwrite this input."""
+    return b.write(output, over=b.read(source))
 
 
 def has_at_most_volumes(node: Node[Any]) -> bool:

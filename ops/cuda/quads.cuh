@@ -16,9 +16,7 @@ __device__ inline float4 load_quad(const float* x, int first, int count) {
     return {x[first], x[min(first + 1, last)], x[min(first + 2, last)], x[min(first + 3, last)]};
 }
 
-// A null `y` stands for an output that is not needed.
 __device__ inline void store_quad(float* y, int first, int count, float4 quad) {
-    if (!y) return;
     if (is_whole_quad(y, first, count)) {
         *reinterpret_cast<float4*>(y + first) = quad;
         return;

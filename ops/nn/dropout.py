@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from blobgraph.autograd import Backward
-from blobgraph.compiler.lowering import tuned
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Flags, Floats
 from blobgraph.graph.spec import BOOL, Array, Result, Spec
 from blobgraph.ops.common import expect_shape
-from blobgraph.ops.shape.copies import copy
 
 
 class _Dropping(Operator):
@@ -68,6 +66,3 @@ class DropoutGrad(_Dropping):
 
     def run(self, dy: Floats, mask: Flags | None = None) -> Result:
         return dy if self.is_test or mask is None else self.thinned(dy, mask)
-
-
-tuned("cuda", Dropout, when=lambda node: node.op.is_test and len(node.outputs) == 1)(copy)

@@ -1,9 +1,6 @@
 """Operators that pass values on as they are."""
 
 from blobgraph.autograd import Backward, no_gradient, via
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import any_dtype, tuned
-from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Result, Spec
 
@@ -69,8 +66,3 @@ class CopyOnDeviceLike(Operator):
 
     def run(self, x: Array, like: Array) -> Result:
         return x
-
-
-@tuned("cuda", Identity, CopyOnDeviceLike, when=any_dtype)
-def copy(b: Builder, node: Node[Operator]) -> None:
-    b.update(node.inputs[0], node.outputs[0], b.layout_among(node.inputs[0]))

@@ -5,9 +5,6 @@ import math
 import numpy as np
 
 from blobgraph.autograd import Backward, via
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import any_dtype, tuned
-from blobgraph.compiler.trace import Node
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Indices
@@ -136,10 +133,3 @@ class ResizeLike(Operator):
         return x.reshape(like.shape)
 
     gradient = via("ResizeLike", "dy x.shape -> dx")
-
-
-@tuned("cuda", Reshape, Reshaping, ResizeLike, when=any_dtype)
-def reshape(b: Builder, node: Node[Operator]) -> None:
-    b.update(node.inputs[0], node.outputs[0])
-    for old_shape in node.outputs[1:]:
-        b.write_known(old_shape)

@@ -5,6 +5,7 @@ import numpy as np
 from blobgraph import core
 from blobgraph.backends.interface import Launch, Layout
 from blobgraph.backends.selection import device_for
+from blobgraph.compiler.linking import is_idle
 from blobgraph.runtime.tensor import Tensor
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, operator_on_gpu, run_and_compare
@@ -36,8 +37,8 @@ def kernels_launched(ws, net):
     assert len(segment.nodes) == len(net.Proto().op)
     steps, gpu = segment.builder.steps, device_for(GPU)
     assert {x.storage.device for s in steps for x in s.arguments if hasattr(x, "storage")} == {gpu}
-    launches = [step.kernel for step in steps if isinstance(step, Launch)]
-    return [getattr(kernel, "name", None) or kernel.signature.kernel for kernel in launches]
+    busy = (step for step in steps if not is_idle(step, segment.memory.owner))
+    return [gpu.kernel_name(s.kernel) if isinstance(s, Launch) else "copy" for s in busy]
 
 
 def compare_devices(build, blobs, keep=None, runs=1):

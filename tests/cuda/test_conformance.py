@@ -11,7 +11,7 @@ pytestmark = needs_shared
 
 RUN = SHARED / "conformance/run.py", "--device", "cuda", "-v"
 SOME_KERNELS = {
-    *("contract", "contract_thin", "add_parts", "sum_channels", "momentum_update"),
+    *("contract", "contract_thin", "add_parts", "sum_channels", "generated"),
     *("max_pool", "max_pool_gradient", "softmax_loss", "softmax_loss_gradient"),
 }
 # For each route, the switches that lead to it and what it launches.

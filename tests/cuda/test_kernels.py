@@ -5,6 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from blobgraph import core
+from blobgraph.backends.cuda import device
 from blobgraph.errors import Error
 from blobgraph.ops.cuda import common
 from tests.cuda.support import GPU, check_kernel, given, operator_on_gpu, placements, plain_results
@@ -258,7 +259,8 @@ def test_iter_counts_past_32_bits():
     ],
 )
 def test_what_no_kernel_takes_runs_on_the_host(monkeypatch, op_type, inputs, arguments):
-    monkeypatch.setattr(common, "MAX_ELEMENTS", 100)
+    for module in (common, device):
+        monkeypatch.setattr(module, "MAX_ELEMENTS", 100)
     ws, net = operator_on_gpu(op_type, inputs, **arguments)
     assert placements(ws, net) != [(op_type, "cuda")]
     ws.RunNet(net)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.backends.cuda.pinned import Staging
-from blobgraph.backends.cuda.source import Kernel, Source
+from blobgraph.backends.cuda.source import Code, Kernel
 from blobgraph.backends.cuda.stream import Stream
 from blobgraph.backends.interface import (
     Device,
@@ -30,7 +30,7 @@ class Context(Device):
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
         self.cupy, self.index = cupy, index
-        self._modules: dict[Source, Any] = {}
+        self._modules: dict[Code, Any] = {}
         self._functions: dict[Kernel, Any] = {}
         self.stream = Stream(cupy, index)
         self._staging = Staging(cupy, self.stream)

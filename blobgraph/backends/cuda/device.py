@@ -13,19 +13,22 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from blobgraph import settings
+from blobgraph.backends.cuda.codegen.kernels import generated_launches
 from blobgraph.backends.cuda.context import Context
 from blobgraph.backends.cuda.cublas import Cublas
 from blobgraph.backends.cuda.cudnn import Cudnn
 from blobgraph.backends.cuda.launcher import Call, Launcher, can_refuse
 from blobgraph.backends.cuda.libraries import NotInstalled
-from blobgraph.backends.cuda.source import WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.backends.cuda.source import MAX_ELEMENTS, WARP, Grid, Kernel, Source, ceil_div
 from blobgraph.backends.cuda.stream import require_unforked
 from blobgraph.backends.interface import (
     Buffer,
     Launch,
     Linker,
+    QueuingDevice,
     Storage,
 )
+from blobgraph.backends.loops import Nest
 from blobgraph.errors import Error, require, warn
 from blobgraph.graph.spec import INT32, Spec
 
@@ -40,7 +43,7 @@ _INSTALL = (
 )
 
 
-class Gpu(Context):
+class Gpu(Context, QueuingDevice):
     """A GPU with its libraries, and the launches that the compiler asks of every device."""
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
@@ -68,7 +71,12 @@ class Gpu(Context):
         return [a.storage for a in arguments if isinstance(a, Buffer) and a.dtype.kind == "i"]
 
     def kernel_name(self, kernel: Kernel | Call) -> str:
-        return kernel.name if isinstance(kernel, Call) else kernel.signature.kernel
+        if isinstance(kernel, Call):
+            return kernel.name
+        return kernel.source.label or kernel.signature.kernel
+
+    def can_refuse(self, launch: Launch) -> bool:
+        return can_refuse(launch)
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> Launch:
         grid = Grid.over(nbytes, _BYTES_PER_THREAD)
@@ -79,6 +87,17 @@ class Gpu(Context):
     ) -> Launch:
         grid = Grid(batch * ceil_div(rows, WARP) * ceil_div(columns, WARP))
         return Launch(self, _MOVES["transpose"], grid, (source, target, rows, columns))
+
+    def can_generate(self, size: int) -> bool:
+        return size <= MAX_ELEMENTS and settings.uses("kernels")
+
+    def generate(self, nest: Nest) -> Launch:
+        require(nest.size <= MAX_ELEMENTS, f"The GPU's kernels cannot count to {nest.size:,}.")
+        (launch,) = generated_launches(self, [nest])
+        return launch._replace(nest=nest)
+
+    def generate_together(self, nests: Sequence[Nest]) -> list[Launch]:
+        return list(generated_launches(self, nests))
 
     def compile(self, launches: Sequence[Launch]) -> Linker:
         return Launcher(self, launches).link

@@ -23,7 +23,7 @@ _SCALARS: dict[str, DType] = {
     "double": np.dtype(np.float64),
 }
 _ADDRESS = np.dtype(np.uintp)
-_MAX_BYTES = 4096 - 16  # of a kernel's parameters, beside its `Run`
+MAX_PARAMETER_BYTES = 4096 - 16  # of a kernel, beside its `Run`
 
 _COMMENT = re.compile(r"//.*")
 _PLAIN_STRUCT = re.compile(r"^struct (\w+) \{([^{}()&]*)\};", re.MULTILINE)
@@ -174,8 +174,8 @@ def read_signatures(source: str, macros: Mapping[str, str]) -> dict[str, Signatu
         if (first.strip(), opening) != (_FIRST_PARAMETER, _FIRST_STATEMENT):
             raise TypeError(f"{name} must begin with `{_FIRST_PARAMETER}`, `{_FIRST_STATEMENT}`")
         parameters = tuple(_declared(text, types, macros)[0] for text in others)
-        if sum(parameter.stored.itemsize for parameter in parameters) > _MAX_BYTES:
-            raise TypeError(f"The parameters of {name} take more than {_MAX_BYTES} bytes.")
+        if sum(parameter.stored.itemsize for parameter in parameters) > MAX_PARAMETER_BYTES:
+            raise TypeError(f"The parameters of {name} take more than {MAX_PARAMETER_BYTES} bytes.")
         signatures[name] = Signature(name, parameters)
     return signatures
 

@@ -1,6 +1,7 @@
 """CUDA C files, the kernels in them, and the grids that those run on."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ _MAX_STRIDING_BLOCKS = 1 << 15
 MAX_ELEMENTS = (1 << 31) - 2 * _MAX_STRIDING_BLOCKS * MAX_THREADS
 """Kernels count in 32 bits, and an index may overshoot its tensor by a whole grid."""
 
-_PRELUDE = Path(__file__).with_name("prelude.cuh")
+_FOLDER = Path(__file__).parent
 
 # A kernel's name, and what follows its first statement. It can refuse only through its `run`.
 _KERNEL_BODY = re.compile(
@@ -25,36 +26,48 @@ SOURCES: list["Source"] = []
 """All that have been declared, so that they can be compiled ahead of their use."""
 
 
-def _find(module: Path, name: str) -> Path:
-    path = module.with_name(name)
-    return path if path.exists() else module.parent.with_name(name)
+def read_files(beside: str, *names: str) -> str:
+    """Each file lies in the folder of the module `beside`, in the one above it, or in this one."""
+    folders, parts = (*Path(beside).parents[:2], _FOLDER), []
+    for name in names:
+        path = next((f for f in folders if (f / name).exists()), folders[0]) / name
+        parts += f'#line 1 "{name}"', path.read_text(encoding="utf-8")
+    return "\n".join(parts)
 
 
-class Source:
-    """CUDA C files joined into one text, with some macros defined.
+_PRELUDE = read_files(__file__, "prelude.cuh")
 
-    Each file lies in the folder of the module `beside`, or else in the one above it.
-    """
 
-    def __init__(self, beside: str, *names: str, **macros: int | str) -> None:
+class Code:
+    """CUDA C, with some macros defined. `label` stands for its kernels' names in explanations."""
+
+    def __init__(
+        self, name: str, text: str, macros: Mapping[str, int | str], label: str = ""
+    ) -> None:
+        self.name, self.label = name, label
         meanings = {macro: str(meaning) for macro, meaning in macros.items()}
-        self.name = " ".join([names[-1], *map("=".join, meanings.items())])
         # One text, since CuPy's cache would not notice a change to an included file.
-        parts = [f"#define {macro} {meaning}" for macro, meaning in meanings.items()]
-        for path in (_PRELUDE, *(_find(Path(beside), name) for name in names)):
-            parts += f'#line 1 "{path.name}"', path.read_text(encoding="utf-8")
-        self.text = "\n".join(parts)
+        definitions = (f"#define {macro} {meaning}" for macro, meaning in meanings.items())
+        self.text = "\n".join([*definitions, _PRELUDE, text])
         self.signatures = read_signatures(self.text, meanings)
         bodies = _KERNEL_BODY.findall(self.text)
         self.refusing = {name for name, body in bodies if _USE_OF_RUN.search(body)}
-        SOURCES.append(self)
 
     def __getitem__(self, name: str) -> "Kernel":
         return Kernel(self, self.signatures[name])
 
 
+class Source(Code):
+    """Hand-written files, joined into one text."""
+
+    def __init__(self, beside: str, *names: str, **macros: int | str) -> None:
+        name = " ".join([names[-1], *(f"{macro}={meaning}" for macro, meaning in macros.items())])
+        super().__init__(name, read_files(beside, *names), macros)
+        SOURCES.append(self)
+
+
 class Kernel(NamedTuple):
-    source: Source
+    source: Code
     signature: Signature
 
     @property
@@ -64,6 +77,19 @@ class Kernel(NamedTuple):
 
 def ceil_div(count: int, divisor: int) -> int:
     return -(-count // divisor)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """The fields of a `Divisor`, which divides by multiplying.
+
+    After Granlund and Montgomery, "Division by invariant integers using multiplication".
+    """
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 class Grid(NamedTuple):

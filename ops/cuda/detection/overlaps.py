@@ -1,11 +1,10 @@
 """Box overlaps, and non-maximum suppression through a bit for each pair of boxes."""
 
-from blobgraph.backends.cuda.source import WARP, Grid, Source, ceil_div
+from blobgraph.backends.cuda.source import WARP, Grid, Source, ceil_div, divisor
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import FLOAT32, INT32
 from blobgraph.ops.cuda.common import on_gpu
-from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.detection.overlaps import BoxOverlaps, SuppressBoxes
 
 _MAX_WORDS = 2048  # with as many boxes as these have bits, the pairs take 512 MiB

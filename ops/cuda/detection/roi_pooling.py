@@ -9,8 +9,6 @@ from blobgraph.compiler.lowering import all_float32
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import INT32
 from blobgraph.ops.cuda.common import on_gpu
-from blobgraph.ops.cuda.math.formulas import Formula, evaluate
-from blobgraph.ops.cuda.shape.moving import write_empty
 from blobgraph.ops.detection.roi_pooling import (
     MAX_COORDINATE,
     MAX_SAMPLING_RATIO,
@@ -46,8 +44,9 @@ def roi_align(b: Builder, node: Node[RoIAlign]) -> None:
     x, rois = node.inputs
     if rois.size:
         _launch(b, "roi_align", node, x)
-    else:
-        write_empty(b, node.outputs[0])
+    else:  # an output gets a tensor only if some step names its storage
+        y = b.write(node.outputs[0])
+        b.copy(y, y, 0)
 
 
 @on_gpu(RoIAlignGradient, when=_has_map, takes_empty=True)
@@ -56,4 +55,4 @@ def roi_align_gradient(b: Builder, node: Node[RoIAlignGradient]) -> None:
     if rois.size:
         _launch(b, "roi_align_gradient", node, dy)
     else:
-        evaluate(b, Formula("CONSTANT", 0), b.write(dx, b.layout_among(x)), dx.size)
+        b.clear(b.write(dx, b.layout_among(x)), dx.size)

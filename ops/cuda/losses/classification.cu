@@ -1,4 +1,4 @@
-// Softmax, cross-entropy and accuracy, for labels of the type Label. Null weights are ones.
+// Losses and accuracy, for labels of the type Label. Null weights are ones.
 
 constexpr float LEAST_PROBABILITY = 1e-20f;
 
@@ -86,22 +86,6 @@ struct LogSoftmax {
 
     __device__ float operator()(float score) const { return score - top - log_sum; }
 };
-
-KERNEL softmax(Run run, const float* x, float* y, Rows rows) {
-    if (run.has_ended()) return;
-    const Row row(rows);
-    const LogSoftmax log_softmax(x, row);
-    FOR_EACH_IN_ROW(i, row) y[i] = expf(log_softmax(x[i]));
-}
-
-KERNEL softmax_gradient(Run run, const float* y, const float* dy, float* dx, Rows rows) {
-    if (run.has_ended()) return;
-    const Row row(rows);
-    Sum own;
-    FOR_EACH_IN_ROW(i, row) own += y[i] * dy[i];
-    const float mean = row.sum(own.total);
-    FOR_EACH_IN_ROW(i, row) dx[i] = y[i] * (dy[i] - mean);
-}
 
 // Either `labels` or `distributions` is null, and `probabilities` may be. There is a loss for each
 // block.

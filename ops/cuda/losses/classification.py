@@ -1,14 +1,22 @@
-"""Softmax, cross-entropy and accuracy."""
+"""Softmax with its loss, cross-entropy and accuracy."""
 
 from typing import Any
 
-from blobgraph.backends.cuda.source import MAX_THREADS, WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.backends.cuda.source import (
+    MAX_THREADS,
+    WARP,
+    Grid,
+    Kernel,
+    Source,
+    ceil_div,
+    power_of_two,
+)
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import FLOAT32, INT32, INT64
 from blobgraph.ops.common import as_matrix
-from blobgraph.ops.cuda.common import on_gpu, write_over
-from blobgraph.ops.cuda.math.sums import power_of_two, sum_all
+from blobgraph.ops.cuda.common import on_gpu
+from blobgraph.ops.cuda.math.sums import sum_all
 from blobgraph.ops.losses.classification import (
     Accuracy,
     LabelCrossEntropy,
@@ -17,7 +25,6 @@ from blobgraph.ops.losses.classification import (
     SoftmaxWithLossGradient,
     batch_and_classes,
 )
-from blobgraph.ops.nn.softmax import Softmax, SoftmaxGradient
 
 _NARROW = Source(__file__, "classification.cu", Label="int")
 _WIDE = Source(__file__, "classification.cu", Label="long long")
@@ -43,14 +50,6 @@ def _thread_groups(rows: int, classes: int) -> tuple[Grid, tuple[int, int, int]]
         else Grid(ceil_div(rows * group_size, MAX_THREADS))
     )
     return grid, (rows, classes, group_size)
-
-
-@on_gpu(Softmax, SoftmaxGradient)
-def softmax(b: Builder, node: Node[Softmax | SoftmaxGradient]) -> None:
-    kernel = _NARROW["softmax" if isinstance(node.op, Softmax) else "softmax_gradient"]
-    inputs, (y,) = tuple(map(b.read, node.inputs)), node.outputs
-    grid, groups = _thread_groups(*as_matrix(y.spec, node.op.axis))
-    b.launch(kernel, grid, inputs, write_over(b, y, *node.inputs), groups)
 
 
 def _targets(

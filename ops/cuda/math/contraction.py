@@ -3,10 +3,17 @@
 import math
 from typing import Any, NamedTuple
 
-from blobgraph.backends.cuda.source import MAX_THREADS, WARP, Grid, Kernel, Source, ceil_div
+from blobgraph.backends.cuda.source import (
+    MAX_THREADS,
+    WARP,
+    Grid,
+    Kernel,
+    Source,
+    ceil_div,
+    divisor,
+)
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
-from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.cuda.math.views import Place, Sizes, View
 
 GROUP = "g"

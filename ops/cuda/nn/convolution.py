@@ -13,8 +13,8 @@ from blobgraph.ops.common import Order
 from blobgraph.ops.cuda.common import has_at_most_volumes, in_dimensions, on_gpu
 from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue
 from blobgraph.ops.cuda.math.sums import sum_channels
-from blobgraph.ops.cuda.nn.batch_norm import compose, write_with_epilogue
 from blobgraph.ops.cuda.nn.directions import Product
+from blobgraph.ops.cuda.nn.epilogue import compose, write_with_epilogue
 from blobgraph.ops.cuda.nn.routes import launch_product
 from blobgraph.ops.cuda.nn.volumes import Unfolding, of_images
 from blobgraph.ops.epilogue import Affine, fuse_affines

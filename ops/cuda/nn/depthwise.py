@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 
 from blobgraph.backends.cuda.cudnn import BACKWARD_FILTER, FORWARD
-from blobgraph.backends.cuda.source import Grid, Source
+from blobgraph.backends.cuda.source import Grid, Source, divisor
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
-from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.cuda.math.contraction import MOST_PART_DEPTH, Epilogue
 from blobgraph.ops.cuda.nn.directions import Product
 

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from blobgraph.backends.cuda.source import Grid, Source
+from blobgraph.backends.cuda.source import Grid, Source, divisor
 from blobgraph.backends.interface import Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import INT32, Shape
 from blobgraph.ops.blends import BLENDING, blend_tables, is_blend
 from blobgraph.ops.cuda.common import has_at_most_volumes, in_dimensions, on_gpu
-from blobgraph.ops.cuda.indices import divisor, image_layout
 from blobgraph.ops.cuda.math.sums import sum_channels
 from blobgraph.ops.nn.pooling import (
     AveragePool,
@@ -36,7 +35,7 @@ def _struct(window: Window) -> tuple[Any, ...]:
 
 def _arrangement(b: Builder, op: Ordered, *images: Value) -> tuple[Layout, int]:
     """The layout, and the size of the innermost axis in [planes, *volume, depth]."""
-    layout = image_layout(b, op, *images)
+    layout = b.layout_among(*images) if op.order == "NCHW" else Layout.PLAIN
     is_planar = op.order == "NCHW" and layout is Layout.PLAIN
     return layout, 1 if is_planar else op.split_shape(images[0].spec)[1]
 

@@ -19,8 +19,8 @@ from blobgraph.graph.spec import FLOAT32
 from blobgraph.ops.cuda.math.blas import BlasProduct
 from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue, contract
 from blobgraph.ops.cuda.nn import depthwise
-from blobgraph.ops.cuda.nn.batch_norm import scale_channels
 from blobgraph.ops.cuda.nn.directions import Product
+from blobgraph.ops.cuda.nn.epilogue import apply_in_place
 
 Route = Callable[[Builder, Product, Sequence[Buffer], Epilogue], None]
 """A route adds its launches, or raises `Error` before it has added any."""
@@ -110,9 +110,7 @@ def _apply_epilogue_in_place(
     if epilogue != NO_EPILOGUE:
         _, channels, *image = shape = product.result_shape
         inner = math.prod(image) if product.order == "NCHW" else 1
-        sizes = math.prod(shape) // channels // inner, channels, inner
-        first, second = (result, epilogue.scale, epilogue.shift), (epilogue.addend, None)
-        scale_channels(b, sizes, result, first, second, (epilogue.low, epilogue.high))
+        apply_in_place(b, epilogue, result, math.prod(shape), channels, inner)
 
 
 def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:

@@ -6,10 +6,9 @@ Each slice of the result is an image, whose input has the channels of all slices
 import math
 from typing import Any
 
-from blobgraph.backends.cuda.source import Grid, Source
+from blobgraph.backends.cuda.source import Grid, Source, divisor
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
-from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue
 from blobgraph.ops.nn.convolution import Convolution
 from blobgraph.ops.nn.windows import Window

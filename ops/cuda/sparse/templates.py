@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from blobgraph.backends.cuda.source import MAX_THREADS, WARP, Grid, Source, ceil_div
+from blobgraph.backends.cuda.source import MAX_THREADS, WARP, Grid, Source, ceil_div, divisor
 from blobgraph.backends.interface import Buffer
 from blobgraph.ops.cuda.common import on_gpu
-from blobgraph.ops.cuda.indices import divisor
 from blobgraph.ops.templates.interface import (
     Axis,
     Bounds,

@@ -1,4 +1,4 @@
-"""Constant, given and random tensors, and Dropout."""
+"""Random tensors, and Dropout."""
 
 import math
 from functools import partial
@@ -9,55 +9,18 @@ import numpy as np
 
 from blobgraph.backends.cuda.signature import Lasting
 from blobgraph.backends.cuda.source import Grid, Source
-from blobgraph.backends.interface import Buffer, Device, allocate
+from blobgraph.backends.interface import Device, allocate
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import any_dtype
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
-from blobgraph.ops.cuda.common import on_gpu, write_over
-from blobgraph.ops.cuda.math.formulas import QUAD, Formula, evaluate
+from blobgraph.graph.spec import FLOAT32, INT32, INT64, Spec
+from blobgraph.ops.cuda.common import QUAD, on_gpu, write_over
 from blobgraph.ops.cuda.optim.schedules import advance
 from blobgraph.ops.math import fills
-from blobgraph.ops.nn.dropout import Dropout, DropoutGrad
-from blobgraph.ops.shape.copies import copy
+from blobgraph.ops.nn.dropout import Dropout
 
-_SOURCE = Source(__file__, "quads.cuh", "fills.cu")
-
-
-def fill(b: Builder, y: Buffer, value: Array, count: int) -> None:
-    if value.dtype == FLOAT32:
-        evaluate(b, Formula("CONSTANT", float(value)), y, count)
-    else:
-        bits = int.from_bytes(value.tobytes(), "little")
-        b.launch(_SOURCE["fill"], Grid.over(count), y, bits, value.itemsize, count)
-
-
-def _has_one_input_at_most(node: Node[Any]) -> bool:
-    return len(node.inputs) < 2
-
-
-@on_gpu(fills.ConstantFill, when=_has_one_input_at_most)
-def constant_fill(b: Builder, node: Node[fills.ConstantFill]) -> None:
-    (y,) = node.outputs
-    fill(b, b.write(y), node.op.constant(), y.size)
-
-
-@on_gpu(fills.ZerosLike, when=any_dtype)
-def zeros(b: Builder, node: Node[fills.ZerosLike]) -> None:
-    (y,) = node.outputs
-    fill(b, b.write(y), np.zeros((), y.spec.dtype), y.size)
-
-
-def _lists_floats(node: Node[fills.GivenTensorFill]) -> bool:
-    has_floats = any(arg.name == "values" and arg.floats for arg in node.op.definition.arg)
-    return has_floats and node.outputs[0].spec.dtype == FLOAT32
-
-
-@on_gpu(fills.GivenTensorFill, when=_lists_floats)
-def given_fill(b: Builder, node: Node[fills.GivenTensorFill]) -> None:
-    (y,) = node.outputs
-    b.copy(b.table(node.op.values_for(y.shape)), b.write(y), y.size)
+_SOURCE = Source(__file__, "quads.cuh", "random.cu")
 
 
 class _Stream:
@@ -128,29 +91,13 @@ def integer_fill(b: Builder, node: Node[fills.UniformIntFill]) -> None:
     _draw(b, op, "integer_fill", y.size, b.write(y), op.min, op.max - op.min + 1)
 
 
-def _thins_float32(node: Node[Any]) -> bool:
-    return node.inputs[0].spec.dtype == FLOAT32
+def _thins_float32(node: Node[Dropout]) -> bool:
+    return node.inputs[0].spec.dtype == FLOAT32 and not node.op.is_test
 
 
 @on_gpu(Dropout, when=_thins_float32)
 def dropout(b: Builder, node: Node[Dropout]) -> None:
     op, (x,), (y, *masks) = node.op, node.inputs, node.outputs
     mask = b.write(masks[0]) if masks and masks[0].is_needed else None
-    if not op.is_test:
-        tensors = b.read(x), write_over(b, y, x), mask
-        _draw(b, op, "dropout", y.size, tensors, op.ratio, 1 / (1 - op.ratio))
-        return
-    copy(b, node)
-    if mask:
-        fill(b, mask, np.array(True), y.size)
-
-
-@on_gpu(DropoutGrad, when=_thins_float32)
-def dropout_gradient(b: Builder, node: Node[DropoutGrad]) -> None:
-    op, (dy, *mask), (dx,) = node.op, node.inputs, node.outputs
-    if op.is_test:
-        copy(b, node)
-        return
-    flags = b.read(mask[0])
-    tensors, grid = (b.read(dy), write_over(b, dx, dy), flags), Grid.over(dx.size, QUAD)
-    b.launch(_SOURCE["dropout"], grid, None, tensors, op.ratio, 1 / (1 - op.ratio), dx.size)
+    tensors = b.read(x), write_over(b, y, x), mask
+    _draw(b, op, "dropout", y.size, tensors, op.ratio, 1 / (1 - op.ratio))

@@ -1,15 +1,4 @@
-// Tensors of constants and of random numbers.
-
-// Sets each element, which is `width` bytes wide, to the low bytes of `bits`.
-KERNEL fill(Run run, void* y, unsigned long long bits, int width, int count) {
-    if (run.has_ended()) return;
-    FOR_EACH(i, count) {
-        if (width == 1) static_cast<unsigned char*>(y)[i] = bits;
-        if (width == 2) static_cast<unsigned short*>(y)[i] = bits;
-        if (width == 4) static_cast<unsigned*>(y)[i] = bits;
-        if (width == 8) static_cast<unsigned long long*>(y)[i] = bits;
-    }
-}
+// Tensors of random numbers.
 
 // Philox-4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". The stream
 // holds the number of runs so far and the key, so that a replayed launch draws anew.
@@ -66,16 +55,15 @@ KERNEL integer_fill(Run run, const long long* stream, int* y, int least,
     }
 }
 
-// With a stream, it draws the mask and stores it unless `mask` is null. Without, it reads the mask.
+// `mask` may be null.
 KERNEL dropout(Run run, const long long* stream, const float* x, float* y, void* mask, float ratio,
                float scale, int count) {
     if (run.has_ended()) return;
     bool* flags = static_cast<bool*>(mask);
     FOR_EACH_QUAD(first, count) {
-        const float4 u = stream ? random_fractions(stream, first) : splat(0);
+        const float4 u = random_fractions(stream, first);
         const auto factor = [&](int i, float fraction) -> float {
             if (first + i >= count) return 0;
-            if (!stream) return flags[first + i];
             if (flags) flags[first + i] = fraction >= ratio;
             return fraction >= ratio;
         };

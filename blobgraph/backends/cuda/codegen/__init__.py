@@ -1,0 +1,1 @@
+"""Generating CUDA C for loop nests."""

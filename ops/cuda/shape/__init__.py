@@ -1,1 +1,0 @@
-"""Reshaping, joining, slicing and copying."""
