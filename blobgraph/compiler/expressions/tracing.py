@@ -11,7 +11,6 @@ from blobgraph.compiler.expressions.purity import check_purity
 from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted
 from blobgraph.compiler.trace import Formula, Node, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32
 
 _MOVES = {"input", "constant", "table", "reshape", "view", "concatenate"}
 
@@ -55,15 +54,15 @@ def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[Value, Expressi
 
 
 def _check_dtypes(used: Sequence[Expression]) -> None:
-    """Tensors of any dtype can be moved. Arithmetic is for float32, integers and flags."""
-    computes = any(expression.kind not in _MOVES for expression in used)
+    """Any dtype can be moved, and float64 cast. Arithmetic is for float32, integers and flags."""
+    work = {expression.kind for expression in used} - _MOVES
     for expression in used:
         dtype = expression.dtype
         if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
             raise Untraceable(f"kernels take no {dtype}")
-        if dtype == np.float16 and (computes or expression.kind == "constant"):
+        if dtype == np.float16 and (work or expression.kind == "constant"):
             raise Untraceable("kernels do not compute in float16")
-        if computes and expression.kind == "input" and dtype.kind == "f" and dtype != FLOAT32:
+        if work - {"cast"} and expression.kind == "input" and dtype == np.float64:
             raise Untraceable(f'"{expression.detail.name}" is {dtype}, and kernels take float32')
         if expression.kind == "constant" and dtype.kind == "u" and expression.detail >> 63:
             raise Untraceable("one of its constants is too large")
