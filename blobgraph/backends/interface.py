@@ -137,6 +137,8 @@ class Device(ABC):
     """The name under which its kernels are registered."""
     alignment: int
     """The alignment in bytes of its allocations, and of the storages in its arenas."""
+    enough_rows: int
+    """A reduction with this many results keeps it busy, however long their rows are."""
 
     @abstractmethod
     def describe(self) -> str:

@@ -16,6 +16,7 @@ from blobgraph.interrupts import import_whole
 class CpuDevice(Device):
     kind = "cpu"
     alignment = 64
+    enough_rows = 64
 
     def describe(self) -> str:
         target, pool = _module("target"), _module("thread_pool")

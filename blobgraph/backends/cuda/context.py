@@ -27,6 +27,7 @@ class Context(Device):
 
     kind = "cuda"
     alignment = 256  # below that, cuBLAS chooses its kernels by the address
+    enough_rows = 1024  # about as many blocks as a large GPU runs at once
 
     def __init__(self, cupy: ModuleType, index: int) -> None:
         self.cupy, self.index = cupy, index

@@ -17,7 +17,7 @@ from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
 _MOST_TERMS = 64  # in one statement
 
 # A long reduction is done in chunks, whose results are then reduced. That lets threads share it.
-_LONG_ROW, _ROW_CHUNK, _ENOUGH_ROWS = 16384, 4096, 64
+_LONG_ROW, _ROW_CHUNK = 16384, 4096
 _LONG_COLUMN, _COLUMN_CHUNK = 128, 48
 
 
@@ -164,7 +164,8 @@ class Schedule:
     def _state(
         self, action: str, element: Element, loops: list[Counter], target: tuple[View, Index] | None
     ) -> None:
-        if target and action in REDUCTIONS and (chunk := _first_chunk(loops, target[1])):
+        enough = self.b.device.enough_rows
+        if target and action in REDUCTIONS and (chunk := _first_chunk(loops, target[1], enough)):
             loops = leaves_of(loops)
             rest = [counter for counter in loops if counter not in chunk]
             shape = tuple(counter.extent for counter in rest)
@@ -185,7 +186,7 @@ def _axis_order(index: Index, loops: Sequence[Counter]) -> list[int]:
     return sorted(range(len(index)), key=fastest.__getitem__)
 
 
-def _first_chunk(loops: Sequence[Counter], result: Index) -> list[Counter]:
+def _first_chunk(loops: Sequence[Counter], result: Index, enough_rows: int) -> list[Counter]:
     """If a reduction is long, the fastest of its loops, which it should do first.
 
     This follows from the shapes alone, so that any number of threads gives the same bits.
@@ -194,7 +195,7 @@ def _first_chunk(loops: Sequence[Counter], result: Index) -> list[Counter]:
     reduced = [counter for counter in loops if counter not in kept]
     length, rows = (math.prod(counter.extent for counter in some) for some in (reduced, kept))
     is_columnar = loops[-1] in kept
-    if length <= (_LONG_COLUMN if is_columnar else _LONG_ROW if rows < _ENOUGH_ROWS else math.inf):
+    if length <= (_LONG_COLUMN if is_columnar else _LONG_ROW if rows < enough_rows else math.inf):
         return []
     chunk, room = list[Counter](), float(_COLUMN_CHUNK if is_columnar else _ROW_CHUNK)
     for counter in reversed(reduced):
