@@ -20,7 +20,7 @@ _FOLDER = Path(__file__).parent
 _KERNEL_BODY = re.compile(
     r"^KERNEL (\w+)[^;]*;(?=(.*?)(?:^\}|^KERNEL|\Z))", re.MULTILINE | re.DOTALL
 )
-_USE_OF_RUN = re.compile(r"^(?:(?!//).)*\brun\b", re.MULTILINE)
+_USE_OF_RUN = re.compile(r"^(?:(?!//).)*(?<!\.)\brun\b", re.MULTILINE)
 
 SOURCES: list["Source"] = []
 """All that have been declared, so that they can be compiled ahead of their use."""
