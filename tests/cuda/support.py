@@ -74,7 +74,7 @@ def check_kernel(op_type, inputs, outputs=1, keep=None, floor=0.0, **arguments):
 
 
 def run_and_compare(ws, net, inputs, keep, floor):
-    assert placements(ws, net) == [(net.Proto().op[0].type, "cuda")]
+    assert placements(ws, net) == [(net.Proto().op[0].type, "cuda")], str(ws.ExplainNet(net))
     ws.RunNet(net)
     results = []
     for name, want in zip(net.Proto().op[0].output, plain_results(net, inputs), strict=True):

@@ -169,7 +169,7 @@ def test_statistics_of_many_values_far_from_zero():
     check("SpatialBNGradient", [x, ones, random(*x.shape, seed=1), mean, spread], 3, ["y1", "y2"])
 
 
-@pytest.mark.parametrize(("is_test", "launches"), [(0, 3), (1, 1)])
+@pytest.mark.parametrize(("is_test", "launches"), [(0, 3), (1, 2)])
 def test_a_norm_fuses_the_residual_sum_and_the_clip(is_test, launches):
     def build(net):
         outputs = ["y", *["m", "v", "mean", "spread"] * (not is_test)]

@@ -1,4 +1,4 @@
-"""NVIDIA's compiler accepts every kernel, and keeps it in registers."""
+"""NVIDIA's compiler accepts every hand-written kernel, and keeps it in registers."""
 
 import importlib
 from pathlib import Path
@@ -13,16 +13,11 @@ from tests.cuda.support import at_length
 importlib.import_module("blobgraph.ops.cuda")
 
 
-@pytest.mark.skipif(not nvrtc.library(), reason="needs the package nvidia-cuda-nvrtc")
+@nvrtc.needed
 @pytest.mark.parametrize("architecture", [pytest.param("sm_80", marks=at_length), "sm_90"])
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
 def test_compiles_without_spills(source, architecture):
-    log = nvrtc.compile_log(source.text, architecture)
-    assert "warning" not in log
-    outside = nvrtc.bytes_outside_registers(log)
-    assert log.count("Compiling entry function") == len(source.signatures)
-    assert outside.keys() >= source.signatures.keys()
-    assert not any(outside.values()), log
+    nvrtc.compile_cleanly(source, architecture)
 
 
 def test_no_file_is_left_out():

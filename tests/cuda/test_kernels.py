@@ -66,7 +66,6 @@ def test_momentum_update_without_its_step():
     [
         ("BOOL", np.True_),
         ("INT8", np.int8(-3)),
-        ("FLOAT16", np.float16(1.5)),
         ("FLOAT", np.float32(-0.1)),
         ("INT64", np.int64(-(2**40) - 1)),
         ("DOUBLE", np.float64(-2.5)),
@@ -253,7 +252,8 @@ def test_iter_counts_past_32_bits():
     [
         ("Sigmoid", [random(5, dtype=np.float64)], {}),
         ("Sigmoid", [random(101)], {}),
-        ("Conv", [random(1, 2, 3, 3, 3), random(2, 2, 2, 2, 2)], {"kernels": [2, 2, 2]}),
+        ("Conv", [random(1, 1, 3, 3, 3, 3), random(2, 1, 2, 2, 2, 2)], {"kernels": [2] * 4}),
+        ("ConstantFill", [], {"shape": [3], "value": 1.5, "dtype": core.DataType.FLOAT16}),
         ("LabelCrossEntropy", [distributions(2, 3), np.int8([2, 0])], {}),
         ("LearningRate", [np.int32([3])], {"base_lr": 1.0, "policy": "fixed"}),
     ],

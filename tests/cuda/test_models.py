@@ -11,9 +11,7 @@ from google.protobuf import text_format
 from blobgraph import core, models, optimizer
 from blobgraph.backends.interface import Form, storages_of
 from blobgraph.backends.selection import device_for
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import lower
-from blobgraph.compiler.passes import optimize
+from blobgraph.compiler.segment import CompiledSegment
 from blobgraph.compiler.trace import Placed, trace_segment
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.spec import INT32, Spec
@@ -47,9 +45,8 @@ def assert_on_gpu(net, specs):
     trace = trace_segment(ops, lambda name: Form(specs[name], gpu), net.name)
     assert len(trace.nodes) == len(ops)
     specs.update((name, Spec.of(value.spec)) for name, value in trace.outputs.items())
-    optimize(trace)
-    b = Builder(trace)
-    kernels = {node: lower(b, node) for node in trace.nodes if node not in b.fused}
+    segment = CompiledSegment(trace, [], net.name)
+    b, kernels = segment.builder, segment.kernels
     assert [n.op.definition.type for n, name in kernels.items() if name.split()[0] != "cuda"] == []
     assert {storage.device for step in b.steps for storage in storages_of(step)} == {gpu}
 

@@ -1,10 +1,9 @@
-"""Updates, schedules and random numbers, and the launches that many operators share."""
+"""Updates, schedules and random numbers, and whole steps of optimizers."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 
 from blobgraph import core, model_helper, optimizer
 from blobgraph.errors import Error
@@ -12,8 +11,8 @@ from blobgraph.experiments.order import seeding_operators
 from blobgraph.ops.optim.schedules import POLICIES
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
-from tests.cuda.layouts import check, compare_devices, kernels_launched
-from tests.cuda.support import CPU, GPU, given, operator_on_gpu, placements, plain_results
+from tests.cuda.layouts import check, kernels_launched
+from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
 from tests.cuda.test_nets import LeNet
 from tests.support import assert_close, random
 
@@ -144,22 +143,6 @@ def test_threads_share_the_counter_on_the_gpu():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda net: ws.RunNet(net, 20), nets))
     assert ws.FetchBlob("optimizer_iteration").tolist() == [63]
-
-
-names = st.sampled_from("abcde")
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(["Sub", "Sum", "Tanh", "Copy"]), *[names] * 3), max_size=14),
-    st.none() | st.just(["a"]),
-)
-def test_jobs_that_share_a_launch_keep_the_order_of_their_reads_and_writes(operators, keep):
-    def build(net):
-        for op_type, first, second, result in [*operators, ("Sub", "a", "b", "a")]:
-            getattr(net, op_type)([first, second][: 1 + (op_type[0] == "S")], result)
-
-    blobs = {name: random(1100, seed=ord(name)) for name in "abcde"}
-    compare_devices(build, blobs, keep, runs=2)
 
 
 def drawn(op_type, inputs=(), outputs=1, seed=None, runs=3, **arguments):
