@@ -11,11 +11,6 @@ _MAX_BLOCKS = 1024  # about as many as a large GPU runs at once
 _TERMS_PER_THREAD = 16
 
 
-def parts_for(terms: int, threads: int = MAX_THREADS, blocks: int = 1) -> int:
-    """Into how many parts to split a sum, if a part has these threads in each of these blocks."""
-    return max(1, min(terms // (threads * _TERMS_PER_THREAD), _MAX_BLOCKS // blocks))
-
-
 class Reduction(NamedTuple):
     """See sums.cu."""
 
@@ -31,7 +26,8 @@ class Reduction(NamedTuple):
         results, terms = batches * channels, outer * inner
         side_by_side = min(power_of_two(results), WARP) if inner == 1 and channels > 1 else 1
         group_size = min(MAX_THREADS // side_by_side, power_of_two(ceil_div(terms, 4)))
-        parts = parts_for(terms, group_size, ceil_div(results * group_size, MAX_THREADS))
+        blocks = ceil_div(results * group_size, MAX_THREADS)
+        parts = max(1, min(terms // (group_size * _TERMS_PER_THREAD), _MAX_BLOCKS // blocks))
         return cls(results, channels, outer, inner, group_size, parts)
 
     @property
