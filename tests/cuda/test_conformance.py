@@ -10,6 +10,7 @@ from tests.support import SHARED, needs_shared, run_python
 pytestmark = needs_shared
 
 RUN = SHARED / "conformance/run.py", "--device", "cuda", "-v"
+RANDOM_NETS = "autograd|hazards"  # their cases need over a thousand kernels of their own
 SOME_KERNELS = {
     *("contract", "contract_thin", "add_parts", "sum_channels", "generated"),
     *("max_pool", "max_pool_gradient", "softmax_loss", "softmax_loss_gradient"),
@@ -32,8 +33,14 @@ def run_cases(folder, route, *selection):
 
 
 def test_the_first_two_tiers(standin, tmp_path):
-    _, launches = run_cases(tmp_path, "own", "--tier", "2")
+    _, launches = run_cases(tmp_path, "own", "--tier", "2", f"(?!{RANDOM_NETS}).*")
     assert launches.keys() >= SOME_KERNELS
+
+
+@at_length
+def test_the_random_nets(standin, tmp_path):
+    cases, launches = run_cases(tmp_path, "own", RANDOM_NETS)
+    assert launches["generated"] >= cases > 0
 
 
 @at_length

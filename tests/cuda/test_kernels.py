@@ -255,7 +255,6 @@ def test_iter_counts_past_32_bits():
         ("Conv", [random(1, 1, 3, 3, 3, 3), random(2, 1, 2, 2, 2, 2)], {"kernels": [2] * 4}),
         ("ConstantFill", [], {"shape": [3], "value": 1.5, "dtype": core.DataType.FLOAT16}),
         ("LabelCrossEntropy", [distributions(2, 3), np.int8([2, 0])], {}),
-        ("LearningRate", [np.int32([3])], {"base_lr": 1.0, "policy": "fixed"}),
     ],
 )
 def test_what_no_kernel_takes_runs_on_the_host(monkeypatch, op_type, inputs, arguments):

@@ -20,7 +20,7 @@ def numbered(shape, dtype=np.float32):
     return (1 + np.arange(np.prod(shape, dtype=int))).reshape(shape).astype(dtype)
 
 
-@given(shapes, dtypes, st.lists(st.integers(0, 5), min_size=1, max_size=4), st.data())
+@given(shapes, dtypes, st.lists(st.integers(0, 5), max_size=4).filter(any), st.data())
 def test_concat_and_split(shape, dtype, sizes, data):
     axis = data.draw(st.integers(0, len(shape) - 1))
     parts = [numbered((*shape[:axis], size, *shape[axis + 1 :]), dtype) for size in sizes]

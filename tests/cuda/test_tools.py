@@ -87,9 +87,9 @@ def test_a_report_keeps_what_each_stage_printed_however_it_ended(monkeypatch):
 
 def test_an_explanation_names_what_leaves_the_gpu(cupy):
     ws, net, gpu = Workspace(), core.Net("mixed"), core.DeviceOption(caffe2_pb2.CUDA)
-    net.Mod(net.Cast("x", "i", to=core.DataType.INT32), "m", divisor=3)
+    net.Sigmoid(net.Cast("x", "wide", to=core.DataType.DOUBLE), "y")
     net.RunAllOnGPU()
     ws.FeedBlob("x", np.ones(4, np.float32), gpu)
     text = str(ws.ExplainNet(net))
-    assert "runs in NumPy, as " in text
-    assert "copies 16 B cuda to cpu" in text
+    assert 'runs in NumPy, as "wide" is float64' in text
+    assert "copies 32 B cuda to cpu" in text

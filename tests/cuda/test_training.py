@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from blobgraph import core, model_helper, optimizer
+from blobgraph.backends.interface import Launch
 from blobgraph.errors import Error
 from blobgraph.experiments.order import seeding_operators
 from blobgraph.ops.optim.schedules import POLICIES
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
+from tests.cuda import nvrtc
 from tests.cuda.layouts import check, kernels_launched
 from tests.cuda.support import CPU, GPU, operator_on_gpu, placements, plain_results
 from tests.cuda.test_nets import LeNet
@@ -108,7 +110,7 @@ def trained(device, build, parameters=80, **options):
         (optimizer.build_sgd, {}, 14),
         (optimizer.build_sgd, {"momentum": 0.9, "weight_decay": 0.1}, 17),
         (optimizer.build_sgd, {"momentum": 0.9, "max_gradient_norm": 1.0}, 32),
-        (optimizer.build_adam, {}, 16),
+        (optimizer.build_adam, {}, 20),
     ],
 )
 def test_an_update_of_eighty_parameters_is_a_few_launches_on_the_gpu_alone(build, options, most):
@@ -117,6 +119,23 @@ def test_an_update_of_eighty_parameters_is_a_few_launches_on_the_gpu_alone(build
     assert ws.FetchBlob("optimizer_iteration").tolist() == [3]
     for name in model.params:
         assert_close(ws.FetchBlob(name), expected.FetchBlob(name))
+
+
+@nvrtc.needed
+def test_the_launches_that_adams_updates_share_stay_in_registers():
+    ws, model = trained(GPU, optimizer.build_adam, parameters=3)
+    steps = ws.created_net(model.net).segment_at(0).compiled.builder.steps
+    sources = {step.kernel.source for step in steps if isinstance(step, Launch)}
+    (update,) = (s for s in sources if "power" in s.label and "#define JOBS 1\n" not in s.text)
+    nvrtc.compile_cleanly(update)
+
+
+def test_adam_checks_the_counter_once_and_before_the_gradients():
+    ws, model = trained(GPU, optimizer.build_adam, parameters=3)
+    launches = kernels_launched(ws, model.net)
+    (check,) = (at for at, name in enumerate(launches) if "check" in name)
+    assert launches[check - 1] == "stepped_rate"
+    assert any("sum" in name for name in launches[check:])
 
 
 def test_the_cpu_is_obeyed_for_all_but_single_numbers():

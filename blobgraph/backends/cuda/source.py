@@ -28,7 +28,7 @@ SOURCES: list["Source"] = []
 
 def read_files(beside: str, *names: str) -> str:
     """Each file lies in the folder of the module `beside`, in the one above it, or in this one."""
-    folders, parts = (*Path(beside).parents[:2], _FOLDER), []
+    folders, parts = (*Path(beside).parents[:2], _FOLDER), list[str]()
     for name in names:
         path = next((f for f in folders if (f / name).exists()), folders[0]) / name
         parts += f'#line 1 "{name}"', path.read_text(encoding="utf-8")
