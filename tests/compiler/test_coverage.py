@@ -10,6 +10,7 @@ from tests.compiler.traced_examples import formulas
 from tests.robustness.examples import BUILT_IN
 
 BELONG_ON_THE_HOST = """
+    GivenTensorStringFill
     Allgather FileStoreHandlerCreate
     CheckCounterDone CountDown CountUp CreateCounter CreateMutex ResetCounter RetrieveCount
     CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
@@ -29,7 +30,7 @@ NOT_WRITTEN = """
 """
 ALSO_LACKING = {
     "cpu": """
-        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill GivenTensorStringFill
+        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
     """,
     "cuda": "BatchMatMulGradient LRN LRNGradient Unique",
 }
