@@ -6,7 +6,7 @@ from blobgraph.autograd import Backward
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats, Reals
-from blobgraph.graph.spec import Array, Result, Shape, Spec
+from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_shape
 from blobgraph.ops.math.sums import less_mean, moments, narrowed, wide_sum
 from blobgraph.ops.nn.windows import Ordered
@@ -31,9 +31,6 @@ class PerChannel(Ordered, abstract=True):
 
     def centred(self, x: Array, mean: Array) -> Result:
         return less_mean(x, self.along_channels(mean, x))
-
-    def image_axes(self, x: Array) -> Shape:
-        return tuple(range(2, x.ndim) if self.order == "NCHW" else range(1, x.ndim - 1))
 
     def channel_sums(self, x: Array) -> Result:
         return wide_sum(x, (0, *self.image_axes(x)))

@@ -9,7 +9,7 @@ from blobgraph.errors import require
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
-from blobgraph.ops.math.sums import widest
+from blobgraph.ops.math.sums import wide_sum, widest
 from blobgraph.ops.nn.windows import Window, Windowed
 
 
@@ -80,6 +80,8 @@ class AveragePool(_Averaging):
 
     def run(self, x: Floats) -> Result:
         window = self.window(x)
+        if self.global_pooling:
+            return wide_sum(x, self.image_axes(x), keepdims=True) / window.cells
         padded = window.padded(self.channels_last(x).astype(widest(x.dtype)))
         total = reduce(np.add, (padded[tap] for tap in window.taps()))
         return self.in_order(total / self.divisors(window, x))
@@ -91,6 +93,8 @@ class AveragePool(_Averaging):
 class AveragePoolGradient(_Averaging):
     def run(self, x: Floats, y: Floats, dy: Floats) -> Result:
         window = self.window(x)
+        if self.global_pooling:
+            return np.broadcast_to(dy / window.cells, x.shape)
         dx = window.padded(np.zeros_like(self.channels_last(x)))
         share = self.channels_last(dy) / self.divisors(window, x)
         for tap in window.taps():

@@ -47,7 +47,9 @@ class RMSNorm(_RootMeanSquare):
         return y.reshape(x.shape), inverse_root.reshape(x.shape[: self.axis])
 
     def gradient(self, g: Backward) -> None:
-        require(len(self.output_names) == 2, "Its gradient needs the inverse root. Add that output.")
+        require(
+            len(self.output_names) == 2, "Its gradient needs the inverse root. Add that output."
+        )
         g.emit("RMSNormGradient", "dy x scale inverse_root -> dx dscale dbias")
 
 

@@ -1,25 +1,20 @@
 """Depthwise convolution, and grouped convolution whose groups fit into a vector.
 
-Vectors run along the channels. Each line of the input is copied once into a ring of lines, where
-every vector of channels has its pixels side by side and the padding is there. Tables then say where
-each tap's pixels lie, which covers all kernel sizes, strides and dilations, and the input's gradient.
-
-Within a group, lane i of the result needs lane i ^ turn of the input, for each `turn` below the
-group's size. The sums are permuted between turns, which is far rarer than permuting the inputs.
+Vectors run along the channels. Within a group, lane i of the result needs lane i ^ turn of the
+input, for each `turn` below the group's size. The sums are permuted between turns, which is far
+rarer than permuting the inputs.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from blobgraph.backends.cpu import thread_pool
-from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
+from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, I64, BlockEpilogue, finish_block, is_given
 from blobgraph.backends.cpu.target import WIDTH
-from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, task_count
+from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, share, stepping, task_count
 from blobgraph.backends.cpu.vectors import (
     Vector,
+    clamp,
     load,
     load_some,
     splat,
@@ -29,159 +24,21 @@ from blobgraph.backends.cpu.vectors import (
 )
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
-from blobgraph.graph.spec import Array
 from blobgraph.ops.cpu.math.microkernel import Epilogue
 from blobgraph.ops.cpu.math.packing import clear_run
+from blobgraph.ops.cpu.nn import depthwise_3x3
 from blobgraph.ops.cpu.nn.channels import add_up_rows, apply_epilogue
-from blobgraph.ops.cpu.nn.geometry import Axis, axes_of
-from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
+from blobgraph.ops.cpu.nn.geometry import geometry_of
+from blobgraph.ops.cpu.nn.rings import BLOCK, Work, advance, empty_ring, piece_of, plan
+from blobgraph.ops.cpu.scratch import ThreadScratch
 from blobgraph.ops.math.sums import LONG_SUM
 from blobgraph.ops.nn.convolution import Convolution
-
-_BLOCK = 8  # pixels whose sums are in registers together
-_RING_FLOATS = 8 * 1024  # more channels than fit in this are done in parts
 
 _Sums = tuple[Vector, Vector, Vector, Vector, Vector, Vector, Vector, Vector]
 
 
 def applies(conv: Convolution) -> bool:
     return conv.groups > 1 and conv.inputs == conv.outputs and WIDTH % conv.inputs == 0
-
-
-class Lines(NamedTuple):
-    """The lines of a source or a result. A sample's lines are the rows of all its slices."""
-
-    per_sample: int
-    width: int
-
-
-class Ring(NamedTuple):
-    """Where the source's pixels lie while they are in use. All distances are in floats."""
-
-    slots: int
-    size: int
-    """From one slot to the next."""
-    pitch: int
-    """From one vector of channels to the next."""
-    places: I64
-    """For each column of the source, its place in a line of the ring."""
-    sources: I64
-    """For each line of the result and each line of the window: the source's line, or -1."""
-    slots_of: I64
-    """The same, but the slot of the ring."""
-    taps: I64
-    """For each tap in a line of the window, the place of the pixel that column 0 needs."""
-
-
-class Work(NamedTuple):
-    batch: int
-    channels: int
-    group: int
-    tap_lines: int
-    tap_columns: int
-    source: Lines
-    result: Lines
-    ring: Ring
-    channel_parts: int
-    line_parts: int
-
-
-def _meetings(axis: Axis, is_backward: bool) -> Array:
-    """For each position of the result and each tap, the source's position, or -1."""
-    reach = np.arange(axis.kernel) * axis.dilation - axis.pad
-    if not is_backward:
-        met = np.arange(axis.positions)[:, None] * axis.stride + reach
-        return np.where((met >= 0) & (met < axis.size), met, -1)
-    met, rest = np.divmod(np.arange(axis.size)[:, None] - reach, axis.stride)
-    return np.where((met >= 0) & (met < axis.positions) & (rest == 0), met, -1)
-
-
-def _columns(x: Axis, is_backward: bool) -> tuple[Array, Array]:
-    """The places of the source's columns and of the taps, in pixels.
-
-    Successive results must read successive places. So going forwards, the columns are sorted by
-    their remainder after division by the stride; going backwards, zeros stand between them.
-    """
-    reach = np.arange(x.kernel) * x.dilation
-    if is_backward:
-        before = max(int(reach[-1]) - x.pad, 0)
-        return before + np.arange(x.positions) * x.stride, before + x.pad - reach
-    phase = max(ceil_div(x.pad + x.size, x.stride), x.positions + int(reach[-1]) // x.stride)
-    columns, taps = (
-        at % x.stride * phase + at // x.stride for at in (x.pad + np.arange(x.size), reach)
-    )
-    return columns, taps
-
-
-def _plan(
-    b: Builder, conv: Convolution, is_backward: bool, line_parts: int | None = None
-) -> tuple[int, tuple[Any, ...], tuple[Buffer, int]]:
-    """The number of tasks, and the arguments for `Work` and for the rings' scratch memory."""
-    z, y, x = axes_of(conv.window)
-    image, positions = Lines(z.size * y.size, x.size), Lines(z.positions * y.positions, x.positions)
-    source, result = (positions, image) if is_backward else (image, positions)
-    levels, rows = _meetings(z, is_backward)[:, None, :, None], _meetings(y, is_backward)[:, None]
-    lines = levels * (y.positions if is_backward else y.size) + rows
-    lines = np.where((levels < 0) | (rows < 0), -1, lines).reshape(result.per_sample, -1)
-    slots = int((lines.max(1) - np.where(lines < 0, source.per_sample, lines).min(1)).max()) + 1
-    places, taps = _columns(x, is_backward)
-    pixels = max(places.max() + 1, taps.max() + ceil_div(result.width, _BLOCK) * _BLOCK)
-    slots, pitch = max(slots, 1), (int(pixels) | 1) * WIDTH
-    tables = places * WIDTH, lines, np.where(lines < 0, -1, lines % slots), taps * WIDTH
-
-    channels, all_lines = conv.groups * conv.inputs, conv.batch * result.per_sample
-    units = ceil_div(channels, CACHE_LINE)
-    cycles = all_lines * result.width * channels / WIDTH * (4 + conv.window.cells * conv.inputs / 2)
-    tasks = task_count(cycles, all_lines * units)
-    parts = ceil_div(units, max(4, _RING_FLOATS * WIDTH // (slots * pitch * CACHE_LINE)))
-    if all_lines < 8 * slots:  # each part of the lines would copy many of its neighbours' too
-        parts = min(units, ceil_div(parts, thread_pool.SIZE) * thread_pool.SIZE)
-    line_parts = line_parts or max(1, min(ceil_div(tasks, parts), all_lines // (4 * slots)))
-    sizes = conv.batch, channels, conv.inputs, z.kernel * y.kernel, x.kernel
-    size = ceil_div(units, parts) * CACHE_LINE // WIDTH * pitch
-    work = *sizes, source, result, (slots, size, pitch, *map(b.table, tables)), parts, line_parts
-    return (
-        min(tasks, parts * line_parts),
-        work,
-        thread_scratch(b, slots * (size + CACHE_LINE) + _BLOCK * WIDTH),
-    )
-
-
-@inline
-def _piece(work: Work, number: int) -> tuple[int, int, int, int]:
-    """The range of the result's lines, and that of the channels."""
-    line_part, channel_part = divmod(number, work.channel_parts)
-    first, last = portion(line_part, work.line_parts, work.batch * work.result.per_sample, 1)
-    return first, last, *portion(channel_part, work.channel_parts, work.channels, CACHE_LINE)
-
-
-@routine
-def _advance(x: F32, work: Work, line: int, is_first: int, left: int, right: int, ring: F32) -> int:
-    """Bring into the ring what this line of the result needs, and the last one did not."""
-    sample, own = divmod(line, work.result.per_sample)
-    present = ring + work.ring.slots * work.ring.size  # each slot's line, counted in a float
-    if is_first:
-        clear_run(present, work.ring.slots)
-    for entry in range(own * work.tap_lines, (own + 1) * work.tap_lines):
-        slot = work.ring.slots_of[entry]
-        number = sample * work.source.per_sample + work.ring.sources[entry]
-        if slot < 0 or present[slot] == 1 + (number & 0xFFFFFF):
-            continue
-        present[slot] = 1 + (number & 0xFFFFFF)
-        pixel = x + number * work.source.width * work.channels
-        for column in range(work.source.width):
-            target = ring + (slot * work.ring.size + work.ring.places[column])
-            for c in range(left, right, WIDTH):
-                store(target, load_some(pixel + c, right - c))
-                target += work.ring.pitch
-            pixel += work.channels
-    return 0
-
-
-@inline
-def _empty_ring(rings: ThreadScratch, task: Task, work: Work) -> F32:
-    clear_run(scratch_of(rings, task), work.ring.slots * work.ring.size)
-    return scratch_of(rings, task)
 
 
 @inline
@@ -217,14 +74,48 @@ def _store_block(target: F32, s: _Sums) -> None:
 
 
 @inline
+def _store_clamped(y: F32, step: int, s: _Sums, count: int, epilogue: Epilogue) -> None:
+    """For a block that lacks at most its last pixel."""
+    low, high = splat(epilogue.low), splat(epilogue.high)
+    store(y, clamp(s[0], low, high))
+    store(y + step, clamp(s[1], low, high))
+    store(y + 2 * step, clamp(s[2], low, high))
+    store(y + 3 * step, clamp(s[3], low, high))
+    store(y + 4 * step, clamp(s[4], low, high))
+    store(y + 5 * step, clamp(s[5], low, high))
+    store(y + 6 * step, clamp(s[6], low, high))
+    if count >= BLOCK:
+        store(y + 7 * step, clamp(s[7], low, high))
+
+
+@inline
+def _add_two(sums: _Sums, x: F32, w: F32, at: int) -> _Sums:
+    sums = _multiply_add(sums, x + at * WIDTH, load(w + at * WIDTH))
+    return _multiply_add(sums, x + (at + 1) * WIDTH, load(w + (at + 1) * WIDTH))
+
+
+@inline
+def _add_line(sums: _Sums, row: F32, w: F32, work: Work) -> _Sums:
+    """Where taps lie side by side, the compiler sees that they share their pixels."""
+    x, done = row + work.ring.taps[0], 0
+    if work.ring.adjacent >= 3:
+        sums, done = _add_two(_multiply_add(sums, x, load(w)), x, w, 1), 3
+        if work.ring.adjacent >= 5:
+            sums, done = _add_two(sums, x, w, 3), 5
+            if work.ring.adjacent >= 7:
+                sums, done = _add_two(sums, x, w, 5), 7
+    for j in range(done, work.tap_columns):
+        sums = _multiply_add(sums, row + work.ring.taps[j], load(w + j * WIDTH))
+    return sums
+
+
+@inline
 def _sum_block(pixels: F32, slots: I64, w: F32, shift: Vector, work: Work) -> _Sums:
     sums = shift, shift, shift, shift, shift, shift, shift, shift
     for turn in range(work.group):
         for i in range(work.tap_lines):
             if slots[i] >= 0:
-                row = pixels + slots[i] * work.ring.size
-                for j in range(work.tap_columns):
-                    sums = _multiply_add(sums, row + work.ring.taps[j], load(w + j * WIDTH))
+                sums = _add_line(sums, pixels + slots[i] * work.ring.size, w, work)
             w += work.tap_columns * WIDTH
         if work.group > 1:
             sums = _swapped(sums, turn ^ ((turn + 1) & (work.group - 1)))
@@ -242,14 +133,14 @@ def _convolve(
     rings: ThreadScratch,
     generated: BlockEpilogue,
 ) -> None:
-    ring, width, channels = _empty_ring(rings, task, work), work.result.width, work.channels
+    ring, width, channels = empty_ring(rings, task, work), work.result.width, work.channels
     terms = work.group * work.tap_lines * work.tap_columns
     sums = ring + work.ring.slots * (work.ring.size + CACHE_LINE)
     start, end = share(task, work.line_parts * work.channel_parts, 1)
     for piece in range(start, end):
-        first, last, left, right = _piece(work, piece)
+        first, last, left, right = piece_of(work, piece)
         for line in range(first, last):
-            _advance(x, work, line, line == first, left, right, ring)
+            advance(x, work, line, line == first, left, right, ring)
             slots, pixels = (
                 work.ring.slots_of + line % work.result.per_sample * work.tap_lines,
                 ring,
@@ -257,11 +148,14 @@ def _convolve(
             for c in range(left, right, WIDTH):
                 n = right - c
                 shift = load_some(epilogue.shift + c, n) if is_given(epilogue.shift) else splat(0)
-                for column in range(0, width, _BLOCK):
+                for column in range(0, width, BLOCK):
                     block = _sum_block(pixels + column * WIDTH, slots, w + c * terms, shift, work)
-                    _store_block(sums, block)
                     at = (line * width + column) * channels + c
-                    for k in range(min(_BLOCK, width - column)):
+                    if n >= WIDTH and width - column >= BLOCK - 1 and not is_given(epilogue.addend):
+                        _store_clamped(y + at, channels, block, width - column, epilogue)
+                        continue
+                    _store_block(sums, block)
+                    for k in range(min(BLOCK, width - column)):
                         _put(y, at + k * channels, load(sums + k * WIDTH), n, epilogue)
                 pixels += work.ring.pitch
             finish_block(generated, line * width, (line + 1) * width, left, right)
@@ -313,26 +207,26 @@ def _correlate_block(pixels: F32, slots: I64, dy: _Sums, count: int, dw: F32, wo
 @kernel
 def _correlate(task: Task, x: F32, dy: F32, partial: F32, work: Work, rings: ThreadScratch) -> None:
     """A gradient of the packed weights for each part of the lines."""
-    ring, width, channels = _empty_ring(rings, task, work), work.result.width, work.channels
+    ring, width, channels = empty_ring(rings, task, work), work.result.width, work.channels
     terms = work.group * work.tap_lines * work.tap_columns
     start, end = share(task, work.line_parts * work.channel_parts, 1)
     for piece in range(start, end):
-        first, last, left, right = _piece(work, piece)
+        first, last, left, right = piece_of(work, piece)
         dw = partial + piece // work.channel_parts * _packed_size(channels, terms)
         clear_run(dw + left * terms, _packed_size(right - left, terms))
         for line in range(first, last):
-            _advance(x, work, line, line == first, left, right, ring)
+            advance(x, work, line, line == first, left, right, ring)
             slots, pixels = (
                 work.ring.slots_of + line % work.result.per_sample * work.tap_lines,
                 ring,
             )
             for c in range(left, right, WIDTH):
-                for column in range(0, width, _BLOCK):
+                for column in range(0, width, BLOCK):
                     count, own = width - column, pixels + column * WIDTH
                     source = dy + ((line * width + column) * channels + c)
                     block = _load_block(source, channels, count, right - c)
-                    if count >= _BLOCK:  # only so that the compiler drops the tests of `count`
-                        _correlate_block(own, slots, block, _BLOCK, dw + c * terms, work)
+                    if count >= BLOCK:  # only so that the compiler drops the tests of `count`
+                        _correlate_block(own, slots, block, BLOCK, dw + c * terms, work)
                     else:
                         _correlate_block(own, slots, block, count, dw + c * terms, work)
                 pixels += work.ring.pitch
@@ -348,7 +242,15 @@ _FORWARD, _BACKWARD, _UNPACK = range(3)
 
 @kernel
 def _pack(
-    task: Task, w: F32, channels: int, group: int, taps: int, way: int, scale: F32, packed: F32
+    task: Task,
+    w: F32,
+    channels: int,
+    group: int,
+    taps: int,
+    columns: int,
+    way: int,
+    scale: F32,
+    packed: F32,
 ) -> None:
     """The packed weights have a vector for each turn and tap, whose lanes are the source's."""
     start, end = share(task, channels, CACHE_LINE)
@@ -359,11 +261,14 @@ def _pack(
             output, source = (c, c ^ turn) if way == _BACKWARD else (c ^ turn, c)
             own = w + (output * taps * group + (source & (group - 1)))
             lane = packed + ((c // WIDTH * group + turn) * taps * WIDTH + c % WIDTH)
-            for tap in range(taps):
-                if way == _UNPACK:
-                    own[tap * group] = lane[tap * WIDTH]
-                else:
-                    lane[tap * WIDTH] = own[tap * group] * (scale[output] if is_given(scale) else 1)
+            factor = scale[output] if is_given(scale) else 1
+            for line in stepping(0, taps, columns):
+                for j in range(columns):
+                    at = (line + (columns - 1 - j if way == _BACKWARD else j)) * WIDTH
+                    if way == _UNPACK:
+                        own[(line + j) * group] = lane[at]
+                    else:
+                        lane[at] = own[(line + j) * group] * factor
 
 
 def _launch_pack(
@@ -371,7 +276,9 @@ def _launch_pack(
 ) -> None:
     channels, taps = conv.groups * conv.inputs, conv.window.cells
     tasks = task_count(channels * conv.inputs * taps, channels // CACHE_LINE)
-    b.launch(_pack, tasks, w, channels, conv.inputs, taps, way, scale, packed)
+    b.launch(
+        _pack, tasks, w, channels, conv.inputs, taps, conv.window.kernel[-1], way, scale, packed
+    )
 
 
 def _size_of_weights(conv: Convolution) -> int:
@@ -392,8 +299,14 @@ class Forward:
 
     def apply(self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any) -> None:
         conv, is_backward = self.conv, self.way == _BACKWARD
-        tasks, work, rings = _plan(b, conv, is_backward)
-        b.launch(_convolve, tasks, x, packed, y, epilogue, work, rings, None)
+        g = geometry_of(conv.batch, conv.groups, conv.window)
+        if conv.inputs == 1 and depthwise_3x3.fits(g) and not is_backward and epilogue[1] is None:
+            b.launch(
+                depthwise_3x3.convolve, depthwise_3x3.tasks(g), x, g, packed, y, epilogue, None
+            )
+        else:
+            tasks, work, rings = plan(b, conv, is_backward)
+            b.launch(_convolve, tasks, x, packed, y, epilogue, work, rings, None)
         pixels = math.prod(conv.window.image if is_backward else conv.window.positions)
         b.offer_epilogue(y, conv.batch * pixels, conv.groups * conv.inputs)
 
@@ -407,7 +320,7 @@ def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Bu
     count, size = conv.batch * math.prod(lines), _size_of_weights(conv)
     # The parts follow from the shapes alone, so that any number of threads gives the same bits.
     parts = min(count, ceil_div(count * width, 2 * LONG_SUM))
-    tasks, work, rings = _plan(b, conv, is_backward=False, line_parts=parts)
+    tasks, work, rings = plan(b, conv, is_backward=False, line_parts=parts)
     total = partial = b.scratch(parts * size)
     b.launch(_correlate, tasks, x, dy, partial, work, rings)
     if parts > 1:

@@ -89,12 +89,13 @@ def _two_by_two(place: Place, depth: int) -> Place:
 def _take_maximum(x: F32, g: Geometry, place: Place, y: F32) -> None:
     for c in range(0, g.channels, WIDTH):
         n, top = g.channels - c, splat(-math.inf)
+        has_nan = is_nan(top)
         for k in range(place.depth):
             for i in range(place.height):
                 for j in range(place.width):
                     values = load_some(x + (place.corner + offset_of(g, k, i, j) + c), n)
-                    top = where((values > top) | is_nan(values), values, top)
-        store_some(y + (place.output + c), top, n)
+                    top, has_nan = where(values > top, values, top), has_nan | is_nan(values)
+        store_some(y + (place.output + c), where(has_nan, splat(math.nan), top), n)
 
 
 @kernel
@@ -108,6 +109,8 @@ def _max_pool(task: Task, x: F32, g: Geometry, y: F32) -> None:
                 _take_maximum(x, g, _two_by_two(place, 1), y)
             elif _is_two_by_two(place, 2):
                 _take_maximum(x, g, _two_by_two(place, 2), y)
+            elif place.depth == 1 and place.height == 3 and place.width == 3:
+                _take_maximum(x, g, Place(place.corner, 1, 3, 3, place.output), y)
             else:
                 _take_maximum(x, g, place, y)
 
@@ -228,7 +231,13 @@ def _describe(node: Node[Any]) -> tuple[Geometry, Layout, float]:
     return g, pixel_layout(op), cycles
 
 
-@tuned("cpu", MaxPool, AveragePool, when=fits_geometry)
+def _needs_windows(node: Node[Any]) -> bool:
+    """A global average is a plain reduction, whose kernel is generated."""
+    is_average = isinstance(node.op, AveragePool | AveragePoolGradient)
+    return fits_geometry(node) and not (is_average and node.op.global_pooling)
+
+
+@tuned("cpu", MaxPool, AveragePool, when=_needs_windows)
 def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
     g, layout, cycles = _describe(node)
     x, y = b.read(node.inputs[0], layout), b.write(node.outputs[0], layout)
@@ -239,7 +248,7 @@ def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
         b.launch(_average_pool, tasks, x, g, node.op.count_include_pad, y)
 
 
-@tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=fits_geometry)
+@tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=_needs_windows)
 def pool_gradient(b: Builder, node: Node[MaxPoolGradient | AveragePoolGradient]) -> None:
     g, layout, cycles = _describe(node)
     dy = b.read(node.inputs[2], layout)
