@@ -88,7 +88,7 @@ def _patches_at_once(depth: int) -> int:
 
 
 def _pixels_at_once(f: Filters) -> int:
-    """Of a pointwise convolution. Filters that do not stay in the cache are best read only once."""
+    """Of a pointwise convolution with a generated epilogue. Large filters are best read seldom."""
     rows = _BLOCK_FLOATS // (f.depth + f.outputs) if f.depth * f.outputs < _BLOCK_FLOATS else 1024
     return max(_LEAST_PATCHES, rows // TILE_ROWS * TILE_ROWS)
 
@@ -108,6 +108,7 @@ def _convolve(
     generated: BlockEpilogue,
 ) -> None:
     y_row, patch_row = f.groups * f.outputs, patch_stride(f.depth)
+    step = at_once if is_given(patches.start) or generated[0] else output_pixels(g)
     first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
     for piece in range(first_piece, last_piece):
         group, row_part = piece // parts.columns % f.groups, piece // (parts.columns * f.groups)
@@ -115,8 +116,8 @@ def _convolve(
         left, right = portion(piece % parts.columns, parts.columns, f.outputs, PANEL)
         weights = panels_at(packed + group * packed_size(f.depth, f.outputs), f.depth, left)
         source, column = x + group * f.inputs, group * f.outputs + left
-        for pixel in stepping(start, end, at_once):
-            count, at = min(at_once, end - pixel), pixel * y_row + column
+        for pixel in stepping(start, end, step):
+            count, at = min(step, end - pixel), pixel * y_row + column
             rows = Left(source + pixel * g.channels, g.channels, 1)
             if is_given(patches.start):
                 rows = Left(scratch_of(patches, task), patch_row, 1)

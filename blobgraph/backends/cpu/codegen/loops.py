@@ -14,15 +14,17 @@ import numpy as np
 from llvmlite import ir
 
 from blobgraph.backends.cpu.codegen.lanes import Lanes, lane_type, splat, vector_of, where
-from blobgraph.backends.cpu.codegen.memory import INT64, Cursor
+from blobgraph.backends.cpu.codegen.memory import INT64, Cursor, prefetch
 from blobgraph.backends.cpu.codegen.primitives import PRIMITIVES
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.loops import REDUCTIONS, Instruction, Program, Step, neutral_element
 from blobgraph.graph.spec import INT32
 
 ENTRY = "generated"
+_STRIP, _LINES_AT_ONCE = 1024, 4
 
 _Addresses: TypeAlias = list[Any]
+_Numbered: TypeAlias = list[tuple[int, Instruction]]
 _Body: TypeAlias = Callable[[_Addresses, Lanes | None], None]
 
 
@@ -34,7 +36,8 @@ def generate(program: Program, is_epilogue: bool) -> str:
     """
     module = ir.Module()
     signature = ir.FunctionType(INT64, [INT64.as_pointer(), *[INT64] * (3 + is_epilogue)])
-    _Emitter(ir.Function(module, signature, ENTRY), program, is_epilogue)
+    emitter = _ColumnEmitter if program.is_columnar else _Emitter
+    emitter(ir.Function(module, signature, ENTRY), program, is_epilogue)
     return str(module)
 
 
@@ -59,8 +62,11 @@ class _Emitter:
             for number, instruction in enumerate(program.instructions)
             if instruction.name in REDUCTIONS
         }
-        self.loops(range(program.outer), self.row, addresses, None)
+        self.emit(addresses)
         b.ret(INT64(1))
+
+    def emit(self, addresses: _Addresses) -> None:
+        self.loops(range(self.program.outer), self.row, addresses, None)
 
     def read_accesses(self, words: Iterator[Any], loops: int) -> _Addresses:
         addresses, self.strides, self.cursors = [], [], []
@@ -118,6 +124,8 @@ class _Emitter:
         b, loop, (start, end) = self.b, loops[0], self.ranges[loops[0]]
 
         def iterate(counter: Any, mask: Lanes | None) -> None:
+            if loop == self.vector_loop:
+                self.column = counter
             moved = [b.add(a, b.mul(counter, own[loop])) for a, own in zip(addresses, self.strides)]
             self.loops(loops[1:], body, moved, mask)
 
@@ -145,9 +153,7 @@ class _Emitter:
             self.loops(range(outer, outer + inner), body, addresses, mask)
             for number, reduction in reductions:
                 total = Lanes(self.b, self.b.load(self.sums[number]), reduction.dtype)
-                self.values[number] = (
-                    total if self.program.is_columnar else self.across(reduction, total)
-                )
+                self.values[number] = self.across(reduction, total)
 
     def neutral(self, reduction: Instruction) -> Lanes:
         dtype = reduction.dtype
@@ -165,7 +171,7 @@ class _Emitter:
         return lanes
 
     def run(
-        self, instructions: list[tuple[int, Instruction]], addresses: _Addresses, mask: Lanes | None
+        self, instructions: _Numbered, addresses: _Addresses, mask: Lanes | None
     ) -> None:
         b = self.b
         for number, instruction in instructions:
@@ -189,3 +195,86 @@ class _Emitter:
                 self.values[number] = operands[0].astype(dtype)
             else:
                 self.values[number] = PRIMITIVES[name](*operands)
+
+
+class _ColumnEmitter(_Emitter):
+    """Walking down one column at a time would defeat the prefetcher.
+
+    So each stage goes across a strip of columns, and a sweep does that for a few lines at a time.
+    Between its turns, what belongs to a vector of columns is parked on the stack.
+    """
+
+    def emit(self, addresses: _Addresses) -> None:
+        instructions = self.program.instructions
+        self.parked = {
+            number: self.b.alloca(vector_of(lane_type(i.dtype)), _STRIP // WIDTH)
+            for number, i in enumerate(instructions)
+            if i.name in REDUCTIONS or (i.stage % 2 == 0 and i.name not in ("constant", "store", "check"))
+        }
+        self.loops(range(self.vector_loop), self.strips, addresses, None)
+
+    def strips(self, addresses: _Addresses, _: Lanes | None) -> None:
+        inner = range(self.program.outer, self.program.outer + self.program.inner)
+        with self.in_pieces(self.vector_loop, _STRIP):
+            for stage, instructions in enumerate(self.stages):
+                if stage % 2:
+                    self.loops(inner[:-1], partial(self.sweep, instructions), addresses, None)
+                else:
+                    self.each_vector(partial(self.between_sweeps, stage), addresses)
+
+    @contextmanager
+    def in_pieces(self, loop: int, size: int) -> Iterator[None]:
+        """Repeat the block, with the loop's range narrowed to each piece in turn."""
+        b, (start, end) = self.b, self.ranges[loop]
+        with self.counting(start, end, size) as first:
+            last = b.add(first, INT64(size))
+            self.ranges[loop] = first, b.select(b.icmp_signed("<", last, end), last, end)
+            yield
+        self.ranges[loop] = start, end
+
+    def each_vector(self, body: _Body, addresses: _Addresses) -> None:
+        self.loops(range(self.vector_loop, self.vector_loop + 1), body, addresses, None)
+
+    def place(self, number: int) -> Any:
+        b, start = self.b, self.ranges[self.vector_loop][0]
+        return b.gep(self.parked[number], [b.udiv(b.sub(self.column, start), INT64(WIDTH))])
+
+    def fetch_operands(self, instructions: _Numbered) -> None:
+        own = {number for number, _ in instructions}
+        for number in sorted({n for _, i in instructions for n in i.operands} - own):
+            earlier = self.program.instructions[number]
+            if earlier.name == "constant":
+                self.values[number] = self.constants[earlier.slot]
+            else:
+                self.values[number] = Lanes(self.b, self.b.load(self.place(number)), earlier.dtype)
+
+    def between_sweeps(self, stage: int, addresses: _Addresses, mask: Lanes | None) -> None:
+        self.fetch_operands(instructions := self.stages[stage])
+        self.run(instructions, addresses, mask)
+        for number, _ in instructions:
+            if number in self.parked:
+                self.b.store(self.values[number].value, self.place(number))
+        for number, reduction in enumerate(self.program.instructions):
+            if number in self.sums and reduction.stage == stage + 1:
+                self.b.store(self.neutral(reduction).value, self.place(number))
+
+    def sweep(self, instructions: _Numbered, addresses: _Addresses, _: Lanes | None) -> None:
+        b, last = self.b, self.program.outer + self.program.inner - 1
+        reductions = [number for number, _ in instructions if number in self.sums]
+
+        def line(addresses: _Addresses, mask: Lanes | None) -> None:
+            for slot in {i.slot for _, i in instructions if i.name in ("load", "store")}:
+                ahead = b.mul(self.strides[slot][last], INT64(_LINES_AT_ONCE))
+                prefetch(b, b.add(addresses[slot], ahead))
+            self.run(instructions, addresses, mask)
+
+        def few_lines(addresses: _Addresses, mask: Lanes | None) -> None:
+            self.fetch_operands(instructions)
+            for number in reductions:
+                b.store(b.load(self.place(number)), self.sums[number])
+            self.loops(range(last, last + 1), line, addresses, mask)
+            for number in reductions:
+                b.store(b.load(self.sums[number]), self.place(number))
+
+        with self.in_pieces(last, _LINES_AT_ONCE):
+            self.each_vector(few_lines, addresses)

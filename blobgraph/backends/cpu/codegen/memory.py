@@ -62,3 +62,9 @@ class Cursor:
         else:
             name, target, flags = self._masked(("store", "scatter"), address, mask)
             call(b, name, ir.VoidType(), lanes.value, target, _ALIGNMENT, flags)
+
+
+def prefetch(b: Any, address: Any) -> None:
+    """Ask for a cache line. Any address will do, even one that is not mapped."""
+    pointer, options = b.inttoptr(address, ir.IntType(8).as_pointer()), (0, 3, 1)
+    call(b, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(ir.IntType(32), options))
