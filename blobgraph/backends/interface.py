@@ -186,7 +186,7 @@ class Device(ABC):
         """A launch of the kernel for a loop nest."""
 
     def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
-        """For a kernel that offers this: the launch, with the nest's kernel applied to each block."""
+        """For a kernel that offers it: the launch, with the nest applied to each block."""
         raise NotImplementedError
 
     @abstractmethod

@@ -59,7 +59,7 @@ class Builder:
         self._homes = trace.homes
         self._reserved: dict[Value, View] = {}
         """The concatenations of which a part has been written."""
-        self._offer: Offer | None = None
+        self.offer: Offer | None = None
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
         self._strides: dict[Value, Shape] = {}
         """For the values that are views into other values' memory, and do not lie densely."""
@@ -198,6 +198,7 @@ class Builder:
 
     def define_view(self, value: Value, view: View) -> None:
         """Let a value lie in memory that it need not fill. One that is kept must be all of it."""
+        self._strides.pop(value, None)
         moving = [axis for axis, size in enumerate(value.shape) if size > 1]
         fitting = (
             layout.applied_to(value.spec)
@@ -244,10 +245,10 @@ class Builder:
         elif is_dense and (sizes := _as_transposition(source)):
             self.transpose(source.buffer, target.buffer, *sizes)
         else:
-            self.generate(Kernel(statement).nest(set()), device)
+            self.generate(Kernel(statement).nest(), device)
 
     def clear(self, buffer: Buffer, count: int) -> None:
-        self.generate(Kernel(Statement.clear(buffer, count)).nest(set()))
+        self.generate(Kernel(Statement.clear(buffer, count)).nest())
 
     def generate(self, nest: Nest, device: Device | None = None) -> None:
         """Launch a generated kernel."""
@@ -268,15 +269,12 @@ class Builder:
         """The last launch writes this matrix, and its last argument can be a generated epilogue."""
         launch = self.steps[-1]
         assert isinstance(launch, Launch)
-        self._offer = Offer(launch, result, rows, columns)
+        self.offer = Offer(launch, result, rows, columns)
 
-    def take_offer(self, kernel: Kernel) -> Offer | None:
-        """If the kernel can be an offered epilogue, take that launch out of the steps.
-
-        The launch is then to be added again, after any steps that do not need its result.
-        """
-        if not (offer := self._offer) or not kernel.maps(offer.result, offer.rows, offer.columns):
-            return None
+    def take_offer(self) -> Offer | None:
+        """Take the offered launch out of the steps, unless a later one needs its result."""
+        offer = self.offer
+        assert offer is not None
         for at in reversed(range(len(self.steps))[-_EPILOGUE_REACH:]):
             if (step := self.steps[at]) is offer.launch:
                 del self.steps[at]

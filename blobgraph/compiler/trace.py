@@ -33,13 +33,18 @@ class Value:
         return self.spec.size
 
 
-class Formula(NamedTuple):
-    """What tracing an operator's `run` gave."""
+@dataclass(eq=False, frozen=True)
+class Formula:
+    """What tracing an operator's `run` gave. It names inputs and outputs by their positions."""
 
-    results: dict[Value, Expression]
+    results: dict[int, Expression]
     """For the outputs that are needed."""
     checks: list[Expression]
-    reads: list[Value]
+    expressions: list[Expression]
+    """All that those consist of, with operands before their users."""
+    reads: list[int]
+    is_shared: bool
+    """Whether it also serves other operators that have the same arguments and input specs."""
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +61,7 @@ class Node(Generic[Op]):
     @property
     def reads(self) -> list[Value]:
         """The inputs whose contents it needs. Of the others, it uses only the shapes."""
-        return self.formula.reads if self.formula else self.inputs
+        return [self.inputs[at] for at in self.formula.reads] if self.formula else self.inputs
 
     @property
     def type(self) -> str:

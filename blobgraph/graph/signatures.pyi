@@ -66,6 +66,22 @@ class Signatures:
             beta2: float = 0.999
             enableRAdam: bool = False
         """
+    def AdamW(self, inputs: _In = ..., outputs: _Out = ..., *, beta1: float | None = ..., beta2: float | None = ..., epsilon: float | None = ..., weight_decay: float | None = ..., decay_vectors: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AdamW([parameter, first, second, gradient, lr, iteration], [new_parameter, new_first, new_second])
+
+        parameter += lr * (first / (sqrt(second) + epsilon) + weight_decay * parameter).
+
+        The moments are running means of the gradient and of its square, and the formula takes them
+        corrected for their start at 0. `iteration` is this step's number; any below 1 counts as 1.
+        Without `decay_vectors`, a parameter of fewer than two dimensions does not decay.
+
+        Arguments:
+            beta1: float = 0.9
+            beta2: float = 0.999
+            epsilon: float = 1e-08
+            weight_decay: float = 0.01
+            decay_vectors: bool = True
+        """
     def Add(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""Add([a, b], [c])
 
@@ -393,6 +409,14 @@ class Signatures:
         Arguments:
             to: int or str = 1
             from_type: int or str = None
+        """
+    def CausalMask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CausalMask([queries, keys], [mask])
+
+        A [queries, keys] matrix: minus infinity where the key comes after the query, and else 0.
+
+        Only the inputs' shapes count, which end in [tokens, width]. Where there are fewer queries than
+        keys, the queries are the last tokens.
         """
     def Cbrt(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Cbrt([x], [y])
@@ -847,12 +871,13 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
         """
-    def DepthSplit(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def DepthSplit(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""DepthSplit([x, sizes?], [part, more*])
 
         Split, as the oldest nets call it.
 
         Arguments:
+            given_by_inputs: ClassVar = {'split': 1}
             axis: int = None
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
@@ -1501,7 +1526,9 @@ class Signatures:
         `base_lr` times a factor that `policy` computes from the iteration i.
 
         fixed: 1. step: gamma ** (i // stepsize). exp: gamma ** i. inv: (1 + gamma * i) ** -power.
-        poly: (1 - i / max_iter) ** power, and 0 from then on. Caffe2's others work too, with its
+        poly: (1 - i / max_iter) ** power, and 0 from then on. warmupCosine: a straight line from
+        start_multiplier to 1 at num_iter, and then half a cosine down to end_multiplier at max_iter,
+        where it stays; all but max_iter are 0 by default. Caffe2's others work too, with its
         arguments: alter, hill, slope, gate, linearWarmup, constantWarmup, pieceWarmup, cyclical,
         cosine, constantThenLinearWarmup, compositeCyclical, compositeCosine and composite.
 
@@ -1929,6 +1956,13 @@ class Signatures:
             mode: "constant" or "reflect" or "edge" = 'constant'
             value: float = 0.0
         """
+    def PaddingMask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PaddingMask([present, keys], [mask])
+
+        A [batch, 1, 1, keys] tensor: a huge negative number where `present` is 0, and else 0.
+
+        `present` is [batch, keys]. Only the shape of `keys` counts: [batch, heads, keys, width].
+        """
     def Pow(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., exponent: float | None = ..., **kwargs: Any) -> Any:
         r"""Pow([x, power?], [y])
 
@@ -1954,6 +1988,17 @@ class Signatures:
             to_file: bool = False
             limit: int = 0
             every_n: int = 1
+        """
+    def RMSNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., eps: float | None = ..., **kwargs: Any) -> Any:
+        r"""RMSNorm([x, scale, bias?], [y, inverse_root?])
+
+        scale * x / sqrt(mean(x * x) + `eps`), plus an optional bias; and the inverse of that root.
+
+        The mean is over the dimensions from `axis` onwards.
+
+        Arguments:
+            axis: int = 1
+            eps: float = 0.0
         """
     def Range(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Range([first, stop?, step?], [y])
@@ -2372,7 +2417,7 @@ class Signatures:
 
         The number of elements of x, as int64.
         """
-    def Slice(self, inputs: _In = ..., outputs: _Out = ..., *, starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def Slice(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Slice([x, starts?, ends?], [y])
 
         x from `starts` up to `ends` along its first axes. Two more inputs may give these instead.
@@ -2380,6 +2425,7 @@ class Signatures:
         A negative bound counts from one past the end, so that an end of -1 takes all that is left.
 
         Arguments:
+            given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
             starts: list of int = ()
             ends: list of int = ()
         """
@@ -2431,13 +2477,15 @@ class Signatures:
             gamma: float = 1.0
             alpha: float = 0.25
         """
-    def SoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., scale: float | None = ..., label_prob: bool | int | None = ..., average_by_batch_size: bool | int | None = ..., spatial: bool | int | None = ..., **kwargs: Any) -> Any:
+    def SoftmaxWithLoss(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., scale: float | None = ..., label_prob: bool | int | None = ..., average_by_batch_size: bool | int | None = ..., spatial: bool | int | None = ..., label_smoothing: float | None = ..., ignore_index: int | None = ..., **kwargs: Any) -> Any:
         r"""SoftmaxWithLoss([x, labels, weights?], [probabilities, loss])
 
         The softmax of x, and `scale` times its mean cross-entropy with the labels.
 
         The labels are classes, or with `label_prob` distributions. Optional weights, one to a row,
         make it a weighted mean; with `average_by_batch_size` the sum is divided by the rows instead.
+        Rows whose label is `ignore_index` have the weight zero, and if all do, the loss is zero.
+        `label_smoothing` is the share of each label that is spread evenly over all classes.
 
         Arguments:
             axis: int = 1
@@ -2445,6 +2493,8 @@ class Signatures:
             label_prob: bool = False
             average_by_batch_size: bool = False
             spatial: bool = False
+            label_smoothing: float = 0.0
+            ignore_index: int = None
         """
     def Softplus(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Softplus([x], [y])
@@ -2588,7 +2638,7 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             scale: float = 1.0
         """
-    def Split(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def Split(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Split([x, sizes?], [part, more*])
 
         x cut along `axis` into the sizes that `split` or a second input gives, or else evenly.
@@ -2596,6 +2646,7 @@ class Signatures:
         With `add_axis`, each part has the size one, and that axis is dropped.
 
         Arguments:
+            given_by_inputs: ClassVar = {'split': 1}
             axis: int = None
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
@@ -2730,12 +2781,13 @@ class Signatures:
             shard_id: int = 0
             batch_size: int = 0
         """
-    def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
+    def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Tile([x, tiles?, axis?], [y])
 
         `tiles` copies of x, joined along `axis`. Two more inputs may give these instead.
 
         Arguments:
+            given_by_inputs: ClassVar = {'tiles': 1, 'axis': 2}
             tiles: int = None
             axis: int = None
         """

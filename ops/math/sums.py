@@ -31,7 +31,7 @@ def scattered_sum(shape: Shape, index: Any, values: Array) -> Array:
 
 
 def narrowed(statistic: Array, like: Array) -> Array:
-    """In the precision of `like`, but at least float32, so that work on each element stays in it."""
+    """In the precision of `like`, but at least float32, for the work on each element."""
     return statistic.astype(np.promote_types(like.dtype, np.float32))
 
 

@@ -26,7 +26,6 @@ class Memories(Protocol):
 
     b: Builder
 
-    def resolved(self, expression: Expression) -> Expression: ...
     def memory_of(self, expression: Expression) -> tuple[View, Value | None] | None: ...
     def in_plain_order(self, expression: Expression) -> View: ...
 
@@ -57,8 +56,8 @@ class Element:
         self._terms: dict[tuple[Expression, Index], Term] = {}
         self.term = self._at(expression, self.index)
 
-    def _at(self, given: Expression, index: Index) -> Term:
-        key = self._memories.resolved(given), index
+    def _at(self, expression: Expression, index: Index) -> Term:
+        key = expression, index
         if key not in self._terms:
             self._terms[key] = self._compute(*key)
         return self._terms[key]
@@ -75,7 +74,7 @@ class Element:
             flat = position(index, dense_strides(expression.shape))
             if (unravelled := unravel(flat, source.shape)) is not None:
                 return self._at(source, unravelled)
-            buffer, _ = self._memories.in_plain_order(self._memories.resolved(source))
+            buffer, _ = self._memories.in_plain_order(source)
             return self._load(Load(View(buffer, (1,)), (flat,)))
         operands = tuple(self._at(operand, index) for operand in expression.operands)
         return Term(expression.kind, expression.dtype, operands)
@@ -95,8 +94,8 @@ class Element:
 
     def leader(self) -> Load | None:
         """The load whose order in memory the loops follow. It reads something new each time."""
-        count = len(self._counters())
-        whole = [load for load in self.loads if len(load.strides()) == count]
+        large = (load for load in self.loads if load.view.buffer.storage.nbytes >= self._size)
+        whole = [load for load in large if len(load.strides()) == len(self._counters())]
         permuted = (load for load in whole if load.view.is_channels_last)
         return next(permuted, whole[0] if whole else None)
 

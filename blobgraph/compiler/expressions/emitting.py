@@ -1,49 +1,92 @@
-"""Lowering a fused group to launches of generated kernels."""
+"""Lowering a fused group to launches of generated kernels.
 
-from collections.abc import Sequence
+Scheduling is slow, and nets repeat their blocks. So a recent group's kernels are used again for
+one with the same formulas, wiring and strides.
+"""
 
-from blobgraph.backends.interface import Storage, storages_of
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import NamedTuple, cast
+
+from blobgraph.backends.interface import Buffer, Storage, storages_of
 from blobgraph.backends.loops import Nest
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.expressions.nests import Kernel, merge
+from blobgraph.compiler.builder import Builder, Offer
+from blobgraph.compiler.expressions.journal import Journal, Recorder, Renaming
+from blobgraph.compiler.expressions.nests import Access, Kernel, merge
 from blobgraph.compiler.expressions.scheduling import Schedule
-from blobgraph.compiler.trace import Node
+from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
 
 
+class _Scheduled(NamedTuple):
+    journal: Journal
+    kernels: list[Kernel]
+    temporaries: set[Storage]
+
+
+@lru_cache(256)
+def _recent(key: Hashable) -> list[_Scheduled]:
+    """A place for the kernels of a group, which is empty at first."""
+    return []
+
+
 def lower_group(b: Builder, nodes: Sequence[Node[Operator]]) -> None:
-    formulas = [node.formula for node in nodes if node.formula]
-    outputs = [v for formula in formulas for v in formula.results if b.is_used_beyond(v, nodes)]
+    results = (node.outputs[at] for node in nodes if node.formula for at in node.formula.results)
+    outputs = [value for value in results if b.is_used_beyond(value, nodes)]
     for empty in (value for node in nodes for value in node.outputs if not value.size):
         b.copy(nothing := b.write(empty), nothing, 0)  # the memory plan needs a step that has it
     # All checks come first: one that fails must find the inputs as they were, and nothing written.
-    if any(formula.checks for formula in formulas):
-        _emit(b, Schedule(b, formulas, []))
-    _emit(b, Schedule(b, [formula._replace(checks=[]) for formula in formulas], outputs))
+    if any(node.formula and node.formula.checks for node in nodes):
+        _emit(b, nodes, None)
+    _emit(b, nodes, outputs)
 
 
-def _emit(b: Builder, schedule: Schedule) -> None:
-    kernels = merge(statement for statement in schedule.statements if not statement.is_idle)
-    temporaries, unread = set(schedule.temporaries), []
-    for kernel in reversed(kernels):
-        unread.append(set(temporaries))
-        temporaries -= {load.buffer.storage for s, _ in kernel.statements for load in s.loads}
-    for kernel, own in zip(kernels, reversed(unread)):
-        _launch(b, kernel, own, schedule.temporaries)
+def _emit(b: Builder, nodes: Sequence[Node[Operator]], outputs: list[Value] | None) -> None:
+    """Launch what computes the outputs; or, without any, the checks."""
+    wiring = [value for node in nodes for value in (*node.reads, *node.outputs)]
+    values = list(dict.fromkeys(wiring))
+    numbers = {value: number for number, value in enumerate(values)}
+    place = _recent((
+        b.device,
+        *(node.formula for node in nodes),
+        tuple(numbers[value] for value in wiring),
+        None if outputs is None else tuple((numbers[v], b.is_kept(v)) for v in outputs),
+        *(b.view(value).strides for value in values if value.size and b.is_written(value)),
+    ))  # fmt: skip
+    scheduled, renaming = next(iter(place), None), Renaming()
+    if scheduled is None or not scheduled.journal.replay(b, values, renaming):
+        recorder = Recorder(b, values)
+        schedule = Schedule(cast(Builder, recorder), nodes, outputs)
+        kernels = merge(schedule.statements, schedule.temporaries)
+        scheduled = _Scheduled(recorder.journal, kernels, schedule.temporaries)
+        renaming = recorder.renaming
+        if all(node.formula and node.formula.is_shared for node in nodes):
+            place[:] = [scheduled]
+    temporaries = {renaming.current[storage] for storage in scheduled.temporaries}
+    for kernel in scheduled.kernels:
+        _launch(b, kernel, renaming, temporaries)
 
 
-def _launch(b: Builder, kernel: Kernel, unread: set[Storage], temporaries: set[Storage]) -> None:
-    """No later kernel reads the `unread` temporaries."""
-    (first, _), *others = kernel.statements
-    is_copy = first.action == "store" and first.term.name == "load" and not others
-    offer = None if is_copy else b.take_offer(kernel)
-    nest = kernel.nest(unread, (offer.columns, offer.rows) if offer else ())
+def _offer_for(b: Builder, kernel: Kernel, renaming: Renaming) -> Offer | None:
+    """If the kernel can be the epilogue of a launch, take that launch out of the steps."""
+    if not b.offer or b.offer.result.storage not in renaming.recorded:
+        return None
+    _, result, rows, columns = b.offer
+    matrix = Buffer(renaming.recorded[result.storage], result.dtype, result.offset)
+    return b.take_offer() if kernel.maps(matrix, rows, columns) else None
+
+
+def _launch(b: Builder, kernel: Kernel, renaming: Renaming, temporaries: set[Storage]) -> None:
+    copied = kernel.as_copy()
+    offer = None if copied else _offer_for(b, kernel, renaming)
+    nest = kernel.nest((offer.columns, offer.rows) if offer else ())
+    nest = nest._replace(accesses=[(renaming.of(buffer), own) for buffer, own in nest.accesses])
     in_use = set(storages_of(offer.launch)) - {offer.result.storage} if offer else set()
     _allow_in_place(nest, temporaries, in_use)
     if offer:
         b.steps.append(b.device.with_epilogue(offer.launch, nest))
-    elif is_copy and first.target:
-        b.copy_elements(first.loads[first.term.detail], first.target)
+    elif copied:
+        b.copy_elements(*(Access(renaming.of(buffer), runs) for buffer, runs in copied))
     else:
         b.generate(nest)
 

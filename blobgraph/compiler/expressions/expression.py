@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,7 +27,8 @@ class Window(NamedTuple):
 class Expression:
     """A tensor. Its `kind` says how it follows from its operands, and what `detail` holds.
 
-    - "input": a value of the trace. "constant": one number. "table": a NumPy array.
+    - "input": an input's position, or in a group its value.
+    - "constant": one number. "table": a NumPy array.
     - "reshape": the same elements in the same order.
     - "view": a transposition, a slice or a broadcast, with a `Window` for each axis of the operand.
     - "concatenate": the operands joined along an axis.
@@ -77,15 +78,12 @@ class Expression:
         return Expression("cast", self.shape, dtype, (self,))
 
 
-def reachable(
-    roots: Iterable[Expression],
-    operands_of: Callable[[Expression], Iterable[Expression]] = lambda e: e.operands,
-) -> list[Expression]:
+def reachable(roots: Iterable[Expression]) -> list[Expression]:
     """The roots and all that they are computed from, with operands before their users."""
     found = set(roots)
     waiting = list(found)
     while waiting:
-        for operand in operands_of(waiting.pop()):
+        for operand in waiting.pop().operands:
             if operand not in found:
                 found.add(operand)
                 waiting.append(operand)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from blobgraph.backends.interface import Buffer, Storage
 from blobgraph.backends.loops import REDUCTIONS, Instruction, Nest, Program, Step
 from blobgraph.compiler.expressions.expression import Expression
 from blobgraph.compiler.expressions.indexing import Runs, common_extents, joined, strides_for
-from blobgraph.graph.spec import DType
+from blobgraph.graph.spec import DType, Shape
 
 _MOST_ACCESSES = 24  # each needs a register or a place on the stack
 _KERNELS_TRIED = 8  # keeps merging linear
@@ -101,6 +101,9 @@ class Kernel:
         self._accesses: set[Access] = set()
         self._written: dict[Storage, dict[Access, int]] = {}
         """For each write, the stage from which its value is known."""
+        self.unread: set[Storage] = set()
+        """Temporaries that no later kernel reads. They are stored only for a later sweep."""
+        self._nests: dict[Shape, Nest] = {}
         self._append(first, 1)
 
     def _append(self, statement: Statement, stage: int) -> None:
@@ -143,8 +146,19 @@ class Kernel:
         all_runs = (access.runs for access in self._accesses)
         return common_extents(((columns, 0), (rows, 0)), *all_runs) == [columns, rows]
 
-    def nest(self, temporaries: set[Storage], loops: Sequence[int] = ()) -> Nest:
-        """Results in the `temporaries` are stored only if a later sweep of this kernel needs them."""
+    def as_copy(self) -> tuple[Access, Access] | None:
+        """The source and the target, if all that it does is copy."""
+        (first, _), *others = self.statements
+        is_copy = first.action == "store" and first.term.name == "load" and not others
+        return (first.loads[first.term.detail], first.target) if is_copy and first.target else None
+
+    def nest(self, loops: Shape = ()) -> Nest:
+        """With these loops, the fastest first, or else with as few as will do."""
+        if loops not in self._nests:
+            self._nests[loops] = self._nest(loops)
+        return self._nests[loops]
+
+    def _nest(self, loops: Shape) -> Nest:
         extents = [*loops] or common_extents(*(access.runs for access in self._accesses)) or [1]
         is_inner = [at == 0 for at in range(len(extents))]
         if self.pattern:
@@ -153,13 +167,13 @@ class Kernel:
         numbering = _Numbering(extents, is_inner)
         for statement, stage in self.statements:
             numbering.add(statement, stage)
-        return numbering.nest(temporaries)
+        return numbering.nest(self.unread)
 
 
-def merge(statements: Iterable[Statement]) -> list[Kernel]:
+def merge(statements: Iterable[Statement], temporaries: set[Storage]) -> list[Kernel]:
     kernels: list[Kernel] = []
     writers: dict[Storage, int] = {}
-    for statement in statements:
+    for statement in (statement for statement in statements if not statement.is_idle):
         needed = [writers.get(load.buffer.storage, 0) for load in statement.loads]
         candidates = range(max(0, len(kernels) - _KERNELS_TRIED, *needed), len(kernels))
         at = next((at for at in candidates if kernels[at].take(statement)), len(kernels))
@@ -168,6 +182,11 @@ def merge(statements: Iterable[Statement]) -> list[Kernel]:
         if statement.target:
             storage = statement.target.buffer.storage
             writers[storage] = max(at, writers.get(storage, 0))
+    for kernel in reversed(kernels):
+        kernel.unread = temporaries
+        temporaries = temporaries - {
+            a.buffer.storage for s, _ in kernel.statements for a in s.loads
+        }
     return kernels
 
 

@@ -42,13 +42,13 @@ _STATEMENTS = {  # a handler could swallow `Untraceable`
 _ATTRIBUTE_CODES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
 
 
-def _is_built_in(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     return kind is object or kind.__module__.startswith("blobgraph.")
 
 
 def check_purity(op: Operator) -> None:
     """Raise `Untraceable` unless the code that `run` reaches is clearly pure."""
-    if _is_built_in(type(op)):
+    if is_built_in(type(op)):
         return
     if hasattr(op, "__getattr__") or type(op).__getattribute__ is not object.__getattribute__:
         raise Untraceable("its class computes its attributes")
@@ -118,7 +118,7 @@ def _attribute(op: Operator, name: str, is_trusted: bool = False) -> Iterator[Fu
         member = getattr(member, "fget" if isinstance(member, property) else "__func__", member)
         if isinstance(member, FunctionType):
             yield member
-        elif name in vars(kind) and not is_argument and not _is_built_in(kind):
+        elif name in vars(kind) and not is_argument and not is_built_in(kind):
             yield from _followed(f"self.{name}", member)
 
 

@@ -11,7 +11,8 @@ from blobgraph.compiler.expressions.elements import Element, Load
 from blobgraph.compiler.expressions.expression import Expression, reachable
 from blobgraph.compiler.expressions.indexing import Counter, Index, Linear, leaves_of, position
 from blobgraph.compiler.expressions.nests import Statement
-from blobgraph.compiler.trace import Formula, Value
+from blobgraph.compiler.trace import Node, Value
+from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
 
 _MOST_TERMS = 64  # in one statement
@@ -21,20 +22,43 @@ _LONG_ROW, _ROW_CHUNK = 16384, 4096
 _LONG_COLUMN, _COLUMN_CHUNK = 128, 48
 
 
-class Schedule:
-    """The statements that compute the `outputs`, in an order in which they can run."""
+def _joined(nodes: Sequence[Node[Operator]]) -> tuple[dict[Value, Expression], list[Expression]]:
+    """The nodes' formulas as one graph, whose inputs are values. Returns its values and checks."""
+    defined: dict[Value, Expression] = {}
+    checks = []
+    for node in nodes:
+        assert node.formula is not None
+        copies: dict[Expression, Expression] = {}
+        for e in node.formula.expressions:
+            if e.kind == "input":
+                value = node.inputs[e.detail]
+                copies[e] = defined.setdefault(
+                    value, Expression(e.kind, e.shape, e.dtype, (), value)
+                )
+            else:
+                operands = tuple(copies[operand] for operand in e.operands)
+                copies[e] = Expression(e.kind, e.shape, e.dtype, operands, e.detail)
+        defined |= {node.outputs[at]: copies[e] for at, e in node.formula.results.items()}
+        checks += [copies[check] for check in node.formula.checks]
+    return defined, checks
 
-    def __init__(self, b: Builder, formulas: Sequence[Formula], outputs: Iterable[Value]) -> None:
+
+class Schedule:
+    """The statements that compute the `outputs`, in order. Without outputs, those of the checks."""
+
+    def __init__(
+        self, b: Builder, nodes: Sequence[Node[Operator]], outputs: Sequence[Value] | None
+    ) -> None:
         self.b = b
         self.statements: list[Statement] = []
         self.temporaries: set[Storage] = set()
         """The storages that nothing but these statements uses."""
-        self._definitions = {v: e for formula in formulas for v, e in formula.results.items()}
         self._stored: dict[Expression, View] = {}
-        wanted: dict[Expression, list[Value]] = {c: [] for f in formulas for c in f.checks}
-        for value in outputs:
-            wanted.setdefault(self.resolved(self._definitions[value]), []).append(value)
-        expressions = reachable(wanted, self._operands)
+        defined, checks = _joined(nodes)
+        wanted: dict[Expression, list[Value]] = {check: [] for check in checks if outputs is None}
+        for value in outputs or ():
+            wanted.setdefault(defined[value], []).append(value)
+        expressions = reachable(wanted)
         shared = self._worth_storing(expressions, wanted.keys())
         for expression in expressions:
             for value in wanted.get(expression, ()):
@@ -45,27 +69,17 @@ class Schedule:
             elif expression in shared and expression not in wanted:
                 self._define(expression)
 
-    def resolved(self, expression: Expression) -> Expression:
-        """An input that another operator of the group computes is that operator's expression."""
-        while expression.kind == "input" and expression.detail in self._definitions:
-            expression = self._definitions[expression.detail]
-        return expression
-
-    def _operands(self, expression: Expression) -> list[Expression]:
-        return [self.resolved(operand) for operand in expression.operands]
-
     def _worth_storing(
         self, expressions: Sequence[Expression], outputs: Iterable[Expression]
     ) -> set[Expression]:
         """What cannot be computed where it is used, or would be computed too often there."""
-        operands = {expression: self._operands(expression) for expression in expressions}
-        uses = Tally(operand for used in operands.values() for operand in set(used))
+        uses = Tally(operand for e in expressions for operand in set(e.operands))
         repeated = {
-            operands[e][0] for e in expressions if e.kind == "view" and e.size > operands[e][0].size
+            e.operands[0] for e in expressions if e.kind == "view" and e.size > e.operands[0].size
         }
         stored, terms, costs = set(outputs), dict[Expression, int](), dict[Expression, int]()
         for expression in expressions:
-            kind, inlined = expression.kind, [o for o in operands[expression] if o not in stored]
+            kind, inlined = expression.kind, [o for o in expression.operands if o not in stored]
             terms[expression] = (kind in PRIMITIVES) + sum(terms[operand] for operand in inlined)
             costs[expression] = (kind in TRANSCENDENTALS) + sum(costs[o] for o in inlined)
             is_repeated = (expression in repeated and terms[expression]) or (
@@ -107,7 +121,7 @@ class Schedule:
         action, parts = self._parts(expression)
         elements = [element for element, _ in parts]
         may_be_view = value and action == "store" and len(parts) == 1 and not self.b.is_kept(value)
-        if may_be_view and self._define_as_view(value, elements[0]):
+        if value and may_be_view and self._define_as_view(value, elements[0]):
             return
         largest, index = max(parts, key=lambda part: part[0].rank())
         order = _axis_order(index, largest.loops())
@@ -130,14 +144,14 @@ class Schedule:
         """What to do, and with which elements; each comes with the index of its result."""
         is_new = expression not in self._stored
         if is_new and expression.kind in REDUCTIONS:
-            element = Element(self, self._operands(expression)[0])
+            element = Element(self, expression.operands[0])
             kept = (
                 Linear() if at in expression.detail else i for at, i in enumerate(element.index)
             )
             return expression.kind, [(element, tuple(kept))]
         if is_new and expression.kind == "concatenate":
             axis, start, parts = expression.detail, 0, []
-            for operand in self._operands(expression):
+            for operand in expression.operands:
                 element = Element(self, operand)
                 index = list(element.index)
                 index[axis], start = index[axis].mapped(start, 1), start + operand.shape[axis]

@@ -1,17 +1,20 @@
 """Tracing an operator: calling its `run` on symbols, to get an expression for each output."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from blobgraph.compiler.expressions import functions  # noqa: F401  (fills the table of functions)
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, reachable
-from blobgraph.compiler.expressions.purity import check_purity
+from blobgraph.compiler.expressions.purity import check_purity, is_built_in
 from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted
 from blobgraph.compiler.trace import Formula, Node, Value
 from blobgraph.graph.operator import Operator
 
+_LARGEST_SHARED = 4096  # bytes of arguments or tables
 _MOVES = {"input", "constant", "table", "reshape", "view", "concatenate"}
 
 
@@ -21,12 +24,35 @@ def trace_operator(node: Node[Operator]) -> Formula:
         raise Untraceable("it has state or effects" if not node.op.is_pure else "it updates rows")
     if not any(value.size for value in node.outputs):
         raise Untraceable("its results are empty")
+    # A user's code may be edited at any time, and the arguments of a fill may be huge.
+    if not is_built_in(type(node.op)) or node.op.definition.ByteSize() > _LARGEST_SHARED:
+        return _trace(node)
+    place = _recent((
+        type(node.op),
+        *(argument.SerializeToString() for argument in node.op.definition.arg),
+        tuple(value.spec for value in node.inputs),
+        tuple(value.is_needed for value in node.outputs),
+    ))  # fmt: skip
+    formula = next(iter(place), None) or _trace(node)
+    place[:] = [formula] * formula.is_shared
+    return formula
+
+
+@lru_cache(512)
+def _recent(key: Hashable) -> list[Formula]:
+    """A place for a formula, which is empty at first."""
+    return []
+
+
+def _trace(node: Node[Operator]) -> Formula:
     checks: list[Expression] = []
     token = CHECKS.set(checks)
     try:
         check_purity(node.op)
         with np.errstate(all="ignore"):
-            results = _conforming(node.op.run(*map(_stand_in, node.inputs)), node.outputs)
+            results = _conforming(
+                node.op.run(*itertools.starmap(_stand_in, enumerate(node.inputs))), node.outputs
+            )
     except Untraceable:
         raise
     except Exception as error:  # if it is a real one, running in NumPy will report it
@@ -34,26 +60,28 @@ def trace_operator(node: Node[Operator]) -> Formula:
     finally:
         CHECKS.reset(token)
     used = reachable([*results.values(), *checks])
-    _check_dtypes(used)
-    return Formula(results, checks, [e.detail for e in used if e.kind == "input"])
+    _check_dtypes(used, node.inputs)
+    is_light = sum(e.detail.nbytes for e in used if e.kind == "table") <= _LARGEST_SHARED
+    reads = [e.detail for e in used if e.kind == "input"]
+    return Formula(results, checks, used, reads, is_light and is_built_in(type(node.op)))
 
 
-def _stand_in(value: Value) -> Any:
+def _stand_in(position: int, value: Value) -> Any:
     spec = value.spec
     if spec.known is not None or not spec.size:
         return np.array(spec.known or (), spec.dtype).reshape(spec.shape)
-    return Symbol(Expression("input", spec.shape, spec.dtype, detail=value))
+    return Symbol(Expression("input", spec.shape, spec.dtype, detail=position))
 
 
-def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[Value, Expression]:
+def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[int, Expression]:
     results = returned if isinstance(returned, tuple | list) else [returned]
     if len(results) < len(outputs) or any(np.shape(r) != v.shape for r, v in zip(results, outputs)):
         raise Untraceable("its results do not have the shapes that `infer` gives")
-    needed = ((r, v) for r, v in zip(results, outputs) if v.is_needed and v.size)
-    return {value: converted(result, value.spec.dtype) for result, value in needed}
+    needed = (at for at, value in enumerate(outputs) if value.is_needed and value.size)
+    return {at: converted(results[at], outputs[at].spec.dtype) for at in needed}
 
 
-def _check_dtypes(used: Sequence[Expression]) -> None:
+def _check_dtypes(used: Sequence[Expression], inputs: Sequence[Value]) -> None:
     """Any dtype can be moved, and float64 cast. Arithmetic is for float32, integers and flags."""
     work = {expression.kind for expression in used} - _MOVES
     for expression in used:
@@ -63,6 +91,7 @@ def _check_dtypes(used: Sequence[Expression]) -> None:
         if dtype == np.float16 and (work or expression.kind == "constant"):
             raise Untraceable("kernels do not compute in float16")
         if work - {"cast"} and expression.kind == "input" and dtype == np.float64:
-            raise Untraceable(f'"{expression.detail.name}" is {dtype}, and kernels take float32')
+            name = inputs[expression.detail].name
+            raise Untraceable(f'"{name}" is {dtype}, and kernels take float32')
         if expression.kind == "constant" and dtype.kind == "u" and expression.detail >> 63:
             raise Untraceable("one of its constants is too large")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from blobgraph.compiler.expressions.expression import reachable
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32
@@ -11,7 +10,7 @@ from blobgraph.graph.spec import FLOAT32
 def _follows_from(node: Node[Operator], constants: set[Value]) -> bool:
     if not (node.formula and node.reads and constants.issuperset(node.reads)):
         return False
-    kinds = {expression.kind for expression in reachable(node.formula.results.values())}
+    kinds = {expression.kind for expression in node.formula.expressions}
     return not node.formula.checks and "table" not in kinds
 
 

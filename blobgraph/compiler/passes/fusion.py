@@ -2,7 +2,7 @@
 
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.interface import Device
-from blobgraph.compiler.expressions.expression import Untraceable, reachable
+from blobgraph.compiler.expressions.expression import Untraceable
 from blobgraph.compiler.expressions.tracing import trace_operator
 from blobgraph.compiler.lowering import has_tuned_kernel
 from blobgraph.compiler.trace import Group, Node, Trace, Value
@@ -14,8 +14,7 @@ _MOST_NODES = 32  # in a group
 def _generating_device(node: Node[Operator]) -> Device:
     if node.device is HOST:
         return HOST
-    formula = node.formula  # its intermediate results may be larger than its inputs and outputs
-    inner = reachable([*formula.results.values(), *formula.checks]) if formula else []
+    inner = node.formula.expressions if node.formula else []  # may be larger than its outputs
     size = max([0, *(v.size for v in (*node.inputs, *node.outputs)), *(e.size for e in inner)])
     return node.device if node.device.can_generate(size) else HOST
 

@@ -170,9 +170,7 @@ class _Emitter:
             lanes, distance = PRIMITIVES[REDUCTIONS[reduction.name]](lanes, other), distance // 2
         return lanes
 
-    def run(
-        self, instructions: _Numbered, addresses: _Addresses, mask: Lanes | None
-    ) -> None:
+    def run(self, instructions: _Numbered, addresses: _Addresses, mask: Lanes | None) -> None:
         b = self.b
         for number, instruction in instructions:
             _, name, dtype, numbers, slot = instruction
@@ -209,7 +207,8 @@ class _ColumnEmitter(_Emitter):
         self.parked = {
             number: self.b.alloca(vector_of(lane_type(i.dtype)), _STRIP // WIDTH)
             for number, i in enumerate(instructions)
-            if i.name in REDUCTIONS or (i.stage % 2 == 0 and i.name not in ("constant", "store", "check"))
+            if i.name in REDUCTIONS
+            or (i.stage % 2 == 0 and i.name not in ("constant", "store", "check"))
         }
         self.loops(range(self.vector_loop), self.strips, addresses, None)
 
