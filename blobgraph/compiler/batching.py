@@ -69,7 +69,7 @@ def _as_nest(move: Move) -> Nest | None:
     unit = np.dtype(f"u{math.gcd(4, move.nbytes, source.offset, target.offset)}")
     runs = joined([(move.nbytes // unit.itemsize, 1)])
     ends = (Access(Buffer(end.storage, unit, end.offset), runs) for end in move.arguments)
-    return Kernel(Statement.copy(*ends)).nest(set())
+    return Kernel(Statement.copy(*ends)).nest()
 
 
 class _Queue:

@@ -33,7 +33,7 @@ class PerChannel(Ordered, abstract=True):
         return less_mean(x, self.along_channels(mean, x))
 
     def channel_sums(self, x: Array) -> Result:
-        return wide_sum(x, (0, *self.image_axes(x)))
+        return wide_sum(x, (0, *self.image_axes(x.ndim)))
 
     def pixels(self, x: Array) -> int:
         return x.size // max(self.split_shape(x)[1], 1)
@@ -121,7 +121,7 @@ class SpatialBN(BatchNormalizing):
         if count == 0:
             return x, mean, variance, np.zeros_like(mean), np.zeros_like(mean)
         if sums is None or squares is None:
-            centre, spread = (m.ravel() for m in moments(x, (0, *self.image_axes(x))))
+            centre, spread = (m.ravel() for m in moments(x, (0, *self.image_axes(x.ndim))))
         else:
             centre = sums / count
             spread = squares / count - centre**2

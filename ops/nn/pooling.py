@@ -81,7 +81,7 @@ class AveragePool(_Averaging):
     def run(self, x: Floats) -> Result:
         window = self.window(x)
         if self.global_pooling:
-            return wide_sum(x, self.image_axes(x), keepdims=True) / window.cells
+            return wide_sum(x, self.image_axes(x.ndim), keepdims=True) / window.cells
         padded = window.padded(self.channels_last(x).astype(widest(x.dtype)))
         total = reduce(np.add, (padded[tap] for tap in window.taps()))
         return self.in_order(total / self.divisors(window, x))

@@ -32,9 +32,6 @@ class Planar(Ordered, abstract=True):
         expect_rank("The image", x, 4, 4)
         return self.split_shape(x)[2]
 
-    def image_axes(self) -> Shape:
-        return self.order.index("H"), self.order.index("W")
-
     def with_size(self, x: Shaped, size: Shape) -> Spec:
         return Spec(self.join_shape(*self.split_shape(x)[:2], size), x.dtype)
 

@@ -46,7 +46,7 @@ class _Grouped(PerChannel):
     def statistics(self, x: Array) -> tuple[Array, Array]:
         """Each group's mean and inverse deviation, from those of its channels."""
         shape = self.split_shape(x)[:2]
-        means, variances = (moment.reshape(shape) for moment in moments(x, self.image_axes(x)))
+        means, variances = (moment.reshape(shape) for moment in moments(x, self.image_axes(x.ndim)))
         mean = self.group_means(means)
         variance = self.group_means(variances + (means - self.for_channels(mean, x)) ** 2)
         return mean, 1 / np.sqrt(variance + self.epsilon)
@@ -67,8 +67,8 @@ class _Grouped(PerChannel):
             self.centred(x, self.for_channels(mean, x)),
             self.for_channels(inverse_std, x),
         )
-        dbias = wide_sum(dy, self.image_axes(x))
-        dscale = wide_sum(dy * centred, self.image_axes(x)) * factor
+        dbias = wide_sum(dy, self.image_axes(x.ndim))
+        dscale = wide_sum(dy * centred, self.image_axes(x.ndim)) * factor
         pixels = max(math.prod(self.split_shape(x)[2]), 1)
         slope, shift = (
             self.for_channels(self.group_means(sums * scale), x) * factor / pixels

@@ -76,8 +76,8 @@ class Ordered(Operator, abstract=True):
     def join_shape(self, batch: int, channels: int, spatial: Shape) -> Shape:
         return (batch, channels, *spatial) if self.order == "NCHW" else (batch, *spatial, channels)
 
-    def image_axes(self, x: Shaped) -> Shape:
-        return tuple(range(2, x.ndim) if self.order == "NCHW" else range(1, x.ndim - 1))
+    def image_axes(self, rank: int = 4) -> Shape:
+        return tuple(range(2, rank) if self.order == "NCHW" else range(1, rank - 1))
 
     def channels_last(self, x: Array) -> Array:
         return np.moveaxis(x, 1, -1) if self.order == "NCHW" else x
