@@ -79,9 +79,7 @@ def test_profile_shows_each_operators_kernel_and_speed(tmp_path):
     shown = blobgraph(
         *command, "--init", tmp_path / "init.pb", "--shape", "data=1,64,32,32", env=on_cpu
     )
-    rows = (
-        r"% +\d+\.\d +Conv conv +cpu conv winograd\n.*Relu conv +fused into Conv\n.*Cast y +plain"
-    )
+    rows = r"% +\d+\.\d +Conv conv +cpu conv winograd\n.*Relu conv +fused into Conv\n.*Cast y +cpu generated"
     assert re.search(rows, shown.stdout)
     assert "--init" in blobgraph(*command, check=False).stderr
 

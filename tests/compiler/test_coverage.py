@@ -47,7 +47,10 @@ def works_in_float64(formula):
     """Whether it does so for each element of a result, and not only on the way into a sum."""
     results = [result for result in formula.results.values() if result.size > 1]
     largest = max((e.size for e in reachable(results)), default=0)
-    before_sums = reachable(results, lambda e: () if e.kind == "sum" else e.operands)
+    before_sums = set(results)
+    for expression in reversed(formula.expressions):
+        if expression in before_sums and expression.kind != "sum":
+            before_sums.update(expression.operands)
     return any(
         e.dtype == np.float64 and e.size == largest and e.kind in PRIMITIVES - {"cast"}
         for e in before_sums

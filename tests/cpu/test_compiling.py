@@ -42,13 +42,19 @@ def test_the_cache_survives_races_and_damage_and_notices_new_source(tmp_path):
         assert [result[0] for result in pool.map(scale, [cache] * 2)] == ["[6.]"] * 2
     assert scale(cache)[:2] == ("[6.]", False)
 
-    damaged = next(cache.glob("*/*._scale.*"))
-    damaged.write_bytes(damaged.read_bytes()[:-9])
+    whole = {path: path.read_bytes() for path in cache.glob("*/*")}
+    assert any(path.name.startswith("generated.") for path in whole)
+    for path, content in whole.items():
+        path.write_bytes(content[:-9])
     assert scale(cache)[:2] == ("[6.]", True)
+    assert all(path.stat().st_size > len(content) - 9 for path, content in whole.items())
 
     shutil.copytree(ROOT / "blobgraph", tmp_path / "blobgraph")
-    source = tmp_path / "blobgraph/backends/cpu/vectors.py"
-    source.write_text(source.read_text().replace('operator.mul: "fmul"', 'operator.mul: "fadd"'))
+    table = tmp_path / "blobgraph/backends/cpu/codegen/primitives.py"
+    table.write_text(table.read_text().replace("operator.mul", "operator.add"))
+    assert scale(cache, cwd=tmp_path)[:2] == ("[5.]", False)
+    with (tmp_path / "blobgraph/backends/cpu/vectors.py").open("a") as source:
+        source.write("# This shapes all code that Numba compiles.\n")
     assert scale(cache, cwd=tmp_path)[:2] == ("[5.]", True)
 
 

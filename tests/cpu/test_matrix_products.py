@@ -51,7 +51,8 @@ def test_views_are_read_as_they_lie(data, rows, depth, columns, trans_a, trans_b
     last_order = data.draw(orders.filter(lambda order: order[-1] > 1))
     net.Transpose(c, "y", axes=last_order)
     compare_net(net, feeds, keep=["y"])
-    assert steps_of(net, feeds, ["y"]) == ["multiply_each"]
+    steps = [step for step in steps_of(net, feeds, ["y"]) if "prepacking" not in step]
+    assert steps == ["multiply_each"]
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(3, 1100, 144), (40, 600, 300)])

@@ -118,7 +118,8 @@ def test_inference_fuses_all_but_the_products_and_pools(add):
     model = ModelHelper("inference")
     logits = add(model, "data", classes=7, is_test=True)
     kernels = compare_net(model.net, initialized(model) | {"data": random(1, 3, 64, 64)}, [logits])
-    assert {kernel.split()[1] for kernel in kernels} == {"conv", "pool", "dense"}
+    *layers, average, _ = (kernel.split()[1] for kernel in kernels)
+    assert set(layers) <= {"conv", "pool"} and average == "generated"
 
 
 def test_a_training_step_is_all_tuned_and_equal_with_and_without_keep():

@@ -105,7 +105,7 @@ def trained(size):
 
 def test_new_shapes_leave_nothing_behind():
     net, counts = trained(2), []
-    for widths in (range(2, 100), range(100, 140)):
+    for widths in (range(2, 280), range(280, 320)):  # the first fills the caches
         for width in widths:
             workspace.FeedBlob("x", random(1, 2, 3, width))
             workspace.RunNet(net)

@@ -27,7 +27,7 @@ LARGEST_BUFFER = 1 << 24
 # Inputs of integers that are no positions, or that the operator does not read.
 ANY_INTEGER = {
     *("Div", "Mod", "Range", "Iter", "ConstantFill", "Accuracy", "SampleAs", "Slice"),
-    *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient"),
+    *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient", "PaddingMask"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
 }
 

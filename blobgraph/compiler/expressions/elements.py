@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from blobgraph.backends.interface import Layout, View
 from blobgraph.compiler.builder import Builder
@@ -19,6 +19,8 @@ from blobgraph.compiler.expressions.indexing import (
 from blobgraph.compiler.expressions.nests import Access, Statement, Term
 from blobgraph.compiler.trace import Value
 from blobgraph.graph.spec import dense_strides
+
+_At: TypeAlias = tuple[Expression, Index]
 
 
 class Memories(Protocol):
@@ -53,40 +55,57 @@ class Element:
         self._memories, self._size = memories, expression.size
         self.index = tuple(map(Linear.counting, expression.shape))
         self.loads: list[Load] = []
-        self._terms: dict[tuple[Expression, Index], Term] = {}
-        self.term = self._at(expression, self.index)
+        self.terms: list[Term] = []
+        """With operands before their users, so that the last one is the element."""
+        done: dict[_At, Term] = {}
+        waiting: list[tuple[_At, list[_At] | None]] = [((expression, self.index), None)]
+        while waiting:
+            at, operands = waiting.pop()
+            if operands is not None:
+                done[at] = self._combine(at[0], [done[operand] for operand in operands])
+            elif at not in done:
+                if isinstance(found := self._look_into(*at), Term):
+                    done[at] = found
+                else:
+                    waiting += [(at, found), *((operand, None) for operand in reversed(found))]
 
-    def _at(self, expression: Expression, index: Index) -> Term:
-        key = expression, index
-        if key not in self._terms:
-            self._terms[key] = self._compute(*key)
-        return self._terms[key]
+    @property
+    def term(self) -> Term:
+        return self.terms[-1]
 
-    def _compute(self, expression: Expression, index: Index) -> Term:
+    def _look_into(self, expression: Expression, index: Index) -> Term | list[_At]:
+        """A constant or a load; or else the elements that this one follows from."""
         if expression.kind == "constant":
-            return Term("constant", expression.dtype, detail=expression)
+            self.terms.append(Term("constant", expression.dtype, detail=expression))
+            return self.term
         if memory := self._memories.memory_of(expression):
             return self._load(Load(memory[0], index, memory[1]))
         source = expression.operands[0]
         if expression.kind == "view":
-            return self._at(source, tuple(index[a].mapped(*line) for a, *line in expression.detail))
+            return [(source, tuple(index[a].mapped(*line) for a, *line in expression.detail))]
         if expression.kind == "reshape":
             flat = position(index, dense_strides(expression.shape))
             if (unravelled := unravel(flat, source.shape)) is not None:
-                return self._at(source, unravelled)
+                return [(source, unravelled)]
             buffer, _ = self._memories.in_plain_order(source)
             return self._load(Load(View(buffer, (1,)), (flat,)))
-        operands = tuple(self._at(operand, index) for operand in expression.operands)
-        return Term(expression.kind, expression.dtype, operands)
+        return [(operand, index) for operand in expression.operands]
+
+    def _combine(self, expression: Expression, operands: list[Term]) -> Term:
+        if expression.kind in ("view", "reshape"):
+            return operands[0]
+        self.terms.append(Term(expression.kind, expression.dtype, tuple(operands)))
+        return self.term
 
     def _load(self, load: Load) -> Term:
         self.loads.append(load)
-        return Term("load", load.view.buffer.dtype, detail=len(self.loads) - 1)
+        self.terms.append(Term("load", load.view.buffer.dtype, detail=len(self.loads) - 1))
+        return self.term
 
     def replaced_by(self, load: Load) -> "Element":
         other = copy.copy(self)
-        other.loads = []
-        other.term = other._load(load)
+        other.loads, other.terms = [], []
+        other._load(load)
         return other
 
     def _counters(self) -> list[Counter]:
@@ -140,4 +159,4 @@ class Element:
             [load.access(loops) for load in self.loads],
             math.prod(c.extent for c in loops),
         )
-        return Statement(action, self.term, loads, target and target.access(loops), size)
+        return Statement(action, self.terms, loads, target and target.access(loops), size)

@@ -39,7 +39,8 @@ class Statement(NamedTuple):
 
     action: str
     """It is "store", "check" or the name of a reduction."""
-    term: Term
+    terms: list[Term]
+    """With operands before their users. The last one is the result."""
     loads: list[Access]
     target: Access | None
     size: int
@@ -47,14 +48,18 @@ class Statement(NamedTuple):
     @classmethod
     def copy(cls, source: Access, target: Access) -> "Statement":
         size = math.prod(extent for extent, _ in target.runs)
-        return cls("store", Term("load", source.buffer.dtype, detail=0), [source], target, size)
+        return cls("store", [Term("load", source.buffer.dtype, detail=0)], [source], target, size)
 
     @classmethod
     def clear(cls, buffer: Buffer, count: int) -> "Statement":
         zero = Term(
             "constant", buffer.dtype, detail=Expression("constant", (), buffer.dtype, detail=0)
         )
-        return cls("store", zero, [], Access(buffer, joined([(count, 1)])), count)
+        return cls("store", [zero], [], Access(buffer, joined([(count, 1)])), count)
+
+    @property
+    def term(self) -> Term:
+        return self.terms[-1]
 
     @property
     def accesses(self) -> list[Access]:
@@ -226,23 +231,20 @@ class _Numbering:
     def add(self, statement: Statement, stage: int) -> None:
         numbers: dict[Term, int] = {}
 
-        def number(term: Term) -> int:
-            if term not in numbers:
-                numbers[term] = compute(term)
-            return numbers[term]
-
         def compute(term: Term) -> int:
             if term.name == "load":
                 return self._load(statement.loads[term.detail], stage)
             if term.name == "constant":
                 slot = self._constants.setdefault(term.detail, len(self._constants))
                 return self._number(Instruction(0, "constant", term.dtype, (), slot))
-            operands = tuple(map(number, term.operands))
+            operands = tuple(numbers[operand] for operand in term.operands)
             stages = [self._stages[operand] for operand in operands]
             earliest = stage if stage in stages else max(stages)
             return self._number(Instruction(earliest, term.name, term.dtype, operands))
 
-        result, dtype = number(statement.term), statement.term.dtype
+        for term in statement.terms:
+            numbers[term] = compute(term)
+        result, dtype = numbers[statement.term], statement.term.dtype
         if statement.action != "store":
             result = self._number(Instruction(stage, statement.action, dtype, (result,)))
         if statement.target:
