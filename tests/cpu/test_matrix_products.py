@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from blobgraph import core
 from blobgraph.compiler.explain import explain_segment
+from blobgraph.ops.cpu.math.microkernel import PANEL
 from tests.cpu.compare import compare_net, compare_operator, workspaces
 from tests.support import random
 
@@ -50,6 +51,7 @@ def test_views_are_read_as_they_lie(data, rows, depth, columns, trans_a, trans_b
     c = net.BatchMatMul([a, b], "c", trans_a=trans_a, trans_b=trans_b)
     last_order = data.draw(orders.filter(lambda order: order[-1] > 1))
     net.Transpose(c, "y", axes=last_order)
+    assume(columns < PANEL or last_order[-1] == 3)  # packed weights give whole rows
     compare_net(net, feeds, keep=["y"])
     steps = [step for step in steps_of(net, feeds, ["y"]) if "prepacking" not in step]
     assert steps == ["multiply_each"]
