@@ -79,8 +79,8 @@ def test_profile_shows_each_operators_kernel_and_speed(tmp_path):
     shown = blobgraph(
         *command, "--init", tmp_path / "init.pb", "--shape", "data=1,64,32,32", env=on_cpu
     )
-    rows = r"% +\d+\.\d +Conv conv +cpu conv winograd\n.*Relu conv +fused into Conv\n.*Cast y +cpu generated"
-    assert re.search(rows, shown.stdout)
+    rows = r"% +\d+\.\d +Conv conv +cpu conv winograd\n.*Relu conv +fused into Conv\n"
+    assert re.search(rows + ".*Cast y +cpu generated", shown.stdout)
     assert "--init" in blobgraph(*command, check=False).stderr
 
 

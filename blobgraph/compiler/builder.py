@@ -185,6 +185,20 @@ class Builder:
         self.define_view(value, view)
         return view
 
+    def write_rows(self, value: Value, layout: Layout, columns: int) -> tuple[Buffer, int] | None:
+        """If an output can be written into a concatenation row by row: where, and how far apart."""
+        if value not in self._homes:
+            return None
+        view, dense = self._reserve(value, layout), layout.strides(value.spec)
+        axes = [pair for size, *pair in zip(value.shape, dense, view.strides) if size > 1]
+        pitch = next((stride for own, stride in axes if own == columns), columns)
+        if any(
+            stride != (own if own < columns else own // columns * pitch) for own, stride in axes
+        ):
+            return None
+        self.define_view(value, view)
+        return view.buffer, pitch
+
     def _reserve(self, value: Value, layout: Layout) -> View:
         if value not in self._reserved:
             home = self._homes.get(value)

@@ -58,3 +58,15 @@ def write_with_epilogue(
     term = addend and b.read(addend, layout)
     value, bounds = fuse_bounds(b, value)
     return b.write(value, layout, over=over), (shift, term, *bounds)
+
+
+def write_rows_with_epilogue(
+    b: Builder, value: Value, layout: Layout, shift: Buffer | None, columns: int
+) -> tuple[Buffer, tuple[Any, ...], int]:
+    """The same for a kernel whose rows may lie apart, as in a concatenation; and their distance."""
+    value, addend = fuse_addend(b, value)
+    term = addend and b.read(addend, layout)
+    value, bounds = fuse_bounds(b, value)
+    target = None if term else b.write_rows(value, layout, columns)
+    buffer, pitch = target or (b.write(value, layout), columns)
+    return buffer, (shift, term, *bounds), pitch

@@ -81,3 +81,15 @@ def test_what_follows_from_weights_is_computed_when_they_change():
         tuned.RunNet(net)
         plain.RunNetOnce(net)
         assert_close(tuned.FetchBlob("y"), plain.FetchBlob("y"), 2e-5)
+
+
+@pytest.mark.parametrize(("axis", "copies"), [(1, 0), (2, 2)])
+@pytest.mark.parametrize("side", [7, 24])
+def test_convolutions_write_into_a_concatenation_of_channels(axis, copies, side):
+    net = core.Net("branches")
+    parts = [net.Relu(net.Conv(["x", f"w{k}"], kernel=k, pad=k // 2)) for k in (1, 3)]
+    net.MaxPool(net.Concat(parts, 2, axis=axis)[0], "y", kernel=2)
+    feeds = {f"w{k}": random(70, 64, k, k) / 8 for k in (1, 3)}
+    feeds["x"] = random(2, 64, side, side)
+    feeds["x"][0, 0, 3, 3] = 1e4  # whose tiles are done again
+    assert steps_of(net, feeds, ["y"]).count("generated(copy)") == copies

@@ -13,12 +13,13 @@ from tests.support import random
 OUTLIERS = [30, 1e3, 1e5, -1e7, 1e25, np.inf, np.nan]
 
 
-def check_each_result(net, feeds, names, shares_work=False, keep=None):
+def check_each_result(net, feeds, names, shares_work=False, keep=None, points=6):
     """A result's error must be small beside the sizes of its own terms."""
     tuned, exact = workspaces(feeds)
     _, sizes = workspaces({name: np.abs(array) for name, array in feeds.items()})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(winograd, "pays_off", lambda *_, **__: True)
+        patch.setattr(winograd, "chosen_points", lambda *_: points)
         patch.setattr(winograd, "gradients_share_work", lambda _: shares_work)
         tuned.CreateNet(net, keep=keep)
         assert all("winograd" in kernel for kernel in kernels_of(tuned, net))
@@ -63,7 +64,9 @@ def test_conv_and_its_gradients(taps, dilation, pad, spoilt, value, channels, sh
     net.AddGradientOperators({"y": "dy"})
     # Whether the padding's zeros turn an infinite dy into NaN is left open.
     is_open = spoilt == "dy" and not np.isfinite(value)
-    check_each_result(net, feeds, ["y", "x_grad"] + ["w_grad"] * (not is_open), shares_work)
+    names = ["y", "x_grad"] + ["w_grad"] * (not is_open)
+    points = data.draw(st.sampled_from([4, 6])) if taps == 3 else 6
+    check_each_result(net, feeds, names, shares_work, points=points)
 
 
 @pytest.mark.parametrize("rest", [0, 1])
@@ -100,7 +103,8 @@ def test_a_causal_filter_does_not_see_an_outlier_below_it(taps, place):
     feeds["w"][:, :, taps // 2 + 1 :], feeds["x"][..., place[0], place[1]] = 0, 1e7
     net = core.Net("causal")
     net.Conv(["x", "w"], "y", kernel=taps, pad=taps // 2)
-    check_each_result(net, feeds, ["y"])
+    for points in {6, taps + 1}:
+        check_each_result(net, feeds, ["y"], points=points)
 
 
 def test_one_filters_outlier_does_not_excuse_anothers():

@@ -1,6 +1,7 @@
-"""The host's processor, and the vector width and register tile that suit it."""
+"""The host's processor, and the vector width, register tile and blocks that suit it."""
 
 import platform
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
@@ -31,6 +32,14 @@ def _instruction_set() -> str:
     return "avx512" if "+avx512f" in features else "avx2" if "+fma" in features else "sse"
 
 
+def _second_level_cache() -> int:
+    """Its size in floats. Only Linux tells; elsewhere this guesses half a mebibyte."""
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index2/size")
+    return next((int(size.read_text().strip("K\n")) * 256 for size in sizes), 128 * 1024)
+
+
+CACHE_FLOATS = min(max(_second_level_cache(), 64 * 1024), 512 * 1024)
+"""What a core's own cache holds. Larger ones are shared among cores."""
 CPU_NAME = str(llvm.get_host_cpu_name())
 CPU_FEATURES = _host_features()
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")

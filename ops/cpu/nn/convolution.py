@@ -6,7 +6,7 @@ from blobgraph.backends.interface import Buffer, Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.ops.cpu.epilogue import compose, write_with_epilogue
+from blobgraph.ops.cpu.epilogue import compose, write_rows_with_epilogue, write_with_epilogue
 from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
 from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
@@ -39,14 +39,16 @@ class Algorithm(Protocol):
 def _forward(conv: Convolution, is_read_only: bool) -> Algorithm:
     if depthwise.applies(conv):
         return depthwise.Forward(conv)
-    return winograd.Forward(conv) if winograd.pays_off(conv, is_read_only) else direct.Forward(conv)
+    if points := winograd.chosen_points(conv, is_read_only):
+        return winograd.Forward(conv, points)
+    return direct.Forward(conv)
 
 
 def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
     if depthwise.applies(conv):
         return depthwise.Backward(conv)
-    if winograd.pays_off(winograd.reversed_convolution(conv), is_read_only):
-        return winograd.Backward(conv)
+    if points := winograd.chosen_points(winograd.reversed_convolution(conv), is_read_only):
+        return winograd.Backward(conv, points)
     if direct.is_pointwise(conv):
         return direct.PointwiseBackward(conv)
     return disjoint.Backward(conv) if disjoint.pays_off(conv) else direct.Backward(conv)
@@ -73,7 +75,11 @@ def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layou
     with b.prepacking(w, *(value for affine in affines for value in affine.values())):
         scale, shift = compose(b, affines, conv.groups * conv.outputs)
         filters = algorithm.prepare(b, b.read(w, layout), scale)
-    algorithm.apply(b, b.read(x, layout), filters, *write_with_epilogue(b, y, layout, shift))
+    if isinstance(algorithm, direct.Forward | winograd.Forward):
+        target = write_rows_with_epilogue(b, y, layout, shift, conv.groups * conv.outputs)
+        algorithm.apply(b, b.read(x, layout), filters, *target)
+    else:
+        algorithm.apply(b, b.read(x, layout), filters, *write_with_epilogue(b, y, layout, shift))
     return algorithm.name
 
 

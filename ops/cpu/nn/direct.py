@@ -101,13 +101,14 @@ def _convolve(
     packed: F32,
     f: Filters,
     y: F32,
+    y_row: int,
     epilogue: Epilogue,
     parts: Parts,
     patches: ThreadScratch,
     at_once: int,
     generated: BlockEpilogue,
 ) -> None:
-    y_row, patch_row = f.groups * f.outputs, patch_stride(f.depth)
+    patch_row = patch_stride(f.depth)
     step = at_once if is_given(patches.start) or generated[0] else output_pixels(g)
     first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
     for piece in range(first_piece, last_piece):
@@ -140,7 +141,9 @@ class Forward:
         f = self.filters
         return pack(b, w, Matrix(f.depth, f.outputs, is_transposed=True), f.groups, scale)
 
-    def apply(self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any) -> None:
+    def apply(
+        self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any, pitch: int = 0
+    ) -> None:
         g, f, pixels = self.geometry, self.filters, output_pixels(self.geometry)
         tiles, panels = ceil_div(pixels, TILE_ROWS), ceil_div(f.outputs, PANEL)
         is_unfolded = not is_pointwise(self.conv)
@@ -157,8 +160,10 @@ class Forward:
         at_once = min(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
         patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
         tasks = min(tasks, f.groups * parts.rows * parts.columns)
-        b.launch(_convolve, tasks, x, g, packed, f, y, epilogue, parts, patches, at_once, None)
-        b.offer_epilogue(y, pixels, f.groups * f.outputs)
+        target = y, pitch or f.groups * f.outputs
+        b.launch(_convolve, tasks, x, g, packed, f, target, epilogue, parts, patches, at_once, None)
+        if target[1] == f.groups * f.outputs:
+            b.offer_epilogue(y, pixels, f.groups * f.outputs)
 
 
 class PointwiseBackward(Forward):

@@ -1,12 +1,13 @@
 """Winograd's algorithm: 3x3 convolution in a quarter of the multiplications, 5x5 in a third.
 
-Tiles of the input become 36 planes, each plane is multiplied by its own matrix of transformed
+Tiles of the input become 36 planes (16 for a small image), each plane is multiplied by its own matrix of transformed
 filters, and the products become tiles of the output. It rounds a little more than the direct sum
 does; BLOBGRAPH_WINOGRAD=0 turns it off.
 
 Each slice of a volume is transformed once, and the taps along z are summed in the planes.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,14 +31,16 @@ from blobgraph.ops.cpu.math.microkernel import (
 from blobgraph.ops.cpu.math.packing import Matrix, clear_run, pack, padded_row, panels_at
 from blobgraph.ops.cpu.nn import winograd_outliers as outliers
 from blobgraph.ops.cpu.nn import winograd_transforms as transforms
+from blobgraph.ops.cpu.nn.channels import add_up_rows
 from blobgraph.ops.cpu.nn.direct import direct_cycles
-from blobgraph.ops.cpu.nn.geometry import Axis, axes_of, geometry_of, origin, positions_inside
+from blobgraph.ops.cpu.nn.geometry import Axis, axes_of, geometry_of, positions_inside
 from blobgraph.ops.cpu.nn.winograd_transforms import PLANES, Planes, Tiling, plane_of_filters
 from blobgraph.ops.cpu.scratch import thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
 
 _PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the last cache
 _LEAST_TILES = 128  # fewer would read the filters too often
+_MOST_PARTIAL_SUMS = 4  # of the filters' gradient
 _ENOUGH_SAMPLES = 8  # to divide among threads
 _TRANSFORM_CYCLES = 220  # for one vector of channels of one tile
 _SCREENING_CYCLES = 1  # for one channel of one tile
@@ -50,56 +53,67 @@ _Panels: TypeAlias = tuple[Buffer, int, int, int]
 """The argument for `Panels`."""
 
 
-def _tiling(conv: Convolution) -> Tiling:
+def _tiling(conv: Convolution, points: int = 6) -> Tiling:
     z, y, x = axes_of(conv.window)
-    d, period = x.dilation, transforms.tile_side(x.kernel) * x.dilation
+    d, period = x.dilation, (points + 1 - x.kernel) * x.dilation
     down, across = (n // period * d + min(n % period, d) for n in (y.positions, x.positions))
-    return Tiling(down, across, d, x.kernel, z)
+    return Tiling(down, across, d, x.kernel, points, z)
 
 
-def _tile_count(conv: Convolution) -> int:
-    tiling = _tiling(conv)
+def _tile_count(conv: Convolution, tiling: Tiling) -> int:
     return conv.batch * tiling.down * tiling.across
 
 
-def _product_cycles(conv: Convolution, tiles: int, overhead: int = 0) -> float:
+def _product_cycles(conv: Convolution, tiling: Tiling, tiles: int, overhead: int = 0) -> float:
     """`overhead` is what starting and finishing a sum costs, in terms."""
-    z = _tiling(conv).z
-    ranges = (positions_inside(z, tap) for tap in range(z.kernel))
+    ranges = (positions_inside(tiling.z, tap) for tap in range(tiling.z.kernel))
     rows = ((last - first) * tiles for first, last in ranges)
     depth = conv.inputs + overhead
-    return PLANES * sum(cycles_to_multiply(n + n % 2, conv.outputs, depth) for n in rows)
+    return tiling.points**2 * sum(cycles_to_multiply(n + n % 2, conv.outputs, depth) for n in rows)
 
 
-def pays_off(conv: Convolution, is_read_only: bool) -> bool:
+def _cycles(conv: Convolution, points: int, is_read_only: bool) -> float:
+    tiling = _tiling(conv, points)
+    tiles, z = _tile_count(conv, tiling), tiling.z
+    transformed = points**2 * z.kernel * conv.inputs * conv.outputs
+    vectors = z.size * ceil_div(conv.inputs, WIDTH) + z.positions * ceil_div(conv.outputs, WIDTH)
+    products = max(_product_cycles(conv, tiling, tiles, overhead=8), transformed * _STREAM_CYCLES)
+    remaking = 0 if is_read_only else transformed * _REMAKE_CYCLES
+    return products + remaking + tiles * vectors * _TRANSFORM_CYCLES * points**2 / PLANES
+
+
+def chosen_points(conv: Convolution, is_read_only: bool) -> int | None:
+    """The side of the input's tiles for a forward convolution, if any pays off."""
+    choices = (6, 4) if conv.window.kernel[-1] == 3 else (6,)
+    paying = (points for points in choices if pays_off(conv, is_read_only, points))
+    return min(paying, key=lambda points: _cycles(conv, points, is_read_only), default=None)
+
+
+def pays_off(conv: Convolution, is_read_only: bool, points: int = 6) -> bool:
     """Whether Winograd applies, and a cost model says that it beats the direct algorithm."""
-    z, y, x = axes_of(conv.window)
+    _, y, x = axes_of(conv.window)
     applies = y.kernel == x.kernel in (3, 5) and set(conv.window.strides) == {1}
     if not (applies and conv.groups == 1 and y.dilation == x.dilation and settings.winograd()):
         return False
-    tiles, filters = _tile_count(conv), conv.inputs * conv.outputs
-    products, transformed = _product_cycles(conv, tiles, overhead=8), PLANES * z.kernel * filters
-    vectors = z.size * ceil_div(conv.inputs, WIDTH) + z.positions * ceil_div(conv.outputs, WIDTH)
-    cycles = max(products, transformed * _STREAM_CYCLES) + tiles * vectors * _TRANSFORM_CYCLES
-    cycles += 0 if is_read_only else transformed * _REMAKE_CYCLES
-    return cycles < max(direct_cycles(conv), conv.window.cells * filters * _STREAM_CYCLES)
+    streaming = conv.window.cells * conv.inputs * conv.outputs * _STREAM_CYCLES
+    return _cycles(conv, points, is_read_only) < max(direct_cycles(conv), streaming)
 
 
-def _rounds(conv: Convolution) -> Iterator[tuple[int, int]]:
+def _rounds(conv: Convolution, tiling: Tiling) -> Iterator[tuple[int, int]]:
     """The first tile and the number of tiles of each round. A round's planes fit in the cache."""
-    tiles = _tile_count(conv)
-    rows = max(_LEAST_TILES, _PLANE_FLOATS // (PLANES * (conv.inputs + conv.outputs)))
-    most = ceil_div(rows, _tiling(conv).z.positions)
+    tiles = _tile_count(conv, tiling)
+    rows = max(_LEAST_TILES, _PLANE_FLOATS // (tiling.points**2 * (conv.inputs + conv.outputs)))
+    most = ceil_div(rows, tiling.z.positions)
     rounds = ceil_div(tiles, most)
     for number in range(rounds):
         start, end = portion(number, rounds, tiles, min(TILE_ROWS, most))
         yield start, end - start
 
 
-def _planes(b: Builder, rows: int, channels: int) -> tuple[Buffer, int, int]:
+def _planes(b: Builder, rows: int, channels: int, count: int = PLANES) -> tuple[Buffer, int, int]:
     row = padded_row(channels)
     plane = (ceil_div(rows * row, CACHE_LINE) | 1) * CACHE_LINE
-    return b.scratch(PLANES * plane), plane, row
+    return b.scratch(count * plane), plane, row
 
 
 def _transform_tasks(tiles: int, channels: int) -> int:
@@ -111,24 +125,53 @@ def _half_done(b: Builder, channels: int) -> tuple[Buffer, int]:
     return thread_scratch(b, transforms.SCRATCH_ROWS * (padded_row(channels) + CACHE_LINE))
 
 
-def _images(conv: Convolution, x: Buffer, y: Buffer) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    slices, rows, columns = axes_of(conv.window)
-    source = x, slices.size, rows.size, columns.size, conv.inputs, rows.pad, columns.pad
-    return source, (y, slices.positions, rows.positions, columns.positions, conv.outputs, 0, 0)
+def _images(
+    conv: Convolution, x: Buffer, y: Buffer, pitch: int = 0
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    _, rows, columns = axes = axes_of(conv.window)
+    source = x, *(axis.size for axis in axes), conv.inputs, conv.inputs, rows.pad, columns.pad
+    return source, (y, *(a.positions for a in axes), conv.outputs, pitch or conv.outputs, 0, 0)
 
 
-def _product_tasks(conv: Convolution, tiles: int) -> tuple[int, int]:
-    """The number of tasks, and into how many parts that cuts each plane's product."""
-    parts = ceil_div(thread_pool.SIZE, PLANES // 2)
-    cycles = _product_cycles(conv, tiles)
-    return task_count(cycles, PLANES * parts) if parts > 1 or cycles < 1e6 else PLANES, parts
+class Pieces(NamedTuple):
+    """How the planes' products are cut up. The rows come first in the order of the pieces."""
+
+    rows: int
+    planes: int
+    parts: int
+
+
+def _pieces(conv: Convolution, tiling: Tiling, tiles: int, most_rows: int) -> tuple[int, Pieces]:
+    """The number of tasks, and their pieces.
+
+    Where tiles outweigh the filters, a thread keeps those that it transformed, so that few planes
+    pass between the cores' caches.
+    """
+    rows, planes = tiling.z.positions * tiles, tiling.points**2
+    filters = tiling.z.kernel * conv.inputs * conv.outputs
+    weight = min(rows * (conv.inputs + conv.outputs) // (2 * filters), rows // (4 * TILE_ROWS))
+    row_parts = min(most_rows, 1 << max(weight, 1).bit_length() - 1)
+    pieces = Pieces(row_parts, planes, ceil_div(thread_pool.SIZE, planes * row_parts // 2))
+    return task_count(_product_cycles(conv, tiling, tiles), math.prod(pieces)), pieces
 
 
 @inline
-def _paired_rows(z: Axis, tap: int, tiles: int) -> tuple[int, int, int]:
-    """The planes' rows that a tap along z joins: the input's first, the output's, and how many."""
+def _piece(pieces: Pieces, number: int, rows: int) -> tuple[int, int, int, int]:
+    """Its range of the rows, its plane and its part."""
+    row_part, rest = divmod(number, pieces.planes * pieces.parts)
+    return *portion(row_part, pieces.rows, rows, TILE_ROWS), *divmod(rest, pieces.parts)
+
+
+@inline
+def _paired_rows(z: Axis, tap: int, tiles: int, top: int, bottom: int) -> tuple[int, int, int]:
+    """The rows that a tap along z joins: the input's first, the output's, and how many.
+
+    The output's lie between `top` and `bottom`.
+    """
     first, last = positions_inside(z, tap)
-    return (origin(z, first) + tap * z.dilation) * tiles, first * tiles, (last - first) * tiles
+    start = min(max(first * tiles, top), bottom)
+    count = max(min(last * tiles, bottom) - start, 0)
+    return start + (tap * z.dilation - z.pad) * tiles, start, count
 
 
 @inline
@@ -139,21 +182,21 @@ def _clear_rows(target: F32, row: int, start: int, end: int, count: int) -> None
 
 @kernel
 def _multiply_planes(
-    task: Task, v: Planes, u: F32, m: Planes, z: Axis, depth: int, columns: int, parts: int
+    task: Task, v: Planes, u: F32, m: Planes, z: Axis, depth: int, columns: int, pieces: Pieces
 ) -> None:
-    start, end = share(task, PLANES * parts, 1)
+    start, end = share(task, pieces.rows * pieces.planes * pieces.parts, 1)
     for piece in range(start, end):
-        p = piece // parts
-        left, right = portion(piece % parts, parts, columns, PANEL)
+        top, bottom, p, part = _piece(pieces, piece, z.positions * v.tiles)
+        left, right = portion(part, pieces.parts, columns, PANEL)
         sums, count = m.data + (p * m.plane + left), ceil_div(right - left, WIDTH) * WIDTH
         for turn in range(z.kernel):
             tap = (z.kernel // 2 + turn) % z.kernel  # the middle one leaves least to be cleared
-            source, first, rows = _paired_rows(z, tap, v.tiles)
+            source, first, rows = _paired_rows(z, tap, v.tiles, top, bottom)
             if turn == 0:
-                _clear_rows(sums, m.row, 0, first, count)
-                _clear_rows(sums, m.row, first + rows, z.positions * v.tiles, count)
+                _clear_rows(sums, m.row, top, first, count)
+                _clear_rows(sums, m.row, first + rows, bottom, count)
             tiles = Left(v.data + (p * v.plane + source * v.row), v.row, 1)
-            plane = u + (tap * PLANES + p) * plane_of_filters(depth, columns)
+            plane = u + (tap * pieces.planes + p) * plane_of_filters(depth, columns)
             filters, target = panels_at(plane, depth, left), sums + first * m.row
             so_far = adding(target if turn else nothing())
             multiply(rows, count, depth, tiles, filters, target, m.row, so_far)
@@ -161,7 +204,7 @@ def _multiply_planes(
 
 class Filters(NamedTuple):
     planes: Buffer
-    """36 for each tap along z."""
+    """A set for each tap along z."""
     panels: _Panels
     """The untransformed filters, for recomputing outliers' tiles."""
 
@@ -190,56 +233,60 @@ def _mend_pixels(
 
 
 def _transformed(
-    b: Builder, conv: Convolution, panels: _Panels, depth: int, columns: int
+    b: Builder, conv: Convolution, panels: _Panels, depth: int, columns: int, points: int
 ) -> Filters:
-    *_, taps, z = _tiling(conv)
-    size, (data, cell, *strides) = PLANES * plane_of_filters(depth, columns), panels
+    *_, taps, _, z = _tiling(conv)
+    size, (data, cell, *strides) = points**2 * plane_of_filters(depth, columns), panels
     u, tasks = b.scratch(z.kernel * size), task_count(size, ceil_div(columns, PANEL))
     half = _half_done(b, PANEL)
     for tap in range(z.kernel):
         source, target = (data + tap * taps * taps * cell, cell, *strides), u + tap * size
-        b.launch(transforms.transform_filters, tasks, source, taps, depth, columns, target, half)
+        sizes = taps, points, depth, columns
+        b.launch(transforms.transform_filters, tasks, source, sizes, target, half)
     return Filters(u, panels)
 
 
 def transposed_filters(
-    b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False
+    b: Builder, conv: Convolution, w: Buffer, is_turned: bool = False, points: int = 6
 ) -> Filters:
     """The transformed filters that lead from outputs to inputs."""
     cells = conv.window.cells
     matrix = Matrix(cells * conv.outputs, conv.inputs, is_transposed=False)
     panels = pack(b, w, matrix), PANEL, cells * PANEL, matrix.depth * PANEL
     panels = _turned(panels, cells) if is_turned else panels
-    return _transformed(b, conv, panels, conv.outputs, conv.inputs)
+    return _transformed(b, conv, panels, conv.outputs, conv.inputs, points)
 
 
 class Forward:
     name = "winograd"
 
-    def __init__(self, conv: Convolution) -> None:
-        self.conv = conv
+    def __init__(self, conv: Convolution, points: int = 6) -> None:
+        self.conv, self.points = conv, points
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
         conv = self.conv
         matrix = Matrix(conv.window.cells * conv.inputs, conv.outputs, is_transposed=True)
         panels = pack(b, w, matrix, scale=scale), conv.inputs * PANEL, PANEL, matrix.depth * PANEL
-        return _transformed(b, conv, panels, conv.inputs, conv.outputs)
+        return _transformed(b, conv, panels, conv.inputs, conv.outputs, self.points)
 
-    def apply(self, b: Builder, x: Buffer, w: Filters, y: Buffer, epilogue: Any) -> None:
-        conv, tiling, rounds = self.conv, _tiling(self.conv), list(_rounds(self.conv))
-        most, (source, target) = max(count for _, count in rounds), _images(conv, x, y)
-        z, sizes = tiling.z, (conv.inputs, conv.outputs)
-        v, m = _planes(b, z.size * most, conv.inputs), _planes(b, z.positions * most, conv.outputs)
-        half, count = _half_done(b, max(sizes)), _tile_count(conv)
+    def apply(
+        self, b: Builder, x: Buffer, w: Filters, y: Buffer, epilogue: Any, pitch: int = 0
+    ) -> None:
+        conv, tiling = self.conv, _tiling(self.conv, self.points)
+        rounds, (source, target) = list(_rounds(conv, tiling)), _images(conv, x, y, pitch)
+        most, z, sizes = max(count for _, count in rounds), tiling.z, (conv.inputs, conv.outputs)
+        v = _planes(b, z.size * most, conv.inputs, self.points**2)
+        m = _planes(b, z.positions * most, conv.outputs, self.points**2)
+        half, count = _half_done(b, max(sizes)), _tile_count(conv, tiling)
         energies = b.scratch(count * z.size)
         for tiles in rounds:
             tasks = _transform_tasks(z.size * tiles[1], conv.inputs)
             b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, energies, half)
-            tasks, parts = _product_tasks(conv, tiles[1])
-            b.launch(_multiply_planes, tasks, v, tiles, w.planes, m, tiles, z, sizes, parts)
+            tasks, pieces = _pieces(conv, tiling, tiles[1], thread_pool.SIZE)
+            b.launch(_multiply_planes, tasks, v, tiles, w.planes, m, tiles, z, sizes, pieces)
             tasks = _transform_tasks(z.positions * tiles[1], conv.outputs)
             b.launch(transforms.transform_outputs, tasks, m, tiles, tiling, target, epilogue, half)
-        spoilage = energies, count, transforms.tile_side(tiling.taps)
+        spoilage = energies, count, transforms.tile_side(tiling)
         _mend_pixels(b, conv, (source, target), w.panels, epilogue, tiling, spoilage)
 
 
@@ -252,11 +299,11 @@ def reversed_convolution(conv: Convolution) -> Convolution:
 
 
 class Backward(Forward):
-    def __init__(self, conv: Convolution) -> None:
-        super().__init__(reversed_convolution(conv))
+    def __init__(self, conv: Convolution, points: int = 6) -> None:
+        super().__init__(reversed_convolution(conv), points)
 
     def prepare(self, b: Builder, w: Buffer, scale: Buffer | None) -> Filters:
-        return transposed_filters(b, reversed_convolution(self.conv), w, is_turned=True)
+        return transposed_filters(b, reversed_convolution(self.conv), w, True, self.points)
 
 
 def gradients_share_work(conv: Convolution) -> bool:
@@ -267,25 +314,26 @@ def gradients_share_work(conv: Convolution) -> bool:
     if len(conv.window.image) != 2:
         return False
     is_wasteful = conv.batch >= _ENOUGH_SAMPLES and pays_off(conv, is_read_only=False)
-    return is_wasteful and _tile_count(reversed_convolution(conv)) > 1.5 * _tile_count(conv)
+    forward, backward = (_tile_count(c, _tiling(c)) for c in (conv, reversed_convolution(conv)))
+    return is_wasteful and backward > 1.5 * forward
 
 
 @kernel
 def _correlate_planes(
-    task: Task, m: Planes, v: Planes, du: Planes, z: Axis, channels: int, parts: int
+    task: Task, m: Planes, v: Planes, du: Planes, z: Axis, channels: int, pieces: Pieces
 ) -> None:
-    """du has a row for each tap along z of each filter."""
+    """du has a row for each tap along z of each filter, and planes for each part of the rows."""
     count, filter_row = ceil_div(channels, WIDTH) * WIDTH, z.kernel * du.row
-    start, end = share(task, PLANES * parts, 1)
+    start, end = share(task, pieces.rows * PLANES * pieces.parts, 1)
     for piece in range(start, end):
-        p = piece // parts
-        top, bottom = portion(piece % parts, parts, du.tiles // z.kernel, TILE_ROWS)
+        first_row, last_row, p, part = _piece(pieces, piece, z.positions * v.tiles)
+        top, bottom = portion(part, pieces.parts, du.tiles // z.kernel, TILE_ROWS)
         for tap in range(z.kernel):
-            source, first, rows = _paired_rows(z, tap, v.tiles)
+            source, first, rows = _paired_rows(z, tap, v.tiles, first_row, last_row)
             gradients = Left(m.data + (p * m.plane + first * m.row + top), 1, m.row)
             inputs = Right(v.data + (p * v.plane + source * v.row), v.row, PANEL)
-            target = du.data + (p * du.plane + top * filter_row + tap * du.row)
-            if rows == 0:  # the tap meets only padding
+            target = du.data + (piece // pieces.parts * du.plane + top * filter_row + tap * du.row)
+            if rows == 0 and v.first == 0:  # the tap meets only padding
                 _clear_rows(target, filter_row, 0, bottom - top, count)
             so_far = adding(target if v.first else nothing())
             multiply(bottom - top, count, rows, gradients, inputs, target, filter_row, so_far)
@@ -300,26 +348,32 @@ def weight_gradient(
     back: tuple[Filters, Buffer] | None = None,
 ) -> None:
     """`back` holds the `transposed_filters` and dx, if that is to be found too."""
-    tiling, rounds, (source, gradient) = _tiling(conv), list(_rounds(conv)), _images(conv, x, dy)
+    tiling, (source, gradient) = _tiling(conv), _images(conv, x, dy)
+    rounds = list(_rounds(conv, tiling))
     most, z = max(count for _, count in rounds), tiling.z
     v, m = _planes(b, z.size * most, conv.inputs), _planes(b, z.positions * most, conv.outputs)
-    du = _planes(b, conv.outputs * z.kernel, conv.inputs), 0, conv.outputs * z.kernel
-    half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv)
+    # The parts of the rows follow from the shapes alone, so that any threads give the same bits.
+    products, pieces = _pieces(conv, tiling, most, _MOST_PARTIAL_SUMS)
+    filters = conv.outputs * z.kernel
+    du, plane, row = _planes(b, filters, conv.inputs, pieces.rows * PLANES)
+    sums = du, plane, row, 0, filters
+    half, count = _half_done(b, max(conv.inputs, conv.outputs)), _tile_count(conv, tiling)
     of_x, of_dy = b.scratch(count * z.size), b.scratch(count * z.positions)
     for tiles in rounds:
         tasks = _transform_tasks(z.size * tiles[1], conv.inputs)
         b.launch(transforms.transform_inputs, tasks, source, tiling, v, tiles, of_x, half)
         tasks = _transform_tasks(z.positions * tiles[1], conv.outputs)
         b.launch(transforms.transform_gradients, tasks, gradient, tiling, m, tiles, of_dy, half)
-        tasks, parts = _product_tasks(conv, tiles[1])
-        b.launch(_correlate_planes, tasks, m, tiles, v, tiles, du, z, conv.inputs, parts)
+        b.launch(_correlate_planes, products, m, tiles, v, tiles, sums, z, conv.inputs, pieces)
         if back:
             ((u, _), dx), sizes = back, (conv.outputs, conv.inputs)
-            b.launch(_multiply_planes, tasks, m, tiles, u, v, tiles, z, sizes, parts)
+            b.launch(_multiply_planes, products, m, tiles, u, v, tiles, z, sizes, pieces)
             tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
             b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
-    tasks = _transform_tasks(conv.outputs * z.kernel, conv.inputs)
-    b.launch(transforms.restore_filters, tasks, du, tiling.taps, conv.inputs, dw, half)
+    if pieces.rows > 1:
+        add_up_rows(b, du, pieces.rows, PLANES * plane, PLANES * plane, du)
+    tasks = _transform_tasks(filters, conv.inputs)
+    b.launch(transforms.restore_filters, tasks, sums, tiling.taps, conv.inputs, dw, half)
     g, cells = geometry_of(conv.batch, conv.inputs, conv.window), conv.window.cells
     tasks = task_count(direct_cycles(conv) * _SHARE_MENDED, cells)
     scratch = thread_scratch(b, outliers.scratch_for_filters(conv.inputs, conv.outputs))

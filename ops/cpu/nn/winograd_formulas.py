@@ -1,8 +1,9 @@
-"""The one-dimensional transforms of Winograd's algorithm, on six points.
+"""The one-dimensional transforms of Winograd's algorithm, on six points or on four.
 
 Six inputs give four outputs for a filter of three taps, or two for one of five. The points are 0,
 ±A, ±B and infinity; these values give about a quarter of the rounding error of the usual 1 and 2.
-Results that a filter size does not have are computed all the same, and left unused.
+Four inputs give two outputs for three taps, with the points 0, ±1 and infinity. That is for forward
+convolutions of small images, whose filters would be too large with six. Results that a filter size does not have are computed all the same, and left unused.
 """
 
 from blobgraph.backends.cpu.jit import inline
@@ -27,7 +28,9 @@ def _mirrored(
 
 
 @inline
-def from_inputs(d: Six) -> Six:
+def from_inputs(d: Six, points: int) -> Six:
+    if points == 4:
+        return d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1], d[0], d[0]
     at_a = d[4] - (B * B) * d[2], A * (d[3] - (B * B) * d[1])
     at_b = d[4] - (A * A) * d[2], B * (d[3] - (A * A) * d[1])
     first = (A * A * B * B) * d[0] + (d[4] - (A * A + B * B) * d[2])
@@ -45,7 +48,9 @@ def to_inputs(v: Six) -> Six:
 
 
 @inline
-def to_outputs(m: Six, taps: int) -> Four:
+def to_outputs(m: Six, taps: int, points: int) -> Four:
+    if points == 4:
+        return m[0] + m[1] + m[2], m[1] - m[2] + m[3], m[0], m[0]
     even_a, odd_a, even_b, odd_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     first, second = m[0] + even_a + even_b, A * odd_a + B * odd_b
     if taps == 5:
@@ -63,7 +68,10 @@ def from_outputs(d: Four, taps: int) -> Six:
 
 
 @inline
-def from_taps(g: Five, taps: int) -> Six:
+def from_taps(g: Five, taps: int, points: int) -> Six:
+    if points == 4:
+        even, odd = 0.5 * (g[0] + g[2]), 0.5 * g[1]
+        return g[0], even + odd, even - odd, g[2], g[0], g[0]
     even_a, odd_a, even_b, odd_b = g[0] + (A * A) * g[2], g[1], g[0] + (B * B) * g[2], g[1]
     if taps == 5:
         even_a, odd_a = even_a + A**4 * g[4], odd_a + (A * A) * g[3]

@@ -1,4 +1,4 @@
-"""Between pixels or filters and Winograd's 36 planes: two passes of a one-dimensional transform.
+"""Between pixels or filters and Winograd's planes: two passes of a one-dimensional transform.
 
 Each pass runs along all channels, so that only six rows of memory are in use at a time.
 """
@@ -41,6 +41,8 @@ class Tiling(NamedTuple):
     across: int
     dilation: int
     taps: int
+    points: int
+    """The side of a tile of the input, which is six or four. The gradients always take six."""
     z: Axis
 
 
@@ -50,12 +52,14 @@ class Image(NamedTuple):
     height: int
     width: int
     channels: int
+    pitch: int
+    """From one pixel to the next. Only a result may have more than its channels there."""
     pad_top: int
     pad_left: int
 
 
 class Planes(NamedTuple):
-    """36 matrices, with a row for each tile from `first` onwards and a column for each channel.
+    """36 or 16 matrices, with a row for each tile from `first` on and a column for each channel.
 
     A volume has these rows for each of its slices in turn.
     """
@@ -68,8 +72,8 @@ class Planes(NamedTuple):
 
 
 @inline
-def tile_side(taps: int) -> int:
-    return 7 - taps
+def tile_side(tiling: Tiling) -> int:
+    return tiling.points + 1 - tiling.taps
 
 
 @inline
@@ -77,14 +81,14 @@ def corner_of(image: Image, tiling: Tiling, tile: int, level: int) -> tuple[int,
     """The number of the slice that has this tile at this level, and the first row and column."""
     line, across = divmod(tile, tiling.across)
     sample, down = divmod(line, tiling.down)
-    d, side = tiling.dilation, tile_side(tiling.taps)
+    d, side = tiling.dilation, tile_side(tiling)
     top, left = down // d * side * d + down % d, across // d * side * d + across % d
     return sample * image.slices + level, top - image.pad_top, left - image.pad_left
 
 
 @inline
 def offset_in(image: Image, number: int, row: int, column: int) -> int:
-    return ((number * image.height + row) * image.width + column) * image.channels
+    return ((number * image.height + row) * image.width + column) * image.pitch
 
 
 @inline
@@ -94,7 +98,7 @@ def _column(
     """Six pixels, `d` rows apart. Those that the image lacks are `outside`."""
     first, step = (
         image.data + offset_in(image, number, top, column),
-        d * image.width * image.channels,
+        d * image.width * image.pitch,
     )
     end = image.height if 0 <= column < image.width else 0
     if top >= 0 and top + 5 * d < end:
@@ -117,13 +121,27 @@ def _load_six(source: F32, step: int) -> Six:
 
 
 @inline
-def _store_six(target: F32, step: int, values: Six) -> None:
+def _load_points(source: F32, step: int, points: int) -> Six:
+    if points == 6:
+        return _load_six(source, step)
+    first = load(source), load(source + step), load(source + 2 * step)
+    return (*first, load(source + 3 * step), first[0], first[0])
+
+
+@inline
+def _store_points(target: F32, step: int, values: Six, points: int) -> None:
     store(target, values[0])
     store(target + step, values[1])
     store(target + 2 * step, values[2])
     store(target + 3 * step, values[3])
-    store(target + 4 * step, values[4])
-    store(target + 5 * step, values[5])
+    if points == 6:
+        store(target + 4 * step, values[4])
+        store(target + 5 * step, values[5])
+
+
+@inline
+def _store_six(target: F32, step: int, values: Six) -> None:
+    _store_points(target, step, values, 6)
 
 
 @inline
@@ -142,23 +160,26 @@ def transform_inputs(
         tiling.dilation,
     )
     clear_run(zeros, x.channels)
+    points = tiling.points
     start, end = share(task, x.slices * v.tiles, 1)
     for row in range(start, end):
         level, tile = divmod(row, v.tiles)
         (number, top, left), energy = corner_of(x, tiling, v.first + tile, level), splat(0)
-        for j in range(6):
+        for j in range(points):
             p0, p1, p2, p3, p4, p5 = _column(x, number, top, left + j * d, d, zeros)
+            p4, p5 = (p4, p5) if points == 6 else (zeros, zeros)
             for c in range(0, x.channels, WIDTH):
                 n = x.channels - c
                 upper = load_some(p0 + c, n), load_some(p1 + c, n), load_some(p2 + c, n)
                 lower = load_some(p3 + c, n), load_some(p4 + c, n), load_some(p5 + c, n)
-                _store_six(half + (j * v.row + c), 6 * v.row, from_inputs(upper + lower))
+                _store_six(half + (j * v.row + c), 6 * v.row, from_inputs(upper + lower, points))
                 energy += _squares(*upper) + _squares(*lower)
         energies[(v.first + tile) * x.slices + level] = total(energy)
-        for i in range(6):
+        for i in range(points):
             for c in range(0, x.channels, WIDTH):
-                line = from_inputs(_load_six(half + (6 * i * v.row + c), v.row))
-                _store_six(v.data + (6 * i * v.plane + row * v.row + c), v.plane, line)
+                line = from_inputs(_load_points(half + (6 * i * v.row + c), v.row, points), points)
+                target = v.data + (points * i * v.plane + row * v.row + c)
+                _store_points(target, v.plane, line, points)
 
 
 @inline
@@ -217,33 +238,35 @@ def _put(y: Image, at: int, value: Vector, count: int, epilogue: Epilogue) -> No
 def transform_outputs(
     task: Task, m: Planes, tiling: Tiling, y: Image, epilogue: Epilogue, scratch: ThreadScratch
 ) -> None:
-    half, d, taps = scratch_of(scratch, task), tiling.dilation, tiling.taps
+    half, d, taps, points = scratch_of(scratch, task), tiling.dilation, tiling.taps, tiling.points
+    side, across = tile_side(tiling), d * y.pitch
     start, end = share(task, y.slices * m.tiles, 1)
     for row in range(start, end):
         level, tile = divmod(row, m.tiles)
         number, top, left = corner_of(y, tiling, m.first + tile, level)
-        for j in range(6):
+        for j in range(points):
             for c in range(0, y.channels, WIDTH):
                 source, target = m.data + (j * m.plane + row * m.row + c), half + (j * m.row + c)
-                rows = to_outputs(_load_six(source, 6 * m.plane), taps)
+                rows = to_outputs(_load_points(source, points * m.plane, points), taps, points)
                 store(target, rows[0])
                 store(target + 6 * m.row, rows[1])
-                if taps == 3:
+                if side == 4:
                     store(target + 12 * m.row, rows[2])
                     store(target + 18 * m.row, rows[3])
-        columns = min(tile_side(taps), ceil_div(y.width - left, d))
-        for i in range(min(tile_side(taps), ceil_div(y.height - top, d))):
+        columns = min(side, ceil_div(y.width - left, d))
+        for i in range(min(side, ceil_div(y.height - top, d))):
             for c in range(0, y.channels, WIDTH):
                 n, at = y.channels - c, offset_in(y, number, top + i * d, left) + c
-                pixels = to_outputs(_load_six(half + (6 * i * m.row + c), m.row), taps)
+                line = _load_points(half + (6 * i * m.row + c), m.row, points)
+                pixels = to_outputs(line, taps, points)
                 shift = load_some(epilogue.shift + c, n) if is_given(epilogue.shift) else splat(0)
                 _put(y, at, pixels[0] + shift, n, epilogue)
                 if columns > 1:
-                    _put(y, at + d * y.channels, pixels[1] + shift, n, epilogue)
+                    _put(y, at + across, pixels[1] + shift, n, epilogue)
                 if columns > 2:
-                    _put(y, at + 2 * d * y.channels, pixels[2] + shift, n, epilogue)
+                    _put(y, at + 2 * across, pixels[2] + shift, n, epilogue)
                 if columns > 3:
-                    _put(y, at + 3 * d * y.channels, pixels[3] + shift, n, epilogue)
+                    _put(y, at + 3 * across, pixels[3] + shift, n, epilogue)
 
 
 @kernel
@@ -257,7 +280,7 @@ def transform_gradients(
     for row in range(start, end):
         level, tile = divmod(row, m.tiles)
         (number, top, left), energy = corner_of(dy, tiling, m.first + tile, level), splat(0)
-        for j in range(tile_side(taps)):
+        for j in range(tile_side(tiling)):
             p0, p1, p2, p3, _, _ = _column(dy, number, top, left + j * d, d, zeros)
             for c in range(0, dy.channels, WIDTH):
                 n = dy.channels - c
@@ -312,7 +335,14 @@ class Panels(NamedTuple):
 
 @kernel
 def transform_filters(
-    task: Task, w: Panels, taps: int, depth: int, columns: int, u: F32, scratch: ThreadScratch
+    task: Task,
+    w: Panels,
+    taps: int,
+    points: int,
+    depth: int,
+    columns: int,
+    u: F32,
+    scratch: ThreadScratch,
 ) -> None:
     half, plane = scratch_of(scratch, task), plane_of_filters(depth, columns)
     start, end = share(task, ceil_div(columns, PANEL), 1)
@@ -322,11 +352,12 @@ def transform_filters(
             for j in range(taps):
                 for c in range(0, PANEL, WIDTH):
                     column = _load_taps(source + (j * w.cell + c), taps * w.cell, taps)
-                    _store_six(half + (j * PANEL + c), 5 * PANEL, from_taps(column, taps))
-            for i in range(6):
+                    _store_six(half + (j * PANEL + c), 5 * PANEL, from_taps(column, taps, points))
+            for i in range(points):
                 for c in range(0, PANEL, WIDTH):
-                    line = from_taps(_load_taps(half + (5 * i * PANEL + c), PANEL, taps), taps)
-                    _store_six(u + (6 * i * plane + (panel * depth + k) * PANEL + c), plane, line)
+                    line = _load_taps(half + (5 * i * PANEL + c), PANEL, taps)
+                    target = u + (points * i * plane + (panel * depth + k) * PANEL + c)
+                    _store_points(target, plane, from_taps(line, taps, points), points)
 
 
 @kernel
