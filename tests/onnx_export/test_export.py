@@ -293,9 +293,9 @@ def test_all_that_cannot_be_converted_is_named():
     with pytest.raises(Error) as caught:
         export_onnx({}, net, {"x": (1, 2)}, outputs=["y"])
     assert str(caught.value).splitlines()[1:-1] == [
-        '  Python x2, at "first"',
+        '  Python x2, at "first": it has state or effects',
         '  Dropout, at "dropped": it is random without is_test=1',
-        '  GaussianFill, at "noise"',
+        '  GaussianFill, at "noise": it has state or effects',
         '  Unheard, at "y": blobgraph has no such operator',
     ]
     assert [node.op_type for node in export_onnx({}, net, {"x": (1, 2)}).graph.node] == ["Sigmoid"]

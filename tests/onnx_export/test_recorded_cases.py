@@ -1,4 +1,4 @@
-"""Each recorded Caffe2 case that has a rule, on ONNX Runtime."""
+"""Each recorded Caffe2 case that converts, on ONNX Runtime."""
 
 import json
 import re
@@ -16,10 +16,16 @@ from tests.support import SHARED, needs_shared
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::blobgraph.errors.BlobgraphWarning")]
 
+TRACED = (
+    *("Cbrt", "Cube", "Log1p", "Logit", "Mean", "ReplaceNaN", "Rsqrt", "WeightedSum"),
+    *("ChannelStats", "ElementwiseLinear", "MakeTwoClass", "SumReduceLike"),
+    *("CosineSimilarity", "L1Distance", "SquaredL2Distance", "CrossEntropy"),
+    *("SigmoidCrossEntropyWithLogits", "WeightedSigmoidCrossEntropyWithLogits"),
+)
 GROUPS = sorted(
     path.stem
     for path in SHARED.glob("conformance/cases/*.npz")
-    if path.stem.removesuffix("-more") in (*RULES, "autograd")
+    if path.stem.removesuffix("-more") in (*RULES, *TRACED, "autograd")
 )
 REFUSALS = {
     "BBoxTransform": "not for rotated boxes",

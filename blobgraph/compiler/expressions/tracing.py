@@ -45,14 +45,19 @@ def _recent(key: Hashable) -> list[Formula]:
 
 
 def _trace(node: Node[Operator]) -> Formula:
+    formula = formula_of(node.op, node.inputs, node.outputs)
+    _check_dtypes(formula.expressions, node.inputs)
+    return formula
+
+
+def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) -> Formula:
+    """Trace an operator that has no effects, in any dtypes, even those that kernels do not take."""
     checks: list[Expression] = []
     token = CHECKS.set(checks)
     try:
-        check_purity(node.op)
+        check_purity(op)
         with np.errstate(all="ignore"):
-            results = _conforming(
-                node.op.run(*itertools.starmap(_stand_in, enumerate(node.inputs))), node.outputs
-            )
+            results = _conforming(op.run(*itertools.starmap(_stand_in, enumerate(inputs))), outputs)
     except Untraceable:
         raise
     except Exception as error:  # if it is a real one, running in NumPy will report it
@@ -60,10 +65,9 @@ def _trace(node: Node[Operator]) -> Formula:
     finally:
         CHECKS.reset(token)
     used = reachable([*results.values(), *checks])
-    _check_dtypes(used, node.inputs)
     is_light = sum(e.detail.nbytes for e in used if e.kind == "table") <= _LARGEST_SHARED
     reads = [e.detail for e in used if e.kind == "input"]
-    return Formula(results, checks, used, reads, is_light and is_built_in(type(node.op)))
+    return Formula(results, checks, used, reads, is_light and is_built_in(type(op)))
 
 
 def _stand_in(position: int, value: Value) -> Any:

@@ -15,8 +15,9 @@ from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, blame
 from blobgraph.graph.spec import Shaped, Spec
 from blobgraph.io.onnx import rules  # noqa: F401  (fills the table)
+from blobgraph.io.onnx.expressions import from_expressions
 from blobgraph.io.onnx.registry import RULES, Rule
-from blobgraph.io.onnx.terms import Operand, Source, Term
+from blobgraph.io.onnx.terms import MOST_FOLLOWED, Operand, Source, Term, spec_of
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import WorkspaceOperator
 
@@ -24,7 +25,6 @@ SCALES = (1, 2, 7)
 """For each trial, how many times the given batch it has."""
 
 _STAND_INS = (24, 36, 96)  # for a size that depends on data; they match no batch
-_MOST_FOLLOWED = 64  # values; lists of sizes are shorter
 _READ_SHAPES_ONLY = {"ConstantFill", "HasElements", "IsEmpty", "Size"}
 
 Blobs = dict[str, Operand | None]
@@ -67,14 +67,16 @@ class Converter:
 
     def _convert(self, op: Operator, net_name: str, blobs: Blobs) -> None:
         inputs = [x for name in op.input_names if (x := blobs.get(name))]
-        rule, is_whole = RULES.get(op.definition.type), len(inputs) == len(op.input_names)
+        is_whole = len(inputs) == len(op.input_names)
         can_run = op.is_pure and not isinstance(op, WorkspaceOperator)
         if is_whole and can_run and all(x.array is not None for x in inputs):
             arrays = _blaming(op, net_name, _run, [x.trials[0] for x in inputs])
             blobs.update((n, self.constant(a, n)) for n, a in zip(op.output_names, arrays))
             return
+        rule = RULES.get(op.definition.type)
         if rule is None:
-            raise Error("")
+            require(can_run and not op.updates, "it has state or effects")
+            rule = Rule(from_expressions, guess=None)
         if not is_whole:
             blobs.update(dict.fromkeys(op.output_names))
             return
@@ -103,7 +105,7 @@ class Converter:
         specs = _blaming(op, net_name, _infer, given)
         if op.definition.type in _READ_SHAPES_ONLY and not op.arguments.get("input_as_shape"):
             given[:1] = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in given[:1]]
-        is_short = specs is None or all(spec.size <= _MOST_FOLLOWED for spec in specs)
+        is_short = specs is None or all(spec.size <= MOST_FOLLOWED for spec in specs)
         if is_short and op.is_pure and all(isinstance(x, np.ndarray) for x in given):
             return list(_blaming(op, net_name, _run, given))
         if specs is None:
@@ -120,14 +122,8 @@ def _with_free_batch(reshape: Any) -> Any:
     return freed
 
 
-def _spec_of(x: Shaped) -> Spec:
-    if isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size <= _MOST_FOLLOWED:
-        return Spec(x.shape, x.dtype, tuple(x.ravel().tolist()))
-    return Spec.of(x)
-
-
 def _infer(op: Operator, inputs: Sequence[Shaped]) -> tuple[Spec, ...] | None:
-    return op.output_specs(list(map(_spec_of, inputs)))
+    return op.output_specs(list(map(spec_of, inputs)))
 
 
 def _run(op: Operator, inputs: Sequence[Any]) -> list[Any]:

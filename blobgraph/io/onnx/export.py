@@ -218,7 +218,7 @@ def _refusal(net: NetDef, refusals: Iterable[tuple[OperatorDef, str]]) -> Error:
         f"\n  {kind}"
         + f" x{len(ops)}" * (len(ops) > 1)
         + "".join(f', at "{name}"' for name in ops[0].output[:1])
-        + f": {reason}" * bool(reason)
+        + f": {reason}"
         for (kind, reason), ops in by_kind.items()
     ]
     return Error(

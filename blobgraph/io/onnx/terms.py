@@ -14,6 +14,8 @@ from blobgraph.proto.caffe2_pb2 import OperatorDef
 END = np.iinfo(np.int64).max
 """As the end of a slice, all that is left."""
 
+MOST_FOLLOWED = 64  # values; lists of sizes are shorter
+
 _PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual"}
 _COUNTS = {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"}
 
@@ -165,6 +167,13 @@ def at_least_one(size: Size, dtype: DType) -> Term | int:
     return max(size, 1) if isinstance(size, int) else size.op("Max", 1).reshaped().cast(dtype)
 
 
+def spec_of(x: Shaped) -> Spec:
+    """With the contents, if they could be a list of sizes."""
+    if isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size <= MOST_FOLLOWED:
+        return Spec(x.shape, x.dtype, tuple(x.ravel().tolist()))
+    return Spec.of(x)
+
+
 class Operand(Term):
     """A blob's value, with its shape, or its contents where known, at each trial batch size."""
 
@@ -182,6 +191,10 @@ class Operand(Term):
         axes = axes or tuple(range(self.ndim))
         require(all(map(self.is_fixed, axes)), "it needs fixed sizes where they vary")
         return tuple(self.shape[axis] for axis in axes)
+
+    def fixed_spec(self) -> Spec:
+        """With the contents only if it is a constant."""
+        return self.spec if self.array is None else spec_of(self.array)
 
     @property
     def sizes(self) -> list[Size]:

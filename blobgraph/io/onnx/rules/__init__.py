@@ -2,6 +2,9 @@
 
 A rule gets the operator, with its arguments read and its inputs checked, and an `Operand` for each
 input. It raises `Error`, with a reason in lower case, for a use that ONNX cannot express.
+
+An operator without a rule is converted from its expressions. So it needs one only if it cannot be
+traced, or if runtimes have something faster for it.
 """
 
 from blobgraph.io.onnx.rules import (  # noqa: F401

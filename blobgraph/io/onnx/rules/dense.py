@@ -1,12 +1,12 @@
-"""Matrix products and distances."""
+"""Products of matrices and of vectors."""
 
 from typing import Any
 
 from blobgraph.errors import require
-from blobgraph.io.onnx.registry import converts, formula
+from blobgraph.io.onnx.registry import converts
 from blobgraph.io.onnx.terms import Operand, Term, product
 
-_LEAST_SQUARED_LENGTH = _LEAST_NORM = 1e-12
+_LEAST_NORM = 1e-12
 
 
 @converts("FC FCTransposed")
@@ -34,29 +34,11 @@ def batch_product(op: Any, a: Operand, b: Operand) -> Term:
     return y.reshaped(1) if a.ndim == b.ndim == 1 else y
 
 
-@converts("ElementwiseLinear")
-def elementwise_linear(op: Any, x: Operand, w: Operand, b: Operand) -> Term:
-    columns = x.sizes[op.axis :]
-    return x * w.reshaped(*columns) + b.reshaped(*columns)
-
-
 @converts("Normalize")
 def normalize(op: Any, x: Operand) -> Term:
     return x / x.reduced("L2", [op.axis], keepdims=True).op("Max", _LEAST_NORM)
 
 
-def _row_sums(terms: Term, like: Operand) -> Term:
-    return terms.reduced("Sum", range(1, like.ndim)) if like.ndim else terms.reshaped(1)
-
-
-formula("DotProduct", lambda op, a, b: _row_sums(a * b, a))
-formula("L1Distance", lambda op, a, b: _row_sums((a - b).op("Abs"), a))
-formula("SquaredL2Distance", lambda op, a, b: _row_sums((a - b).op("Pow", 2), a) / 2)
-
-
-@converts("CosineSimilarity")
-def cosine(op: Any, a: Operand, b: Operand) -> Term:
-    first, second = (
-        _row_sums(x * x, x).op("Max", _LEAST_SQUARED_LENGTH).op("Sqrt") for x in (a, b)
-    )
-    return _row_sums(a * b, a) / (first * second)
+@converts("DotProduct")
+def dot_product(op: Any, a: Operand, b: Operand) -> Term:
+    return (a * b).reduced("Sum", range(1, a.ndim)) if a.ndim else (a * b).reshaped(1)

@@ -33,9 +33,6 @@ formula(
 formula("Negative", lambda op, x: -x)
 formula("Scale", lambda op, x: x * op.scale)
 formula("Sqr", lambda op, x: x * x)
-formula("Cube", lambda op, x: x * x * x)
-formula("Cbrt", lambda op, x: x.op("Sign") * x.op("Abs").op("Pow", 1 / 3))
-formula("Rsqrt", lambda op, x: x.op("Sqrt").op("Reciprocal"))
 formula("Clip", lambda op, x: x.op("Clip", op.min, op.max))
 formula("ReluN", lambda op, x: x.op("Clip", 0, op.n))
 formula("LeakyRelu Elu", lambda op, x: x.op(op.definition.type, alpha=op.alpha))
@@ -43,9 +40,7 @@ formula("Selu", lambda op, x: x.op("Selu", alpha=op.alpha, gamma=op.scale))
 formula("HardSigmoid", lambda op, x: x.op("HardSigmoid", alpha=op.alpha, beta=op.beta))
 formula("Swish", lambda op, x: x * x.op("Sigmoid"))
 formula("PRelu", lambda op, x, slope: x.op("PRelu", _slopes(op, x, slope)))
-formula("ReplaceNaN", lambda op, x: x.beside(op.value).where(x.op("IsNaN"), x))
 formula("Sum", lambda op, *terms: reduce(Term.__add__, terms))
-formula("Mean", lambda op, *terms: reduce(Term.__add__, terms) / len(terms))
 formula("Max Min", lambda op, x, *more: x.op(op.definition.type, *more))
 formula("Add Sub Mul Div And Or Xor", lambda op, a, b: a.op(op.definition.type, aligned(op, a, b)))
 formula("NE", lambda op, a, b: _compare("Equal", op, a, b).op("Not"))
@@ -97,20 +92,6 @@ def power(op: Any, x: Operand, exponent: Operand | None = None) -> Term:
     return x.op("Pow", op.exponent if exponent is None else aligned(op, x, exponent))
 
 
-@converts("Log1p")
-def log1p(op: Any, x: Operand) -> Term:
-    """The quotient makes up for what 1 + x loses in rounding."""
-    rounded = x + 1
-    exact = rounded.op("Log") * (x / (rounded - 1))
-    return x.where(rounded.op("Equal", 1).op("Or", x.op("Equal", math.inf)), exact)
-
-
-@converts("Logit")
-def logit(op: Any, x: Operand) -> Term:
-    p = x.op("Clip", op.eps, 1 - op.eps)
-    return (p / (1 - p)).op("Log")
-
-
 @converts("Gelu")
 def gelu(op: Any, x: Operand) -> Term:
     if op.fast_gelu:
@@ -131,12 +112,6 @@ def remainder(op: Any, x: Operand) -> Term:
     if op.sign_follow_divisor:
         return wide.op("Mod", op.divisor)
     return wide - wide.op("Div", op.divisor).op("Mul", op.divisor)
-
-
-@converts("WeightedSum")
-def weighted_sum(op: Any, *inputs: Operand) -> Term:
-    terms: list[Term] = [x * w.reshaped() for x, w in zip(inputs[::2], inputs[1::2])]
-    return reduce(Term.__add__, terms)
 
 
 @converts("Where Conditional")

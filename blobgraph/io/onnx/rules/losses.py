@@ -27,13 +27,6 @@ def _log(probabilities: Term) -> Term:
 
 
 formula("LabelCrossEntropy", lambda op, x, labels: -_log(_picked(_rows(x), _column(labels))))
-formula("CrossEntropy", lambda op, x, labels: -(_rows(labels) * _log(_rows(x))).reduced("Sum", [1]))
-
-
-@converts("MakeTwoClass")
-def two_classes(op: Any, x: Operand) -> Term:
-    column = x.widened(-1)
-    return (1 - column).op("Concat", column, axis=-1)
 
 
 @converts("GroupSpatialSoftmax")
@@ -70,20 +63,6 @@ def softmax_loss(
         total.op("Greater", 0), 0
     )
     return [rows.op("Softmax", axis=1).reshaped(*x.sizes), loss]
-
-
-@converts("SigmoidCrossEntropyWithLogits WeightedSigmoidCrossEntropyWithLogits")
-def sigmoid_loss(op: Any, logits: Operand, targets: Operand, *weights: Operand) -> Term:
-    if_false, if_true = logits.op("Softplus"), (-logits).op("Softplus")
-    if weights:
-        terms = ((1 - targets) * if_false + targets * if_true) * weights[0]
-    elif op.log_D_trick:
-        terms = (2 * targets - 1) * if_true
-    else:
-        terms = (1 - targets) * if_false + targets * (-logits if op.unjoined_lr_loss else if_true)
-    if not logits.ndim:
-        return terms
-    return terms.reduced("Sum", [-1]) / at_least_one(logits.sizes[-1], logits.dtype)
 
 
 @converts("Accuracy")

@@ -31,12 +31,6 @@ def batch_norm(op: Any, x: Operand, *vectors: Operand) -> Term:
     return in_order(op, y, x.ndim)
 
 
-@converts("ChannelStats")
-def channel_statistics(op: Any, x: Operand) -> list[Term]:
-    pixels = [axis for axis in range(x.ndim) if axis != channel_axis(op, x)]
-    return [x.reduced("Sum", pixels), (x * x).reduced("Sum", pixels)]
-
-
 def _standardized(rows: Term, epsilon: float) -> tuple[Term, Term, Term]:
     """The rows standardized along the last axis, and their means and deviations."""
     mean = rows.reduced("Mean", [-1], keepdims=True)

@@ -46,12 +46,6 @@ def moments(op: Any, x: Operand) -> list[Term]:
     return [_mean(terms, x, axes, op.keepdims) for terms in (x, centred * centred)]
 
 
-@converts("SumReduceLike")
-def sum_like(op: Any, a: Operand, b: Operand) -> Term:
-    shape = op.lined_up(a.trials[-1], b.trials[-1]) or (1,) * a.ndim
-    return a.reduced("Sum", [axis for axis, n in enumerate(shape) if n == 1]).reshaped(*b.sizes)
-
-
 @converts(
     "ReduceBackSum ReduceBackMean ReduceBackMax ReduceFrontSum ReduceFrontMean ReduceFrontMax"
 )
