@@ -44,8 +44,8 @@ struct Sum {
 
 // Reductions combine in a fixed order, and give the result to every thread.
 template <class T, class Combine>
-__device__ T reduce_warp(T value, Combine combine) {
-    for (int distance = WARP / 2; distance > 0; distance /= 2)
+__device__ T reduce_warp(T value, Combine combine, int group_size = WARP) {
+    for (int distance = group_size / 2; distance > 0; distance /= 2)
         value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
     return value;
 }
@@ -63,6 +63,13 @@ __device__ T reduce_block(T value, Combine combine) {
     for (int warp = 1; warp < blockDim.x / WARP; ++warp) value = combine(value, results[warp]);
     __syncthreads();
     return value;
+}
+
+// The threads come in groups, whose size is a power of two within a warp, or else the whole block.
+template <class T, class Combine>
+__device__ T reduce_group(T value, int group_size, Combine combine) {
+    if (group_size > WARP) return reduce_block(value, combine);
+    return reduce_warp(value, combine, group_size);
 }
 
 template <class T>

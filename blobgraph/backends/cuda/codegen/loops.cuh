@@ -60,13 +60,9 @@ struct Row {
 
     __device__ bool is_first() const { return rank == 0 && length > 0; }
 
-    // The group is a power of two within a warp, or else the whole block.
     template <class T, class Combine>
     __device__ T reduce(T value, Combine combine) const {
-        if (group_size > WARP) return reduce_block(value, combine);
-        for (int distance = group_size / 2; distance > 0; distance /= 2)
-            value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
-        return value;
+        return reduce_group(value, group_size, combine);
     }
 };
 
