@@ -46,7 +46,7 @@ FUNCTIONS = {
     "a fill": lambda x, z: np.full_like(x, 3),
     "standardizing": lambda x, z: (x - x.mean((1, 2), keepdims=True)) / x.std(2, keepdims=True),
     "a mean over the batch": lambda x, z: x - z.mean(0),
-    "counts": lambda x, z: x.sum() * (0.1 / x.size) + (z > 0).sum(0) * len(z),
+    "counts": lambda x, z: x.sum() * (0.1 / x.size) + z.astype(bool).sum(0) * len(z),
     "extrema": lambda x, z: np.maximum(x.max(0), z.min((0, 2))[:, None]),
     "flags": lambda x, z: np.where(x > 0, z > 0, (x <= z).any(1, keepdims=True) ^ (z != x)),
     "integers": lambda x, z: (x * 50).astype(np.int32) % 7 + ((z * 50).astype(np.int32) & 5),
@@ -85,6 +85,7 @@ def test_each_primitive_has_numpys_results(net_of, name):
         lambda x, z: x if len(x) == 1 else x - z,
         lambda x, z: x * (2 if len(x) == 1 else 3),
         lambda x, z: x * min(len(x), 100),
+        lambda x, z: z if len(x) == 37 else x,
     ],
 )
 def test_the_batch_stays_fixed_if_the_expression_depends_on_it(net_of, function):

@@ -7,6 +7,7 @@ drew random numbers or printed, its kernel would do something else than calling 
 import builtins
 import dis
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -40,6 +41,8 @@ _STATEMENTS = {  # a handler could swallow `Untraceable`
     "LOAD_BUILD_CLASS": "`class`",
 }
 _ATTRIBUTE_CODES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
+_SIZES = {"shape", "size", "len"}
+_DECISION = re.compile("JUMP.*_IF|COMPARE_OP|CONTAINS_OP|MODULO|FLOOR_DIV|^(%|//|min|max)")
 
 
 def is_built_in(kind: type) -> bool:
@@ -52,12 +55,35 @@ def check_purity(op: Operator) -> None:
         return
     if hasattr(op, "__getattr__") or type(op).__getattribute__ is not object.__getattribute__:
         raise Untraceable("its class computes its attributes")
+    _reached(op)
+
+
+def may_decide_by_size(op: Operator) -> bool:
+    """Whether a user's code reads a size, and has a way to treat some sizes unlike the others."""
+    own = (function for function in _reached(op) if not _is_trusted(function))
+    words = {
+        word
+        for function in own
+        for i in _instructions(function.__code__)
+        for word in (i.opname, i.argrepr, i.argval)
+        if isinstance(word, str)
+    }
+    return bool(words & _SIZES) and any(map(_DECISION.search, words))
+
+
+def _is_trusted(function: FunctionType) -> bool:
+    module: str = function.__globals__.get("__name__", "")
+    return module.startswith("blobgraph.ops.") or module == Operator.__module__
+
+
+def _reached(op: Operator) -> set[FunctionType]:
     waiting, seen = list(_attribute(op, "run")), set()
     while waiting:
         function = waiting.pop()
         if function not in seen:
             seen.add(function)
             waiting += _callees(function, op)
+    return seen
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -72,8 +98,7 @@ def _callees(function: FunctionType, op: Operator) -> Iterator[FunctionType]:
 
     A built-in method is trusted, but it may call one that the user's class overrides.
     """
-    module = function.__globals__.get("__name__", "")
-    is_trusted = module.startswith("blobgraph.ops.") or module == Operator.__module__
+    is_trusted = _is_trusted(function)
     for instruction in _instructions(function.__code__):
         code, name = instruction.opname, instruction.argval
         if code in _ATTRIBUTE_CODES:

@@ -15,6 +15,7 @@ import numpy as np
 
 from blobgraph.backends.loops import PRIMITIVES, REDUCTIONS
 from blobgraph.compiler.expressions.expression import Expression, Untraceable
+from blobgraph.compiler.expressions.purity import is_built_in, may_decide_by_size
 from blobgraph.compiler.expressions.tracing import formula_of
 from blobgraph.compiler.trace import Formula, Value
 from blobgraph.errors import Error, require
@@ -108,6 +109,7 @@ class _Translation:
             self.probes.append(self._probe(sizes))
             first, last = (_structure(self.probes[at].formula) for at in (0, -1))
             require(first == last, _VARIES)
+        require(not free or is_built_in(type(op)) or not may_decide_by_size(op), _VARIES)
         columns = zip(*(probe.formula.expressions for probe in self.probes))
         self.twins = {column[0]: column for column in columns}
         """For each expression of the first probe, the same one in each probe."""
