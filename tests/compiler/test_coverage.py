@@ -30,7 +30,7 @@ NOT_WRITTEN = """
 """
 ALSO_LACKING = {
     "cpu": """
-        Dropout GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
+        GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
     """,
     "cuda": "BatchMatMulGradient LRN LRNGradient Unique",
 }
