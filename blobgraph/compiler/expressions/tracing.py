@@ -85,6 +85,14 @@ def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[int, Expression
     return {at: converted(results[at], outputs[at].spec.dtype) for at in needed}
 
 
+def _computes_in_float16(expression: Expression) -> bool:
+    """Whether it does more with float16 than move it, or cast it from or to float32."""
+    dtypes = {each.dtype.name for each in (expression, *expression.operands)}
+    is_move = expression.kind in _MOVES - {"constant"}
+    is_cast = expression.kind == "cast" and "float32" in dtypes
+    return "float16" in dtypes and not (is_move or is_cast)
+
+
 def _check_dtypes(used: Sequence[Expression], inputs: Sequence[Value]) -> None:
     """Any dtype can be moved, and float64 cast. Arithmetic is for float32, integers and flags."""
     work = {expression.kind for expression in used} - _MOVES
@@ -92,7 +100,7 @@ def _check_dtypes(used: Sequence[Expression], inputs: Sequence[Value]) -> None:
         dtype = expression.dtype
         if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
             raise Untraceable(f"kernels take no {dtype}")
-        if dtype == np.float16 and (work or expression.kind == "constant"):
+        if _computes_in_float16(expression):
             raise Untraceable("kernels do not compute in float16")
         if work - {"cast"} and expression.kind == "input" and dtype == np.float64:
             name = inputs[expression.detail].name

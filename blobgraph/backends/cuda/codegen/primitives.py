@@ -8,7 +8,7 @@ from blobgraph.backends.loops import FLOAT_PRIMITIVES
 from blobgraph.graph.spec import BOOL, DType
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
-_FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a float16 is only ever moved
+_FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a float16 is only moved or cast
 _IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
 
 # In the templates, {0}, {1} and {2} are the operands. {f} is the suffix of the C library's
@@ -74,6 +74,8 @@ def primitive(name: str, dtype: DType, operands: Sequence[str]) -> str:
 
 def cast(x: str, old: DType, new: DType) -> str:
     """As in NumPy on x86, a float that is out of range becomes the least int32 or int64."""
+    if np.float16 in (old, new):
+        return f"from_half({x})" if old == np.float16 else f"to_half({x})"
     if old.kind == "f" and new.kind in "iu":
         wide = np.dtype(np.int32 if np.can_cast(new, np.int32) else np.int64)
         bits = 8 * wide.itemsize - 1
