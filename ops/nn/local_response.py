@@ -27,12 +27,12 @@ class _LocalResponse(Ordered):
 
     def neighbours_sum(self, x: Array) -> Array:
         """For each channel, the sum over the `size` channels around it."""
-        planes = np.moveaxis(self.channels_last(x), -1, 0)
-        total = planes.copy(order="K")
-        for distance in range(1, min(self.size // 2 + 1, len(planes))):
-            total[distance:] += planes[:-distance]
-            total[:-distance] += planes[distance:]
-        return self.in_order(np.moveaxis(total, 0, -1))
+        pixels = self.channels_last(x)
+        channels = pixels.shape[-1]
+        reach = min(self.size // 2, channels)
+        padded = np.pad(pixels, [(0, 0)] * (x.ndim - 1) + [(reach, reach)])
+        first, *others = (padded[..., at : at + channels] for at in range(2 * reach + 1))
+        return self.in_order(sum(others, first))
 
     def divisor_base(self, x: Array) -> Array:
         return self.bias + self.alpha / self.size * self.neighbours_sum(x * x)

@@ -24,7 +24,7 @@ SHAPE_DEPENDS_ON_DATA = """
     GenerateProposals
 """
 NOT_WRITTEN = """
-    BatchOneHot Col2Im FloatToHalf HalfToFloat HeatmapMaxKeypoint
+    BatchOneHot Col2Im HeatmapMaxKeypoint
     PSRoIPool PSRoIPoolGradient RoIPool RoIPoolGradient RoIPoolF RoIPoolFGradient
     SampleAsGradient SelectSmoothL1Loss SelectSmoothL1LossGradient
 """
@@ -32,7 +32,7 @@ ALSO_LACKING = {
     "cpu": """
         GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
     """,
-    "cuda": "BatchMatMulGradient LRN LRNGradient Unique",
+    "cuda": "Unique",
 }
 
 

@@ -8,6 +8,7 @@ import gzip
 import pytest
 from google.protobuf import text_format
 
+from benchmarks.architectures import ARCHITECTURES
 from blobgraph import core, models, optimizer
 from blobgraph.backends.interface import Form, storages_of
 from blobgraph.backends.selection import device_for
@@ -65,6 +66,17 @@ def test_classifiers(add_classifier, is_test):
     specs = {"data": Spec((2, 3, 64, 64)), "label": Spec((2,), INT32)}
     assert_on_gpu(model.param_init_net, specs)
     assert_on_gpu(model.net, specs | {"iteration_mutex": Spec(())})
+
+
+@pytest.mark.parametrize("name", ["efficientnet", "unet", "convnext", "transformer", "video"])
+def test_the_benchmarks_architectures_forward_and_backward(name):
+    model, architecture = ModelHelper(name), ARCHITECTURES[name]
+    with core.DeviceScope(GPU):
+        scores = architecture.scores(model, is_test=False)
+        model.AddGradientOperators([model.AveragedLoss(model.Sqr(scores), "loss")])
+    specs = {"data": Spec((2, *architecture.sample))}
+    assert_on_gpu(model.param_init_net, specs)
+    assert_on_gpu(model.net, specs)
 
 
 @needs_shared
