@@ -169,7 +169,31 @@ def updates(d):
             yield Case(f"{prefix}SparseAdam", inputs, names, arguments)
 
 
-FAMILIES = moves, bags, segments, ranks, updates
+def _places(d, shape, count):
+    return d.rng.integers(0, np.subtract(shape, [0, 3, 0, 0]), (count, 4))
+
+
+def selections(d):
+    labels = d.integers(np.append(d.rng.integers(-1, 3, d.count), 1))
+    x, dy = random(len(labels), *d.row), random(int((labels > 0).sum()), *d.row)
+    yield Case("SampleAsGradient", [x, labels, dy], is_exact=True)
+    dtype = d.one_of(np.float32, np.int64)
+    x, values = (d.rng.integers(0, 3, n).astype(dtype) for n in ((3, len(d.lengths)), d.count))
+    yield Case("BatchOneHot", [x, d.lengths, values], is_exact=True)
+    x = random(*d.one_of((2, 9, 3, 5), (1, 4, 1, 2)))
+    places, count = np.float32(_places(d, x.shape, d.count)), np.float32([d.one_of(0, 7)])
+    inputs, arguments = [x, random(d.count, 4, seed=1), places, count], {"beta": 0.5, "scale": 3.0}
+    yield Case("SelectSmoothL1Loss", inputs, "y", arguments)
+    yield Case("SelectSmoothL1LossGradient", [*inputs, LR], "y", arguments)
+    choices = {"kernel_h": 3, "kernel_w": 3, "stride_h": 3, "dilation": 2, "pad_t": 4, "pad_r": 2}
+    window = {name: int(d.rng.integers(most)) + 1 for name, most in choices.items()}
+    window |= {"stride_w": 1, "order": d.one_of("NCHW", "NHWC")}
+    image = random(2, 5, 7, 6)
+    columns = random(*run_operator("Im2Col", [image.astype(np.float64)], **window).shape)
+    yield Case("Col2Im", [columns, image], "y", window)
+
+
+FAMILIES = moves, bags, segments, ranks, updates, selections
 
 
 def long_cases():
@@ -213,6 +237,13 @@ def _refusals():
     yield sums, 1, [1, 0, 3], "not in ascending order"
     mask = Case("BooleanMaskGradient", [np.array([True, False, True, True]), slices])
     yield mask, 0, [True] * 4, "dy"
+    yield Case("SampleAsGradient", [table, np.int64([1, 0, 2, 1]), slices]), 1, [1, 0, 0, 1], "dy"
+    yield Case("BatchOneHot", [slices[:, :2], lengths, slices[0]]), 1, [2, 2], "add up to 4"
+    inputs = [random(1, 5, 2, 3), random(1, 4), np.float32([[0, 1, 1, 2]]), LR]
+    loss = Case("SelectSmoothL1Loss", inputs)
+    yield loss, 2, [[0, 2, 1, 2]], "first channel"
+    yield loss, 2, [[0, 1, -1, 2]], "row"
+    yield loss, 2, [[0, 1, 0.5, 2]], "whole numbers"
 
 
 def check_refusals(device):

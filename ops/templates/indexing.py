@@ -1,20 +1,23 @@
 """Picking slices by index or by rank, and putting them back."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from blobgraph.backends.interface import Buffer
+from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import all_float32
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64
+from blobgraph.ops.detection.feature_maps import SampleAsGradient
 from blobgraph.ops.math import extrema
+from blobgraph.ops.nn.im2col import Col2Im
 from blobgraph.ops.sparse import indexing
-from blobgraph.ops.sparse.categories import OneHot
+from blobgraph.ops.sparse.categories import BatchOneHot, OneHot
 from blobgraph.ops.sparse.lengths import PackSegments
-from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Templates
-from blobgraph.ops.templates.registry import templated
+from blobgraph.ops.templates.interface import Axis, Bounds, Groups, Rows, Templates
+from blobgraph.ops.templates.registry import gives_floats, templated
 
 
 def _has_indices(node: Node[Any]) -> bool:
@@ -84,6 +87,35 @@ def mask_gradient(t: Templates, b: Builder, node: Node[indexing.BooleanMaskGradi
     t.reduce(b.read(dy), Axis.of(dy), groups, b.write(ddata))
 
 
+def _has_rows_like_x(node: Node[SampleAsGradient]) -> bool:
+    x, _, dy = (value.spec for value in node.inputs)
+    return gives_floats(node) and dy.ndim == x.ndim and dy.shape[1:] == x.shape[1:]
+
+
+@templated(SampleAsGradient, when=_has_rows_like_x)
+def sample_gradient(t: Templates, b: Builder, node: Node[SampleAsGradient]) -> None:
+    (_, labels, dy), (dx,) = node.inputs, node.outputs
+    is_kept = t.compute(lambda label: label > 0, (labels.size,), View(b.read(labels), (1,)))
+    groups = Groups(labels.size, t.integers(labels.size + 1), None, dy.shape[0])
+    t.scan(is_kept, groups.number, groups.total, groups.starts)
+    t.reduce(b.read(dy), Axis.of(dy), groups, b.write(dx))
+
+
+@templated(Col2Im)
+def fold_columns(t: Templates, b: Builder, node: Node[Col2Im]) -> None:
+    """Each pixel is the sum of a group of cells, which the window alone decides."""
+    op, (columns, like), (y,) = node.op, node.inputs, node.outputs
+    window, (batch, channels, image) = op.window(like.spec), op.split_shape(like.spec)
+    pixels = math.prod(image)
+    canvas = window.padded(np.arange(pixels).reshape(1, *image, 1), fill=pixels)
+    owners = np.stack([canvas[tap] for tap in window.taps()], 0 if op.order == "NCHW" else -1)
+    members = np.argsort(owners, axis=None, kind="stable")
+    starts = np.searchsorted(owners.ravel()[members], np.arange(pixels + 1))
+    groups = Groups(pixels, b.table(starts), b.table(members), int(starts[-1]))
+    outer, inner = (batch * channels, 1) if op.order == "NCHW" else (batch, channels)
+    t.reduce(b.read(columns), Axis(outer, owners.size, inner), groups, b.write(y))
+
+
 @templated(OneHot)
 def one_hot(t: Templates, b: Builder, node: Node[OneHot]) -> None:
     (indices, _), (y,) = node.inputs, node.outputs
@@ -91,6 +123,19 @@ def one_hot(t: Templates, b: Builder, node: Node[OneHot]) -> None:
     encoded = b.write(y)
     t.clear(encoded, y.size)
     t.assign(b.table(np.ones(indices.size, FLOAT32)), 1, rows, encoded)
+
+
+def _has_usual_dtypes(node: Node[Any]) -> bool:
+    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs)
+
+
+@templated(BatchOneHot, when=_has_usual_dtypes)
+def batch_one_hot(t: Templates, b: Builder, node: Node[BatchOneHot]) -> None:
+    (x, lengths, values), (y,) = node.inputs, node.outputs
+    repeated = b.scratch(y.size, x.spec.dtype)
+    t.gather(b.read(x), Axis.of(x, 1), t.owners(t.runs(lengths, values.size)), repeated)
+    sides = View(repeated, (values.size, 1)), View(b.read(values), (0, 1))
+    t.compute(np.equal, y.shape, *sides, y=b.write(y))
 
 
 @templated(PackSegments, when=lambda node: node.inputs[0].spec.dtype in (INT32, INT64))

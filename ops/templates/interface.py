@@ -7,12 +7,17 @@ trust what those two give. So an operator that calls them first is refused befor
 import enum
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from blobgraph.backends.interface import Buffer
+from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.compiler.expressions.indexing import joined
+from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
+from blobgraph.compiler.expressions.symbols import Symbol
 from blobgraph.compiler.trace import Value
-from blobgraph.graph.spec import INT64
+from blobgraph.graph.spec import INT64, Shape
 
 
 class Axis(NamedTuple):
@@ -112,6 +117,14 @@ class Update(NamedTuple):
     weight_decay: float = 0
 
 
+def _traced(
+    function: Callable[..., Any], shape: Shape, sources: tuple[View, ...]
+) -> tuple[Expression, list[Access]]:
+    inputs = (Expression("input", (), s.buffer.dtype, detail=at) for at, s in enumerate(sources))
+    loads = [Access(buffer, joined(zip(shape[::-1], steps[::-1]))) for buffer, steps in sources]
+    return function(*map(Symbol, inputs)).expression, loads
+
+
 class Templates(ABC):
     """Adds launches to a builder. The order of every sum follows from the indices alone."""
 
@@ -136,6 +149,20 @@ class Templates(ABC):
         starts = self.integers(lengths.size + 1)
         self.scan(self.b.read(lengths), lengths.size, total, starts)
         return Groups(lengths.size, starts, members.numbers if members else None, total)
+
+    def compute(
+        self, function: Callable[..., Any], shape: Shape, *sources: View, y: Buffer | None = None
+    ) -> Buffer:
+        """Apply NumPy code to each element of views of this shape. y is dense, or else scratch."""
+        element, loads = _traced(function, shape, sources)
+        y = y or self.b.scratch(math.prod(shape), element.dtype)
+        target = Access(y, joined([(math.prod(shape), 1)]))
+        self.b.generate(Kernel(Statement.of(element.cast(y.dtype), loads, target)).nest())
+        return y
+
+    def check(self, condition: Callable[..., Any], shape: Shape, *sources: View) -> None:
+        """Refuse the input unless this holds for each element."""
+        self.b.generate(Kernel(Statement.of(*_traced(condition, shape, sources), None)).nest())
 
     @abstractmethod
     def resolve(self, indices: Buffer, along: Axis, bounds: Bounds, rows: Buffer) -> None:

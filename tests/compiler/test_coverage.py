@@ -24,9 +24,8 @@ SHAPE_DEPENDS_ON_DATA = """
     GenerateProposals
 """
 NOT_WRITTEN = """
-    BatchOneHot Col2Im HeatmapMaxKeypoint
+    HeatmapMaxKeypoint
     PSRoIPool PSRoIPoolGradient RoIPool RoIPoolGradient RoIPoolF RoIPoolFGradient
-    SampleAsGradient SelectSmoothL1Loss SelectSmoothL1LossGradient
 """
 ALSO_LACKING = {
     "cpu": """

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from blobgraph.backends.interface import Buffer, Storage
 from blobgraph.backends.loops import REDUCTIONS, Instruction, Nest, Program, Step
-from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.compiler.expressions.expression import Expression, reachable
 from blobgraph.compiler.expressions.indexing import Runs, common_extents, joined, strides_for
 from blobgraph.graph.spec import DType, Shape
 
@@ -56,6 +56,17 @@ class Statement(NamedTuple):
             "constant", buffer.dtype, detail=Expression("constant", (), buffer.dtype, detail=0)
         )
         return cls("store", [zero], [], Access(buffer, joined([(count, 1)])), count)
+
+    @classmethod
+    def of(cls, element: Expression, loads: Sequence[Access], target: Access | None) -> "Statement":
+        """Store or, without a target, check a single number whose inputs are these loads."""
+        terms: dict[Expression, Term] = {}
+        for each in reachable([element]):
+            operands = tuple(terms[operand] for operand in each.operands)
+            name, detail = ("load", each.detail) if each.kind == "input" else (each.kind, each)
+            terms[each] = Term(name, each.dtype, operands, detail)
+        size = math.prod(extent for extent, _ in loads[0].runs)
+        return cls("store" if target else "check", [*terms.values()], [*loads], target, size)
 
     @property
     def term(self) -> Term:
