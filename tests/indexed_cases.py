@@ -193,7 +193,25 @@ def selections(d):
     yield Case("Col2Im", [columns, image], "y", window)
 
 
-FAMILIES = moves, bags, segments, ranks, updates, selections
+def regions(d):
+    """Corners lie on ties of the rounding, outside the map and the wrong way round."""
+    count, scale = d.one_of(1, 9, 60), {"spatial_scale": d.one_of(1.0, 0.5, 0.3)}
+    rois = np.float32(np.c_[d.rng.integers(0, 2, count), d.rng.integers(-9, 50, (count, 4)) / 2])
+    rois[0, 1:] = 0, 1, 11, 12
+    pooling = {"pooled_h": d.one_of(1, 3), "pooled_w": d.one_of(2, 7), **scale}
+    order, boxes = d.one_of("NCHW", "NHWC"), rois[:, d.one_of(0, 1) :]
+    x, pooling["order"] = d.with_ties(2, d.one_of(1, 19), 9, 21), order
+    yield Case("RoIPoolF", [x, boxes], d.one_of("y", "a b"), pooling, is_exact=True)
+    _, argmax = run_operator("RoIPool", [x.astype(np.float64), boxes], 2, **pooling)
+    yield Case("RoIPoolGradient", [x, boxes, argmax, random(*argmax.shape)], "y", pooling)
+    side = d.one_of(1, 3)
+    x, dy = random(2, 2 * side**2, 9, 11), random(count, 2, side, side)
+    pooling = {"group_size": side, "output_dim": 2, **scale}
+    yield Case("PSRoIPool", [x, rois], "a b", pooling)
+    yield Case("PSRoIPoolGradient", [x, rois, np.int32(dy), dy], "y", pooling)
+
+
+FAMILIES = moves, bags, segments, ranks, updates, selections, regions
 
 
 def long_cases():
@@ -244,6 +262,16 @@ def _refusals():
     yield loss, 2, [[0, 2, 1, 2]], "first channel"
     yield loss, 2, [[0, 1, -1, 2]], "row"
     yield loss, 2, [[0, 1, 0.5, 2]], "whole numbers"
+    x, rois, one = random(2, 1, 2, 3), np.float32([[1, 0, 0, 2, 1]]), random(1, 1, 1, 1)
+    pooling, unpooling = (
+        Case("RoIPool", [x, rois]),
+        Case("RoIPoolGradient", [x, rois, np.int32(0 * one), one]),
+    )
+    for case in (pooling, unpooling, Case("PSRoIPool", [x, rois], "a b")):
+        yield case, 1, [[2, 0, 0, 2, 1]], "image 2"
+        yield case, 1, [[1, 0, np.nan, 2, 1]], "not finite"
+    yield pooling, 1, [[1, 0, 0, 1e9, 1]], "cells away"
+    yield unpooling, 2, [[[[6]]]], "argmax"
 
 
 def check_refusals(device):

@@ -20,7 +20,7 @@ from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
 
 def rounded_away(corners: Array) -> Array:
     """The nearest whole numbers. Halves go away from zero."""
-    whole: Array = np.trunc(corners + np.copysign(0.5, corners, dtype=np.float64))
+    whole: Array = np.trunc(corners + np.where(corners < 0, -0.5, 0.5))
     return whole
 
 

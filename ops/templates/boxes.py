@@ -9,12 +9,8 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import INT64
 from blobgraph.ops.losses.boxes import SelectSmoothL1Loss, SelectSmoothL1LossGradient
-from blobgraph.ops.templates.interface import Axis, Groups, Rows, Templates
+from blobgraph.ops.templates.interface import Axis, Groups, Rows, Templates, is_index
 from blobgraph.ops.templates.registry import templated
-
-
-def _is_index(number: Any, end: Any) -> Any:
-    return (number == np.floor(number)) & (number >= 0) & (number < end)
 
 
 def _selected(t: Templates, node: Node[Any], layout: Layout) -> tuple[Rows, Buffer]:
@@ -22,7 +18,7 @@ def _selected(t: Templates, node: Node[Any], layout: Layout) -> tuple[Rows, Buff
     b, (x, _, places, *_) = t.b, node.inputs
     shape, coordinates = (places.size // 4, 4), b.read(places)
     ends = np.array(x.shape, INT64) - [0, 3, 0, 0]
-    t.check(_is_index, shape, View(coordinates, (4, 1)), View(b.table(ends), (0, 1)))
+    t.check(is_index, shape, View(coordinates, (4, 1)), View(b.table(ends), (0, 1)))
     strides = layout.strides(x.spec)
 
     def position(offset: Any, *place: Any) -> Any:

@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.expressions.expression import Expression
@@ -117,12 +119,36 @@ class Update(NamedTuple):
     weight_decay: float = 0
 
 
+def is_index(number: Any, end: Any) -> Any:
+    """A condition for `check`, where floats stand for indices."""
+    return (number == np.floor(number)) & (number >= 0) & (number < end)
+
+
 def _traced(
     function: Callable[..., Any], shape: Shape, sources: tuple[View, ...]
 ) -> tuple[Expression, list[Access]]:
     inputs = (Expression("input", (), s.buffer.dtype, detail=at) for at, s in enumerate(sources))
     loads = [Access(buffer, joined(zip(shape[::-1], steps[::-1]))) for buffer, steps in sources]
     return function(*map(Symbol, inputs)).expression, loads
+
+
+class Bins(NamedTuple):
+    """A grid of boxes of cells for each region of some maps. All buffers hold int32."""
+
+    regions: int
+    down: int
+    across: int
+    images: Buffer
+    rows: Buffer
+    """[2, regions, down]: where each bin starts, and then where it ends. It may be empty."""
+    columns: Buffer
+
+
+class Maps(NamedTuple):
+    images: int
+    channels: int
+    height: int
+    width: int
 
 
 class Templates(ABC):
@@ -232,3 +258,18 @@ class Templates(ABC):
     @abstractmethod
     def update(self, rows: Rows, width: int, *updates: Update) -> None:
         """Apply each update to the rows. A repeated row is updated in turn."""
+
+    @abstractmethod
+    def bin_maxima(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer, cells: Buffer) -> None:
+        """Each bin's maxima, or 0, and as floats the first cells that hold them, or -1.
+
+        All three have their channels last.
+        """
+
+    @abstractmethod
+    def bin_means(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer) -> None:
+        """y[r, c] is the mean of channel c in the bin c, modulo their number, of region r, or 0."""
+
+    @abstractmethod
+    def spread_bin_means(self, dy: Buffer, maps: Maps, bins: Bins, dx: Buffer) -> None:
+        """The gradient of `bin_means`."""

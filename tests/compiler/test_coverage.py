@@ -25,7 +25,6 @@ SHAPE_DEPENDS_ON_DATA = """
 """
 NOT_WRITTEN = """
     HeatmapMaxKeypoint
-    PSRoIPool PSRoIPoolGradient RoIPool RoIPoolGradient RoIPoolF RoIPoolFGradient
 """
 ALSO_LACKING = {
     "cpu": """

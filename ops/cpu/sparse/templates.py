@@ -6,15 +6,18 @@ from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.tasks import elementwise_tasks, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.lowering import tuned
+from blobgraph.ops.cpu.detection import binning
 from blobgraph.ops.cpu.sparse import moves, ranking, segments
 from blobgraph.ops.cpu.sparse.indices import counting_sort, find_owners, resolve, scan
 from blobgraph.ops.cpu.sparse.rows import row_cycles
 from blobgraph.ops.cpu.sparse.updates import update_rows
 from blobgraph.ops.templates.interface import (
     Axis,
+    Bins,
     Bounds,
     Factors,
     Groups,
+    Maps,
     Reduction,
     Rows,
     Templates,
@@ -25,6 +28,10 @@ from blobgraph.ops.templates.registry import provide_templates
 
 def _row_tasks(visited: int, width: int, pieces: int) -> int:
     return task_count(visited if width == 1 else row_cycles(visited, width), pieces)
+
+
+def _channel_tasks(maps: Maps, bins: Bins) -> int:
+    return task_count(30 * bins.regions * maps.channels, maps.channels)
 
 
 class CpuTemplates(Templates):
@@ -91,6 +98,18 @@ class CpuTemplates(Templates):
         tasks = task_count(2 * row_cycles(rows.length, width), thread_pool.SIZE)
         for update in updates:
             self.b.launch(update_rows, tasks, rows, width, update)
+
+    def bin_maxima(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer, cells: Buffer) -> None:
+        count = bins.regions * bins.down * bins.across
+        self.b.launch(
+            binning.maxima, task_count(count * maps.channels, count), x, maps, bins, y, cells
+        )
+
+    def bin_means(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer) -> None:
+        self.b.launch(binning.means, _channel_tasks(maps, bins), x, maps, bins, y)
+
+    def spread_bin_means(self, dy: Buffer, maps: Maps, bins: Bins, dx: Buffer) -> None:
+        self.b.launch(binning.spread_means, _channel_tasks(maps, bins), dy, maps, bins, dx)
 
 
 provide_templates(CpuTemplates, partial(tuned, "cpu"))

@@ -8,9 +8,11 @@ from blobgraph.backends.interface import Buffer
 from blobgraph.ops.cuda.common import on_gpu
 from blobgraph.ops.templates.interface import (
     Axis,
+    Bins,
     Bounds,
     Factors,
     Groups,
+    Maps,
     Reduction,
     Rows,
     Rule,
@@ -24,7 +26,7 @@ _FEW_RANKS = 16  # up to here, reading a line once for each rank takes the place
 _WIDEST = 16  # bytes that a thread moves at once
 _SOURCE = Source(
     __file__,
-    *("divisor.cuh", "indices.cuh", "sorting.cuh", "rows.cuh", "row_updates.cu"),
+    *("divisor.cuh", "indices.cuh", "sorting.cuh", "rows.cuh", "bins.cuh", "row_updates.cu"),
     TILE=_TILE,
     **{choice.name: choice.value for choice in (*Reduction, *Rule)},
 )
@@ -144,6 +146,16 @@ class CudaTemplates(Templates):
         keys, grid = self._sorted_keys(rows), _warps(rows.length)
         for update in updates:
             self.b.launch(_SOURCE["update_rows"], grid, keys, rows.length, width, update)
+
+    def bin_maxima(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer, cells: Buffer) -> None:
+        count = bins.regions * bins.down * bins.across * maps.channels
+        self._for_each(count, "bin_maxima", x, maps, bins, y, cells)
+
+    def bin_means(self, x: Buffer, maps: Maps, bins: Bins, y: Buffer) -> None:
+        self._for_each(bins.regions * maps.channels, "bin_means", x, maps, bins, y)
+
+    def spread_bin_means(self, dy: Buffer, maps: Maps, bins: Bins, dx: Buffer) -> None:
+        self._for_each(math.prod(maps), "spread_bin_means", dy, maps, bins, dx)
 
 
 provide_templates(CudaTemplates, on_gpu)
