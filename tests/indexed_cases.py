@@ -209,6 +209,8 @@ def regions(d):
     pooling = {"group_size": side, "output_dim": 2, **scale}
     yield Case("PSRoIPool", [x, rois], "a b", pooling)
     yield Case("PSRoIPoolGradient", [x, rois, np.int32(dy), dy], "y", pooling)
+    inputs = [random(count, 3, *d.one_of((1, 1), (2, 5), (9, 7))), rois[:, d.one_of(0, 1) :]]
+    yield Case("HeatmapMaxKeypoint", inputs, "y", {"should_output_softmax": d.one_of(0, 1, 1)})
 
 
 FAMILIES = moves, bags, segments, ranks, updates, selections, regions
@@ -271,6 +273,7 @@ def _refusals():
         yield case, 1, [[2, 0, 0, 2, 1]], "image 2"
         yield case, 1, [[1, 0, np.nan, 2, 1]], "not finite"
     yield pooling, 1, [[1, 0, 0, 1e9, 1]], "cells away"
+    yield Case("HeatmapMaxKeypoint", [one, rois]), 1, [[0, 0, 1, 1, np.inf]], "not finite"
     yield unpooling, 2, [[[[6]]]], "argmax"
 
 

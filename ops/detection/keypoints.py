@@ -1,36 +1,62 @@
 """Reading keypoints off heat maps."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection.boxes import check_finite
 
 _FLAT = 1e-4  # a determinant of the curvature below which no peak can be placed
 _FURTHEST_SHIFT = 1.5  # in cells
 
-
-def _with_neighbours(cells: Array, size: int) -> Result:
-    """Each cell between the one before and the one after, mirrored at the map's edges."""
-    return np.pad(np.arange(size), 1, mode="reflect")[cells[:, None] + np.arange(3)]
+NEIGHBOURS = np.indices((3, 3)).reshape(2, 9) - 1
+"""The steps down, and the steps across, to each cell of a 3 x 3 patch."""
 
 
-def _refine(patches: Array) -> tuple[Array, Array]:
-    """The (x, y) offsets and the heights of the peaks of quadratics fitted to 3 x 3 patches."""
-    f = patches.transpose(1, 2, 0).astype(np.float64)
+def neighbour(cell: Any, down: Any, across: Any, height: int, width: int) -> Any:
+    """The cell that lies these steps from another, mirrored at the map's edges."""
+
+    def mirrored(at: Any, last: int) -> Any:
+        return np.maximum(last - abs(last - abs(at)), 0)
+
+    row, column = cell // width + down, cell % width + across
+    return mirrored(row, height - 1) * width + mirrored(column, width - 1)
+
+
+def _refine(patch: Sequence[Any]) -> tuple[Any, Any, Any]:
+    """The x and y offsets and the height of the peak of a quadratic fitted to a 3 x 3 patch."""
+    f = dict(zip(np.ndindex(3, 3), (value.astype(np.float64) for value in patch)))
     dx, dy = (f[1, 2] - f[1, 0]) / 2, (f[2, 1] - f[0, 1]) / 2
     dxx, dyy = f[1, 0] - 2 * f[1, 1] + f[1, 2], f[0, 1] - 2 * f[1, 1] + f[2, 1]
     dxy = (f[0, 0] + f[2, 2] - f[0, 2] - f[2, 0]) / 4
-    determinant = dxx * dyy - dxy * dxy
-    shifts = np.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy]) / determinant
-    shifts[:, np.abs(determinant) < _FLAT] = 0
-    shifts /= np.maximum(np.abs(shifts).max(axis=0) / _FURTHEST_SHIFT, 1)
-    x, y = shifts
-    return shifts, f[1, 1] + dx * x + dy * y + (dxx * x * x + dyy * y * y) / 2 + dxy * x * y
+    determinant, shifts = dxx * dyy - dxy * dxy, (dxy * dy - dyy * dx, dxy * dx - dxx * dy)
+    x, y = (np.where(abs(determinant) < _FLAT, 0, shift / determinant) for shift in shifts)
+    excess = np.maximum(np.maximum(abs(x), abs(y)) / _FURTHEST_SHIFT, 1)
+    x, y = x / excess, y / excess
+    return x, y, f[1, 1] + dx * x + dy * y + (dxx * x * x + dyy * y * y) / 2 + dxy * x * y
+
+
+def keypoint(
+    cell: Any, box: Sequence[Any], patch: Sequence[Any], height: int, width: int
+) -> tuple[Any, Any, Any]:
+    """The x, y and height of the peak in the patch around a cell, of a map that covers the box."""
+
+    def place(at: Any, shift: Any, low: Any, high: Any, cells: int) -> Any:
+        return low + (at + 0.5 + shift) * (np.maximum(high - low, 1).astype(np.float64) / cells)
+
+    (left, top, right, bottom), (x, y, peak) = box, _refine(patch)
+    return (
+        place(cell % width, x, left, right, width),
+        place(cell // width, y, top, bottom, height),
+        peak,
+    )
 
 
 class HeatmapMaxKeypoint(Operator):
@@ -56,14 +82,11 @@ class HeatmapMaxKeypoint(Operator):
         check_finite("Box", boxes)
         count, kinds, height, width = heatmaps.shape
         maps = heatmaps.reshape(count * kinds, height * width)
-        rows, columns = np.divmod(maps.argmax(axis=1), width)
-        around = _with_neighbours(rows, height)[:, :, None] * width
-        around = around + _with_neighbours(columns, width)[:, None, :]
-        shifts, peaks = _refine(maps[np.arange(len(maps))[:, None, None], around])
-        corners = np.repeat(boxes[:, :4], kinds, axis=0).T
-        cell_sizes = np.maximum(corners[2:] - corners[:2], 1) / [[width], [height]]
-        places = corners[:2] + (np.stack([columns, rows]) + 0.5 + shifts) * cell_sizes
+        cells = maps.argmax(axis=1)
+        around = neighbour(cells[:, None], NEIGHBOURS[0], NEIGHBOURS[1], height, width)
+        corners, patches = np.repeat(boxes[:, :4], kinds, 0), np.take_along_axis(maps, around, 1)
+        found = keypoint(cells, list(corners.T), list(patches.T), height, width)
         chances = np.zeros(len(maps))
         if self.should_output_softmax:
             chances = 1 / np.exp(maps - maps.max(axis=1, keepdims=True)).sum(axis=1)
-        return np.stack([*places, peaks, chances]).reshape(4, count, kinds).swapaxes(0, 1)
+        return np.stack([*found, chances]).reshape(4, count, kinds).swapaxes(0, 1)

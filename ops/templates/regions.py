@@ -42,7 +42,7 @@ def _bins(t: Templates, rois: Value, images: Buffer, maps: Maps, grid: Shape, ed
                 edge(np.floor, first, last, at, bins),
                 edge(np.ceil, first, last, at + 1, bins),
             )
-            cell = np.where(is_end, end, start)
+            cell: Any = np.where(is_end, end, start)
             return np.where(cell > 0, np.minimum(cell, size), 0).astype(INT32)
 
         sides = View(t.b.table(np.array([False, True])), (1, 0, 0))

@@ -23,20 +23,15 @@ SHAPE_DEPENDS_ON_DATA = """
     BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
     GenerateProposals
 """
-NOT_WRITTEN = """
-    HeatmapMaxKeypoint
-"""
 ALSO_LACKING = {
-    "cpu": """
-        GaussianFill MSRAFill UniformFill UniformIntFill XavierFill
-    """,
+    "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
     "cuda": "Unique",
 }
 
 
 @pytest.mark.parametrize("device", ALSO_LACKING)
 def test_only_the_listed_operators_lack_a_kernel(device):
-    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, NOT_WRITTEN, ALSO_LACKING[device]
+    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, ALSO_LACKING[device]
     lacking = {name for name in BUILT_IN if kernels(name)[device] == "none"}
     assert lacking == set(" ".join(listed).split())
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, I32
 from blobgraph.backends.cpu.target import WIDTH
@@ -72,7 +70,7 @@ def spread_means(task: Task, dy: F32, maps: Maps, bins: Bins, dx: F32) -> None:
         for region in range(bins.regions):
             top, bottom, left, right = _box(bins, region, c)
             plane = dx + (bins.images[region] * maps.channels + c) * area
-            part = dy[region * maps.channels + c] / np.float32((bottom - top) * (right - left))
+            part = dy[region * maps.channels + c] / max((bottom - top) * (right - left), 1)
             for row in range(top, bottom):
                 for column in range(left, right):
                     plane[row * maps.width + column] += part

@@ -55,7 +55,7 @@ def _thin(
                 _store_opposites(kept + at, is_dropped)
             elif is_given(kept):
                 for i in range(at, end):
-                    kept[i] = fractions[i - first] >= np.float32(ratio)
+                    kept[i] = int(fractions[i - first] >= np.float32(ratio))
 
 
 @tuned("cpu", Dropout, when=lambda node: all_float32(node) and not node.op.is_test)
