@@ -34,6 +34,13 @@ def test_broadcast_products(left, right):
         check_kernel("BatchMatMulGradient", inputs, 2, keep, **flags)
 
 
+def test_products_of_two_matrices():
+    for trans_a, trans_b in np.ndindex(2, 2):
+        a, b = random(4, 5), random(5, 6, seed=1)
+        factors = [a.T if trans_a else a, b.T if trans_b else b]
+        check_kernel("MatMul", factors, trans_a=trans_a, trans_b=trans_b)
+
+
 @pytest.mark.parametrize(("order", "size"), [("NCHW", 3), ("NHWC", 99)])
 def test_local_response(order, size):
     x, arguments = random(2, 5, 3, 4), {"size": size, "alpha": 2.0, "beta": 0.75, "order": order}

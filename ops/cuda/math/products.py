@@ -112,7 +112,9 @@ def _forward(b: Builder, node: Node[MatMul] | Node[BatchMatMul], axes: Sequence[
 @on_gpu(MatMul, has_library=True)
 def mat_mul(b: Builder, node: Node[MatMul]) -> str:
     op, (left, right, *like) = node.op, (value.spec for value in node.inputs)
-    sizes = dict(zip("mkn", op.sizes(left, right, like[0] if like else None)))
+    sizes = dict(
+        zip(("rows", "depth", "columns"), op.sizes(left, right, like[0] if like else None))
+    )
     return _forward(b, node, [_axes((sizes[i], sizes[j]), (i, j)) for i, j in _sides(op)])
 
 
