@@ -38,10 +38,8 @@ def _bins(t: Templates, rois: Value, images: Buffer, maps: Maps, grid: Shape, ed
 
     def spans(column: int, bins: int, size: int) -> Buffer:
         def bound(is_end: Any, at: Any, first: Any, last: Any) -> Any:
-            start, end = (
-                edge(np.floor, first, last, at, bins),
-                edge(np.ceil, first, last, at + 1, bins),
-            )
+            start = edge(np.floor, first, last, at, bins)
+            end = edge(np.ceil, first, last, at + 1, bins)
             cell: Any = np.where(is_end, end, start)
             return np.where(cell > 0, np.minimum(cell, size), 0).astype(INT32)
 
