@@ -107,8 +107,14 @@ def fold_columns(t: Templates, b: Builder, node: Node[Col2Im]) -> None:
     op, (columns, like), (y,) = node.op, node.inputs, node.outputs
     window, (batch, channels, image) = op.window(like.spec), op.split_shape(like.spec)
     pixels = math.prod(image)
-    canvas = window.padded(np.arange(pixels).reshape(1, *image, 1), fill=pixels)
-    owners = np.stack([canvas[tap] for tap in window.taps()], 0 if op.order == "NCHW" else -1)
+    down, across = (
+        dilation * np.arange(kernel)[:, None] + stride * np.arange(count) - pad
+        for _, kernel, stride, dilation, pad, count in zip(*window)
+    )
+    row, column = down[:, None, :, None], across[:, None, :]
+    is_inside = (row >= 0) & (row < image[0]) & (column >= 0) & (column < image[1])
+    owners = np.where(is_inside, row * image[1] + column, pixels)  # [*kernel, *positions]
+    owners = owners if op.order == "NCHW" else owners.transpose(2, 3, 0, 1)
     members = np.argsort(owners, axis=None, kind="stable")
     starts = np.searchsorted(owners.ravel()[members], np.arange(pixels + 1))
     groups = Groups(pixels, b.table(starts), b.table(members), int(starts[-1]))

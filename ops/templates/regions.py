@@ -19,7 +19,7 @@ from blobgraph.ops.templates.registry import gives_floats, templated
 _Edge: TypeAlias = Callable[[Callable[[Any], Any], Any, Any, Any, int], Any]
 """From a way to round, a RoI's two ends, an edge's number and that of the bins, to that edge."""
 
-_MOST_CELLS = 1 << 24  # they are numbered in float32
+_MOST_CELLS = 1 << 24  # cells and bins are numbered in float32
 
 
 def _images(t: Templates, rois: Value, count: int, is_usable: Callable[[Any], Any]) -> Buffer:
@@ -64,7 +64,8 @@ def _near_images(t: Templates, node: Node[Any]) -> Buffer:
 
 
 def _has_few_cells(node: Node[Any]) -> bool:
-    return gives_floats(node) and _maps(node).height * _maps(node).width <= _MOST_CELLS
+    areas = _maps(node).height * _maps(node).width, node.op.pooled_h * node.op.pooled_w
+    return gives_floats(node) and max(areas) <= _MOST_CELLS
 
 
 @templated(RoIPool, when=_has_few_cells)
