@@ -99,6 +99,13 @@ def test_groups_as_wide_as_a_vector_on_many_pixels():
     compare_operator("Conv", [x, w], kernel=3, pad=1, group=3)
 
 
+@pytest.mark.parametrize("row", [0, 4])
+def test_an_infinity_at_the_edge_of_a_depthwise_conv_meets_no_tap_in_the_padding(row):
+    x = random(1, 19, 5, 6)
+    x[:, :, row, 2] = np.inf
+    compare_operator("Conv", [x, random(19, 1, 3, 3)], of=None, kernel=3, pad=1, group=19)
+
+
 def test_a_depthwise_weight_gradient_sees_no_pixel_past_its_last_window():
     feeds = {"x": random(1, 3, 5, 7), "w": random(3, 1, 3, 3), "dy": random(1, 3, 3, 5, seed=1)}
     feeds["x"][..., -1] = np.inf

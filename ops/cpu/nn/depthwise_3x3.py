@@ -20,6 +20,7 @@ from blobgraph.ops.cpu.nn.geometry import (
 )
 
 _Three = tuple[Vector, Vector, Vector]
+_Range = tuple[int, int]
 
 
 def _has_centres_inside(axis: Axis) -> bool:
@@ -37,39 +38,48 @@ def tasks(g: Geometry) -> int:
 
 
 @inline
-def _column(x: F32, above: int, below: int, w: _Three, lanes: int) -> Vector:
-    outer = load_some(x + above, lanes) * w[0] + load_some(x + below, lanes) * w[2]
-    return outer + load_some(x, lanes) * w[1]
+def _column(x: F32, down: int, rows: _Range, w: _Three, lanes: int) -> Vector:
+    total = load_some(x, lanes) * w[1]
+    if rows[0] == 0:
+        total += load_some(x + -down, lanes) * w[0]
+    if rows[1] == 3:
+        total += load_some(x + down, lanes) * w[2]
+    return total
 
 
 @inline
-def _column_of_weights(w: F32, top: int, bottom: int) -> _Three:
-    """A row in the padding gets weights of zero."""
-    first, last = load(w), load(w + 6 * WIDTH)
-    return first if top == 0 else splat(0), load(w + 3 * WIDTH), last if bottom == 3 else splat(0)
+def _column_of_weights(w: F32) -> _Three:
+    return load(w), load(w + 3 * WIDTH), load(w + 6 * WIDTH)
 
 
 @inline
 def _walk(
-    x: F32, g: Geometry, w: F32, y: F32, epilogue: Epilogue, line: int, c: int, lanes: int
+    x: F32,
+    g: Geometry,
+    w: F32,
+    y: F32,
+    epilogue: Epilogue,
+    line: int,
+    rows: _Range,
+    c: int,
+    lanes: int,
 ) -> None:
-    image, row = divmod(line, g.y.positions)
-    (top, bottom), column = taps_inside(g.y, row), -g.x.pad
+    """`rows` are those of the window that lie in the image."""
+    (image, row), column = divmod(line, g.y.positions), -g.x.pad
     down, across = g.y.dilation * g.x.size * g.channels, g.x.dilation * g.channels
-    above, below = -down if top == 0 else 0, down if bottom == 3 else 0
-    left = _column_of_weights(w + 9 * c, top, bottom)
-    middle = _column_of_weights(w + (9 * c + WIDTH), top, bottom)
-    right = _column_of_weights(w + (9 * c + 2 * WIDTH), top, bottom)
+    left = _column_of_weights(w + 9 * c)
+    middle = _column_of_weights(w + (9 * c + WIDTH))
+    right = _column_of_weights(w + (9 * c + 2 * WIDTH))
     shift = load_some(epilogue.shift + c, lanes) if is_given(epilogue.shift) else splat(0)
     low, high = splat(epilogue.low), splat(epilogue.high)
     centre = x + (offset_of(g, image, origin(g.y, row) + g.y.dilation, g.x.dilation - g.x.pad) + c)
     target = y + (line * g.x.positions * g.channels + c)
     for _ in range(g.x.positions):
-        total = shift + _column(centre, above, below, middle, lanes)
+        total = shift + _column(centre, down, rows, middle, lanes)
         if column >= 0:
-            total += _column(centre + -across, above, below, left, lanes)
+            total += _column(centre + -across, down, rows, left, lanes)
         if column < g.x.size - 2 * g.x.dilation:
-            total += _column(centre + across, above, below, right, lanes)
+            total += _column(centre + across, down, rows, right, lanes)
         store_some(target, clamp(total, low, high), lanes)
         centre, target = centre + g.x.stride * g.channels, target + g.channels
         column += g.x.stride
@@ -82,8 +92,12 @@ def convolve(
     whole = g.channels // WIDTH * WIDTH
     start, end = share(task, output_lines(g), 1)
     for line in range(start, end):
+        rows = taps_inside(g.y, line % g.y.positions)
         for c in range(0, whole, WIDTH):
-            _walk(x, g, w, y, epilogue, line, c, WIDTH)
+            if rows[0] == 0 and rows[1] == 3:  # only so that the compiler drops the tests of `rows`
+                _walk(x, g, w, y, epilogue, line, (0, 3), c, WIDTH)
+            else:
+                _walk(x, g, w, y, epilogue, line, rows, c, WIDTH)
         if whole < g.channels:
-            _walk(x, g, w, y, epilogue, line, whole, g.channels - whole)
+            _walk(x, g, w, y, epilogue, line, rows, whole, g.channels - whole)
         finish_block(generated, line * g.x.positions, (line + 1) * g.x.positions, 0, g.channels)
