@@ -71,11 +71,12 @@ class _Grouped(PerChannel):
         dscale = wide_sum(dy * centred, self.image_axes(x.ndim)) * factor
         pixels = max(math.prod(self.split_shape(x)[2]), 1)
         slope, shift = (
-            self.for_channels(self.group_means(sums * scale), x) * factor / pixels
+            self.for_channels(self.group_means(sums * scale), x) / pixels
             for sums in (dscale, dbias)
         )
-        dx = self.affine(dy, scale * factor) - self.affine(centred, slope * factor, shift)
-        return dx, dscale.sum(axis=0), dbias.sum(axis=0)
+        # The factor is applied twice, since its square may underflow.
+        dnormal = self.affine(dy, scale) - self.affine(centred, slope * factor, shift)
+        return self.affine(dnormal, factor), dscale.sum(axis=0), dbias.sum(axis=0)
 
 
 class InstanceNorm(_Grouped):

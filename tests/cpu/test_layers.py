@@ -158,6 +158,14 @@ def test_batch_norm_of_values_far_from_zero():
     compare_operator("SpatialBN", inputs, 5, tolerance=3e-4, is_test=False)
 
 
+@pytest.mark.parametrize(
+    ("op_type", "arguments"), [("InstanceNorm", {}), ("GroupNorm", {"group": 2})]
+)
+def test_group_norms_of_values_whose_squares_overflow(op_type, arguments):
+    inputs = [random(2, 4, 3, 5) * np.float32(1e25), *channel_vectors(4)[:2]]
+    compare_operator(op_type, inputs, 3, **arguments)
+
+
 @given(ints(1, 3), channels, ints(1, 14), orders, st.booleans())
 def test_affine_channel(batch, depth, size, order, is_learnable):
     inputs = [ordered(order, batch, depth, size, 13), *channel_vectors(depth)[:2]]
