@@ -1,8 +1,10 @@
 """Prepacked weights: copies in the layout that a kernel reads best, cached on their tensors."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from blobgraph.backends.interface import Memory, Storage, allocate
 from blobgraph.compiler.prepacking import Prepacker
@@ -13,8 +15,19 @@ from blobgraph.runtime.tensor import Tensor
 @dataclass
 class _Result:
     memories: list[Memory]
-    made_from: list[tuple[int, int]] | None = None
+    made_from: list[int] | None = None
     lock: "threading.RLock" = field(default_factory=fork_safe_lock)
+
+
+def _cache_for(sources: Sequence[Tensor]) -> dict[object, Any]:
+    """One for just these tensors, which lasts only while all of them do.
+
+    Workspaces that share the first may each have their own of the others, and run at once.
+    """
+    cache = sources[0].prepacked
+    for tensor in sources[1:]:
+        cache = cache.setdefault(Tensor, WeakKeyDictionary()).setdefault(tensor, {})
+    return cache
 
 
 class PrepackedWeights:
@@ -23,7 +36,7 @@ class PrepackedWeights:
     def __init__(self, prepacker: Prepacker, tensors: Mapping[Storage, Tensor]) -> None:
         self._prepacker = prepacker
         self._sources = [tensors[storage] for storage in prepacker.sources]
-        cache = self._sources[0].prepacked
+        cache = _cache_for(self._sources)
         if prepacker.key not in cache:
             cache.setdefault(prepacker.key, _Result([self._allocate(s) for s in prepacker.results]))
         self._result: _Result = cache[prepacker.key]
@@ -35,7 +48,7 @@ class PrepackedWeights:
         )
 
     def refresh(self) -> None:
-        state = [(id(tensor), tensor.version) for tensor in self._sources]
+        state = [tensor.version for tensor in self._sources]
         if state == self._result.made_from:
             return
         with self._result.lock:

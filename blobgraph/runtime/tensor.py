@@ -24,7 +24,7 @@ next_version = itertools.count(1).__next__
 class Tensor:
     """Memory with a fixed form. Bound segments hold its address, so a new shape needs a new one."""
 
-    __slots__ = ("_array", "form", "memory", "prepacked", "version")
+    __slots__ = ("__weakref__", "_array", "form", "memory", "prepacked", "version")
 
     def __init__(self, form: Form, memory: Memory) -> None:
         self.form, self.memory = form, memory

@@ -1,10 +1,17 @@
 """What the passes spare: passes over memory, copies, and work on weights."""
 
+import gc
+import weakref
+
+import numpy as np
 import pytest
 
 from blobgraph import core
 from blobgraph.compiler.explain import explain_segment
+from blobgraph.ops import Spec
+from blobgraph.workspace import Workspace
 from tests.cpu.compare import compare_net, widened, workspaces
+from tests.cpu.formulas import operator_for, temporary_operators
 from tests.support import assert_close, random
 
 
@@ -93,3 +100,41 @@ def test_convolutions_write_into_a_concatenation_of_channels(axis, copies, side)
     feeds["x"] = random(2, 64, side, side)
     feeds["x"][0, 0, 3, 3] = 1e4  # whose tiles are done again
     assert steps_of(net, feeds, ["y"]).count("generated(copy)") == copies
+
+
+def test_workspaces_that_share_weights_do_not_share_what_follows_from_their_own_blobs():
+    parent, waiting = Workspace(), []
+    parent.FeedBlob("w", w := random(4, 3))
+    parent.FeedBlob("x", x := random(5, 4))
+
+    def let_another_run(x):  # as a thread might, at any time
+        while waiting:
+            waiting.pop().RunNet(net)
+        return x
+
+    with temporary_operators():
+        net = core.Net("modulated")
+        late = getattr(net, operator_for(let_another_run, [Spec.of(x)], is_pure=False))("x")
+        net.MatMul([late, net.Mul(["w", "style"])], "y")
+        children = {style: parent.child() for style in (2, 3)}
+        for style, child in children.items():
+            child.FeedBlob("style", np.float32([style]))
+            child.CreateNet(net, keep=["y"])
+        waiting.append(children[3])
+        children[2].RunNet(net)
+    for style, child in children.items():
+        assert_close(child.FetchBlob("y"), x @ w * style, 2e-5)
+
+
+def test_weights_do_not_hold_on_to_what_follows_from_a_blob_that_is_gone():
+    ws, net = Workspace(), core.Net("positions")
+    net.MatMul(["x", net.Add(["w", "data"])], "y")
+    for name, array in {"x": random(5, 4), "w": random(4, 1), "data": random(4, 3)}.items():
+        ws.FeedBlob(name, array)
+    ws.CreateNet(net, keep=["y"])
+    (first,) = (weakref.ref(each._result) for each in ws.created_net(net).segment_at(0)._prepacked)
+    ws.FeedBlob("data", random(4, 6))
+    ws.RunNet(net)
+    gc.collect()
+    is_gone = first() is None  # showing it would read past its fence
+    assert is_gone
