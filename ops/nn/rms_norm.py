@@ -41,7 +41,8 @@ class RMSNorm(_RootMeanSquare):
 
     def run(self, x: Floats, scale: Floats, bias: Floats | None = None) -> Arrays:
         rows = self.rows(x)
-        inverse_root = 1 / np.sqrt(row_means(rows * rows) + self.eps)
+        squares = wide_sum(np.square(rows, dtype=np.float64), 1, keepdims=True)
+        inverse_root = narrowed(1 / np.sqrt(squares / max(rows.shape[1], 1) + self.eps), x)
         y = rows * inverse_root * scale.ravel()
         y = y if bias is None else y + bias.ravel()
         return y.reshape(x.shape), inverse_root.reshape(x.shape[: self.axis])

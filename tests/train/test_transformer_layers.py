@@ -148,9 +148,9 @@ def test_rms_norm(axis):
     check_gradients("RMSNorm", [x, scale, scale], (0, 1, 2), outputs=2, axis=axis, eps=0.25)
 
 
-def test_rms_norm_of_large_halves():
-    x = np.float16([[1000, -1000]])
-    assert run_operator("RMSNorm", [x, np.float16([1, 2])]).tolist() == [[1, -2]]
+@pytest.mark.parametrize("x", [np.float16([[1024, -1024]]), np.float32([[2**90, -(2**90)]])])
+def test_rms_norm_where_the_squares_would_overflow(x):
+    assert run_operator("RMSNorm", [x, np.array([1, 2], x.dtype)]).tolist() == [[1, -2]]
 
 
 @pytest.mark.parametrize(
