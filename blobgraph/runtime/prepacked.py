@@ -11,6 +11,8 @@ from blobgraph.compiler.prepacking import Prepacker
 from blobgraph.locks import fork_safe_lock
 from blobgraph.runtime.tensor import Tensor
 
+_MOST_CACHED = 8  # results of one weight; each value of a folded argument gives a new one
+
 
 @dataclass
 class _Result:
@@ -37,9 +39,11 @@ class PrepackedWeights:
         self._prepacker = prepacker
         self._sources = [tensors[storage] for storage in prepacker.sources]
         cache = _cache_for(self._sources)
-        if prepacker.key not in cache:
-            cache.setdefault(prepacker.key, _Result([self._allocate(s) for s in prepacker.results]))
-        self._result: _Result = cache[prepacker.key]
+        self._result: _Result = cache.get(prepacker.key) or cache.setdefault(
+            prepacker.key, _Result([self._allocate(s) for s in prepacker.results])
+        )
+        for key in list(cache)[:-_MOST_CACHED]:
+            cache.pop(key, None)
         self.memories = dict(zip(prepacker.results, self._result.memories))
 
     def _allocate(self, storage: Storage) -> Memory:

@@ -138,3 +138,15 @@ def test_weights_do_not_hold_on_to_what_follows_from_a_blob_that_is_gone():
     gc.collect()
     is_gone = first() is None  # showing it would read past its fence
     assert is_gone
+
+
+def test_a_sweep_over_a_folded_argument_does_not_keep_every_result():
+    ws, _ = workspaces({"x": (x := random(5, 4)), "w": (w := random(4, 3))})
+    for scale in range(1, 20):
+        net = core.Net("scaled")
+        net.MatMul(["x", net.Scale("w", "v", scale=float(scale))], "y")
+        ws.CreateNet(net, keep=["y"])
+        ws.RunNet(net)
+        assert_close(ws.FetchBlob("y"), x @ w * scale, 2e-5)
+    count = len(ws.blob("w").tensor.prepacked)
+    assert count == 8
