@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from blobgraph import core
+from blobgraph.backends.cpu.codegen.loops import generate
 from blobgraph.compiler.explain import explain_segment
 from blobgraph.ops import Spec
 from blobgraph.workspace import Workspace
@@ -150,3 +151,17 @@ def test_a_sweep_over_a_folded_argument_does_not_keep_every_result():
         assert_close(ws.FetchBlob("y"), x @ w * scale, 2e-5)
     count = len(ws.blob("w").tensor.prepacked)
     assert count == 8
+
+
+def test_a_long_formula_for_each_column_needs_little_stack():
+    net, feeds = core.Net("columns"), {"x": random(50, 1100)}
+    gate = net.ReduceMean("x", axes=[0])
+    for _ in range(7):
+        gate = net.Softsign(net.Gelu(gate))
+    net.Mul(["x", gate], "y")
+    ws, _ = workspaces(feeds)
+    ws.CreateNet(net, keep=["y"])
+    program = ws.created_net(net).segment_at(0).compiled.builder.steps[0].kernel._program
+    assert program.is_columnar and len(program.instructions) > 50
+    assert generate(program, is_epilogue=False).count("alloca") < 10
+    compare_net(net, feeds, ["y"])

@@ -204,11 +204,13 @@ class _ColumnEmitter(_Emitter):
 
     def emit(self, addresses: _Addresses) -> None:
         instructions = self.program.instructions
+        used_later = {
+            n for i in instructions for n in i.operands if instructions[n].stage != i.stage
+        }
         self.parked = {
             number: self.b.alloca(vector_of(lane_type(i.dtype)), _STRIP // WIDTH)
             for number, i in enumerate(instructions)
-            if i.name in REDUCTIONS
-            or (i.stage % 2 == 0 and i.name not in ("constant", "store", "check"))
+            if i.name in REDUCTIONS or (number in used_later and i.name != "constant")
         }
         self.loops(range(self.vector_loop), self.strips, addresses, None)
 
