@@ -23,7 +23,7 @@ from blobgraph.backends.cpu.pointers import (
     nothing,
     primitive,
 )
-from blobgraph.backends.cpu.target import TILE_ROWS, TILE_VECTORS, WIDTH
+from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, TILE_VECTORS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, stepping
 from blobgraph.backends.cpu.vectors import (
     FLOAT,
@@ -39,7 +39,7 @@ from blobgraph.backends.cpu.vectors import (
 PANEL = TILE_VECTORS * WIDTH
 _UNROLL = 4
 _MOST_TERMS = 8192
-_BLOCK_FLOATS = 32 * 1024  # of the right operand, which stays in the second-level cache
+_BLOCK_FLOATS = CACHE_FLOATS // 4  # of the right operand, which stays in the second-level cache
 _TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
 
 # A product that is one vector wider than a panel gets a tile with all columns and fewer rows.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
-from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
+from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, stepping, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
@@ -44,7 +44,7 @@ from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
 
 _PATCH_FLOATS = 24 * 1024  # unfolded at a time
-_BLOCK_FLOATS = 32 * 1024  # of the pixels that a pointwise convolution reads and writes at a time
+_BLOCK_FLOATS = CACHE_FLOATS // 8  # of the pixels that a pointwise convolution reads and writes at a time
 _LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
 _SUMMED_PIXELS = 192  # the block sizes of the weight gradient
 _BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256

@@ -45,7 +45,7 @@ _ENOUGH_SAMPLES = 8  # to divide among threads
 _TRANSFORM_CYCLES = 220  # for one vector of channels of one tile
 _SCREENING_CYCLES = 1  # for one channel of one tile
 _SHARE_MENDED = 0.01  # a guess, which only decides on the number of tasks
-_STREAM_CYCLES = 0.9  # for one float of the filters that comes from memory
+_STREAM_CYCLES = 0.6  # for one float of the filters that comes from memory
 _REMAKE_CYCLES = 0.8  # for one float of the transformed filters, when they change in every run
 
 
