@@ -65,10 +65,11 @@ def _sum_chunks(task: Task, x: F32, pixels: Pixels, sums: F32) -> None:
     for first in range(start, end, CHUNK):
         target = sums + first // CHUNK * padded_row(channels)
         clear_run(target, channels)
-        for pixel in range(first, min(first + CHUNK, end)):
+        for pixel in range(first, min(first + CHUNK, end), 2):  # halves the waits for `target`
             for c in range(0, channels, WIDTH):
-                values = load_some(x + (pixel * channels + c), channels - c)
-                store(target + c, load(target + c) + values)
+                source, n = x + (pixel * channels + c), channels - c
+                pair = load_some(source, n) + load_some(source + channels, n * (pixel + 1 < end))
+                store(target + c, load(target + c) + pair)
 
 
 def sum_pixels(b: Builder, x: Buffer, pixels: Pixels, sums: Buffer) -> None:

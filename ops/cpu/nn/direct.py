@@ -44,7 +44,9 @@ from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
 
 _PATCH_FLOATS = 24 * 1024  # unfolded at a time
-_BLOCK_FLOATS = CACHE_FLOATS // 8  # of the pixels that a pointwise convolution reads and writes at a time
+_BLOCK_FLOATS = (
+    CACHE_FLOATS // 8
+)  # of the pixels that a pointwise convolution reads and writes at a time
 _LEAST_PATCHES = 10 * TILE_ROWS  # fewer would read the filters too often
 _SUMMED_PIXELS = 192  # the block sizes of the weight gradient
 _BLOCK_FILTERS, _BLOCK_DEPTH = 384, 256

@@ -15,7 +15,7 @@ from blobgraph import settings
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, nothing
-from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
+from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
@@ -39,6 +39,7 @@ from blobgraph.ops.cpu.scratch import thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
 
 _PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the last cache
+_SMALL_FILTERS = CACHE_FLOATS // 4  # beside these, the planes can stay in the core's own cache
 _LEAST_TILES = 128  # fewer would read the filters too often
 _MOST_PARTIAL_SUMS = 4  # of the filters' gradient
 _ENOUGH_SAMPLES = 8  # to divide among threads
@@ -102,7 +103,11 @@ def pays_off(conv: Convolution, is_read_only: bool, points: int = 6) -> bool:
 def _rounds(conv: Convolution, tiling: Tiling) -> Iterator[tuple[int, int]]:
     """The first tile and the number of tiles of each round. A round's planes fit in the cache."""
     tiles = _tile_count(conv, tiling)
-    rows = max(_LEAST_TILES, _PLANE_FLOATS // (tiling.points**2 * (conv.inputs + conv.outputs)))
+    planes = tiling.points**2
+    are_filters_small = planes * tiling.z.kernel * conv.inputs * conv.outputs <= _SMALL_FILTERS
+    floats = min(CACHE_FLOATS, _PLANE_FLOATS) if are_filters_small else _PLANE_FLOATS
+    least = _LEAST_TILES // 2 if are_filters_small else _LEAST_TILES
+    rows = max(least, floats // (planes * (conv.inputs + conv.outputs)))
     most = ceil_div(rows, tiling.z.positions)
     rounds = ceil_div(tiles, most)
     for number in range(rounds):
