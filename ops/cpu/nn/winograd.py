@@ -1,8 +1,8 @@
 """Winograd's algorithm: 3x3 convolution in a quarter of the multiplications, 5x5 in a third.
 
-Tiles of the input become 36 planes (16 for a small image), each plane is multiplied by its own matrix of transformed
-filters, and the products become tiles of the output. It rounds a little more than the direct sum
-does; BLOBGRAPH_WINOGRAD=0 turns it off.
+Tiles of the input become 36 planes (16 for a small image), each plane is multiplied by its own
+matrix of transformed filters, and the products become tiles of the output. It rounds a little more
+than the direct sum does; BLOBGRAPH_WINOGRAD=0 turns it off.
 
 Each slice of a volume is transformed once, and the taps along z are summed in the planes.
 """

@@ -3,7 +3,8 @@
 Six inputs give four outputs for a filter of three taps, or two for one of five. The points are 0,
 ±A, ±B and infinity; these values give about a quarter of the rounding error of the usual 1 and 2.
 Four inputs give two outputs for three taps, with the points 0, ±1 and infinity. That is for forward
-convolutions of small images, whose filters would be too large with six. Results that a filter size does not have are computed all the same, and left unused.
+convolutions of small images, whose filters would be too large with six. Results that a filter size
+does not have are computed all the same, and left unused.
 """
 
 from blobgraph.backends.cpu.jit import inline
