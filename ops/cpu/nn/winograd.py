@@ -316,11 +316,11 @@ def gradients_share_work(conv: Convolution) -> bool:
 
     With little padding, `Backward` has many more tiles than the forward pass, mostly of zeros.
     """
-    if len(conv.window.image) != 2:
+    is_batch_of_images = len(conv.window.image) == 2 and conv.batch >= _ENOUGH_SAMPLES
+    if not (is_batch_of_images and pays_off(conv, is_read_only=False)):
         return False
-    is_wasteful = conv.batch >= _ENOUGH_SAMPLES and pays_off(conv, is_read_only=False)
     forward, backward = (_tile_count(c, _tiling(c)) for c in (conv, reversed_convolution(conv)))
-    return is_wasteful and backward > 1.5 * forward
+    return backward > 1.5 * forward
 
 
 @kernel
