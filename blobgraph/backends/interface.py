@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from blobgraph.backends.loops import Nest
 from blobgraph.errors import Error
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec, dense_strides
+from blobgraph.sizes import Size, Sizes
 
 DeviceArray: TypeAlias = Any
 """A NumPy array, or a CuPy one. It is only ever sliced, viewed as another dtype and reshaped."""
@@ -65,8 +66,8 @@ class Form(NamedTuple):
 Locate: TypeAlias = Callable[["Storage"], Memory]
 Runner: TypeAlias = Callable[[int], None]
 """Runs linked steps the given number of times."""
-Linker: TypeAlias = Callable[[Locate], Runner]
-"""Compiled steps. Given the memory of each storage, it returns their runner."""
+Linker: TypeAlias = Callable[[Locate, Sizes], Runner]
+"""Compiled steps. Given each storage's memory and the variable sizes, it returns their runner."""
 
 
 @dataclass(eq=False, slots=True)
@@ -93,6 +94,10 @@ class Buffer:
 
     def __add__(self, elements: int) -> "Buffer":
         return Buffer(self.storage, self.dtype, self.offset + elements * self.dtype.itemsize)
+
+    def with_sizes(self, replace: Callable[[Size], Any]) -> "Buffer":
+        offset: Any = self.offset
+        return Buffer(self.storage, self.dtype, replace(offset)) if type(offset) is Size else self
 
     def view(self, locate: Locate, spec: Spec) -> DeviceArray:
         return locate(self.storage).shifted(self.offset).view(spec)

@@ -24,6 +24,7 @@ from blobgraph.backends.loops import Nest
 from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.steps import Move, Step
+from blobgraph.sizes import sizing
 
 _LARGEST_JOB = 1 << 22  # elements; a larger one gains nothing, and would hold its memory longer
 _LARGEST_COPY = 1 << 16  # bytes; a larger one may turn out to be in place, and then costs nothing
@@ -60,13 +61,17 @@ def _accessed(nest: Nest, action: str) -> set[Storage]:
     return {nest.accesses[i.slot][0].storage for i in instructions if i.name == action}
 
 
+def _unit(*byte_counts: int) -> int:
+    return int(sizing(math.gcd)(4, *byte_counts))
+
+
 def _as_nest(move: Move) -> Nest | None:
     """For a small copy that is not meant to be in place."""
     source, target = move.arguments
     is_update = source.storage.blob == target.storage.blob and target.storage.may_reuse
     if is_update or not 0 < move.nbytes <= _LARGEST_COPY:
         return None
-    unit = np.dtype(f"u{math.gcd(4, move.nbytes, source.offset, target.offset)}")
+    unit = np.dtype(f"u{_unit(move.nbytes, source.offset, target.offset)}")
     runs = joined([(move.nbytes // unit.itemsize, 1)])
     ends = (Access(Buffer(end.storage, unit, end.offset), runs) for end in move.arguments)
     return Kernel(Statement.copy(*ends)).nest()

@@ -25,6 +25,7 @@ from blobgraph.compiler.steps import Move, Step, flatten
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
+from blobgraph.sizes import example, is_same_shape, sizing
 
 _EPILOGUE_REACH = 6  # steps
 _MOST_FUSED_INPUTS = 32  # keeps `sole_reader` from being quadratic in a long sum
@@ -63,7 +64,6 @@ class Builder:
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
         self._strides: dict[Value, Shape] = {}
         """For the values that are views into other values' memory, and do not lie densely."""
-        self._layouts: dict[Shape, Layout] = {}
         self._conversions: dict[tuple[Value, Device, Layout], Buffer] = {}
         self.fused: dict[Node[Operator], Node[Operator] | None] = {}
         """Nodes that need no steps of their own, each with the node that does its work."""
@@ -79,7 +79,7 @@ class Builder:
 
     def _define(self, value: Value, form: Form) -> Buffer:
         buffer = Buffer(Storage(form.device, form.spec.nbytes, value.name, form), form.spec.dtype)
-        self._originals[value], self._layouts[value.shape] = (buffer, form), form.layout
+        self._originals[value] = buffer, form
         return buffer
 
     def original(self, value: Value) -> tuple[Buffer, Form]:
@@ -98,7 +98,10 @@ class Builder:
 
     def usual_layout(self, shape: Shape) -> Layout:
         """That of the latest tensor of this shape, which a new one is likely to meet."""
-        return self._layouts.get(shape, Layout.PLAIN)
+        if Layout.CHANNELS_LAST.applied_to(Spec(shape)) is Layout.PLAIN:
+            return Layout.PLAIN
+        forms = (form for _, form in reversed(self._originals.values()))
+        return next((f.layout for f in forms if is_same_shape(f.spec.shape, shape)), Layout.PLAIN)
 
     def as_read_on(self, device: Device, value: Value) -> tuple[Buffer, Form] | None:
         """A dense copy that was made on this device, else the original if that is dense."""
@@ -224,7 +227,7 @@ class Builder:
             self._strides[value] = view.strides
             layout = Layout.CHANNELS_LAST if view.is_channels_last else Layout.PLAIN
         form = Form(value.spec, self.device, layout.applied_to(value.spec))
-        self._originals[value], self._layouts[value.shape] = (view.buffer, form), form.layout
+        self._originals[value] = view.buffer, form
 
     def update(self, old: Value, new: Value, layout: Layout = Layout.PLAIN) -> Buffer:
         """An output that starts with an input's contents. In place, that costs nothing."""
@@ -236,7 +239,7 @@ class Builder:
     def write_known(self, value: Value) -> None:
         """Write an output whose contents `infer` has already given."""
         if value.is_needed:
-            contents = np.array(value.spec.known, value.spec.dtype)
+            contents = sizing(np.array)(value.spec.known, value.spec.dtype)
             self.copy(self.table(contents), self.write(value), value.size)
 
     def scratch(self, count: int, dtype: DType = FLOAT32) -> Buffer:
@@ -244,8 +247,9 @@ class Builder:
         return Buffer(Storage(self.device, count * dtype.itemsize), dtype)
 
     def table(self, contents: Array) -> Buffer:
-        """A read-only buffer with these contents."""
-        return Buffer(Storage(self.device, contents.nbytes, constant=contents), contents.dtype)
+        """A read-only buffer with these contents, which a `sizing` function may have made."""
+        storage = Storage(self.device, _bytes_in(contents), constant=contents)
+        return Buffer(storage, example(contents).dtype)
 
     def copy(self, source: Buffer, target: Buffer, count: int) -> None:
         self.steps.append(Move((source, target), count * source.dtype.itemsize, self.node))
@@ -326,6 +330,11 @@ class Builder:
             yield
         if node.is_folded:
             self._folded |= dict.fromkeys(node.outputs, self.prepackings[-1])
+
+
+@sizing
+def _bytes_in(contents: Array) -> int:
+    return contents.nbytes
 
 
 def _as_transposition(source: Access) -> tuple[int, int, int] | None:

@@ -11,6 +11,7 @@ from blobgraph.compiler.segment import CompiledSegment
 from blobgraph.compiler.steps import Move, PlainCall, Step
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
+from blobgraph.sizes import FIXED, Sizes
 
 
 class OperatorFacts(NamedTuple):
@@ -46,11 +47,11 @@ def explain_segment(segment: CompiledSegment) -> SegmentFacts:
     return SegmentFacts(operators, list(_storage_facts(segment)), segment.memory.arena_sizes)
 
 
-def _steps_of(segment: CompiledSegment) -> Iterator[tuple[Step, bool]]:
+def _steps_of(segment: CompiledSegment, sizes: Sizes = FIXED) -> Iterator[tuple[Step, bool]]:
     """The steps that do something, and whether each runs only when the weights have changed."""
     prepacking = {id(step): step for prepacker in segment.prepackers for step in prepacker.steps}
-    yield from ((step, True) for step in prepacking.values())
-    for step in segment.builder.steps:
+    yield from ((step, True) for step in sizes([*prepacking.values()]))
+    for step in sizes(segment.builder.steps):
         if not is_idle(step, segment.memory.owner):
             yield step, False
 
@@ -67,10 +68,12 @@ def describe_copy(nbytes: int, source: Device, target: Device) -> str:
     return f"copies {nbytes:,} B {source.kind} to {target.kind}"
 
 
-def copies_between_devices(segment: CompiledSegment) -> dict[object, list[str]]:
+def copies_between_devices(
+    segment: CompiledSegment, sizes: Sizes = FIXED
+) -> dict[object, list[str]]:
     """For each node, descriptions of the copies between devices that it causes."""
     notes = defaultdict[object, list[str]](list)
-    for step, is_prepacking in _steps_of(segment):
+    for step, is_prepacking in _steps_of(segment, sizes):
         if isinstance(step, Move):
             source, target = (buffer.storage.device for buffer in step.arguments)
             if source is not target:

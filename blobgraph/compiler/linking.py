@@ -10,6 +10,7 @@ from blobgraph.backends.interface import Device, Launch, Linker, Locate, Runner,
 from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.compiler.steps import HostCall, Move, PlainCall, Step
 from blobgraph.graph.spec import Spec
+from blobgraph.sizes import Sizes
 
 
 def compile_steps(
@@ -53,8 +54,8 @@ def _launching_device(step: Step) -> Device | None:
     return step.device if isinstance(step, Launch) else None
 
 
-def _link_sequence(linkers: Sequence[Linker], locate: Locate) -> Runner:
-    runners = [link(locate) for link in linkers]
+def _link_sequence(linkers: Sequence[Linker], locate: Locate, sizes: Sizes) -> Runner:
+    runners = [link(locate, sizes) for link in linkers]
 
     def run(times: int) -> None:
         for _ in range(times):
@@ -64,14 +65,16 @@ def _link_sequence(linkers: Sequence[Linker], locate: Locate) -> Runner:
     return run
 
 
-def _link_transfer(step: Move, locate: Locate) -> Runner:
+def _link_transfer(step: Move, locate: Locate, sizes: Sizes) -> Runner:
+    step = sizes(step)
     spec = Spec((step.nbytes,), np.dtype(np.uint8))
     source, target = (buffer.view(locate, spec) for buffer in step.arguments)
     sender, receiver = (buffer.storage.device for buffer in step.arguments)
     return lambda _: receiver.upload(target, sender.download(source))
 
 
-def _link_host_call(step: HostCall, net_name: str, locate: Locate) -> Runner:
+def _link_host_call(step: HostCall, net_name: str, locate: Locate, sizes: Sizes) -> Runner:
+    step = sizes(step)
     (buffer,) = step.arguments
     array = buffer.view(locate, Spec((step.size,), buffer.dtype))
 
@@ -80,15 +83,15 @@ def _link_host_call(step: HostCall, net_name: str, locate: Locate) -> Runner:
             for _ in range(times):
                 step.function(buffer.storage.device, array)
         except Exception as error:
-            raise step.node.blame(error, net_name)  # noqa: B904
+            raise step.node.blame(error, net_name, sizes)  # noqa: B904
 
     return run
 
 
-def _link_plain_call(step: PlainCall, net_name: str, locate: Locate) -> Runner:
-    node = step.node
-    specs = [value.spec for value in (*node.inputs, *node.outputs)]
-    arrays = [buffer.view(locate, spec) for buffer, spec in zip(step.arguments, specs)]
+def _link_plain_call(step: PlainCall, net_name: str, locate: Locate, sizes: Sizes) -> Runner:
+    buffers, node = sizes(step)
+    specs = sizes([value.spec for value in (*node.inputs, *node.outputs)])
+    arrays = [buffer.view(locate, spec) for buffer, spec in zip(buffers, specs)]
     count = len(node.inputs)
     inputs, outputs, output_specs = protect(node.op, arrays[:count]), arrays[count:], specs[count:]
 
@@ -97,7 +100,7 @@ def _link_plain_call(step: PlainCall, net_name: str, locate: Locate) -> Runner:
             try:
                 results = call_plain(node.op, inputs, output_specs)
             except Exception as error:
-                raise node.blame(error, net_name)  # noqa: B904
+                raise node.blame(error, net_name, sizes)  # noqa: B904
             for output, result in zip(outputs, results):
                 output[...] = result
 

@@ -2,12 +2,16 @@
 
 import bisect
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from blobgraph.backends.interface import Device, Launch, Storage, storages_of
 from blobgraph.compiler.steps import Step
+from blobgraph.sizes import Size, Sizes, example
 
+_GROWTH = 1.125  # so that sizes that keep growing seldom need new places
 _GAPS_TRIED = 256  # keeps the search short when an arena has thousands of gaps
 
 
@@ -35,7 +39,7 @@ class MemoryPlan:
         self._last.update(dict.fromkeys(outputs.values(), math.inf))
         for launch in (step for step in steps if isinstance(step, Launch)):
             self._last.update(dict.fromkeys(launch.device.inputs_to_keep(launch), math.inf))
-        self._owners: dict[Storage, Storage] = {}
+        self.owners: dict[Storage, Storage] = {}
         self._overwritten_at: dict[Storage, float] = {}
         for storage in self._first:
             for old in map(self.owner, storage.may_reuse):
@@ -46,13 +50,25 @@ class MemoryPlan:
         self.write_backs: list[tuple[Storage, Storage]] = []
         """Results to copy into their input's tensor at the end, as that was still being read."""
         self.results = {name: self._storage_for(name, storage) for name, storage in outputs.items()}
-        self.offsets: dict[Storage, int] = {}
-        self.arena_sizes: dict[Device, int] = {}
-        self._pack({*inputs.values(), *self.results.values(), *elsewhere})
+        self._timelines = self._lifetimes({*inputs.values(), *self.results.values(), *elsewhere})
+        packed = (storage for events in self._timelines.values() for _, _, storage in events)
+        counts: dict[Storage, Any] = {storage: storage.nbytes for storage in packed}
+        self._slots = {s: count.slot() for s, count in counts.items() if type(count) is Size}
+        self._pack({slot: example(storage.nbytes) for storage, slot in self._slots.items()})
+
+    def has_room(self, sizes: Sizes) -> bool:
+        capacities = self._capacities
+        return all(map(operator.le, map(sizes.values.__getitem__, capacities), capacities.values()))
+
+    def make_room(self, sizes: Sizes) -> None:
+        """Pack the arenas again if a storage has outgrown its place."""
+        if not self.has_room(sizes):
+            grown = {slot: int(sizes.values[slot] * _GROWTH) for slot in self._capacities}
+            self._pack({slot: max(grown[slot], old) for slot, old in self._capacities.items()})
 
     def owner(self, storage: Storage) -> Storage:
         """The storage whose memory this one uses, which is often itself."""
-        return self._owners.get(storage, storage)
+        return self.owners.get(storage, storage)
 
     def _can_reuse(self, new: Storage, old: Storage) -> bool:
         at = self._first[new]
@@ -65,7 +81,7 @@ class MemoryPlan:
         return new.blob not in self._inputs
 
     def _move_into(self, new: Storage, old: Storage) -> None:
-        self._owners[new], self._last[old] = old, self._last[new]
+        self.owners[new], self._last[old] = old, self._last[new]
         self._overwritten_at[old] = self._first[new]
 
     def _storage_for(self, name: str, result: Storage) -> Storage:
@@ -79,27 +95,33 @@ class MemoryPlan:
             self.write_backs.append((result, old))
         return old
 
-    def _pack(self, owned: set[Storage]) -> None:
+    def _lifetimes(self, owned: set[Storage]) -> dict[Device, list[tuple[float, bool, Storage]]]:
+        """For each arena, the start and the end of each of its storages, in order."""
         events: dict[Device, list[tuple[float, bool, Storage]]] = defaultdict(list)
         for storage, first in self._first.items():
-            if storage not in owned and storage not in self._owners and storage.constant is None:
+            if storage not in owned and storage not in self.owners and storage.constant is None:
                 events[storage.device] += [
                     (first, False, storage),
                     (self._last[storage], True, storage),
                 ]
-        for device, timeline in events.items():
-            arena = _Arena()
-            for _, is_end, storage in sorted(timeline, key=lambda event: event[:2]):
+        return {device: sorted(own, key=lambda event: event[:2]) for device, own in events.items()}
+
+    def _pack(self, capacities: dict[int, int]) -> None:
+        """`capacities` has the bytes to make room for, for the slot of each variable size."""
+        offsets: dict[Storage, int] = {}
+        arena_sizes: dict[Device, int] = {}
+        for device, timeline in self._timelines.items():
+            arena, alignment = _Arena(), device.alignment
+            for _, is_end, storage in timeline:
+                slot = self._slots.get(storage)
+                nbytes = storage.nbytes if slot is None else capacities[slot]
+                padded = -(-max(nbytes, 1) // alignment) * alignment
                 if is_end:
-                    arena.give_back(self.offsets[storage], padded_size(storage))
+                    arena.give_back(offsets[storage], padded)
                 else:
-                    self.offsets[storage] = arena.take(padded_size(storage))
-            self.arena_sizes[device] = arena.size
-
-
-def padded_size(storage: Storage) -> int:
-    alignment = storage.device.alignment
-    return -(-max(storage.nbytes, 1) // alignment) * alignment
+                    offsets[storage] = arena.take(padded)
+            arena_sizes[device] = arena.size
+        self.offsets, self.arena_sizes, self._capacities = offsets, arena_sizes, capacities
 
 
 class _Arena:

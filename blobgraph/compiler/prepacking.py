@@ -7,6 +7,7 @@ from blobgraph.backends.interface import Buffer, Launch, Linker, Storage, storag
 from blobgraph.compiler.builder import Prepacking
 from blobgraph.compiler.linking import compile_steps
 from blobgraph.compiler.steps import Move
+from blobgraph.sizes import is_variable
 
 
 class Prepacker:
@@ -33,6 +34,7 @@ class Prepacker:
             *(step.kernel if isinstance(step, Launch) else Move for step in steps),
             *(canonical(argument) for step in steps for argument in step.arguments),
         )
+        self.is_variable = is_variable(self.key)
 
     @cached_property
     def link(self) -> Linker:

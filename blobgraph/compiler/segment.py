@@ -28,6 +28,7 @@ from blobgraph.compiler.trace import Group, Node, Pattern, Trace, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
+from blobgraph.sizes import Sizes, is_variable
 
 _BYTE = np.dtype(np.uint8)
 
@@ -35,18 +36,17 @@ _BYTE = np.dtype(np.uint8)
 class CompiledSegment:
     """A segment's steps for inputs of certain forms. It holds no blob's memory and no addresses.
 
-    The `dropped` blobs need not outlive the segment.
+    The forms may have variable sizes, and so then may all else in it. The `dropped` blobs need not
+    outlive the segment.
     """
 
     def __init__(self, trace: Trace, dropped: Iterable[str], net_name: str) -> None:
         self.net_name, self.dropped = net_name, list(dropped)
         self.nodes = list(trace.nodes)
         """One for each operator in the net's order, including those that the passes remove."""
-        self.fingerprints = trace.fingerprints()
         self.input_forms = {value.name: form for value, form in trace.inputs.items()}
 
         self._optimize(trace)
-        self._patterns = list(trace.patterns.values())
         self.builder = Builder(trace)
         self.kernels = self._lower(trace)
         self.builder.steps = batch_launches(self.builder.steps)
@@ -56,8 +56,16 @@ class CompiledSegment:
         used = {storage: None for step in self.builder.steps for storage in storages_of(step)}
         prepackers = (Prepacker(prepacking, used) for prepacking in self.builder.prepackings)
         self.prepackers = [prepacker for prepacker in prepackers if prepacker.results]
-        self.constants = {s: _upload(s.device, s.constant) for s in used if s.constant is not None}
+        self.constants = [storage for storage in used if storage.constant is not None]
+        self._variable_constants = [s for s in self.constants if is_variable(s.constant)]
+        self.fixed_constants = {
+            s: _upload(s.device, s.constant) for s in self.constants if not is_variable(s.constant)
+        }
         self.memory = self._plan_memory(trace)
+        forms = self.input_forms.items()
+        self.can_repeat = all(self.output_forms.get(name, form) == form for name, form in forms)
+        """Whether it can run again at once: no input's shape, device or layout has changed."""
+        self.variable_outputs = {name for name, f in self.output_forms.items() if is_variable(f)}
 
     def _optimize(self, trace: Trace) -> None:
         for name in self.dropped:
@@ -118,20 +126,12 @@ class CompiledSegment:
         """The first use of this loads or compiles the kernels' machine code."""
         return compile_steps(self.builder.steps, self.memory.owner, self.net_name)
 
-    def fused_positions(self) -> set[int]:
-        """The positions at which cutting the segment would separate fused operators."""
-        positions = {node: at for at, node in enumerate(self.nodes)}
-        # Generated code rounds each operation by itself, and so gives the same bits when it is cut.
-        by_hand = [pair for pair in self.builder.fused.items() if not (pair[1] and pair[1].formula)]
-        together = [*by_hand, *(pattern.nodes for pattern in self._patterns)]
-        spans = ([positions[node] for node in nodes if node in positions] for nodes in together)
-        return {at for span in spans if span for at in range(min(span) + 1, max(span) + 1)}
+    def prepare_to_link(self) -> None:
+        """Load or compile the kernels' machine code, and settle all that binding asks of sizes."""
+        _ = self.link, [prepacker.link for prepacker in self.prepackers]
 
-    @cached_property
-    def can_repeat(self) -> bool:
-        """Whether it can run again at once: no input's shape, device or layout has changed."""
-        forms = self.input_forms
-        return all(self.output_forms.get(name, form) == form for name, form in forms.items())
+    def variable_constants(self, sizes: Sizes) -> dict[Storage, Memory]:
+        return {s: _upload(s.device, sizes(s.constant)) for s in self._variable_constants}
 
 
 def _upload(device: Device, contents: Any) -> Memory:

@@ -6,9 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from blobgraph.backends.interface import Device, Form
 from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import OperatorError, blame
 from blobgraph.graph.spec import Shape, Spec
+from blobgraph.sizes import FIXED, Sizes, is_variable
 
 Op = TypeVar("Op", bound=Operator, covariant=True)
 
@@ -71,8 +73,9 @@ class Node(Generic[Op]):
     def is_folded(self) -> bool:
         return any(value.is_read_only for value in self.outputs)
 
-    def blame(self, cause: Exception, net_name: str) -> OperatorError:
-        return blame(cause, self.op.definition, net_name, [value.spec for value in self.inputs])
+    def blame(self, cause: Exception, net_name: str, sizes: Sizes = FIXED) -> OperatorError:
+        specs = sizes([value.spec for value in self.inputs])
+        return blame(cause, self.op.definition, net_name, specs)
 
 
 class Group(NamedTuple):
@@ -124,10 +127,6 @@ class Trace:
     patterns: dict[Node[Operator], Pattern] = field(default_factory=dict)
     """By their anchors."""
 
-    def fingerprints(self) -> list[int]:
-        """For each node, a hash of its inputs' specs."""
-        return [hash(tuple([value.spec for value in node.inputs])) for node in self.nodes]
-
 
 def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_name: str) -> Trace:
     """Infer the operators' shapes in order, up to the first whose shapes cannot be inferred."""
@@ -143,6 +142,7 @@ def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_nam
             inputs = [entering.get(name) or latest[name] for name in op.input_names]
             input_specs = [value.spec for value in inputs]
             specs = op.output_specs(input_specs)
+            require(not is_variable(vars(op)), "Its `infer` keeps a size that is variable.")
         except Exception as error:
             raise blame(error, op.definition, net_name, input_specs)  # noqa: B904
         if specs is None or any(spec.dtype.hasobject for spec in specs):

@@ -57,7 +57,7 @@ class Spec(NamedTuple):
     def check_limits(self) -> None:
         if self.ndim > MAX_DIMENSIONS:
             raise Error(f"A tensor has at most {MAX_DIMENSIONS} dimensions, not {self.ndim}.")
-        if self.shape and min(self.shape) < 0:
+        if any(size < 0 for size in self.shape):
             raise Error(f"The shape {list(self.shape)} has a negative size.")
         if math.prod(filter(None, self.shape)) * self.dtype.itemsize > MAX_TENSOR_BYTES:
             raise Error(f"{self} is past the limit of {MAX_TENSOR_BYTES >> 30} GiB for a tensor.")

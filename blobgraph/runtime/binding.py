@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
-from operator import attrgetter
+from itertools import compress, islice
+from operator import attrgetter, is_not
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,20 @@ from blobgraph.backends.interface import (
     Form,
     KernelRefused,
     Launch,
+    Locate,
     Memory,
     Runner,
     Storage,
 )
 from blobgraph.compiler.plain import call_plain
+from blobgraph.compiler.prepacking import Prepacker
 from blobgraph.compiler.segment import CompiledSegment
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.runtime.prepacked import PrepackedWeights
 from blobgraph.runtime.tensor import Blob, Tensor, next_version
+from blobgraph.sizes import Sizes
 
 # Signals wait while native code runs, so a long run returns to Python about this often.
 _SLICE_SECONDS = 0.05
@@ -37,41 +41,70 @@ class BoundSegment:
     def __init__(
         self,
         compiled: CompiledSegment,
+        sizes: Sizes,
         inputs: Mapping[str, Tensor],
         blob: Callable[[str], Blob],
         arena: Callable[[Device, int], Memory],
     ) -> None:
         self.compiled, self.can_repeat = compiled, compiled.can_repeat
         self.length = len(compiled.nodes)
-        tensors = {storage: inputs[name] for name, storage in compiled.inputs.items()}
-        self._expected: list[Tensor | None] = list(tensors.values())
-        self._results: dict[Blob, Tensor | None] = dict.fromkeys(map(blob, compiled.dropped))
-        for name, storage in compiled.memory.results.items():
-            result = blob(name)
-            if storage not in tensors:
-                tensors[storage] = _tensor_for(result, compiled.output_forms[name])
-            self._results[result] = tensors[storage]
-        self._blobs = [*map(blob, compiled.inputs), *self._results]
-        self._expected += self._results.values()
-        self._written = [tensor for tensor in self._results.values() if tensor]
-        self._is_installed = False
+        plan = compiled.memory
+        self._names = [*compiled.inputs, *compiled.dropped, *plan.results]
+        self._blobs = [*map(blob, self._names)]
+        dropped = [None] * len(compiled.dropped)
+        self._storages = [*compiled.inputs.values(), *dropped, *plan.results.values()]
+        self._tensors: dict[Any, Any] = {None: None}
+        """By their storages. A dropped blob has neither."""
+        self._prepacked: dict[Prepacker, PrepackedWeights] = {}
         self._slice = 1
 
-        self._prepacked = [
-            PrepackedWeights(prepacker, tensors) for prepacker in compiled.prepackers
-        ]
-        arenas = {device: arena(device, n) for device, n in compiled.memory.arena_sizes.items()}
-        self._memories = {
-            s: arenas[s.device].shifted(at) for s, at in compiled.memory.offsets.items()
-        }
-        self._memories |= {storage: tensor.memory for storage, tensor in tensors.items()}
-        self._memories |= compiled.constants
-        for weights in self._prepacked:
-            self._memories |= weights.memories
-        self._runner = compiled.link(self.locate)
+        tensors = {storage: inputs[name] for name, storage in compiled.inputs.items()}
+        self._variable_outputs: dict[Storage, tuple[Blob, Form]] = {}
+        for name, storage in plan.results.items():
+            if storage not in tensors and name in compiled.variable_outputs:
+                self._variable_outputs[storage] = blob(name), compiled.output_forms[name]
+            elif storage not in tensors:
+                tensors[storage] = _tensor_for(blob(name), compiled.output_forms[name])
+        plan.make_room(sizes)
+        arenas = {device: arena(device, n) for device, n in plan.arena_sizes.items()}
+        self._memories = {s: arenas[s.device].shifted(at) for s, at in plan.offsets.items()}
+        self._memories |= compiled.fixed_constants
+        self._take(tensors, sizes)
 
-    def locate(self, storage: Storage) -> Memory:
-        return self._memories[self.compiled.memory.owner(storage)]
+    def resize(self, sizes: Sizes, inputs: Mapping[str, Tensor]) -> bool:
+        """Take other tensors for some inputs. False if the arenas have no room for that."""
+        if not self.compiled.memory.has_room(sizes):
+            return False
+        storages = self.compiled.inputs
+        self._take({storages[name]: tensor for name, tensor in inputs.items()}, sizes)
+        return True
+
+    def _take(self, new: dict[Storage, Tensor], sizes: Sizes) -> None:
+        """Bind these tensors, and all that depends on them or on the sizes."""
+        compiled, tensors, memories = self.compiled, self._tensors, self._memories
+        for storage, (blob, form) in self._variable_outputs.items():
+            new[storage] = _tensor_for(blob, sizes(form))
+        for storage, tensor in new.items():
+            tensors[storage], memories[storage] = tensor, tensor.memory
+        memories |= compiled.variable_constants(sizes)
+        for prepacker in compiled.prepackers:
+            if prepacker.is_variable or not new.keys().isdisjoint(prepacker.sources):
+                weights = self._prepacked[prepacker] = PrepackedWeights(prepacker, tensors, sizes)
+                memories |= weights.memories
+        self._expected = [*map(tensors.__getitem__, self._storages)]
+        self._written = [*filter(None, self._expected[len(compiled.inputs) :])]
+        self.sizes, self._is_installed = sizes, False
+        owners = compiled.memory.owners
+        memories.update(zip(owners, map(memories.__getitem__, owners.values())))
+        self._runner = compiled.link(self.locate, sizes)
+
+    @property
+    def locate(self) -> Locate:
+        return self._memories.__getitem__
+
+    def changed_blobs(self) -> dict[str, Blob]:
+        is_changed = map(is_not, map(_tensor_of, self._blobs), self._expected)
+        return dict(compress(zip(self._names, self._blobs), is_changed))
 
     def is_current(self) -> bool:
         return list(map(_tensor_of, self._blobs)) == self._expected
@@ -87,7 +120,7 @@ class BoundSegment:
 
     def run_with(self, runner: Runner, times: int = 1) -> None:
         """Refresh the prepacked weights, call the runner, and store the results in their blobs."""
-        for weights in self._prepacked:
+        for weights in self._prepacked.values():
             weights.refresh()
         try:
             runner(times)
@@ -98,7 +131,8 @@ class BoundSegment:
                 raise self._explain(error.launch) from None
             raise
         if not self._is_installed:  # only now, so that a failed run leaves no garbage to fetch
-            for blob, result in self._results.items():
+            pairs = zip(self._blobs, self._expected)
+            for blob, result in islice(pairs, len(self.compiled.inputs), None):
                 blob.tensor, blob.dropped_by = result, None if result else self.compiled.net_name
             self._is_installed = True
 
@@ -115,13 +149,14 @@ class BoundSegment:
             call_plain(node.op, [self._peek(launch.device, value) for value in node.inputs], None)
         except Exception as error:
             cause = error
-        return node.blame(cause, self.compiled.net_name)
+        return node.blame(cause, self.compiled.net_name, self.sizes)
 
     def _peek(self, device: Device, value: Value) -> Any:
         found = self.compiled.builder.as_read_on(device, value)
-        if found is None or self.compiled.memory.owner(found[0].storage) not in self._memories:
-            return np.resize(np.array(value.spec.known or 0, value.spec.dtype), value.shape)
-        buffer, form = found
+        if found is None or found[0].storage not in self._memories:
+            spec = self.sizes(value.spec)
+            return np.resize(np.array(spec.known or 0, spec.dtype), spec.shape)
+        buffer, form = self.sizes(found)
         return np.array(Tensor(form, self.locate(buffer.storage)).read(), order="C")
 
 

@@ -10,7 +10,7 @@ from blobgraph.graph.reference import BlobName, as_list, blob_name
 from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.proto.caffe2_pb2 import DeviceOption
 from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
-from blobgraph.runtime.tensor import Blob
+from blobgraph.runtime.tensor import Blob, Tensor
 
 
 class BlobStore:
@@ -35,6 +35,13 @@ class BlobStore:
             return self._blobs.setdefault(name, Blob(name))
         hint = did_you_mean(name, self.Blobs()) or " Feed it, or run the net that writes it."
         raise Error(f'There is no blob "{name}".{hint}')
+
+    def tensor_in(self, name: str) -> Tensor | None:
+        """None if there is no such blob, or if it holds nothing."""
+        blob = self._blobs.get(name)
+        if blob is None:
+            return None if self._parent is None else self._parent.tensor_in(name)
+        return blob.tensor
 
     def _visible_blobs(self) -> Iterator[dict[str, Blob]]:
         """Its own blobs, then its parent's, and so on."""

@@ -1,8 +1,8 @@
 """A created net: its operators, checked once, and its compiled segments."""
 
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import partial
 
 from blobgraph.backends.interface import Device, Form, Memory, allocate
 from blobgraph.backends.selection import device_for
@@ -16,13 +16,27 @@ from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.binding import BoundSegment
 from blobgraph.runtime.blobs import BlobStore
-from blobgraph.runtime.cuts import Cuts
 from blobgraph.runtime.eager import WorkspaceOperator, run_eagerly
 from blobgraph.runtime.numerics import Watch, is_watching
 from blobgraph.runtime.tensor import Blob, Tensor
+from blobgraph.runtime.versions import FormOf, Versions
 
 _FEWEST_VERSIONS, _MOST_VERSIONS = 8, 64  # compiled versions kept of each segment, for other shapes
 _KEPT_OPERATORS = 32_000  # in all versions together, so a small net keeps more of them
+
+
+class _Inputs(dict[str, Tensor]):
+    """Each blob is read once, since another thread may feed it a new shape at any time."""
+
+    def __init__(self, workspace: BlobStore) -> None:
+        self._workspace = workspace
+
+    def form(self, name: str) -> Form | None:
+        tensor = self.get(name) or self._workspace.tensor_in(name)
+        if tensor is None:
+            return None
+        self[name] = tensor
+        return tensor.form
 
 
 class CompiledNet:
@@ -51,7 +65,7 @@ class CompiledNet:
         self._unnamed = self._blobs_used_unnamed()
         self._kept = None if keep is None else self._blobs_to_keep(keep)
 
-        self._versions: dict[int, list[CompiledSegment]] = defaultdict(list)
+        self._versions: dict[int, Versions] = {}
         self._bound: dict[int, BoundSegment] = {}
         self._eager: dict[int, list[DType | None]] = {}
         """Operators that must run eagerly, each with the input dtypes that this was found for."""
@@ -59,7 +73,6 @@ class CompiledNet:
         """What each eager operator wrote when it last ran, for `ExplainNet`."""
         affordable = _KEPT_OPERATORS // max(len(self.ops), 1)
         self.versions_per_segment = max(_FEWEST_VERSIONS, min(affordable, _MOST_VERSIONS))
-        self._cuts = Cuts(len(self.ops), self.versions_per_segment)
         self._arenas: dict[Device, tuple[int, Memory]] = {}
         self._singles: list[CompiledNet] = []
         self.lock = fork_safe_lock()
@@ -166,56 +179,57 @@ class CompiledNet:
         if start in self._eager and self._eager[start] == self._input_dtypes(start):
             return None
         self._bound.pop(start, None)
+        inputs = _Inputs(self.workspace)
+        if bound is not None and self._resize(bound, self._versions[start], inputs):
+            return self._bound.setdefault(start, bound)
         del bound  # frees its memory before the next one takes some
-        # Each blob is read once, since another thread may feed it a new shape at any time.
-        versions, inputs = self._versions[start], dict[str, Tensor]()
-        compiled = self._fitting(versions, inputs) or self._new_version(start, inputs)
-        if compiled is None:
+        if start not in self._versions:
+            self._versions[start] = Versions(self.versions_per_segment)
+        versions = self._versions[start]
+        found = versions.find(inputs.form) or versions.add(
+            partial(self._compile, start), inputs.form
+        )
+        if found is None:
             self._eager[start] = self._input_dtypes(start)
             return None
-        others = [other for other in versions if other is not compiled]
-        versions[:] = compiled, *others[: self.versions_per_segment - 1]
-        bound = self._bound[start] = BoundSegment(compiled, inputs, self._blob, self._arena)
+        bound = self._bound[start] = BoundSegment(*found, inputs, self._blob, self._arena)
         return bound
 
+    def _resize(self, bound: BoundSegment, versions: Versions, inputs: _Inputs) -> bool:
+        """Adjust the binding, if only sizes have changed that its version leaves variable."""
+        changed = bound.changed_blobs()
+        sizes = versions.sizes_in_latest(bound.compiled, changed, inputs.form)
+        # A blob that has been removed and made anew is another one.
+        if sizes is None or any(blob.tensor is not inputs[name] for name, blob in changed.items()):
+            return False
+        return bound.resize(sizes, inputs)
+
     def form_in_workspace(self, name: str) -> Form | None:
-        workspace = self.workspace
-        tensor = workspace.blob(name).tensor if workspace.HasBlob(name) else None
+        tensor = self.workspace.tensor_in(name)
         return tensor.form if tensor else None
 
     def _input_dtypes(self, index: int) -> list[DType | None]:
         forms = map(self.form_in_workspace, self.ops[index].op.input_names)
         return [form.spec.dtype if form else None for form in forms]
 
-    def _fitting(
-        self, versions: list[CompiledSegment], inputs: dict[str, Tensor]
-    ) -> CompiledSegment | None:
-        for name in versions[0].inputs if versions else ():
-            if tensor := self._blob(name).tensor:
-                inputs[name] = tensor
-        forms = {name: tensor.form for name, tensor in inputs.items()}
-        return next((compiled for compiled in versions if compiled.input_forms == forms), None)
+    def _compile(self, start: int, form_of: FormOf) -> CompiledSegment | None:
+        def required_form(name: str) -> Form:
+            while (form := form_of(name)) is None:
+                self.workspace.blob(name).contents()  # raises the error that says why
+            return form
 
-    def _new_version(self, start: int, inputs: dict[str, Tensor]) -> CompiledSegment | None:
-        def form_of(name: str) -> Form:
-            if name not in inputs:
-                inputs[name] = self.workspace.blob(name).contents()
-            return inputs[name].form
-
-        trace = self.trace(start, form_of)
+        trace = self.trace(start, required_form)
         if not trace.nodes:
             return None
-        if self._cuts.set_apart_familiar_parts(start, trace):
-            self._versions[start].clear()
-            trace = self.trace(start, form_of)
         compiled = self.compile(start, trace)
-        self._cuts.remember(start, compiled)
+        compiled.prepare_to_link()
         return compiled
 
     def trace(self, start: int, form_of: Callable[[str], Form]) -> Trace:
         """The segment that starts here. It is empty if this operator must run eagerly."""
-        ops = (self.ops[index] for index in range(start, self._cuts.after(start)))
-        return trace_segment(ops, form_of, self.name)
+        return trace_segment(
+            map(self.ops.__getitem__, range(start, len(self.ops))), form_of, self.name
+        )
 
     def compile(self, start: int, trace: Trace) -> CompiledSegment:
         for value in trace.inputs:
@@ -227,9 +241,6 @@ class CompiledNet:
             if kept is not None and name not in kept and self._last_read.get(name, -1) < end
         ]
         return CompiledSegment(trace, dropped, self.name)
-
-    def is_cut_before(self, index: int) -> bool:
-        return self._cuts.after(index - 1) == index
 
     def _blob(self, name: str) -> Blob:
         return self.workspace.blob(name, create=True)

@@ -80,8 +80,6 @@ def _eager_facts(
 def _why_it_ends(net: CompiledNet, end: int) -> str:
     if end == len(net.ops):
         return "It ends with the net."
-    if net.is_cut_before(end):
-        return "It ends where shapes that repeat meet shapes that change from run to run."
     op = net.ops[end].op
     return f"It ends before {op.definition.type}, which {_why_eager(op)}."
 

@@ -10,6 +10,7 @@ from blobgraph.backends.interface import Memory, Storage, allocate
 from blobgraph.compiler.prepacking import Prepacker
 from blobgraph.locks import fork_safe_lock
 from blobgraph.runtime.tensor import Tensor
+from blobgraph.sizes import Sizes
 
 _MOST_CACHED = 8  # results of one weight; each value of a folded argument gives a new one
 
@@ -35,12 +36,15 @@ def _cache_for(sources: Sequence[Tensor]) -> dict[object, Any]:
 class PrepackedWeights:
     """A prepacker's results for particular tensors. `refresh` redoes them if those changed."""
 
-    def __init__(self, prepacker: Prepacker, tensors: Mapping[Storage, Tensor]) -> None:
-        self._prepacker = prepacker
+    def __init__(
+        self, prepacker: Prepacker, tensors: Mapping[Storage, Tensor], sizes: Sizes
+    ) -> None:
+        self._prepacker, self._sizes = prepacker, sizes
         self._sources = [tensors[storage] for storage in prepacker.sources]
         cache = _cache_for(self._sources)
-        self._result: _Result = cache.get(prepacker.key) or cache.setdefault(
-            prepacker.key, _Result([self._allocate(s) for s in prepacker.results])
+        own = sizes(prepacker.key) if prepacker.is_variable else prepacker.key
+        self._result: _Result = cache.get(own) or cache.setdefault(
+            own, _Result([self._allocate(s) for s in prepacker.results])
         )
         for key in list(cache)[:-_MOST_CACHED]:
             cache.pop(key, None)
@@ -48,7 +52,9 @@ class PrepackedWeights:
 
     def _allocate(self, storage: Storage) -> Memory:
         return allocate(
-            storage.device, storage.nbytes, f'preparing "{self._prepacker.sources[0].blob}"'
+            storage.device,
+            self._sizes(storage.nbytes),
+            f'preparing "{self._prepacker.sources[0].blob}"',
         )
 
     def refresh(self) -> None:
@@ -62,5 +68,5 @@ class PrepackedWeights:
                     storage: self._allocate(storage) for storage in self._prepacker.transients
                 }
                 memories |= {s: t.memory for s, t in zip(self._prepacker.sources, self._sources)}
-                self._prepacker.link((memories | self.memories).__getitem__)(1)
+                self._prepacker.link((memories | self.memories).__getitem__, self._sizes)(1)
                 self._result.made_from = state

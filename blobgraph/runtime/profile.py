@@ -18,6 +18,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.runtime.binding import BoundSegment
 from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
+from blobgraph.sizes import FIXED
 
 
 class Timing(NamedTuple):
@@ -55,11 +56,18 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
     compiled, seconds, copies = (
         bound.compiled,
         defaultdict[object, float](float),
-        copies_between_devices(bound.compiled),
+        copies_between_devices(bound.compiled, bound.sizes),
     )
     runners = [
-        (node, compile_steps(list(steps), compiled.memory.owner, compiled.net_name)(bound.locate))
-        for node, steps in itertools.groupby(compiled.builder.steps, lambda step: step.node)
+        (
+            node,
+            compile_steps(list(steps), compiled.memory.owner, compiled.net_name)(
+                bound.locate, FIXED
+            ),
+        )
+        for node, steps in itertools.groupby(
+            bound.sizes(compiled.builder.steps), lambda step: step.node
+        )
     ]
 
     def run_in_pieces(times: int) -> None:
@@ -70,7 +78,7 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
     flops = defaultdict[object, int](int)
     for node in compiled.nodes:
         flops[compiled.builder.fused.get(node, node)] += node.op.flops(
-            *(x.spec for x in node.inputs)
+            *bound.sizes([x.spec for x in node.inputs])
         )
     for node, kernel in compiled.kernels.items():
         yield Timing(node.op, "; ".join([kernel, *copies[node]]), seconds[node], flops[node])

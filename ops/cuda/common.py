@@ -28,10 +28,8 @@ def on_gpu(
     """
 
     def takes(node: Node[Any]) -> bool:
-        sizes = (value.size for value in (*node.inputs, *node.outputs))
-        return (
-            max(sizes) <= MAX_ELEMENTS and (has_library or settings.uses("kernels")) and when(node)
-        )
+        fits = all(value.size <= MAX_ELEMENTS for value in (*node.inputs, *node.outputs))
+        return fits and (has_library or settings.uses("kernels")) and when(node)
 
     return tuned("cuda", *operators, when=takes, takes_empty=takes_empty)
 

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_shape
 from blobgraph.ops.math.sums import wide_sum
+from blobgraph.sizes import broadcast_shapes
 
 
 class Broadcasting(Operator, abstract=True):
@@ -58,7 +57,7 @@ class Broadcasting(Operator, abstract=True):
 
     def result_shape(self, a: Shaped, b: Shaped) -> Shape:
         try:
-            return np.broadcast_shapes(a.shape, self.aligned_shape(a, b))
+            return broadcast_shapes(a.shape, self.aligned_shape(a, b))
         except ValueError:
             raise Error(
                 f"The shapes {list(a.shape)} and {list(b.shape)} do not broadcast. To line the "

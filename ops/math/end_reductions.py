@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from blobgraph.autograd import Backward
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Numbers
@@ -12,6 +13,7 @@ from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, expect_shape, expect_size
 from blobgraph.ops.math.reductions import extreme_gradient, greatest, number_range
 from blobgraph.ops.math.sums import wide_sum
+from blobgraph.sizes import largest
 
 
 class _AtEnd(Operator):
@@ -48,10 +50,10 @@ class _AtEnd(Operator):
             return rows
         width = self.split(x)[1]
         check_indices("The length", lengths, width + 1)
-        return np.where(np.arange(width) < lengths.reshape(-1, 1), rows, rows.dtype.type(fill))
+        return np.where(arange(width) < lengths.reshape(-1, 1), rows, rows.dtype.type(fill))
 
     def divisors(self, x: Array, lengths: Array | None) -> Result:
-        return np.maximum(self.split(x)[1] if lengths is None else lengths.ravel(), 1)
+        return largest(self.split(x)[1], 1) if lengths is None else np.maximum(lengths.ravel(), 1)
 
 
 class _Forward(_AtEnd):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from blobgraph.autograd import no_gradient
+from blobgraph.compiler.expressions.functions import broadcast_to
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
@@ -88,7 +89,7 @@ class ConstantFill(Fill):
 
     def run(self, like: Array | None = None, value: Array | None = None) -> Result:
         given = self.constant() if value is None else value.reshape(())
-        return np.broadcast_to(given.astype(self.element_type()), self.shape_for(like))
+        return broadcast_to(given.astype(self.element_type()), self.shape_for(like))
 
 
 class ZerosLike(Operator):

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_rank, expect_shape, expect_size
 from blobgraph.ops.math.broadcasting import sum_to
+from blobgraph.sizes import broadcast_shapes
 
 
 class _Transposing(Operator):
@@ -127,7 +128,7 @@ class _Batched(_Transposing):
         may_differ = self.broadcast or min(a.ndim, b.ndim) == 1
         require(may_differ or left[:-2] == right[:-2], f"{batches} differ. Pass broadcast=1.")
         try:
-            return (*np.broadcast_shapes(left[:-2], right[:-2]), rows, columns)
+            return (*broadcast_shapes(left[:-2], right[:-2]), rows, columns)
         except ValueError:
             raise Error(f"{batches} do not broadcast.") from None
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from blobgraph.autograd import via
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, DType, Result, Shape, Shaped, Spec
@@ -21,7 +22,7 @@ def number_range(dtype: DType) -> tuple[float, float]:
 def first_of(flags: Array, axes: Shape) -> Result:
     """The flags, with only the first true one left of each set that these axes span."""
     spanned = tuple(size if at in axes else 1 for at, size in enumerate(flags.shape))
-    places = np.arange(count := math.prod(spanned)).reshape(spanned)
+    places = arange(count := math.prod(spanned)).reshape(spanned)
     return places == np.where(flags, places, count).min(axes, keepdims=True, initial=count)
 
 

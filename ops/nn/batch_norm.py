@@ -22,7 +22,7 @@ class PerChannel(Ordered, abstract=True):
     def along_channels(self, vector: Array, x: Array) -> Array:
         """A value for each channel, or for each of each sample, ready to broadcast against x."""
         _, channels, image = self.split_shape(x)
-        batch = len(vector) if vector.ndim > 1 else 1
+        batch = vector.shape[0] if vector.ndim > 1 else 1
         return vector.reshape(self.join_shape(batch, channels, (1,) * len(image)))
 
     def affine(self, x: Array, scale: Array, shift: Array | None = None) -> Result:

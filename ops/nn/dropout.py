@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.autograd import Backward
+from blobgraph.compiler.expressions.functions import broadcast_to
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Flags, Floats
@@ -42,7 +43,7 @@ class Dropout(_Dropping):
 
     def run(self, x: Floats) -> Arrays:
         if self.is_test:
-            return x, np.ones(x.shape, BOOL)
+            return x, broadcast_to(True, x.shape)
         mask = np.asarray(self.rng.random(x.shape, np.float32) >= self.ratio)
         return self.thinned(x, mask), mask
 

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape, expect_size
 from blobgraph.ops.nn.windows import MAX_GEOMETRY, Ordered
+from blobgraph.sizes import sizing
 
 Blend: TypeAlias = list[tuple[Array, Array | None]]
 """Along one axis, each term of a result: the lines that it reads, and any weights for them."""
@@ -36,12 +37,17 @@ class Planar(Ordered, abstract=True):
         return Spec(self.join_shape(*self.split_shape(x)[:2], size), x.dtype)
 
 
+@sizing
+def _scaled(size: int, factor: float) -> int:
+    """The product is a float32, in which 10 times 0.7 is not below 7."""
+    return int(np.float32(size) * np.float32(factor))
+
+
 class _Resizing(Planar):
     height_scale: float = 1.0
     width_scale: float = 1.0
 
     def factors(self, scales: Array | None) -> Array:
-        # The sizes follow from float32 products, in which 10 times 0.7 is not below 7.
         given = (self.height_scale, self.width_scale) if scales is None else scales.ravel()
         return np.array(given, np.float32)
 
@@ -51,8 +57,7 @@ class _Resizing(Planar):
             ((factors > 0) & (factors <= MAX_GEOMETRY)).all(),
             f"The scales must be above 0 and at most {MAX_GEOMETRY}, but are {factors.tolist()}.",
         )
-        sizes = np.array(self.image_size(x), np.float32) * factors
-        y = self.with_size(x, tuple(int(size) for size in sizes))
+        y = self.with_size(x, tuple(map(_scaled, self.image_size(x), factors.tolist())))
         y.check_limits()
         return y
 

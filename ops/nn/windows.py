@@ -170,7 +170,7 @@ class Windowed(Ordered, abstract=True):
         axes = [self._slide(*axis) for axis in zip(image, spans, strides, before, after)]
         pads, positions = (tuple(axis[field] for axis in axes) for field in range(2))
         require(
-            min(positions) > 0,
+            all(count > 0 for count in positions),
             f"The window {spans} is larger than the padded image {list(image)}.",
         )
         return Window(image, kernel, strides, dilations, pads, positions)
@@ -179,7 +179,7 @@ class Windowed(Ordered, abstract=True):
         """The padding before the image, and the number of positions, along one axis."""
         if self.legacy_pad == SAME:
             count = -(-size // stride)
-            return int(((count - 1) * stride + span - size) / 2), count
+            return math.trunc(((count - 1) * stride + span - size) / 2), count
         if self.legacy_pad == CAFFE_POOLING:
             count = -(-(size + 2 * before - span) // stride) + 1
             return before, count - (before > 0 and (count - 1) * stride >= size + before)

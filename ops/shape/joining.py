@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from blobgraph.autograd import Backward, via
+from blobgraph.compiler.expressions.symbols import listed
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Indices
@@ -56,7 +57,7 @@ class Concat(_AlongAxis):
     def run(self, x: Alike, *more: Alike) -> Arrays:
         axis, shapes = self.part_shapes(x, *more)
         parts = [part.reshape(shape) for part, shape in zip((x, *more), shapes)]
-        return np.concatenate(parts, axis), np.array([shape[axis] for shape in shapes], INT32)
+        return np.concatenate(parts, axis), listed(tuple(shape[axis] for shape in shapes), INT32)
 
     gradient = via("Split", "dy sizes -> dx dmore")
 
@@ -75,7 +76,7 @@ class Split(_AlongAxis):
         count, length = len(self.output_names), x.shape[self.axis_in(x.ndim)]
         sizes = given or self.split or (length // count,) * count
         require(
-            len(sizes) == count and sum(sizes) == length and min(sizes) >= 0,
+            len(sizes) == count and sum(sizes) == length and all(size >= 0 for size in sizes),
             f"An axis of {length} cannot be cut into {count} parts of the sizes {list(sizes)}.",
         )
         require(not self.add_axis or set(sizes) == {1}, "With add_axis, all sizes must be one.")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from blobgraph.autograd import Backward, via
+from blobgraph.compiler.expressions.symbols import listed
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Indices
@@ -37,7 +38,7 @@ class Reshape(Operator):
 
     def run(self, x: Array, new_shape: Indices | None = None) -> Arrays:
         wanted = np.array(self.shape, INT64) if new_shape is None else new_shape
-        return x.reshape(_resolved(x, tuple(wanted.tolist()))), np.array(x.shape, wanted.dtype)
+        return x.reshape(_resolved(x, tuple(wanted.tolist()))), listed(x.shape, wanted.dtype)
 
     def gradient(self, g: Backward) -> None:
         outputs = [g.input_gradient(0), g.temporary(f"_{self.input_names[0]}_grad_dims")]

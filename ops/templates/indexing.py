@@ -18,6 +18,7 @@ from blobgraph.ops.sparse.categories import BatchOneHot, OneHot
 from blobgraph.ops.sparse.lengths import PackSegments
 from blobgraph.ops.templates.interface import Axis, Bounds, Groups, Rows, Templates
 from blobgraph.ops.templates.registry import gives_floats, templated
+from blobgraph.sizes import sizing
 
 
 def _has_indices(node: Node[Any]) -> bool:
@@ -128,7 +129,7 @@ def one_hot(t: Templates, b: Builder, node: Node[OneHot]) -> None:
     rows = t.rows(indices, Bounds(0, y.shape[1]), Axis(indices.size, 1, 1))
     encoded = b.write(y)
     t.clear(encoded, y.size)
-    t.assign(b.table(np.ones(indices.size, FLOAT32)), 1, rows, encoded)
+    t.assign(b.table(sizing(np.ones)(indices.size, FLOAT32)), 1, rows, encoded)
 
 
 def _has_usual_dtypes(node: Node[Any]) -> bool:
@@ -149,7 +150,7 @@ def pack(t: Templates, b: Builder, node: Node[PackSegments]) -> None:
     (lengths, data), (packed, *presence) = node.inputs, node.outputs
     count, total = data.shape[0], lengths.size * node.op.max_length
     places = t.owners(t.runs(lengths, count), node.op.max_length)
-    everywhere = Rows(b.table(np.zeros(total, INT64)), total)
+    everywhere = Rows(b.table(sizing(np.zeros)(total, INT64)), total)
 
     def place(rows: Buffer, padding: float, output: Value) -> None:
         width, y = output.size // total, b.write(output)
@@ -158,7 +159,7 @@ def pack(t: Templates, b: Builder, node: Node[PackSegments]) -> None:
 
     place(b.read(data), -np.inf if node.op.pad_minf and data.spec.dtype.kind == "f" else 0, packed)
     if presence:
-        place(b.table(np.ones(count, BOOL)), False, presence[0])
+        place(b.table(sizing(np.ones)(count, BOOL)), False, presence[0])
 
 
 @templated(extrema.ArgMax, extrema.ArgMin, when=all_float32)

@@ -41,16 +41,16 @@ class Fences:
 
 @pytest.fixture(autouse=True)
 def fenced_cpu(monkeypatch):
-    fences, locate, run = Fences(), BoundSegment.locate, BoundSegment.run
+    fences, locate, run = Fences(), BoundSegment.locate.fget, BoundSegment.run
 
     def locate_apart(bound, storage):
         host = bound.compiled.memory.owner(storage)
         if host not in bound.compiled.memory.offsets:
-            return locate(bound, storage)
+            return locate(bound)(storage)
         own = fences.temporaries.setdefault(bound, {})
-        if host not in own:
-            own[host] = fences.allocate(host.nbytes)
-        return own[host]
+        if (key := (host, bound.sizes(host.nbytes))) not in own:
+            own[key] = fences.allocate(key[1])
+        return own[key]
 
     def run_and_check(bound, times):
         run(bound, times)

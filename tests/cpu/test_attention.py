@@ -164,11 +164,3 @@ def test_exp_over_its_whole_range():
     launch_now(_exp, 1, x, y, x.size)
     np.testing.assert_allclose(y[:-6], np.exp(x[:-6].astype(float)), rtol=3e-7)
     np.testing.assert_array_equal(y[-6:], [np.inf] * 3 + [0, 0, np.nan])
-
-
-def test_a_net_is_not_cut_between_attention_and_its_gradient():
-    net, (ws, _) = core.Net("whole"), workspaces(inputs())
-    net.AddGradientOperators({attend(net): "dy"})
-    ws.CreateNet(net, keep=["y", "q_grad", "k_grad", "v_grad"])
-    compiled = ws.created_net(net).segment_at(0).compiled
-    assert compiled.fused_positions() == set(range(1, len(net.Proto().op)))

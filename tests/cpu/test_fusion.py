@@ -133,7 +133,9 @@ def test_weights_do_not_hold_on_to_what_follows_from_a_blob_that_is_gone():
     for name, array in {"x": random(5, 4), "w": random(4, 1), "data": random(4, 3)}.items():
         ws.FeedBlob(name, array)
     ws.CreateNet(net, keep=["y"])
-    (first,) = (weakref.ref(each._result) for each in ws.created_net(net).segment_at(0)._prepacked)
+    (first,) = (
+        weakref.ref(w._result) for w in ws.created_net(net).segment_at(0)._prepacked.values()
+    )
     ws.FeedBlob("data", random(4, 6))
     ws.RunNet(net)
     gc.collect()

@@ -133,8 +133,7 @@ def test_winograd(batch, inputs, outputs, height, width, dilation, data, order):
     )
     with pytest.MonkeyPatch.context() as patch:
         points = data.draw(st.sampled_from([6, kernel + 1]))
-        patch.setattr(winograd, "pays_off", lambda *_, **__: True)
-        patch.setattr(winograd, "chosen_points", lambda *_: points)
+        patch.setattr(winograd, "chosen_points", lambda *_, **__: points)
         patch.setattr(winograd, "gradients_share_work", lambda _: shares_work)
         patch.setattr(winograd, "_LEAST_TILES", 24)
         patch.setattr(winograd, "_PLANE_FLOATS", 1)

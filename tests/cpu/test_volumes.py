@@ -58,8 +58,7 @@ def test_winograd(batch, inputs, outputs, taps, data, order):
     x, w = ordered(order, batch, inputs, *size), ordered(order, outputs, inputs, *kernels, seed=1)
     with pytest.MonkeyPatch.context() as patch:
         points = data.draw(st.sampled_from([6, kernels[-1] + 1]))
-        patch.setattr(winograd, "pays_off", lambda *_, **__: True)
-        patch.setattr(winograd, "chosen_points", lambda *_: points)
+        patch.setattr(winograd, "chosen_points", lambda *_, **__: points)
         patch.setattr(winograd, "_LEAST_TILES", data.draw(st.sampled_from([6, 24])))
         patch.setattr(winograd, "_PLANE_FLOATS", 1)
         arguments = {"pads": pads, "dilations": dilations, "order": order}

@@ -14,6 +14,7 @@ from blobgraph.backends.cuda.source import Grid
 from blobgraph.backends.interface import Buffer, Storage, allocate
 from blobgraph.errors import Error
 from blobgraph.graph.spec import FLOAT32, INT32, Spec
+from blobgraph.sizes import FIXED
 from blobgraph.workspace import Workspace
 from tests.cuda.support import GPU, at_length, given, on_standin
 from tests.support import random, run_python
@@ -26,7 +27,7 @@ def moved(contents, make_launch):
     locate = {buffer.storage: gpu.allocate(spec.nbytes) for buffer in (source, target)}.get
     gpu.upload(source.view(locate, spec), contents)
     gpu.upload(target.view(locate, spec), np.zeros_like(contents))
-    gpu.compile([make_launch(gpu, source, target)])(locate)(1)
+    gpu.compile([make_launch(gpu, source, target)])(locate, FIXED)(1)
     return gpu.download(target.view(locate, spec))
 
 
@@ -147,15 +148,21 @@ KERNEL example(Run run, const Item* __restrict__ items, void* raw, Nest nest,
 FLOATS, INTS = (Buffer(Storage(HOST, 4), dtype) for dtype in (FLOAT32, INT32))
 
 
-def convert(*arguments):
-    return read_signatures(SOURCE, {"Item": "int"})["example"].convert(arguments)
+def match(*arguments):
+    return list(read_signatures(SOURCE, {"Item": "int"})["example"].match(arguments))
 
 
-def test_arguments_take_the_types_in_the_source():
-    items, raw, nest, rate = convert(INTS, None, 7, 2, -1, True, 0.5)
-    assert (items, raw, type(rate), rate) == (INTS, None, np.float32, 0.5)
-    assert nest.tolist() == (7, 2.0, (-1, 1))
-    assert nest.itemsize == 24
+def test_arguments_take_the_places_and_types_in_the_source():
+    matched = match(INTS, None, 7, 2, -1, True, 0.5)
+    assert [(number, offset, field.stored.name) for number, offset, field, _ in matched] == [
+        (0, 0, "uint64"),
+        (1, 0, "uint64"),
+        (2, 0, "uint32"),
+        (2, 8, "float64"),
+        (2, 16, "int32"),
+        (2, 20, "int32"),
+        (3, 0, "float32"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +180,7 @@ def test_arguments_take_the_types_in_the_source():
 )
 def test_wrong_arguments_are_refused(arguments, complaint):
     with pytest.raises(TypeError, match=complaint):
-        convert(*arguments)
+        match(*arguments)
 
 
 def test_a_kernel_must_stop_once_the_run_has_ended():

@@ -12,6 +12,7 @@ from blobgraph.backends.interface import Launch
 from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.ops.cuda.nn import routes
 from blobgraph.runtime.profile import profile
+from blobgraph.sizes import FIXED
 from blobgraph.workspace import Workspace
 from tests.cuda.support import CPU, GPU, placements
 from tests.cuda.test_nets import IMAGES, LABELS, LeNet, assert_all_close
@@ -166,7 +167,7 @@ def test_capture_can_be_switched_off(standin, monkeypatch):
 def test_work_that_cannot_be_captured_is_launched_with_a_warning(cupy):
     gpu, done = open_gpu(0), []
     waiting = Call("wait", lambda: done.append(gpu.synchronize()))
-    run = gpu.compile([Launch(gpu, waiting, None, ())] * 2)(None)
+    run = gpu.compile([Launch(gpu, waiting, None, ())] * 2)(None, FIXED)
     with pytest.warns(BlobgraphWarning, match="BLOBGRAPH_CUDA_GRAPHS=0") as warnings:
         run(4)
     assert (len(done), len(warnings)) == (8, 1)

@@ -1,7 +1,14 @@
+import gc
+import tracemalloc
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from blobgraph import core
+from blobgraph import brew, core
+from blobgraph.errors import Error
+from blobgraph.graph.operator import OPERATORS, Operator
+from blobgraph.model_helper import ModelHelper
 from blobgraph.runtime import executor
 from blobgraph.workspace import Workspace
 from tests.support import random
@@ -47,13 +54,117 @@ def compiled_types(monkeypatch):
     return types
 
 
-def test_only_operators_with_new_shapes_are_compiled_again(compiled_types):
+def test_new_sizes_are_not_compiled(compiled_types):
     ws = detector()
-    for step in range(40):
-        run(ws, 32 + step % 12, step + 1)
+    for step in range(4):
+        run(ws, 32 + step, step + 2)
     compiled_types.clear()
-    run(ws, 35, 99)
-    assert compiled_types == ["Concat", "Split"]
+    for side in range(36, 70):
+        run(ws, side, 3 * side)
+    assert not compiled_types
+
+
+def trained(add_layers):
+    """A function that gives the loss and the gradients for a shape, always from the same net."""
+    model, ws = ModelHelper("changing"), Workspace()
+    model.param_init_net.Proto().device_option.random_seed = 1
+    loss = model.net.AveragedLoss(model.net.Sqr(add_layers(model)), "loss")
+    gradients = model.AddGradientOperators([loss])
+    keep = [loss, *(gradients[param] for param in model.params)]
+    ws.RunNetOnce(model.param_init_net)
+    ws.CreateNet(model.net, input_blobs=["x"], keep=keep)
+
+    def step(shape):
+        ws.FeedBlob("x", random(*shape))
+        ws.RunNet(model.net)
+        return ws.FetchBlobs(keep)
+
+    return step
+
+
+def convolutions(m):
+    x = brew.spatial_bn(m, brew.conv(m, "x", "c1", 16, 16, 3, pad=1), "bn", 16, is_test=False)
+    x = brew.max_pool(m, brew.relu(m, x, x), "pool", kernel=2, stride=2)
+    x = brew.conv(m, x, "depthwise", 16, 16, 5, pad=2, stride=2, group=16)
+    x = brew.concat(m, [x, brew.conv(m, x, "pointwise", 16, 8, 1)], "joined", axis=1)
+    return m.net.ResizeNearest(x, width_scale=2.0, height_scale=2.0)
+
+
+def attention(m):
+    x = brew.layer_norm(
+        m, brew.attention(m, "x", "heads", 16, heads=2, causal=True), "n", 16, axis=2
+    )
+    return brew.fc(m, x[0] if isinstance(x, tuple) else x, "out", 16, 5, axis=2)
+
+
+@pytest.mark.parametrize(
+    ("add_layers", "least", "most"),
+    [(convolutions, (1, 16, 2, 2), (4, 16, 70, 70)), (attention, (1, 1, 16), (4, 90, 16))],
+)
+def test_training_gives_the_bits_of_a_net_that_has_seen_no_other_size(add_layers, least, most):
+    changing, rng = trained(add_layers), np.random.default_rng(0)
+    for shape in rng.integers(least, most, (24, len(least)), endpoint=True):
+        for got, want in zip(changing(shape), trained(add_layers)(shape), strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+def test_memory_stays_level_while_sizes_change():
+    ws, rng, levels = detector(), np.random.default_rng(0), []
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            for side in [*rng.integers(32, 64, 150), 64]:
+                run(ws, side, side)
+            gc.collect()
+            levels.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert levels[2] - levels[1] < 20_000
+
+
+def test_an_error_names_the_present_sizes():
+    ws, net = Workspace(), core.Net("n")
+    net.Gather(["table", "ids"], "rows")
+    ws.CreateNet(net, input_blobs=["table", "ids"])
+    for count in 3, 4, 5, 6:
+        ws.FeedBlob("table", random(count, 2))
+        ws.FeedBlob("ids", np.int32([0, 2 if count < 6 else 6]))
+        with pytest.raises(Error, match=r"float32\[6, 2\]") if count == 6 else nullcontext():
+            ws.RunNet(net)
+
+
+def test_an_operator_may_keep_a_size_that_its_shape_rule_was_given():
+    class Remembering(Operator):
+        """One number, as often as `infer` saw."""
+
+        def infer(self, x):
+            self.count = x.shape[0]
+            return x
+
+        def run(self, x):
+            return np.full(self.count, random(1)[0])
+
+    try:
+        ws, net = Workspace(), core.Net("n")
+        net.Remembering("x", "y")
+        ws.CreateNet(net, input_blobs=["x"])
+        for count in range(2, 8):
+            ws.FeedBlob("x", random(count))
+            ws.RunNet(net)
+            assert ws.FetchBlob("y").tolist() == [random(1)[0]] * count
+    finally:
+        del OPERATORS["Remembering"]
+
+
+def test_a_blob_that_is_made_anew_gets_the_result():
+    ws, net = Workspace(), core.Net("n")
+    net.Scale("x", "x", scale=2.0)
+    ws.CreateNet(net, input_blobs=["x"])
+    for count in range(2, 7):
+        ws.remove_blob("x")
+        ws.FeedBlob("x", random(count))
+        ws.RunNet(net)
+        np.testing.assert_array_equal(ws.FetchBlob("x"), 2 * random(count))
 
 
 def test_results_do_not_depend_on_earlier_shapes():

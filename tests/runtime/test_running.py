@@ -13,7 +13,6 @@ from blobgraph import brew, core, model_helper, optimizer, workspace
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.ops import Floats, Operator, Spec, via
 from blobgraph.ops.math.fills import GaussianFill
-from blobgraph.runtime.current import current
 from blobgraph.workspace import Workspace
 from tests.support import assert_close, check_gradients, random
 
@@ -235,23 +234,6 @@ def test_users_define_operators_like_the_built_in_ones():
         assert workspace.FetchBlob("x").tolist() == [3, 2, 1]
     finally:
         del OPERATORS["Reversed"]
-
-
-def test_operators_with_fixed_shapes_are_not_compiled_again_for_ever():
-    net = core.Net("ragged")
-    blob = net.SumElements(net.Sqr("x"))
-    for _ in range(10):
-        blob = net.Scale(blob, scale=2.0)
-    net.Mul(["x", blob], "y")
-    workspace.CreateNet(net, input_blobs=["x"], keep=["y"])
-    compiled, middle_segments = current().created_net(net), set()
-    for size in range(1, 30):
-        workspace.FeedBlob("x", np.ones(size, np.float32))
-        workspace.RunNet(net)
-        assert workspace.FetchBlob("y").tolist() == [1024 * size] * size
-        if size > 20:
-            middle_segments.add(compiled.segment_at(2).compiled)
-    assert [len(segment.nodes) for segment in middle_segments] == [10]
 
 
 @pytest.mark.parametrize("seed", [None, 3])

@@ -7,6 +7,7 @@ from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import ceil_div, elementwise_tasks, portion, share, task_count
 from blobgraph.backends.cpu.vectors import transpose_square
 from blobgraph.backends.interface import Buffer, Launch
+from blobgraph.sizes import largest
 
 _STRIP = 64  # rows that are transposed together, so that both sides use whole cache lines
 
@@ -57,6 +58,6 @@ def _transpose_each(
 
 
 def transpose_launch(source: Buffer, target: Buffer, batch: int, rows: int, columns: int) -> Launch:
-    tasks = task_count(batch * rows * columns, batch * (max(rows, columns) // _STRIP + 1))
+    tasks = task_count(batch * rows * columns, batch * (largest(rows, columns) // _STRIP + 1))
     arguments = source, target, batch, rows, columns, ceil_div(tasks, batch)
     return Launch(HOST, _transpose_each, tasks, arguments)

@@ -1,8 +1,10 @@
 """Launches as the table of words that the native loop reads."""
 
+import ctypes
 import struct
 from collections.abc import Sequence
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,41 +23,53 @@ from blobgraph.backends.interface import (
     Storage,
 )
 from blobgraph.graph.spec import Array
+from blobgraph.sizes import FIXED, Size, Sizes, sizing
+
+_address_of = attrgetter("address")
 
 
 class Table:
-    """A row for each launch, followed by all their arguments. `link` fills in the addresses."""
+    """A row for each launch, and then all their arguments. `link` adds sizes and addresses."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         self._launches = launches
-        self._is_parallel = any(launch.grid > 1 for launch in launches)
+        grids = [launch.grid for launch in launches]
+        self._most_tasks = max((grid for grid in grids if type(grid) is not Size), default=0)
+        self._task_slots = [*{grid.slot() for grid in grids if type(grid) is Size}]
         numbers: dict[Storage, int] = {}
         rows: list[int] = []
-        arguments: list[int] = []
-        pointers, targets = [], []
+        arguments: list[Any] = []
         start = ROW_WORDS * len(launches)
+        # The number of each word's storage, counted from 2. The table itself is 1, and none is 0.
+        bases = [0, 0, 1] * len(launches)
         for launch in launches:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
-                if type(argument) is int and kind is types.int64:  # the common case, done inline
-                    arguments.append(argument)
-                    continue
-                if isinstance(argument, Buffer):
-                    pointers.append(start + len(arguments))
-                    targets.append(numbers.setdefault(argument.storage, len(numbers)))
-                arguments.append(_word(argument, kind, launch))
-        self._words, self._storages = np.array(rows + arguments, np.int64), list(numbers)
-        self._pointers, self._targets = np.array([pointers, targets], np.intp)
+                is_plain = type(argument) is int and kind is types.int64  # the common case
+                arguments.append(argument if is_plain else _word(argument, kind, launch))
+                storage = argument.storage if type(argument) is Buffer else None
+                bases.append(numbers.setdefault(storage, len(numbers) + 2) if storage else 0)
+        words: list[Any] = rows + arguments
+        slots: dict[int, int] = {}
+        sizes = [
+            type(word) is Size and slots.setdefault(word.slot(), len(numbers) + 2 + len(slots))
+            for word in words
+        ]
+        self._words = np.array([0 if size else word for word, size in zip(words, sizes)], np.int64)
+        self._bases, self._sizes = np.array([bases, sizes], np.intp)
+        self._storages, self._slots = list(numbers), list(slots)
 
-    def link(self, locate: Locate) -> Runner:
-        words, rows = self._words.copy(), len(self._launches)
-        address = words.ctypes.data
-        words[ROW_WORDS - 1 : ROW_WORDS * rows : ROW_WORDS] += address
-        addresses = np.array([locate(storage).address for storage in self._storages], np.int64)
-        words[self._pointers] += addresses[self._targets]
+    def link(self, locate: Locate, sizes: Sizes) -> Runner:
+        words, rows, value = self._words.copy(), len(self._launches), sizes.values.__getitem__
+        is_parallel = max([self._most_tasks, *map(value, self._task_slots)]) > 1
+        address = ctypes.addressof(ctypes.c_char.from_buffer(words.data))
+        addresses = map(_address_of, map(locate, self._storages))
+        terms = np.array([0, address, *addresses, *map(value, self._slots)], np.int64)
+        words += terms.take(self._bases)
+        words += terms.take(self._sizes)
 
         def run(times: int, keep_alive: object = words) -> None:
-            refused = run_table(address, rows, times, self._is_parallel)
+            refused = run_table(address, rows, times, is_parallel)
             if refused >= 0:
                 raise KernelRefused(self._launches[refused])
 
@@ -73,12 +87,19 @@ def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
         return Buffer(storage, array.dtype)
 
     words = tuple(pointer_to(a) if isinstance(a, np.ndarray) else a for a in arguments)
-    Table([Launch(HOST, kernel, grid, words, None)]).link(memories.__getitem__)(1)
+    Table([Launch(HOST, kernel, grid, words, None)]).link(memories.__getitem__, FIXED)(1)
 
 
-def _word(argument: Any, kind: object, launch: Launch) -> int:
+@sizing
+def _bits(number: Any) -> int:
+    return int(struct.unpack("q", struct.pack("d", number))[0])
+
+
+def _word(argument: Any, kind: object, launch: Launch) -> int | Size:
     """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
     if kind is types.int64:
+        if type(argument) is Size and type(argument.value) is not float:
+            return argument
         if isinstance(argument, Integral):
             return int(argument)
     elif isinstance(kind, PointerType):
@@ -91,5 +112,5 @@ def _word(argument: Any, kind: object, launch: Launch) -> int:
         ):
             return argument.offset
     elif isinstance(argument, Real):
-        return int(struct.unpack("q", struct.pack("d", argument))[0])
+        return _bits(argument)
     raise TypeError(f"{launch.kernel.name} takes {kind}, but was given {argument!r}.")

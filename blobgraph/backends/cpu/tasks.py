@@ -2,6 +2,7 @@
 
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline
+from blobgraph.sizes import sizing
 
 CACHE_LINE = 16  # in floats
 _CYCLES_PER_TASK = 10_000  # below this, handing a task to another core costs more than it saves
@@ -10,7 +11,12 @@ _TASKS_PER_THREAD = 8  # enough to even out cores that other programs slow down
 
 def task_count(cycles: float, pieces: int) -> int:
     """How many tasks suit work of about this many cycles, which comes in this many pieces."""
-    most = _TASKS_PER_THREAD * thread_pool.SIZE if thread_pool.SIZE > 1 else 1
+    return _shared_tasks(cycles, pieces) if thread_pool.SIZE > 1 else 1
+
+
+@sizing
+def _shared_tasks(cycles: float, pieces: int) -> int:
+    most = _TASKS_PER_THREAD * thread_pool.SIZE
     count = max(1, min(int(cycles // _CYCLES_PER_TASK), pieces, most))
     return count - count % thread_pool.SIZE or count
 

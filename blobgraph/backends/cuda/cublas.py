@@ -1,5 +1,6 @@
 """Matrix products through cuBLAS."""
 
+from collections.abc import Callable
 from ctypes import byref, c_int, c_longlong, c_size_t, c_void_p
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from blobgraph.backends.cuda.context import Context
 from blobgraph.backends.cuda.launcher import Call
 from blobgraph.backends.cuda.libraries import ONE, ZERO, Library, Prototypes
 from blobgraph.backends.interface import allocate
+from blobgraph.sizes import sizing
 
 R_32F, COMPUTE_32F, COMPUTE_32F_FAST_TF32, GEMM_DEFAULT = 0, 68, 77, -1
 _WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends for Hopper
@@ -64,10 +66,14 @@ class Cublas:
 
     def product(self, gemm: Gemm) -> Call:
         """A call to launch with the buffers A, B and C."""
+        name = "cublasGemmStridedBatchedEx" if gemm.batch > 1 else "cublasGemmEx"
+        return Call(name, self._multiplier(name, gemm))
+
+    @sizing
+    def _multiplier(self, name: str, gemm: Gemm) -> Callable[..., None]:
         start = self._handle, gemm.a.is_transposed, gemm.b.is_transposed, *gemm[:3], ONE
         end = COMPUTE_32F_FAST_TF32 if gemm.uses_tf32 else COMPUTE_32F, GEMM_DEFAULT
         is_batched = gemm.batch > 1
-        name = "cublasGemmStridedBatchedEx" if is_batched else "cublasGemmEx"
         of_a, of_b, of_c = (
             (R_32F, each.leading, *[each.stride] * is_batched) for each in (gemm.a, gemm.b, gemm.c)
         )
@@ -76,4 +82,4 @@ class Cublas:
         def multiply(a: int, b: int, c: int) -> None:
             self._library.call(name, *start, a, *of_a, b, *of_b, ZERO, c, *of_c, *end_of_call)
 
-        return Call(name, multiply)
+        return multiply

@@ -1,12 +1,12 @@
 """Convolutions through cuDNN's classic interface."""
 
 import weakref
+from collections.abc import Callable
 from ctypes import Structure, byref, c_float, c_int, c_size_t, c_void_p
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cuda.context import Context
-from blobgraph.backends.cuda.launcher import Call
 from blobgraph.backends.cuda.libraries import ONE, ZERO, Library, Prototypes
 from blobgraph.errors import require
 from blobgraph.graph.spec import Shape
@@ -86,6 +86,10 @@ class Problem(NamedTuple):
     uses_tf32: bool
 
 
+def call_name(direction: Direction) -> str:
+    return f"cudnnConvolution{direction.name}"
+
+
 def load_cudnn() -> tuple[Library, int]:
     """The library and its version. This touches no GPU."""
     library = Library("cudnn", PROTOTYPES, "cudnnGetErrorString")
@@ -160,9 +164,9 @@ class Described:
             self._workspace_sizes[direction, algorithm] = size.value
         return self._workspace_sizes[direction, algorithm]
 
-    def product(self, direction: Direction, algorithm: int) -> Call:
-        """A call to launch with the operands and a workspace, plus `WORKSPACE_ALIGNMENT` bytes."""
-        name, cudnn = f"cudnnConvolution{direction.name}", self._cudnn
+    def product(self, direction: Direction, algorithm: int) -> Callable[..., None]:
+        """A `Call`'s function. The workspace needs `WORKSPACE_ALIGNMENT` bytes to spare."""
+        name, cudnn = call_name(direction), self._cudnn
         nbytes = self.workspace_bytes(direction, algorithm)
 
         def convolve(first: int, second: int, result: int, workspace: int) -> None:
@@ -171,4 +175,4 @@ class Described:
             inputs = ONE, of_first, first, of_second, second
             cudnn.library.call(name, cudnn.handle, *inputs, *method, ZERO, of_result, result)
 
-        return Call(name, convolve)
+        return convolve

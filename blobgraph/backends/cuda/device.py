@@ -31,6 +31,7 @@ from blobgraph.backends.interface import (
 from blobgraph.backends.loops import Nest
 from blobgraph.errors import Error, require, warn
 from blobgraph.graph.spec import INT32, Spec
+from blobgraph.sizes import FIXED
 
 L = TypeVar("L", bound=Cublas | Cudnn)
 
@@ -170,6 +171,6 @@ def _try_out(gpu: Gpu) -> None:
     source, target = (Buffer(Storage(gpu, sent.nbytes), INT32) for _ in range(2))
     locate = {buffer.storage: gpu.allocate(sent.nbytes) for buffer in (source, target)}.__getitem__
     gpu.upload(source.view(locate, Spec.of(sent)), sent)
-    gpu.compile([gpu.copy(source, target, sent.nbytes)])(locate)(1)
+    gpu.compile([gpu.copy(source, target, sent.nbytes)])(locate, FIXED)(1)
     received = gpu.download(target.view(locate, Spec.of(sent)))
     require(np.array_equal(received, sent), "it gave a wrong result")

@@ -8,11 +8,11 @@ import numpy as np
 
 from blobgraph import settings
 from blobgraph.backends.cuda.context import Context
+from blobgraph.backends.cuda.parameters import RUN, Parameters
 from blobgraph.backends.cuda.pinned import Pinned
-from blobgraph.backends.cuda.signature import Lasting, Record
+from blobgraph.backends.cuda.signature import Lasting
 from blobgraph.backends.cuda.source import WARP, Grid, Source
 from blobgraph.backends.interface import (
-    Buffer,
     KernelRefused,
     Launch,
     Locate,
@@ -22,9 +22,9 @@ from blobgraph.backends.interface import (
 )
 from blobgraph.errors import warn
 from blobgraph.graph.spec import INT32, Spec
+from blobgraph.sizes import FIXED, Sizes, is_variable
 
 _REPORT = Source(__file__, "verdict.cu")["report"]
-_RUN = np.dtype([("refused", np.uintp), ("launch", np.int32)], align=True)  # see prelude.cuh
 _PENDING = -1
 
 _Work = Callable[[], None]
@@ -33,7 +33,8 @@ _Work = Callable[[], None]
 class Call(NamedTuple):
     """A library call that is launched in place of a kernel, with no grid.
 
-    It gets buffers as addresses. It must only queue work on the GPU's stream, so that it can be
+    Its arguments are buffers, which it gets as addresses.
+    It must only queue work on the GPU's stream, so that it can be
     captured. Unlike a kernel, it still runs after an earlier launch has refused.
     """
 
@@ -46,23 +47,38 @@ class Launcher:
 
     def __init__(self, gpu: Context, launches: Sequence[Launch]) -> None:
         self._gpu, self._launches = gpu, launches
-        self._compiled = [self._compile(launch) for launch in launches]
+        kernels = {at: one for at, one in enumerate(launches) if not isinstance(one.kernel, Call)}
+        self._parameters = Parameters(kernels)
+        self._functions = {at: gpu.function(launch.kernel) for at, launch in kernels.items()}
+        for launch in kernels.values():
+            launch.grid.check()
+        self._fixed = {
+            at: self._kernel_work(at, launch.grid)
+            for at, launch in kernels.items()
+            if not is_variable(launch.grid)
+        }
+        self._storages = [*{storage for launch in launches for storage in storages_of(launch)}]
         self._last_to_refuse = max(
             (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
         )
         self._may_capture = settings.uses("graphs")
-        self._lasting = {
-            a: None for _, given in self._compiled for a in given if type(a) is Lasting
-        }
+        arguments: list[Any] = [argument for launch in launches for argument in launch.arguments]
+        self._lasting = {each: None for each in arguments if type(each) is Lasting}
 
-    def _compile(self, launch: Launch) -> tuple[Any, Sequence[Any]]:
-        if isinstance(launch.kernel, Call):
-            return launch.kernel.function, launch.arguments
-        launch.grid.check()
-        return self._gpu.function(launch.kernel), launch.kernel.signature.convert(launch.arguments)
+    def _kernel_work(self, at: int, grid: Grid) -> _Work:
+        values = self._parameters.values[at]
+        return partial(self._functions[at], (grid.blocks,), (grid.threads,), values)
 
-    def link(self, locate: Locate) -> Runner:
-        replay = self.bind(locate)
+    def _work(self, at: int, locate: Locate, sizes: Sizes) -> _Work:
+        launch = self._launches[at]
+        if at in self._functions:
+            return self._kernel_work(at, sizes(launch.grid))
+        buffers: Any = sizes(launch.arguments)
+        addresses = (locate(each.storage).address + each.offset for each in buffers)
+        return partial(sizes(launch.kernel.function), *addresses)
+
+    def link(self, locate: Locate, sizes: Sizes) -> Runner:
+        replay = self.bind(locate, sizes)
 
         def run(times: int) -> None:
             for lasting in self._lasting:
@@ -71,48 +87,25 @@ class Launcher:
 
         return run if self._lasting else replay.run
 
-    def bind(self, locate: Locate) -> "Replay":
+    def bind(self, locate: Locate, sizes: Sizes = FIXED) -> "Replay":
         gpu, last = self._gpu, self._last_to_refuse
         verdict = None if last is None else _Verdict(gpu, self._launches)
         status = (verdict.status if verdict else gpu.all_clear).address
-        works: list[_Work] = []
-        for index, (launch, (function, given)) in enumerate(zip(self._launches, self._compiled)):
-            if isinstance(launch.kernel, Call):
-                addresses = (_address(a, locate) if isinstance(a, Buffer) else a for a in given)
-                works.append(partial(function, *addresses))
-            else:
-                arguments = (_located(argument, locate) for argument in given)
-                works.append(_kernel_work(function, launch.grid, status, index + 1, *arguments))
-            if verdict and index == last:
-                works.append(verdict.report)
-        memory = [locate(storage) for launch in self._launches for storage in storages_of(launch)]
-        return Replay(gpu, works, memory, verdict, self._may_capture and len(works) > 1)
+        works = [
+            self._fixed.get(at) or self._work(at, locate, sizes)
+            for at in range(len(self._launches))
+        ]
+        if verdict and last is not None:
+            works.insert(last + 1, verdict.report)
+        load, memory = (
+            self._parameters.loader(locate, sizes, status),
+            [*map(locate, self._storages)],
+        )
+        return Replay(gpu, [load, *works], memory, verdict, self._may_capture and len(works) > 1)
 
 
 def can_refuse(launch: Launch) -> bool:
     return not isinstance(launch.kernel, Call) and launch.kernel.can_refuse
-
-
-def _address(buffer: Buffer, locate: Locate) -> int:
-    return locate(buffer.storage).address + buffer.offset
-
-
-def _located(argument: Any, locate: Locate) -> Any:
-    if isinstance(argument, Buffer):
-        return np.uintp(_address(argument, locate))
-    if isinstance(argument, Lasting):
-        return np.uintp(argument.memory.address)
-    return argument.located(locate) if isinstance(argument, Record) else argument
-
-
-def _kernel_work(function: Any, grid: Grid, status: int, number: int, *arguments: Any) -> _Work:
-    values = np.array((status, number), _RUN), *arguments
-    return partial(function, (grid.blocks,), (grid.threads,), tuple(map(_opaque, values)))
-
-
-def _opaque(value: Any) -> Any:
-    """A struct as bare bytes. Otherwise NumPy would describe its fields to CuPy at every launch."""
-    return value.view(f"V{value.itemsize}") if isinstance(value, np.ndarray) else value
 
 
 class _Verdict:
@@ -124,9 +117,9 @@ class _Verdict:
         self._clear()
         with gpu.stream:
             self._word, told = Pinned.empty(gpu.cupy, 1, INT32)
-        words = np.uintp(self.status.address), np.uintp(told)
-        function, never_ended = gpu.function(_REPORT), gpu.all_clear.address
-        self.report = _kernel_work(function, Grid(1, WARP), never_ended, 0, *words)
+        run = np.array((gpu.all_clear.address, 0), RUN).view(f"V{RUN.itemsize}")
+        values = run, np.uintp(self.status.address), np.uintp(told)
+        self.report = partial(gpu.function(_REPORT), (1,), (WARP,), values)
 
     def _clear(self) -> None:
         self._gpu.upload(self.status.view(Spec((1,), INT32)), np.zeros(1, INT32))

@@ -1,9 +1,8 @@
 """Kernels' parameters, parsed from their source to check arguments, as CuPy checks none."""
 
 import re
-import struct
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -11,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobgraph.backends.interface import Argument, Buffer, Locate, Memory
-from blobgraph.graph.spec import Array, DType
+from blobgraph.backends.interface import Argument, Buffer, Memory
+from blobgraph.graph.spec import DType
+from blobgraph.sizes import Size
 
 _SCALARS: dict[str, DType] = {
     "int": np.dtype(np.int32),
@@ -51,21 +51,6 @@ class Parameter(NamedTuple):
         return element if self.length is None else np.dtype((element, self.length))
 
 
-class Record(NamedTuple):
-    """A struct that holds pointers, which are still to be filled in."""
-
-    value: Array
-    pointers: list[tuple[int, Buffer]]
-    """Each pointer's byte offset in the struct, and its buffer."""
-
-    def located(self, locate: Locate) -> Array:
-        value = self.value.copy()
-        words = value.reshape(1).view(_ADDRESS)
-        for place, buffer in self.pointers:
-            words[place // _ADDRESS.itemsize] = locate(buffer.storage).address + buffer.offset
-        return value
-
-
 @dataclass(frozen=True, eq=False)
 class Lasting:
     """Memory that outlasts a segment, and a function that the host calls before each run."""
@@ -80,41 +65,24 @@ class Signature(NamedTuple):
     kernel: str
     parameters: tuple[Parameter, ...]
 
-    def convert(self, arguments: Sequence[Argument]) -> list[Any]:
-        """A buffer, record, None or NumPy value for each parameter.
+    def match(self, arguments: Sequence[Argument]) -> Iterator[tuple[int, int, Parameter, Any]]:
+        """Check each argument, and give it with its parameter's number, its offset and its field.
 
-        A struct takes an argument for each field. If the arguments end within an array, the rest of
-        it is zeros. A pointer outside a struct also takes a `Lasting`.
+        A struct takes an argument for each field. The arguments may end within an array.
         """
-        remaining, converted = deque(arguments), []
-        for parameter in self.parameters:
-            try:
-                converted.append(_take(parameter, remaining))
-            except IndexError:
-                raise TypeError(f"{self.kernel} lacks an argument for {parameter.name}.") from None
-            except TypeError as error:
-                raise TypeError(f"{parameter.name} of {self.kernel} {error}") from None
+        remaining = deque(arguments)
+        for number, parameter in enumerate(self.parameters):
+            for place, field, starts_element in _leaves(parameter):
+                if starts_element and not remaining:
+                    break
+                if not remaining:
+                    raise TypeError(f"{self.kernel} lacks an argument for {parameter.name}.")
+                check = _check_pointer if field.is_pointer else _check_number
+                if complaint := check(field, remaining[0]):
+                    raise TypeError(f"{parameter.name} of {self.kernel} {complaint}")
+                yield number, place, field, remaining.popleft()
         if remaining:
             raise TypeError(f"{self.kernel} was given {len(remaining)} arguments too many.")
-        return converted
-
-
-def _take(parameter: Parameter, arguments: deque[Argument]) -> Any:
-    if parameter.is_pointer:
-        argument: Any = arguments.popleft()
-        return argument if isinstance(argument, Lasting) else _pointer(parameter, argument)
-    if not parameter.fields:
-        return parameter.stored.type(_number(parameter, arguments.popleft()))
-    record = Record(np.zeros((), parameter.stored), [])
-    memory = record.value.reshape(1).view(np.uint8).data
-    for place, field, starts_element in _leaves(parameter):
-        if starts_element and not arguments:
-            break
-        if not field.is_pointer:
-            struct.pack_into(field.stored.char, memory, place, _number(field, arguments.popleft()))
-        elif buffer := _pointer(field, arguments.popleft()):
-            record.pointers.append((place, buffer))
-    return record if record.pointers else record.value
 
 
 @cache
@@ -136,23 +104,26 @@ def _leaves(field: Parameter) -> list[tuple[int, Parameter, bool]]:
     ]
 
 
-def _pointer(parameter: Parameter, buffer: Argument) -> Buffer | None:
-    dtype = parameter.dtype
-    if buffer is None or (isinstance(buffer, Buffer) and (dtype is None or buffer.dtype == dtype)):
-        return buffer
-    given = f"a buffer of {buffer.dtype}" if isinstance(buffer, Buffer) else repr(buffer)
-    raise TypeError(f"points to {'memory' if dtype is None else dtype}, but was given {given}.")
+def _check_pointer(field: Parameter, given: object) -> str | None:
+    if given is None or isinstance(given, Lasting):
+        return None
+    if isinstance(given, Buffer) and (field.dtype is None or given.dtype == field.dtype):
+        return None
+    described = f"a buffer of {given.dtype}" if isinstance(given, Buffer) else repr(given)
+    return (
+        f"points to {'memory' if field.dtype is None else field.dtype}, but was given {described}."
+    )
 
 
-def _number(parameter: Parameter, number: Any) -> Any:
-    dtype = parameter.stored
+def _check_number(field: Parameter, given: Any) -> str | None:
+    dtype, number = field.stored, given.value if type(given) is Size else given
     if dtype.kind == "f" and isinstance(number, (float, int, Real)):
-        return number
+        return None
     span = 1 << 8 * dtype.itemsize
     least = -span // 2 if dtype.kind == "i" else 0
     if isinstance(number, (int, Integral)) and least <= int(number) < least + span:
-        return int(number)
-    raise TypeError(f"takes {dtype}, but was given {number!r}.")
+        return None
+    return f"takes {dtype}, but was given {number!r}."
 
 
 def read_signatures(source: str, macros: Mapping[str, str]) -> dict[str, Signature]:

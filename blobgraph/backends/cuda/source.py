@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from blobgraph.backends.cuda.signature import Signature, read_signatures
+from blobgraph.sizes import sizing, smallest
 
 WARP = 32
 MAX_THREADS = 256
@@ -83,6 +84,7 @@ def power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
+@sizing
 def divisor(value: int) -> tuple[int, int, int]:
     """The fields of a `Divisor`, which divides by multiplying.
 
@@ -101,8 +103,9 @@ class Grid(NamedTuple):
     @classmethod
     def over(cls, count: int, per_thread: int = 1) -> "Grid":
         """For a kernel that strides over its elements with FOR_EACH."""
-        return cls(min(ceil_div(count, per_thread * MAX_THREADS), _MAX_STRIDING_BLOCKS))
+        return cls(smallest(ceil_div(count, per_thread * MAX_THREADS), _MAX_STRIDING_BLOCKS))
 
     def check(self) -> None:
-        if not (0 < self.blocks < 1 << 31 and self.threads in range(WARP, MAX_THREADS + 1, WARP)):
+        fits = 0 < self.threads <= MAX_THREADS and self.threads % WARP == 0
+        if not (0 < self.blocks < 1 << 31 and fits):
             raise ValueError(f"No kernel can run on {self}.")

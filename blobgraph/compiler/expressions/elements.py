@@ -1,6 +1,5 @@
 """One element of an expression, as a term whose loads are indexed by loop counters."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
@@ -101,12 +100,6 @@ class Element:
         self.loads.append(load)
         self.terms.append(Term("load", load.view.buffer.dtype, detail=len(self.loads) - 1))
         return self.term
-
-    def replaced_by(self, load: Load) -> "Element":
-        other = copy.copy(self)
-        other.loads, other.terms = [], []
-        other._load(load)
-        return other
 
     def _counters(self) -> list[Counter]:
         return [counter for index in self.index for counter in index.factors()]

@@ -16,6 +16,7 @@ from blobgraph.compiler.expressions.nests import Access, Kernel, merge
 from blobgraph.compiler.expressions.scheduling import Schedule
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
+from blobgraph.sizes import RECORDING
 
 
 class _Scheduled(NamedTuple):
@@ -48,6 +49,7 @@ def _emit(b: Builder, nodes: Sequence[Node[Operator]], outputs: list[Value] | No
     numbers = {value: number for number, value in enumerate(values)}
     place = _recent((
         b.device,
+        RECORDING.get(),
         *(node.formula for node in nodes),
         tuple(numbers[value] for value in wiring),
         None if outputs is None else tuple((numbers[v], b.is_kept(v)) for v in outputs),

@@ -56,7 +56,7 @@ class Expression:
         return Expression("reshape", shape, self.dtype, (source,))
 
     def viewed(self, shape: Shape, windows: Sequence[Window]) -> "Expression":
-        if shape == self.shape and all(w == (axis, 0, 1) for axis, w in enumerate(windows)):
+        if all(w == (axis, 0, 1) for axis, w in enumerate(windows)) and shape == self.shape:
             return self
         return Expression("view", shape, self.dtype, (self,), tuple(windows))
 

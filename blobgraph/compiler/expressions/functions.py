@@ -14,12 +14,14 @@ from blobgraph.compiler.expressions.symbols import (
     FLOAT64,
     FUNCTIONS,
     Symbol,
+    as_shape,
     as_symbol,
     common_dtype,
     converted,
     primitive,
 )
-from blobgraph.graph.spec import BOOL, INT64, Shape
+from blobgraph.graph.spec import BOOL, INT64, DType, Shape
+from blobgraph.sizes import broadcast_shapes, example, is_variable, sizing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,6 +31,18 @@ def erf(x: Any) -> Any:
     if isinstance(x, Symbol):
         return primitive("erf", x.dtype, [x.expression])
     return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
+
+
+def arange(count: int, dtype: DType = INT64) -> Any:
+    """NumPy's function, but it leaves the count variable."""
+    if not is_variable(count) or count <= 0:
+        return np.arange(count, dtype=dtype)
+    return Symbol(Expression("table", (count,), dtype, detail=_counting(count, dtype)))
+
+
+@sizing
+def _counting(count: int, dtype: DType) -> Any:
+    return np.arange(count, dtype=dtype)
 
 
 def _stands_for(*functions: Any) -> Callable[[F], F]:
@@ -210,10 +224,15 @@ FUNCTIONS |= {
 
 
 def _as_numpy_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that only reshapes."""
-    return lambda x, *arguments, **options: x.reshape(
-        function(np.broadcast_to(False, x.shape), *arguments, **options).shape
-    )
+    """For a function that only adds or drops axes of size one."""
+
+    def reshape(x: Symbol, *arguments: Any, **options: Any) -> Any:
+        sizes = (size for size in x.shape if size != 1)
+        model = np.broadcast_to(False, [1 if size == 1 else 2 for size in x.shape])
+        result = function(model, *arguments, **options)
+        return x.reshape([1 if size == 1 else next(sizes) for size in result.shape])
+
+    return reshape
 
 
 def _as_numpy_permutes(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -225,8 +244,17 @@ def _as_numpy_permutes(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_stands_for(np.broadcast_to)
 def _broadcast_to(x: Symbol, shape: Any) -> Any:
-    checked = np.broadcast_to(np.broadcast_to(False, x.shape), shape).shape
-    return x.view_as(x.expression.broadcast(checked))
+    wanted = as_shape(shape)
+    if broadcast_shapes(x.shape, wanted) != wanted or any(size < 0 for size in wanted):
+        raise Untraceable("it broadcasts an array to a shape that does not fit")
+    return x.view_as(x.expression.broadcast(wanted))
+
+
+def broadcast_to(value: Any, shape: Shape) -> Any:
+    """NumPy's function, for an operator that fills a shape. This leaves its sizes variable."""
+    if is_variable(shape) and all(shape):
+        return _broadcast_to(as_symbol(value), shape)
+    return np.broadcast_to(value, shape)
 
 
 @_stands_for(np.flip)
@@ -237,12 +265,13 @@ def _flip(x: Symbol, axis: Any = None) -> Any:
 
 @_stands_for(np.split)
 def _split(x: Symbol, sections: Any, axis: int = 0) -> list[Any]:
-    parts = np.split(np.broadcast_to(False, x.shape), sections, axis)
-    sizes = [part.shape[axis] for part in parts]
-    if sum(sizes) != x.shape[axis]:
-        raise Untraceable("it splits an array into parts that overlap")
-    spans = zip(itertools.accumulate(sizes, initial=0), sizes)
-    return [x.view_as(x.expression.sliced(axis % x.ndim, *span)) for span in spans]
+    size, leading = x.shape[axis], (slice(None),) * (axis % x.ndim)
+    if not np.iterable(sections):
+        if sections <= 0 or size % sections:
+            raise Untraceable("it splits an array into unequal parts")
+        sections = [size // sections * part for part in range(1, sections)]
+    ends = itertools.pairwise([None, *sections, None])
+    return [x[(*leading, slice(*pair))] for pair in ends]
 
 
 @_stands_for(np.concatenate)
@@ -262,17 +291,19 @@ def _concatenate(parts: Sequence[Any], axis: int = 0) -> Symbol:
 def _pad(x: Symbol, widths: Any, mode: str = "constant", *, constant_values: float = 0) -> Symbol:
     if mode != "constant" or np.ndim(constant_values):
         raise Untraceable("it pads with something other than one constant")
+    if np.shape(example(widths)) != (x.ndim, 2):
+        widths = np.broadcast_to(widths, (x.ndim, 2))
     filler = np.array(constant_values).astype(x.dtype)
-    for axis, pair in reversed(list(enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()))):
+    for axis, pair in reversed(list(enumerate(map(as_shape, widths)))):
         shapes = ((*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in pair)
-        before, after = (np.broadcast_to(filler, shape) for shape in shapes)
+        before, after = (broadcast_to(filler, shape) for shape in shapes)
         x = _concatenate([before, x, after], axis)
     return x
 
 
 @_stands_for(np.repeat)
 def _repeat(x: Symbol, repeats: Any, axis: int) -> Any:
-    if np.ndim(repeats):
+    if np.ndim(example(repeats)):
         raise Untraceable("it repeats elements unevenly")
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis:][1:]
     spread = _broadcast_to(x.reshape(*before, size, 1, *after), (*before, size, repeats, *after))
@@ -293,8 +324,9 @@ def _roll(x: Symbol, shift: int, axis: int) -> Symbol:
     return _concatenate(_split(x, [-shift % x.shape[axis]], axis)[::-1], axis)
 
 
-def _triangle(function: Callable[..., Any], x: Symbol, k: int = 0) -> Symbol:
-    return _where(function(np.ones(x.shape[-2:], bool), k), x, np.zeros((), x.dtype))
+def _triangle(compare: Callable[..., Any], x: Symbol, k: int = 0) -> Symbol:
+    rows, columns = arange(x.shape[-2:][0]), arange(x.shape[-1])  # a vector stands for a square
+    return _where(compare(columns, rows[:, None] + k), x, np.zeros((), x.dtype))
 
 
 FUNCTIONS |= {
@@ -303,8 +335,8 @@ FUNCTIONS |= {
     np.transpose: _as_numpy_permutes(np.transpose),
     np.moveaxis: _as_numpy_permutes(np.moveaxis),
     np.swapaxes: _as_numpy_permutes(np.swapaxes),
-    np.triu: partial(_triangle, np.triu),
-    np.tril: partial(_triangle, np.tril),
+    np.triu: partial(_triangle, np.greater_equal),
+    np.tril: partial(_triangle, np.less_equal),
     np.atleast_1d: lambda x: x.reshape(x.shape or 1),
     np.reshape: lambda x, shape: x.reshape(shape),
     np.ravel: lambda x: x.reshape(-1),

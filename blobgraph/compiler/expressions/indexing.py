@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -48,10 +49,6 @@ class Linear(NamedTuple):
 
 
 Index: TypeAlias = tuple[Linear, ...]
-
-
-def leaves_of(counters: Iterable[Counter]) -> list[Counter]:
-    return [leaf for counter in counters for leaf, _ in counter.leaves()]
 
 
 def position(index: Index, strides: Shape) -> Linear:
@@ -103,7 +100,7 @@ def common_extents(*all_runs: Runs) -> list[int] | None:
     """The fewest loops, fastest first, that serve all these ways through one number of elements."""
     ends = {1}
     for runs in all_runs:
-        ends.update(itertools.accumulate((extent for extent, _ in runs), int.__mul__))
+        ends.update(itertools.accumulate((extent for extent, _ in runs), operator.mul))
     pairs = list(itertools.pairwise(sorted(ends)))
     return None if any(end % start for start, end in pairs) else [e // s for s, e in pairs]
 

@@ -7,19 +7,16 @@ from collections.abc import Iterable, Sequence
 from blobgraph.backends.interface import Layout, Storage, View
 from blobgraph.backends.loops import PRIMITIVES, REDUCTIONS, TRANSCENDENTALS
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.chunks import first_chunk, in_chunks
 from blobgraph.compiler.expressions.elements import Element, Load
 from blobgraph.compiler.expressions.expression import Expression, reachable
-from blobgraph.compiler.expressions.indexing import Counter, Index, Linear, leaves_of, position
+from blobgraph.compiler.expressions.indexing import Counter, Index, Linear, position
 from blobgraph.compiler.expressions.nests import Statement
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
 
 _MOST_TERMS = 64  # in one statement
-
-# A long reduction is done in chunks, whose results are then reduced. That lets threads share it.
-_LONG_ROW, _ROW_CHUNK = 16384, 4096
-_LONG_COLUMN, _COLUMN_CHUNK = 128, 48
 
 
 def _joined(nodes: Sequence[Node[Operator]]) -> tuple[dict[Value, Expression], list[Expression]]:
@@ -178,19 +175,16 @@ class Schedule:
     def _state(
         self, action: str, element: Element, loops: list[Counter], target: tuple[View, Index] | None
     ) -> None:
-        enough = self.b.device.enough_rows
-        if target and action in REDUCTIONS and (chunk := _first_chunk(loops, target[1], enough)):
-            loops = leaves_of(loops)
-            rest = [counter for counter in loops if counter not in chunk]
-            shape = tuple(counter.extent for counter in rest)
-            partial = self._temporary(
-                Expression(action, shape, element.term.dtype), dense_strides(shape)
-            )
-            index = tuple(Linear(0, ((counter, 1),)) for counter in rest)
-            self.statements.append(element.statement(action, loops, Load(partial, index)))
-            self._state(action, element.replaced_by(Load(partial, index)), rest, target)
-        else:
-            self.statements.append(element.statement(action, loops, target and Load(*target)))
+        statement = element.statement(action, loops, target and Load(*target))
+        slowest = loops[0].extent if loops else 1
+        while chunk := first_chunk(statement, self.b.device.enough_rows, slowest):
+            count = statement.size // math.prod(extent for extent, is_in in chunk if is_in)
+            partial = self.b.scratch(count, statement.term.dtype)
+            self.temporaries.add(partial.storage)
+            first, statement = in_chunks(statement, chunk, partial)
+            self.statements.append(first)
+            slowest = 1
+        self.statements.append(statement)
 
 
 def _axis_order(index: Index, loops: Sequence[Counter]) -> list[int]:
@@ -198,30 +192,3 @@ def _axis_order(index: Index, loops: Sequence[Counter]) -> list[int]:
     speeds = {counter: at for at, counter in enumerate(loops)}
     fastest = [max(map(speeds.__getitem__, i.factors()), default=-1) for i in index]
     return sorted(range(len(index)), key=fastest.__getitem__)
-
-
-def _first_chunk(loops: Sequence[Counter], result: Index, enough_rows: int) -> list[Counter]:
-    """If a reduction is long, the fastest of its loops, which it should do first.
-
-    This follows from the shapes alone, so that any number of threads gives the same bits.
-    """
-    kept = {counter for index in result for counter in index.factors()}
-    reduced = [counter for counter in loops if counter not in kept]
-    length, rows = (math.prod(counter.extent for counter in some) for some in (reduced, kept))
-    is_columnar = loops[-1] in kept
-    if length <= (_LONG_COLUMN if is_columnar else _LONG_ROW if rows < enough_rows else math.inf):
-        return []
-    chunk, room = list[Counter](), float(_COLUMN_CHUNK if is_columnar else _ROW_CHUNK)
-    for counter in reversed(reduced):
-        part = _nearest_divisor(counter.extent, room, least=1 if chunk else 2)
-        if part < counter.extent:
-            return [*chunk, counter.split(part)[1]] if part > 1 else chunk
-        chunk.append(counter)
-        room /= part
-    return []
-
-
-def _nearest_divisor(number: int, wanted: float, least: int) -> int:
-    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
-    divisors = (d for d in (*small, *(number // d for d in small)) if d >= least)
-    return min(divisors, key=lambda divisor: abs(math.log(divisor / wanted)))

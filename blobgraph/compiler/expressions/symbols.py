@@ -1,5 +1,7 @@
 """Stand-ins for NumPy arrays, which record what is done with them."""
 
+import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -10,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from blobgraph.backends.loops import FLOAT_PRIMITIVES, PRIMITIVES
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, Window
 from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape
+from blobgraph.sizes import Size, broadcast_shapes, example, is_variable, sizing
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -29,6 +32,8 @@ _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 
 class Symbol(NDArrayOperatorsMixin):
     """An array whose contents are not known yet."""
+
+    takes_sizes = True
 
     def __init__(self, expression: Expression) -> None:
         if not expression.size:
@@ -119,16 +124,19 @@ class Symbol(NDArrayOperatorsMixin):
         return Number(self.reshape(()).expression.cast(widest))
 
     def reshape(self, *shape: Any) -> Any:
-        resolved = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        return self.view_as(self.expression.reshaped(resolved))
+        sizes = [*as_shape(shape[0] if len(shape) == 1 else shape)]
+        if sizes.count(-1) == 1:
+            sizes[sizes.index(-1)] = self.size // -math.prod(sizes)
+        if math.prod(sizes) != self.size or any(size < 0 for size in sizes):
+            raise Untraceable("it gives an array a shape that does not fit")
+        return self.view_as(self.expression.reshaped(tuple(sizes)))
 
     def flatten(self) -> "Symbol":
         return Symbol(self.expression.reshaped((self.size,)))
 
     def transpose(self, *axes: Any) -> Any:
-        shape = np.broadcast_to(False, self.shape).transpose(*axes).shape
-        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
-        order = range(self.ndim)[::-1] if order is None else [axis % self.ndim for axis in order]
+        order = np.empty(range(self.ndim), bool).transpose(*axes).shape
+        shape = tuple(self.shape[axis] for axis in order)
         windows = [Window(order.index(axis)) for axis in range(self.ndim)]
         return self.view_as(self.expression.viewed(shape, windows))
 
@@ -138,19 +146,67 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         parts = list(index) if isinstance(index, tuple) else [index]
-        if not all(p is None or p is ... or type(p) in (int, slice) for p in parts):
+        if not all(p is None or p is ... or type(p) in (int, Size, slice) for p in parts):
             raise Untraceable("it indexes with an array")
-        shape = np.broadcast_to(False, self.shape)[index].shape
-        parts = [part for part in parts if part is not None]
-        if ... in parts:
-            at = parts.index(...)
-            parts[at : at + 1] = [slice(None)] * (self.ndim + 1 - len(parts))
-        result = self.expression
-        for axis, part in enumerate(parts):
-            span = range(self.shape[axis])[part]
-            span = range(span, span + 1) if isinstance(span, int) else span
-            result = result.sliced(axis, span.start, len(span), span.step)
-        return self.view_as(result.reshaped(shape))
+        parts += [...] * (... not in parts)
+        at, unnamed = parts.index(...), self.ndim + 1 + parts.count(None) - len(parts)
+        parts[at : at + 1] = [slice(None)] * unnamed
+        if unnamed < 0 or ... in parts:
+            raise Untraceable("it indexes with too many indices")
+        result, axes, shape = self.expression, iter(range(self.ndim)), []
+        for part in parts:
+            if part is None:
+                shape.append(1)
+                continue
+            axis = next(axes)
+            start, count, step = span(part, self.shape[axis])
+            result = result.sliced(axis, start, count, step)
+            shape += [count] * (type(part) is slice)
+        return self.view_as(result.reshaped(tuple(shape)))
+
+
+def as_shape(given: Any) -> Shape:
+    """For what NumPy takes as a shape: an integer or a sequence of them."""
+    sizes: Any = given if np.iterable(given) else [given]
+    return tuple(size if type(size) is Size else operator.index(size) for size in sizes)  # type: ignore[misc]
+
+
+def span(index: slice | int, size: int) -> tuple[int, int, int]:
+    """The start, the count and the step of an index. Unlike `range`, it leaves sizes variable."""
+    if not isinstance(index, slice):
+        if not -size <= index < size:
+            raise Untraceable("it indexes past the end")
+        return index + size if index < 0 else index, 1, 1
+    step = 1 if index.step is None else operator.index(index.step)
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(end: Any, default: int) -> int:
+        if end is None:
+            return default
+        (end,) = as_shape(end)
+        return max(end + size, first) if end < 0 else min(end, last)
+
+    start, stop = map(clamped, (index.start, index.stop), (first, last)[:: 1 if step > 0 else -1])
+    return start, max(-((start - stop) // step), 0), step
+
+
+class KnownSizes(Symbol):
+    """A list of integers that follow from variable sizes, such as a shape."""
+
+    def __init__(self, sizes: Any, dtype: DType) -> None:
+        super().__init__(Expression("table", (len(sizes),), dtype, detail=_listed(sizes, dtype)))
+        self._sizes, self.is_shared = sizes, True
+
+    def tolist(self) -> list[int]:
+        return list(self._sizes)
+
+
+def listed(sizes: Shape, dtype: DType) -> Any:
+    """`np.array`, but it leaves the sizes variable."""
+    return KnownSizes(sizes, dtype) if is_variable(sizes) else np.array(sizes, dtype)
+
+
+_listed = sizing(np.array)
 
 
 class Number(Symbol):
@@ -158,7 +214,7 @@ class Number(Symbol):
 
 
 def _is_number(operand: Any) -> bool:
-    return type(operand) in (bool, int, float, Number)
+    return type(operand) in (bool, int, float, Size, Number)
 
 
 def _as_in_python(name: str, counts_flags: bool) -> Callable[..., Any]:
@@ -186,6 +242,9 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
 def as_symbol(operand: Any) -> Symbol:
     if isinstance(operand, Symbol):
         return operand
+    if type(operand) is Size:
+        dtype = np.asarray(operand.value).dtype
+        return Symbol(Expression("constant", (), dtype, detail=operand))
     array = np.asarray(operand)
     if array.dtype.kind not in "biuf" or not array.size:
         raise Untraceable(f"it computes with a {type(operand).__name__} that holds no numbers")
@@ -212,7 +271,7 @@ def _without_repeats(array: Array) -> Array:
 
 def _promoting(operand: Any) -> Any:
     """What NumPy's rules for dtypes see in an operand: a dtype, or Python's int or float."""
-    dtype = operand.dtype if isinstance(operand, Symbol) else np.asarray(operand).dtype
+    dtype = operand.dtype if isinstance(operand, Symbol) else np.asarray(example(operand)).dtype
     if not _is_number(operand) or dtype == BOOL:
         return dtype
     return float if dtype.kind == "f" else int
@@ -228,16 +287,22 @@ def converted(operand: Any, dtype: DType) -> Expression:
     """In this dtype. NumPy refuses a Python integer that does not fit, so that must be certain."""
     if _promoting(operand) is int and dtype.kind in "iu" and dtype != INT64:
         limits = np.iinfo(dtype)
-        if isinstance(operand, Number) or not limits.min <= operand <= limits.max:
+        if isinstance(operand, Number) or not int(limits.min) <= operand <= int(limits.max):
             raise Untraceable(f"it mixes {dtype} with a Python integer that may not fit")
-    if type(operand) in (int, float):
-        return Expression("constant", (), dtype, detail=np.array(operand, dtype).item())
+    if type(example(operand)) in (int, float):
+        return Expression("constant", (), dtype, detail=_rounded(operand, dtype))
     return as_symbol(operand).expression.cast(dtype)
+
+
+@sizing
+def _rounded(number: float, dtype: DType) -> Any:
+    with np.errstate(all="ignore"):
+        return np.array(number, dtype).item()
 
 
 def primitive(name: str, dtype: DType, operands: Sequence[Expression]) -> Symbol:
     shapes = {operand.shape for operand in operands if operand.shape} or {()}
-    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    shape = shapes.pop() if len(shapes) == 1 else broadcast_shapes(*shapes)
     return Symbol(Expression(name, shape, dtype, tuple(o.broadcast(shape) for o in operands)))
 
 

@@ -1,18 +1,21 @@
 """Tracing an operator: calling its `run` on symbols, to get an expression for each output."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from blobgraph.compiler.expressions import functions  # noqa: F401  (fills the table of functions)
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, reachable
 from blobgraph.compiler.expressions.purity import check_purity, is_built_in
-from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted
+from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted, listed
 from blobgraph.compiler.trace import Formula, Node, Value
 from blobgraph.graph.operator import Operator
+from blobgraph.graph.spec import Spec
+from blobgraph.sizes import RECORDING, example, is_variable, pinned, tentatively
 
 _LARGEST_SHARED = 4096  # bytes of arguments or tables
 _MOVES = {"input", "constant", "table", "reshape", "view", "concatenate"}
@@ -27,27 +30,44 @@ def trace_operator(node: Node[Operator]) -> Formula:
     # A user's code may be edited at any time, and the arguments of a fill may be huge.
     if not is_built_in(type(node.op)) or node.op.definition.ByteSize() > _LARGEST_SHARED:
         return _trace(node)
-    place = _recent((
-        type(node.op),
+    place = _recent(
+        cast(Hashable, type(node.op)),
+        RECORDING.get(),
         *(argument.SerializeToString() for argument in node.op.definition.arg),
         tuple(value.spec for value in node.inputs),
         tuple(value.is_needed for value in node.outputs),
-    ))  # fmt: skip
+    )
     formula = next(iter(place), None) or _trace(node)
     place[:] = [formula] * formula.is_shared
     return formula
 
 
 @lru_cache(512)
-def _recent(key: Hashable) -> list[Formula]:
+def _recent(*key: Hashable) -> list[Formula]:
     """A place for a formula, which is empty at first."""
     return []
 
 
 def _trace(node: Node[Operator]) -> Formula:
-    formula = formula_of(node.op, node.inputs, node.outputs)
-    _check_dtypes(formula.expressions, node.inputs)
-    return formula
+    try:
+        with tentatively():
+            formula = formula_of(node.op, node.inputs, node.outputs)
+            _check_dtypes(formula.expressions, node.inputs)
+        return formula
+    except Untraceable:
+        if not is_variable([value.spec for value in (*node.inputs, *node.outputs)]):
+            raise
+    # If only the variable sizes were in the way, do without them.
+    _trace(_with_specs(node, example))
+    return _trace(_with_specs(node, pinned))
+
+
+def _with_specs(node: Node[Operator], change: Callable[[Spec], Spec]) -> Node[Operator]:
+    inputs, outputs = (
+        [replace(value, spec=change(value.spec)) for value in values]
+        for values in (node.inputs, node.outputs)
+    )
+    return replace(node, inputs=inputs, outputs=outputs)
 
 
 def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) -> Formula:
@@ -65,15 +85,17 @@ def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) 
     finally:
         CHECKS.reset(token)
     used = reachable([*results.values(), *checks])
-    is_light = sum(e.detail.nbytes for e in used if e.kind == "table") <= _LARGEST_SHARED
+    is_light = sum(example(e.detail).nbytes for e in used if e.kind == "table") <= _LARGEST_SHARED
     reads = [e.detail for e in used if e.kind == "input"]
     return Formula(results, checks, used, reads, is_light and is_built_in(type(op)))
 
 
 def _stand_in(position: int, value: Value) -> Any:
     spec = value.spec
-    if spec.known is not None or not spec.size:
-        return np.array(spec.known or (), spec.dtype).reshape(spec.shape)
+    if spec.known is not None:
+        return listed(spec.known, spec.dtype)
+    if not spec.size:
+        return np.empty(spec.shape, spec.dtype)
     return Symbol(Expression("input", spec.shape, spec.dtype, detail=position))
 
 

@@ -39,7 +39,7 @@ def panels_at(packed: F32, depth: int, column: int) -> Right:
 def padded_row(floats: int) -> int:
     """A row length in whole vectors. Rows a power of two apart would collide in the cache."""
     length = ceil_div(floats, WIDTH) * WIDTH
-    return length + CACHE_LINE if length % (4 * CACHE_LINE) == 0 else length
+    return length + CACHE_LINE * (length % (4 * CACHE_LINE) == 0)
 
 
 @routine

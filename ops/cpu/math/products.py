@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from blobgraph.backends.cpu.jit import Task, kernel, routine
 from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS
@@ -42,6 +40,7 @@ from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.epilogue import other_operand
 from blobgraph.ops.math.arithmetic import Add
 from blobgraph.ops.math.products import BatchMatMul, BatchMatMulGradient, MatMul
+from blobgraph.sizes import broadcast_shapes, choose, largest, smallest
 
 _BLOCK_DEPTH, _BLOCK_COLUMNS = 512, 128  # of a right operand that is packed on the way
 _LEAST_ROWS = 4 * TILE_ROWS  # for a task, since each goes through the right operand again
@@ -49,7 +48,7 @@ _LEAST_ROWS = 4 * TILE_ROWS  # for a task, since each goes through the right ope
 
 def block_size(depth: int, columns: int) -> int:
     """The floats of scratch memory that `multiply_strided` needs."""
-    return packed_size(min(depth, _BLOCK_DEPTH), min(columns, _BLOCK_COLUMNS))
+    return packed_size(smallest(depth, _BLOCK_DEPTH), smallest(columns, _BLOCK_COLUMNS))
 
 
 @routine
@@ -138,7 +137,7 @@ class _Loop(NamedTuple):
 
 def _loops(left: Matrices, right: Matrices, target: Matrices) -> tuple[_Loop, _Loop, list[_Loop]]:
     """The rows, the depth and the batch. The first two take over what they can of the batch."""
-    shape = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shape = broadcast_shapes(left.shape[:-2], right.shape[:-2])
     a, b, c = (matrices.strides_in(len(shape) + 2) for matrices in (left, right, target))
     rows, depth = _Loop(left.shape[-2], a[-2], 0, c[-2]), _Loop(left.shape[-1], a[-1], b[-2], 0)
     batch = []
@@ -165,15 +164,15 @@ def _launch(
     results = math.prod(loop.extent for loop in batch if loop.c)
     summed = math.prod(loop.extent for loop in batch) // results
     strips, panels = ceil_div(rows.extent, _LEAST_ROWS), ceil_div(columns, PANEL)
-    cycles = cycles_to_multiply(rows.extent + TILE_ROWS, max(columns, PANEL), depth.extent)
+    cycles = cycles_to_multiply(rows.extent + TILE_ROWS, largest(columns, PANEL), depth.extent)
     tasks = task_count(results * summed * cycles, results * strips * panels)
     # Threads divide the larger operand, and all read the smaller one.
-    column_parts = 1 if rows.extent > columns else min(ceil_div(tasks, results), panels)
-    row_parts = min(ceil_div(tasks, results * column_parts), strips)
+    column_parts = choose(rows.extent > columns, 1, smallest(ceil_div(tasks, results), panels))
+    row_parts = smallest(ceil_div(tasks, results * column_parts), strips)
     tables = (loop_table(b, ((loop.extent, loop[at]) for loop in batch)) for at in (1, 2, 3))
     b.launch(
         _multiply_each,
-        min(tasks, results * row_parts * column_parts),
+        smallest(tasks, results * row_parts * column_parts),
         (left.buffer, rows.a, depth.a, next(tables)),
         (right.buffer, depth.b, right.strides[-1], next(tables)),
         (target.buffer, rows.c, 1, next(tables)),
@@ -208,7 +207,7 @@ def _lower(b: Builder, node: Node[Any], a_shape: Shape, b_shape: Shape) -> None:
     (a, w, *_), (y,), op = node.inputs, node.outputs, node.op
     left, batch = read_matrices(b, a, a_shape).transposed(op.trans_a), b_shape[:-2]
     (rows, depth), columns = left.shape[-2:], b_shape[-2 if op.trans_b else -1]
-    shape = *np.broadcast_shapes(a_shape[:-2], batch), rows, columns
+    shape = *broadcast_shapes(a_shape[:-2], batch), rows, columns
     # Padded to whole panels, a batch of narrow matrices would take many times its memory.
     if not w.is_read_only or (math.prod(batch) > 1 and columns < PANEL):
         right = read_matrices(b, w, b_shape).transposed(op.trans_b)

@@ -13,6 +13,7 @@ from blobgraph.compiler.expressions.indexing import common_extents, joined, stri
 from blobgraph.compiler.trace import Value
 from blobgraph.graph.spec import INT64, Shape, dense_strides
 from blobgraph.ops.shape.permuting import Transpose
+from blobgraph.sizes import sizing
 
 
 class Strided(NamedTuple):
@@ -63,7 +64,7 @@ def transposed(matrix: Strided) -> Strided:
 def loop_table(b: Builder, loops: Iterable[tuple[int, int]]) -> Buffer | None:
     """The argument for `Stack.loops`."""
     runs = joined(loops)
-    return b.table(np.array(runs, INT64)) if any(stride for _, stride in runs) else None
+    return b.table(sizing(np.array)(runs, INT64)) if any(stride for _, stride in runs) else None
 
 
 class Matrices(NamedTuple):

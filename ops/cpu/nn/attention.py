@@ -43,6 +43,7 @@ from blobgraph.ops.cpu.math.stacks import (
     write_matrices,
 )
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
+from blobgraph.sizes import largest, smallest
 
 _SCORES_AT_ONCE = 16 * 1024
 _LEAST_QUERIES = 8 * TILE_ROWS  # fewer would go through the keys and the values too often
@@ -196,8 +197,8 @@ def _inputs(b: Builder, attention: Attention) -> tuple[tuple[Any, ...], Sizes]:
     mask = _read_mask(b, *attention.mask).argument(b, batch) if attention.mask else NO_STACK
     number = b.read(scale) if isinstance(scale, Value) else b.table(np.array([scale], FLOAT32))
     (queries, depth), (keys, width) = q.shape[-2:], v.shape[-2:]
-    blocks = ceil_div(queries, max(_LEAST_QUERIES, _SCORES_AT_ONCE // keys))
-    at_once = min(queries, ceil_div(queries, blocks * TILE_ROWS) * TILE_ROWS)
+    blocks = ceil_div(queries, largest(_LEAST_QUERIES, _SCORES_AT_ONCE // keys))
+    at_once = smallest(queries, ceil_div(queries, blocks * TILE_ROWS) * TILE_ROWS)
     inputs = *(x.argument(b, batch) for x in (q, k, v)), mask, (number, attention.divides)
     return inputs, Sizes(math.prod(batch), queries, keys, depth, width, at_once)
 
@@ -209,9 +210,9 @@ def _cycles(s: Sizes) -> float:
 
 def _scratch_size(s: Sizes, *packed_depths: int) -> int:
     """Room for `_multiply_into`, and for a packed operand and a block of scores per depth."""
-    scores, longest = s.at_once * padded_row(s.keys), max(s.keys, s.at_once)
+    scores, longest = s.at_once * padded_row(s.keys), largest(s.keys, s.at_once)
     own = sum(packed_size(depth, s.keys) + scores for depth in packed_depths)
-    return own + block_size(longest, max(longest, s.depth, s.width))
+    return own + block_size(longest, largest(longest, s.depth, s.width))
 
 
 def _lower(attention: Attention, b: Builder) -> None:

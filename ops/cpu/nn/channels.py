@@ -73,10 +73,7 @@ def _sum_chunks(task: Task, x: F32, pixels: Pixels, sums: F32) -> None:
 
 
 def sum_pixels(b: Builder, x: Buffer, pixels: Pixels, sums: Buffer) -> None:
-    rows, row = pixels.rows, pixels.channels
-    if rows > CHUNK:
-        rows, row = ceil_div(rows, CHUNK), padded_row(pixels.channels)
-        partial = b.scratch(rows * row)
-        b.launch(_sum_chunks, pixels.tasks(rows), x, pixels, partial)
-        x = partial
-    add_up_rows(b, x, rows, row, pixels.channels, sums)
+    rows, row = ceil_div(pixels.rows, CHUNK), padded_row(pixels.channels)
+    partial = b.scratch(rows * row)
+    b.launch(_sum_chunks, pixels.tasks(rows), x, pixels, partial)
+    add_up_rows(b, partial, rows, row, pixels.channels, sums)

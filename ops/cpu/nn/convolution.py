@@ -59,7 +59,7 @@ def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: B
     if depthwise.applies(conv):
         depthwise.weight_gradient(b, conv, x, dy, dw)
         return depthwise.Forward.name
-    if winograd.pays_off(conv, is_read_only=False):
+    if winograd.suits_weight_gradient(conv):
         winograd.weight_gradient(b, conv, x, dy, dw)
         return winograd.Forward.name
     direct.weight_gradient(b, conv, x, dy, dw)

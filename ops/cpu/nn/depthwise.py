@@ -33,6 +33,7 @@ from blobgraph.ops.cpu.nn.rings import BLOCK, Work, advance, empty_ring, piece_o
 from blobgraph.ops.cpu.scratch import ThreadScratch
 from blobgraph.ops.math.sums import LONG_SUM
 from blobgraph.ops.nn.convolution import Convolution
+from blobgraph.sizes import possibly, smallest
 
 _Sums = tuple[Vector, Vector, Vector, Vector, Vector, Vector, Vector, Vector]
 
@@ -319,10 +320,10 @@ def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Bu
     *lines, width = conv.window.positions
     count, size = conv.batch * math.prod(lines), _size_of_weights(conv)
     # The parts follow from the shapes alone, so that any number of threads gives the same bits.
-    parts = min(count, ceil_div(count * width, 2 * LONG_SUM))
+    parts = smallest(count, ceil_div(count * width, 2 * LONG_SUM))
     tasks, work, rings = plan(b, conv, is_backward=False, line_parts=parts)
     total = partial = b.scratch(parts * size)
     b.launch(_correlate, tasks, x, dy, partial, work, rings)
-    if parts > 1:
+    if possibly(parts > 1):
         add_up_rows(b, partial, parts, size, size, total := b.scratch(size))
     _launch_pack(b, conv, dw, _UNPACK, None, total)

@@ -42,6 +42,7 @@ from blobgraph.ops.cpu.nn.geometry import (
 from blobgraph.ops.cpu.nn.im2col import fold, patch_stride, start_image, unfold
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
+from blobgraph.sizes import choose, largest, possibly, smallest
 
 _PATCH_FLOATS = 24 * 1024  # unfolded at a time
 _BLOCK_FLOATS = (
@@ -154,14 +155,14 @@ class Forward:
         )
         # Threads divide the larger operand, and all read the smaller one.
         wanted = ceil_div(tasks, f.groups)
-        columns = 1 if pixels > f.outputs else min(wanted, panels)
+        columns = choose(pixels > f.outputs, 1, smallest(wanted, panels))
         if is_unfolded:  # each part of the columns unfolds the same patches again
-            columns = min(columns, thread_pool.SIZE)
-            wanted = min(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
-        parts = Parts(min(ceil_div(wanted, columns), tiles), columns)
-        at_once = min(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
+            columns = smallest(columns, thread_pool.SIZE)
+            wanted = smallest(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
+        parts = Parts(smallest(ceil_div(wanted, columns), tiles), columns)
+        at_once = smallest(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
         patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
-        tasks = min(tasks, f.groups * parts.rows * parts.columns)
+        tasks = smallest(tasks, f.groups * parts.rows * parts.columns)
         target = y, pitch or f.groups * f.outputs
         b.launch(_convolve, tasks, x, g, packed, f, target, epilogue, parts, patches, at_once, None)
         if target[1] == f.groups * f.outputs:
@@ -247,9 +248,9 @@ class Backward:
 
     def apply(self, b: Builder, dy: Buffer, packed: Buffer, dx: Buffer, epilogue: Any) -> None:
         g, f = self.geometry, self.filters
-        bands = min(ceil_div(thread_pool.SIZE, g.batch), g.z.size * g.y.size)
+        bands = smallest(ceil_div(thread_pool.SIZE, g.batch), g.z.size * g.y.size)
         tasks = task_count(direct_cycles(self.conv), g.batch * bands)
-        at_once = min(output_pixels(g) // g.batch, _patches_at_once(f.depth))
+        at_once = smallest(output_pixels(g) // g.batch, _patches_at_once(f.depth))
         patches = thread_scratch(b, at_once * patch_stride(f.depth))
         bands = ceil_div(tasks, g.batch)
         b.launch(_convolve_back, tasks, dy, g, packed, f, dx, epilogue[0], bands, patches, at_once)
@@ -299,13 +300,14 @@ def weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: Bu
     parts = Parts(ceil_div(f.outputs, _BLOCK_FILTERS), ceil_div(f.depth, _BLOCK_DEPTH))
     blocks = f.groups * parts.rows * parts.columns
     # The splits follow from the shapes alone, so that any number of threads gives the same bits.
-    splits = max(1, min(_ENOUGH_BLOCKS // blocks, pixels // (2 * _SUMMED_PIXELS)))
+    splits = largest(1, smallest(_ENOUGH_BLOCKS // blocks, pixels // (2 * _SUMMED_PIXELS)))
+    is_split = 2 * blocks <= _ENOUGH_BLOCKS and possibly(splits > 1)
     widths = min(f.outputs, _BLOCK_FILTERS + TILE_ROWS), min(f.depth, _BLOCK_DEPTH)
     scratch = thread_scratch(
-        b, min(pixels, _SUMMED_PIXELS) * sum(patch_stride(n) + CACHE_LINE for n in widths)
+        b, smallest(pixels, _SUMMED_PIXELS) * sum(patch_stride(n) + CACHE_LINE for n in widths)
     )
-    partial = dw if splits == 1 else b.scratch(splits * size)
+    partial = b.scratch(splits * size) if is_split else dw
     tasks = task_count(direct_cycles(conv), splits * blocks)
     b.launch(_correlate, tasks, x, g, dy, f, partial, parts, splits, scratch)
-    if splits > 1:
+    if is_split:
         add_up_rows(b, partial, splits, size, size, dw)

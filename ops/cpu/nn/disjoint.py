@@ -27,8 +27,8 @@ def pays_off(conv: Convolution) -> bool:
         kernel == stride and size == count * stride and not pad and 1 in (kernel, dilation)
         for size, kernel, stride, dilation, pad, count in zip(*conv.window)
     )
-    is_wide = conv.window.positions[-1] >= TILE_ROWS and 2 * conv.inputs >= WIDTH
-    return tiles_the_image and is_wide and conv.inputs * conv.outputs <= _MOST_TAP_FLOATS
+    fits = 2 * conv.inputs >= WIDTH and conv.inputs * conv.outputs <= _MOST_TAP_FLOATS
+    return tiles_the_image and fits and conv.window.positions[-1] >= TILE_ROWS
 
 
 @kernel

@@ -37,6 +37,7 @@ from blobgraph.ops.cpu.nn.geometry import (
 )
 from blobgraph.ops.cpu.nn.im2col import start_image
 from blobgraph.ops.nn.pooling import AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient
+from blobgraph.sizes import choose, sizing
 
 _FEW_TERMS = 64  # which float32 adds up well enough
 
@@ -254,8 +255,9 @@ def pool_gradient(b: Builder, node: Node[MaxPoolGradient | AveragePoolGradient])
     dy = b.read(node.inputs[2], layout)
     if isinstance(node.op, MaxPoolGradient):
         x, y = (b.read(value, layout) for value in node.inputs[:2])
-        over, pieces = (x, output_lines(g)) if _tiles_the_image(g) else (None, g.batch)
-        dx = b.write(node.outputs[0], layout, over=over)
+        tiles = sizing(_tiles_the_image)(g)
+        pieces = choose(tiles, output_lines(g), g.batch)
+        dx = b.write(node.outputs[0], layout, over=x if tiles is True else None)
         b.launch(_max_unpool, task_count(cycles, pieces), x, y, dy, g, dx)
     else:
         dx, tasks = b.write(node.outputs[0], layout), task_count(cycles, g.batch)

@@ -17,6 +17,7 @@ from blobgraph.ops.cpu.math.microkernel import Epilogue
 from blobgraph.ops.cpu.nn.channels import apply_epilogue
 from blobgraph.ops.cpu.nn.geometry import pixel_layout
 from blobgraph.ops.nn.resampling import UpsampleNearest, UpsampleNearestGradient
+from blobgraph.sizes import largest
 
 
 class Small(NamedTuple):
@@ -140,5 +141,5 @@ def blend(b: Builder, node: Node[Any]) -> None:
     x, (y,), layout = node.inputs[0], node.outputs, pixel_layout(node.op)
     batch, channels, size = node.op.split_shape(y.spec)
     blends = zip(blend_tables(b, node), node.op.image_size(x.spec), size)
-    tasks = task_count(max(x.size, y.size) / 2, batch * size[0])
+    tasks = task_count(largest(x.size, y.size) / 2, batch * size[0])
     b.launch(_blend, tasks, b.read(x, layout), batch, channels, *blends, b.write(y, layout))

@@ -24,6 +24,7 @@ from blobgraph.ops.cpu.math.packing import clear_run
 from blobgraph.ops.cpu.nn.geometry import Axis, axes_of
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
+from blobgraph.sizes import choose, largest, sizing, smallest
 
 BLOCK = 8  # pixels whose sums are in registers together
 _RING_FLOATS = 8 * 1024  # more channels than fit in this are done in parts
@@ -97,6 +98,21 @@ def _columns(x: Axis, is_backward: bool) -> tuple[Array, Array]:
     return columns, taps
 
 
+@sizing
+def _ring(z: Axis, y: Axis, x: Axis, is_backward: bool) -> tuple[int, int, tuple[Array, ...], int]:
+    """The slots, the pitch, the tables and the adjacent taps of a `Ring`."""
+    levels, rows = _meetings(z, is_backward)[:, None, :, None], _meetings(y, is_backward)[:, None]
+    lines = levels * (y.positions if is_backward else y.size) + rows
+    lines = np.where((levels < 0) | (rows < 0), -1, lines).reshape(-1, z.kernel * y.kernel)
+    last = lines.max(1)
+    slots = max(int((last - np.where(lines < 0, last[:, None], lines).min(1)).max()) + 1, 1)
+    (places, taps), width = _columns(x, is_backward), x.size if is_backward else x.positions
+    pixels = max(places.max() + 1, taps.max() + ceil_div(width, BLOCK) * BLOCK)
+    tables = places * WIDTH, lines, np.where(lines < 0, -1, lines % slots), taps * WIDTH
+    adjacent = int(np.cumprod(taps - taps[0] == np.arange(len(taps))).sum())
+    return slots, (int(pixels) | 1) * WIDTH, tables, adjacent
+
+
 def plan(
     b: Builder, conv: Convolution, is_backward: bool, line_parts: int | None = None
 ) -> tuple[int, tuple[Any, ...], tuple[Buffer, int]]:
@@ -104,36 +120,23 @@ def plan(
     z, y, x = axes_of(conv.window)
     image, positions = Lines(z.size * y.size, x.size), Lines(z.positions * y.positions, x.positions)
     source, result = (positions, image) if is_backward else (image, positions)
-    levels, rows = _meetings(z, is_backward)[:, None, :, None], _meetings(y, is_backward)[:, None]
-    lines = levels * (y.positions if is_backward else y.size) + rows
-    lines = np.where((levels < 0) | (rows < 0), -1, lines).reshape(result.per_sample, -1)
-    slots = int((lines.max(1) - np.where(lines < 0, source.per_sample, lines).min(1)).max()) + 1
-    places, taps = _columns(x, is_backward)
-    pixels = max(places.max() + 1, taps.max() + ceil_div(result.width, BLOCK) * BLOCK)
-    slots, pitch = max(slots, 1), (int(pixels) | 1) * WIDTH
-    tables = places * WIDTH, lines, np.where(lines < 0, -1, lines % slots), taps * WIDTH
-
+    slots, pitch, tables, adjacent = _ring(z, y, x, is_backward)
     channels, all_lines = conv.groups * conv.inputs, conv.batch * result.per_sample
     units = ceil_div(channels, CACHE_LINE)
     cycles = all_lines * result.width * channels / WIDTH * (4 + conv.window.cells * conv.inputs / 2)
     tasks = task_count(cycles, all_lines * units)
-    parts = ceil_div(units, max(4, _RING_FLOATS * WIDTH // (slots * pitch * CACHE_LINE)))
-    if all_lines < 8 * slots:  # each part of the lines would copy many of its neighbours' too
-        parts = min(units, ceil_div(parts, thread_pool.SIZE) * thread_pool.SIZE)
-    line_parts = line_parts or max(1, min(ceil_div(tasks, parts), all_lines // (4 * slots)))
+    parts = ceil_div(units, largest(4, _RING_FLOATS * WIDTH // (slots * pitch * CACHE_LINE)))
+    # With few lines, each part of them would copy many of its neighbours' too.
+    for_each_thread = smallest(units, ceil_div(parts, thread_pool.SIZE) * thread_pool.SIZE)
+    parts = choose(all_lines < 8 * slots, for_each_thread, parts)
+    if line_parts is None:
+        line_parts = largest(1, smallest(ceil_div(tasks, parts), all_lines // (4 * slots)))
     sizes = conv.batch, channels, conv.inputs, z.kernel * y.kernel, x.kernel
-    adjacent = int(np.cumprod(taps - taps[0] == np.arange(len(taps))).sum())
     size = ceil_div(units, parts) * CACHE_LINE // WIDTH * pitch
-    work = (
-        *sizes,
-        source,
-        result,
-        (slots, size, pitch, *map(b.table, tables), adjacent),
-        parts,
-        line_parts,
-    )
+    ring = slots, size, pitch, *map(b.table, tables), adjacent
+    work = *sizes, source, result, ring, parts, line_parts
     return (
-        min(tasks, parts * line_parts),
+        smallest(tasks, parts * line_parts),
         work,
         thread_scratch(b, slots * (size + CACHE_LINE) + BLOCK * WIDTH),
     )

@@ -37,6 +37,7 @@ from blobgraph.ops.cpu.nn.geometry import Axis, axes_of, geometry_of, positions_
 from blobgraph.ops.cpu.nn.winograd_transforms import PLANES, Planes, Tiling, plane_of_filters
 from blobgraph.ops.cpu.scratch import thread_scratch
 from blobgraph.ops.nn.convolution import Convolution
+from blobgraph.sizes import bound, choose, largest, possibly, sizing, smallest
 
 _PLANE_FLOATS = 1 << 20  # of all planes in flight, which should stay in the last cache
 _SMALL_FILTERS = CACHE_FLOATS // 4  # beside these, the planes can stay in the core's own cache
@@ -57,7 +58,7 @@ _Panels: TypeAlias = tuple[Buffer, int, int, int]
 def _tiling(conv: Convolution, points: int = 6) -> Tiling:
     z, y, x = axes_of(conv.window)
     d, period = x.dilation, (points + 1 - x.kernel) * x.dilation
-    down, across = (n // period * d + min(n % period, d) for n in (y.positions, x.positions))
+    down, across = (n // period * d + smallest(n % period, d) for n in (y.positions, x.positions))
     return Tiling(down, across, d, x.kernel, points, z)
 
 
@@ -78,30 +79,36 @@ def _cycles(conv: Convolution, points: int, is_read_only: bool) -> float:
     tiles, z = _tile_count(conv, tiling), tiling.z
     transformed = points**2 * z.kernel * conv.inputs * conv.outputs
     vectors = z.size * ceil_div(conv.inputs, WIDTH) + z.positions * ceil_div(conv.outputs, WIDTH)
-    products = max(_product_cycles(conv, tiling, tiles, overhead=8), transformed * _STREAM_CYCLES)
+    products = largest(
+        _product_cycles(conv, tiling, tiles, overhead=8), transformed * _STREAM_CYCLES
+    )
     remaking = 0 if is_read_only else transformed * _REMAKE_CYCLES
     return products + remaking + tiles * vectors * _TRANSFORM_CYCLES * points**2 / PLANES
 
 
-def chosen_points(conv: Convolution, is_read_only: bool) -> int | None:
-    """The side of the input's tiles for a forward convolution, if any pays off."""
-    choices = (6, 4) if conv.window.kernel[-1] == 3 else (6,)
-    paying = (points for points in choices if pays_off(conv, is_read_only, points))
-    return min(paying, key=lambda points: _cycles(conv, points, is_read_only), default=None)
-
-
-def pays_off(conv: Convolution, is_read_only: bool, points: int = 6) -> bool:
-    """Whether Winograd applies, and a cost model says that it beats the direct algorithm."""
+def chosen_points(conv: Convolution, is_read_only: bool, least_points: int = 4) -> int:
+    """The side of the input's tiles, or zero if a cost model prefers the direct algorithm."""
     _, y, x = axes_of(conv.window)
     applies = y.kernel == x.kernel in (3, 5) and set(conv.window.strides) == {1}
     if not (applies and conv.groups == 1 and y.dilation == x.dilation and settings.winograd()):
-        return False
+        return 0
     streaming = conv.window.cells * conv.inputs * conv.outputs * _STREAM_CYCLES
-    return _cycles(conv, points, is_read_only) < max(direct_cycles(conv), streaming)
+    best, least = 0, largest(direct_cycles(conv), streaming)
+    for points in (6, 4) if x.kernel == 3 and least_points <= 4 else (6,):
+        cycles = _cycles(conv, points, is_read_only)
+        best, least = choose(cycles < least, points, best), smallest(cycles, least)
+    return int(best)
+
+
+def suits_weight_gradient(conv: Convolution) -> bool:
+    return chosen_points(conv, is_read_only=False, least_points=6) > 0
 
 
 def _rounds(conv: Convolution, tiling: Tiling) -> Iterator[tuple[int, int]]:
-    """The first tile and the number of tiles of each round. A round's planes fit in the cache."""
+    """The first tile and the number of tiles of each round. A round's planes fit in the cache.
+
+    If the number of rounds is variable, the last ones may be empty.
+    """
     tiles = _tile_count(conv, tiling)
     planes = tiling.points**2
     are_filters_small = planes * tiling.z.kernel * conv.inputs * conv.outputs <= _SMALL_FILTERS
@@ -110,9 +117,13 @@ def _rounds(conv: Convolution, tiling: Tiling) -> Iterator[tuple[int, int]]:
     rows = max(least, floats // (planes * (conv.inputs + conv.outputs)))
     most = ceil_div(rows, tiling.z.positions)
     rounds = ceil_div(tiles, most)
-    for number in range(rounds):
-        start, end = portion(number, rounds, tiles, min(TILE_ROWS, most))
+    for number in range(bound(rounds)):
+        start, end = sizing(portion)(number, rounds, tiles, min(TILE_ROWS, most))
         yield start, end - start
+
+
+def _longest(rounds: list[tuple[int, int]]) -> int:
+    return largest(*(count for _, count in rounds))
 
 
 def _planes(b: Builder, rows: int, channels: int, count: int = PLANES) -> tuple[Buffer, int, int]:
@@ -154,8 +165,8 @@ def _pieces(conv: Convolution, tiling: Tiling, tiles: int, most_rows: int) -> tu
     """
     rows, planes = tiling.z.positions * tiles, tiling.points**2
     filters = tiling.z.kernel * conv.inputs * conv.outputs
-    weight = min(rows * (conv.inputs + conv.outputs) // (2 * filters), rows // (4 * TILE_ROWS))
-    row_parts = min(most_rows, 1 << max(weight, 1).bit_length() - 1)
+    weight = smallest(rows * (conv.inputs + conv.outputs) // (2 * filters), rows // (4 * TILE_ROWS))
+    row_parts = smallest(most_rows, 1 << largest(weight, 1).bit_length() - 1)
     pieces = Pieces(row_parts, planes, ceil_div(thread_pool.SIZE, planes * row_parts // 2))
     return task_count(_product_cycles(conv, tiling, tiles), math.prod(pieces)), pieces
 
@@ -279,7 +290,7 @@ class Forward:
     ) -> None:
         conv, tiling = self.conv, _tiling(self.conv, self.points)
         rounds, (source, target) = list(_rounds(conv, tiling)), _images(conv, x, y, pitch)
-        most, z, sizes = max(count for _, count in rounds), tiling.z, (conv.inputs, conv.outputs)
+        most, z, sizes = _longest(rounds), tiling.z, (conv.inputs, conv.outputs)
         v = _planes(b, z.size * most, conv.inputs, self.points**2)
         m = _planes(b, z.positions * most, conv.outputs, self.points**2)
         half, count = _half_done(b, max(sizes)), _tile_count(conv, tiling)
@@ -317,7 +328,7 @@ def gradients_share_work(conv: Convolution) -> bool:
     With little padding, `Backward` has many more tiles than the forward pass, mostly of zeros.
     """
     is_batch_of_images = len(conv.window.image) == 2 and conv.batch >= _ENOUGH_SAMPLES
-    if not (is_batch_of_images and pays_off(conv, is_read_only=False)):
+    if not (is_batch_of_images and suits_weight_gradient(conv)):
         return False
     forward, backward = (_tile_count(c, _tiling(c)) for c in (conv, reversed_convolution(conv)))
     return backward > 1.5 * forward
@@ -355,7 +366,7 @@ def weight_gradient(
     """`back` holds the `transposed_filters` and dx, if that is to be found too."""
     tiling, (source, gradient) = _tiling(conv), _images(conv, x, dy)
     rounds = list(_rounds(conv, tiling))
-    most, z = max(count for _, count in rounds), tiling.z
+    most, z = _longest(rounds), tiling.z
     v, m = _planes(b, z.size * most, conv.inputs), _planes(b, z.positions * most, conv.outputs)
     # The parts of the rows follow from the shapes alone, so that any threads give the same bits.
     products, pieces = _pieces(conv, tiling, most, _MOST_PARTIAL_SUMS)
@@ -375,7 +386,7 @@ def weight_gradient(
             b.launch(_multiply_planes, products, m, tiles, u, v, tiles, z, sizes, pieces)
             tasks, target = _transform_tasks(tiles[1], conv.inputs), _images(conv, dx, dy)[0]
             b.launch(transforms.restore_inputs, tasks, v, tiles, tiling, target, half)
-    if pieces.rows > 1:
+    if possibly(pieces.rows > 1):
         add_up_rows(b, du, pieces.rows, PLANES * plane, PLANES * plane, du)
     tasks = _transform_tasks(filters, conv.inputs)
     b.launch(transforms.restore_filters, tasks, sums, tiling.taps, conv.inputs, dw, half)

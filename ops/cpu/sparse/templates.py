@@ -24,6 +24,7 @@ from blobgraph.ops.templates.interface import (
     Update,
 )
 from blobgraph.ops.templates.registry import provide_templates
+from blobgraph.sizes import largest
 
 
 def _row_tasks(visited: int, width: int, pieces: int) -> int:
@@ -71,7 +72,7 @@ class CpuTemplates(Templates):
         how: Reduction = Reduction.SUM,
         weights: Buffer | None = None,
     ) -> None:
-        visited = axis.outer * max(groups.total, groups.number)
+        visited = axis.outer * largest(groups.total, groups.number)
         tasks = _row_tasks(visited, axis.inner, axis.outer * groups.number)
         self.b.launch(segments.reduce, tasks, x, axis, groups, weights, how, y)
 

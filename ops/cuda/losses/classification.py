@@ -25,6 +25,7 @@ from blobgraph.ops.losses.classification import (
     SoftmaxWithLossGradient,
     batch_and_classes,
 )
+from blobgraph.sizes import smallest
 
 _NARROW = Source(__file__, "classification.cu", Label="int")
 _WIDE = Source(__file__, "classification.cu", Label="long long")
@@ -43,7 +44,7 @@ def _kernel(name: str, labels: Value) -> Kernel:
 
 def _thread_groups(rows: int, classes: int) -> tuple[Grid, tuple[int, int, int]]:
     """The grid and the `Rows`, with about four classes to a thread."""
-    group_size = min(power_of_two(ceil_div(classes, 4)), MAX_THREADS)
+    group_size = smallest(power_of_two(ceil_div(classes, 4)), MAX_THREADS)
     grid = (
         Grid(rows, group_size)
         if group_size > WARP
@@ -122,7 +123,7 @@ def cross_entropy(b: Builder, node: Node[LabelCrossEntropy | LabelCrossEntropyGr
 def accuracy(b: Builder, node: Node[Accuracy]) -> None:
     (scores, labels), (y,) = node.inputs, node.outputs
     rows, classes = batch_and_classes(scores.spec)
-    (grid, groups), top_k = _thread_groups(rows, classes), min(node.op.top_k, classes)
+    (grid, groups), top_k = _thread_groups(rows, classes), smallest(node.op.top_k, classes)
     inputs, is_whole = tuple(map(b.read, node.inputs)), grid.blocks == 1
     hits, share = (b.write(y), 1 / rows) if is_whole else (b.scratch(grid.blocks), 1)
     b.launch(_kernel("top_hits", labels), grid, inputs, top_k, share, hits, groups)

@@ -105,7 +105,7 @@ class BlasProduct:
         """Whether its copies stay within bounds."""
         copies = [math.prod(each.shape) for each in (self._a, self._b) if not each.as_it_lies()]
         copies += [self._contraction.sizes[GROUP] * math.prod(self._c.shape[1:])] * self._has_sums
-        return max(copies, default=0) <= MOST_COPIED
+        return all(count <= MOST_COPIED for count in copies)
 
     @property
     def _has_sums(self) -> bool:

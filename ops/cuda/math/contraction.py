@@ -15,6 +15,7 @@ from blobgraph.backends.cuda.source import (
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.ops.cuda.math.views import Place, Sizes, View
+from blobgraph.sizes import largest, smallest
 
 GROUP = "g"
 """The index of independent products, which all tensors may share."""
@@ -75,9 +76,11 @@ class _Extent(NamedTuple):
 
     def _in_parts(self, kernel: Kernel, blocks: int) -> _Method:
         """The sum is split where it is long, or there would be too few blocks to fill a GPU."""
-        for_speed = min(BUSY_BLOCKS // blocks, self.depth // LEAST_PART_DEPTH)
-        for_accuracy = min(ceil_div(self.depth, MOST_PART_DEPTH), _MOST_SUMS // max(self.cells, 1))
-        parts = max(1, for_speed, for_accuracy)
+        for_speed = smallest(BUSY_BLOCKS // blocks, self.depth // LEAST_PART_DEPTH)
+        for_accuracy = smallest(
+            ceil_div(self.depth, MOST_PART_DEPTH), _MOST_SUMS // largest(self.cells, 1)
+        )
+        parts = largest(1, for_speed, for_accuracy)
         return _Method(kernel, Grid(blocks * parts), parts)
 
     def best_method(self) -> _Method:
@@ -86,10 +89,13 @@ class _Extent(NamedTuple):
             return self.thin(WARP)
         for tile in _TILED:
             method = self.tiled(tile)
-            if 2 * min(self.rows, self.columns) > tile and 2 * method.grid.blocks >= BUSY_BLOCKS:
+            if (
+                2 * smallest(self.rows, self.columns) > tile
+                and 2 * method.grid.blocks >= BUSY_BLOCKS
+            ):
                 return method
         tile = min(_TILED)
-        useful = math.prod(min(size, tile) for size in (self.rows, self.columns, self.depth))
+        useful = math.prod(smallest(size, tile) for size in (self.rows, self.columns, self.depth))
         if useful > _LEAST_USE * tile**3:
             return self.tiled(tile)
         return self.thin(WARP if self.depth > 2 * WARP else 1)
@@ -188,7 +194,7 @@ def matrix(view: View, first: list[str], second: list[str], sizes: Sizes) -> tup
 def _axis(view: View, indices: list[str], sizes: Sizes) -> tuple[Any, ...]:
     digits = [(1, Place())] * (_DIGITS - len(indices))
     digits += [(sizes[index], view.steps.get(index, Place())) for index in indices]
-    divisors = (divisor(max(size, 1)) for size, _ in digits[1:])
+    divisors = (divisor(largest(size, 1)) for size, _ in digits[1:])
     return *divisors, *(_wrapped(step) for _, step in digits)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from blobgraph.backends.cuda.source import MAX_THREADS, WARP, Grid, Source, ceil_div, power_of_two
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
+from blobgraph.sizes import largest, smallest
 
 _SOURCE = Source(__file__, "sums.cu")
 _MAX_BLOCKS = 1024  # about as many as a large GPU runs at once
@@ -24,10 +25,12 @@ class Reduction(NamedTuple):
     @classmethod
     def over(cls, outer: int, channels: int, inner: int, batches: int = 1) -> "Reduction":
         results, terms = batches * channels, outer * inner
-        side_by_side = min(power_of_two(results), WARP) if inner == 1 and channels > 1 else 1
-        group_size = min(MAX_THREADS // side_by_side, power_of_two(ceil_div(terms, 4)))
+        side_by_side = smallest(power_of_two(results), WARP) if inner == 1 and channels > 1 else 1
+        group_size = smallest(MAX_THREADS // side_by_side, power_of_two(ceil_div(terms, 4)))
         blocks = ceil_div(results * group_size, MAX_THREADS)
-        parts = max(1, min(terms // (group_size * _TERMS_PER_THREAD), _MAX_BLOCKS // blocks))
+        parts = largest(
+            1, smallest(terms // (group_size * _TERMS_PER_THREAD), _MAX_BLOCKS // blocks)
+        )
         return cls(results, channels, outer, inner, group_size, parts)
 
     @property

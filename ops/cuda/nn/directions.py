@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from blobgraph.backends.cuda.cudnn import BACKWARD_FILTER, FORWARD, Direction
+from blobgraph.backends.cuda.source import ceil_div
 from blobgraph.backends.interface import Buffer
 from blobgraph.graph.spec import Shape
 from blobgraph.ops.common import Order
@@ -24,7 +25,9 @@ _AXES = ("h", "r", "p"), ("w", "s", "q")
 class _Phase(NamedTuple):
     """The pixels along an axis that lie a stride apart. The same taps reach all of them."""
 
-    pixels: range
+    first: int
+    pixels: int
+    step: int
     taps: range
     position: int
     """The window position at which the first tap meets the first pixel."""
@@ -83,7 +86,9 @@ class Product(NamedTuple):
             reaching = (t for t in range(kernel) if (pixel + pad - t * dilation) % stride == 0)
             tap = next(reaching, kernel)
             yield _Phase(
-                pixels=range(pixel, size, stride),
+                first=pixel,
+                pixels=ceil_div(size - pixel, stride),
+                step=stride,
                 taps=range(tap, kernel, period),
                 position=(pixel + pad - tap * dilation) // stride,
                 position_per_tap=-period * dilation // stride,
@@ -94,8 +99,8 @@ def _in_phase(whole: Contraction, phases: Sequence[_Phase]) -> Contraction:
     """One phase of the input gradient. Splitting by phase skips the zeros that a stride makes."""
     sizes, (_, filters, errors, image, channels) = dict(whole.sizes), whole
     for phase, (pixel, tap, position) in zip(phases, _AXES):
-        sizes[pixel], sizes[tap] = len(phase.pixels), len(phase.taps)
-        image = image.where(pixel, phase.pixels.start, {pixel: phase.pixels.step})
+        sizes[pixel], sizes[tap] = phase.pixels, len(phase.taps)
+        image = image.where(pixel, phase.first, {pixel: phase.step})
         filters = filters.where(tap, phase.taps.start, {tap: phase.taps.step})
         errors = errors.where(position, phase.position, {pixel: 1, tap: phase.position_per_tap})
     return Contraction(sizes, filters, errors, image, channels)

@@ -8,8 +8,9 @@ from typing import cast
 from blobgraph import settings
 from blobgraph.backends.cuda import autotune
 from blobgraph.backends.cuda.cublas import Cublas
-from blobgraph.backends.cuda.cudnn import WORKSPACE_ALIGNMENT, Cudnn, Described, Problem
+from blobgraph.backends.cuda.cudnn import WORKSPACE_ALIGNMENT, Cudnn, Direction, Problem, call_name
 from blobgraph.backends.cuda.device import Gpu
+from blobgraph.backends.cuda.launcher import Call
 from blobgraph.backends.cuda.libraries import Unsuited
 from blobgraph.backends.interface import Buffer, Launch
 from blobgraph.compiler.builder import Builder
@@ -21,6 +22,7 @@ from blobgraph.ops.cuda.math.contraction import NO_EPILOGUE, Epilogue, contract
 from blobgraph.ops.cuda.nn import depthwise
 from blobgraph.ops.cuda.nn.directions import Product
 from blobgraph.ops.cuda.nn.epilogue import apply_in_place
+from blobgraph.sizes import example, largest, pinned, sizing
 
 Route = Callable[[Builder, Product, Sequence[Buffer], Epilogue], None]
 """A route adds its launches, or raises `Error` before it has added any."""
@@ -69,7 +71,8 @@ def launch_product(
 def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue: bool) -> list[str]:
     """Autotune the routes. Similar batch and image sizes share a ranking, as detection needs."""
     (batch, *channels, window), order, direction = product
-    scale = (size.bit_length() for size in (batch, math.prod(window.positions)))
+    scale = [size.bit_length() for size in (batch, math.prod(window.positions))]
+    product = example(product)  # the ranking serves all that have its key
     geometry = window.kernel, window.strides, window.dilations, window.pads
     libraries = gpu.library(Cublas), gpu.library(Cudnn)
     versions = [getattr(library, "version", None) for library in libraries]
@@ -89,7 +92,7 @@ def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue:
         2 if direction.operands[0] == "w" else 1,
         max(1, min(_FLOPS_PER_SAMPLE // product.conv.flops, _MOST_REPEATS)),
     )
-    return autotune.ranking(gpu, (*scale, *channels, *geometry, *manner), choice)
+    return autotune.ranking(gpu, pinned((*scale, *channels, *geometry, *manner)), choice)
 
 
 def _trust(name: str) -> tuple[bool, str]:
@@ -144,17 +147,25 @@ def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
     return routes | {"cuBLAS": partial(route, False)}
 
 
-def _described(cudnn: Cudnn, product: Product) -> Described:
+def _problem(product: Product) -> Problem:
     window = product.conv.window
     for size, kernel, stride, dilation, pad, positions in zip(*window):
         room = size + 2 * pad - (kernel - 1) * dilation - 1
-        require(min(pad, room) >= 0 and room // stride + 1 == positions, "Its padding is uneven.")
+        require(
+            pad >= 0 and room >= 0 and room // stride + 1 == positions, "Its padding is uneven."
+        )
     geometry = window.pads, window.strides, window.dilations, product.conv.groups
     x, w, y = map(product.shape, "xwy")
-    described: Described = cudnn.describe(
-        Problem(x, w, y, *geometry, product.order == "NHWC", settings.uses("tf32"))
-    )
-    return described
+    return Problem(x, w, y, *geometry, product.order == "NHWC", settings.uses("tf32"))
+
+
+@sizing
+def _cudnn_call(
+    cudnn: Cudnn, problem: Problem, direction: Direction, algorithm: int
+) -> tuple[Callable[..., None], int]:
+    """The function, and the bytes of its workspace."""
+    described = cudnn.describe(problem)
+    return described.product(direction, algorithm), described.workspace_bytes(direction, algorithm)
 
 
 def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
@@ -163,7 +174,7 @@ def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
     if isinstance(cudnn, Error):
         return {}
     try:
-        described, direction = _described(cudnn, product), product.direction
+        described, direction = cudnn.describe(example(_problem(product))), product.direction
         is_tuned = settings.uses("tuning")
         algorithms = direction.algorithms if is_tuned else described.recommended(direction)
     except Error:
@@ -172,12 +183,12 @@ def _cudnn_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
     def route(
         algorithm: int, b: Builder, product: Product, operands: Sequence[Buffer], epilogue: Epilogue
     ) -> None:
-        nbytes = described.workspace_bytes(direction, algorithm)
+        function, nbytes = _cudnn_call(cudnn, _problem(product), direction, algorithm)
         room = _WORKSPACE_PER_OPERAND_BYTE * sum(each.storage.nbytes for each in operands)
-        if nbytes > max(room, _LEAST_WORKSPACE_LIMIT):
+        if nbytes > largest(room, _LEAST_WORKSPACE_LIMIT):
             raise Unsuited("Its workspace would be too large.")
         workspace = b.scratch((nbytes + WORKSPACE_ALIGNMENT) // FLOAT32.itemsize + 1)
-        b.launch(described.product(direction, algorithm), None, *operands, workspace)
+        b.launch(Call(call_name(direction), function), None, *operands, workspace)
         _apply_epilogue_in_place(b, product, operands[-1], epilogue)
 
     return {f"cuDNN {algorithm}": partial(route, algorithm) for algorithm in algorithms}

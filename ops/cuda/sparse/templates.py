@@ -20,6 +20,7 @@ from blobgraph.ops.templates.interface import (
     Update,
 )
 from blobgraph.ops.templates.registry import provide_templates
+from blobgraph.sizes import largest, sizing, smallest
 
 _TILE = 1024  # keys that a block sorts in shared memory
 _FEW_RANKS = 16  # up to here, reading a line once for each rank takes the place of sorting it
@@ -39,7 +40,7 @@ def _axis(length: int, inner: int) -> tuple[tuple[int, ...], ...]:
 
 def _units(x: Buffer, y: Buffer, width: int) -> tuple[int, int]:
     """The most bytes that can be moved at once, and how many such units make up a row."""
-    unit = math.gcd(_WIDEST, width * x.dtype.itemsize, x.offset, y.offset)
+    unit = sizing(math.gcd)(_WIDEST, width * x.dtype.itemsize, x.offset, y.offset)
     return unit, width * x.dtype.itemsize // unit
 
 
@@ -48,7 +49,7 @@ def _warps(count: int) -> Grid:
 
 
 def _threads_for(length: int) -> int:
-    return min(ceil_div(length, 4 * WARP) * WARP, MAX_THREADS)
+    return smallest(ceil_div(length, 4 * WARP) * WARP, MAX_THREADS)
 
 
 class CudaTemplates(Templates):
@@ -85,7 +86,7 @@ class CudaTemplates(Templates):
         return Rows(owners, groups.total)
 
     def group(self, rows: Rows, number: int) -> Groups:
-        keys, grid = self._sorted_keys(rows), Grid.over(max(rows.length, number + 1))
+        keys, grid = self._sorted_keys(rows), Grid.over(largest(rows.length, number + 1))
         starts, members = self.integers(number + 1), self.integers(rows.length)
         self.b.launch(_SOURCE["group_keys"], grid, keys, rows.length, number, starts, members)
         return Groups(number, starts, members, rows.length)

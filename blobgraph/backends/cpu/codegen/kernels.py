@@ -18,6 +18,7 @@ from blobgraph.backends.cpu.tasks import task_count
 from blobgraph.backends.interface import Launch
 from blobgraph.backends.loops import TRANSCENDENTALS, Nest, Program
 from blobgraph.interrupts import uninterrupted
+from blobgraph.sizes import largest, sizing
 
 
 class Generated:
@@ -66,11 +67,16 @@ def generated_launch(nest: Nest) -> Launch:
     pieces = list(nest.extents[: program.outer] if program.reduces else nest.extents)
     if program.is_columnar or not program.reduces:
         pieces[-1] = -(-pieces[-1] // WIDTH)
-    tasks = task_count(nest.size * kernel.cycles_each, max(pieces, default=1))
-    # The slowest loop that is long enough gives each task one stretch of memory.
-    enough = min(2 * tasks, max(pieces, default=0))
-    divided = next((loop for loop, count in enumerate(pieces) if count >= enough), -1)
+    tasks = task_count(nest.size * kernel.cycles_each, largest(1, *pieces))
+    divided = _loop_to_divide(tasks, *pieces) if len(pieces) > 1 else len(pieces) - 1
     return Launch(HOST, kernel, tasks, (*nest.arguments(), divided))
+
+
+@sizing
+def _loop_to_divide(tasks: int, *pieces: int) -> int:
+    """The slowest loop that is long enough gives each task one stretch of memory."""
+    enough = min(2 * tasks, max(pieces))
+    return next(loop for loop, count in enumerate(pieces) if count >= enough)
 
 
 class _WithEpilogue:

@@ -26,6 +26,7 @@ from blobgraph.backends.cuda.source import (
 from blobgraph.backends.interface import Argument, Device, Launch
 from blobgraph.backends.loops import Instruction, Nest, Program
 from blobgraph.errors import Error
+from blobgraph.sizes import smallest
 
 _HEADERS = read_files(__file__, "divisor.cuh", "loops.cuh")
 _MOST_JOBS = 64
@@ -96,7 +97,7 @@ def _group_size(program: Program, rows: int, length: int) -> int:
         return 1
     if length > _LONGEST_FOR_A_WARP:
         return MAX_THREADS
-    return min(power_of_two(ceil_div(length, _PER_THREAD)), WARP)
+    return smallest(power_of_two(ceil_div(length, _PER_THREAD)), WARP)
 
 
 def _loops(nest: Nest, loops: range, room: int) -> Iterator[int]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from blobgraph.backends.loops import FLOAT_PRIMITIVES
 from blobgraph.graph.spec import BOOL, DType
+from blobgraph.sizes import sizing
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a float16 is only moved or cast
@@ -55,6 +56,7 @@ def c_type(dtype: DType) -> str:
     return "bool" if dtype == BOOL else _FLOATS[dtype.itemsize]
 
 
+@sizing
 def bits_of(number: float, dtype: DType) -> int:
     """What `from_bits` turns back into the number."""
     return int.from_bytes(np.array(number).astype(dtype).tobytes(), "little")

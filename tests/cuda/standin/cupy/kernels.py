@@ -76,6 +76,8 @@ class RawKernel:
             demand(argument.flags.c_contiguous, f"{self.name} would ignore an array's strides.")
             return np.array(argument.data.ptr, np.uintp)
         is_typed = isinstance(argument, np.number | np.ndarray) and argument.size == 1
+        if is_typed and parameter == "pointer" and argument.dtype == np.uintp:
+            return np.array(argument).reshape(())
         if is_typed and f"{argument.dtype.kind}{argument.itemsize}" == parameter:
             demand(not argument.dtype.names, f"Each launch of {self.name} would list these fields.")
             return np.array(argument)
