@@ -158,3 +158,17 @@ def test_threads_share_a_gpu_but_not_their_refusals():
         trained, *refused = [pool.submit(lenet.train, 3) for lenet in (good, bad, bad, bad)]
     assert_all_close(trained.result(), expected)
     assert all("label -3" in str(future.exception()) for future in refused)
+
+
+def test_new_batch_sizes_give_the_bits_of_a_new_net():
+    changing = LeNet(GPU, momentum=0)
+    for batch in 6, 4, 5, 3, 2:
+        fresh = LeNet(GPU, momentum=0)
+        for lenet in changing, fresh:
+            for param in lenet.params:
+                lenet.ws.FeedBlob(param, fresh.ws.FetchBlob(param), GPU)
+            lenet.ws.FeedBlob("data", IMAGES[:batch], GPU)
+            lenet.ws.FeedBlob("label", LABELS[:batch], GPU)
+            lenet.ws.RunNet(lenet.net)
+        for name in "loss", "softmax", "conv2_grad":
+            np.testing.assert_array_equal(changing.ws.FetchBlob(name), fresh.ws.FetchBlob(name))

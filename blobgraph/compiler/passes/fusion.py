@@ -15,8 +15,8 @@ def _generating_device(node: Node[Operator]) -> Device:
     if node.device is HOST:
         return HOST
     inner = node.formula.expressions if node.formula else []  # may be larger than its outputs
-    size = max([0, *(v.size for v in (*node.inputs, *node.outputs)), *(e.size for e in inner)])
-    return node.device if node.device.can_generate(size) else HOST
+    sizes = (each.size for some in (node.inputs, node.outputs, inner) for each in some)
+    return node.device if all(map(node.device.can_generate, sizes)) else HOST
 
 
 def trace_operators(trace: Trace) -> None:
