@@ -5,7 +5,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from blobgraph.backends.interface import Device, Launch, Storage, storages_of
 from blobgraph.compiler.steps import Step
@@ -13,6 +13,13 @@ from blobgraph.sizes import Size, Sizes, example
 
 _GROWTH = 1.125  # so that sizes that keep growing seldom need new places
 _GAPS_TRIED = 256  # keeps the search short when an arena has thousands of gaps
+
+Capacities: TypeAlias = Mapping[int, int]
+"""The bytes that there is room for, for the slot of each variable size."""
+
+
+def has_room(capacities: Capacities, sizes: Sizes) -> bool:
+    return all(map(operator.le, map(sizes.values.__getitem__, capacities), capacities.values()))
 
 
 class MemoryPlan:
@@ -56,15 +63,12 @@ class MemoryPlan:
         self._slots = {s: count.slot() for s, count in counts.items() if type(count) is Size}
         self._pack({slot: example(storage.nbytes) for storage, slot in self._slots.items()})
 
-    def has_room(self, sizes: Sizes) -> bool:
-        capacities = self._capacities
-        return all(map(operator.le, map(sizes.values.__getitem__, capacities), capacities.values()))
-
-    def make_room(self, sizes: Sizes) -> None:
-        """Pack the arenas again if a storage has outgrown its place."""
-        if not self.has_room(sizes):
+    def make_room(self, sizes: Sizes) -> Capacities:
+        """Pack the arenas again if a storage has outgrown its place. Says what now fits."""
+        if not has_room(self._capacities, sizes):
             grown = {slot: int(sizes.values[slot] * _GROWTH) for slot in self._capacities}
             self._pack({slot: max(grown[slot], old) for slot, old in self._capacities.items()})
+        return self._capacities
 
     def owner(self, storage: Storage) -> Storage:
         """The storage whose memory this one uses, which is often itself."""
@@ -106,8 +110,7 @@ class MemoryPlan:
                 ]
         return {device: sorted(own, key=lambda event: event[:2]) for device, own in events.items()}
 
-    def _pack(self, capacities: dict[int, int]) -> None:
-        """`capacities` has the bytes to make room for, for the slot of each variable size."""
+    def _pack(self, capacities: Capacities) -> None:
         offsets: dict[Storage, int] = {}
         arena_sizes: dict[Device, int] = {}
         for device, timeline in self._timelines.items():

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from blobgraph.errors import Error
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.locks import fork_safe_lock
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.caffe2_pb2 import Argument, NetDef
 
 Function: TypeAlias = Callable[..., Any]
 _Reference: TypeAlias = Callable[[], Function | None]
@@ -88,9 +88,20 @@ def find_functions(token: str) -> PythonFunctions:
 
 def functions_in(net: NetDef) -> Held:
     """The functions that the net and the nets within it name."""
-    ops = all_operators(net) if _registry else ()
-    tokens = (arg.s.decode(errors="replace") for op in ops for arg in op.arg if arg.name == "token")
+    tokens = (token for token, _ in _tokens_in(net)) if _registry else ()
     return {token: found for token in tokens if (found := living_functions(token))}
+
+
+def register_anew(net: NetDef, held: Held) -> None:
+    """Give a net from another process new tokens, since its own may mean other functions here."""
+    renamed = {token: register_functions(functions) for token, functions in held.items()}
+    for token, argument in _tokens_in(net):
+        argument.s = renamed.get(token, token).encode()
+
+
+def _tokens_in(net: NetDef) -> list[tuple[str, Argument]]:
+    arguments = (arg for op in all_operators(net) for arg in op.arg if arg.name == "token")
+    return [(argument.s.decode(errors="replace"), argument) for argument in arguments]
 
 
 def outlive(net: NetDef) -> None:

@@ -18,6 +18,7 @@ from blobgraph.backends.interface import (
     Runner,
     Storage,
 )
+from blobgraph.compiler.memory import has_room
 from blobgraph.compiler.plain import call_plain
 from blobgraph.compiler.prepacking import Prepacker
 from blobgraph.compiler.segment import CompiledSegment
@@ -65,7 +66,8 @@ class BoundSegment:
                 self._variable_outputs[storage] = blob(name), compiled.output_forms[name]
             elif storage not in tensors:
                 tensors[storage] = _tensor_for(blob(name), compiled.output_forms[name])
-        plan.make_room(sizes)
+        self._capacities = plan.make_room(sizes)
+        """Those of the offsets taken here. Another binding may have the plan packed anew."""
         arenas = {device: arena(device, n) for device, n in plan.arena_sizes.items()}
         self._memories = {s: arenas[s.device].shifted(at) for s, at in plan.offsets.items()}
         self._memories |= compiled.fixed_constants
@@ -73,7 +75,7 @@ class BoundSegment:
 
     def resize(self, sizes: Sizes, inputs: Mapping[str, Tensor]) -> bool:
         """Take other tensors for some inputs. False if the arenas have no room for that."""
-        if not self.compiled.memory.has_room(sizes):
+        if not has_room(self._capacities, sizes):
             return False
         storages = self.compiled.inputs
         self._take({storages[name]: tensor for name, tensor in inputs.items()}, sizes)

@@ -1,5 +1,6 @@
 """A created net: its operators, checked once, and its compiled segments."""
 
+import copy
 import weakref
 from collections.abc import Callable, Collection
 from functools import partial
@@ -50,7 +51,7 @@ class CompiledNet:
         self, net: NetDef, workspace: BlobStore, keep: Collection[str] | None = None
     ) -> None:
         self.proto = net
-        self.name, self._workspace = net.name, weakref.ref(workspace)
+        self.name = net.name
         self.ops = [self._place(index) for index in range(len(net.op))]
         self.readers: dict[str, Placed] = {}
         """The blobs that must exist before a run, each with the first operator to read it."""
@@ -66,16 +67,36 @@ class CompiledNet:
         self._kept = None if keep is None else self._blobs_to_keep(keep)
 
         self._versions: dict[int, Versions] = {}
-        self._bound: dict[int, BoundSegment] = {}
+        self._versions_lock = fork_safe_lock()
+        """Twins share the versions, and so take turns to compile and to bind."""
         self._eager: dict[int, list[DType | None]] = {}
         """Operators that must run eagerly, each with the input dtypes that this was found for."""
-        self.last_eager_outputs: dict[int, dict[str, Form | None]] = {}
-        """What each eager operator wrote when it last ran, for `ExplainNet`."""
         affordable = _KEPT_OPERATORS // max(len(self.ops), 1)
         self.versions_per_segment = max(_FEWEST_VERSIONS, min(affordable, _MOST_VERSIONS))
+        self._start_in(workspace)
+
+    def _start_in(self, workspace: BlobStore) -> None:
+        """Set up all that a twin does not share."""
+        self._workspace = weakref.ref(workspace)
+        self._bound: dict[int, BoundSegment] = {}
+        self.last_eager_outputs: dict[int, dict[str, Form | None]] = {}
+        """What each eager operator wrote when it last ran, for `ExplainNet`."""
         self._arenas: dict[Device, tuple[int, Memory]] = {}
         self._singles: list[CompiledNet] = []
         self.lock = fork_safe_lock()
+
+    def twin_in(self, workspace: BlobStore) -> "CompiledNet":
+        """The same net for another workspace. What either compiles serves both.
+
+        They may run at once if the operators in their segments have no state.
+        """
+        twin = copy.copy(self)
+        twin._start_in(workspace)
+        twin.ops = [
+            self._place(index) if isinstance(placed.op, WorkspaceOperator) else placed
+            for index, placed in enumerate(self.ops)
+        ]
+        return twin
 
     @property
     def workspace(self) -> BlobStore:
@@ -178,8 +199,12 @@ class CompiledNet:
             return bound
         if start in self._eager and self._eager[start] == self._input_dtypes(start):
             return None
-        self._bound.pop(start, None)
-        inputs = _Inputs(self.workspace)
+        del bound  # so that `_bind` can free it
+        with self._versions_lock:
+            return self._bind(start)
+
+    def _bind(self, start: int) -> BoundSegment | None:
+        bound, inputs = self._bound.pop(start, None), _Inputs(self.workspace)
         if bound is not None and self._resize(bound, self._versions[start], inputs):
             return self._bound.setdefault(start, bound)
         del bound  # frees its memory before the next one takes some

@@ -1,30 +1,46 @@
 """Predictor: a trained model, packed for inference."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from blobgraph.autograd.nested import check_nesting
+from blobgraph.compiler.expressions.purity import is_built_in
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.dataflow import all_operators, nested_nets
-from blobgraph.graph.functions import functions_in
+from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.functions import Held, functions_in, register_anew
 from blobgraph.graph.operator import find_operator
-from blobgraph.graph.reference import BlobName, blob_name
+from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.roles import input_roles
 from blobgraph.locks import fork_safe_lock
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.proto.reading import as_message
-from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.feeding import ObjectDescription
+from blobgraph.runtime.lanes import Lanes, overlay
 from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import NetLike, Workspace
+
+_MOST_SETUPS = 4  # kinds of call that stay compiled, each with working memory of its own
+
+
+class _Setup(NamedTuple):
+    """What serves the calls that have certain inputs and outputs."""
+
+    lanes: Lanes
+    turn: AbstractContextManager[object]
+    """A lock, if the calls must take turns."""
 
 
 class Predictor:
     """Runs `init_net` once, in a workspace of its own, and `predict_net` for each call of `run`.
 
     In place of the init net, it also takes the parameters as a mapping from names to arrays.
-    Threads may share it; their calls take turns, and each uses all cores. Every call must give
-    the inputs that the init net has no real value for, and all that an earlier call gave.
+    Threads that share it run at the same time on one copy of the weights, unless the net has state
+    or effects. It can be pickled and copied. Every call must give the inputs that the init net has
+    no real value for, and all that an earlier call gave.
     """
 
     def __init__(self, init_net: NetLike | Mapping[str, Any], predict_net: NetLike) -> None:
@@ -51,58 +67,87 @@ class Predictor:
         self._inputs = _inputs_of(self._net)
         self._unfilled = [name for name in self._inputs if name not in present]
         self._needed = [name for name in self._unfilled if name in self._used]
-        self._resets = {
-            name: self._workspace.FetchBlob(name) if name in present else None
-            for name in _written_by_branches(self._net) - (read & present)
-        }
-        self._fed: set[str] = set()
-        self._compiled: CompiledNet | None = None
-        self._lock = fork_safe_lock()
+        self._written, self._blobs = written, dict.fromkeys([*self._inputs, *written, *present])
+        self._read_parameters = read & present
+        by_branches = _written_by_branches(self._net) - self._read_parameters
+        self._resets = {name: self._workspace.FetchBlob(name) for name in by_branches & present}
+        self._emptied = by_branches - present
+        self._fed: frozenset[str] = frozenset()
+        self._setups: dict[tuple[frozenset[str], tuple[str, ...]], _Setup] = {}
+        self._folded = WeakValueDictionary[frozenset[str], Workspace]()
+        """For each set of inputs, the constants that follow from the other blobs."""
+        self._lock, self._turn = fork_safe_lock(), fork_safe_lock()
 
-    def run(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> list[Any]:
-        """The external outputs, for inputs that are given by name or in the net's order."""
+    def run(
+        self, inputs: Sequence[Any] | Mapping[BlobName, Any], outputs: BlobNames | None = None
+    ) -> list[Any]:
+        """The external outputs, for inputs that are given by name or in the net's order.
+
+        `outputs` asks for other blobs instead, such as intermediate ones.
+        """
         named = self._by_name(inputs)
-        with self._lock:
-            stale = sorted((self._fed & self._used) - named.keys())
+        wanted = tuple(self._outputs if outputs is None else map(blob_name, as_list(outputs)))
+        fed = self._fed.union(named)
+        stale = sorted(n for n in fed - named.keys() if n in self._used or n in wanted)
+        require(
+            not stale,
+            f"An earlier call fed {stale}, so every call must. To change a parameter for "
+            "good, make a new Predictor.",
+        )
+        lanes, turn = self._setups.get((fed, wanted)) or self._set_up(fed, wanted)
+        with turn:
+            results = lanes.run(self._resets | named, self._emptied)
+        if not fed <= self._fed:
+            with self._lock:
+                self._fed |= fed
+        return results
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes, Held, frozenset[str]]:
+        """The parameters as they are now, and nothing of what was compiled or of any call."""
+        workspace = self._workspace
+        with self._turn:
+            names = [name for name in workspace.Blobs() if workspace.tensor_in(name)]
+            parameters = dict(zip(names, workspace.FetchBlobs(names)))
+        for name, value in parameters.items():
             require(
-                not stale,
-                f"An earlier call fed {stale}, so every call must. To change a parameter for "
-                "good, make a new Predictor.",
+                not isinstance(value, ObjectDescription),
+                f'This Predictor cannot be pickled or copied, since blob "{name}" holds no tensor. '
+                "Make another from the init net and the predict net.",
             )
-            if self._compiled is not None and self._fed.issuperset(named):
-                return self._answer(self._compiled, named)
-            return self._answer_with_new_inputs(named)
+        return parameters, self._net.SerializeToString(), self._kept_alive, self._fed
 
-    def _answer(self, compiled: CompiledNet, named: dict[str, Any]) -> list[Any]:
-        for name, initial in self._resets.items():
-            if initial is None:
-                self._workspace.remove_blob(name)
-            else:
-                self._workspace.FeedBlob(name, initial)
-        for name, array in named.items():
-            self._workspace.FeedBlob(name, array)
-        compiled.run()
-        for name in self._outputs:
-            self._workspace.blob(name).contents()  # refuses an output that nothing wrote
-        return self._workspace.FetchBlobs(self._outputs)
+    def __setstate__(self, state: tuple[dict[str, Any], bytes, Held, frozenset[str]]) -> None:
+        parameters, encoded, functions, fed = state
+        register_anew(net := NetDef.FromString(encoded), functions)
+        Predictor.__init__(self, parameters, net)
+        self._fed = fed
 
-    def _answer_with_new_inputs(self, named: dict[str, Any]) -> list[Any]:
-        """Compile for a new set of inputs and run. A failure restores overwritten parameters."""
-        before, workspace = self._fed, self._workspace
-        replaced = named.keys() - before - set(self._unfilled)
-        originals = {name: workspace.FetchBlob(name) for name in replaced}
-        self._fed, self._compiled = before.union(named), None
-        try:
-            for name in named:
-                workspace.CreateBlob(name)
-            self._compiled = self._compile()
-            return self._answer(self._compiled, named)
-        except BaseException:
-            self._compiled = None
-            for name, array in originals.items():
-                workspace.FeedBlob(name, array)
-            self._fed = before
-            raise
+    def _set_up(self, fed: frozenset[str], wanted: tuple[str, ...]) -> _Setup:
+        for name in wanted:
+            if name not in self._blobs:
+                hint = did_you_mean(name, self._blobs)
+                raise Error(f'Net "{self._net.name}" has no blob "{name}".{hint}')
+        with self._lock:
+            setup = self._setups.get((fed, wanted)) or self._compile(fed, wanted)
+            self._setups[fed, wanted] = setup
+            for oldest in list(self._setups)[:-_MOST_SETUPS]:
+                del self._setups[oldest]
+            return setup
+
+    def _compile(self, fed: frozenset[str], wanted: tuple[str, ...]) -> _Setup:
+        once, each_run = _split_off_constants(self._net, fed)
+        constants = {name for op in once.op for name in op.output}
+        if (shared := self._folded.get(fed)) is None:
+            shared = overlay(self._workspace, constants)
+            shared.RunNetOnce(once)
+            self._folded[fed] = shared
+        effects = list(_operators_with_effects(each_run))
+        # Such an operator may read its own output, as a Python function can.
+        carried = self._read_parameters.union(*(op.output for op in effects))
+        state = (carried & self._written) - fed - self._resets.keys()
+        own = fed | (self._written - constants - state - self._emptied)
+        lanes = Lanes(shared, each_run, own, wanted)
+        return _Setup(lanes, self._turn if state or effects else nullcontext())
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> dict[str, Any]:
         if isinstance(inputs, Mapping):
@@ -136,16 +181,20 @@ class Predictor:
         )
         return takes
 
-    def _compile(self) -> CompiledNet:
-        once, each_run = _split_off_constants(self._net, self._fed)
-        self._workspace.RunNetOnce(once)
-        written = {name for op in each_run.op for name in op.output}
-        return self._workspace.compile(each_run, [n for n in self._outputs if n in written])
-
 
 def _inputs_of(net: NetDef) -> list[str]:
     """The declared inputs, and then any others that the net reads before it writes them."""
     return list(dict.fromkeys([*net.external_input, *input_roles(net)]))
+
+
+def _operators_with_effects(net: NetDef) -> Iterator[OperatorDef]:
+    """Those that two calls must not run at once. A user's own may not be thread-safe."""
+    for index, op in enumerate(net.op):
+        if bodies := nested_nets(op):
+            for body in bodies:
+                yield from _operators_with_effects(body)
+        elif not (is_built_in(find_operator(op.type)) and instantiate(net, index).is_pure):
+            yield op
 
 
 def _written_by_branches(net: NetDef) -> set[str]:
@@ -154,13 +203,13 @@ def _written_by_branches(net: NetDef) -> set[str]:
     return {name for branch in branches for op in all_operators(branch) for name in op.output}
 
 
-def _split_off_constants(net: NetDef, fed: set[str]) -> tuple[NetDef, NetDef]:
+def _split_off_constants(net: NetDef, fed: frozenset[str]) -> tuple[NetDef, NetDef]:
     """Split the net into the operators that need to run only once, and the rest."""
     once, each_run = (NetDef(name=net.name, device_option=net.device_option) for _ in range(2))
     writes, inputs = Counter(name for op in net.op for name in op.output), set(_inputs_of(net))
     constant = inputs - fed - writes.keys()
     # An operator that holds a net may write blobs that it does not list.
-    can_fold = not any(argument.HasField("n") for op in net.op for argument in op.arg)
+    can_fold = not any(map(nested_nets, net.op))
     for op in net.op:
         is_sole_writer = all(writes[name] == 1 and name not in inputs for name in op.output)
         is_constant = find_operator(op.type).is_pure and constant.issuperset(op.input)

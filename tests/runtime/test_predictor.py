@@ -40,7 +40,7 @@ def test_constants_are_folded_until_one_of_their_inputs_is_fed():
     net.AddExternalOutput(net.Mul([net.Sqr("x"), net.Sqr("w", "squared")], "y"), "squared")
     predictor = workspace.Predictor(init, net)
     assert [predictor.run([np.float32([x])]) for x in (1, 2)] == [[9, 9], [36, 9]]
-    assert len(predictor._compiled.ops) == 2
+    assert [len(setup.lanes.net.ops) for setup in predictor._setups.values()] == [2]
     assert predictor.run({"x": np.float32([2]), "w": np.float32([1])}) == [4, 1]
 
 
