@@ -57,6 +57,36 @@ def test_weights_load_from_a_folder_and_must_fit(tmp_path, depth):
         models.load_classifier(tmp_path / "absent")
 
 
+def in_transformers(name):
+    """What that library calls a ResNet's parameter."""
+    *place, layer, parameter = name.replace("downsample.", "downsample").split(".")
+    if layer == "fc":
+        return f"classifier.1.{parameter}"
+    kind = "convolution" if layer.startswith(("conv", "downsample0")) else "normalization"
+    if not place:
+        return f"resnet.embedder.embedder.{kind}.{parameter}"
+    unit = "shortcut" if layer.startswith("down") else f"layer.{int(layer[-1]) - 1}"
+    stage = int(place[0][-1]) - 1
+    return f"resnet.encoder.stages.{stage}.layers.{place[1]}.{unit}.{kind}.{parameter}"
+
+
+def test_a_resnet_of_transformers_loads_unless_it_is_a_variant(tmp_path):
+    model, logits = built(18, classes=5)
+    workspace.RunNetOnce(model.param_init_net)
+    weights = {in_transformers(str(p)): workspace.FetchBlob(p) for p in model.GetAllParams()}
+    save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(RuntimeError, match=r"settings in .*config\.json"):
+        models.load_classifier(tmp_path)
+    (tmp_path / "config.json").write_text('{"hidden_act": "silu"}')
+    with pytest.raises(RuntimeError, match="Only hidden_act='relu'"):
+        models.load_classifier(tmp_path)
+    (tmp_path / "config.json").write_text('{"hidden_act": "relu"}')
+    workspace.FeedBlob("data", x := random(2, 3, 40, 40))
+    workspace.RunNetOnce(model.net)
+    (loaded,) = models.load_classifier(tmp_path / "model.safetensors").run([x])
+    assert_close(loaded, workspace.FetchBlob(logits))
+
+
 @needs_shared
 def test_classify_names_the_photos():
     try:

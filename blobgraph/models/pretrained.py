@@ -1,5 +1,6 @@
 """Weights from a model hub, a folder or a file."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,17 @@ from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.resnet import RESNET_BLOCKS, resnet
 from blobgraph.ops import Array
 from blobgraph.workspace import Predictor
+
+_TRANSFORMERS_UNIT = re.compile(
+    r"resnet\.(?:embedder\.embedder|encoder\.stages\.(\d+)\.layers\.(\d+)\.(?:shortcut|layer\.(\d+)))"
+    r"\.(convolution|normalization)\.(\w+)"
+)
+# Settings of that library which change a ResNet's results, but not the shapes of its weights.
+_USUAL_SETTINGS = {
+    "hidden_act": "relu",
+    "downsample_in_first_stage": False,
+    "downsample_in_bottleneck": False,
+}
 
 
 def locate(source: PathLike, file_name: str = "model.safetensors") -> Path:
@@ -39,6 +51,30 @@ def load_weights(source: PathLike) -> dict[str, Array]:
     return read_weights(locate(source))
 
 
+def _timm_name(name: str) -> str:
+    """For the name that the transformers library gives to a ResNet's parameter."""
+    unit = _TRANSFORMERS_UNIT.fullmatch(name)
+    if unit is None:
+        return name.replace("classifier.1.", "fc.")
+    stage, block, layer, kind, parameter = unit.groups()
+    place, is_conv = f"layer{int(stage) + 1}.{block}." if stage else "", kind == "convolution"
+    if stage and not layer:
+        return f"{place}downsample.{0 if is_conv else 1}.{parameter}"
+    return f"{place}{'conv' if is_conv else 'bn'}{int(layer or 0) + 1}.{parameter}"
+
+
+def _check_settings(source: PathLike) -> None:
+    """Refuse a variant, according to the config.json that lies with the weights."""
+    given = Path(source).expanduser()
+    path = locate(given.parent if given.is_file() else source, "config.json")
+    try:
+        settings = dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise Error(f'They need their model\'s settings in "{path}": {error}') from None
+    for name, usual in _USUAL_SETTINGS.items():
+        require(settings.get(name, usual) == usual, f"Only {name}={usual!r} is implemented.")
+
+
 def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
     """Add the classifier that these weights belong to."""
     if "classifier.bias" in weights:
@@ -59,10 +95,14 @@ def _build_for(weights: Mapping[str, Array], model: ModelHelper) -> None:
 def load_classifier(source: PathLike) -> Predictor:
     """A ResNet or MobileNetV2 with these weights; see `load_weights`.
 
+    Their names are timm's, or for a ResNet also those of transformers, as in microsoft/resnet-50.
     It takes a batch of normalised RGB images as float32 NCHW, and gives their logits.
     """
     weights, model = load_weights(source), ModelHelper("classifier", init_params=False)
     try:
+        if any(map(_TRANSFORMERS_UNIT.fullmatch, weights)):
+            _check_settings(source)
+            weights = {_timm_name(name): array for name, array in weights.items()}
         _build_for(weights, model)
         names = [str(parameter) for parameter in model.GetAllParams()]
         for name in names:
