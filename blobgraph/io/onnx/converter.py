@@ -22,7 +22,8 @@ from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import WorkspaceOperator
 
 SCALES = (1, 2, 7)
-"""For each trial, how many times the given batch it has."""
+"""For each of the first trials, how many times the given batch it has. Later ones have the given
+batch, and another size along an axis that the user has named."""
 
 _STAND_INS = (24, 36, 96)  # for a size that depends on data; they match no batch
 _READ_SHAPES_ONLY = {"ConstantFill", "HasElements", "IsEmpty", "Size"}
@@ -36,14 +37,15 @@ CONTROL_RULES: dict[str, Callable[["Converter", Any, Blobs], None]] = {}
 class Converter:
     """Converts a net. It goes on past an operator that it cannot convert, to list them all."""
 
-    def __init__(self, frees_reshapes: bool = False) -> None:
+    def __init__(self, trials: int, frees_reshapes: bool = False) -> None:
+        self._trials = trials
         self.frees_reshapes = frees_reshapes
         """Whether a Reshape whose first size is the given batch's means any batch."""
         self._has_guessed = False
         self.refusals: list[tuple[OperatorDef, str]] = []
 
     def constant(self, array: Any, name: str) -> Operand:
-        return Operand(Source(array=array, name=name), [array] * len(SCALES))
+        return Operand(Source(array=array, name=name), [array] * self._trials)
 
     def follow(self, net: NetDef, blobs: Blobs, positions: Iterable[int]) -> None:
         """Update `blobs` by the operators at these positions."""
@@ -82,7 +84,7 @@ class Converter:
             return
         if self._is_freed(op, inputs):
             op = _with_free_batch(op)
-        results = [self._trial(op, net_name, rule, inputs, at) for at in range(len(SCALES))]
+        results = [self._trial(op, net_name, rule, inputs, at) for at in range(self._trials)]
         built = rule.build(op, *inputs)
         terms = [built] if isinstance(built, Term) else list(built)
         for index, (name, trials) in enumerate(zip(op.output_names, zip(*results))):
@@ -95,7 +97,9 @@ class Converter:
     def _is_freed(self, op: Any, inputs: list[Operand]) -> bool:
         if not (self.frees_reshapes and op.definition.type == "Reshape" and len(inputs) == 1):
             return False
-        return bool(op.shape and inputs[0].ndim) and op.shape[0] == inputs[0].shape[0]
+        (x,) = inputs
+        same_batch = x.trials[0], *x.trials[len(SCALES) :]
+        return bool(op.shape and x.ndim) and all(t.shape[0] == op.shape[0] for t in same_batch)
 
     def _trial(
         self, op: Operator, net_name: str, rule: Rule, inputs: list[Operand], at: int
@@ -112,7 +116,7 @@ class Converter:
             if rule.guess is None:
                 raise Error("its shape depends on data")
             self._has_guessed = True
-            return rule.guess(op, _STAND_INS[at], *given)
+            return rule.guess(op, _STAND_INS[at if at < len(SCALES) else 0], *given)
         return [s if s.known is None else np.array(s.known, s.dtype) for s in specs]
 
 

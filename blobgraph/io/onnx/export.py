@@ -3,17 +3,18 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from blobgraph.errors import Error, did_you_mean, require, warn
+from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.displays import Shapes
 from blobgraph.graph.operator import OPERATORS, Operator
-from blobgraph.graph.origins import OperatorError, describe
+from blobgraph.graph.origins import describe
 from blobgraph.graph.reference import BlobNames, as_list, blob_name, distinct_names
 from blobgraph.graph.roles import Role, input_roles
 from blobgraph.graph.shapes import given_specs
@@ -21,9 +22,10 @@ from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.exports import ask_about
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
-from blobgraph.io.onnx.converter import SCALES, Blobs, Converter, needed_operators
+from blobgraph.io.onnx.converter import Blobs, Converter, needed_operators
 from blobgraph.io.onnx.message import everything_in, import_onnx, make_model
 from blobgraph.io.onnx.terms import Operand, Source
+from blobgraph.io.onnx.trials import Converted, Trial, named_axes, with_free_sizes
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.current import CurrentBlobs
 from blobgraph.runtime.handles import BlobHandles
@@ -43,12 +45,14 @@ def export_onnx(
     outputs: BlobNames | None = None,
     constants: BlobNames = (),
     free_batch: bool = True,
+    free_axes: Mapping[Any, Mapping[int, str]] | None = None,
 ) -> Any:
     """The net as an `onnx.ModelProto`, which is also written to `path` if there is one.
 
     `parameters` is an init net, a mapping from names to arrays, or a workspace, such as
     `workspace.blobs` for the current one. `shapes` gives each input's shape, or an example array
     where it is not float32. With `free_batch`, the inputs' first sizes may vary from run to run.
+    `free_axes` frees and names others, as in `{"data": {2: "height", 3: "width"}}`, or fails.
     `outputs` are by default the net's external outputs, or else its last operator's first.
     `constants` names blobs that belong to the model, where they could be taken for data.
     """
@@ -59,12 +63,12 @@ def export_onnx(
     wanted = list(dict.fromkeys(wanted or proto.external_output or proto.op[-1].output[:1]))
     require(wanted, "The net's last operator has no output. Say which outputs to export.")
     vouched = set(distinct_names(constants))
-    inputs, weights = _inputs_and_weights(
-        proto, wanted, given_specs(shapes)[0], parameters, vouched
-    )
-    fixed = _convert(proto, wanted, inputs, weights, (), Converter())
-    free = _with_free_batch(proto, wanted, inputs, weights) if free_batch and inputs else None
-    model = make_model(proto.name or "net", *(free or fixed))
+    given = given_specs(shapes)[0]
+    inputs, weights = _inputs_and_weights(proto, wanted, given, parameters, vouched)
+    axes = named_axes(free_axes or {}, given, inputs)
+    convert = partial(_convert, proto, wanted, weights)
+    converted = with_free_sizes(convert, proto.name, inputs, axes, free_batch)
+    model = make_model(proto.name or "net", *converted, axes)
     if path is not None:
         with naming("write the model", path), atomic_write(path) as file:
             file.write(model.SerializeToString())
@@ -158,25 +162,12 @@ def _as_workspace(parameters: Any, net: NetDef, names: Collection[str]) -> Works
 def _convert(
     net: NetDef,
     wanted: Sequence[str],
-    inputs: Mapping[str, Spec],
     weights: Mapping[str, Array],
-    free: Collection[str],
-    converter: Converter,
-) -> tuple[dict[str, Operand], dict[str, Operand]]:
-    """The model's inputs and outputs, where the first size of the `free` inputs varies."""
-
-    def trials(name: str, spec: Spec) -> Iterator[Spec]:
-        for scale in SCALES:
-            is_scaled = name in free and scale > 1
-            yield (
-                spec.with_shape(max(spec.shape[0], 1) * scale, *spec.shape[1:])
-                if is_scaled
-                else spec
-            )
-
-    fed = {
-        name: Operand(Source(name=name), list(trials(name, spec))) for name, spec in inputs.items()
-    }
+    trials: Sequence[Trial],
+    frees_reshapes: bool = False,
+) -> Converted:
+    converter = Converter(len(trials), frees_reshapes)
+    fed = {name: Operand(Source(name=name), [t[name] for t in trials]) for name in trials[0]}
     blobs: Blobs = {name: converter.constant(array, name) for name, array in weights.items()}
     blobs.update(fed)
     converter.follow(net, blobs, needed_operators(net, wanted)[0])
@@ -188,26 +179,6 @@ def _convert(
         raise _refusal(net, converter.refusals)
     require(len(results) == len(wanted), f"Not all of {list(wanted)} hold tensors after a run.")
     return fed, results
-
-
-def _with_free_batch(
-    net: NetDef, wanted: Sequence[str], inputs: Mapping[str, Spec], weights: Mapping[str, Array]
-) -> tuple[dict[str, Operand], dict[str, Operand]] | None:
-    """Free as many inputs as the net allows: all, those as long as the first, or the first."""
-    rows = {name: spec.shape[0] for name, spec in inputs.items() if spec.shape}
-    first = list(rows)[:1]
-    choices = [list(rows), [name for name in rows if rows[name] == rows[first[0]]], first]
-    problem: Error | None = None
-    for frees_reshapes, free in itertools.product(
-        (False, True), dict.fromkeys(map(tuple, choices))
-    ):
-        try:
-            return _convert(net, wanted, inputs, weights, free, Converter(frees_reshapes))
-        except Error as error:
-            problem = problem or error
-    how = "runs only" if isinstance(problem, OperatorError) else "can be exported only"
-    warn(f'Net "{net.name}" {how} at the given batch size, so that is fixed. At others: {problem}')
-    return None
 
 
 def _refusal(net: NetDef, refusals: Iterable[tuple[OperatorDef, str]]) -> Error:

@@ -121,10 +121,10 @@ class _Translation:
     def _sizes_to_probe(self) -> list[tuple[int, ...]]:
         """The least that is not special, the given size, and two larger ones."""
         largest = max([1, *(x.spec.size for x in self.inputs)])
-        far = min(_FARTHEST, _MOST_ELEMENTS // largest) + 1
+        far = min(_FARTHEST, int((_MOST_ELEMENTS // largest) ** (1 / max(len(self.free), 1)))) + 1
         columns = []
         for offset, ((at, axis), *_) in enumerate(self.free):
-            given, *_, most = (max(trial.shape[axis], 3) for trial in self.inputs[at].trials)
+            given, _, most, *_ = (max(trial.shape[axis], 3) for trial in self.inputs[at].trials)
             columns.append((2 + offset, given, most + offset, most + far + offset))
         return list(zip(*columns)) or [()]
 
@@ -220,10 +220,10 @@ class _Translation:
         raise Error(_VARIES)
 
     def _counts(self, probed: Sequence[Sequence[int]]) -> list[tuple[Size, list[int]]]:
-        """Each product of up to two free sizes, with its value at each probe."""
+        """Each product of up to three free sizes, with its value at each probe."""
         free = [self.inputs[at].sizes[axis] for (at, axis), *_ in self.free]
         return [
             (product(free[i] for i in some), [math.prod(row[i] for i in some) for row in probed])
-            for length in range(3)
+            for length in range(4)
             for some in itertools.combinations_with_replacement(range(len(free)), length)
         ]

@@ -129,16 +129,27 @@ class _Writer:
         return self.onnx.helper.make_tensor_value_info(name, self._attribute(term.dtype), shape)
 
 
-def make_model(title: str, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand]) -> Any:
+def make_model(
+    title: str,
+    inputs: Mapping[str, Operand],
+    outputs: Mapping[str, Operand],
+    named_axes: Mapping[str, Sequence[tuple[str, int]]],
+) -> Any:
     """A model that has passed ONNX's checker. Free sizes that go together share a name."""
-    writer, symbols = _Writer(), dict[tuple[int, ...], str]()
+    writer = _Writer()
     onnx = writer.onnx
+    symbols = {
+        tuple(trial.shape[axis] for trial in inputs[blob].trials): symbol
+        for symbol, ((blob, axis), *_) in named_axes.items()
+    }
 
     def describe(name: str, x: Operand) -> Any:
         shape: list[int | str | None] = []
         for axis, sizes in enumerate(zip(*(trial.shape for trial in x.trials))):
             if x.source.node is None and x.array is None and not x.is_fixed(axis):
-                symbols.setdefault(sizes, f"{name}_rows" if symbols else "batch")
+                symbols.setdefault(
+                    sizes, f"{name}_rows" if "batch" in symbols.values() else "batch"
+                )
             shape.append(sizes[0] if x.is_fixed(axis) else symbols.get(sizes))
         return writer.info(name, x, shape)
 

@@ -175,7 +175,7 @@ def spec_of(x: Shaped) -> Spec:
 
 
 class Operand(Term):
-    """A blob's value, with its shape, or its contents where known, at each trial batch size."""
+    """A blob's value, with its shape, or its contents where known, in each trial."""
 
     def __init__(self, source: Source, trials: Sequence[Shaped]) -> None:
         super().__init__(source, trials[0].dtype)

@@ -70,7 +70,7 @@ def propose(
     op: Any, scores: Operand, deltas: Operand, im_info: Operand, anchors: Operand
 ) -> list[Term]:
     require(anchors.fixed(1) == (4,), _UPRIGHT_ONLY)
-    batch, (kinds, height, width) = scores.sizes[0], scores.fixed(1, 2, 3)
+    (batch, _, height, width), (kinds,) = scores.sizes, scores.fixed(1)
     count = height * width * kinds
     best, at = _best(scores.transposed(0, 2, 3, 1).reshaped(batch, count), op.pre_nms_topN)
     cells = joined(

@@ -14,7 +14,7 @@ from blobgraph.io.onnx.rules.layouts import (
     in_order,
     sizes_channels_first,
 )
-from blobgraph.io.onnx.terms import END, Operand, Term
+from blobgraph.io.onnx.terms import END, Operand, Size, Term, count_to, integers
 
 _NEAREST = {
     "mode": "nearest",
@@ -31,20 +31,27 @@ def _resized(op: Any, _: int, x: Shaped, scales: Shaped) -> list[Spec]:
 @converts("ResizeNearest UpsampleBilinear", guess=_resized)
 def resize(op: Any, x: Operand, scales: Operand | None = None) -> Term:
     given = None if scales is None else scales.known("its scales")
-    x.fixed(*image_axes(op, x))
     image, factors = channels_first(op, x), op.factors(given)
+    batch, channels, *old = sizes_channels_first(op, x)
+    new = list(map(_scaled, old, factors))
     if op.definition.type == "UpsampleBilinear":
-        sizes = [*sizes_channels_first(op, x)[:2], *op.image_size(op.result(x.spec, given))]
         corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
-        return in_order(op, image.op("Resize", None, None, sizes, **corners), 4)
+        return in_order(op, image.op("Resize", None, None, [batch, channels, *new], **corners), 4)
     if (factors % 1 == 0).all():
         return in_order(
             op, image.op("Resize", None, np.array([1, 1, *factors], FLOAT32), **_NEAREST), 4
         )
     y: Term = x  # runtimes round other scales in ways of their own
-    for axis, [(sources, _)] in zip(op.image_axes(), op.blends(x.spec, given)):
-        y = y.op("Gather", sources.astype(INT64), axis=axis)
+    for axis, before, after, factor in zip(op.image_axes(), old, new, factors):
+        sources = (count_to(after).cast(FLOAT32) / factor).cast(INT64)
+        y = y.op("Gather", sources.op("Min", [before - 1]), axis=axis)
     return y
+
+
+def _scaled(size: Size, factor: np.float32) -> Size:
+    if isinstance(size, int):
+        return int(np.float32(size) * factor)
+    return (size.cast(FLOAT32) * factor).cast(INT64)
 
 
 @converts("UpsampleNearest")
@@ -71,15 +78,21 @@ def pad(op: Any, x: Operand) -> Term:
     if op.mode == "constant":
         return _framed(op, x, axes, fill=op.value)
     y: Term = x
-    for axis, size, margin in zip(axes, x.fixed(*axes), op.margins()):
-        y = y.op("Gather", op.sources(size, *margin).astype(INT64), axis=axis)
+    for axis, (before, after) in zip(axes, op.margins()):
+        last = integers([x.sizes[axis] - 1])
+        places = count_to(x.sizes[axis] + (before + after)) - before
+        if op.mode == "edge":
+            sources = places.op("Max", 0).op("Min", last)
+        else:
+            sources = last - (places.op("Mod", (last * 2).op("Max", 1)) - last).op("Abs")
+        y = y.op("Gather", sources, axis=axis)
     return y
 
 
 @converts("SpaceToBatch")
 def space_to_batch(op: Any, x: Operand) -> Term:
-    block, (batch, channels, *_) = op.block_size, sizes_channels_first(op, x)
-    height, width = (size // block for size in op.grown(x.fixed(*image_axes(op, x))))
+    block, (batch, channels, *image) = op.block_size, sizes_channels_first(op, x)
+    height, width = ((size + sum(margin)) // block for size, margin in zip(image, op.margins()))
     padded = _framed(op, channels_first(op, x), [2, 3])
     dealt = padded.reshaped(batch, channels, height, block, width, block).transposed(
         3, 5, 0, 1, 2, 4

@@ -1,6 +1,7 @@
 """Convolution, pooling and correlation. The window's geometry is the operator's own."""
 
 import itertools
+import math
 from functools import reduce
 from typing import Any
 
@@ -12,27 +13,57 @@ from blobgraph.io.onnx.rules.layouts import (
     in_order,
     sizes_channels_first,
 )
-from blobgraph.io.onnx.terms import Operand, Term, joined
+from blobgraph.io.onnx.terms import Operand, Size, Term, joined
+
+_SAME, _CAFFE_POOLING = 2, 3  # values of `legacy_pad`
 
 
-def _sliding(op: Any, x: Operand, window: Any) -> tuple[Term, dict[str, Any]]:
+def _margins(op: Any, x: Operand, window: Any) -> tuple[list[Size], list[Size]]:
+    """The padding before and after the image that gives the window's positions, at any size."""
+    if op.legacy_pad == _SAME:
+        sizes = sizes_channels_first(op, x)[2:]
+        totals = list(map(_padding_to_cover, sizes, _spans(window), window.strides))
+        halves = [int(total / 2) if isinstance(total, int) else total // 2 for total in totals]
+        return halves, [total - half for total, half in zip(totals, halves)]
+    before, after = op.padding(x.ndim - 2)
+    if op.legacy_pad == _CAFFE_POOLING:  # it rounds up, but starts no window in the padding
+        after = [
+            max(min(pad + stride, span), pad) - 1 if pad else stride - 1
+            for pad, span, stride in zip(before, _spans(window), window.strides)
+        ]
+    return list(before), list(after)
+
+
+def _spans(window: Any) -> list[int]:
+    return [(size - 1) * dilation + 1 for size, dilation in zip(window.kernel, window.dilations)]
+
+
+def _padding_to_cover(size: Size, span: int, stride: int) -> Size:
+    return (
+        span - 1
+        if stride == 1
+        else (size + (stride - 1)) // stride * stride + (span - stride) - size
+    )
+
+
+def _sliding(
+    op: Any, x: Operand, window: Any, image: Term | None = None, fill: float = 0
+) -> tuple[Term, dict[str, Any]]:
     """The image with its channels first, and attributes that give exactly the window's positions.
 
-    So Caffe's rounding, and the other legacy paddings, become plain padding after the image.
+    Padding that no attribute can hold, since it varies or is negative, is done beforehand.
     """
-    x.fixed(*image_axes(op, x))
-    image, before, after = channels_first(op, x), [], []
-    for axis, (size, kernel, stride, dilation, pad, count) in enumerate(zip(*window), start=2):
-        if pad < 0:
-            image, size, pad = image.sliced(axis, -pad), size + pad, 0
-        needed = (count - 1) * stride + (kernel - 1) * dilation + 1 - size - pad
-        before.append(pad)
-        after.append(pad if needed <= pad < needed + stride else max(needed, 0))
-    return image, {"kernel_shape": window.kernel, "strides": window.strides, "pads": before + after}
+    image, (before, after) = image or channels_first(op, x), _margins(op, x, window)
+    pads = before + after
+    if not all(isinstance(pad, int) and pad >= 0 for pad in pads):
+        # Given `axes` instead, ONNX Runtime goes wrong when it moves a Transpose past this.
+        image, pads = image.op("Pad", [0, 0, *before, 0, 0, *after], fill), [0] * len(pads)
+    return image, {"kernel_shape": window.kernel, "strides": window.strides, "pads": pads}
 
 
 @converts("Conv Conv1D Conv2D Conv3D")
 def convolution(op: Any, x: Operand, w: Operand, *bias: Operand) -> Term:
+    w.fixed(*image_axes(op, w))
     window = op.convolution(x.spec, w.spec).window
     image, geometry = _sliding(op, x, window)
     filters = channels_first(op, w)
@@ -42,6 +73,7 @@ def convolution(op: Any, x: Operand, w: Operand, *bias: Operand) -> Term:
 
 @converts("ConvTranspose")
 def transposed_convolution(op: Any, x: Operand, w: Operand, *bias: Operand) -> Term:
+    w.fixed(*image_axes(op, w))
     window = op.convolution(x.spec, w.spec).window
     before, after = op.padding(x.ndim - 2)
     y = channels_first(op, x).op(
@@ -65,14 +97,26 @@ def pooling(op: Any, x: Operand) -> Term:
     kind = op.definition.type.rstrip("123D")
     if op.global_pooling:
         return in_order(op, channels_first(op, x).op(f"Global{kind}"), x.ndim)
-    image, geometry = _sliding(op, x, op.window(x.spec))
-    if kind == "AveragePool":
-        geometry["count_include_pad"] = op.count_include_pad
-    return in_order(op, image.op(kind, **geometry), x.ndim)
+    window, image = op.window(x.spec), channels_first(op, x)
+
+    def pooled(padded: Term, geometry: dict[str, Any], **more: Any) -> Term:
+        # Runtimes refuse padding as wide as the window, which no window would reach.
+        geometry["pads"] = [min(p, k - 1) for p, k in zip(geometry["pads"], window.kernel * 2)]
+        return in_order(op, padded.op(kind, **geometry, **more), x.ndim)
+
+    if kind == "MaxPool":
+        return pooled(*_sliding(op, x, window, fill=-math.inf))
+    padded, geometry = _sliding(op, x, window, image)
+    y = pooled(padded, geometry, count_include_pad=op.count_include_pad)
+    if padded is image or op.count_include_pad:
+        return y
+    ones = x.beside(1).op("Expand", [1, 1, *sizes_channels_first(op, x)[2:]])
+    return y / pooled(*_sliding(op, x, window, ones))
 
 
 @converts("Im2Col")
 def to_columns(op: Any, x: Operand) -> Term:
+    x.fixed(*image_axes(op, x))
     window = op.window(x.spec)
     image, geometry = _sliding(op, x, window)
     padded = image.op("Pad", geometry["pads"], None, [2, 3])
@@ -90,17 +134,18 @@ def to_columns(op: Any, x: Operand) -> Term:
 
 @converts("Col2Im")
 def from_columns(op: Any, x: Operand, like: Operand) -> Term:
+    like.fixed(*image_axes(op, like))
     window = op.window(like.spec)
     require(min(window.pads) >= 0, "its padding is negative")
-    geometry, (batch, channels, *_) = _sliding(op, like, window)[1], sizes_channels_first(op, like)
+    before, after = _margins(op, like, window)
+    pads = [max(pad, 0) for pad in before + after]  # type: ignore[type-var]
+    batch, channels, *_ = sizes_channels_first(op, like)
     columns, positions = channels_first(op, x), window.positions[0] * window.positions[1]
     if op.order == "NHWC":
         columns = columns.reshaped(batch, window.cells, channels, positions).transposed(0, 2, 1, 3)
     columns = columns.reshaped(batch, channels * window.cells, positions)
-    kernel = geometry.pop("kernel_shape")
-    return in_order(
-        op, columns.op("Col2Im", window.image, kernel, dilations=window.dilations, **geometry), 4
-    )
+    geometry = {"dilations": window.dilations, "strides": window.strides, "pads": pads}
+    return in_order(op, columns.op("Col2Im", window.image, window.kernel, **geometry), 4)
 
 
 @converts("XCorrDepthwise XCorr")
@@ -108,11 +153,11 @@ def correlation(op: Any, x: Operand, k: Operand) -> Term:
     """One convolution with the samples among its groups; or, since the number of groups cannot be
     free, a sum over the kernel's cells.
     """
-    channels, *image = x.fixed(1, 2, 3)
+    (channels,), image = x.fixed(1), x.sizes[2:]
     depth, *kernel = k.fixed(1, 2, 3)
     is_depthwise, batch = op.definition.type == "XCorrDepthwise", x.sizes[0]
     outputs = channels if is_depthwise else depth // channels
-    height, width = op.window(x.spec, k.spec).positions
+    height, width = (size - (side - 1) for size, side in zip(image, kernel))
     if isinstance(batch, int):
         filters = k.reshaped(batch * outputs, 1 if is_depthwise else channels, *kernel)
         groups = batch * channels if is_depthwise else batch
@@ -120,7 +165,7 @@ def correlation(op: Any, x: Operand, k: Operand) -> Term:
         return y.reshaped(batch, outputs, height, width)
 
     def term(top: int, left: int) -> Term:
-        seen = x.op("Slice", [top, left], [top + height, left + width], [2, 3])
+        seen = x.op("Slice", [top, left], [height + top, width + left], [2, 3])
         cell = k.op("Slice", [top, left], [top + 1, left + 1], [2, 3])
         if is_depthwise:
             return seen * cell
