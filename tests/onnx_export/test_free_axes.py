@@ -132,6 +132,13 @@ def test_a_size_that_stops_growing_is_not_taken_for_fixed(exported_at):
     check_export(net, {}, feeds, ["y"], free_axes={"x": {1: "length"}})
 
 
+@pytest.mark.parametrize(("start", "end", "exported_at"), [(0, 40, 50), (20, -1, 1)])
+def test_nor_is_a_part_of_the_batch(start, end, exported_at):
+    net = core.Net("truncating")
+    net.Shape(net.Slice("x", starts=[start], ends=[end]), "y")
+    check_export(net, {}, [{"x": random(rows, 2)} for rows in (exported_at, 3, 30, 90)], ["y"])
+
+
 def test_a_net_that_takes_only_multiples():
     net = core.Net("skip")
     small = net.MaxPool("x", kernel=8, stride=8)

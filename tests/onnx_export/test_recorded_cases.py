@@ -12,7 +12,7 @@ from blobgraph.io.onnx import export_onnx
 from blobgraph.io.onnx.registry import RULES
 from blobgraph.proto.caffe2_pb2 import NetDef
 from tests.onnx_export.support import declared_shapes, run_model, run_net
-from tests.support import SHARED, needs_shared
+from tests.support import HAS_TIME, SHARED, needs_shared
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::blobgraph.errors.BlobgraphWarning")]
 
@@ -85,3 +85,47 @@ def test_onnx_runtime_gives_what_caffe2_gave(group):
                 except Error as error:
                     assert re.search(REFUSALS.get(group.removesuffix("-more"), "^$"), str(error))
     assert converted
+
+
+def check_free_axis(net, feed, outputs, blob, axis):
+    """Free it, with all that are as long or else alone."""
+    size = feed[blob].shape[axis]
+    alike = [(name, at) for name, x in feed.items() for at in range(x.ndim) if x.shape[at] == size]
+    for places in [(blob, axis)], alike:
+        axes = {name: {at: "n" for other, at in places if other == name} for name, _ in places}
+        try:
+            model = export_onnx({}, net, feed, outputs=outputs, free_axes=axes, free_batch=False)
+        except Error as error:
+            assert '("n") cannot be free' in str(error)
+            continue
+        for other in 1, size - 1, size + 3, 2 * size:
+            resized = dict(feed)
+            for name, at in places:
+                resized[name] = resized[name].take(np.arange(other or 2) * 5 % size, at)
+            try:
+                ours = run_net(net, resized, outputs)
+            except Error:
+                continue
+            assert_same(run_model(model, resized), ours)
+        return
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_a_freed_axis_gives_our_results_at_other_sizes(group):
+    rng = np.random.default_rng(0)
+    with np.load(SHARED / f"conformance/cases/{group}.npz") as arrays:
+        cases = json.loads(arrays["index"].tobytes())
+        for case in rng.permutation(cases)[: 12 if HAS_TIME else 1]:
+            net = text_format.Parse(case["net"], NetDef())
+            feed = {name: arrays[key] for name, key in case["feed"].items()}
+            outputs = list(case["expect"])
+            try:
+                used = export_onnx({}, net, feed, outputs=outputs, free_batch=False).graph.input
+            except Error:
+                continue
+            feed = {info.name: feed[info.name] for info in used}
+            if group == "Reshape" and not all(x.size for x in feed.values()):
+                continue  # as above
+            for blob in list(feed)[:2]:
+                for axis in range(feed[blob].ndim if feed[blob].size else 0):
+                    check_free_axis(net, feed, outputs, blob, axis)

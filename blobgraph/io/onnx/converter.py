@@ -22,8 +22,7 @@ from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import WorkspaceOperator
 
 SCALES = (1, 2, 7)
-"""For each of the first trials, how many times the given batch it has. Later ones have the given
-batch, and another size along an axis that the user has named."""
+"""For each of the first trials, how many times the given batch it has. More trials may follow."""
 
 _STAND_INS = (24, 36, 96)  # for a size that depends on data; they match no batch
 _READ_SHAPES_ONLY = {"ConstantFill", "HasElements", "IsEmpty", "Size"}
@@ -37,10 +36,10 @@ CONTROL_RULES: dict[str, Callable[["Converter", Any, Blobs], None]] = {}
 class Converter:
     """Converts a net. It goes on past an operator that it cannot convert, to list them all."""
 
-    def __init__(self, trials: int, frees_reshapes: bool = False) -> None:
+    def __init__(self, trials: int, at_given_batch: Sequence[int] = ()) -> None:
         self._trials = trials
-        self.frees_reshapes = frees_reshapes
-        """Whether a Reshape whose first size is the given batch's means any batch."""
+        self._at_given_batch = at_given_batch
+        """If a Reshape keeps its input's first size in these trials, it means any batch."""
         self._has_guessed = False
         self.refusals: list[tuple[OperatorDef, str]] = []
 
@@ -95,10 +94,10 @@ class Converter:
             blobs[name] = Operand(source, trials)
 
     def _is_freed(self, op: Any, inputs: list[Operand]) -> bool:
-        if not (self.frees_reshapes and op.definition.type == "Reshape" and len(inputs) == 1):
+        if not (self._at_given_batch and op.definition.type == "Reshape" and len(inputs) == 1):
             return False
         (x,) = inputs
-        same_batch = x.trials[0], *x.trials[len(SCALES) :]
+        same_batch = (x.trials[at] for at in self._at_given_batch)
         return bool(op.shape and x.ndim) and all(t.shape[0] == op.shape[0] for t in same_batch)
 
     def _trial(

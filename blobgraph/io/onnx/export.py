@@ -164,9 +164,9 @@ def _convert(
     wanted: Sequence[str],
     weights: Mapping[str, Array],
     trials: Sequence[Trial],
-    frees_reshapes: bool = False,
+    at_given_batch: Sequence[int] = (),
 ) -> Converted:
-    converter = Converter(len(trials), frees_reshapes)
+    converter = Converter(len(trials), at_given_batch)
     fed = {name: Operand(Source(name=name), [t[name] for t in trials]) for name in trials[0]}
     blobs: Blobs = {name: converter.constant(array, name) for name, array in weights.items()}
     blobs.update(fed)

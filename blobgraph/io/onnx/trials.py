@@ -1,11 +1,13 @@
 """Freeing the inputs' sizes, by choosing the trials that the converter follows a net in.
 
 A size within the net counts as fixed if it is the same in all trials. Sizes grow with those of the
-inputs, so a named axis is tried at about the least and the most that the net takes.
+inputs, so a free one is tried at about the least and the most that the net takes.
 """
 
 import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Protocol, TypeAlias
 
@@ -27,7 +29,9 @@ _FAR = 4096  # a large size is at least this
 
 
 class Convert(Protocol):
-    def __call__(self, trials: Sequence[Trial], frees_reshapes: bool = False) -> Converted: ...
+    def __call__(
+        self, trials: Sequence[Trial], at_given_batch: Sequence[int] = ()
+    ) -> Converted: ...
 
 
 def named_axes(free_axes: Mapping[Any, Any], given: Trial, used: Trial) -> dict[str, Places]:
@@ -77,12 +81,36 @@ def with_free_sizes(
     problem: Error | None = None
     for frees_reshapes, free in itertools.product((False, True), dict.fromkeys(choices)):
         try:
-            return convert([*_batches(inputs, free), *others], frees_reshapes)
+            return _with_free_batch(convert, inputs, free, others, frees_reshapes)
         except Error as error:
             problem = problem or error
     how = "runs only" if isinstance(problem, OperatorError) else "can be exported only"
     warn(f'Net "{net_name}" {how} at the given batch size, so that is fixed. At others: {problem}')
     return converted
+
+
+def _with_free_batch(
+    convert: Convert,
+    inputs: Trial,
+    free: Collection[str],
+    others: list[Trial],
+    frees_reshapes: bool,
+) -> Converted:
+    trials = [*_batches(inputs, free), *others]
+    at_given_batch = [0, *range(len(SCALES), len(trials))] if frees_reshapes else []
+    converted = convert(trials, at_given_batch)
+    rows = _rows(inputs, free)
+    common = math.gcd(*rows.values())
+    for count in sorted({1, max(_FAR, 8 * common)} - {common}):
+        extreme = _resized(inputs, {place: size // common * count for place, size in rows.items()})
+        with suppress(OperatorError):
+            converted = convert([*trials, extreme], at_given_batch)
+            trials.append(extreme)
+    return converted
+
+
+def _rows(inputs: Trial, free: Collection[str]) -> dict[tuple[str, int], int]:
+    return {(name, 0): max(inputs[name].shape[0], 1) for name in free}
 
 
 def _resized(inputs: Trial, sizes: Mapping[tuple[str, int], int]) -> Trial:
@@ -94,7 +122,7 @@ def _resized(inputs: Trial, sizes: Mapping[tuple[str, int], int]) -> Trial:
 
 
 def _batches(inputs: Trial, free: Collection[str]) -> list[Trial]:
-    rows = {(name, 0): max(inputs[name].shape[0], 1) for name in free}
+    rows = _rows(inputs, free)
     scaled = ({place: size * scale for place, size in rows.items()} for scale in SCALES[1:])
     return [inputs, *(_resized(inputs, sizes) for sizes in scaled)]
 
