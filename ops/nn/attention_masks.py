@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from blobgraph.autograd import no_gradient
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Elements, Floats
@@ -34,7 +35,7 @@ class CausalMask(Operator):
 
     def run(self, queries: Floats, keys: Floats) -> Result:
         rows, columns = queries.shape[-2], keys.shape[-2]
-        is_later = np.arange(columns) > np.arange(columns - rows, columns).reshape(rows, 1)
+        is_later = arange(columns) > arange(rows).reshape(rows, 1) + (columns - rows)
         return np.where(is_later, -np.inf, 0).astype(queries.dtype)
 
 

@@ -207,7 +207,7 @@ def _extreme(
 ) -> Any:
     result = _reduce(kind, x, axis, keepdims)
     combine = getattr(np, REDUCTIONS[kind])
-    return result if initial is None else combine(result, np.array(initial, x.dtype))
+    return result if initial is None else combine(result, Symbol(converted(initial, x.dtype)))
 
 
 _stands_for(np.max, np.amax)(partial(_extreme, "max"))
@@ -295,9 +295,11 @@ def _pad(x: Symbol, widths: Any, mode: str = "constant", *, constant_values: flo
         widths = np.broadcast_to(widths, (x.ndim, 2))
     filler = np.array(constant_values).astype(x.dtype)
     for axis, pair in reversed(list(enumerate(map(as_shape, widths)))):
-        shapes = ((*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in pair)
-        before, after = (broadcast_to(filler, shape) for shape in shapes)
-        x = _concatenate([before, x, after], axis)
+        before, after = (
+            [broadcast_to(filler, (*x.shape[:axis], width, *x.shape[axis + 1 :]))] if width else []
+            for width in pair
+        )
+        x = _concatenate([*before, x, *after], axis)
     return x
 
 
