@@ -56,7 +56,12 @@ def flops_of(work: dict, folder: Path) -> int:
             ws.FeedBlob(name, blobs[name])
     for name in work["mutexes"]:
         ws.FeedBlob(name, "unused")
-    return sum(timing.flops for timing in profile(ws.compile(net), runs=1))
+    compiled, flops = ws.compile(net), 0
+    for feed in work["feeds"] if "steps" in work else [{}]:
+        for blob, source in feed.items():
+            ws.FeedBlob(blob, ws.FetchBlob(source))
+        flops += sum(timing.flops for timing in profile(compiled, runs=1))
+    return flops
 
 
 def _seconds_for(*arguments: object, **environment: str) -> float:

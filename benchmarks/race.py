@@ -107,6 +107,10 @@ def engines_for(
         layouts = ["channels-last", "contiguous"] if find_spec("torch") else []
         peers = [(sys.executable, "pytorch_tracker", layout) for layout in layouts]
         return [(sys.executable, "ours", ""), *peers[: 1 if is_quick else None]]
+    if kind == "lstm":
+        peers += [(sys.executable, "pytorch", "")] if find_spec("torch") else []
+        peers += [(caffe2_python, "caffe", "")] if caffe2_python else []
+        return [(sys.executable, "ours", ""), *peers]
     if kind != "caffe2 only" and find_spec("torch"):
         variants = ["channels-last", "contiguous"] + ["onednn"] * (kind == "inference")
         variants += ["compiled"] * (kind != "correlation")

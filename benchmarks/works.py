@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import dlrm, siamrpn
+from benchmarks import dlrm, lstm, siamrpn
 from benchmarks.architectures import ARCHITECTURES, Architecture
-from blobgraph import brew, core, models, optimizer, workspace
+from blobgraph import brew, core, models, optimizer, rnn_cell, workspace
 from blobgraph.model_helper import ModelHelper
 from blobgraph.proto.arguments import argument_value
 
@@ -189,6 +189,24 @@ def recommender(batches: int) -> Description:
     return {"kind": "caffe2 only", "net": net, "outputs": [loss], "feeds": feeds}
 
 
+def recurrent() -> Description:
+    """A run is a step for each length, since the best of single steps would be the shortest."""
+    model = ModelHelper("lstm")
+    lstm.add_training(model, brew, rnn_cell, optimizer)
+    _initialize(model)
+    for name, array in lstm.inputs():
+        workspace.FeedBlob(name, array)
+    return {
+        "kind": "lstm",
+        "modules": {"pytorch": "pytorch_lstm", "caffe": "caffe_lstm"},
+        "net": model.net,
+        "feeds": [{n: f"{n}{length}" for n in ("data", "label")} for length in lstm.LENGTHS],
+        "steps": len(lstm.LENGTHS),
+        "outputs": ["loss", "lstm/i2h_b"],
+        "keep": True,
+    }
+
+
 BREADTH = {
     name: Work(f"{each.title}, inference, batch 1", partial(inference_of, each))
     for name, each in ARCHITECTURES.items()
@@ -221,6 +239,7 @@ WORKS = {
     "xcorr-train": Work("The same, with both gradients", lambda: correlation(True)),
     "dlrm": Work("DLRM, training step, batch 256", lambda: recommender(0)),
     "dlrm-ragged": Work("The same, with new bag sizes in every step", lambda: recommender(40)),
+    "lstm": Work("Two-layer LSTM, 16 training steps of different lengths, batch 32", recurrent),
 }
 
 

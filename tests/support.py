@@ -100,3 +100,15 @@ def run_python(*arguments, env=None, cwd=None, check=True):
 
 def code_blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
+
+
+def calls_of(monkeypatch, module, name):
+    """A list that from now on gets the arguments of each call of the module's function."""
+    calls, function = [], getattr(module, name)
+
+    def noting(*arguments):
+        calls.append(arguments)
+        return function(*arguments)
+
+    monkeypatch.setattr(module, name, noting)
+    return calls

@@ -22,7 +22,7 @@ def running_net(workspace, name, work):
         if getattr(work, "in_one_call", False):
             workspace.RunNet(name, times)
             return
-        for _ in range(times):
+        for _ in range(times * getattr(work, "steps", 1)):
             for blob, array in next(batches).items() if feeds else ():
                 workspace.FeedBlob(blob, array)
             workspace.RunNet(name)

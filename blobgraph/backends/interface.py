@@ -7,7 +7,7 @@ points into one. When the segment is bound, each storage is located in real `Mem
 import enum
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -130,6 +130,36 @@ class Launch(NamedTuple):
     """What it computes, if its kernel was generated for this one nest."""
 
 
+class Window(NamedTuple):
+    """Where a storage of a loop's body lies: here in the first round, and then further on."""
+
+    first: Buffer
+    stride: int
+    """In bytes for each round."""
+
+
+class Repetition(NamedTuple):
+    """How a loop repeats its body. There is at least one round."""
+
+    rounds: int
+    windows: dict[Storage, Window]
+    condition: Buffer | None = None
+    """A flag that ends the loop early, if it is false after a round."""
+
+    def locator(self, locate: Locate, round_number: int) -> Locate:
+        def locate_in_round(storage: Storage) -> Memory:
+            if storage not in self.windows:
+                return locate(storage)
+            first, stride = self.windows[storage]
+            return locate(first.storage).shifted(first.offset + round_number * stride)
+
+        return locate_in_round
+
+
+Loops: TypeAlias = Mapping[range, Repetition]
+"""For some spans of a list of launches, in order, how they are repeated. They do not overlap."""
+
+
 class KernelRefused(Exception):
     """A kernel met a value that it cannot use, such as a label out of range, and ended the run."""
 
@@ -142,6 +172,8 @@ class Device(ABC):
     """The name under which its kernels are registered."""
     alignment: int
     """The alignment in bytes of its allocations, and of the storages in its arenas."""
+    least_alignment: int
+    """What its kernels assume of a storage's address."""
     enough_rows: int
     """A reduction with this many results keeps it busy, however long their rows are."""
 
@@ -195,12 +227,15 @@ class Device(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def compile(self, launches: Sequence[Launch]) -> Linker:
+    def compile(self, launches: Sequence[Launch], loops: Loops | None = None) -> Linker:
         """Prepare to run the launches in order. The runner may raise `KernelRefused`."""
 
 
 class QueuingDevice(Device):
-    """A device that runs its launches while the host goes on, and pays a fixed price for each."""
+    """A device that runs its launches while the host goes on, and pays a fixed price for each.
+
+    It is given no loop that has a condition.
+    """
 
     @abstractmethod
     def can_refuse(self, launch: Launch) -> bool:

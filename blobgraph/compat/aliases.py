@@ -19,11 +19,13 @@ _EXTENSION = "caffe2.python._import_c_extension"
 
 # The modules of blobgraph that have Caffe2's names. Its others are no part of `caffe2.python`.
 _FACES = (
+    "attention",
     "brew",
     "cnn",
     "core",
     "data_parallel_model",
     "gradient_checker",
+    "gru_cell",
     "memonger",
     "model_helper",
     "modeling",
@@ -31,6 +33,8 @@ _FACES = (
     "net_drawer",
     "optimizer",
     "predictor",
+    "recurrent",
+    "rnn_cell",
     "scope",
     "utils",
     "visualize",

@@ -242,6 +242,10 @@ class Builder:
             contents = sizing(np.array)(value.spec.known, value.spec.dtype)
             self.copy(self.table(contents), self.write(value), value.size)
 
+    def write_empty(self, value: Value) -> None:
+        """Write an output without elements. The memory plan needs a step that has it."""
+        self.copy(nothing := self.write(value), nothing, 0)
+
     def scratch(self, count: int, dtype: DType = FLOAT32) -> Buffer:
         """An uninitialised buffer, which lives from the first step that uses it to the last."""
         return Buffer(Storage(self.device, count * dtype.itemsize), dtype)

@@ -8,7 +8,7 @@ from blobgraph.backends.interface import Device, Form, Launch, Storage, storages
 from blobgraph.compiler.linking import is_idle
 from blobgraph.compiler.lowering import PLAIN, why_no_kernel
 from blobgraph.compiler.segment import CompiledSegment
-from blobgraph.compiler.steps import Move, PlainCall, Step
+from blobgraph.compiler.steps import HostCall, LoopEnd, LoopStart, Move, PlainCall, Step, windows_of
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
 from blobgraph.sizes import FIXED, Sizes
@@ -41,7 +41,9 @@ class SegmentFacts(NamedTuple):
 def explain_segment(segment: CompiledSegment) -> SegmentFacts:
     steps = defaultdict[object, list[str]](list)
     for step, is_prepacking in _steps_of(segment):
-        steps[step.node].append(_step_name(step) + " (prepacking)" * is_prepacking)
+        steps[step.node and step.node.whole].append(
+            _step_name(step) + " (prepacking)" * is_prepacking
+        )
     copies = copies_between_devices(segment)
     operators = [_operator_facts(segment, n, steps[n], copies[n]) for n in segment.nodes]
     return SegmentFacts(operators, list(_storage_facts(segment)), segment.memory.arena_sizes)
@@ -52,16 +54,14 @@ def _steps_of(segment: CompiledSegment, sizes: Sizes = FIXED) -> Iterator[tuple[
     prepacking = {id(step): step for prepacker in segment.prepackers for step in prepacker.steps}
     yield from ((step, True) for step in sizes([*prepacking.values()]))
     for step in sizes(segment.builder.steps):
-        if not is_idle(step, segment.memory.owner):
+        if not (is_idle(step, segment.memory.owner) or isinstance(step, LoopEnd)):
             yield step, False
 
 
 def _step_name(step: Step) -> str:
     if isinstance(step, Launch):
         return step.device.kernel_name(step.kernel)
-    return (
-        "copy" if isinstance(step, Move) else "NumPy" if isinstance(step, PlainCall) else "Python"
-    )
+    return {Move: "copy", PlainCall: "NumPy", HostCall: "Python", LoopStart: "loop"}[type(step)]
 
 
 def describe_copy(nbytes: int, source: Device, target: Device) -> str:
@@ -78,7 +78,9 @@ def copies_between_devices(
             source, target = (buffer.storage.device for buffer in step.arguments)
             if source is not target:
                 when = " when changed" * is_prepacking
-                notes[step.node].append(describe_copy(step.nbytes, source, target) + when)
+                notes[step.node and step.node.whole].append(
+                    describe_copy(step.nbytes, source, target) + when
+                )
     return notes
 
 
@@ -87,8 +89,8 @@ def _operator_facts(
 ) -> OperatorFacts:
     builder = segment.builder
     outputs = {v.name: builder.original(v)[1] for v in node.outputs if builder.is_written(v)}
-    if node in builder.fused:
-        anchor = anchor_node.op if (anchor_node := builder.fused[node]) else None
+    if node in segment.fused:
+        anchor = anchor_node.op if (anchor_node := segment.fused[node]) else None
         return OperatorFacts(node.op, "fused", outputs, steps, copies, anchor)
     if node not in segment.kernels:
         return OperatorFacts(node.op, "not needed", {}, [], ["nothing reads or keeps its results"])
@@ -104,11 +106,12 @@ def _storage_facts(segment: CompiledSegment) -> Iterator[StorageFacts]:
     writers: dict[Storage, Operator | None] = {}
     for step, _ in _steps_of(segment):
         for storage in storages_of(step):
-            writers.setdefault(storage, step.node.op if step.node else None)
+            writers.setdefault(storage, step.node.whole.op if step.node else None)
     places = {storage: f'tensor "{name}"' for name, storage in segment.inputs.items()}
     places |= {storage: f'tensor "{name}"' for name, storage in segment.memory.results.items()}
     places |= {storage: f"arena at {at:,}" for storage, at in segment.memory.offsets.items()}
     places |= dict.fromkeys(segment.constants, "constant")
+    places |= dict.fromkeys(windows_of(segment.builder.steps), "a loop's inputs or outputs")
     for prepacker in segment.prepackers:
         places |= dict.fromkeys(prepacker.results, f'prepacked, with "{prepacker.sources[0].blob}"')
         places |= dict.fromkeys(prepacker.transients, "only while prepacking")

@@ -1,27 +1,58 @@
 """Linking steps into callables. Consecutive launches on one device become one call."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobgraph.backends.interface import Device, Launch, Linker, Locate, Runner, Storage
+from blobgraph.backends.interface import (
+    Device,
+    Launch,
+    Linker,
+    Locate,
+    Loops,
+    QueuingDevice,
+    Repetition,
+    Runner,
+    Storage,
+)
 from blobgraph.compiler.plain import call_plain, protect
-from blobgraph.compiler.steps import HostCall, Move, PlainCall, Step
-from blobgraph.graph.spec import Spec
+from blobgraph.compiler.steps import HostCall, LoopEnd, LoopStart, Move, PlainCall, Step
+from blobgraph.graph.spec import BOOL, Spec
 from blobgraph.sizes import Sizes
+
+
+class _Loop(NamedTuple):
+    repetition: Repetition
+    body: list["Step | _Loop"]
 
 
 def compile_steps(
     steps: Sequence[Step], owner: Callable[[Storage], Storage], net_name: str
 ) -> Linker:
     """`owner` tells which storages share memory, so that copies between them are left out."""
+    remaining = (_as_launch(step) for step in steps if not is_idle(step, owner))
+    return _compile(_nested(remaining), net_name)
+
+
+def _nested(steps: Iterator[Step]) -> list[Step | _Loop]:
+    """The steps up to the end of the loop that they are in."""
+    nested: list[Step | _Loop] = []
+    for step in itertools.takewhile(lambda step: not isinstance(step, LoopEnd), steps):
+        if not isinstance(step, LoopStart):
+            nested.append(step)
+        elif body := _nested(steps):
+            nested.append(_Loop(step.repetition, body))
+    return nested
+
+
+def _compile(steps: Sequence[Step | _Loop], net_name: str) -> Linker:
     linkers: list[Linker] = []
-    remaining = [_as_launch(step) for step in steps if not is_idle(step, owner)]
-    for device, group in itertools.groupby(remaining, _launching_device):
+    for device, group in itertools.groupby(steps, _launching_device):
         if device is not None:
-            linkers.append(device.compile([step for step in group if isinstance(step, Launch)]))
+            linkers.append(device.compile(*_launches_and_loops(group)))
             continue
         for step in group:
             if isinstance(step, PlainCall):
@@ -30,7 +61,21 @@ def compile_steps(
                 linkers.append(partial(_link_host_call, step, net_name))
             elif isinstance(step, Move):
                 linkers.append(partial(_link_transfer, step))
+            elif isinstance(step, _Loop):
+                linkers.append(partial(_link_loop, step.repetition, _compile(step.body, net_name)))
     return linkers[0] if len(linkers) == 1 else partial(_link_sequence, linkers)
+
+
+def _launches_and_loops(steps: Iterable[Any]) -> tuple[list[Launch], Loops]:
+    launches: list[Any] = []
+    loops = {}
+    for step in steps:
+        if isinstance(step, _Loop):
+            loops[range(len(launches), len(launches) + len(step.body))] = step.repetition
+            launches += step.body
+        else:
+            launches.append(step)
+    return launches, loops
 
 
 def is_idle(step: Step, owner: Callable[[Storage], Storage]) -> bool:
@@ -50,8 +95,29 @@ def _as_launch(step: Step) -> Step:
     return step
 
 
-def _launching_device(step: Step) -> Device | None:
-    return step.device if isinstance(step, Launch) else None
+def _launching_device(step: Step | _Loop) -> Device | None:
+    """For a loop, the device that can repeat it without the help of Python."""
+    if not isinstance(step, _Loop):
+        return step.device if isinstance(step, Launch) else None
+    device, *others = {each.device if isinstance(each, Launch) else None for each in step.body}
+    must_wait = isinstance(device, QueuingDevice) and step.repetition.condition
+    return None if others or must_wait else device
+
+
+def _link_loop(repetition: Repetition, body: Linker, locate: Locate, sizes: Sizes) -> Runner:
+    loop = sizes(repetition)
+    moves = any(window.stride for window in loop.windows.values())
+    runner = cache(lambda number: body(loop.locator(locate, number), sizes))
+    flag = loop.condition
+
+    def run(times: int) -> None:
+        for _ in range(times):
+            for number in range(loop.rounds):
+                runner(number * moves)(1)
+                if flag and not flag.storage.device.download(flag.view(locate, Spec((1,), BOOL))):
+                    break
+
+    return run
 
 
 def _link_sequence(linkers: Sequence[Linker], locate: Locate, sizes: Sizes) -> Runner:
@@ -92,13 +158,13 @@ def _link_plain_call(step: PlainCall, net_name: str, locate: Locate, sizes: Size
     buffers, node = sizes(step)
     specs = sizes([value.spec for value in (*node.inputs, *node.outputs)])
     arrays = [buffer.view(locate, spec) for buffer, spec in zip(buffers, specs)]
-    count = len(node.inputs)
-    inputs, outputs, output_specs = protect(node.op, arrays[:count]), arrays[count:], specs[count:]
+    op, count = sizes(node.op), len(node.inputs)
+    inputs, outputs, output_specs = protect(op, arrays[:count]), arrays[count:], specs[count:]
 
     def run(times: int) -> None:
         for _ in range(times):
             try:
-                results = call_plain(node.op, inputs, output_specs)
+                results = call_plain(op, inputs, output_specs)
             except Exception as error:
                 raise node.blame(error, net_name, sizes)  # noqa: B904
             for output, result in zip(outputs, results):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from blobgraph.backends.interface import Device, Launch, Storage, storages_of
-from blobgraph.compiler.steps import Step
+from blobgraph.compiler.steps import Step, windows_of
 from blobgraph.sizes import Size, Sizes, example
 
 _GROWTH = 1.125  # so that sizes that keep growing seldom need new places
@@ -29,6 +29,7 @@ class MemoryPlan:
         outputs: Mapping[str, Storage],
         elsewhere: frozenset[Storage] = frozenset(),
     ) -> None:
+        elsewhere = elsewhere.union(windows_of(steps))
         self._inputs, self._elsewhere = inputs, elsewhere
         self._first: dict[Storage, float] = dict.fromkeys(inputs.values(), -1)
         self._last: dict[Storage, float] = dict(self._first)

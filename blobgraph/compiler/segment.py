@@ -48,7 +48,13 @@ class CompiledSegment:
 
         self._optimize(trace)
         self.builder = Builder(trace)
-        self.kernels = self._lower(trace)
+        self.kernels = {
+            node.whole: f"{node.device.kind} expanded" if node.part_of else kernel
+            for node, kernel in lower_trace(self.builder, trace, net_name).items()
+        }
+        fused = self.builder.fused.items()
+        self.fused = {node: anchor and anchor.whole for node, anchor in fused if not node.part_of}
+        """The net's operators that need no steps, each with the one that does its work."""
         self.builder.steps = batch_launches(self.builder.steps)
         self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}
         self.output_forms = {n: self.builder.original(v)[1] for n, v in trace.outputs.items()}
@@ -71,38 +77,6 @@ class CompiledSegment:
         for name in self.dropped:
             del trace.outputs[name]
         optimize(trace)
-
-    def _lower(self, trace: Trace) -> dict[Node[Operator], str]:
-        """Add each node's steps to the builder. Returns the names of their kernels."""
-        kernels: dict[Node[Operator], str] = {}
-        for node in trace.nodes:
-            try:
-                if node in trace.groups:
-                    kernels |= self._lower_group(trace.groups[node])
-                elif node in trace.patterns:
-                    kernels[node] = self._lower_pattern(trace.patterns[node])
-                elif not node.formula and node not in self.builder.fused:
-                    kernels[node] = lower(self.builder, node)
-            except Error as error:
-                raise node.blame(error, self.net_name) from None
-        return kernels
-
-    def _lower_group(self, group: Group) -> dict[Node[Operator], str]:
-        """Lower those of its nodes that no hand-written kernel has fused."""
-        b = self.builder
-        if not (nodes := [node for node in group.nodes if node not in b.fused]):
-            return {}
-        b.node, b.device = nodes[0], group.device
-        b.fused |= dict.fromkeys(nodes[1:], nodes[0])
-        with b.folding(nodes[0]):
-            lower_group(b, nodes)
-        return {nodes[0]: f"{group.device.kind} generated"}
-
-    def _lower_pattern(self, pattern: Pattern) -> str:
-        b = self.builder
-        b.node, b.device = pattern.anchor, pattern.anchor.device
-        pattern.lower(b)
-        return f"{b.device.kind} {pattern.name}"
 
     def _storage_of(self, value: Value) -> Storage:
         return self.builder.original(value)[0].storage
@@ -132,6 +106,39 @@ class CompiledSegment:
 
     def variable_constants(self, sizes: Sizes) -> dict[Storage, Memory]:
         return {s: _upload(s.device, sizes(s.constant)) for s in self._variable_constants}
+
+
+def lower_trace(b: Builder, trace: Trace, net_name: str = "") -> dict[Node[Operator], str]:
+    """Add each node's steps to the builder. Returns the names of their kernels."""
+    kernels: dict[Node[Operator], str] = {}
+    for node in trace.nodes:
+        try:
+            if node in trace.groups:
+                kernels |= _lower_group(b, trace.groups[node])
+            elif node in trace.patterns:
+                kernels[node] = _lower_pattern(b, trace.patterns[node])
+            elif not node.formula and node not in b.fused:
+                kernels[node] = lower(b, node)
+        except Error as error:
+            raise node.blame(error, net_name) from None
+    return kernels
+
+
+def _lower_group(b: Builder, group: Group) -> dict[Node[Operator], str]:
+    """Lower those of its nodes that no hand-written kernel has fused."""
+    if not (nodes := [node for node in group.nodes if node not in b.fused]):
+        return {}
+    b.node, b.device = nodes[0], group.device
+    b.fused |= dict.fromkeys(nodes[1:], nodes[0])
+    with b.folding(nodes[0]):
+        lower_group(b, nodes)
+    return {nodes[0]: f"{group.device.kind} generated"}
+
+
+def _lower_pattern(b: Builder, pattern: Pattern) -> str:
+    b.node, b.device = pattern.anchor, pattern.anchor.device
+    pattern.lower(b)
+    return f"{b.device.kind} {pattern.name}"
 
 
 def _upload(device: Device, contents: Any) -> Memory:

@@ -1,6 +1,6 @@
 """The steps of a compiled segment: launches, copies and calls. They have no addresses yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from blobgraph.backends.interface import (
@@ -9,6 +9,8 @@ from blobgraph.backends.interface import (
     Device,
     DeviceArray,
     Launch,
+    Repetition,
+    Storage,
 )
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
@@ -48,4 +50,25 @@ class HostCall(NamedTuple):
     node: Node[Operator]
 
 
-Step: TypeAlias = Launch | Move | PlainCall | HostCall
+class LoopStart(NamedTuple):
+    """The steps from here to the matching `LoopEnd` are repeated.
+
+    The arguments of both are the buffers that must last through all rounds.
+    """
+
+    arguments: tuple[Buffer, ...]
+    repetition: Repetition
+    node: Node[Operator]
+
+
+class LoopEnd(NamedTuple):
+    arguments: tuple[Buffer, ...]
+    node: Node[Operator]
+
+
+Step: TypeAlias = Launch | Move | PlainCall | HostCall | LoopStart | LoopEnd
+
+
+def windows_of(steps: Iterable[Step]) -> list[Storage]:
+    """The storages that have no memory of their own, since loops move them through others."""
+    return [s for step in steps if isinstance(step, LoopStart) for s in step.repetition.windows]

@@ -59,6 +59,13 @@ class Node(Generic[Op]):
     """Set if it gets a generated kernel."""
     obstacle: str = ""
     """If it could not be traced, a clause that says why."""
+    part_of: "Node[Operator] | None" = None
+    """The composite operator or the loop that it comes from."""
+
+    @property
+    def whole(self) -> "Node[Operator]":
+        """The operator of the net that it is, or is a part of."""
+        return self.part_of.whole if self.part_of else self
 
     @property
     def reads(self) -> list[Value]:

@@ -14,6 +14,14 @@ _Blob = TypeVar("_Blob", bound=Hashable)
 Access: TypeAlias = tuple[Iterable[_Blob], Iterable[_Blob], Iterable[_Blob]]
 """What an operator reads, what it may write, and what it is sure to overwrite."""
 
+# The arguments of RecurrentNetwork and its gradient that list blobs.
+_NAMING_ARGUMENTS = frozenset(
+    """
+    alias_src alias_dst backward_link_external backward_link_internal forward_inputs forward_outputs
+    link_external link_internal param_grads recompute_blobs_on_backward recurrent_states
+    """.split()  # noqa: SIM905
+)
+
 
 def nested_nets(op: OperatorDef) -> list[NetDef]:
     """The nets among the operator's arguments."""
@@ -75,6 +83,11 @@ def rename_blobs(net: NetDef, rename: Callable[[str], str]) -> None:
             lists += [op.input, op.output, op.control_input]
             if not any(arg.name == "inner_blobs" for arg in op.arg):
                 pending += nested_nets(op)
+            for arg in op.arg if op.type.startswith("RecurrentNetwork") else ():
+                if arg.name in _NAMING_ARGUMENTS:
+                    arg.strings[:] = [rename(name.decode()).encode() for name in arg.strings]
+                elif arg.name == "timestep":
+                    arg.s = rename(arg.s.decode()).encode()
         for names in filter(None, lists):
             names[:] = [rename(name) for name in names]
 

@@ -20,6 +20,7 @@ Specs: TypeAlias = Spec | Sequence[Spec] | None
 Arrays: TypeAlias = Sequence[Array]
 
 OPERATORS: dict[str, type["Operator"]] = {}
+_INTERNAL: dict[str, type["Operator"]] = {}
 
 STREAMS: ContextVar[Callable[..., np.random.Generator] | None] = ContextVar("streams", default=None)
 """While this is set, it gives each operator its random stream, by the names of its outputs."""
@@ -68,9 +69,10 @@ class Operator:
     gradient: ClassVar[Any] = None
     """The gradient rule: `via(...)`, `no_gradient`, or a method that takes a `Backward`."""
 
-    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+    def __init_subclass__(cls, *, abstract: bool = False, internal: bool = False) -> None:
+        """An `internal` operator is only for the nets that the engine builds for itself."""
         if not abstract and not cls.__name__.startswith("_"):
-            OPERATORS[cls.__name__] = cls
+            (_INTERNAL if internal else OPERATORS)[cls.__name__] = cls
 
     def __init__(self, definition: OperatorDef, seed: Sequence[int] | None = None) -> None:
         self.definition = definition
@@ -100,6 +102,13 @@ class Operator:
     def flops(self, *inputs: Any, **_: Any) -> int:
         """The multiplications and additions for inputs of these specs, where they are many."""
         return 0
+
+    def renamed(self, inputs: Sequence[str], outputs: Sequence[str]) -> OperatorDef:
+        """A definition that does the same with other blobs."""
+        definition = OperatorDef()
+        definition.CopyFrom(self.definition)
+        definition.input[:], definition.output[:] = inputs, outputs
+        return definition
 
     @property
     def rng(self) -> np.random.Generator:
@@ -183,6 +192,8 @@ class Operator:
 
 
 def find_operator(name: str) -> type[Operator]:
+    if name in _INTERNAL:
+        return _INTERNAL[name]
     if name not in OPERATORS:
         raise Error(f'There is no operator "{name}".{did_you_mean(name, OPERATORS)}{IF_CAFFE2S}')
     return OPERATORS[name]

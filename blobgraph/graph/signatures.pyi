@@ -1106,6 +1106,19 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def GRUUnit(self, inputs: _In = ..., outputs: _Out = ..., *, drop_states: bool | int | None = ..., sequence_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""GRUUnit([old_hidden, gates, clock*], [hidden])
+
+        The new state of a GRU, which is [1, batch, width]. The gates are those for reset and update,
+        and the candidate, in which the reset must already have been applied.
+
+        `clock` is the sequences' lengths, if `sequence_lengths`, and the timestep. A sequence that has
+        ended keeps its state, or with `drop_states` gets zeros.
+
+        Arguments:
+            drop_states: bool = False
+            sequence_lengths: bool = True
+        """
     def GT(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""GT([a, b], [c])
 
@@ -1473,6 +1486,20 @@ class Signatures:
             alpha: float = 0.0
             beta: float = 0.0
             bias: float = 1.0
+        """
+    def LSTMUnit(self, inputs: _In = ..., outputs: _Out = ..., *, drop_states: bool | int | None = ..., sequence_lengths: bool | int | None = ..., forget_bias: float | None = ..., **kwargs: Any) -> Any:
+        r"""LSTMUnit([old_hidden, old_cell, gates, clock*], [hidden, cell])
+
+        The new states of an LSTM, which are [1, batch, width]. The gates are, in this order, those
+        for input, forgetting and output, and the candidate.
+
+        `clock` is the sequences' lengths, if `sequence_lengths`, and the timestep. A sequence that has
+        ended keeps its states, or with `drop_states` gets zeros.
+
+        Arguments:
+            drop_states: bool = False
+            sequence_lengths: bool = True
+            forget_bias: float = 0.0
         """
     def LT(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""LT([a, b], [c])
@@ -2010,6 +2037,32 @@ class Signatures:
 
         1 / x.
         """
+    def RecurrentNetwork(self, inputs: _In = ..., outputs: _Out = ..., *, step_net: Any | None = ..., recurrent_states: Sequence[str] | None = ..., initial_recurrent_state_ids: Sequence[int] | None = ..., link_internal: Sequence[str] | None = ..., link_external: Sequence[str] | None = ..., link_offset: Sequence[int] | None = ..., link_window: Sequence[int] | None = ..., alias_src: Sequence[str] | None = ..., alias_dst: Sequence[str] | None = ..., alias_offset: Sequence[int] | None = ..., timestep: str | None = ..., param: Sequence[int] | None = ..., outputs_with_grads: Sequence[int] | None = ..., recompute_blobs_on_backward: Sequence[str] | None = ..., forward_inputs: Sequence[str] | None = ..., forward_outputs: Sequence[str] | None = ..., **kwargs: Any) -> Any:
+        r"""RecurrentNetwork([sequence, others*], [output, more*])
+
+        Runs `step_net` once for each step of a sequence that is [time, batch, ...].
+
+        `recurrent.recurrent_net` works out its arguments. The outputs are states, at all steps or at
+        the last. The last output holds what the backward pass needs, if there are `outputs_with_grads`.
+
+        Arguments:
+            step_net: NetDef
+            recurrent_states: list of str = ()
+            initial_recurrent_state_ids: list of int = ()
+            link_internal: list of str = ()
+            link_external: list of str = ()
+            link_offset: list of int = ()
+            link_window: list of int = ()
+            alias_src: list of str = ()
+            alias_dst: list of str = ()
+            alias_offset: list of int = ()
+            timestep: str = 'timestep'
+            param: list of int = ()
+            outputs_with_grads: list of int = ()
+            recompute_blobs_on_backward: list of str = ()
+            forward_inputs: list of str = ()
+            forward_outputs: list of str = ()
+        """
     def ReduceBackMax(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
         r"""ReduceBackMax([x, lengths?], [y])
 
@@ -2345,6 +2398,24 @@ class Signatures:
         Arguments:
             alpha: float = 1.6732632423543772
             scale: float = 1.0507009873554805
+        """
+    def SequenceMask(self, inputs: _In = ..., outputs: _Out = ..., *, mode: str | None = ..., axis: int | None = ..., radius: int | None = ..., fill_val: float | None = ..., batch: int | None = ..., repeat_from_axis: int | None = ..., grad: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SequenceMask([x, positions?], [y])
+
+        x with `fill_val` in part of each row. The dimensions from `axis` on make up a row.
+
+        "sequence" fills from each row's length on, and "window" all that lies further than `radius`
+        from its centre. The other modes fill a triangle. The mask repeats along the dimensions up to
+        `batch`, and along those from `repeat_from_axis` on. With `grad`, it fills in zeros.
+
+        Arguments:
+            mode: "sequence" or "window" or "upper" or "lower" or "upperdiag" or "lowerdiag"
+            axis: int = 1
+            radius: int = 10
+            fill_val: float = -inf
+            batch: int = None
+            repeat_from_axis: int = None
+            grad: bool = False
         """
     def Shape(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Shape([x], [y])
@@ -2914,7 +2985,8 @@ class Signatures:
 
         Runs `loop_net` for as long as the condition is true. `cond_net` runs before each check.
 
-        Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output.
+        Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output. If no
+        shape changes between rounds, they are compiled once, and run as a native loop.
 
         Arguments:
             recorded: bool = False

@@ -146,7 +146,8 @@ class BoundSegment:
         cause: Exception = Error("Its kernel met a value that it cannot use.")
         node: Node[Operator] = launch.node
         try:
-            call_plain(node.op, [self._peek(launch.device, value) for value in node.inputs], None)
+            inputs = [self._peek(launch.device, value) for value in node.inputs]
+            call_plain(self.sizes(node.op), inputs, None)
         except Exception as error:
             cause = error
         return node.blame(cause, self.compiled.net_name, self.sizes)

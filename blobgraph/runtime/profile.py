@@ -66,7 +66,7 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
             ),
         )
         for node, steps in itertools.groupby(
-            bound.sizes(compiled.builder.steps), lambda step: step.node
+            bound.sizes(compiled.builder.steps), lambda step: step.node and step.node.whole
         )
     ]
 
@@ -77,12 +77,12 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
     bound.run_with(run_in_pieces)
     flops = defaultdict[object, int](int)
     for node in compiled.nodes:
-        flops[compiled.builder.fused.get(node, node)] += node.op.flops(
+        flops[compiled.fused.get(node, node)] += node.op.flops(
             *bound.sizes([x.spec for x in node.inputs])
         )
     for node, kernel in compiled.kernels.items():
         yield Timing(node.op, "; ".join([kernel, *copies[node]]), seconds[node], flops[node])
-    for node, anchor in compiled.builder.fused.items():
+    for node, anchor in compiled.fused.items():
         yield Timing(node.op, f"fused into {anchor.op.definition.type}" if anchor else "fused")
 
 

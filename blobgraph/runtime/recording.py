@@ -1,7 +1,8 @@
 """Gradients of branches and loops.
 
 The operators that a branch or loop ran are recorded as a straight-line net, in which every value
-has its own name. The gradient is that net's ordinary backward pass.
+has its own name. The gradient is that net's ordinary backward pass. All rounds of a native loop are
+one operator in it, so their number does not change the net.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,24 +35,27 @@ class Record:
     def value_in(self, blob: Blob) -> str | None:
         """The recorded name of the blob's present value."""
         if blob not in self._latest and blob.tensor is not None:
-            self.net.external_input.append(self._capture(blob))
+            self.net.external_input.append(self.capture(blob))
         return self._latest.get(blob)
 
-    def _capture(self, blob: Blob) -> str:
-        name = self._latest[blob] = f"{blob.name}@{len(self.values)}"
+    def capture(self, blob: Blob) -> str:
+        """Copy the blob's new value, and return its recorded name."""
         value = blob.tensor and blob.tensor.read()
-        self.values[name] = value.copy() if isinstance(value, np.ndarray) else value
+        copy = value.copy() if isinstance(value, np.ndarray) else value
+        self._latest[blob] = self.hold(copy, blob.name)
+        return self._latest[blob]
+
+    def hold(self, value: object, label: str = "") -> str:
+        self.values[name := f"{label}@{len(self.values)}"] = value
         return name
 
     def run(self, single: CompiledNet, workspace: Workspace) -> None:
         """Run a net of one operator, and add that to the record."""
-        definition = single.proto.op[0]
-        inputs = [self.value_in(workspace.blob(n, create=True)) or n for n in definition.input]
+        op = single.ops[0].op
+        inputs = [self.value_in(workspace.blob(n, create=True)) or n for n in op.input_names]
         single.run()
-        op = self.net.op.add()
-        op.CopyFrom(definition)
-        op.input[:] = inputs
-        op.output[:] = [self._capture(workspace.blob(n, create=True)) for n in definition.output]
+        outputs = [self.capture(workspace.blob(n, create=True)) for n in op.output_names]
+        self.net.op.append(op.renamed(inputs, outputs))
 
 
 class BackwardPasses:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from blobgraph.errors import Error, did_you_mean, require
-from blobgraph.graph.dataflow import rename_blobs
+from blobgraph.graph.dataflow import all_operators, rename_blobs
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobNames, blob_name, distinct_names
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
@@ -43,7 +43,7 @@ def ExtractPredictorNet(
     new_names = {blob_name(old): blob_name(new) for old, new in (renames or {}).items()}
     rename_blobs(proto, lambda name: new_names.get(name, name))
     if device is not None:
-        for op in proto.op:
+        for op in all_operators(proto):
             op.device_option.device_type = device.device_type
             op.device_option.device_id = device.device_id
     return Net(proto, inplace=True), [new_names.get(name, name) for name in parameters]

@@ -49,7 +49,8 @@ def _depends_on_names(op: OperatorDef) -> bool:
     That includes Alias: in Caffe2, which may run the result, its output shares its input's memory.
     """
     kind = OPERATORS.get(op.type)
-    return kind is None or issubclass(kind, WorkspaceOperator) or op.type == "Alias"
+    names_blobs = kind is None or issubclass(kind, WorkspaceOperator) or dataflow.nested_nets(op)
+    return bool(names_blobs) or op.type == "Alias"
 
 
 def _temporaries(net: NetDef) -> dict[str, LiveRange]:

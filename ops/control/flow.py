@@ -7,12 +7,16 @@ from functools import cached_property
 from blobgraph.autograd import Backward
 from blobgraph.autograd.nested import Body, Effects, Nesting, check_nesting
 from blobgraph.errors import Error, require
+from blobgraph.graph.dataflow import nested_nets, read_before_written
 from blobgraph.graph.definitions import device_option_of
 from blobgraph.graph.operator import Operator
+from blobgraph.graph.origins import find_origin, record_origin
 from blobgraph.graph.spec import Array
+from blobgraph.ops.loops.whiles import NativeLoop
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import PassThrough, WorkspaceOperator
 from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.numerics import is_watching
 from blobgraph.runtime.recording import BackwardPasses, Record
 from blobgraph.runtime.schedule import is_true
 from blobgraph.runtime.tensor import Blob
@@ -35,6 +39,14 @@ class _Subnet(Body):
         net = NetDef(device_option=self._holder.device_option)
         net.MergeFrom(self.proto)
         return net
+
+    def inlined(self) -> list[OperatorDef]:
+        """Copies of its operators with their device options. A Do gives way to those within it."""
+        net, ops = self._placed(), list[OperatorDef]()
+        for definition, op in zip(net.op, self.ops):
+            definition.device_option.CopyFrom(device_option_of(definition, net))
+            ops += op.inlined(definition) if isinstance(op, Do) else [definition]
+        return ops
 
     def _split(self) -> list[NetDef]:
         net = self._placed()
@@ -150,7 +162,8 @@ class If(_Control):
 class While(_Control):
     """Runs `loop_net` for as long as the condition is true. `cond_net` runs before each check.
 
-    Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output.
+    Both run in the same workspace. AddGradientOperators sets `recorded`, and adds an output. If no
+    shape changes between rounds, they are compiled once, and run as a native loop.
     """
 
     loop_net: NetDef
@@ -161,12 +174,29 @@ class While(_Control):
 
     def perform(self, workspace: Workspace, record: Record | None) -> None:
         body, test = self._nets["loop_net"], self._nets.get("cond_net")
+        native = None if is_watching() else self._native
         while True:
             if test:
                 test.run(workspace, record)
             if not is_true(workspace.blob(self.input_names[0])):
                 return
+            if native and native.can_run(workspace):
+                native.run(workspace, record)
+                return
             body.run(workspace, record)
+
+    @cached_property
+    def _native(self) -> NativeLoop | None:
+        nets = [self._nets[name] for name in ("loop_net", "cond_net") if name in self._nets]
+        ops = [op for net in nets for op in net.inlined()]
+        for option in (op.device_option for op in ops if op.device_option.HasField("random_seed")):
+            option.random_seed ^= 1 << 31  # or it would draw what a round by itself has drawn
+        written = {name for op in ops for name in op.output}
+        results = written & {name for net in nets for name in net.effects.writes}
+        if (written - results).intersection(read_before_written(ops)):
+            return None  # a Do's own blob lasts from round to round
+        one_round = NetDef(op=ops, device_option=self.definition.device_option)
+        return NativeLoop.of(one_round, sorted(results), self.input_names[0])
 
     def _parts(self) -> tuple[Body, Body]:
         return self._nets.get("cond_net") or Body(NetDef()), self._nets["loop_net"]
@@ -251,6 +281,19 @@ class Do(_Control):
                 self._inner.share(name, blob)
         scope.latest = self._inner
         self._nets["net"].run(self._inner, record)
+
+    def inlined(self, placed: OperatorDef) -> list[OperatorDef]:
+        """Its operators with the outer blobs' names, given its definition with a device option."""
+        if self.reuse_workspace or self.recorded:
+            return [placed]
+        ops, scope = _Subnet(self.net, placed).inlined(), self.input_names[-1]
+        for op in ops:
+            origin = find_origin(op)
+            for names in op.input, op.output:
+                names[:] = [self._outer.get(name, f"{scope}/{name}") for name in names]
+            if origin:
+                record_origin(op, origin=origin)
+        return [placed] if any(map(nested_nets, ops)) else ops
 
     def _outside(self, names: frozenset[str] | set[str]) -> frozenset[str]:
         return frozenset(self._outer[name] for name in names if name in self._outer)

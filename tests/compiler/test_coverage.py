@@ -14,6 +14,7 @@ BELONG_ON_THE_HOST = """
     Allgather FileStoreHandlerCreate
     CheckCounterDone CountDown CountUp CreateCounter CreateMutex ResetCounter RetrieveCount
     CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
+    RecurrentNetwork RecurrentNetworkGradient
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
     Free NanCheck Print Summarize

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from blobgraph import core
+from blobgraph import core, recurrent
 from blobgraph.errors import Error
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.schema import REQUIRED
@@ -38,6 +38,15 @@ def doubling_once():
     return net.Proto()
 
 
+def running_product():
+    """The arguments of a RecurrentNetwork from the sequence x0, the state x1 and the factor x2."""
+    net, step = core.Net("outer"), core.Net("step")
+    step.Mul([step.Add(["input", "old"]), "x2"], "new")
+    recurrent.recurrent_net(net, step, [("input", "x0")], [("old", "x1")], {"old": "new"})
+    arguments = {arg.name: argument_value(arg) for arg in net.Proto().op[0].arg}
+    return arguments | {"alias_dst": ["y0", "y1"]}
+
+
 def copying_token():
     def copy(inputs, outputs):
         for source, target in zip(inputs, outputs):
@@ -58,6 +67,7 @@ def write_databases():
 IMAGE, MATRIX, VECTOR, ONE = floats(N, N, N, N), floats(N, N), floats(N), floats(1)
 PICKS, LENGTHS, STEP, YES = ints(0, 1, 3, 2), ints(1, 0, 2, 1), np.int64([3]), np.array([True])
 ROIS = np.float32([[0, 0, 0, 2, 3], [1, 1, 0, 3, 3], [2, 0.5, 1, 2, 2.5], [3, 1, 1, 3, 2]])
+STATE = floats(1, N, N)
 IMAGE_INFO = np.float32([[16, 16, 1]] * N)
 LABELS = np.resize(ints(0, 1, 2, -1, 1), (N, 2, N, N))
 PYRAMID = (ROIS, ROIS * np.float32([1, 90, 90, 90, 90]), VECTOR, VECTOR / 2)
@@ -164,6 +174,10 @@ WRITTEN_OUT = [
     use("Snapshot", STEP, MATRIX, outputs=0, db="at%d", db_type="minidb"),
     use("TensorProtosDBInput", outputs=2, **SAMPLES),
     use("ImageInput", outputs=2, scale=N, crop=N, **SAMPLES),
+    use("LSTMUnit", STATE, STATE, floats(1, N, 4 * N), LENGTHS, ints(1), outputs=2),
+    use("GRUUnit", STATE, floats(1, N, 3 * N), LENGTHS, ints(1)),
+    use("SequenceMask", MATRIX, LENGTHS, mode="sequence", fill_val=0.5),
+    use("RecurrentNetwork", floats(3, N, N), MATRIX, VECTOR, outputs=3, **running_product()),
     use("If", YES, MATRIX, outputs=0, then_net=doubling_once()),
     use("While", YES, MATRIX, outputs=0, loop_net=doubling_once()),
     Use("Do", (made_by("CreateScope"),), {"net": core.Net("idle").Proto()}, ("x0",)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.backends.interface import Buffer, Device, Launch, Linker, Memory
+from blobgraph.backends.interface import Buffer, Device, Launch, Linker, Loops, Memory
 from blobgraph.backends.loops import Nest
 from blobgraph.graph.spec import Array
 from blobgraph.interrupts import import_whole
@@ -16,6 +16,7 @@ from blobgraph.interrupts import import_whole
 class CpuDevice(Device):
     kind = "cpu"
     alignment = 64
+    least_alignment = 1
     enough_rows = 64
 
     def describe(self) -> str:
@@ -60,8 +61,8 @@ class CpuDevice(Device):
         fused: Launch = _module("codegen.kernels").with_epilogue(launch, nest)
         return fused
 
-    def compile(self, launches: Sequence[Launch]) -> Linker:
-        link: Linker = _module("table").Table(launches).link
+    def compile(self, launches: Sequence[Launch], loops: Loops | None = None) -> Linker:
+        link: Linker = _module("table").Table(launches, loops).link
         return link
 
 

@@ -12,12 +12,14 @@ from numba import types
 
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.cpu.pointers import BlockEpilogue, PointerType, Raw
+from blobgraph.backends.cpu.repeating import TABLE, with_loop_rows
 from blobgraph.backends.cpu.thread_pool import ROW_WORDS, run_table
 from blobgraph.backends.interface import (
     Buffer,
     KernelRefused,
     Launch,
     Locate,
+    Loops,
     Memory,
     Runner,
     Storage,
@@ -31,12 +33,13 @@ _address_of = attrgetter("address")
 class Table:
     """A row for each launch, and then all their arguments. `link` adds sizes and addresses."""
 
-    def __init__(self, launches: Sequence[Launch]) -> None:
+    def __init__(self, launches: Sequence[Launch], loops: Loops | None = None) -> None:
+        launches, states = with_loop_rows(launches, loops) if loops else (launches, [])
         self._launches = launches
         grids = [launch.grid for launch in launches]
         self._most_tasks = max((grid for grid in grids if type(grid) is not Size), default=0)
         self._task_slots = [*{grid.slot() for grid in grids if type(grid) is Size}]
-        numbers: dict[Storage, int] = {}
+        numbers = {TABLE: 1}
         rows: list[int] = []
         arguments: list[Any] = []
         start = ROW_WORDS * len(launches)
@@ -48,16 +51,17 @@ class Table:
                 is_plain = type(argument) is int and kind is types.int64  # the common case
                 arguments.append(argument if is_plain else _word(argument, kind, launch))
                 storage = argument.storage if type(argument) is Buffer else None
-                bases.append(numbers.setdefault(storage, len(numbers) + 2) if storage else 0)
-        words: list[Any] = rows + arguments
+                bases.append(numbers.setdefault(storage, len(numbers) + 1) if storage else 0)
+        words: list[Any] = rows + arguments + states
+        bases += [0] * len(states)
         slots: dict[int, int] = {}
         sizes = [
-            type(word) is Size and slots.setdefault(word.slot(), len(numbers) + 2 + len(slots))
+            type(word) is Size and slots.setdefault(word.slot(), len(numbers) + 1 + len(slots))
             for word in words
         ]
         self._words = np.array([0 if size else word for word, size in zip(words, sizes)], np.int64)
         self._bases, self._sizes = np.array([bases, sizes], np.intp)
-        self._storages, self._slots = list(numbers), list(slots)
+        self._storages, self._slots = list(numbers)[1:], list(slots)
 
     def link(self, locate: Locate, sizes: Sizes) -> Runner:
         words, rows, value = self._words.copy(), len(self._launches), sizes.values.__getitem__
@@ -68,9 +72,11 @@ class Table:
         words += terms.take(self._bases)
         words += terms.take(self._sizes)
 
-        def run(times: int, keep_alive: object = words) -> None:
+        def run(times: int) -> None:
             refused = run_table(address, rows, times, is_parallel)
             if refused >= 0:
+                # A loop may have moved its pointers.
+                words[:] = self._words + terms.take(self._bases) + terms.take(self._sizes)
                 raise KernelRefused(self._launches[refused])
 
         return run

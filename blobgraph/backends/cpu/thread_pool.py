@@ -31,7 +31,7 @@ from blobgraph.backends.cpu.pointers import (
 
 SIZE = settings.thread_count()
 
-# A table has a row of three words for each launch.
+# A table has a row of three words for each launch. One with -n tasks ends a loop of n other rows.
 ROW_WORDS = 3
 _KERNEL, _TASKS, _ARGUMENTS = range(ROW_WORDS)
 
@@ -105,15 +105,20 @@ def _share(row: I64, state: I64, size: int) -> bool:
 def _run_launches(table: I64, rows: int, times: int, state: I64, size: int) -> int:
     """Returns the row whose kernel refused, or -1."""
     for _ in range(times):
-        for index in range(rows):
+        index = 0
+        while index < rows:
             row = table + index * ROW_WORDS
-            if row[_TASKS] > 1 and is_given(state):
+            if row[_TASKS] < 0:
+                if _call(row, 0, 1, 0):
+                    index += row[_TASKS] - 1
+            elif row[_TASKS] > 1 and is_given(state):
                 if not _share(row, state, size):
                     return index
             else:
                 for number in range(row[_TASKS]):
                     if not _call(row, number, row[_TASKS], 0):
                         return index
+            index += 1
     return -1
 
 

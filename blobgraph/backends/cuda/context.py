@@ -26,7 +26,7 @@ class Context(Device):
     """All its work goes through one stream, and so happens in the order of the calls."""
 
     kind = "cuda"
-    alignment = 256  # below that, cuBLAS chooses its kernels by the address
+    alignment = least_alignment = 256  # below that, cuBLAS chooses its kernels by the address
     enough_rows = 1024  # about as many blocks as a large GPU runs at once
 
     def __init__(self, cupy: ModuleType, index: int) -> None:

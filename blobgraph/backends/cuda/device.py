@@ -25,6 +25,7 @@ from blobgraph.backends.interface import (
     Buffer,
     Launch,
     Linker,
+    Loops,
     QueuingDevice,
     Storage,
 )
@@ -100,8 +101,8 @@ class Gpu(Context, QueuingDevice):
     def generate_together(self, nests: Sequence[Nest]) -> list[Launch]:
         return list(generated_launches(self, nests))
 
-    def compile(self, launches: Sequence[Launch]) -> Linker:
-        return Launcher(self, launches).link
+    def compile(self, launches: Sequence[Launch], loops: Loops | None = None) -> Linker:
+        return Launcher(self, launches, loops).link
 
 
 _opening = threading.Lock()

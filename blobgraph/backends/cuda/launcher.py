@@ -1,6 +1,6 @@
 """The one place where kernels and libraries are called, and where those calls become a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from blobgraph.backends.interface import (
     KernelRefused,
     Launch,
     Locate,
+    Loops,
     Runner,
     allocate,
     storages_of,
@@ -45,10 +46,20 @@ class Call(NamedTuple):
 class Launcher:
     """Launches with their kernels compiled and their arguments checked, but without addresses."""
 
-    def __init__(self, gpu: Context, launches: Sequence[Launch]) -> None:
-        self._gpu, self._launches = gpu, launches
+    def __init__(
+        self, gpu: Context, launches: Sequence[Launch], loops: Loops | None = None
+    ) -> None:
+        self._gpu, self._launches, self._loops = gpu, launches, dict(loops or {})
         kernels = {at: one for at, one in enumerate(launches) if not isinstance(one.kernel, Call)}
-        self._parameters = Parameters(kernels)
+        self._bodies = {
+            span: Parameters({at: kernels[at] for at in span if at in kernels})
+            for span in self._loops
+        }
+        """A loop loads its own parameters before each round."""
+        repeated = {at for span in self._loops for at in span}
+        self._parameters = Parameters({at: kernels[at] for at in kernels if at not in repeated})
+        blocks = self._parameters, *self._bodies.values()
+        self._values = {at: values for block in blocks for at, values in block.values.items()}
         self._functions = {at: gpu.function(launch.kernel) for at, launch in kernels.items()}
         for launch in kernels.values():
             launch.grid.check()
@@ -57,7 +68,11 @@ class Launcher:
             for at, launch in kernels.items()
             if not is_variable(launch.grid)
         }
-        self._storages = [*{storage for launch in launches for storage in storages_of(launch)}]
+        storages = {storage for launch in launches for storage in storages_of(launch)}
+        for loop in self._loops.values():
+            storages -= loop.windows.keys()
+            storages.update(window.first.storage for window in loop.windows.values())
+        self._storages = [*storages]
         self._last_to_refuse = max(
             (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
         )
@@ -66,7 +81,7 @@ class Launcher:
         self._lasting = {each: None for each in arguments if type(each) is Lasting}
 
     def _kernel_work(self, at: int, grid: Grid) -> _Work:
-        values = self._parameters.values[at]
+        values = self._values[at]
         return partial(self._functions[at], (grid.blocks,), (grid.threads,), values)
 
     def _work(self, at: int, locate: Locate, sizes: Sizes) -> _Work:
@@ -91,17 +106,29 @@ class Launcher:
         gpu, last = self._gpu, self._last_to_refuse
         verdict = None if last is None else _Verdict(gpu, self._launches)
         status = (verdict.status if verdict else gpu.all_clear).address
-        works = [
-            self._fixed.get(at) or self._work(at, locate, sizes)
-            for at in range(len(self._launches))
-        ]
-        if verdict and last is not None:
-            works.insert(last + 1, verdict.report)
+        works, checked = list[_Work](), 0
+        for span, locator in self._stretches(locate, sizes):
+            if span in self._bodies:
+                works.append(self._bodies[span].loader(locator, sizes, status))
+            if last is not None and last in span:
+                checked = len(works) + last - span.start + 1
+            works += [self._fixed.get(at) or self._work(at, locator, sizes) for at in span]
+        if verdict:
+            works.insert(checked, verdict.report)
         load, memory = (
             self._parameters.loader(locate, sizes, status),
             [*map(locate, self._storages)],
         )
         return Replay(gpu, [load, *works], memory, verdict, self._may_capture and len(works) > 1)
+
+    def _stretches(self, locate: Locate, sizes: Sizes) -> Iterator[tuple[range, Locate]]:
+        """The launches' numbers in order, with those of a loop repeated for each round."""
+        start = 0
+        for span, loop in sizes(self._loops).items():
+            yield range(start, span.start), locate
+            yield from ((span, loop.locator(locate, number)) for number in range(loop.rounds))
+            start = span.stop
+        yield range(start, len(self._launches)), locate
 
 
 def can_refuse(launch: Launch) -> bool:

@@ -35,7 +35,7 @@ def lower_group(b: Builder, nodes: Sequence[Node[Operator]]) -> None:
     results = (node.outputs[at] for node in nodes if node.formula for at in node.formula.results)
     outputs = [value for value in results if b.is_used_beyond(value, nodes)]
     for empty in (value for node in nodes for value in node.outputs if not value.size):
-        b.copy(nothing := b.write(empty), nothing, 0)  # the memory plan needs a step that has it
+        b.write_empty(empty)
     # All checks come first: one that fails must find the inputs as they were, and nothing written.
     if any(node.formula and node.formula.checks for node in nodes):
         _emit(b, nodes, None)

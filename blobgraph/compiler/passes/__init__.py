@@ -6,6 +6,7 @@ each device gets just those that it has code for.
 
 from collections.abc import Callable
 
+from blobgraph.compiler.passes.composites import expand_composites
 from blobgraph.compiler.passes.concatenation import find_homes
 from blobgraph.compiler.passes.constants import fold_constants
 from blobgraph.compiler.passes.dead_code import drop_dead_code
@@ -16,6 +17,7 @@ from blobgraph.compiler.passes.patterns import find_patterns
 from blobgraph.compiler.trace import Trace
 
 PASSES: list[Callable[[Trace], None]] = [
+    expand_composites,
     drop_dead_code,
     move_scalars_to_the_device,
     hoist_frees,

@@ -1,0 +1,5 @@
+"""The kinds of attention that `rnn_cell.AttentionCell` offers."""
+
+from blobgraph.train.recurrent.attention import AttentionType
+
+__all__ = ["AttentionType"]

@@ -1,0 +1,1 @@
+"""Recurrent networks, and the units of their cells."""
