@@ -11,7 +11,6 @@ from blobgraph.compiler.trace import Node
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.spec import Array, Result, Spec
-from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.sizes import Size, replaced
 
@@ -39,9 +38,7 @@ class Unpack(Operator, abstract=True):
 
     def __init__(self, packed: str, specs: Mapping[str, Spec]) -> None:
         self._specs = list(specs.values())
-        # Operators with equal arguments and inputs are taken to compute the same.
-        identity = make_argument("specs", repr(self._specs))
-        super().__init__(OperatorDef(type="Unpack", input=[packed], output=specs, arg=[identity]))
+        super().__init__(OperatorDef(type="Unpack", input=[packed], output=specs))
 
     def with_sizes(self, replace: Callable[[Size], Any]) -> "Unpack":
         specs = replaced(self._specs, replace)

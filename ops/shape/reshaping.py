@@ -52,7 +52,7 @@ def _resolved(x: Shaped, wanted: Shape) -> Shape:
     if shape.count(-1) == 1:
         shape[shape.index(-1)] = x.size // max(-math.prod(shape), 1)
     require(
-        math.prod(shape) == x.size and min(shape, default=0) >= 0,
+        math.prod(shape) == x.size and all(size >= 0 for size in shape),
         f"The {x.size} values of the shape {list(x.shape)} do not fit the shape {list(wanted)}.",
     )
     return tuple(shape)

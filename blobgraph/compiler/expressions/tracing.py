@@ -35,7 +35,7 @@ def trace_operator(node: Node[Operator]) -> Formula:
         RECORDING.get(),
         *(argument.SerializeToString() for argument in node.op.definition.arg),
         tuple(value.spec for value in node.inputs),
-        tuple(value.is_needed for value in node.outputs),
+        tuple((value.spec, value.is_needed) for value in node.outputs),
     )
     formula = next(iter(place), None) or _trace(node)
     place[:] = [formula] * formula.is_shared
