@@ -1,26 +1,28 @@
 """Predictor: a trained model, packed for inference."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from blobgraph.autograd.nested import check_nesting
-from blobgraph.compiler.expressions.purity import is_built_in
 from blobgraph.errors import Error, did_you_mean, require
-from blobgraph.graph.dataflow import all_operators, nested_nets
-from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.functions import Held, functions_in, register_anew
-from blobgraph.graph.operator import find_operator
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.roles import input_roles
 from blobgraph.locks import fork_safe_lock
-from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.feeding import ObjectDescription
-from blobgraph.runtime.lanes import Lanes, overlay
 from blobgraph.runtime.placeholders import placeholders
+from blobgraph.runtime.serving.analysis import (
+    inputs_of,
+    operators_with_effects,
+    split_off_constants,
+    written_by_branches,
+)
+from blobgraph.runtime.serving.lanes import Lanes, overlay
 from blobgraph.runtime.workspace import NetLike, Workspace
 
 _MOST_SETUPS = 4  # kinds of call that stay compiled, each with working memory of its own
@@ -64,12 +66,12 @@ class Predictor:
         read, present = input_roles(self._net).keys(), set(self._workspace.Blobs())
         written = {name for op in all_operators(self._net) for name in op.output}
         self._used = read | (set(self._outputs) - written)
-        self._inputs = _inputs_of(self._net)
+        self._inputs = inputs_of(self._net)
         self._unfilled = [name for name in self._inputs if name not in present]
         self._needed = [name for name in self._unfilled if name in self._used]
         self._written, self._blobs = written, dict.fromkeys([*self._inputs, *written, *present])
         self._read_parameters = read & present
-        by_branches = _written_by_branches(self._net) - self._read_parameters
+        by_branches = written_by_branches(self._net) - self._read_parameters
         self._resets = {name: self._workspace.FetchBlob(name) for name in by_branches & present}
         self._emptied = by_branches - present
         self._fed: frozenset[str] = frozenset()
@@ -135,13 +137,13 @@ class Predictor:
             return setup
 
     def _compile(self, fed: frozenset[str], wanted: tuple[str, ...]) -> _Setup:
-        once, each_run = _split_off_constants(self._net, fed)
+        once, each_run = split_off_constants(self._net, fed)
         constants = {name for op in once.op for name in op.output}
         if (shared := self._folded.get(fed)) is None:
             shared = overlay(self._workspace, constants)
             shared.RunNetOnce(once)
             self._folded[fed] = shared
-        effects = list(_operators_with_effects(each_run))
+        effects = list(operators_with_effects(each_run))
         # Such an operator may read its own output, as a Python function can.
         carried = self._read_parameters.union(*(op.output for op in effects))
         state = (carried & self._written) - fed - self._resets.keys()
@@ -180,42 +182,3 @@ class Predictor:
             "other blobs, pass a dict of names and arrays.",
         )
         return takes
-
-
-def _inputs_of(net: NetDef) -> list[str]:
-    """The declared inputs, and then any others that the net reads before it writes them."""
-    return list(dict.fromkeys([*net.external_input, *input_roles(net)]))
-
-
-def _operators_with_effects(net: NetDef) -> Iterator[OperatorDef]:
-    """Those that two calls must not run at once. A user's own may not be thread-safe."""
-    for index, op in enumerate(net.op):
-        if bodies := nested_nets(op):
-            for body in bodies:
-                yield from _operators_with_effects(body)
-        elif not (is_built_in(find_operator(op.type)) and instantiate(net, index).is_pure):
-            yield op
-
-
-def _written_by_branches(net: NetDef) -> set[str]:
-    """The blobs that branches and loops write. A run that skips those would leave old values."""
-    branches = (branch for op in net.op if op.type != "Do" for branch in nested_nets(op))
-    return {name for branch in branches for op in all_operators(branch) for name in op.output}
-
-
-def _split_off_constants(net: NetDef, fed: frozenset[str]) -> tuple[NetDef, NetDef]:
-    """Split the net into the operators that need to run only once, and the rest."""
-    once, each_run = (NetDef(name=net.name, device_option=net.device_option) for _ in range(2))
-    writes, inputs = Counter(name for op in net.op for name in op.output), set(_inputs_of(net))
-    constant = inputs - fed - writes.keys()
-    # An operator that holds a net may write blobs that it does not list.
-    can_fold = not any(map(nested_nets, net.op))
-    for op in net.op:
-        is_sole_writer = all(writes[name] == 1 and name not in inputs for name in op.output)
-        is_constant = find_operator(op.type).is_pure and constant.issuperset(op.input)
-        if can_fold and is_constant and is_sole_writer:
-            constant.update(op.output)
-            once.op.append(op)
-        else:
-            each_run.op.append(op)
-    return once, each_run

@@ -6,14 +6,16 @@ import multiprocessing
 import os
 import pickle
 import threading
+import time
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from blobgraph import brew, core, model_helper, workspace
+from blobgraph import brew, core, model_helper, rnn_cell, workspace
 from blobgraph.errors import Error
+from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.runtime.binding import BoundSegment
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.prepacked import PrepackedWeights
@@ -44,6 +46,25 @@ def convolutional():
     brew.softmax(model, brew.dropout(model, brew.relu(model, x, x), x, is_test=True), "y")
     workspace.RunNetOnce(model.param_init_net)
     return {name: workspace.FetchBlob(name) for name in workspace.Blobs()}, model.net
+
+
+def recurrent():
+    model = model_helper.ModelHelper("recurrent")
+    x = model.net.ExpandDims("x", dims=[1])
+    model.net.Copy(rnn_cell.LSTM(model, x, None, None, 16, 8, scope="lstm")[0], "y")
+    workspace.RunNetOnce(model.param_init_net)
+    return {name: workspace.FetchBlob(name) for name in workspace.Blobs()}, model.net
+
+
+def looping():
+    net, test, body = (core.Net(name) for name in ("looping", "test", "body"))
+    net.Copy("x", "y")
+    net.Const(True, "goes_on")
+    test.LT([test.SumSqrElements("y"), test.Const(1e5)], "goes_on")
+    body.Mul(["y", "w"], "y")
+    net.While("goes_on", [], cond_net=test.Proto(), loop_net=body.Proto())
+    net.Copy("y", "result")
+    return {"w": np.full(16, 1.5, np.float32)}, net
 
 
 def counting():
@@ -80,7 +101,7 @@ def calls_of(monkeypatch, owner, name):
     return calls
 
 
-@pytest.mark.parametrize("model", [perceptron, branching, convolutional])
+@pytest.mark.parametrize("model", [perceptron, branching, convolutional, recurrent, looping])
 def test_calls_overlap_and_give_the_bits_of_a_lone_call(monkeypatch, model):
     parts, rng = model(), np.random.default_rng(0)
     shared, alone = workspace.Predictor(*parts), workspace.Predictor(*parts)
@@ -155,6 +176,27 @@ def test_state_in_an_output_or_a_random_stream_goes_on():
         counts, drawn = zip(*pool.map(lambda _: predictor.run([random(4)]), range(100)))
     assert sorted(np.concatenate(counts)) == list(range(11, 111))
     assert len({each.tobytes() for each in drawn}) == 100
+
+
+def test_calls_take_turns_in_a_users_own_operator():
+    inside = threading.Lock()
+
+    class NotThreadSafe(Operator):
+        def run(self, x):
+            is_alone = inside.acquire(blocking=False)
+            time.sleep(0.001)
+            if is_alone:
+                inside.release()
+            return np.array(is_alone)
+
+    net = core.Net("own")
+    net.NotThreadSafe("x", "y")
+    try:
+        predictor = workspace.Predictor({}, net)
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(lambda _: predictor.run([random(1)])[0], range(40)))
+    finally:
+        del OPERATORS["NotThreadSafe"]
 
 
 def test_intermediate_blobs():
