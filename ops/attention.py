@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from blobgraph.backends.interface import Device
-from blobgraph.compiler.lowering import all_float32
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import Shape
+from blobgraph.graph.spec import BOOL, FLOAT32, Shape
 from blobgraph.ops.epilogue import other_operand
 from blobgraph.ops.math.arithmetic import (
     Add,
@@ -20,8 +19,11 @@ from blobgraph.ops.math.arithmetic import (
     MulGradient,
     Scale,
 )
+from blobgraph.ops.math.logic import NE
 from blobgraph.ops.math.products import BatchMatMul, BatchMatMulGradient
+from blobgraph.ops.math.selection import Select, SelectGradient
 from blobgraph.ops.nn.softmax import Softmax, SoftmaxGradient
+from blobgraph.sizes import is_variable
 
 _GRADIENTS = {Add: AddGradient, Mul: MulGradient, Div: DivGradient}
 
@@ -48,6 +50,15 @@ class Attention(NamedTuple):
     """Whether the scores are divided by the scale."""
     mask: tuple[Value, Shape] | None = None
     """With the shape in which it broadcasts."""
+    clearing: tuple[Node[Any], ...] = ()
+    """The nodes that turn NaNs among the probabilities into zeros, as PyTorch exports them."""
+    prescaling: tuple[Node[Any], ...] = ()
+    """The nodes that scale q or k, whose factors are in `scale`."""
+
+    @property
+    def taken(self) -> list[Node[Any]]:
+        """All the nodes that its kernel stands for."""
+        return [*self.prescaling, *self.clearing, *self.nodes]
 
 
 class Gradient(NamedTuple):
@@ -82,6 +93,16 @@ def _products(node: Node[Any]) -> list[_Product]:
     return [_Product(node, dy, b.transposed(), da), _Product(node, a.transposed(), dy, db)]
 
 
+def _number_in(value: Value) -> float | None:
+    """The one number that it holds, if that is a constant."""
+    known = value.spec.known
+    return float(known[0]) if known and len(known) == 1 and not is_variable(known) else None
+
+
+def _suits_a_kernel(value: Value) -> bool:
+    return value.spec.dtype in (FLOAT32, BOOL) and bool(value.size)
+
+
 class _Search:
     def __init__(self, trace: Trace, device: Device) -> None:
         self._kept = set(trace.outputs.values())
@@ -94,7 +115,7 @@ class _Search:
         self.free = {
             node
             for node in trace.nodes
-            if node.device is device and all_float32(node) and all(x.size for x in node.inputs)
+            if node.device is device and all(map(_suits_a_kernel, node.inputs))
         }
         """The nodes that a kernel may still take over."""
 
@@ -121,6 +142,8 @@ class _Search:
             nodes.append(step)
             scale = step.op.scale if type(step.op) is Scale else other_operand(step, scores)[0]
             divides = type(step.op) is Div
+            if isinstance(scale, Value) and (number := _number_in(scale)) is not None:
+                scale = number
             if isinstance(scale, Value) and (scale.size > 1 or scale not in step.reads):
                 return None
             if divides and scores is not step.inputs[0]:
@@ -135,23 +158,58 @@ class _Search:
         p = softmax.outputs[0]
         if softmax.op.axis not in (-1, p.spec.ndim - 1) or p.shape[-2:] != scores.shape[-2:]:
             return None
-        first, second = products[0], self._product(Operand(p))
+        clearing = self._clearing(p)
+        first, second = products[0], self._product(Operand([softmax, *clearing][-1].outputs[0]))
         if not second or type(second.node.op) is not BatchMatMul or second.result.is_transposed:
             return None
         q, k, v, y = first.left, first.right.transposed(), second.right, second.result.value
-        return Attention([*nodes, softmax, second.node], q, k, v, y, scale, divides, mask)
+        return Attention([*nodes, softmax, second.node], q, k, v, y, scale, divides, mask, clearing)
+
+    def _clearing(self, p: Value) -> tuple[Node[Any], ...]:
+        test, choice = self._reader(p, NE), self._reader(p, Select)
+        if not (test and choice and test.inputs == [p, p] and choice.outputs[0].shape == p.shape):
+            return ()
+        flags, filler, _ = choice.inputs
+        return (test, choice) if flags is test.outputs[0] and _number_in(filler) == 0 else ()
+
+    def prescaled(self, attention: Attention) -> Attention:
+        """With the constant factors of q and k taken into its scale."""
+        if isinstance(scale := attention.scale, Value):
+            return attention
+        operands, nodes = [], []
+        for x in attention.q, attention.k:
+            node = self._writers.get(x.value)
+            if node and type(node.op) is Mul and self._is_private(x.value, attention.nodes[0]):
+                source, factor = node.inputs[0], _number_in(node.inputs[1])
+                if factor and source.shape == x.value.shape and source in node.reads:
+                    scale = scale / factor if attention.divides else scale * factor
+                    x = x._replace(value=source)
+                    nodes.append(node)
+            operands.append(x)
+        return attention._replace(q=operands[0], k=operands[1], scale=scale, prescaling=(*nodes,))
+
+    def _is_private(self, value: Value, reader: Node[Any]) -> bool:
+        is_free = self._writers[value] in self.free
+        return is_free and value not in self._kept and self._readers[value] == [reader]
 
     def backward(self, attention: Attention) -> Gradient | None:
         (*scoring, softmax, last), q, k, v, *_ = attention
         node = self._reader(p := softmax.outputs[0], SoftmaxGradient)
         if not node or node.inputs[0] is not p or node.op.axis != softmax.op.axis:
             return None
-        dp, ds = Operand(node.inputs[1]), node.outputs[0]
+        dp, ds, nodes = Operand(node.inputs[1]), node.outputs[0], {node}
+        if attention.clearing:
+            flags, p = (each.outputs[0] for each in attention.clearing)
+            choice = self._reader(flags, SelectGradient)
+            if not choice or choice.outputs[1] is not dp.value:
+                return None
+            dp = Operand(choice.inputs[3])
+            nodes.add(choice)
         writers = [self._writers[dp.value]] if dp.value in self._writers else []
         source = next((each for each in self._products_of(writers) if each.result == dp), None)
         if not source or source.right != v.transposed():
             return None
-        nodes, dy = {source.node, node}, source.left
+        nodes, dy = {source.node, *nodes}, source.left
         for before, step in reversed(list(itertools.pairwise(scoring))):
             if not (node := self._gradient_of(step, ds)):
                 return None
@@ -179,7 +237,7 @@ class _Search:
 
     def take(self, attention: Attention, gradient: Gradient | None) -> bool:
         """Take over their nodes, if nothing else needs the values that they pass to each other."""
-        nodes, results = set(attention.nodes), {attention.y}
+        nodes, results = set(attention.taken), {attention.y}
         operands = {attention.q.value, attention.k.value, attention.v.value, attention.scale}
         if attention.mask:
             operands.add(attention.mask[0])
@@ -200,5 +258,6 @@ def find_attention(trace: Trace, device: Device) -> Iterator[tuple[Attention, Gr
     search = _Search(trace, device)
     for attention in filter(None, map(search.forward, trace.nodes)):
         gradient = search.backward(attention)
+        attention = attention if gradient else search.prescaled(attention)
         if search.take(attention, gradient):
             yield attention, gradient

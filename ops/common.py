@@ -54,7 +54,7 @@ def check_indices(role: str, indices: Array, end: int, start: int = 0) -> None:
 
 
 def listed(integers: Shaped) -> Shape | None:
-    """An array's contents; or a spec's, if they follow from shapes."""
+    """An array's contents; or a spec's, if they are known."""
     return integers.known if isinstance(integers, Spec) else tuple(integers.ravel().tolist())
 
 

@@ -35,6 +35,11 @@ class Value:
         return self.spec.size
 
 
+def are_known(values: Iterable[Value]) -> bool:
+    """Whether inferring the shapes has given all their contents, so that nothing computes them."""
+    return all(value.spec.known is not None for value in values)
+
+
 @dataclass(eq=False, frozen=True)
 class Formula:
     """What tracing an operator's `run` gave. It names inputs and outputs by their positions."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from blobgraph.errors import Error, did_you_mean
+from blobgraph.graph.known import with_contents
 from blobgraph.graph.schema import REQUIRED, Schema, describe_type
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.graph.strays import customary_strays, is_harmless, meant_by, unknown_argument
@@ -65,6 +66,9 @@ class Operator:
 
     is_identity: ClassVar[bool] = False
     """True if a blob that it overwrites in place keeps its values too."""
+
+    follows_sizes: ClassVar[bool] = False
+    """True if `run` also works on arrays of objects, so that variable sizes pass through it."""
 
     gradient: ClassVar[Any] = None
     """The gradient rule: `via(...)`, `no_gradient`, or a method that takes a `Backward`."""
@@ -134,7 +138,8 @@ class Operator:
         # A rule that returns an input's spec means its shape and dtype, not its contents.
         borrowed = [id(spec.known) for spec in inputs if spec.known]
         specs = specs[: len(self.output_names)]
-        return tuple(Spec.of(spec) if id(spec.known) in borrowed else spec for spec in specs)
+        specs = tuple(Spec.of(spec) if id(spec.known) in borrowed else spec for spec in specs)
+        return with_contents(self, inputs, specs)
 
     @classmethod
     def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:

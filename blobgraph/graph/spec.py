@@ -28,8 +28,8 @@ class Spec(NamedTuple):
 
     shape: Shape
     dtype: DType = FLOAT32
-    known: tuple[int, ...] | None = None
-    """The contents of a list of integers that follows from shapes alone, such as a shape."""
+    known: tuple[Any, ...] | None = None
+    """The elements, if they are few and follow from shapes and from Constant operators alone."""
 
     @classmethod
     def of(cls, tensor: "Shaped") -> "Spec":

@@ -40,7 +40,7 @@ def _varint(value: int) -> bytes:
     return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
 
 
-def _fields(data: bytes) -> Iterator[Field]:
+def _fields(data: bytes | memoryview) -> Iterator[Field]:
     view, at = memoryview(data), 0
     while at < len(view):
         tag, at = _read_varint(view, at)
@@ -50,8 +50,12 @@ def _fields(data: bytes) -> Iterator[Field]:
             yield Field(number, wire_type, value, at)
             continue
         is_delimited = wire_type == DELIMITED
+        if not is_delimited and wire_type not in _FIXED_SIZES:
+            raise DecodeError("a field has an unknown kind")
         size, at = _read_varint(view, at) if is_delimited else (_FIXED_SIZES[wire_type], at)
         at += size
+        if at > len(view):
+            raise DecodeError("a field is cut short")
         yield Field(number, wire_type, view[at - size : at], at)
 
 
@@ -86,3 +90,16 @@ def append_numbers(message: Message, name: str, array: np.ndarray[Any, Any]) -> 
     # Parsers take the packed form for every repeated number, whatever the schema says.
     header = _varint(field.number << 3 | DELIMITED) + _varint(values.nbytes)
     message.MergeFromString(b"".join([header, values.data]))
+
+
+def parse_around(message: Message, data: memoryview, name: str) -> list[memoryview]:
+    """Merge the data into the message, but for one field. Returns views of that one's entries."""
+    number, entries, start, end = message.DESCRIPTOR.fields_by_name[name].number, [], 0, 0
+    for field in _fields(data):
+        if (field.number, field.wire_type) == (number, DELIMITED):
+            message.MergeFromString(bytes(data[start:end]))
+            entries.append(field.value)
+            start = field.end
+        end = field.end
+    message.MergeFromString(bytes(data[start:]))
+    return entries

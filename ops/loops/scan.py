@@ -130,4 +130,4 @@ class Known(Operator, abstract=True):
         return self._spec
 
     def run(self) -> Array:
-        return np.array(self._spec.known, self._spec.dtype)
+        return np.array(self._spec.known, self._spec.dtype).reshape(self._spec.shape)

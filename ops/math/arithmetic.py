@@ -16,6 +16,8 @@ from blobgraph.ops.math.broadcasting import Binary, BinaryGradient
 class Add(Binary):
     """a + b, with broadcasting."""
 
+    follows_sizes = True
+
     def run(self, a: Numbers, b: Numbers) -> Result:
         return a + self.aligned(a, b)
 
@@ -30,6 +32,8 @@ class AddGradient(BinaryGradient):
 class Sub(Binary):
     """a - b, with broadcasting."""
 
+    follows_sizes = True
+
     def run(self, a: Numbers, b: Numbers) -> Result:
         return a - self.aligned(a, b)
 
@@ -43,6 +47,8 @@ class SubGradient(BinaryGradient):
 
 class Mul(Binary):
     """a * b, with broadcasting."""
+
+    follows_sizes = True
 
     def run(self, a: Numbers, b: Numbers) -> Result:
         return a * self.aligned(a, b)

@@ -90,6 +90,14 @@ class BinaryGradient(Broadcasting, abstract=True):
         return sum_to(da, a.shape), sum_to(db, self.aligned_shape(a, b)).reshape(b.shape)
 
 
+def common_shape(*tensors: Shaped) -> Shape:
+    """What they all broadcast to, in NumPy's way."""
+    try:
+        return broadcast_shapes(*(tensor.shape for tensor in tensors))
+    except ValueError as error:
+        raise Error(str(error)) from None
+
+
 def sum_to(array: Array, shape: Shape) -> Array:
     """The reverse of broadcasting `shape` to the array's."""
     padded = (1,) * (array.ndim - len(shape)) + shape

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blobgraph.autograd import Backward, via
+from blobgraph.autograd import Backward, no_gradient, via
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
@@ -42,6 +42,23 @@ class CastGradient(Operator):
     def run(self, x: Array, dy: Array) -> Result:
         is_smooth = x.dtype.kind == dy.dtype.kind == "f"
         return dy if is_smooth else np.zeros(x.shape)
+
+
+class BitCast(Operator):
+    """The bits of x, read as the data type `to`, which has the same width."""
+
+    to: int | str = 1
+
+    def infer(self, x: Spec) -> Spec:
+        y = Spec(x.shape, to_dtype(self.to))
+        fits = y.nbytes == x.nbytes and y.dtype.itemsize == x.dtype.itemsize
+        require(fits and not (x.dtype.hasobject or y.dtype.hasobject), f"{x} is not {y}'s size.")
+        return y
+
+    def run(self, x: Array) -> Result:
+        return x.view(to_dtype(self.to))
+
+    gradient = no_gradient
 
 
 class FloatToHalf(Operator):

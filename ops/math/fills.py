@@ -9,6 +9,7 @@ import numpy as np
 from blobgraph.autograd import no_gradient
 from blobgraph.compiler.expressions.functions import broadcast_to
 from blobgraph.errors import require
+from blobgraph.graph.known import knowing
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, DType, Result, Shape, Shaped, Spec
@@ -187,6 +188,35 @@ class GivenTensorByteStringToUInt8Fill(Fill):
         size, given = math.prod(shape), len(self.values[0])
         require(given == size, f"The shape {list(shape)} needs {size} bytes, not {given}.")
         return np.frombuffer(self.values[0], np.uint8).reshape(shape)
+
+
+class RawTensorFill(Fill):
+    """A tensor of the data type `dtype`, whose little-endian bytes are `data`."""
+
+    data: bytes
+    dtype: int | str = TensorProto.FLOAT
+
+    def element_type(self) -> DType:
+        require(not to_dtype(self.dtype).hasobject, "For strings, use GivenTensorStringFill.")
+        return to_dtype(self.dtype)
+
+    def values_for(self, shape: Shape) -> Array:
+        spec = Spec(shape, self.element_type())
+        require(len(self.data) == spec.nbytes, f"{spec} needs {spec.nbytes} bytes of `data`.")
+        return np.frombuffer(self.data, spec.dtype.newbyteorder("<")).reshape(shape)
+
+
+class Constant(GivenTensorFill):
+    """GivenTensorFill for a few numbers that never change, such as axes, sizes or a factor.
+
+    The net is compiled for these very numbers, so shapes may depend on them.
+    """
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec:
+        require(not inputs, "It takes no input; use `shape`.")
+        spec = Spec(self.shape, self.element_type())
+        require(not spec.dtype.hasobject, "For strings, use GivenTensorStringFill.")
+        return knowing(spec, tuple(self.values_for(self.shape).ravel().tolist()))
 
 
 class RandomFill(Fill, abstract=True):

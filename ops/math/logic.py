@@ -11,6 +11,8 @@ from blobgraph.ops.math.broadcasting import Binary
 
 
 class _Predicate(Binary):
+    follows_sizes = True
+
     def infer(self, a: Spec, b: Spec) -> Spec:
         return Spec(super().infer(a, b).shape, BOOL)
 

@@ -191,3 +191,17 @@ class Logit(_Odds):
 class LogitGradient(_Odds):
     def run(self, x: Floats, dy: Floats) -> Result:
         return np.where((x < self.eps) | (x > 1 - self.eps), 0, dy / (x * (1 - x)))
+
+
+class Expm1(Elementwise):
+    """exp(x) - 1, which stays precise near zero."""
+
+    def run(self, x: Floats) -> Result:
+        return np.expm1(x)
+
+    gradient = via("Expm1Gradient", "x dy -> dx")
+
+
+class Expm1Gradient(Elementwise):
+    def run(self, x: Floats, dy: Floats) -> Result:
+        return dy * np.exp(x)

@@ -100,6 +100,7 @@ def _other_size(tensor: Shaped, inner: int) -> int:
 
 class _Batched(_Transposing):
     broadcast: bool = False
+    scalar_dot: bool = False
 
     def stack_shapes(self, a: Shaped, b: Shaped) -> tuple[Shape, Shape]:
         """The shapes as stacks of matrices, where a vector is one matrix ready for the product."""
@@ -134,7 +135,8 @@ class _Batched(_Transposing):
 
     def result_shape(self, a: Shaped, b: Shaped) -> Shape:
         *batch, rows, columns = self.product_shape(a, b)
-        return (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)) or (1,)
+        shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
+        return shape if shape or self.scalar_dot else (1,)
 
 
 def _swapped(stack: Array, swap: bool = True) -> Array:
@@ -144,7 +146,8 @@ def _swapped(stack: Array, swap: bool = True) -> Array:
 class BatchMatMul(_Batched):
     """a · b for each matrix in the last two dimensions, transposed by `trans_a` and `trans_b`.
 
-    Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul.
+    Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul. But the
+    product of two vectors has the shape [1], unless `scalar_dot` is set.
     """
 
     def infer(self, a: Spec, b: Spec) -> Spec:

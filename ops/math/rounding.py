@@ -23,6 +23,15 @@ class Ceil(Elementwise):
         return np.ceil(x)
 
 
+class Round(Elementwise):
+    """x rounded to the nearest whole number, and a half to the even one. No gradient flows."""
+
+    def run(self, x: Floats) -> Result:
+        return np.rint(x)
+
+    gradient = no_gradient
+
+
 class Mod(Elementwise):
     """The remainder of integers by `divisor`, with x's sign or with `sign_follow_divisor` its."""
 

@@ -8,6 +8,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Flags, Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, expect_shape
+from blobgraph.ops.math.broadcasting import common_shape, sum_to
 
 
 class _Choosing(Operator):
@@ -56,6 +57,32 @@ class WhereGradient(_Choosing):
     def run(self, condition: Flags, dy: Floats) -> Arrays:
         zeros = np.zeros_like(dy)
         return self.chosen(condition, dy, zeros), self.chosen(condition, zeros, dy)
+
+
+class Select(Operator):
+    """a where the condition holds, else b. All three broadcast as in NumPy."""
+
+    follows_sizes = True
+
+    def infer(self, condition: Spec, a: Spec, b: Spec) -> Spec:
+        return a.with_shape(*common_shape(condition, a, b))
+
+    def run(self, condition: Flags, a: Alike, b: Alike) -> Result:
+        return np.where(condition, a, b)
+
+    gradient = via("SelectGradient", "condition a.shape b.shape dy -> da db")
+
+
+class SelectGradient(Operator):
+    outputs = "da db"
+
+    def infer(self, condition: Spec, a: Spec, b: Spec, dy: Spec) -> Specs:
+        expect_shape("dy", dy, common_shape(condition, a, b))
+        return a, b
+
+    def run(self, condition: Flags, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        da, db = np.where(condition, dy, 0), np.where(condition, 0, dy)
+        return sum_to(da, a.shape), sum_to(db, b.shape)
 
 
 class IsNaN(Operator):

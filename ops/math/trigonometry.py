@@ -135,3 +135,45 @@ class Erf(Elementwise):
 class ErfGradient(Elementwise):
     def run(self, x: Floats, dy: Floats) -> Result:
         return dy * np.exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+class Asinh(Elementwise):
+    """The inverse of the hyperbolic sine."""
+
+    def run(self, x: Floats) -> Result:
+        return np.arcsinh(x)
+
+    gradient = via("AsinhGradient", "y dy -> dx")
+
+
+class AsinhGradient(Elementwise):
+    def run(self, y: Floats, dy: Floats) -> Result:
+        return dy / np.cosh(y)
+
+
+class Acosh(Elementwise):
+    """The inverse of the hyperbolic cosine."""
+
+    def run(self, x: Floats) -> Result:
+        return np.arccosh(x)
+
+    gradient = via("AcoshGradient", "y dy -> dx")
+
+
+class AcoshGradient(Elementwise):
+    def run(self, y: Floats, dy: Floats) -> Result:
+        return dy / np.sinh(y)
+
+
+class Atanh(Elementwise):
+    """The inverse of the hyperbolic tangent."""
+
+    def run(self, x: Floats) -> Result:
+        return (np.log1p(x) - np.log1p(-x)) / 2
+
+    gradient = via("AtanhGradient", "x dy -> dx")
+
+
+class AtanhGradient(Elementwise):
+    def run(self, x: Floats, dy: Floats) -> Result:
+        return dy / (1 - x * x)

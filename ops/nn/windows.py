@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,7 @@ class Windowed(Ordered, abstract=True):
     """The window is given by `kernel`, `stride`, `pad` and `dilation` for all axes alike, by their
     `_h` and `_w` forms (`pad_t`, `pad_l`, `pad_b`, `pad_r`), or by lists such as `kernels`.
     `legacy_pad` is 1 for no padding, 2 for an output of size / stride, 3 for Caffe's pooling.
+    `auto_pad` and `ceil_mode` are ONNX's ways to pad for such an output, and to round its size up.
     """
 
     kernel: int | None = None
@@ -111,6 +112,8 @@ class Windowed(Ordered, abstract=True):
     pad_r: int | None = None
     pads: tuple[int, ...] = ()
     legacy_pad: int = 0
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER"] = "NOTSET"
+    ceil_mode: bool = False
 
     sides_come_first: ClassVar[bool] = False
     """True if `kernel_h` and its like take precedence over `kernel` and `kernels`."""
@@ -177,6 +180,13 @@ class Windowed(Ordered, abstract=True):
 
     def _slide(self, size: int, span: int, stride: int, before: int, after: int) -> tuple[int, int]:
         """The padding before the image, and the number of positions, along one axis."""
+        if self.auto_pad != "NOTSET":
+            count = -(-size // stride)
+            missing = max((count - 1) * stride + span - size, 0)
+            return (missing + (self.auto_pad == "SAME_LOWER")) // 2, count
+        if self.ceil_mode:
+            count = -(-(size + before + after - span) // stride) + 1
+            return before, count - 1 if (count - 1) * stride >= size + before else count
         if self.legacy_pad == SAME:
             count = -(-size // stride)
             return math.trunc(((count - 1) * stride + span - size) / 2), count

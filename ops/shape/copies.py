@@ -6,7 +6,7 @@ from blobgraph.graph.spec import Array, Result, Spec
 
 
 class Identity(Operator, abstract=True):
-    keeps_shape = is_identity = True
+    keeps_shape = is_identity = follows_sizes = True
 
     def infer(self, x: Spec) -> Spec:
         return x

@@ -15,6 +15,7 @@ from blobgraph.ops.common import Order, checked_axis, expect_shape
 
 
 class _AlongAxis(Operator):
+    follows_sizes = True
     axis: int | None = None
     order: Order = "NCHW"
     add_axis: bool = False

@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from blobgraph.autograd import no_gradient
-from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import ANY_DEVICE, any_dtype, tuned
-from blobgraph.compiler.trace import Node
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
-from blobgraph.graph.spec import BOOL, INT64, Array, Result, Shaped, Spec
-from blobgraph.ops.common import checked_axis, expect_size
+from blobgraph.graph.spec import BOOL, INT64, Array, DType, Result, Shaped, Spec
+from blobgraph.ops.common import checked_axis, expect_size, listed
+from blobgraph.sizes import sizing
 
 
 class Shape(Operator):
@@ -32,16 +31,11 @@ class Shape(Operator):
     gradient = no_gradient
 
 
-@tuned(ANY_DEVICE, Shape, when=any_dtype)
-def known_shape(b: Builder, node: Node[Shape]) -> None:
-    b.write_known(node.outputs[0])
-
-
 class Size(Operator):
     """The number of elements of x, as int64."""
 
     def infer(self, x: Spec) -> Spec:
-        return Spec((), INT64)
+        return Spec((), INT64, (x.size,))
 
     def run(self, x: Array) -> Result:
         return np.array(x.size)
@@ -76,23 +70,37 @@ class IsEmpty(Operator):
 class Range(Operator):
     """Evenly spaced numbers, as from NumPy's arange: give stop; start and stop; or a step too."""
 
-    def infer(self, *bounds: Spec) -> None:
+    def count(self, *bounds: Shaped) -> int | None:
+        """None while the bounds are not known."""
+        numbers = [number for bound in bounds for number in listed(bound) or ()]
+        if len(numbers) < len(bounds):
+            return None
+        start, end, stride = (0, *numbers, 1) if len(bounds) == 1 else (*numbers, 1)[:3]
+        require(stride != 0, "The step must not be zero.")
+        if bounds[0].dtype.kind == "f":
+            return _count_of_floats(end - start, stride, bounds[0].dtype)
+        return max(-((start - end) // stride), 0)
+
+    def infer(self, *bounds: Spec) -> Spec | None:
         for bound in bounds:
             expect_size("Each input", bound, 1)
+        count = self.count(*bounds)
+        return None if count is None else bounds[0].with_shape(count)
 
     def run(
         self, first: Numbers, stop: Numbers | None = None, step: Numbers | None = None
     ) -> Result:
-        start, end = (0, first.item()) if stop is None else (first.item(), stop.item())
-        stride = 1 if step is None else step.item()
-        require(stride != 0, "The step must not be zero.")
-        if first.dtype.kind == "f":
-            steps = first.dtype.type(end - start) / first.dtype.type(stride)
-            require(np.isfinite([steps, stride]).all(), "Start, stop and step must be finite.")
-            count = max(math.ceil(steps), 0)
-        else:
-            count = max(-((start - end) // stride), 0)
+        count = self.count(*(bound for bound in (first, stop, step) if bound is not None)) or 0
         Spec((count,), first.dtype).check_limits()
-        return (start + stride * np.arange(count)).astype(first.dtype)
+        numbers = arange(count) if step is None else arange(count) * step.reshape(())
+        return (numbers if stop is None else numbers + first.reshape(())).astype(first.dtype)
 
     gradient = no_gradient
+
+
+@sizing
+def _count_of_floats(length: float, stride: float, dtype: DType) -> int:
+    with np.errstate(all="ignore"):
+        steps = dtype.type(length) / dtype.type(stride)
+    require(np.isfinite([steps, stride]).all(), "Start, stop and step must be finite.")
+    return max(math.ceil(steps), 0)

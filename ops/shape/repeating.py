@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from blobgraph.autograd import via
+from blobgraph.compiler.expressions.functions import broadcast_to
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Numbers
@@ -27,6 +28,8 @@ def _expanded(x: Shaped, wanted: Shape) -> Spec:
 class Expand(Operator):
     """x broadcast with the shape that the second input lists, in which -1 keeps x's size."""
 
+    follows_sizes = True
+
     def infer(self, x: Spec, shape: Spec) -> Spec | None:
         expect_rank("The shape", shape, 1, 1)
         return None if shape.known is None else _expanded(x, shape.known)
@@ -34,7 +37,7 @@ class Expand(Operator):
     def run(self, x: Array, shape: Indices) -> Result:
         y = _expanded(x, tuple(shape.tolist()))
         y.check_limits()
-        return np.broadcast_to(x, y.shape)
+        return broadcast_to(x, y.shape)
 
     gradient = via("ExpandGradient", "dy x.shape -> dx")
 

@@ -16,11 +16,14 @@ from blobgraph.ops.common import expect_rank, expect_size
 class Reshape(Operator):
     """x in the shape that the argument `shape`, or a second input, gives; and x's former shape.
 
-    A size of -1 is worked out from the others, and a size of 0 is copied from x.
+    A size of -1 is worked out from the others, and a size of 0 is copied from x. With
+    `allow_zero`, which is the default if x is empty, a size of 0 is meant as it stands.
     """
 
     outputs = "y old_shape"
+    follows_sizes = True
     shape: tuple[int, ...] | None = None
+    allow_zero: bool | None = None
 
     def infer(self, x: Spec, new_shape: Spec | None = None) -> Specs:
         require(
@@ -34,28 +37,41 @@ class Reshape(Operator):
         if wanted is None:
             return None
         dtype = INT64 if new_shape is None else new_shape.dtype
-        return x.with_shape(*_resolved(x, wanted)), Spec.holding(x.shape, dtype)
+        return x.with_shape(*self.resolved(x, wanted)), Spec.holding(x.shape, dtype)
 
     def run(self, x: Array, new_shape: Indices | None = None) -> Arrays:
         wanted = np.array(self.shape, INT64) if new_shape is None else new_shape
-        return x.reshape(_resolved(x, tuple(wanted.tolist()))), listed(x.shape, wanted.dtype)
+        return x.reshape(self.resolved(x, tuple(wanted.tolist()))), listed(x.shape, wanted.dtype)
 
     def gradient(self, g: Backward) -> None:
         outputs = [g.input_gradient(0), g.temporary(f"_{self.input_names[0]}_grad_dims")]
         g.add("Reshape", [g.output_gradient(), g.output(1)], outputs, inherit=False)
 
+    def resolved(self, x: Shaped, wanted: Shape) -> Shape:
+        shape = list(wanted)
+        if not (x.size == 0 if self.allow_zero is None else self.allow_zero):
+            shape[: x.ndim] = [size or old for size, old in zip(shape, x.shape)]
+        if shape.count(-1) == 1:
+            at = shape.index(-1)
+            shape[at] = _quotient(x.shape, shape[:at] + shape[at + 1 :])
+        require(
+            math.prod(shape) == x.size and all(size >= 0 for size in shape),
+            f"The {x.size} values of the shape {list(x.shape)} do not fit the shape "
+            f"{list(wanted)}.",
+        )
+        return tuple(shape)
 
-def _resolved(x: Shaped, wanted: Shape) -> Shape:
-    shape = list(wanted)
-    if x.size:  # an empty tensor's zeros are meant as they stand
-        shape[: x.ndim] = [size or old for size, old in zip(shape, x.shape)]
-    if shape.count(-1) == 1:
-        shape[shape.index(-1)] = x.size // max(-math.prod(shape), 1)
-    require(
-        math.prod(shape) == x.size and all(size >= 0 for size in shape),
-        f"The {x.size} values of the shape {list(x.shape)} do not fit the shape {list(wanted)}.",
-    )
-    return tuple(shape)
+
+def _quotient(sizes: Shape, divisors: list[int]) -> int:
+    """Equal factors cancel first, so that a fixed size stays fixed beside a variable one."""
+    left, divisor = list(sizes), 1
+    for size in divisors:
+        same = next((at for at, other in enumerate(left) if (other == size) is True), None)
+        if same is None or not size:
+            divisor *= size
+        else:
+            del left[same]
+    return math.prod(left) // max(divisor, 1)
 
 
 class Reshaping(Operator, abstract=True):

@@ -57,6 +57,7 @@ class Gather(_Gathering):
     `dense_gradient` makes the gradient dense along axis 0 too.
     """
 
+    follows_sizes = True
     dense_gradient: bool = False
 
     def infer(self, data: Spec, indices: Spec) -> Spec:

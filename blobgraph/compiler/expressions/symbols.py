@@ -191,19 +191,26 @@ def span(index: slice | int, size: int) -> tuple[int, int, int]:
 
 
 class KnownSizes(Symbol):
-    """A list of integers that follow from variable sizes, such as a shape."""
+    """A few numbers that follow from variable sizes, such as a shape."""
 
-    def __init__(self, sizes: Any, dtype: DType) -> None:
-        super().__init__(Expression("table", (len(sizes),), dtype, detail=_listed(sizes, dtype)))
+    def __init__(self, sizes: Any, dtype: DType, shape: Shape) -> None:
+        table = Expression("table", (len(sizes),), dtype, detail=_listed(sizes, dtype))
+        super().__init__(table.reshaped(shape))
         self._sizes, self.is_shared = sizes, True
+
+    def ravel(self) -> "KnownSizes":
+        return KnownSizes(self._sizes, self.dtype, (self.size,))
 
     def tolist(self) -> list[int]:
         return list(self._sizes)
 
 
-def listed(sizes: Shape, dtype: DType) -> Any:
+def listed(sizes: Shape, dtype: DType, shape: Shape | None = None) -> Any:
     """`np.array`, but it leaves the sizes variable."""
-    return KnownSizes(sizes, dtype) if is_variable(sizes) else np.array(sizes, dtype)
+    shape = (len(sizes),) if shape is None else shape
+    if is_variable(sizes):
+        return KnownSizes(sizes, dtype, shape)
+    return np.array(sizes, dtype).reshape(shape)
 
 
 _listed = sizing(np.array)

@@ -12,7 +12,7 @@ from blobgraph.compiler.expressions import functions  # noqa: F401  (fills the t
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, reachable
 from blobgraph.compiler.expressions.purity import check_purity, is_built_in
 from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted, listed
-from blobgraph.compiler.trace import Formula, Node, Value
+from blobgraph.compiler.trace import Formula, Node, Value, are_known
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
 from blobgraph.sizes import RECORDING, example, is_variable, pinned, tentatively
@@ -77,7 +77,7 @@ def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) 
     try:
         check_purity(op)
         with np.errstate(all="ignore"):
-            results = _conforming(op.run(*itertools.starmap(_stand_in, enumerate(inputs))), outputs)
+            results = _conforming(_results(op, inputs, outputs), outputs)
     except Untraceable:
         raise
     except Exception as error:  # if it is a real one, running in NumPy will report it
@@ -90,10 +90,16 @@ def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) 
     return Formula(results, checks, used, reads, is_light and is_built_in(type(op)))
 
 
+def _results(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) -> Any:
+    if are_known(outputs):
+        return list(itertools.starmap(_stand_in, enumerate(outputs)))
+    return op.run(*itertools.starmap(_stand_in, enumerate(inputs)))
+
+
 def _stand_in(position: int, value: Value) -> Any:
     spec = value.spec
     if spec.known is not None:
-        return listed(spec.known, spec.dtype)
+        return listed(spec.known, spec.dtype, spec.shape)
     if not spec.size:
         return np.empty(spec.shape, spec.dtype)
     return Symbol(Expression("input", spec.shape, spec.dtype, detail=position))

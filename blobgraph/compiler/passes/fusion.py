@@ -5,7 +5,7 @@ from blobgraph.backends.interface import Device
 from blobgraph.compiler.expressions.expression import Untraceable
 from blobgraph.compiler.expressions.tracing import trace_operator
 from blobgraph.compiler.lowering import has_tuned_kernel
-from blobgraph.compiler.trace import Group, Node, Trace, Value
+from blobgraph.compiler.trace import Group, Node, Trace, Value, are_known
 from blobgraph.graph.operator import Operator
 
 _MOST_NODES = 32  # in a group
@@ -21,7 +21,8 @@ def _generating_device(node: Node[Operator]) -> Device:
 
 def trace_operators(trace: Trace) -> None:
     for node in trace.nodes:
-        if not any(has_tuned_kernel(node, d) for d in {node.device, _generating_device(node)}):
+        devices = () if are_known(node.outputs) else {node.device, _generating_device(node)}
+        if not any(has_tuned_kernel(node, device) for device in devices):
             try:
                 node.formula = trace_operator(node)
             except Untraceable as obstacle:

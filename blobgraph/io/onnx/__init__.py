@@ -1,4 +1,4 @@
-"""Inference nets as ONNX models.
+"""Inference nets as ONNX models, and ONNX models as nets. `importer` does the latter.
 
 `export` has a `converter` follow the net in a few `trials` at once, which tell the sizes that are
 fixed from those that are free. For each operator, one of the `rules` builds a formula of `terms`,
@@ -6,5 +6,6 @@ and `message` writes those that the outputs need as a model.
 """
 
 from blobgraph.io.onnx.export import export_onnx
+from blobgraph.io.onnx.loading import import_onnx
 
-__all__ = ["export_onnx"]
+__all__ = ["export_onnx", "import_onnx"]

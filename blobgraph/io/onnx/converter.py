@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.autograd.nested import effects_of
+from blobgraph.compiler.expressions.symbols import listed
 from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.errors import Error, require
 from blobgraph.graph.dataflow import Access, live_operators
@@ -116,7 +117,7 @@ class Converter:
                 raise Error("its shape depends on data")
             self._has_guessed = True
             return rule.guess(op, _STAND_INS[at if at < len(SCALES) else 0], *given)
-        return [s if s.known is None else np.array(s.known, s.dtype) for s in specs]
+        return [s if s.known is None else listed(s.known, s.dtype, s.shape) for s in specs]
 
 
 def _with_free_batch(reshape: Any) -> Any:

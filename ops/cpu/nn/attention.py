@@ -73,6 +73,8 @@ class Inputs(NamedTuple):
     mask: Stack
     """It is optional. Each of its rows is contiguous, or one number repeated."""
     scale: Scale
+    clears: int
+    """Whether a row of probabilities that are NaN becomes zeros."""
 
 
 @inline
@@ -108,6 +110,9 @@ def _probabilities(x: Inputs, s: Sizes, n: int, top: int, count: int, keys: F32,
             term = load_some(terms + j, s.keys - j) if mask.column else same
             store(scores + j, load_some(scores + j, s.keys - j) * factor + term)
         softmax_row(scores, scores, s.keys)
+        if x.clears and scores[0] != scores[0]:
+            for j in range(0, s.keys, WIDTH):
+                store(scores + j, splat(0))
     return 0
 
 
@@ -200,7 +205,9 @@ def _inputs(b: Builder, attention: Attention) -> tuple[tuple[Any, ...], Sizes]:
     blocks = ceil_div(queries, largest(_LEAST_QUERIES, _SCORES_AT_ONCE // keys))
     at_once = smallest(queries, ceil_div(queries, blocks * TILE_ROWS) * TILE_ROWS)
     inputs = *(x.argument(b, batch) for x in (q, k, v)), mask, (number, attention.divides)
-    return inputs, Sizes(math.prod(batch), queries, keys, depth, width, at_once)
+    return (*inputs, bool(attention.clearing)), Sizes(
+        math.prod(batch), queries, keys, depth, width, at_once
+    )
 
 
 def _cycles(s: Sizes) -> float:
@@ -236,8 +243,8 @@ def _lower_gradient(attention: Attention, gradient: Gradient, b: Builder) -> Non
 @finds_patterns("cpu")
 def _patterns(trace: Trace) -> Iterator[Pattern]:
     for attention, gradient in find_attention(trace, HOST):
-        *scoring, last = attention.nodes
-        yield Pattern("attention", last, attention.nodes, partial(_lower, attention))
+        *scoring, last = attention.taken
+        yield Pattern("attention", last, attention.taken, partial(_lower, attention))
         if gradient:
             lower = partial(_lower_gradient, attention, gradient)
             nodes = [*scoring, *gradient.nodes]

@@ -1,0 +1,77 @@
+"""Picking elements by index or by rank, and putting them back."""
+
+import numpy as np
+
+from blobgraph.errors import require
+from blobgraph.io.onnx.importer.nets import Operand
+from blobgraph.io.onnx.importer.node import Node, imports
+from blobgraph.io.onnx.importer.values import Value
+from blobgraph.proto.dtypes import DATA_TYPES
+
+
+@imports("Gather")
+def gather(n: Node, x: Value, indices: Value) -> Operand:
+    return n("Gather", x, indices, axis=n["axis"])
+
+
+@imports("GatherElements")
+def gather_elements(n: Node, x: Operand, indices: Operand) -> Operand:
+    return n("Gather", n("FlattenToVec", x), n("ElementOffsets", x, indices, axis=n["axis"]))
+
+
+@imports("GatherND")
+def gather_slices(n: Node, x: Value, indices: Value) -> Operand:
+    return n("Gather", *n.several(2, "RowOffsets", x, indices, batch_dims=n["batch_dims"]))
+
+
+@imports("Scatter ScatterElements ScatterND")
+def scatter(n: Node, x: Value, indices: Value, updates: Value) -> Operand:
+    if n.type == "ScatterND":
+        table, rows = n.several(2, "RowOffsets", x, indices)
+    else:
+        table, rows = n("FlattenToVec", x), n("ElementOffsets", x, indices, axis=n["axis"])
+    if n["reduction"] != "mean":
+        return n("ResizeLike", n("ScatterRows", table, rows, updates, reduction=n["reduction"]), x)
+    kind = x.dtype if x.is_float else np.dtype(np.float64)
+    ones = [n("ConstantFill", like, value=1, dtype=DATA_TYPES[kind]) for like in (table, updates)]
+    terms = n.cast(Value(table, x.dtype), kind), rows, n.cast(updates, kind)
+    counts = n("ScatterRows", ones[0], rows, ones[1], reduction="add")
+    y = n("ResizeLike", n("Div", n("ScatterRows", *terms, reduction="add"), counts), x)
+    return y if x.is_float else n.cast(n("Floor", y), x.dtype)
+
+
+@imports("TopK")
+def top(n: Node, x: Value, k: Value | None = None) -> list[Operand]:
+    n.ignore("sorted")  # any order will do without it
+    positions = n("SortedPositions", x, k or [n["k"]], **n.pick("axis largest"))
+    return [gather_elements(n, x, positions), positions]
+
+
+def _along(n: Node, x: Value) -> tuple[Operand, int]:
+    return (n("FlattenToVec", x), 0) if n["axis"] is None else (x, n["axis"])
+
+
+@imports("Compress")
+def compress(n: Node, x: Value, flags: Value) -> Operand:
+    slices, axis = _along(n, x)
+    return n("Compress", slices, flags, axis=axis)
+
+
+@imports("Unique")
+def unique(n: Node, x: Value) -> list[Operand]:
+    slices, axis = _along(n, x)
+    firsts, *others = n.several(3, "UniqueSlices", slices, axis=axis, sorted=n["sorted"])
+    return [n("Gather", slices, firsts, axis=axis), firsts, *others]
+
+
+@imports("NonZero")
+def nonzero(n: Node, x: Value) -> Operand:
+    require(not x.dtype.hasobject, "it takes no strings")
+    return n("NonZero", x)
+
+
+@imports("NonMaxSuppression")
+def suppress(n: Node, boxes: Value, scores: Value, *settings: Value | None) -> Operand:
+    defaults: list[Operand] = [0, np.float32(0), np.float32(-np.inf)]
+    given = (each or default for each, default in zip((*settings, None, None, None), defaults))
+    return n("NonMaxSuppression", boxes, scores, *given, **n.pick("center_point_box"))

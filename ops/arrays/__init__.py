@@ -1,0 +1,1 @@
+"""NumPy's and ONNX's functions of arrays, which take their axes and sizes as inputs."""
