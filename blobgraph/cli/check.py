@@ -11,6 +11,7 @@ from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.files import naming
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.io.nets import read_net
+from blobgraph.io.onnx.loading import is_onnx, read_onnx
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NET_OR_PROGRAM",
         nargs="+",
         type=Path,
-        help="a binary or text NetDef, a Python file, or a folder of Python files; none is run",
+        help="a NetDef, an .onnx file, a Python file, or a folder of Python files; none is run",
     )
 
 
@@ -31,6 +32,8 @@ def main(options: argparse.Namespace) -> int:
         try:
             if _is_program(file):
                 programs[file] = _parse(file)
+            elif is_onnx(file):
+                read_onnx(file)  # its error names all that is not supported
             else:
                 for lack, count in Counter(lacking_in_net(read_net(file))).items():
                     complaints.append(f"{file}: {_describe(lack, count)}")

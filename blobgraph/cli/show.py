@@ -2,10 +2,9 @@
 
 import argparse
 
+from blobgraph.cli.nets import read_nets
 from blobgraph.cli.shapes import add_shape_option, as_shapes
 from blobgraph.graph.displays import MAX_BOXES
-from blobgraph.io.nets import read_net
-from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.view.displays import drawing_of
 from blobgraph.view.outline import outline
@@ -14,7 +13,7 @@ from blobgraph.view.tables import text_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("net", metavar="NET", help="a binary or text NetDef")
+    parser.add_argument("net", metavar="NET", help="a binary or text NetDef, or an .onnx file")
     parser.add_argument("-o", "--output", metavar="FILE", help="draw it, as .svg, .html or .dot")
     parser.add_argument("--init", metavar="INIT", help="the net that fills its parameters")
     add_shape_option(parser, "an input's shape")
@@ -31,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    init_net = read_net(options.init) if options.init else NetDef()
-    facts = outline(read_net(options.net), init_net, as_shapes(options.shape), Workspace())
+    init_net, net, shapes = read_nets(options)
+    facts = outline(net, init_net, as_shapes(shapes), Workspace())
     if options.output:
         drawing = drawing_of(facts, options.max_boxes or None, options.unfold, options.only)
         drawing.save(options.output)

@@ -22,6 +22,7 @@ from blobgraph.io.arrays import (
     write_npz,
     write_safetensors,
 )
+from blobgraph.io.onnx.loading import is_onnx, read_initializers
 from blobgraph.io.pickles import Name, parse
 from blobgraph.io.unpickling import Allowance, Rebuilder
 
@@ -37,19 +38,22 @@ class Checkpoint(NamedTuple):
 
 
 def read_weights(path: PathLike) -> dict[str, Array]:
-    """The arrays in a .pth, .pkl, safetensors or .npz file, by name; see `read_checkpoint`."""
+    """The arrays in a .pth, .pkl, safetensors, .npz or .onnx file, by name; see `read_checkpoint`."""
     return read_checkpoint(path).weights
 
 
 def read_checkpoint(path: PathLike) -> Checkpoint:
     """The weights and the other entries of a .pth, .pkl, safetensors or .npz file.
 
-    The content tells the format, and no code from the file is run. Arrays are contiguous and
-    writable, and keep their names and dtypes; bfloat16 comes as float32.
+    The content tells the format, but a file named .onnx gives its initializers. No code from the
+    file is run. Arrays are contiguous and writable, and keep their names and dtypes; bfloat16 comes
+    as float32.
     """
     with naming("read the weights", path), Path(path).open("rb") as file:
         head = file.read(1024)
         require(head, "The file is empty.")
+        if is_onnx(path):
+            return Checkpoint(read_initializers(path), {})
         file.seek(0)
         allowance = Allowance(os.fstat(file.fileno()).st_size)
         if head.startswith(ZIP_SIGNATURES):

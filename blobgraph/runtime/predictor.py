@@ -7,10 +7,12 @@ from weakref import WeakValueDictionary
 
 from blobgraph.autograd.nested import check_nesting
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.files import PathLike
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.functions import Held, functions_in, register_anew
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.roles import input_roles
+from blobgraph.interrupts import import_whole
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
@@ -40,12 +42,19 @@ class Predictor:
     """Runs `init_net` once, in a workspace of its own, and `predict_net` for each call of `run`.
 
     In place of the init net, it also takes the parameters as a mapping from names to arrays.
+    In place of both nets, it takes an ONNX model or its path.
     Threads that share it run at the same time on one copy of the weights, unless the net has state
     or effects. It can be pickled and copied. Every call must give the inputs that the init net has
     no real value for, and all that an earlier call gave.
     """
 
-    def __init__(self, init_net: NetLike | Mapping[str, Any], predict_net: NetLike) -> None:
+    def __init__(
+        self, init_net: NetLike | Mapping[str, Any] | PathLike, predict_net: NetLike | None = None
+    ) -> None:
+        if predict_net is None:  # by name, since files belong to a later layer
+            predict_net, init_net, *_ = import_whole("blobgraph.io.onnx.loading").read_onnx(
+                init_net
+            )
         given, self._net = as_message(NetDef, predict_net), NetDef()
         for op in given.op:
             check_nesting(op)

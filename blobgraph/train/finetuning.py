@@ -9,6 +9,7 @@ from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobNames, BlobReference, as_list, blob_name
 from blobgraph.graph.roles import Role, input_roles
 from blobgraph.io.nets import NetSource, as_net
+from blobgraph.io.onnx.loading import init_net_for, read_onnx
 from blobgraph.proto.arguments import set_argument
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.placeholders import placeholders
@@ -25,7 +26,7 @@ _TAGS = {
 
 def load_trainable_model(
     init_net: NetSource,
-    predict_net: NetSource,
+    predict_net: NetSource | None = None,
     *,
     name: str | None = None,
     inputs: BlobNames | None = None,
@@ -33,7 +34,7 @@ def load_trainable_model(
     freeze_batch_norm: bool = False,
     dropout: bool = True,
 ) -> ModelHelper:
-    """A model for fine-tuning, from two files, their contents, or messages.
+    """A model for fine-tuning, from two files, their contents, or messages; or from one ONNX model.
 
     Add a loss, gradients and an optimizer to it. Its `param_init_net` gives the trained values.
     Every float that the init net fills and the net reads is trained, but for running statistics
@@ -43,7 +44,13 @@ def load_trainable_model(
     SpatialBN and Dropout are switched to training. With `freeze_batch_norm` the former keeps to
     its stored statistics, which suits small batches, and without `dropout` the latter stays off.
     """
-    init, net = as_net(init_net), as_net(predict_net)
+    if predict_net is None:
+        net, weights, declared, parameters = read_onnx(init_net)  # type: ignore[arg-type]
+        init = init_net_for(weights, "init")
+        inputs = [x.name for x in declared if x.name in input_roles(net)]
+        frozen = [*as_list(frozen), *(weights.keys() - parameters) & input_roles(net).keys()]
+    else:
+        init, net = as_net(init_net), as_net(predict_net)
     roles = input_roles(net)
     require(roles, "The predict net reads no blobs. Are the two nets swapped?")
     filled = Workspace()

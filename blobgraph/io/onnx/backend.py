@@ -10,7 +10,7 @@ from blobgraph.backends.cuda.device import count_gpus
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.onnx.loading import read_onnx
-from blobgraph.proto.caffe2_pb2 import CPU, CUDA, NetDef
+from blobgraph.proto.caffe2_pb2 import CPU, CUDA, DeviceOption, NetDef
 from blobgraph.runtime.predictor import Predictor
 
 __all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -25,12 +25,7 @@ class PreparedModel:
     def __init__(self, model: Any, device: str | None = None) -> None:
         net, weights, self._inputs, _ = read_onnx(model)
         if device is not None:
-            require(
-                _is_device(device), f'The device must be "CPU" or like "CUDA:0", not {device!r}.'
-            )
-            kind, _, number = device.partition(":")
-            net.device_option.device_type = CUDA if kind == "CUDA" else CPU
-            net.device_option.device_id = int(number or 0)
+            net.device_option.CopyFrom(device_option(device))
         self.predict_net: NetDef = net
         self.uninitialized = [value.name for value in self._inputs]
         self._predictor = Predictor(weights, net)
@@ -61,6 +56,12 @@ def _decoded(array: Array) -> Array:
 
 def _is_device(device: str) -> bool:
     return bool(re.fullmatch(r"(CPU|CUDA)(:\d{1,4})?", str(device)))
+
+
+def device_option(device: str) -> DeviceOption:
+    require(_is_device(device), f'The device must be "CPU" or like "CUDA:0", not {device!r:.80}.')
+    kind, _, number = device.partition(":")
+    return DeviceOption(device_type=CUDA if kind == "CUDA" else CPU, device_id=int(number or 0))
 
 
 def prepare(model: Any, device: str | None = None, **_: Any) -> PreparedModel:

@@ -127,7 +127,7 @@ def _with_free_batch(reshape: Any) -> Any:
 
 
 def _infer(op: Operator, inputs: Sequence[Shaped]) -> tuple[Spec, ...] | None:
-    return op.output_specs(list(map(spec_of, inputs)))
+    return op.output_specs([spec_of(x, "if") for x in inputs])
 
 
 def _run(op: Operator, inputs: Sequence[Any]) -> list[Any]:

@@ -1,8 +1,13 @@
 """The ways into the importer. It needs the package onnx, and so loads only when it is used."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from blobgraph.files import PathLike
 from blobgraph.graph.spec import Array
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef
@@ -21,6 +26,20 @@ def import_onnx(model: "ModelSource") -> tuple[NetDef, NetDef]:
     """
     imported = read_onnx(model)
     return init_net_for(imported.weights, f"{imported.net.name}_init"), imported.net
+
+
+def is_onnx(path: object) -> bool:
+    """Whether this names an ONNX file. Those have no signature, so its suffix has to tell."""
+    return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".onnx"
+
+
+def read_initializers(path: PathLike) -> dict[str, Array]:
+    """Even of a model whose nodes cannot be imported."""
+    from blobgraph.io.onnx.importer.files import read_model, read_tensor
+
+    model, storage = read_model(path)
+    arrays = ((each.name, read_tensor(each, storage)) for each in model.graph.initializer)
+    return {name: x.astype(x.dtype if x.dtype.isbuiltin == 1 else np.float32) for name, x in arrays}
 
 
 def read_onnx(model: "ModelSource") -> "Imported":

@@ -14,7 +14,7 @@ from blobgraph.proto.wire import MAX_MESSAGE_BYTES
 OPSET, _IR_VERSION = 18, 8
 
 
-def import_onnx() -> ModuleType:
+def onnx_package() -> ModuleType:
     return import_extra("onnx", "onnx", "Exporting to ONNX")
 
 
@@ -58,7 +58,7 @@ def everything_in(outputs: Sequence[Term]) -> Iterator[Source]:
 
 class _Writer:
     def __init__(self) -> None:
-        self.onnx = import_onnx()
+        self.onnx = onnx_package()
         self.names: dict[Source, str] = {}
         self.initializers: list[Any] = []
         self._unique = UniqueNames()

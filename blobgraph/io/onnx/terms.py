@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from blobgraph.errors import require
+from blobgraph.graph.known import knowing
 from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape, Shaped, Spec
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 
@@ -167,10 +168,10 @@ def at_least_one(size: Size, dtype: DType) -> Term | int:
     return max(size, 1) if isinstance(size, int) else size.op("Max", 1).reshaped().cast(dtype)
 
 
-def spec_of(x: Shaped) -> Spec:
-    """With the contents, if they could be a list of sizes."""
-    if isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size <= MOST_FOLLOWED:
-        return Spec(x.shape, x.dtype, tuple(x.ravel().tolist()))
+def spec_of(x: Shaped, kinds: str = "i") -> Spec:
+    """With the contents, if they could be a list of sizes, or numbers of other `kinds`."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in kinds and x.size <= MOST_FOLLOWED:
+        return knowing(Spec.of(x), tuple(x.ravel().tolist()))
     return Spec.of(x)
 
 

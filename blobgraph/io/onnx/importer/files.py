@@ -86,12 +86,15 @@ def read_tensor(tensor: TensorProto, storage: Storage) -> Array:
             _check_location(ExternalDataInfo(tensor).location, folder)
             tensor = TensorProto.FromString(tensor.SerializeToString())  # loading fills it
         elif tensor.name in raw_data and not _holds_data(tensor):
-            dtype = dtype_of(tensor.data_type).newbyteorder("<")
-            return np.frombuffer(raw_data[tensor.name], dtype).reshape(tensor.dims)
+            if (dtype := _DTYPES.get(tensor.data_type)) is not None:
+                flat = np.frombuffer(raw_data[tensor.name], dtype.newbyteorder("<"))
+                return flat.astype(dtype, copy=False).reshape(tensor.dims)
+            data, kind = bytes(raw_data[tensor.name]), tensor.data_type
+            tensor = TensorProto(name=tensor.name, dims=tensor.dims, data_type=kind, raw_data=data)
         if tensor.data_type == TensorProto.STRING:
             return np.array(tensor.string_data[:], object).reshape(tensor.dims)
         return numpy_helper.to_array(tensor, str(folder))
-    except (Error, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+    except (Error, KeyError, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
         raise Error(f'The tensor "{tensor.name}" cannot be read: {error}') from None
 
 

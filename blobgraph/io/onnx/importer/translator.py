@@ -39,6 +39,10 @@ class _Lacking(Exception):
     """It needs a value that could not be imported, which has been noted already."""
 
 
+class _PastLimit(Exception):
+    """It ends the import at once."""
+
+
 @dataclass
 class _Progress:
     refusals: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -75,7 +79,8 @@ class _Scope:
         return self.net.fresh(self.prefix + name)
 
     def _inner(self, values: ChainMap[str, Value | None], prefix: str) -> "_Scope":
-        require(self.depth < MOST_NESTED, f"it is nested more than {MOST_NESTED} deep")
+        if self.depth >= MOST_NESTED:
+            raise _PastLimit(f"Its functions and graphs are nested more than {MOST_NESTED} deep.")
         return replace(self, values=values, reserved=set(), depth=self.depth + 1, prefix=prefix)
 
     def refuse(self, kind: str, name: str, reason: object) -> None:
@@ -111,7 +116,7 @@ class _Scope:
     def _follow_nodes(self, nodes: Iterable[NodeProto]) -> None:
         for node in nodes:
             if next(self.progress.nodes) > MOST_NODES:
-                raise OverflowError
+                raise _PastLimit(f"It is past the limit of {MOST_NODES:,} nodes.")
             try:
                 self._convert(node)
             except (Error, _Lacking) as reason:
@@ -209,8 +214,8 @@ def translate(source: ModelSource) -> Imported:
     with naming("import", source) if is_path else nullcontext():  # type: ignore[arg-type]
         try:
             return _translate(*read_model(source))
-        except OverflowError:
-            raise Error(f"The model is past the limit of {MOST_NODES:,} nodes.") from None
+        except _PastLimit as limit:
+            raise Error(str(limit)) from None
 
 
 def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:

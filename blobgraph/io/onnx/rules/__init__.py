@@ -8,6 +8,7 @@ traced, or if runtimes have something faster for it.
 """
 
 from blobgraph.io.onnx.rules import (  # noqa: F401
+    arrays,
     attention,
     boxes,
     dense,

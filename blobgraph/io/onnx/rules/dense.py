@@ -31,7 +31,7 @@ def batch_product(op: Any, a: Operand, b: Operand) -> Term:
         return x.transposed(*range(last - 1), last, last - 1) if flips and last else x
 
     y = flipped(a, op.trans_a).op("MatMul", flipped(b, op.trans_b))
-    return y.reshaped(1) if a.ndim == b.ndim == 1 else y
+    return y.reshaped(1) if a.ndim == b.ndim == 1 and not op.scalar_dot else y
 
 
 @converts("Normalize")

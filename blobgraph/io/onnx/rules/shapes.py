@@ -32,7 +32,8 @@ def _reshaped(op: Any, some: int, x: Shaped, shape: Shaped) -> list[Spec]:
 @converts("Reshape", guess=_reshaped)
 def reshape(op: Any, x: Operand, shape: Operand | None = None) -> list[Term]:
     """ONNX too copies a size for 0, and works one out for -1."""
-    return [x.op("Reshape", op.shape if shape is None else shape.cast(INT64)), integers(x.sizes)]
+    wanted, zeros = op.shape if shape is None else shape.cast(INT64), {"allowzero": 1}
+    return [x.op("Reshape", wanted, **zeros if op.allow_zero else {}), integers(x.sizes)]
 
 
 @converts("Concat DepthConcat")

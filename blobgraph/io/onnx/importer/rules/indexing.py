@@ -11,7 +11,7 @@ from blobgraph.proto.dtypes import DATA_TYPES
 
 @imports("Gather")
 def gather(n: Node, x: Value, indices: Value) -> Operand:
-    return n("Gather", x, indices, axis=n["axis"])
+    return n("Gather", x, indices, axis=n["axis"], dense_gradient=1)
 
 
 @imports("GatherElements")

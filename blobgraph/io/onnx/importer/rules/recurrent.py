@@ -9,6 +9,10 @@ from blobgraph.io.onnx.importer.values import Value
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
 
+def _part(n: Node, weights: Value, direction: int) -> str:
+    return n("DropAxes", n("StridedSlice", weights, [direction], [direction + 1]), [0])
+
+
 class _Cell:
     """One direction. `step` adds the operators that lead from its states to the next ones."""
 
@@ -19,14 +23,14 @@ class _Cell:
         is_plain = {*self.functions} <= {"Relu", "Sigmoid", "Tanh"}
         require(is_plain and len(self.functions) == len(defaults), f"it uses {named}")
         require(not n["input_forget"], "it couples its input and forget gates")
-        self.weights = [n("Gather", r, direction)]
+        self.weights = [_part(n, r, direction)]
         self.bias = self.inner_bias = None
-        self.peepholes = n.several(3, "Split", n("Gather", p, direction), axis=0) if p else []
+        self.peepholes = n.several(3, "Split", _part(n, p, direction), axis=0) if p else []
         if n.type == "GRU":
             *gates, new = n.several(3, "Split", self.weights[0], axis=0)
             self.weights = [n.join(*gates), new]
         if b:
-            outer, inner = n.several(2, "Split", n("Gather", b, direction), axis=0)
+            outer, inner = n.several(2, "Split", _part(n, b, direction), axis=0)
             if n["linear_before_reset"]:
                 *gates, self.inner_bias = n.several(3, "Split", inner, axis=0)
                 inner = n.join(*gates, n("ZerosLike", self.inner_bias))
@@ -127,7 +131,7 @@ def recurrent(n: Node, x: Value, w: Value, r: Value, *others: Value | None) -> l
             return n("ReverseSequences", x, lengths) if lengths else n.flipped(x, 0)
 
         cell = _Cell(n, direction, r, b, p)
-        sums = n("BatchMatMul", in_order(steps), n("Gather", w, direction), trans_b=1, broadcast=1)
+        sums = n("BatchMatMul", in_order(steps), _part(n, w, direction), trans_b=1, broadcast=1)
         initial = [
             n("Gather", by_time(state), [direction])
             if state

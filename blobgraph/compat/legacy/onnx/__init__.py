@@ -1,0 +1,1 @@
+"""Caffe2's ways into and out of ONNX."""
