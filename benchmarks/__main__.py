@@ -74,7 +74,7 @@ def main() -> None:
     options, ratios = _options(), {}
     os.environ["BLOBGRAPH_DEVICE"] = "cpu"
     peak, speeds, memory, start_up = machine.peak_flops_per_core(), [], [], []
-    packages = ("numba", "torch", "onnxruntime", "openvino")
+    packages = ("llvmlite", "torch", "onnxruntime", "openvino")
     versions = [f"{p} {d.version}" for p in packages for d in metadata.distributions(name=p)]
     print(f"{HOST.describe()}; {peak / 1e9:.0f} GFLOP/s for each at best; {', '.join(versions)}")
     for name in options.works:

@@ -27,7 +27,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 def import_whole(module: str) -> ModuleType:
-    """Import a module on first use. Numba and its like stay broken after half an import."""
+    """Import a module on first use. Many libraries stay broken after half an import."""
     if module in sys.modules:
         return importlib.import_module(module)
     with uninterrupted():

@@ -38,6 +38,6 @@ for _family in pkgutil.iter_modules(__path__):
         for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
             importlib.import_module(_module.name)
 
-# Kernels wait until they are needed, since Numba and CuPy are slow to import.
+# Kernels wait until they are needed, since llvmlite and CuPy are slow to import.
 for _device in _KERNEL_PACKAGES:
     provide_kernels(_device, f"{__name__}.{_device}")

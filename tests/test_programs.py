@@ -66,7 +66,9 @@ def test_install_does_the_same_in_a_notebook():
 
 def test_info():
     shown = blobgraph("info", env={"BLOBGRAPH_NUM_THREADS": "3"}).stdout
-    assert re.search(r"(?s)default device.*floats to a vector.*3 threads.*cuda.*numba: +\d", shown)
+    assert re.search(
+        r"(?s)default device.*floats to a vector.*3 threads.*cuda.*llvmlite: +\d", shown
+    )
 
 
 def test_profile_shows_each_operators_kernel_and_speed(tmp_path):

@@ -13,7 +13,7 @@ from blobgraph.backends.cuda.device import open_gpu
 from blobgraph.backends.selection import default_device
 from blobgraph.errors import Error, require
 
-_PACKAGES = ("numpy", "protobuf", "numba", "llvmlite", "cupy", "cupy-cuda12x", "cupy-cuda13x")
+_PACKAGES = ("numpy", "protobuf", "llvmlite", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

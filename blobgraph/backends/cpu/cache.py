@@ -1,18 +1,19 @@
 """Compiled kernels on disk.
 
-Numba's own cache misses changes to a callee in another file, and costs half a second to open.
-This one holds plain object code. A folder is named after the machine and the compiler, and a file
+The files hold plain object code. A folder is named after the machine and the compiler, and a file
 after its kernel's fingerprint. Files are written atomically and carry a checksum, so neither a race
 nor damage can do harm, and where the folder cannot be written, kernels are compiled each time.
 """
 
 import hashlib
+import os
 import sys
+import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import llvmlite
-import numba
 import numpy as np
 
 from blobgraph import settings
@@ -21,14 +22,16 @@ from blobgraph.errors import warn
 from blobgraph.files import atomic_write
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_UNUSED_DAYS = 30  # other installations and machines may share the cache, so age decides
 
 
 def _toolchain_digest() -> str:
     """A digest of the versions, the machine, and this package's sources, which shape all code."""
-    versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
+    versions = sys.version_info[:2], llvmlite.__version__, np.__version__
     machine = sys.platform, target.CPU_NAME, target.CPU_FEATURES, target.INSTRUCTION_SET
     digest = hashlib.sha256(repr((versions, machine)).encode())
-    for path in sorted(Path(__file__).parent.glob("*.py")):
+    package = Path(__file__).parent
+    for path in sorted([*package.glob("*.py"), *package.glob("translator/*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:20]
 
@@ -36,9 +39,19 @@ def _toolchain_digest() -> str:
 _TOOLCHAIN = _toolchain_digest()  # at import, before the files can differ from the loaded code
 
 
+def folder() -> Path:
+    """That of this version and machine."""
+    return settings.cache_folder() / _TOOLCHAIN
+
+
 def read(name: str) -> bytes | None:
+    _mark_as_used(folder())
+    return _checked_content(folder() / name)
+
+
+def _checked_content(path: Path) -> bytes | None:
     try:
-        stored = (settings.cache_folder() / _TOOLCHAIN / name).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -46,13 +59,33 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, content: bytes) -> None:
-    path = settings.cache_folder() / _TOOLCHAIN / name
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as file:
+        folder().mkdir(parents=True, exist_ok=True)
+        with atomic_write(folder() / name) as file:
             file.write(hashlib.sha256(content).digest() + content)
     except OSError as error:
         _warn_once(error.strerror)
+    else:
+        _prune(settings.cache_folder())
+
+
+@cache
+def _mark_as_used(own: Path) -> None:
+    with suppress(OSError):
+        os.utime(own)
+
+
+@cache
+def _prune(root: Path) -> None:
+    """Remove the entries of versions that are long out of use. The checksum shows what is ours."""
+    for other in root.glob("[0-9a-f]" * len(_TOOLCHAIN)):
+        with suppress(OSError):
+            if other.is_symlink() or time.time() - other.stat().st_mtime < _UNUSED_DAYS * 86400:
+                continue
+            for path in other.iterdir():
+                if path.is_file() and not path.is_symlink() and _checked_content(path):
+                    path.unlink()
+            other.rmdir()  # which fails if anything else is there
 
 
 @cache

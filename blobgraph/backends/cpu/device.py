@@ -1,4 +1,4 @@
-"""The CPU as a device. Numba is imported only once something is to be compiled."""
+"""The CPU as a device. LLVM is imported only once something is to be compiled."""
 
 from collections.abc import Sequence
 from functools import cache

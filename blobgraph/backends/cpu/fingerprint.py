@@ -1,35 +1,35 @@
 """A digest of a function's code and of all that it refers to, which keys the kernel cache.
 
-It is taken from the live objects, so it also serves code that has no file, as in a notebook.
+It is taken from the live objects, and is much quicker to compute than the IR.
 """
 
 import dis
 import hashlib
-import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-from numba.core.typing.templates import builtin_registry
+from blobgraph.backends.cpu.translator.source import Source, with_nested
+from blobgraph.backends.cpu.translator.values import annotations_of
 
 # These are hashed by name only, since the cache is keyed on their versions.
-_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"llvmlite", "numba", "numpy"}
+_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"llvmlite", "numpy"}
+_TRANSLATOR = f"{__package__}.translator."
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _FLAG_BITS = int(sys.version_info >= (3, 11))  # low bits of LOAD_GLOBAL's argument, below the index
 
 
 class Fingerprint:
-    """A function's digest. `meanings` has the code that each primitive's stub stands for."""
+    """A function's digest. `meanings` has the source or the emitter of what kernels call."""
 
-    def __init__(self, function: Callable[..., Any], meanings: Mapping[Any, object]) -> None:
+    def __init__(self, value: object, meanings: Mapping[Any, object]) -> None:
         self._meanings, self._hash = meanings, hashlib.sha256()
         self.reached: dict[Any, int] = {}
         """The functions and classes that it depends on, numbered as they were met."""
-        self._add(function, frozenset())
+        self._add(value, frozenset())
         self.digest = self._hash.hexdigest()[:20]
 
     def _note(self, *facts: object) -> None:
@@ -37,8 +37,6 @@ class Fingerprint:
 
     def _add(self, value: Any, attributes: frozenset[str]) -> None:
         """Hash a value. Of a module, only the `attributes` that the calling code names count."""
-        if callable(value) and not isinstance(value, FunctionType | type):
-            value = getattr(value, "__wrapped__", value)  # what Numba's decorators were given
         if isinstance(value, ModuleType):
             self._note(value.__name__)
             if not _is_library(value.__name__):
@@ -53,8 +51,8 @@ class Fingerprint:
         elif isinstance(value, CodeType):
             self._note(value.co_code, value.co_names, value.co_varnames, value.co_freevars)
             self._add(value.co_consts, attributes)
-        elif isinstance(value, np.ndarray):
-            self._note(value.dtype, value.shape, value.tobytes())
+        elif isinstance(value, Source):
+            self._note(value.digest)
         else:
             self._note(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
 
@@ -66,36 +64,21 @@ class Fingerprint:
         if isinstance(definition, type):
             methods = [m for m in vars(definition).values() if isinstance(m, FunctionType)]
             members = list(definition) if issubclass(definition, Enum) else []
-            parts = definition.__bases__, inspect.get_annotations(definition), methods, members
-            self._add(parts, frozenset())
+            fields = annotations_of(definition) if hasattr(definition, "_fields") else []
+            layout = [getattr(definition, name, None) for name in ("_fields", "_field_defaults")]
+            self._add((definition.__bases__, fields, layout, methods, members), frozenset())
             return
-        codes = list(_with_nested(definition.__code__))
+        codes = list(with_nested(definition.__code__))
         names = frozenset(name for code in codes for name in code.co_names)
         read = [definition.__globals__.get(name) for code in codes for name in _globals_of(code)]
         cells = [cell.cell_contents for cell in definition.__closure__ or ()]
-        signature = definition.__defaults__, inspect.get_annotations(definition)
-        meaning = self._meanings.get(definition) or _overloads_of(definition)
+        signature = definition.__defaults__, definition.__kwdefaults__, definition.__annotations__
+        meaning = self._meanings.get(definition)
         self._add((definition.__code__, signature, cells, read, meaning), names)
 
 
 def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in _LIBRARIES
-
-
-def _overloads_of(function: FunctionType) -> list[object]:
-    """What a program has registered for it with `numba.extending.overload`."""
-    if (function.__module__ or "").startswith("blobgraph."):
-        return []
-    kinds = (kind for key, kind in builtin_registry.globals if key is function)
-    found = (getattr(t, "_overload_func", None) for kind in kinds for t in kind.templates)
-    return [overload for overload in found if overload and not _is_library(overload.__module__)]
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+    return module.partition(".")[0] in _LIBRARIES or module.startswith(_TRANSLATOR)
 
 
 @cache

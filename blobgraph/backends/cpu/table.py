@@ -6,11 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from blobgraph.backends.cpu.device import HOST
-from blobgraph.backends.cpu.pointers import BlockEpilogue, PointerType, Raw
-from blobgraph.backends.cpu.thread_pool import ROW_WORDS, run_table
+from blobgraph.backends.cpu.loader import load
+from blobgraph.backends.cpu.pointers import BlockEpilogue, Pointer, Raw
+from blobgraph.backends.cpu.thread_pool import LOOPS, ROW_WORDS, run_table
 from blobgraph.backends.interface import (
     Buffer,
     KernelRefused,
@@ -27,6 +27,7 @@ class Table:
     """A row for each launch, followed by all their arguments. `link` fills in the addresses."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
+        load([*(native for launch in launches for native in launch.kernel.natives), *LOOPS])
         self._launches = launches
         self._is_parallel = any(launch.grid > 1 for launch in launches)
         numbers: dict[Storage, int] = {}
@@ -37,7 +38,7 @@ class Table:
         for launch in launches:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
-                if type(argument) is int and kind is types.int64:  # the common case, done inline
+                if type(argument) is int and kind is int:  # the common case, done inline
                     arguments.append(argument)
                     continue
                 if isinstance(argument, Buffer):
@@ -76,20 +77,18 @@ def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
     Table([Launch(HOST, kernel, grid, words, None)]).link(memories.__getitem__)(1)
 
 
-def _word(argument: Any, kind: object, launch: Launch) -> int:
+def _word(argument: Any, kind: type, launch: Launch) -> int:
     """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
-    if kind is types.int64:
+    if kind is int:
         if isinstance(argument, Integral):
             return int(argument)
-    elif isinstance(kind, PointerType):
+    elif issubclass(kind, Pointer):
         if argument is None:
             return 0
-        if kind is BlockEpilogue.numba_type:
+        if kind is BlockEpilogue:
             return int(argument.address)
-        if isinstance(argument, Buffer) and (
-            kind is Raw.numba_type or argument.dtype == kind.element_type
-        ):
+        if isinstance(argument, Buffer) and (kind is Raw or argument.dtype == kind.dtype):
             return argument.offset
     elif isinstance(argument, Real):
         return int(struct.unpack("q", struct.pack("d", argument))[0])
-    raise TypeError(f"{launch.kernel.name} takes {kind}, but was given {argument!r}.")
+    raise TypeError(f"{launch.kernel.name} takes {kind.__name__}, but was given {argument!r}.")

@@ -26,7 +26,7 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 @inline
 def stepping(start: int, end: int, step: int) -> range:
-    """`range` for a step that is not constant. A plain one may raise, which kernels cannot."""
+    """`range` for a step that is not constant. Knowing that it counts up makes simpler code."""
     return range(start, end, max(step, 1))
 
 

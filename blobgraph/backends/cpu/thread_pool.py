@@ -13,21 +13,20 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
 from blobgraph import settings
 from blobgraph.backends.cpu.jit import Routine, inline
 from blobgraph.backends.cpu.pointers import (
     I64,
-    INT64,
     acquire,
     fetch_add,
     is_given,
     pause,
-    primitive,
     release,
     yield_core,
 )
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.translator.values import INT64
 
 SIZE = settings.thread_count()
 
@@ -51,7 +50,7 @@ def _emit_call(b: Any, row: Any, *task: Any) -> Any:
     return b.call(function, [b.inttoptr(arguments, INT64.as_pointer()), *task])
 
 
-@primitive(types.int64(I64.numba_type, *[types.int64] * 3), _emit_call)
+@primitive(_emit_call)
 def _call(row: I64, number: int, total: int, worker: int) -> int:
     raise NotImplementedError
 
@@ -127,10 +126,14 @@ def _work(state: I64, size: int, worker: int) -> int:
     return 0
 
 
+LOOPS = (_run_launches, _work) if SIZE > 1 else (_run_launches,)
+"""What must be loaded to run any table."""
+
+
 @cache
 def _callable(native: Routine) -> Callable[..., int]:
     """Calls through ctypes give up the GIL."""
-    words = [ctypes.c_int64] * len(native.parameter_types)
+    words = [ctypes.c_int64] * len(native.annotations)
     return ctypes.CFUNCTYPE(ctypes.c_int64, *words)(native.address)
 
 

@@ -1,21 +1,26 @@
-"""A vector of `WIDTH` floats, as a value in ordinary Numba code.
+"""A vector of `WIDTH` floats, as a value in kernels.
 
 Arithmetic and comparisons work lane by lane, and a number on either side stands for a vector.
 """
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import models, register_model
 
-from blobgraph.backends.cpu.pointers import F32, INT32, INT64, call_llvm, primitive
+from blobgraph.backends.cpu.pointers import F32, emit_is_nonzero
 from blobgraph.backends.cpu.target import INSTRUCTION_SET, WIDTH
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.translator.values import (
+    ANNOTATIONS,
+    FLOAT,
+    INT32,
+    INT64,
+    Single,
+    broadcast,
+    call_llvm,
+)
 
-FLOAT = ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(lane, WIDTH) for lane in (FLOAT, INT32, ir.IntType(1)))
 DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 SUFFIX = f"v{WIDTH}f32"
@@ -45,30 +50,13 @@ class Sum(Protocol):
     def __iadd__(self, term: Vector) -> "Sum": ...
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, llvm_type: Any) -> None:
-        super().__init__(f"blobgraph{llvm_type}")
-        self.llvm_type = llvm_type
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        super().__init__(manager, lanes, lanes.llvm_type)
-
-
-vector, mask, _sum = _LanesType(VECTOR), _LanesType(MASK), _LanesType(DOUBLES)
-_pointer, _count = F32.numba_type, types.int64
+ANNOTATIONS.update({Vector: VECTOR, Mask: MASK, Sum: DOUBLES})
 
 # ---- IR, shared with the microkernel ----
 
 
 def emit_splat(b: Any, scalar: Any) -> Any:
-    """`scalar` in every lane. A vector passes through."""
-    if isinstance(scalar.type, ir.VectorType):
-        return scalar
-    first = b.insert_element(ir.VectorType(scalar.type, WIDTH)(ir.Undefined), scalar, INT32(0))
-    return b.shuffle_vector(first, first, INTEGERS(None))
+    return broadcast(b, scalar, WIDTH)
 
 
 def emit_first_lanes(b: Any, count: Any) -> Any:
@@ -105,7 +93,7 @@ def emit_store_parts(b: Any, stores: Sequence[tuple[Any, Any]], count: Any) -> N
 def _emit_store_bits(b: Any, stores: Sequence[Any], count: Any, first: int, lanes: int) -> None:
     if not lanes:
         return
-    with b.if_else(cgutils.is_not_null(b, b.and_(count, INT64(lanes)))) as (is_set, is_clear):
+    with b.if_else(emit_is_nonzero(b, b.and_(count, INT64(lanes)))) as (is_set, is_clear):
         with is_set:
             part = ir.VectorType(INT32, lanes)(list(range(first, first + lanes)))
             for pointer, value in stores:
@@ -125,13 +113,15 @@ def _if_whole(b: Any, count: Any) -> Any:
 
 
 def _emit_load_some(b: Any, pointer: Any, count: Any) -> Any:
-    result = cgutils.alloca_once(b, VECTOR)
     with _if_whole(b, count) as (whole, part):
         with whole:
-            b.store(emit_load(b, pointer), result)
+            all_lanes = b.block, emit_load(b, pointer)
         with part:
-            b.store(emit_load(b, pointer, count), result)
-    return b.load(result)
+            some_lanes = b.block, emit_load(b, pointer, count)
+    result = b.phi(VECTOR)
+    for block, value in all_lanes, some_lanes:
+        result.add_incoming(value, block)
+    return result
 
 
 def _emit_store_some(b: Any, pointer: Any, value: Any, count: Any) -> None:
@@ -142,126 +132,78 @@ def _emit_store_some(b: Any, pointer: Any, value: Any, count: Any) -> None:
             emit_store_parts(b, [(pointer, value)], count)
 
 
-# ---- Operators ----
-
-
-def _define_operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
-    def signature(*operands: Any) -> Any:
-        if vector not in operands or _sum in operands:
-            return None
-        return result(*(vector if operand == vector else types.float32 for operand in operands))
-
-    def emit_on_vectors(b: Any, left: Any, right: Any) -> Any:
-        return emit(b, emit_splat(b, left), emit_splat(b, right))
-
-    for operands in ((vector, vector), (vector, types.float32), (types.float32, vector)):
-        primitive(signature, emit_on_vectors, *operands)(function)
-
-
-def _arithmetic(instruction: str) -> Callable[..., Any]:
-    return lambda b, left, right: getattr(b, instruction)(left, right, flags=["contract"])
-
-
-for _function, _instruction in {
-    operator.add: "fadd",
-    operator.iadd: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}.items():
-    _define_operator(_function, vector, _arithmetic(_instruction))
-_define_operator(operator.lt, mask, lambda b, left, right: b.fcmp_ordered("<", left, right))
-_define_operator(operator.gt, mask, lambda b, left, right: b.fcmp_ordered(">", left, right))
-
-
-def _mask_signature(*operands: Any) -> Any:
-    return mask(mask, mask) if operands == (mask, mask) else None
-
-
-primitive(_mask_signature, lambda b, left, right: b.and_(left, right), mask, mask)(operator.and_)
-primitive(_mask_signature, lambda b, left, right: b.or_(left, right), mask, mask)(operator.or_)
-
-
-def _sum_signature(*operands: Any) -> Any:
-    return _sum(_sum, vector) if operands == (_sum, vector) else None
-
-
-for _add in operator.add, operator.iadd:
-    primitive(_sum_signature, lambda b, s, v: b.fadd(s, b.fpext(v, DOUBLES)), _sum, vector)(_add)
-
 # ---- Functions ----
 
 
-@primitive(_sum(), lambda b: DOUBLES(None))
+@primitive(lambda b: DOUBLES(None))
 def empty_sum() -> Sum:
     raise NotImplementedError
 
 
-@primitive(vector(_sum), lambda b, so_far: b.fptrunc(so_far, VECTOR))
+@primitive(lambda b, so_far: b.fptrunc(so_far, VECTOR))
 def rounded(so_far: Sum) -> Vector:
     raise NotImplementedError
 
 
-@primitive(vector(types.float32), emit_splat)
-def splat(value: float) -> Vector:
+@primitive(emit_splat)
+def splat(value: Single) -> Vector:
     raise NotImplementedError
 
 
-@primitive(vector(_pointer), emit_load)
+@primitive(emit_load)
 def load(source: F32) -> Vector:
     raise NotImplementedError
 
 
-@primitive(types.void(_pointer, vector), emit_store)
+@primitive(emit_store)
 def store(target: F32, value: Vector) -> None:
     raise NotImplementedError
 
 
-@primitive(vector(_pointer, _count), _emit_load_some)
+@primitive(_emit_load_some)
 def load_some(source: F32, count: int) -> Vector:
     """Read no more than `count` floats. The other lanes are zero."""
     raise NotImplementedError
 
 
-@primitive(types.void(_pointer, vector, _count), _emit_store_some)
+@primitive(_emit_store_some)
 def store_some(target: F32, value: Vector, count: int) -> None:
     """Write no more than `count` floats."""
     raise NotImplementedError
 
 
-@primitive(mask(_count), emit_first_lanes)
+@primitive(emit_first_lanes)
 def first_lanes(count: int) -> Mask:
     raise NotImplementedError
 
 
-@primitive(mask(vector), lambda b, value: b.fcmp_unordered("uno", value, value))
+@primitive(lambda b, value: b.fcmp_unordered("uno", value, value))
 def is_nan(value: Vector) -> Mask:
     raise NotImplementedError
 
 
-@primitive(mask(vector, vector), lambda b, left, right: b.fcmp_ordered("==", left, right))
+@primitive(lambda b, left, right: b.fcmp_ordered("==", left, right))
 def equal(left: Vector, right: Vector) -> Mask:
     raise NotImplementedError
 
 
-@primitive(vector(mask, vector, vector), lambda b, *operands: b.select(*operands))
+@primitive(lambda b, *operands: b.select(*operands))
 def where(condition: Mask, chosen: Vector, otherwise: Vector) -> Vector:
     raise NotImplementedError
 
 
-@primitive(vector(vector, vector, vector), emit_clamp)
+@primitive(emit_clamp)
 def clamp(value: Vector, low: Vector, high: Vector) -> Vector:
     """Limit each lane to the range. NaNs pass through."""
     raise NotImplementedError
 
 
-@primitive(vector(vector), lambda b, value: call_llvm(b, f"llvm.sqrt.{SUFFIX}", VECTOR, value))
+@primitive(lambda b, value: call_llvm(b, f"llvm.sqrt.{SUFFIX}", VECTOR, value))
 def sqrt(value: Vector) -> Vector:
     raise NotImplementedError
 
 
 @primitive(
-    types.float32(vector),
     lambda b, value: call_llvm(
         b, f"llvm.vector.reduce.fadd.{SUFFIX}", FLOAT, FLOAT(-0.0), value, fastmath=["reassoc"]
     ),
@@ -271,7 +213,6 @@ def total(value: Vector) -> float:
 
 
 @primitive(
-    types.float32(vector),
     lambda b, value: call_llvm(b, f"llvm.vector.reduce.fmax.{SUFFIX}", FLOAT, value),
 )
 def largest(value: Vector) -> float:
@@ -280,7 +221,6 @@ def largest(value: Vector) -> float:
 
 
 @primitive(
-    vector(vector),
     lambda b, value: b.bitcast(b.shl(b.bitcast(value, INTEGERS), INTEGERS(23)), VECTOR),
 )
 def low_bits_as_exponent(value: Vector) -> Vector:
@@ -299,7 +239,7 @@ def _emit_swap(b: Any, value: Any, bits: Any) -> Any:
     return result
 
 
-@primitive(vector(vector, _count), _emit_swap)
+@primitive(_emit_swap)
 def swap_lanes(value: Vector, bits: int) -> Vector:
     """Lane i gets the value of lane i ^ bits."""
     raise NotImplementedError
@@ -319,7 +259,7 @@ def _emit_transpose(b: Any, source: Any, source_row: Any, target: Any, target_ro
         emit_store(b, b.gep(target, [b.mul(INT64(i), target_row)]), row)
 
 
-@primitive(types.void(_pointer, _count, _pointer, _count), _emit_transpose)
+@primitive(_emit_transpose)
 def transpose_square(source: F32, source_row: int, target: F32, target_row: int) -> None:
     """Transpose `WIDTH` by `WIDTH` floats, given the distances between rows."""
     raise NotImplementedError

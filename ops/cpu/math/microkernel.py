@@ -6,27 +6,34 @@ panels of `PANEL` columns; the left one may have any strides, and so needs no pa
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, get_type_hints
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from blobgraph.backends.cpu.jit import inline, numba_type, routine
+from blobgraph.backends.cpu.jit import inline, routine
 from blobgraph.backends.cpu.pointers import (
     F32,
-    INT64,
-    call_llvm,
+    emit_is_nonzero,
     emit_prefetch,
     is_given,
     nothing,
-    primitive,
 )
 from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, TILE_VECTORS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, stepping
-from blobgraph.backends.cpu.vectors import (
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.translator.values import (
+    BIT,
     FLOAT,
+    INT64,
+    assemble,
+    call_llvm,
+    kind_of,
+    leaf_types,
+    leaves,
+)
+from blobgraph.backends.cpu.vectors import (
     SUFFIX,
     VECTOR,
     emit_clamp,
@@ -115,21 +122,28 @@ class Tile(NamedTuple):
     """From here, `depth` / `_UNROLL` cache lines are prefetched for a later tile."""
 
 
-def _fields(b: Any, value: Any, kind: Any) -> Any:
-    """Unpack an LLVM struct into a named tuple of this kind."""
-    members = [
-        _fields(b, b.extract_value(value, at), member)
-        for at, member in enumerate(get_type_hints(kind).values() if hasattr(kind, "_make") else ())
-    ]
-    return kind(*members) if members else value
+@contextmanager
+def _counting(b: Any, start: Any, end: Any, step: int) -> Iterator[Any]:
+    """A loop around the code that is emitted within, which gets its counter."""
+    before, (head, body, after) = b.block, (b.append_basic_block() for _ in range(3))
+    b.branch(head)
+    b.position_at_end(head)
+    counter = b.phi(INT64)
+    counter.add_incoming(start, before)
+    b.cbranch(b.icmp_signed("<", counter, end), body, after)
+    b.position_at_end(body)
+    yield counter
+    counter.add_incoming(b.add(counter, INT64(step), flags=["nsw"]), b.block)
+    b.branch(head)
+    b.position_at_end(after)
 
 
 class _TileEmitter:
     """Emits the microkernel for one tile size, as its own function so that it has all registers."""
 
-    def __init__(self, function: Any, height: int, vectors: int) -> None:
+    def __init__(self, function: Any, tile: Tile, height: int, vectors: int) -> None:
         self.b = ir.IRBuilder(function.append_basic_block())
-        self.tile = _fields(self.b, function.args[0], Tile)
+        self.tile = assemble(kind_of(tile), iter(function.args))
         self.emit(height, vectors)
         self.b.ret_void()
 
@@ -139,7 +153,7 @@ class _TileEmitter:
         return pointer
 
     def if_given(self, pointer: Any) -> Any:
-        return self.b.if_then(cgutils.is_not_null(self.b, pointer))
+        return self.b.if_then(emit_is_nonzero(self.b, pointer))
 
     def emit(self, height: int, vectors: int) -> None:
         b, last = self.b, self.b.sub(self.tile.rows, INT64(1))
@@ -148,7 +162,9 @@ class _TileEmitter:
         rows[-1] = b.select(b.icmp_signed("<", rows[-1], last), rows[-1], last)
         targets = [b.mul(row, self.tile.c_row) for row in rows]
         in_last = b.sub(self.tile.columns, INT64((vectors - 1) * WIDTH))
-        sums = [[cgutils.alloca_once(b, VECTOR, zfill=True) for _ in range(vectors)] for _ in rows]
+        sums = [[b.alloca(VECTOR) for _ in range(vectors)] for _ in rows]
+        for cell in itertools.chain(*sums):
+            b.store(VECTOR(None), cell)
         with self.if_given(self.tile.epilogue.shift):
             for j in range(vectors):
                 count = in_last if j == vectors - 1 else None
@@ -189,15 +205,15 @@ class _TileEmitter:
             b.icmp_signed("==", self.tile.b.step, INT64(PANEL)),
         )
         if len(columns) > TILE_VECTORS:  # a wide tile has no registers to spare for unrolling
-            is_packed = cgutils.false_bit
+            is_packed = BIT(False)
         unrolled = b.select(is_packed, b.and_(self.tile.depth, INT64(-_UNROLL)), INT64(0))
-        with cgutils.for_range_slice(b, INT64(0), unrolled, INT64(_UNROLL)) as (first, _):
+        with _counting(b, INT64(0), unrolled, _UNROLL) as first:
             emit_prefetch(
                 b, self.at(self.tile.ahead, b.mul(first, INT64(CACHE_LINE // _UNROLL))), 2
             )
             for k in (b.add(first, INT64(extra)) for extra in range(_UNROLL)):
                 add_term(k, b.mul(k, INT64(PANEL)))
-        with cgutils.for_range_slice(b, unrolled, self.tile.depth, INT64(1)) as (k, _):
+        with _counting(b, unrolled, self.tile.depth, 1) as k:
             add_term(b.mul(k, self.tile.a.step), b.mul(k, self.tile.b.step))
 
     def apply_epilogue(self, targets: Sequence[Any], sums: list[list[Any]], in_last: Any) -> None:
@@ -229,23 +245,23 @@ class _TileEmitter:
             emit_store_parts(b, parts, in_last)
 
 
-def _call_tile(b: Any, tile: Any) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [tile.type])
-    (rows, columns, *_), done = _fields(b, tile, Tile), b.append_basic_block()
+def _call_tile(b: Any, tile: Tile) -> None:
+    signature = ir.FunctionType(ir.VoidType(), leaf_types(kind_of(tile)))
+    (rows, columns, *_), done = tile, b.append_basic_block()
     for height, vectors in _TILE_SIZES:
         function = ir.Function(b.module, signature, f"tile_{height}x{vectors}")
         function.attributes.add("noinline")
         function.linkage = "internal"
-        _TileEmitter(function, height, vectors)
+        _TileEmitter(function, tile, height, vectors)
         fits_rows = b.icmp_signed("<=", rows, INT64(height))
         with b.if_then(b.and_(fits_rows, b.icmp_signed("<=", columns, INT64(vectors * WIDTH)))):
-            b.call(function, [tile])
+            b.call(function, leaves(tile))
             b.branch(done)
     b.branch(done)
     b.position_at_end(done)
 
 
-@primitive(types.void(numba_type(Tile)), _call_tile)
+@primitive(_call_tile)
 def _multiply_tile(tile: Tile) -> None:
     """The microkernel, in the smallest of its sizes that fits."""
     raise NotImplementedError

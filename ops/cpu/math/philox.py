@@ -6,10 +6,11 @@ Each number follows from a key and its own place, so it does not matter which th
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
-from blobgraph.backends.cpu.pointers import F32, INT32, INT64, primitive
+from blobgraph.backends.cpu.pointers import F32
 from blobgraph.backends.cpu.target import WIDTH
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.translator.values import INT32, INT64
 from blobgraph.backends.cpu.vectors import INTEGERS, VECTOR, emit_splat, emit_store
 
 DRAWN = 4 * WIDTH
@@ -54,7 +55,7 @@ def _emit_fractions(b: Any, key: Any, first: Any, target: Any) -> None:
     emit_store(b, target, _emit_interleaved(b, *pairs))
 
 
-@primitive(types.void(types.int64, types.int64, F32.numba_type), _emit_fractions)
+@primitive(_emit_fractions)
 def draw_fractions(key: int, first: int, target: F32) -> None:
     """Write `DRAWN` uniform numbers in [0, 1): the key's, from a multiple of four onwards."""
     raise NotImplementedError

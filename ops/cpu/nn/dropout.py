@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from blobgraph.backends.cpu.jit import Task, kernel
-from blobgraph.backends.cpu.pointers import F32, I64, Raw, is_given, primitive
+from blobgraph.backends.cpu.pointers import F32, I64, Raw, is_given
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import elementwise_tasks, share
-from blobgraph.backends.cpu.vectors import Mask, load, load_some, mask, splat, store_some, where
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.vectors import Mask, load, load_some, splat, store_some, where
 from blobgraph.backends.interface import Device
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import all_float32, tuned
@@ -27,7 +27,7 @@ def _emit_store_opposites(b: Any, target: Any, flags: Any) -> None:
     b.store(stored, b.bitcast(target, stored.type.as_pointer()), align=1)
 
 
-@primitive(types.void(Raw.numba_type, mask), _emit_store_opposites)
+@primitive(_emit_store_opposites)
 def _store_opposites(target: Raw, flags: Mask) -> None:
     raise NotImplementedError
 

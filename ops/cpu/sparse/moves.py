@@ -1,17 +1,19 @@
 """Kernels that move rows of any dtype. Their widths count bytes."""
 
 from blobgraph.backends.cpu.jit import Task, inline, kernel
-from blobgraph.backends.cpu.pointers import F32, I64, Raw, copy_bytes, primitive
+from blobgraph.backends.cpu.pointers import F32, I64, Raw, copy_bytes
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, share
-from blobgraph.backends.cpu.vectors import FLOAT, load_some, store_some
+from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.translator.values import FLOAT
+from blobgraph.backends.cpu.vectors import load_some, store_some
 from blobgraph.ops.cpu.sparse.rows import AHEAD, clear, prefetch_row
 from blobgraph.ops.templates.interface import Axis
 
 _WORD = 4
 
 
-@primitive(F32.numba_type(Raw.numba_type), lambda b, data: b.bitcast(data, FLOAT.as_pointer()))
+@primitive(lambda b, data: b.bitcast(data, FLOAT.as_pointer()))
 def _words(data: Raw) -> F32:
     """Loading and storing a float keeps its bits, whatever they stand for."""
     raise NotImplementedError
