@@ -1,5 +1,6 @@
 """Helpers for all tests."""
 
+import linecache
 import os
 import re
 import subprocess
@@ -96,6 +97,14 @@ def run_python(*arguments, env=None, cwd=None, check=True):
     done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=600)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def run_cell(source, names=None):
+    """Run code as a notebook does, which keeps its text for those who ask. Gives its globals."""
+    names, file = {"__name__": "__main__"} if names is None else names, f"<cell {hash(source)}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), names)
+    return names
 
 
 def code_blocks(page, language):

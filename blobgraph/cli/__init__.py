@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import blobgraph
-from blobgraph.cli import check, detect, explain, export, info, profile, run, show, track
+from blobgraph.cli import check, compile, detect, explain, export, info, profile, run, show, track
 from blobgraph.cli.parser import Parser
 from blobgraph.errors import Error
 
@@ -20,6 +20,7 @@ _COMMANDS = {
     "explain": explain,
     "profile": profile,
     "export": export,
+    "compile": compile,
     "info": info,
 }
 

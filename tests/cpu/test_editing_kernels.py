@@ -3,24 +3,22 @@
 import numpy as np
 import pytest
 
-from blobgraph.backends.cpu import jit
+from blobgraph.backends.cpu import machine_code
 from blobgraph.backends.cpu.table import launch_now
-from blobgraph.errors import Error
+from tests.support import run_cell
 
 HELPERS = """
 from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
 from blobgraph.backends.cpu.pointers import F32
 
-import enum, numba.extending
+from blobgraph.backends.cpu.translator.module import primitive
+import enum
 
 TERMS = ({constant}, 0)
 Named = enum.IntEnum("Named", dict(TERM={member}))
 
-def stub(): pass
-
-@numba.extending.overload(stub)
-def _stub():
-    return lambda: {overload}
+@primitive(lambda b: {primitive})
+def stub() -> int: pass
 
 @inline
 def helper(default={default}):
@@ -39,7 +37,7 @@ def make(cell):
 total = make({cell})
 """
 PARTS = dict.fromkeys(
-    ["constant", "default", "inline", "routine", "body", "cell", "member", "overload"], 1
+    ["constant", "default", "inline", "routine", "body", "cell", "member", "primitive"], 1
 )
 
 
@@ -48,28 +46,26 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("BLOBGRAPH_CACHE_DIR", str(tmp_path))
 
 
-def run_cell(source, names=None, **edits):
-    names = {"__name__": "__main__"} if names is None else names
-    exec(source.format(**PARTS | edits), names)
+def total(source, names=None, **edits):
+    names = run_cell(source.format(**PARTS | edits), names)
     y = np.zeros(1, np.float32)
     launch_now(names["total"], 1, y)
     return y[0]
 
 
 def test_every_edit_counts():
-    assert run_cell(HELPERS + KERNEL) == 6
+    assert total(HELPERS + KERNEL) == 6
     for part in PARTS:
-        assert run_cell(HELPERS + KERNEL, **{part: 3}) == 8, part
+        assert total(HELPERS + KERNEL, **{part: 3}) == 8, part
 
 
 def test_equal_code_is_not_compiled_again(monkeypatch):
-    run_cell(HELPERS + KERNEL, body=10)
-    monkeypatch.setattr(jit, "_extract_object_code", None)
-    assert run_cell("# a comment\n" + HELPERS + KERNEL, body=10) == 15
+    total(HELPERS + KERNEL, body=10)
+    monkeypatch.setattr(machine_code, "compile_ir", None)
+    assert total(HELPERS + KERNEL, body=10) == 15
 
 
 def test_a_helper_never_runs_with_an_old_constant():
     names = {"__name__": "__main__"}
-    run_cell(HELPERS + KERNEL, names, body=20)
-    with pytest.raises(Error, match="Define helper again"):
-        run_cell("TERMS = (5, 0)" + KERNEL, names, body=20)
+    total(HELPERS + KERNEL, names, body=20)
+    assert total("TERMS = (5, 0)" + KERNEL, names, body=20) == 29

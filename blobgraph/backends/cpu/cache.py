@@ -5,9 +5,11 @@ after its kernel's fingerprint. Files are written atomically and carry a checksu
 nor damage can do harm, and where the folder cannot be written, kernels are compiled each time.
 """
 
+import errno
 import hashlib
 import os
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import cache
@@ -19,7 +21,7 @@ import numpy as np
 from blobgraph import settings
 from blobgraph.backends.cpu import target
 from blobgraph.errors import warn
-from blobgraph.files import atomic_write
+from blobgraph.files import atomic_write, naming, remove_drafts
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNUSED_DAYS = 30  # other installations and machines may share the cache, so age decides
@@ -44,9 +46,23 @@ def folder() -> Path:
     return settings.cache_folder() / _TOOLCHAIN
 
 
-def read(name: str) -> bytes | None:
+def prepare() -> None:
+    """Make sure that the cache can be filled, and prune it."""
+    with naming("keep kernels in", settings.cache_folder()):
+        folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder()).close()
+    _prune(settings.cache_folder())
+
+
+def count() -> int:
+    return sum(read(path.name) is not None for path in folder().iterdir())
+
+
+def read(symbol: str) -> bytes | None:
+    """The object code that defines this symbol, if it is there and whole."""
     _mark_as_used(folder())
-    return _checked_content(folder() / name)
+    code = _checked_content(folder() / symbol)
+    return code if code and symbol.encode() in code else None
 
 
 def _checked_content(path: Path) -> bytes | None:
@@ -58,13 +74,15 @@ def _checked_content(path: Path) -> bytes | None:
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def write(name: str, content: bytes) -> None:
+def write(symbol: str, code: bytes) -> None:
     try:
         folder().mkdir(parents=True, exist_ok=True)
-        with atomic_write(folder() / name) as file:
-            file.write(hashlib.sha256(content).digest() + content)
+        with atomic_write(folder() / symbol) as file:
+            file.write(hashlib.sha256(code).digest() + code)
     except OSError as error:
-        _warn_once(error.strerror)
+        # A cache that was filled for this machine and then made read-only is meant to be so.
+        if error.errno not in (errno.EROFS, errno.EACCES) or not os.access(folder(), os.R_OK):
+            _warn_once(error.strerror)
     else:
         _prune(settings.cache_folder())
 
@@ -85,6 +103,7 @@ def _prune(root: Path) -> None:
             for path in other.iterdir():
                 if path.is_file() and not path.is_symlink() and _checked_content(path):
                     path.unlink()
+            remove_drafts(other, "*")
             other.rmdir()  # which fails if anything else is there
 
 

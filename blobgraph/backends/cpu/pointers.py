@@ -15,6 +15,7 @@ from blobgraph.backends.cpu.translator.values import (
     ANNOTATIONS,
     BIT,
     BYTE,
+    DOUBLE,
     FLOAT,
     INT32,
     INT64,
@@ -43,6 +44,10 @@ class Pointer(Generic[T]):
 
 
 class F32(Pointer[float], dtype="float32", element=FLOAT):
+    pass
+
+
+class F64(Pointer[float], dtype="float64", element=DOUBLE):
     pass
 
 

@@ -1,17 +1,14 @@
-"""Python's operators and built-in functions, on numbers, pointers and vectors.
+"""Python's operators, on numbers, pointers and vectors.
 
 An int is an int64 that wraps, and dividing one by zero gives zero, as in NumPy. Floats follow IEEE
 754, except that a product and a sum may become one fused multiply-add.
 """
 
-import math
 import operator
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
 from blobgraph.backends.cpu.translator.source import Unsupported
@@ -23,9 +20,8 @@ from blobgraph.backends.cpu.translator.values import (
     INT32,
     INT64,
     NUMBERS,
-    Kind,
-    Range,
     Value,
+    assemble,
     broadcast,
     call_llvm,
     common_kind,
@@ -35,12 +31,14 @@ from blobgraph.backends.cpu.translator.values import (
     is_constant,
     kind_of,
     leaves,
+    members_of,
 )
 
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _ON_BITS = {"and_": "and_", "or_": "or_", "xor": "xor"}
-_ON_INTS = {"add": "add", "sub": "sub", "mul": "mul", "lshift": "shl", "rshift": "ashr", **_ON_BITS}
+_ON_INTS = {"add": "add", "sub": "sub", "mul": "mul", **_ON_BITS}
 _ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
+_INTRINSICS = {"sqrt", "fabs", "copysign", "floor", "ceil", "rint", "trunc", "pow", "exp", "log"}
 
 
 def binary(b: Any, name: str, left: Value, right: Value) -> Value:
@@ -48,8 +46,8 @@ def binary(b: Any, name: str, left: Value, right: Value) -> Value:
     if is_constant(left) and is_constant(right):
         with suppress(ArithmeticError, TypeError, ValueError):
             return from_python(getattr(operator, name)(left, right))
-    if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):
-        return left + right
+    if name == "add" and isinstance(left, tuple):
+        return members_of(left) + members_of(right)
     kinds = kind_of(left), kind_of(right)
     if name in ("add", "sub") and isinstance(kinds[0], ir.PointerType):
         return element(b, left, right if name == "add" else negative(b, right))
@@ -67,7 +65,9 @@ def binary(b: Any, name: str, left: Value, right: Value) -> Value:
         if name in _COMPARISONS:
             return b.icmp_signed(_COMPARISONS[name], left, right)
         if name in ("floordiv", "mod"):
-            return _divmod(b, left, right)[name == "mod"]
+            return _divmod_ints(b, left, right)[name == "mod"]
+        if name in ("lshift", "rshift"):
+            return _shift(b, name, left, right)
         return getattr(b, _ON_INTS[name])(left, right)
     if kind == BIT and name in _ON_BITS:
         return getattr(b, name)(left, right)
@@ -76,6 +76,8 @@ def binary(b: Any, name: str, left: Value, right: Value) -> Value:
         return compare(_COMPARISONS[name], left, right)
     if kind in (FLOAT, DOUBLE) and name in _ON_FLOATS:
         return getattr(b, _ON_FLOATS[name])(left, right, flags=["contract"])
+    if left.type in (FLOAT, DOUBLE) and name in ("floordiv", "mod"):
+        return _divmod_floats(b, left, right)[name == "mod"]
     raise Unsupported(f"There is no {name.strip('_')} of {' and '.join(map(describe, kinds))}.")
 
 
@@ -93,9 +95,16 @@ def _as_vectors(b: Any, *operands: Value) -> list[Any]:
     return vectors
 
 
-def _divmod(b: Any, dividend: Value, divisor: Value) -> tuple[Any, Any]:
-    dividend, divisor = convert(b, dividend, INT64), convert(b, divisor, INT64)
-    if isinstance(divisor, ir.Constant) and (known := divisor.constant) > 0:
+def _shift(b: Any, name: str, value: Any, bits: Any) -> Any:
+    """LLVM leaves a shift by more than 63 bits undefined."""
+    fits = b.icmp_unsigned("<", bits, INT64(64))
+    if name == "lshift":
+        return b.select(fits, b.shl(value, bits), INT64(0))
+    return b.ashr(value, b.select(fits, bits, INT64(63)))
+
+
+def _divmod_ints(b: Any, dividend: Any, divisor: Any) -> tuple[Any, Any]:
+    if isinstance(divisor, ir.Constant) and (known := divisor.constant or 0) > 0:
         if known.bit_count() == 1:
             shift = INT64(known.bit_length() - 1)
             return b.ashr(dividend, shift), b.and_(dividend, INT64(known - 1))
@@ -110,12 +119,84 @@ def _divmod(b: Any, dividend: Value, divisor: Value) -> tuple[Any, Any]:
     return floor, b.select(is_above, b.add(rest, divisor), rest)
 
 
+def _divmod_floats(b: Any, dividend: Any, divisor: Any) -> tuple[Any, Any]:
+    """The remainder is exact, so the quotient is taken from it: 1 // 0.1 is 9."""
+    kind, rest = divisor.type, b.frem(dividend, divisor)
+    is_negative = [b.fcmp_ordered("<", value, kind(0)) for value in (rest, divisor)]
+    is_above = b.and_(b.xor(*is_negative), b.fcmp_ordered("!=", rest, kind(0)))
+    quotient = real_function("rint", b, b.fdiv(b.fsub(dividend, rest), divisor))
+    rest = real_function("copysign", b, b.select(is_above, b.fadd(rest, divisor), rest), divisor)
+    return b.fsub(quotient, b.uitofp(is_above, kind)), rest
+
+
 def _power(b: Any, base: Value, exponent: Value) -> Value:
     if type(exponent) is int and 0 < exponent <= 16:
         return reduce(partial(binary, b, "mul"), [base] * exponent)
-    if common_kind([kind_of(base), kind_of(exponent)]) in (BIT, INT64):
-        raise Unsupported("The power of an int needs a constant exponent from 1 to 16.")
-    return _real_function("pow", b, base, exponent)
+    are_ints = common_kind([kind_of(base), kind_of(exponent)]) in (BIT, INT64)
+    if not are_ints or (is_constant(exponent) and exponent < 0):
+        return real_function("pow", b, base, exponent)
+    return _power_of_ints(b, convert(b, base, INT64), convert(b, exponent, INT64))
+
+
+def _power_of_ints(b: Any, base: Any, exponent: Any) -> Any:
+    """By squaring. With a negative exponent the result is cut to an int, so it is mostly 0."""
+    is_fraction = b.and_(
+        b.icmp_signed("<", exponent, INT64(0)),
+        b.icmp_unsigned(">", b.add(base, INT64(1)), INT64(2)),
+    )
+    before, loop, after = b.block, b.append_basic_block(), b.append_basic_block()
+    b.branch(loop)
+    b.position_at_end(loop)
+    so_far, square, bits = phis = [b.phi(INT64) for _ in range(3)]
+    product = b.select(b.trunc(bits, BIT), b.mul(so_far, square), so_far)
+    following = product, b.mul(square, square), b.lshr(bits, INT64(1))
+    for phi, first, later in zip(phis, (INT64(1), base, exponent), following):
+        phi.add_incoming(first, before)
+        phi.add_incoming(later, loop)
+    b.cbranch(b.icmp_unsigned(">", bits, INT64(1)), loop, after)
+    b.position_at_end(after)
+    return b.select(is_fraction, INT64(0), product)
+
+
+def real_function(name: str, b: Any, *arguments: Value) -> Any:
+    """One of C's. It computes in float32 if all the arguments are, and otherwise in float64."""
+    kind = FLOAT if all(kind_of(argument) == FLOAT for argument in arguments) else DOUBLE
+    operands = [convert(b, argument, kind) for argument in arguments]
+    if name in _INTRINSICS:
+        return call_llvm(b, f"llvm.{name}.{kind.intrinsic_name}", kind, *operands)
+    return call_llvm(b, name + "f" * (kind == FLOAT), kind, *operands)
+
+
+def as_int(b: Any, value: Value) -> Any:
+    """A float is cut towards zero and to the range of an int64. A NaN gives 0."""
+    if (kind := kind_of(value)) in (FLOAT, DOUBLE):
+        return call_llvm(b, f"llvm.fptosi.sat.i64.{kind.intrinsic_name}", INT64, *leaves(value))
+    return convert(b, value, INT64)
+
+
+def choose(b: Any, condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """One of two values that are both computed, without a branch."""
+    kind = common_kind([kind_of(chosen), kind_of(otherwise)])
+    pairs = zip(leaves(convert(b, chosen, kind)), leaves(convert(b, otherwise, kind)))
+    return assemble(kind, (b.select(*leaves(truth(b, condition)), *pair) for pair in pairs))
+
+
+def member(b: Any, members: tuple[Value, ...], index: Value) -> Value:
+    """An index that is known only at run time is not checked, and gives some member."""
+    count = len(members)
+    if not count or (isinstance(index, int) and not -count <= index < count):
+        raise Unsupported(f"The index is outside a tuple of length {count}.")
+    if isinstance(index, int):
+        return members[index]
+    place, found = binary(b, "mod", convert(b, index, INT64), count), members[0]
+    for at in range(1, count):
+        found = choose(b, binary(b, "eq", place, at), members[at], found)
+    return found
+
+
+def contains(b: Any, members: Value, value: Value) -> Value:
+    matches = (binary(b, "eq", value, each) for each in members_of(members))
+    return reduce(partial(binary, b, "or_"), matches, False)
 
 
 def negative(b: Any, value: Value) -> Value:
@@ -156,87 +237,4 @@ def read(b: Any, place: Any) -> Value:
 def write(b: Any, place: Any, value: Value) -> None:
     stored = place.type.pointee
     is_int = isinstance(stored, ir.IntType)
-    b.store(b.trunc(_int(b, value), stored) if is_int else convert(b, value, stored), place)
-
-
-# ---- Functions ----
-
-
-def _int(b: Any, value: Value) -> Any:
-    if kind_of(value) in (FLOAT, DOUBLE):
-        return b.fptosi(*leaves(value), INT64)
-    return convert(b, value, INT64)
-
-
-def _real_function(name: str, b: Any, *arguments: Value) -> Any:
-    """In float32 if all the arguments are, and otherwise in float64."""
-    kind = FLOAT if all(kind_of(argument) == FLOAT for argument in arguments) else DOUBLE
-    operands = [convert(b, argument, kind) for argument in arguments]
-    return call_llvm(b, f"llvm.{name}.{kind.intrinsic_name}", kind, *operands)
-
-
-def _extreme(comparison: str, b: Any, first: Value, second: Value, *others: Value) -> Value:
-    """As in Python, a later value wins only if it compares so, which a NaN never does."""
-    values = first, second, *others
-    kind = common_kind([kind_of(value) for value in values])
-    best, *rest = (convert(b, value, kind) for value in values)
-    for value in rest:
-        best = b.select(truth(b, binary(b, comparison, value, best)), value, best)
-    return best
-
-
-def _abs(b: Any, value: Value) -> Value:
-    if kind_of(value) in (FLOAT, DOUBLE):
-        return _real_function("fabs", b, value)
-    return _extreme("gt", b, value, negative(b, value))
-
-
-def _range(b: Any, first: Value, stop: Value = None, step: Value = 1) -> Range:
-    bounds = (0, first, step) if stop is None else (first, stop, step)
-    return Range(*(n if type(n) is int else convert(b, n, INT64) for n in bounds))
-
-
-def _len(b: Any, members: Value) -> int:
-    if not isinstance(members, tuple) or isinstance(members, Range):
-        raise Unsupported(f"Only a tuple has a length, and this is {describe(kind_of(members))}.")
-    return len(members)
-
-
-def _cast(kind: Kind) -> Callable[..., Value]:
-    return lambda b, value: convert(b, value, kind)
-
-
-def _unary(name: str) -> Callable[..., Value]:
-    return lambda b, x: _real_function(name, b, x)
-
-
-def _rounding(name: str) -> Callable[..., Value]:
-    return lambda b, x: _int(b, _real_function(name, b, x))
-
-
-_REAL = "sqrt", "exp", "log", "log2", "sin", "cos", "fabs"
-
-FUNCTIONS: dict[Any, Callable[..., Value]] = {
-    abs: _abs,
-    bool: truth,
-    divmod: _divmod,
-    len: _len,
-    max: partial(_extreme, "gt"),
-    min: partial(_extreme, "lt"),
-    range: _range,
-    round: _rounding("rint"),
-    math.ceil: _rounding("ceil"),
-    math.floor: _rounding("floor"),
-    math.pow: lambda b, x, y: _real_function("pow", b, x, y),
-    np.float32: _cast(FLOAT),
-    **dict.fromkeys([float, np.float64], _cast(DOUBLE)),
-    **dict.fromkeys([int, np.int64], _int),
-    **dict.fromkeys([math.isnan, np.isnan], lambda b, x: binary(b, "ne", x, x)),
-    **dict.fromkeys([math.isinf, np.isinf], lambda b, x: binary(b, "eq", _abs(b, x), math.inf)),
-    **dict.fromkeys(
-        [math.isfinite, np.isfinite], lambda b, x: binary(b, "lt", _abs(b, x), math.inf)
-    ),
-    **{getattr(library, name): _unary(name) for library in (math, np) for name in _REAL},
-    **{getattr(np, name): _unary(name) for name in ("floor", "ceil", "rint")},
-}
-"""What a kernel may call besides our own functions. Each takes the builder and the arguments."""
+    b.store(b.trunc(as_int(b, value), stored) if is_int else convert(b, value, stored), place)

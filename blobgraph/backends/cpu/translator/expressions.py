@@ -15,6 +15,7 @@ from blobgraph.backends.cpu.translator.values import (
     from_python,
     is_constant,
     kind_of,
+    members_of,
 )
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -62,9 +63,20 @@ class Expressions(ast.NodeVisitor):
         return arithmetic.truth(self.b, self.visit(node))
 
     def operate(self, operator: ast.AST, left: Value, right: Value) -> Value:
+        if isinstance(operator, ast.Is | ast.IsNot) and right is None:
+            return (left is None) == isinstance(operator, ast.Is)
+        if isinstance(operator, ast.In | ast.NotIn):
+            is_in = arithmetic.contains(self.b, right, left)
+            return arithmetic.binary(self.b, "xor", is_in, isinstance(operator, ast.NotIn))
         if type(operator) not in OPERATORS:
             self.generic_visit(operator)
         return arithmetic.binary(self.b, OPERATORS[type(operator)], left, right)
+
+    def variable(self, name: str) -> Value:
+        value = self.variables.get(name, UNASSIGNED)
+        if isinstance(value, Unusable):
+            raise Unsupported(f"`{name}` cannot be read here. {value.reason}")
+        return value
 
     def visit_Constant(self, node: ast.Constant) -> Value:
         return from_python(node.value)
@@ -72,10 +84,7 @@ class Expressions(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> Value:
         name, function, code = node.id, self._function, self._function.__code__
         if name in code.co_varnames:
-            value = self.variables.get(name, UNASSIGNED)
-            if isinstance(value, Unusable):
-                raise Unsupported(f"`{name}` cannot be read here. {value.reason}")
-            return value
+            return self.variable(name)
         if name in code.co_freevars:
             return from_python(function.__closure__[code.co_freevars.index(name)].cell_contents)
         for names in function.__globals__, function.__builtins__:
@@ -87,6 +96,8 @@ class Expressions(ast.NodeVisitor):
         owner, name = self.visit(node.value), node.attr
         if name in getattr(type(owner), "_fields", ()):
             return getattr(owner, name)
+        if name == "value" and is_constant(owner):  # of an IntEnum's member
+            return owner
         # The fingerprint sees a module's attributes only if one function names both.
         is_global = inspect.ismodule(owner) and not self._reads_variables(node)
         if (is_global or isinstance(owner, EnumMeta)) and hasattr(owner, name):
@@ -98,11 +109,9 @@ class Expressions(ast.NodeVisitor):
 
     def visit_Subscript(self, node: ast.Subscript) -> Value:
         owner, index = self.visit(node.value), self.visit(node.slice)
-        if not isinstance(owner, tuple):
-            return arithmetic.read(self.b, arithmetic.element(self.b, owner, index))
-        if not isinstance(index, int) or not -len(owner) <= index < len(owner):
-            raise Unsupported(f"A tuple's index must be a constant below its length, {len(owner)}.")
-        return owner[index]
+        if isinstance(owner, tuple):
+            return arithmetic.member(self.b, members_of(owner), index)
+        return arithmetic.read(self.b, arithmetic.element(self.b, owner, index))
 
     def visit_Tuple(self, node: ast.Tuple) -> Value:
         return tuple(self._spread(node.elts))
@@ -110,11 +119,10 @@ class Expressions(ast.NodeVisitor):
     def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
         values: list[Value] = []
         for node in nodes:
-            is_starred = isinstance(node, ast.Starred)
-            value = self.visit(node.value if isinstance(node, ast.Starred) else node)
-            if is_starred and not isinstance(value, tuple):
-                raise Unsupported(f"Only a tuple can be unpacked, not {describe(kind_of(value))}.")
-            values += value if is_starred else [value]
+            if isinstance(node, ast.Starred):
+                values += members_of(self.visit(node.value))
+            else:
+                values.append(self.visit(node))
         return values
 
     def visit_Call(self, node: ast.Call) -> Value:
@@ -137,8 +145,10 @@ class Expressions(ast.NodeVisitor):
         return arithmetic.inverted(self.b, value) if isinstance(node.op, ast.Invert) else value
 
     def visit_IfExp(self, node: ast.IfExp) -> Value:
+        if is_constant(condition := self.condition(node.test)):
+            return self.visit(node.body if condition else node.orelse)
         arrivals = []
-        for block, branch in zip(fork(self.b, self.condition(node.test)), (node.body, node.orelse)):
+        for block, branch in zip(fork(self.b, condition), (node.body, node.orelse)):
             self.b.position_at_end(block)
             value = self.visit(branch)
             arrivals.append((self.b.block, value))

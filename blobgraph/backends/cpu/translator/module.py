@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import ir
 
-from blobgraph.backends.cpu.translator.arithmetic import FUNCTIONS
+from blobgraph.backends.cpu.translator.functions import FUNCTIONS, Emit
 from blobgraph.backends.cpu.translator.paths import join_values
 from blobgraph.backends.cpu.translator.source import Source, Unsupported
-from blobgraph.backends.cpu.translator.statements import Body, LoopKinds, Widened
+from blobgraph.backends.cpu.translator.statements import Body, Findings, StartAgain
 from blobgraph.backends.cpu.translator.values import (
     INT64,
     Kind,
@@ -33,7 +33,6 @@ from blobgraph.backends.cpu.translator.values import (
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Emit = Callable[..., Value]
 
 MEANINGS: dict[Any, Source | Emit] = {}
 """The functions that kernels may call: each one's source, or the emitter of a primitive."""
@@ -120,7 +119,7 @@ class Module:
     ) -> tuple[Any, list[tuple[Any, Value]]]:
         """Gives the builder, and the unfinished blocks that return, each with its value."""
         meaning, names = MEANINGS[function], signature_of(function).parameters
-        loop_kinds: LoopKinds = {}
+        findings = Findings()
         while True:
             b = self._start(types)
             arguments = unpack(b, *b.function.args)
@@ -128,8 +127,8 @@ class Module:
                 value = meaning(b, *arguments)
                 is_void = signature_of(function).return_annotation in (None, "None")
                 return b, [(b.block, None if is_void else value)]
-            with suppress(Widened):
-                body = Body(b, function, meaning, self._call, loop_kinds)
+            with suppress(StartAgain):
+                body = Body(b, function, meaning, self._call, findings)
                 return b, body.translate(dict(zip(names, arguments)))
 
     def _define(self, function: Any, kind: Kind) -> _Callee:
@@ -162,8 +161,10 @@ class Module:
         if isinstance(function, type) and hasattr(function, "_fields"):
             return make_tuple(function, _bind(function, given, named))
         if function in FUNCTIONS:
-            _bind(FUNCTIONS[function], [b, *given], named, function.__name__)
-            return FUNCTIONS[function](b, *given, **named)
+            if named:
+                raise Unsupported(f"In a kernel, {function.__name__} takes no keywords.")
+            _bind(FUNCTIONS[function], [b, *given], {}, function.__name__)
+            return FUNCTIONS[function](b, *given)
         if function not in MEANINGS:
             name = describe(kind_of(function))
             raise Unsupported(f"A kernel cannot call {name}. Mark your own functions with @inline.")

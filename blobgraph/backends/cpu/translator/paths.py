@@ -24,7 +24,7 @@ class Unusable:
     reason: str
 
 
-UNASSIGNED = Unusable("It may not have been assigned.")
+UNASSIGNED = Unusable("It has not been assigned.")
 
 
 class Path(NamedTuple):

@@ -43,7 +43,7 @@ class Source:
         head = "if 1:" if block[:1].isspace() else ""
         try:
             found = ast.walk(ast.parse(head + "\n" * (code.co_firstlineno - 1) + block))
-            return next(
+            tree = next(
                 n for n in found if isinstance(n, ast.FunctionDef) and n.name == code.co_name
             )
         except (SyntaxError, StopIteration):
@@ -51,6 +51,9 @@ class Source:
                 f"Cannot compile {code.co_name}, because {code.co_filename} does not hold its "
                 "source. Define it with `def` in a file, a notebook or `python -c`."
             ) from None
+        if tree.args.vararg or tree.args.kwarg:
+            raise self.error("Give each parameter a name of its own, without a star.", tree.lineno)
+        return tree
 
     def error(self, reason: object, line: int = 0) -> KernelError:
         line = line or self.tree.lineno

@@ -2,14 +2,16 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from blobgraph.backends.cpu.translator import arithmetic
 from blobgraph.backends.cpu.translator.expressions import Call, Expressions
-from blobgraph.backends.cpu.translator.paths import Path, fork, join, jump, meeting_kind, new_phi
+from blobgraph.backends.cpu.translator.paths import UNASSIGNED, Path, fork, join, jump, meeting_kind, new_phi
 from blobgraph.backends.cpu.translator.source import Source, Unsupported
 from blobgraph.backends.cpu.translator.values import (
     INT64,
+    NUMBERS,
     Kind,
     Range,
     Value,
@@ -17,24 +19,36 @@ from blobgraph.backends.cpu.translator.values import (
     describe,
     is_constant,
     kind_of,
+    members_of,
+    zero,
 )
 
-LoopKinds = dict[tuple[ast.AST, str], Kind]
 _COUNTER = "the counter of loop {}"  # no variable has such a name
 
 
-class Widened(Exception):
-    """A loop widens a variable, say from int to float, so translation must start again."""
+@dataclass
+class Findings:
+    """What shows only in the middle of a function, but shapes the code before it."""
+
+    loop_kinds: dict[tuple[ast.AST, str], Kind] = field(default_factory=dict)
+    """Of the variables that a loop widens, say from int to float."""
+    zeros: dict[str, Value] = field(default_factory=dict)
+    """The first values of variables that are read where only some paths have assigned them."""
+
+
+class StartAgain(Exception):
+    """There is a new finding."""
 
 
 class Body(Expressions):
-    """A function's statements. `loop_kinds` has what earlier attempts found out."""
+    """A function's statements. `findings` are those of earlier attempts."""
 
     def __init__(
-        self, b: Any, function: Any, source: Source, call: Call, loop_kinds: LoopKinds
+        self, b: Any, function: Any, source: Source, call: Call, findings: Findings
     ) -> None:
         super().__init__(b, function, source, call)
-        self._loop_kinds = loop_kinds
+        self._findings = findings
+        self._last_assigned: dict[str, Value] = {}
         self._returns: list[tuple[Any, Value]] = []
         self._breaks: list[list[Path]] = []
         self._continues: list[list[Path]] = []
@@ -42,8 +56,17 @@ class Body(Expressions):
 
     def translate(self, arguments: dict[str, Value]) -> list[tuple[Any, Value]]:
         """Gives the unfinished blocks that return, each with its value."""
-        ends = self._follow(Path(self.b.block, arguments), self._source.tree.body)
+        start = Path(self.b.block, arguments | self._findings.zeros)
+        ends = self._follow(start, self._source.tree.body)
         return [*self._returns, *((end.block, None) for end in ends)]
+
+    def variable(self, name: str) -> Value:
+        if self.variables.get(name, UNASSIGNED) == UNASSIGNED and name in self._last_assigned:
+            kind = kind_of(self._last_assigned[name])
+            self._findings.zeros[name] = False if kind in NUMBERS else zero(kind)
+            self._findings.loop_kinds.clear()  # some may say that it is unassigned
+            raise StartAgain
+        return super().variable(name)
 
     def _follow(self, start: Path, statements: Sequence[ast.stmt]) -> list[Path]:
         """Gives the path that reaches their end, if one does."""
@@ -95,12 +118,12 @@ class Body(Expressions):
 
     def _assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self.variables[target.id] = value
+            self.variables[target.id] = self._last_assigned[target.id] = value
         elif isinstance(target, ast.Subscript):
             arithmetic.write(self.b, self._place(target), value)
         elif not isinstance(target, ast.Tuple):
             raise Unsupported("Only variables and a pointer's elements can be assigned.")
-        elif isinstance(value, tuple) and len(value) == len(target.elts):
+        elif len(members_of(value)) == len(target.elts):
             for member_target, member in zip(target.elts, value):
                 self._assign(member_target, member)
         else:
@@ -139,9 +162,10 @@ class Body(Expressions):
         self._loop(node, lambda: self.condition(node.test))
 
     def visit_For(self, node: ast.For) -> None:
-        b, steps, counter = self.b, self.visit(node.iter), _COUNTER.format(len(self._breaks))
-        if not isinstance(steps, Range):
-            raise Unsupported(f"A loop needs a range, but got {describe(kind_of(steps))}.")
+        b, items, counter = self.b, self.visit(node.iter), _COUNTER.format(len(self._breaks))
+        if not isinstance(items, tuple):
+            raise Unsupported(f"A loop needs a range or a tuple, not {describe(kind_of(items))}.")
+        steps = items if isinstance(items, Range) else Range(0, len(items), 1)
         self.variables[counter] = steps.start
 
         def goes_on() -> Value:
@@ -155,7 +179,7 @@ class Body(Expressions):
 
         def enter() -> None:
             at = self.variables[counter]
-            self._assign(node.target, at)
+            self._assign(node.target, at if items is steps else arithmetic.member(b, items, at))
             self.variables[counter] = b.add(at, convert(b, steps.step, INT64), flags=["nsw"])
 
         self._loop(node, goes_on, enter, counter)
@@ -171,9 +195,11 @@ class Body(Expressions):
         b.position_at_end(head)
         kinds = {}
         for name in *counters, *_assigned(node):
+            self._last_assigned.setdefault(name, False)  # by an earlier round, for all we know
             if name in before.variables:
                 first = kind_of(before.variables[name])
-                kinds[name] = meeting_kind([self._loop_kinds.get((node, name), first), first])
+                widened = self._findings.loop_kinds.get((node, name), first)
+                kinds[name] = meeting_kind([widened, first])
         phis = {name: new_phi(b, kind) for name, kind in kinds.items()}
         self.variables = before.variables | phis
         inside, outside = self._branch(goes_on())
@@ -197,8 +223,8 @@ class Body(Expressions):
             for name, kind in kinds.items()
         }
         if needed != kinds:
-            self._loop_kinds.update({(loop, name): kind for name, kind in needed.items()})
-            raise Widened
+            self._findings.loop_kinds |= {(loop, name): kind for name, kind in needed.items()}
+            raise StartAgain
 
 
 def _assigned(loop: ast.AST) -> dict[str, None]:

@@ -52,6 +52,8 @@ def from_python(value: object) -> Value:
     """The value of a global or a literal. A member of an IntEnum becomes a plain int."""
     if isinstance(value, tuple):
         return make_tuple(type(value), map(from_python, value))
+    if isinstance(value, range):
+        return Range(value.start, value.stop, value.step)
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, int | np.integer):
@@ -71,6 +73,13 @@ def is_constant(value: Value) -> bool:
 
 def make_tuple(cls: Any, members: Iterable[Value]) -> Value:
     return tuple.__new__(cls, members)
+
+
+def members_of(value: Value) -> tuple[Value, ...]:
+    """A tuple's. A range is stored as a tuple, but does not behave as one."""
+    if not isinstance(value, tuple) or isinstance(value, Range):
+        raise Unsupported(f"Expected a tuple, but got {describe(kind_of(value))}.")
+    return value
 
 
 def kind_of(value: Value) -> Kind:
@@ -130,6 +139,10 @@ def assemble(kind: Kind, parts: Iterator[Any]) -> Value:
     if isinstance(kind, TupleKind):
         return make_tuple(kind.cls, [assemble(member, parts) for member in kind.members])
     return kind.value if isinstance(kind, ObjectKind) else next(parts)
+
+
+def zero(kind: Kind) -> Value:
+    return assemble(kind, (leaf(None) for leaf in leaf_types(kind)))
 
 
 def common_kind(kinds: Sequence[Kind]) -> Kind:

@@ -1,0 +1,26 @@
+"""Fill the cache of CPU kernels in advance, for an image or a read-only deployment."""
+
+import argparse
+
+from blobgraph.cli.nets import add_net_options, load_net
+from blobgraph.errors import require
+from blobgraph.interrupts import import_whole
+from blobgraph.runtime.workspace import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_net_options(parser, is_optional=True)
+
+
+def main(options: argparse.Namespace) -> int:
+    from blobgraph.backends.cpu import cache, jit, loader  # other commands can do without LLVM
+
+    has_details = options.init or options.shape or options.keep_all
+    require(options.net or not has_details, "Name the NET that these options describe.")
+    cache.prepare()
+    if options.net:
+        load_net(options, Workspace()).run()
+    import_whole("blobgraph.ops.cpu")
+    loader.load(jit.DEFINED.values())
+    print(f"{cache.folder()} holds {cache.count()} compiled kernels.")
+    return 0
