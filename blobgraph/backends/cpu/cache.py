@@ -96,7 +96,7 @@ def _mark_as_used(own: Path) -> None:
 @cache
 def _prune(root: Path) -> None:
     """Remove the entries of versions that are long out of use. The checksum shows what is ours."""
-    for other in root.glob("[0-9a-f]" * len(_TOOLCHAIN)):
+    for other in set(root.glob("[0-9a-f]" * len(_TOOLCHAIN))) - {root / _TOOLCHAIN}:
         with suppress(OSError):
             if other.is_symlink() or time.time() - other.stat().st_mtime < _UNUSED_DAYS * 86400:
                 continue

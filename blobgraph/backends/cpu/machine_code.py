@@ -15,9 +15,9 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
 
-def target_machine() -> Any:
+def target_machine(cpu: str = target.CPU_NAME) -> Any:
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=target.CPU_NAME,
+        cpu=cpu,
         features=target.CPU_FEATURES,
         opt=3,
         reloc="static" if target.IS_X86 else "default",
@@ -39,7 +39,7 @@ def compile_ir(text: str) -> bytes:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        _optimize(module, machine)
+        _optimize(module)
         with ffi.OutputString() as error:
             emit = _unlocked("LLVMPY_TargetMachineEmitToMemory")
             if not (buffer := emit(machine, module, True, error)):
@@ -51,8 +51,8 @@ def compile_ir(text: str) -> bytes:
     return code
 
 
-def _optimize(module: Any, machine: Any) -> None:
-    """Inline and tidy up. Kernels come vectorized and unrolled, so -O2 only takes longer."""
+def _optimize(module: Any) -> None:
+    """Inline, unroll and tidy up. Kernels come vectorized, so -O2 would only take longer."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
@@ -60,7 +60,12 @@ def _optimize(module: Any, machine: Any) -> None:
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
     passes.add_loop_rotate_pass()
+    passes.add_jump_threading_pass()
+    passes.add_loop_unroll_pass()
     passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    # Tuned for this core, LLVM would also unroll short loops of unknown length, which costs time.
+    machine = target_machine(cpu="")
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
     _unlocked("LLVMPY_RunNewModulePassManager")(passes, module, builder)
 
