@@ -3,9 +3,12 @@
 import os
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, cast
 
-__all__ = ["fork_safe_lock"]
+__all__ = ["cached_property", "fork_safe_lock"]
+
+T = TypeVar("T")
 
 _locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -15,6 +18,19 @@ def fork_safe_lock() -> "threading.RLock":
     lock = threading.RLock()
     _locks.add(lock)
     return lock
+
+
+class cached_property(Generic[T]):
+    """Before Python 3.12, that of `functools` computes under a lock, which a child never gets."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: object = None) -> T:
+        value: Any = self
+        if instance is not None:  # if threads race, all get the first result
+            value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return cast(T, value)
 
 
 def _free_abandoned_locks() -> None:

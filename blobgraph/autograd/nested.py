@@ -6,7 +6,6 @@ So they are completed first, and the operator gains an output: a record of what 
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from blobgraph.autograd.reverse import Seed, differentiate
@@ -15,6 +14,7 @@ from blobgraph.graph.dataflow import nested_nets
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import find_origin, record_origin
+from blobgraph.locks import cached_property
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 

@@ -19,7 +19,8 @@ def main(options: argparse.Namespace) -> int:
     require(options.net or not has_details, "Name the NET that these options describe.")
     cache.prepare()
     if options.net:
-        load_net(options, Workspace()).run()
+        workspace = Workspace()  # a net does not keep its own alive
+        load_net(options, workspace).run()
     import_whole("blobgraph.ops.cpu")
     loader.load(jit.DEFINED.values())
     print(f"{cache.folder()} holds {cache.count()} compiled kernels.")

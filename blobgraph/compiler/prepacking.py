@@ -1,12 +1,12 @@
 """Steps that pack weights, compiled apart so that they run only when the weights change."""
 
 from collections.abc import Collection
-from functools import cached_property
 
 from blobgraph.backends.interface import Buffer, Launch, Linker, Storage, storages_of
 from blobgraph.compiler.builder import Prepacking
 from blobgraph.compiler.linking import compile_steps
 from blobgraph.compiler.steps import Move
+from blobgraph.locks import cached_property
 from blobgraph.sizes import is_variable
 
 

@@ -1,7 +1,6 @@
 """Compiling a segment: consecutive operators whose shapes all follow from the inputs' shapes."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from blobgraph.compiler.trace import Group, Node, Pattern, Trace, Value
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Spec
+from blobgraph.locks import cached_property
 from blobgraph.sizes import Sizes, is_variable
 
 _BYTE = np.dtype(np.uint8)

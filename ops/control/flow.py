@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Sequence
-from functools import cached_property
 
 from blobgraph.autograd import Backward
 from blobgraph.autograd.nested import Body, Effects, Nesting, check_nesting
@@ -10,6 +9,7 @@ from blobgraph.errors import Error, require
 from blobgraph.graph.definitions import device_option_of
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array
+from blobgraph.locks import cached_property
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import PassThrough, WorkspaceOperator
 from blobgraph.runtime.executor import CompiledNet

@@ -1,7 +1,6 @@
 """Batches of images and their labels from a database."""
 
 import enum
-from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from blobgraph import settings
 from blobgraph.errors import require
 from blobgraph.graph.spec import Array, DType, Result, Spec
 from blobgraph.io import images
+from blobgraph.locks import cached_property
 from blobgraph.ops.common import check_indices, expect_size
 from blobgraph.ops.data.samples import SampleInput, check_batch_size
 from blobgraph.proto.caffe2_pb2 import TensorProto, TensorProtos

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +14,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.minidb import Record
 from blobgraph.io.reader import DBReader
+from blobgraph.locks import cached_property
 from blobgraph.proto.caffe2_pb2 import TensorProtos
 from blobgraph.proto.tensors import to_array
 from blobgraph.runtime.eager import WorkspaceOperator

@@ -28,7 +28,9 @@ def tried(task: Task, out: F64, a: int, b: int, x: float, y: float) -> None:
 
 INTS = -9, -4, -1, 0, 1, 2, 3, 7
 FLOATS = -7.5, -2.0, -0.25, 0.0, 0.1, 0.5, 1.0, 3.0
-GRID = [(*ints, *floats) for ints, floats in zip(*(itertools.product(n, n) for n in (INTS, FLOATS)))]
+GRID = [
+    (*ints, *floats) for ints, floats in zip(*(itertools.product(n, n) for n in (INTS, FLOATS)))
+]
 
 
 @pytest.fixture(autouse=True)
@@ -68,9 +70,13 @@ def storing(expressions):
     return "\n".join(f"out[{at}] = {text}" for at, text in enumerate(expressions))
 
 
-@pytest.mark.parametrize("operator", "+ - * / // % < <= > >= == != and or".split())
+@pytest.mark.parametrize(
+    "operator", ["+", "-", "*", "/", "//", "%", "<", "<=", ">", ">=", "==", "!=", "and", "or"]
+)
 def test_operators_on_all_pairs_of_kinds(operator):
-    pairs = itertools.product(["a", "x", "(a > 0)", "-5", "1.5"], ["b", "y", "4", "3", "(-3)", "0.1"])
+    pairs = itertools.product(
+        ["a", "x", "(a > 0)", "-5", "1.5"], ["b", "y", "4", "3", "(-3)", "0.1"]
+    )
     check(storing(f"({left}) {operator} {right}" for left, right in pairs))
 
 
@@ -99,11 +105,20 @@ ANYWHERE = "exp expm1 sin cos tan atan sinh cosh tanh asinh erf erfc fabs floor 
     "expressions",
     [
         [f"math.{name}({value})" for name in ANYWHERE.split() for value in "ax"],
-        [f"math.{name}(y)" for name in "sqrt log log2 log10 log1p gamma lgamma radians".split()],
+        [
+            f"math.{name}(y)"
+            for name in ["sqrt", "log", "log2", "log10", "log1p", "gamma", "lgamma", "radians"]
+        ],
         ["math.asin(x)", "math.acos(x)", "math.atanh(x)", "math.acosh(y)"],
-        [f"math.{name}(x, b)" for name in "atan2 copysign fmod hypot pow".split()],
-        [f"np.{name}(x)" for name in "sqrt exp log tanh arctan cbrt abs floor rint".split()],
-        [f"{name}(a, y)" for name in "min max np.minimum np.maximum np.arctan2 np.fmax".split()],
+        [f"math.{name}(x, b)" for name in ["atan2", "copysign", "fmod", "hypot", "pow"]],
+        [
+            f"np.{name}(x)"
+            for name in ["sqrt", "exp", "log", "tanh", "arctan", "cbrt", "abs", "floor", "rint"]
+        ],
+        [
+            f"{name}(a, y)"
+            for name in ["min", "max", "np.minimum", "np.maximum", "np.arctan2", "np.fmax"]
+        ],
         ["min(a, b, 2)", "max((x, y, a))", "abs(a)", "abs(x)", "round(x)", "round(a)", "int(x)"],
         [f"divmod({pair})[{at}]" for pair in ("a, b", "x, y") for at in (0, 1)],
         ["pow(a, 3)", "bool(x)", "float(a) / 2", "np.float32(y)", "np.int32(np.int64(a) << 30)"],
@@ -271,7 +286,9 @@ def test_what_is_not_supported_is_refused_with_its_line(line, reason):
     with pytest.raises(KernelError, match=re.escape(reason)) as caught:
         compiled(kernel, 0, 0, 0.0, 0.0)
     code = kernel.function.__code__
-    assert f'File "{code.co_filename}", line {code.co_firstlineno + 3}\n    {line}' in str(caught.value)
+    assert f'File "{code.co_filename}", line {code.co_firstlineno + 3}\n    {line}' in str(
+        caught.value
+    )
 
 
 def test_a_kernel_needs_its_source():

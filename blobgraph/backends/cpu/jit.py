@@ -5,7 +5,7 @@ Sizes are always run-time arguments, so each is compiled once, whatever the nets
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -29,6 +29,7 @@ from blobgraph.backends.cpu.translator.values import (
     assemble,
     leaf_types,
 )
+from blobgraph.locks import cached_property
 
 DEFINED: dict[Callable[..., Any], "HandWritten"] = {}
 """Every routine and kernel, by its function."""

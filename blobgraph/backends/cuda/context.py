@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +17,7 @@ from blobgraph.backends.interface import (
 )
 from blobgraph.errors import Error
 from blobgraph.graph.spec import INT32, Array
+from blobgraph.locks import cached_property
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 

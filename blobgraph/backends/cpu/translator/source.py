@@ -6,11 +6,11 @@ import inspect
 import linecache
 import sys
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from types import CodeType
 from typing import Any
 
 from blobgraph.errors import Error
+from blobgraph.locks import cached_property
 
 
 class Unsupported(Exception):

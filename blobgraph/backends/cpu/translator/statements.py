@@ -7,7 +7,15 @@ from typing import Any
 
 from blobgraph.backends.cpu.translator import arithmetic
 from blobgraph.backends.cpu.translator.expressions import Call, Expressions
-from blobgraph.backends.cpu.translator.paths import UNASSIGNED, Path, fork, join, jump, meeting_kind, new_phi
+from blobgraph.backends.cpu.translator.paths import (
+    UNASSIGNED,
+    Path,
+    fork,
+    join,
+    jump,
+    meeting_kind,
+    new_phi,
+)
 from blobgraph.backends.cpu.translator.source import Source, Unsupported
 from blobgraph.backends.cpu.translator.values import (
     INT64,
