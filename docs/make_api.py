@@ -13,13 +13,14 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, get_origin
 
 import blobgraph
 from blobgraph.files import atomic_write
+from blobgraph.locks import cached_property
 
 PAGE = Path(__file__).with_name("api.md")
 INTERNAL = "autograd", "backends", "compiler", "graph", "runtime", "train", "view"

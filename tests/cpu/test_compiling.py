@@ -123,7 +123,7 @@ def test_only_a_long_wait_shows_progress(monkeypatch, capsys):
         shown.expect(count)
         for _ in range(count):
             now[0] += 0.25
-            shown.advance(1)
+            shown.advance()
         return capsys.readouterr().err.splitlines()
 
     assert not compile_some(7, pause=0) and not compile_some(6, pause=60)

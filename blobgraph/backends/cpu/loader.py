@@ -63,17 +63,18 @@ def load(natives: Iterable[Native]) -> None:
 
 def _compile(units: Units) -> dict[str, bytes]:
     """This thread writes the IR, while others, which do not hold the GIL, compile it."""
-    codes = {}
+    codes, unwritten = dict[str, bytes](), list(reversed(units))
     PROGRESS.expect(len(units))
     with Compilers(settings.thread_count()) as compilers:
-        for symbol, write_ir in units.items():
-            compilers.submit(symbol, write_ir())
-            PROGRESS.advance(0)
-        for _ in units:
-            symbol, code = compilers.next_finished()
-            disk.write(symbol, code)
-            codes[symbol] = code
-            PROGRESS.advance(1)
+        while len(codes) < len(units):
+            if unwritten and not compilers.has_finished_one():
+                symbol = unwritten.pop()
+                compilers.submit(symbol, units[symbol]())
+            else:
+                symbol, code = compilers.next_finished()
+                disk.write(symbol, code)
+                codes[symbol] = code
+                PROGRESS.advance()
     return codes
 
 

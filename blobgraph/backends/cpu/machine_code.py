@@ -90,6 +90,9 @@ class Compilers:
                 thread.start()
                 self._threads.append(thread)
 
+    def has_finished_one(self) -> bool:
+        return not self._finished.empty()
+
     def next_finished(self) -> tuple[str, bytes]:
         if isinstance(result := self._finished.get(), Exception):
             raise result

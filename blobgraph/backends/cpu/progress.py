@@ -23,8 +23,8 @@ class Progress:
             self._silent_since, self._done = monotonic(), 0
         self._total = self._done + count
 
-    def advance(self, count: int) -> None:
-        self._done, self._last_work = self._done + count, monotonic()
+    def advance(self) -> None:
+        self._done, self._last_work = self._done + 1, monotonic()
         if self._last_work - self._silent_since < PATIENCE:
             return
         line = f"blobgraph: compiling CPU kernels, {self._done} of {self._total} done."
