@@ -24,12 +24,12 @@ class cached_property(Generic[T]):
     """Before Python 3.12, that of `functools` computes under a lock, which a child never gets."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self.func, self.__doc__ = compute, compute.__doc__
 
     def __get__(self, instance: object, owner: object = None) -> T:
         value: Any = self
         if instance is not None:  # if threads race, all get the first result
-            value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+            value = vars(instance).setdefault(self.func.__name__, self.func(instance))
         return cast(T, value)
 
 
