@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
 
-__all__ = ["cached_property", "fork_safe_lock"]
+__all__ = ["fork_safe_lock"]
 
 T = TypeVar("T")
 
