@@ -107,20 +107,25 @@ def test_each_reason_is_still_needed():
 OWN_TESTS = "docs/detection.md", "docs/devices.md", "docs/scaling.md", "docs/tracking.md"
 
 
+def write_nets():
+    model = model_helper.ModelHelper("deploy")
+    brew.conv(model, "data", "conv", 3, 2, kernel=3)
+    io.write_net(model.net, "predict_net.pb")
+    io.write_net(model.param_init_net, "init_net.pb")
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if p not in OWN_TESTS and any(map(can_run, commands_of(p)))]
 )
 def test_a_page_about_programs_and_nets(page, follow):
     Path("train.py").write_text("from caffe2.python import core\nprint(core.Net('mine').Name())")
-    model = model_helper.ModelHelper("deploy")
-    brew.conv(model, "data", "conv", 3, 2, kernel=3)
-    io.write_net(model.net, "predict_net.pb")
-    io.write_net(model.param_init_net, "init_net.pb")
+    write_nets()
     assert re.search(r"mine|deploy|Wrote model\.onnx", follow(page))
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in for a GPU needs g++")
 def test_devices(follow):
+    write_nets()
     assert float(re.search(r"after 500 steps: (\S+)", follow("docs/devices.md"))[1]) < 1.8
 
 
