@@ -22,6 +22,7 @@ def main(options: argparse.Namespace) -> int:
         workspace = Workspace()  # a net does not keep its own alive
         load_net(options, workspace).run()
     import_whole("blobgraph.ops.cpu")
+    import_whole("blobgraph.backends.cpu.table")  # with the kernels that run the others
     loader.load(jit.DEFINED.values())
     print(f"{cache.folder()} holds {cache.count()} compiled kernels.")
     return 0
