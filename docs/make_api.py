@@ -23,9 +23,12 @@ from blobgraph.files import atomic_write
 from blobgraph.locks import cached_property
 
 PAGE = Path(__file__).with_name("api.md")
-INTERNAL = "autograd", "backends", "compiler", "graph", "runtime", "train", "view"
+INTERNAL = "autograd", "backends", "compiler", "graph", "runtime", "sizes", "train", "view"
 # Methods of public classes that only the engine calls.
-ENGINES_OWN = "BlobStore.blob", "BlobStore.share", "Workspace.compile", "Workspace.created_net"
+ENGINES_OWN = (
+    *("BlobStore.blob", "BlobStore.share", "BlobStore.tensor_in"),
+    *("Workspace.compile", "Workspace.created_net"),
+)
 INTRODUCTION = """# API reference
 
 These are the public names, generated from the code by `make docs`. Each module lists its own in
