@@ -8,12 +8,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from blobgraph.backends.cpu.device import HOST
-from blobgraph.backends.cpu.pointers import BlockEpilogue, PointerType, Raw
+from blobgraph.backends.cpu.loader import load
+from blobgraph.backends.cpu.pointers import BlockEpilogue, Pointer, Raw
 from blobgraph.backends.cpu.repeating import TABLE, with_loop_rows
-from blobgraph.backends.cpu.thread_pool import ROW_WORDS, run_table
+from blobgraph.backends.cpu.thread_pool import ROW_WORDS, RUNNERS, run_table
 from blobgraph.backends.interface import (
     Buffer,
     KernelRefused,
@@ -35,6 +35,7 @@ class Table:
 
     def __init__(self, launches: Sequence[Launch], loops: Loops | None = None) -> None:
         launches, states = with_loop_rows(launches, loops) if loops else (launches, [])
+        load([*(native for launch in launches for native in launch.kernel.natives), *RUNNERS])
         self._launches = launches
         grids = [launch.grid for launch in launches]
         self._most_tasks = max((grid for grid in grids if type(grid) is not Size), default=0)
@@ -48,7 +49,7 @@ class Table:
         for launch in launches:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
-                is_plain = type(argument) is int and kind is types.int64  # the common case
+                is_plain = type(argument) is int and kind is int  # the common case
                 arguments.append(argument if is_plain else _word(argument, kind, launch))
                 storage = argument.storage if type(argument) is Buffer else None
                 bases.append(numbers.setdefault(storage, len(numbers) + 1) if storage else 0)
@@ -101,22 +102,20 @@ def _bits(number: Any) -> int:
     return int(struct.unpack("q", struct.pack("d", number))[0])
 
 
-def _word(argument: Any, kind: object, launch: Launch) -> int | Size:
+def _word(argument: Any, kind: type, launch: Launch) -> int | Size:
     """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
-    if kind is types.int64:
+    if kind is int:
         if type(argument) is Size and type(argument.value) is not float:
             return argument
         if isinstance(argument, Integral):
             return int(argument)
-    elif isinstance(kind, PointerType):
+    elif issubclass(kind, Pointer):
         if argument is None:
             return 0
-        if kind is BlockEpilogue.numba_type:
+        if kind is BlockEpilogue:
             return int(argument.address)
-        if isinstance(argument, Buffer) and (
-            kind is Raw.numba_type or argument.dtype == kind.element_type
-        ):
+        if isinstance(argument, Buffer) and (kind is Raw or argument.dtype == kind.dtype):
             return argument.offset
     elif isinstance(argument, Real):
         return _bits(argument)
-    raise TypeError(f"{launch.kernel.name} takes {kind}, but was given {argument!r}.")
+    raise TypeError(f"{launch.kernel.name} takes {kind.__name__}, but was given {argument!r}.")
