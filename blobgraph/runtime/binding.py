@@ -77,8 +77,8 @@ class BoundSegment:
         """Take other tensors for some inputs. False if the arenas have no room for that."""
         if not has_room(self._capacities, sizes):
             return False
-        storages = self.compiled.inputs
-        self._take({storages[name]: tensor for name, tensor in inputs.items()}, sizes)
+        storages = self.compiled.inputs  # without those of the operator that ended the segment
+        self._take({storages[n]: tensor for n, tensor in inputs.items() if n in storages}, sizes)
         return True
 
     def _take(self, new: dict[Storage, Tensor], sizes: Sizes) -> None:

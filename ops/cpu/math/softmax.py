@@ -1,4 +1,4 @@
-"""Softmax, a row at a time, for the kernels of the loss and of attention."""
+"""Softmax, a row at a time, for the kernel of the loss."""
 
 import math
 

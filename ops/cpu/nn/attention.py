@@ -17,12 +17,16 @@ from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import ceil_div, portion, share, stepping, task_count
 from blobgraph.backends.cpu.vectors import (
     empty_sum,
+    first_lanes,
+    load,
     load_some,
     rounded,
     splat,
     store,
     total,
+    where,
 )
+from blobgraph.backends.cpu.vectors import largest as largest_lane
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import finds_patterns
 from blobgraph.compiler.trace import Pattern, Trace, Value
@@ -31,7 +35,7 @@ from blobgraph.ops.attention import Attention, Gradient, Operand, find_attention
 from blobgraph.ops.cpu.math.microkernel import Left, adding, cycles_to_multiply, multiply
 from blobgraph.ops.cpu.math.packing import pack_panels, packed_size, padded_row, panels_at
 from blobgraph.ops.cpu.math.products import block_size, multiply_strided
-from blobgraph.ops.cpu.math.softmax import softmax_cycles, softmax_row
+from blobgraph.ops.cpu.math.softmax import softmax_cycles
 from blobgraph.ops.cpu.math.stacks import (
     NO_STACK,
     Matrices,
@@ -42,10 +46,12 @@ from blobgraph.ops.cpu.math.stacks import (
     transposed,
     write_matrices,
 )
+from blobgraph.ops.cpu.math.transcendentals import exp_up_to_zero
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.sizes import largest, smallest
 
 _SCORES_AT_ONCE = 16 * 1024
+_ROWS_TOGETHER, _SHORT_ROW = 8, 512
 _LEAST_QUERIES = 8 * TILE_ROWS  # fewer would go through the keys and the values too often
 
 
@@ -98,21 +104,62 @@ def _multiply_into(
     multiply_strided(rows, columns, depth, a, b, c.data, c.row, adds, block)
 
 
+@inline
+def _score(row: F32, keys: int, factor: float, terms: F32, step: int) -> float:
+    """Scale a row and add its mask. Returns its maximum. The rest of its last vector is -inf."""
+    same, tops = splat(terms[0] if is_given(terms) else 0), splat(-math.inf)
+    whole = keys // WIDTH * WIDTH
+    for j in range(0, whole, WIDTH):
+        scores = load(row + j) * factor + (load(terms + j) if step else same)
+        store(row + j, scores)
+        tops = where(scores > tops, scores, tops)
+    if whole < keys:
+        term = load_some(terms + whole, keys - whole) if step else same
+        scores = load_some(row + whole, keys - whole) * factor + term
+        scores = where(first_lanes(keys - whole), scores, splat(-math.inf))
+        store(row + whole, scores)
+        tops = where(scores > tops, scores, tops)
+    return largest_lane(tops)
+
+
+@inline
+def _exponentiate(row: F32, keys: int, top: float) -> float:
+    """Returns the row's sum."""
+    sums = splat(0)
+    for j in range(0, keys, WIDTH):
+        powers = exp_up_to_zero(load(row + j) - top)
+        store(row + j, powers)
+        sums += powers
+    return total(sums)
+
+
+@inline
+def _normalize(row: F32, keys: int, divisor: float, clears: int) -> None:
+    factor, is_cleared = splat(1 / divisor), clears != 0 and divisor != divisor
+    for j in range(0, keys, WIDTH):
+        store(row + j, splat(0) if is_cleared else load(row + j) * factor)
+
+
 @routine
-def _probabilities(x: Inputs, s: Sizes, n: int, top: int, count: int, keys: F32, p: F32) -> int:
-    """Write p for `count` queries of matrix `n`, given its packed keys."""
+def _probabilities(
+    x: Inputs, s: Sizes, n: int, top: int, count: int, keys: F32, p: F32, spare: F32
+) -> int:
+    """Write p for `count` queries of matrix `n`, given its packed keys.
+
+    Each stage of a short row waits for the one before, so several rows go through a stage in turn.
+    """
     _multiply_by_packed(count, s.keys, s.depth, rows_of(x.q, n, top), keys, p)
-    factor, mask = _factor(x.scale), rows_of(x.mask, n, top)
-    for i in range(count):
-        scores, terms = p + i * padded_row(s.keys), mask.data + i * mask.row
-        same = splat(terms[0] if is_given(terms) else 0)
-        for j in range(0, s.keys, WIDTH):
-            term = load_some(terms + j, s.keys - j) if mask.column else same
-            store(scores + j, load_some(scores + j, s.keys - j) * factor + term)
-        softmax_row(scores, scores, s.keys)
-        if x.clears and scores[0] != scores[0]:
-            for j in range(0, s.keys, WIDTH):
-                store(scores + j, splat(0))
+    factor, mask, row = _factor(x.scale), rows_of(x.mask, n, top), padded_row(s.keys)
+    together = _ROWS_TOGETHER if s.keys <= _SHORT_ROW else 1
+    for first in stepping(0, count, together):
+        rows, scores = min(together, count - first), p + first * row
+        for i in range(rows):
+            terms = mask.data + (first + i) * mask.row
+            spare[i] = _score(scores + i * row, s.keys, factor, terms, mask.column)
+        for i in range(rows):
+            spare[i] = _exponentiate(scores + i * row, s.keys, spare[i])
+        for i in range(rows):
+            _normalize(scores + i * row, s.keys, spare[i], x.clears)
     return 0
 
 
@@ -128,7 +175,7 @@ def _attend(task: Task, x: Inputs, y: Stack, s: Sizes, parts: int, scratch: Thre
         pack_panels(transposed(rows_of(x.k, n, 0)), s.depth, s.keys, keys)
         for top in stepping(start, end, s.at_once):
             count, values = min(s.at_once, end - top), rows_of(x.v, n, 0)
-            _probabilities(x, s, n, top, count, keys, p.data)
+            _probabilities(x, s, n, top, count, keys, p.data, block)
             _multiply_into(count, s.width, s.keys, p, values, rows_of(y, n, top), 0, block)
 
 
@@ -167,7 +214,7 @@ def _attend_back(
         pack_panels(transposed(rows_of(x.v, n, 0)), s.width, s.keys, values)
         for top in stepping(0, s.queries, s.at_once):
             count, gradient = min(s.at_once, s.queries - top), rows_of(dy, n, top)
-            _probabilities(x, s, n, top, count, keys, p.data)
+            _probabilities(x, s, n, top, count, keys, p.data, block)
             if is_given(dv.first.data):
                 target = rows_of(dv, n, 0)
                 _multiply_into(s.keys, s.width, count, transposed(p), gradient, target, top, block)
