@@ -69,6 +69,10 @@ class Elementwise(Operator, abstract=True):
             expect_shape(f'"{name}", like "{self.input_names[0]}",', other, first.shape)
         return first
 
+    def sliced_with_result(self, axis: int, *inputs: Spec) -> list[int]:
+        works_along_axis = "axis" in self.schema().parameters  # as Softmax does
+        return list(range(len(inputs))) if self.is_pure and not works_along_axis else []
+
 
 class Total(Operator, abstract=True):
     """A sum over all elements, which `average` makes a mean."""

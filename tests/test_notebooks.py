@@ -4,12 +4,15 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.support import ROOT
+from tests.support import ROOT, slow
 
-NOTEBOOKS = sorted((ROOT / "examples").glob("*.ipynb"))
+NOTEBOOKS = [
+    pytest.param(path, marks=[slow] * ("hf_hub_download" in path.read_text("utf-8")), id=path.stem)
+    for path in sorted((ROOT / "examples").glob("*.ipynb"))
+]
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS)
 def test_it_is_kept_without_outputs_and_runs_without_a_warning(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)

@@ -16,7 +16,9 @@ from blobgraph.runtime.workspace import Workspace
 
 def add_net_options(parser: argparse.ArgumentParser, is_optional: bool = False) -> None:
     count = "?" if is_optional else None
-    parser.add_argument("net", nargs=count, metavar="NET", help="a binary or text NetDef, or an .onnx file")
+    parser.add_argument(
+        "net", nargs=count, metavar="NET", help="a binary or text NetDef, or an .onnx file"
+    )
     parser.add_argument("--init", metavar="INIT", help="the net that fills its parameters")
     add_shape_option(parser, "an input to make up")
     parser.add_argument(

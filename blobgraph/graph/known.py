@@ -22,9 +22,13 @@ def with_contents(
         return outputs
     if not op.is_pure or op.updates or not {*op.input_names}.isdisjoint(op.output_names):
         return outputs
+    if not type(op).__module__.startswith("blobgraph."):  # a user's `run` may depend on anything
+        return outputs
+    if all(y.known is not None for y in outputs):
+        return outputs
     is_exact = op.follows_sizes and all(x.dtype in (INT64, BOOL) for x in inputs)
     contents = (_contents if is_exact else sizing(_contents))(op, tuple(inputs), outputs)
-    return tuple(map(knowing, outputs, contents))
+    return tuple(y if y.known else knowing(y, numbers) for y, numbers in zip(outputs, contents))
 
 
 def knowing(spec: Spec, contents: tuple[Any, ...]) -> Spec:

@@ -107,6 +107,16 @@ class Operator:
         """The multiplications and additions for inputs of these specs, where they are many."""
         return 0
 
+    def picked_slice(self, *inputs: Any, **_: Any) -> tuple[int, int] | None:
+        """If its result is one slice of its first input: the axis, from the end, and the index."""
+        return None
+
+    def sliced_with_result(self, axis: int, *inputs: Any, **_: Any) -> list[int]:
+        """The positions of the inputs to slice along this axis, which counts from the end, to get
+        that slice of the first output. It is empty if there is no such way.
+        """
+        return []
+
     def renamed(self, inputs: Sequence[str], outputs: Sequence[str]) -> OperatorDef:
         """A definition that does the same with other blobs."""
         definition = OperatorDef()

@@ -38,7 +38,7 @@ class Checkpoint(NamedTuple):
 
 
 def read_weights(path: PathLike) -> dict[str, Array]:
-    """The arrays in a .pth, .pkl, safetensors, .npz or .onnx file, by name; see `read_checkpoint`."""
+    """The arrays in a .pth, .pkl, safetensors, .npz or .onnx file; see `read_checkpoint`."""
     return read_checkpoint(path).weights
 
 

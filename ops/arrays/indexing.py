@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from blobgraph.autograd import Backward, no_gradient, via
-from blobgraph.compiler.expressions.functions import arange
+from blobgraph.compiler.expressions.functions import arange, ready_for
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Floats, Indices, Numbers
@@ -17,6 +17,9 @@ from blobgraph.ops.sparse.indexing import expect_slices, rows_at
 
 
 def _from_the_front(indices: Array, size: int) -> Result:
+    if not indices.size:
+        return indices
+    indices = ready_for(size, indices)
     check_indices("The index", indices, size, -size)
     return np.where(indices < 0, indices + size, indices).astype(INT64)
 
@@ -24,6 +27,11 @@ def _from_the_front(indices: Array, size: int) -> Result:
 def _counter(shape: Shape, axis: int) -> Result:
     """The position along this axis, ready to broadcast to the shape."""
     return arange(shape[axis]).reshape(shape[axis], *[1] * (len(shape) - axis - 1))
+
+
+def _offsets(places: list[Result], shape: Shape) -> Result:
+    pairs = zip(places, dense_strides(shape))
+    return sum(ready_for(shape, at) * stride if at.size else at for at, stride in pairs)
 
 
 class ElementOffsets(Operator):
@@ -42,9 +50,10 @@ class ElementOffsets(Operator):
         return Spec(indices.shape, INT64)
 
     def run(self, x: Array, indices: Indices) -> Result:
-        axis, strides = self.axis % x.ndim, dense_strides(x.shape)
-        others = (_counter(indices.shape, at) * strides[at] for at in range(x.ndim) if at != axis)
-        return sum(others, _from_the_front(indices, x.shape[axis]) * strides[axis])
+        axis = self.axis % x.ndim
+        places = [_counter(indices.shape, at) for at in range(x.ndim)]
+        places[axis] = _from_the_front(indices, x.shape[axis])
+        return _offsets(places, x.shape)
 
     gradient = no_gradient
 
@@ -73,9 +82,7 @@ class RowOffsets(Operator):
         batch, places = self.batch_dims, list(np.moveaxis(indices, -1, 0))
         counters = [_counter(indices.shape[:-1], at) for at in range(batch)]
         counters += map(_from_the_front, places, x.shape[batch:])
-        terms = zip(counters, dense_strides(x.shape[: len(counters)]))
-        rows: Result = sum(counter * stride for counter, stride in terms)
-        return x.reshape(self.table_shape(x, indices)), rows
+        return x.reshape(self.table_shape(x, indices)), _offsets(counters, x.shape[: len(counters)])
 
     def gradient(self, g: Backward) -> None:
         g.ignore(1)

@@ -1,6 +1,5 @@
 """Operators that only copy a tensor's elements and add filler, and their one gradient."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Operator, find_operator
 from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
+from blobgraph.locks import cached_property
 from blobgraph.ops.arrays.settings import Configured, contents, distinct_axes
 from blobgraph.ops.common import checked_axis, expect_rank, expect_shape, expect_size
 from blobgraph.ops.nn.windows import Window, Windowed

@@ -40,6 +40,10 @@ class Reduce(_Reducing, Configured):
         require(not x.dtype.hasobject, "Strings cannot be reduced.")
         return self.shape_of(x, axes, self.keepdims)
 
+    def sliced_with_result(self, axis: int, x: Spec, axes: Spec | None = None) -> list[int]:
+        is_kept = self.keepdims and axis + x.ndim not in self.reduced(x, *contents(axes))
+        return [0] if is_kept else []
+
     def run(self, x: Array, axes: Indices | None = None) -> Result:
         shape, gone = self.checked_shape(x, axes), self.reduced(x, *contents(axes))
         return np.reshape(self._over(x, gone), shape).astype(x.dtype)

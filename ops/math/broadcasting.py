@@ -76,6 +76,11 @@ class Binary(Broadcasting, abstract=True):
                 expect_shape(f'To be overwritten in place, "{name}"', operand, shape)
         return Spec(shape, a.dtype)
 
+    def sliced_with_result(self, axis: int, *inputs: Spec) -> list[int]:
+        if self.broadcast:
+            return []
+        return [at for at, x in enumerate(inputs) if x.ndim >= -axis and x.shape[axis] != 1]
+
 
 class BinaryGradient(Broadcasting, abstract=True):
     outputs = "da db"

@@ -153,6 +153,10 @@ class BatchMatMul(_Batched):
     def infer(self, a: Spec, b: Spec) -> Spec:
         return a.with_shape(*self.result_shape(a, b))
 
+    def sliced_with_result(self, axis: int, a: Spec, b: Spec) -> list[int]:
+        is_by_rows = b.ndim == 2 and self.broadcast and not self.trans_a
+        return [0] if is_by_rows and axis < -1 else []
+
     def flops(self, a: Spec, b: Spec) -> int:
         inner = self.stack_shapes(a, b)[0][-2 if self.trans_a else -1]
         return 2 * inner * math.prod(self.product_shape(a, b))

@@ -185,6 +185,9 @@ class LayerNorm(_Layered):
         statistic = x.with_shape(*self.statistics_shape(x))
         return x, statistic, statistic
 
+    def sliced_with_result(self, axis: int, x: Spec, *parameters: Spec) -> list[int]:
+        return [0] if axis + x.ndim < self.axis % x.ndim else []
+
     def run(self, x: Floats, scale: Floats | None = None, bias: Floats | None = None) -> Arrays:
         rows, shape = x.reshape(as_matrix(x, self.axis)), self.statistics_shape(x)
         mean, variance = moments(rows, (1,))

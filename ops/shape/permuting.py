@@ -11,6 +11,8 @@ from blobgraph.ops.nn.windows import Ordered
 
 
 class _Permuting(Operator):
+    follows_sizes = True
+
     def permutation(self, x: Spec) -> Shape:
         raise NotImplementedError
 

@@ -77,6 +77,8 @@ def _quotient(sizes: Shape, divisors: list[int]) -> int:
 class Reshaping(Operator, abstract=True):
     """An operator that only needs to say, in `infer`, which shape its first input is to take."""
 
+    follows_sizes = True
+
     def run(self, x: Array) -> Result:
         spec = self.infer(Spec.of(x))
         assert isinstance(spec, Spec)

@@ -12,6 +12,7 @@ from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape, expect_size
 from blobgraph.ops.math.sums import scattered_sum
 from blobgraph.ops.shape.copies import Identity
+from blobgraph.sizes import is_variable
 
 
 def rows_at(indices: Array, count: int) -> Array:
@@ -62,6 +63,12 @@ class Gather(_Gathering):
 
     def infer(self, data: Spec, indices: Spec) -> Spec:
         return data.with_shape(*self.picked_shape(data, indices))
+
+    def picked_slice(self, data: Spec, indices: Spec) -> tuple[int, int] | None:
+        if indices.ndim or not indices.known or is_variable(indices.known) or self.match_outer:
+            return None
+        axis, (index,) = self.axis % data.ndim - data.ndim, indices.known
+        return (axis, index) if -data.shape[axis] <= index < data.shape[axis] else None
 
     def run(self, data: Array, indices: Indices) -> Result:
         shape, index = self.selection(data, indices)

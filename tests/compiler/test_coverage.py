@@ -20,9 +20,15 @@ BELONG_ON_THE_HOST = """
     Free NanCheck Print Summarize
 """
 SHAPE_DEPENDS_ON_DATA = """
-    BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
+    BooleanMask LengthsRangeFill LengthsToSegmentIds SampleAs UnpackSegments
     BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
     GenerateProposals
+    Compress NonMaxSuppression NonZero UniqueSlices
+"""
+ONLY_IN_NUMPY = """
+    Accumulate AccumulateGradient Acosh Asinh BitCast Determinant DeterminantGradient Einsum
+    EinsumGradient FourierTransform GridSample GridSampleGradient RearrangementGradient Resize
+    ResizeGradient ReverseSequences ScatterRows ScatterRowsGradient SortedPositions
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
@@ -32,7 +38,7 @@ ALSO_LACKING = {
 
 @pytest.mark.parametrize("device", ALSO_LACKING)
 def test_only_the_listed_operators_lack_a_kernel(device):
-    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, ALSO_LACKING[device]
+    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, ONLY_IN_NUMPY, ALSO_LACKING[device]
     lacking = {name for name in BUILT_IN if kernels(name)[device] == "none"}
     assert lacking == set(" ".join(listed).split())
 

@@ -114,22 +114,26 @@ CASES = {
     "top": Case("y, k = TopK<axis = 2, largest = 0>(x, l2)"),
     "compress": Case("y = Compress<axis = 2>(x, flags)", exports=False),
     "products": Case(
-        "a = MatMul(x, row) b = Flatten(a) c = Gemm<transB = 1, alpha = 0.5>(b, b, half) d = MatMul(row, row) y = Add(c, d)"
+        "a = MatMul(x, row) b = Flatten(a) c = Gemm<transB = 1, alpha = 0.5>(b, b, "
+        "half) d = MatMul(row, row) y = Add(c, d)"
     ),
     "convolution": Case(
         'y = Conv<group = 2, strides = [2, 2], auto_pad = "SAME_LOWER">(x, filters, channel)'
     ),
     "transposed": Case(
-        'y = ConvTranspose<group = 2, strides = [2, 2], auto_pad = "SAME_UPPER">(x, filters, channel)'
+        'y = ConvTranspose<group = 2, strides = [2, 2], auto_pad = "SAME_UPPER">(x, '
+        "filters, channel)"
     ),
     "max pool": Case(
-        "y = MaxPool<kernel_shape = [3, 2], strides = [2, 3], pads = [1, 1, 1, 1], ceil_mode = 1>(x)"
+        "y = MaxPool<kernel_shape = [3, 2], strides = [2, 3], pads = [1, 1, 1, 1], "
+        "ceil_mode = 1>(x)"
     ),
     "dilated pool": Case(
         "y = MaxPool<kernel_shape = [2, 2], dilations = [2, 3], pads = [1, 0, 1, 1]>(x)"
     ),
     "average pool": Case(
-        "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1,"
+        "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], "
+        "ceil_mode = 1,"
         "count_include_pad = 1>(x)"
     ),
     "norm pool": Case("y = LpPool<kernel_shape = [2, 2], p = 3>(x)"),
@@ -150,13 +154,16 @@ CASES = {
     },
     "fourier": Case("a = Unsqueeze(x, l_1) y = DFT<axis = 2, onesided = 1>(a)", 17, exports=False),
     "shapes": Case(
-        "s = Shape(x) n = Gather(s, i2) r = Range(i0, n, i1) f = Cast<to = 1>(r) c = Unsqueeze(f, l1)"
-        "one = ConstantOfShape<value = int64[1] {1}>(l1) open = Equal(l_1, l_1) w = Where(open, one, l2)"
+        "s = Shape(x) n = Gather(s, i2) r = Range(i0, n, i1) f = Cast<to = 1>(r) "
+        "c = Unsqueeze(f, l1)"
+        "one = ConstantOfShape<value = int64[1] {1}>(l1) open = Equal(l_1, l_1) "
+        "w = Where(open, one, l2)"
         "m = Unsqueeze(n, l0) t = Concat<axis = 0>(m, w) e = Expand(c, t) y = Mul(x, e)",
         is_smooth=False,
     ),
     "quantized": Case(
-        "q, s, z = DynamicQuantizeLinear(x) w = QuantizeLinear(matrix, half) p = MatMulInteger(q, w, z)"
+        "q, s, z = DynamicQuantizeLinear(x) w = QuantizeLinear(matrix, half) "
+        "p = MatMulInteger(q, w, z)"
         "y = DequantizeLinear(p, s)",
         is_smooth=False,
     ),
@@ -165,7 +172,8 @@ CASES = {
         "then_branch = a () => (p) { p = Mul(x, row) }, else_branch = b () => (q) { q = Exp(x) }>"
     ),
     "loop": Case(
-        's = Shape(x) n = Gather(s, i2) a, b, c = Loop(n, "", x, x) <body = g (int64 i, bool go, u, v)'
+        's = Shape(x) n = Gather(s, i2) a, b, c = Loop(n, "", x, x) <body = g (int64 i, '
+        "bool go, u, v)"
         "=> (more, v2, u2, part) { more = Less(i, i3) w = Mul(u, v) u2 = Tanh(w) v2 = Sin(u)"
         "part = Gather<axis = 2>(u2, i) }> d = ReduceSum(c) e = Add(a, b) y = Add(e, d)",
         exports=False,
@@ -179,7 +187,8 @@ CASES = {
     "rnn": Case(f"{STEPS} y = RNN<{BOTH_WAYS}>(t, W1, R1, B1)", exports=False),
     **{
         f"gru {n}": Case(
-            f"{STEPS} a, h = GRU<{BOTH_WAYS}, linear_before_reset = {n}>(t, W3, R3, B3) y = Add(a, h)",
+            f"{STEPS} a, h = GRU<{BOTH_WAYS}, linear_before_reset = {n}>(t, W3, R3, B3) "
+            f"y = Add(a, h)",
             exports=False,
         )
         for n in (0, 1)

@@ -8,7 +8,7 @@ from tests.support import assert_close
 
 
 def make_model(nodes, inputs, opset=20, weights=None, outputs="y", more=""):
-    """`nodes` and `more` are in ONNX's text form. The inputs have these arrays' dtypes and ranks."""
+    """`nodes` and `more` are in ONNX's text form. The inputs are typed like these arrays."""
     header = f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]>'
     model = onnx.parser.parse_model(f"{header} g () => ({outputs}) {{ {nodes} }} {more}")
     for name, x in inputs.items():

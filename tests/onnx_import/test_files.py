@@ -80,7 +80,8 @@ def test_one_error_names_all_that_is_not_supported():
 
 FUNCTIONS = """
     <domain: "own", opset_import: ["": 20, "own": 1]>
-    Leaky <alpha: float = 0.25> (a, top) => (c) { b = LeakyRelu<alpha: float = @alpha>(a) c = Clip(b, "", top) }
+    Leaky <alpha: float = 0.25> (a, top) => (c) {
+        b = LeakyRelu<alpha: float = @alpha>(a) c = Clip(b, "", top) }
     <domain: "own", opset_import: ["": 20, "own": 1]>
     Endless (a) => (b) { c = own.Endless(a) b = own.Endless(c) }
 """
@@ -123,7 +124,8 @@ from caffe2.python.onnx import frontend
 model, x = onnx.load(sys.argv[1]), np.ones((3, 20), np.float32)
 init_net, net = backend.Caffe2Backend.onnx_graph_to_caffe2_net(model)
 again = frontend.caffe2_net_to_onnx_model(net, init_net, {"x": (onnx.TensorProto.FLOAT, x.shape)})
-print(backend.prepare(model, device="CPU").run({"x": x})[0].sum(), backend.run_model(again, [x]).y.sum())
+print(backend.prepare(model, device="CPU").run({"x": x})[0].sum())
+print(backend.run_model(again, [x]).y.sum())
 """
 
 

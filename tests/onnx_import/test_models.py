@@ -16,14 +16,17 @@ NODES = """
     size = Shape(tokens) batch = Slice(size, l0, l1) length = Gather(size, i1)
     counted = Range(i0, length, i1) placed = Gather(positions, counted)
     looked_up = Gather(table, tokens) x = Add(looked_up, placed)
-    listed = Unsqueeze(length, l0) heads = Concat<axis = 0>(batch, listed, each)
+    listed = Unsqueeze(length, l0) short = Concat<axis = 0>(batch, listed, each)
+    rank = Shape(short) ones = ConstantOfShape<value = int64[1] {1}>(rank)
+    is_open = Equal(short, l0) heads = Where(is_open, ones, short)
     projected = MatMul(x, w) q0, k0, v0 = Split<axis = -1, num_outputs = 3>(projected)
     q1 = Reshape(q0, heads) q2 = Transpose<perm = [0, 2, 1, 3]>(q1) q = Mul(q2, factor)
     k1 = Reshape(k0, heads) k2 = Transpose<perm = [0, 2, 3, 1]>(k1) k = Mul(k2, factor)
     v1 = Reshape(v0, heads) v = Transpose<perm = [0, 2, 1, 3]>(v1)
-    is_real = Greater(tokens, i0) spread = Unsqueeze(is_real, middle) mask = Where(spread, zero, never)
-    scores = MatMul(q, k) scaled = Div(scores, factor) masked = Add(scaled, mask) p0 = Softmax(masked)
-    is_nan = IsNaN(p0) p = Where(is_nan, zero, p0) mixed = MatMul(p, v)
+    is_real = Greater(tokens, i0) spread = Unsqueeze(is_real, middle)
+    mask = Where(spread, zero, never)
+    scores = MatMul(q, k) scaled = Div(scores, factor) masked = Add(scaled, mask)
+    p0 = Softmax(masked) is_nan = IsNaN(p0) p = Where(is_nan, zero, p0) mixed = MatMul(p, v)
     back = Transpose<perm = [0, 2, 1, 3]>(mixed) whole = Shape(x) joined = Reshape(back, whole)
     summed = Add(joined, x) y = LayerNormalization(summed, scale, shift)
 """
@@ -33,9 +36,15 @@ WEIGHTS = {
     "w": random(16, 48) / 4,
     "scale": random(16),
     "shift": random(16, seed=1),
-    **{"factor": np.float32(0.6), "zero": np.float32(0), "never": np.float32(-np.inf)},
-    **{"i0": np.int64(0), "i1": np.int64(1), "l0": np.int64([0]), "l1": np.int64([1])},
-    **{"each": np.int64([-1, 8]), "middle": np.int64([1, 2])},
+    "factor": np.float32(0.6),
+    "zero": np.float32(0),
+    "never": np.float32(-np.inf),
+    "i0": np.int64(0),
+    "i1": np.int64(1),
+    "l0": np.int64([0]),
+    "l1": np.int64([1]),
+    "each": np.int64([-1, 8]),
+    "middle": np.int64([1, 2]),
 }
 
 

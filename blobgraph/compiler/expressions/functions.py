@@ -40,6 +40,11 @@ def arange(count: int, dtype: DType = INT64) -> Any:
     return Symbol(Expression("table", (count,), dtype, detail=_counting(count, dtype)))
 
 
+def ready_for(sizes: Any, array: Any) -> Any:
+    """The array, as a symbol if NumPy would otherwise pin these sizes when it meets them."""
+    return as_symbol(array) if is_variable(sizes) and array.size else array
+
+
 @sizing
 def _counting(count: int, dtype: DType) -> Any:
     return np.arange(count, dtype=dtype)

@@ -41,13 +41,17 @@ class PreparedModel:
             )
             inputs = dict(zip(self.uninitialized, listed))
         for value in self._inputs:
-            given = inputs.get(value.name)
-            if isinstance(given, np.ndarray) and given.dtype.kind not in "OSU":
-                if given.dtype != value.declared or value.ndim not in (None, given.ndim):
-                    shape = ", ".join(str(size or "?") for size in value.shape or ())
-                    wanted = f"{value.declared}[{shape}]"
-                    raise Error(f'"{value.name}" must be {wanted}, but is {Spec.of(given)}.')
+            _check(value, inputs.get(value.name))
         return self._outputs(*map(_decoded, self._predictor.run(inputs)))  # type: ignore[no-any-return]
+
+
+def _check(value: Any, given: object) -> None:
+    if not isinstance(given, np.ndarray) or given.dtype.kind in "OSU":
+        return
+    if given.dtype != value.declared or value.ndim not in (None, given.ndim):
+        shape = ", ".join(str(size or "?") for size in value.shape or ())
+        wanted = f"{value.declared}[{shape}]"
+        raise Error(f'"{value.name}" must be {wanted}, but is {Spec.of(given)}.')
 
 
 def _decoded(array: Array) -> Array:

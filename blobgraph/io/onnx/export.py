@@ -23,7 +23,7 @@ from blobgraph.io.exports import ask_about
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.converter import Blobs, Converter, needed_operators
-from blobgraph.io.onnx.message import everything_in, onnx_package, make_model
+from blobgraph.io.onnx.message import everything_in, make_model, onnx_package
 from blobgraph.io.onnx.terms import Operand, Source
 from blobgraph.io.onnx.trials import Converted, Trial, named_axes, with_free_sizes
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef

@@ -184,9 +184,10 @@ def resize(n: Node, x: Value, *settings: Value | None) -> Operand:
     require(scales or sizes, "it has neither scales nor sizes")
     way = [options[name] for name in _RESIZING.split()[:3]]
     fixed = None if sizes or not scales or options["axes"] else scales.constant
-    if way == ["nearest", "asymmetric", "floor"] and x.dtype == FLOAT32 and fixed is not None:
-        if len(fixed) == 4 and (fixed[:2] == 1).all() and not (fixed % 1).any():
-            return n("ResizeNearest", x, height_scale=fixed[2], width_scale=fixed[3])
+    repeats = way == ["nearest", "asymmetric", "floor"] and x.dtype == FLOAT32
+    match [] if fixed is None else fixed.tolist():
+        case [1, 1, height, width] if repeats and height % 1 == width % 1 == 0:
+            return n("ResizeNearest", x, height_scale=height, width_scale=width)
     region = n.setting(roi) if way[1] == "tf_crop_and_resize" else None
     return n("Resize", x, sizes or n.setting(scales), region, **options)
 

@@ -80,7 +80,7 @@ class _Cell:
 
 
 def _run(n: Node, cell: _Cell, sequences: list[str], initial: list[str]) -> list[str]:
-    """The first state at all steps, and each at the last. A second sequence marks the real steps."""
+    """The first state at all steps, and each at the last. A second sequence marks real steps."""
     slices, olds = ([n.net.fresh() for _ in some] for some in (sequences, initial))
     with n.net.nested("step") as step:
         news = cell.step(slices[0], *olds)
