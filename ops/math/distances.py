@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from blobgraph.autograd import Backward, via
+from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
-from blobgraph.ops.common import expect_shape, expect_size
+from blobgraph.ops.common import expect_rank, expect_shape, expect_size
 from blobgraph.ops.math.sums import narrowed
 
 LEAST_SQUARED_LENGTH = 1e-12  # keeps the cosine of a zero vector finite
@@ -55,6 +56,60 @@ class DotProduct(_Pairwise):
 class DotProductGradient(_PairwiseGradient):
     def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
         return _scaled(b, dy), _scaled(a, dy)
+
+
+class _Padding(Operator):
+    pad_value: float = 0.0
+    replicate: bool = False
+
+    def rows_spec(self, a: Spec, b: Spec) -> Spec:
+        expect_rank("a", a, 1)
+        expect_shape("b, with as many rows as a,", b, a.shape[:1] + b.shape[1:])
+        short, long = sorted(math.prod(x.shape[1:]) for x in (a, b))
+        require(
+            not self.replicate or (short > 0 and long % short == 0),
+            f"Rows of {short} cannot be repeated to fill rows of {long}.",
+        )
+        return a.with_shape(a.shape[0])
+
+    def widened(self, x: Array, other: Array) -> Result:
+        rows = _rows(x)
+        lack = max(_rows(other).shape[1] - rows.shape[1], 0)
+        if self.replicate:
+            return np.tile(rows, (1, 1 + lack // rows.shape[1]))
+        return np.pad(rows, [(0, 0), (0, lack)], constant_values=self.pad_value)
+
+    def folded(self, wide: Array, x: Array) -> Result:
+        """The gradient of x, from that of its widened rows."""
+        count, width = _rows(x).shape
+        if self.replicate:
+            return wide.reshape(count, wide.shape[1] // width, width).sum(axis=1).reshape(x.shape)
+        return wide[:, :width].reshape(x.shape)
+
+
+class DotProductWithPadding(_Padding):
+    """DotProduct, where the shorter rows are filled up with `pad_value`, or `replicate`d."""
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        return self.rows_spec(a, b)
+
+    def run(self, a: Floats, b: Floats) -> Result:
+        return _dots(self.widened(a, b), self.widened(b, a))
+
+    def gradient(self, g: Backward) -> None:
+        settings = {"pad_value": self.pad_value, "replicate": self.replicate}
+        g.emit("DotProductWithPaddingGradient", "a b dy -> da db", **settings)
+
+
+class DotProductWithPaddingGradient(_Padding):
+    outputs = "da db"
+
+    def infer(self, a: Spec, b: Spec, dy: Spec) -> Specs:
+        expect_shape("dy", dy, self.rows_spec(a, b).shape)
+        return a, b
+
+    def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
+        return [self.folded(_scaled(self.widened(y, x), dy), x) for x, y in ((a, b), (b, a))]
 
 
 class L1Distance(_Pairwise):

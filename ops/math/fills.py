@@ -256,3 +256,16 @@ class UniformIntFill(_BoundedFill):
     def draw(self, low: int, high: int, shape: Shape) -> Array:
         require(-(2**31) <= low <= high < 2**31, f"{low} and {high} must fit into int32.")
         return self.rng.integers(low, high, shape, np.int32, endpoint=True)
+
+
+class DiagonalFill(ConstantFill):
+    """Zeros, with `value` wherever all of an element's indices are equal."""
+
+    def run(self, like: Array | None = None, value: Array | None = None) -> Result:
+        filled = super().run(like, value)
+        require(filled.ndim > 1, f"The shape {list(filled.shape)} has no diagonal.")
+        require(not filled.dtype.hasobject, "`value` must be a number.")
+        first, *others = np.ogrid[tuple(map(slice, filled.shape))]
+        for other in others:
+            filled = np.where(first == other, filled, filled.dtype.type(0))
+        return filled

@@ -1,13 +1,17 @@
 """Comparisons and boolean algebra. No gradient flows through them."""
 
+from typing import Annotated
+
 import numpy as np
 
 from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
-from blobgraph.graph.schema import Alike, Flags
-from blobgraph.graph.spec import BOOL, Result, Spec
+from blobgraph.graph.schema import Alike, Elements, Flags
+from blobgraph.graph.spec import BOOL, Array, Result, Spec
 from blobgraph.ops.common import Elementwise
 from blobgraph.ops.math.broadcasting import Binary
+
+Bits = Annotated[Array, Elements("iub", "integers or booleans", "int32", alike=True)]
 
 
 class _Predicate(Binary):
@@ -83,6 +87,31 @@ class Xor(_Predicate):
     """Whether just one of a and b is true, with broadcasting."""
 
     def run(self, a: Flags, b: Flags) -> Result:
+        return a ^ self.aligned(a, b)
+
+
+class _Bitwise(Binary):
+    gradient = no_gradient
+
+
+class BitwiseAnd(_Bitwise):
+    """The bits that are set in both a and b, with broadcasting."""
+
+    def run(self, a: Bits, b: Bits) -> Result:
+        return a & self.aligned(a, b)
+
+
+class BitwiseOr(_Bitwise):
+    """The bits that are set in a or b, with broadcasting."""
+
+    def run(self, a: Bits, b: Bits) -> Result:
+        return a | self.aligned(a, b)
+
+
+class BitwiseXor(_Bitwise):
+    """The bits that are set in just one of a and b, with broadcasting."""
+
+    def run(self, a: Bits, b: Bits) -> Result:
         return a ^ self.aligned(a, b)
 
 

@@ -81,3 +81,11 @@ class NormalizeGradient(_Normalizing):
         factors = self.factors(x)
         y = x * factors
         return (dy - y * narrowed(wide_sum(y * dy, self.axis, keepdims=True), x)) * factors
+
+
+class NormalizeL1(_Normalizing):
+    """x with each vector along `axis` scaled so that its magnitudes sum to one, unless all zero."""
+
+    def run(self, x: Floats) -> Result:
+        norms = wide_sum(np.abs(x), self.axis, keepdims=True)
+        return x / narrowed(np.where(norms == 0, 1, norms), x)

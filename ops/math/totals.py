@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blobgraph.autograd import Backward
+from blobgraph.autograd import Backward, no_gradient
 from blobgraph.errors import require
 from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Result, Spec
@@ -25,6 +25,12 @@ class SumElements(Total):
 
     def gradient(self, g: Backward) -> None:
         g.emit(f"{self.definition.type}Gradient", "x.shape dy -> dx")
+
+
+class SumElementsInt(SumElements):
+    """SumElements, under the name that Caffe2 has for integers."""
+
+    gradient = no_gradient  # type: ignore[assignment]
 
 
 class SumElementsGradient(Total):

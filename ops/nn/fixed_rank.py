@@ -4,6 +4,7 @@ As there, the input alone decides that number.
 """
 
 from blobgraph.ops.nn.convolution import Conv, ConvGradient
+from blobgraph.ops.nn.locally_connected import LC, LCGradient
 from blobgraph.ops.nn.pooling import AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient
 
 
@@ -76,4 +77,28 @@ class AveragePool3D(AveragePool):
 
 
 class AveragePool3DGradient(AveragePoolGradient):
+    pass
+
+
+class LC1D(LC):
+    """LC on sequences."""
+
+
+class LC1DGradient(LCGradient):
+    pass
+
+
+class LC2D(LC):
+    """LC on images."""
+
+
+class LC2DGradient(LCGradient):
+    pass
+
+
+class LC3D(LC):
+    """LC on volumes."""
+
+
+class LC3DGradient(LCGradient):
     pass

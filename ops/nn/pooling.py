@@ -4,12 +4,12 @@ from functools import reduce
 
 import numpy as np
 
-from blobgraph.autograd import Backward
+from blobgraph.autograd import Backward, via
 from blobgraph.errors import require
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
-from blobgraph.ops.math.sums import wide_sum, widest
+from blobgraph.ops.math.sums import narrowed, wide_sum, widest
 from blobgraph.ops.nn.windows import Window, Windowed
 
 
@@ -100,3 +100,33 @@ class AveragePoolGradient(_Averaging):
         for tap in window.taps():
             dx[tap] += share
         return self.in_order(window.unpadded(dx))
+
+
+class _Powers(Pooling):
+    p: float = 2.0
+
+    def window(self, x: Shaped) -> Window:
+        require(0 < self.p < np.inf, f"p={self.p} must be positive and finite.")
+        return super().window(x)
+
+
+class LpPool(_Powers):
+    """The `p`-norm of each window."""
+
+    gradient = via("LpPoolGradient", "x y dy -> dx")
+
+    def run(self, x: Floats) -> Result:
+        window, powers = self.window(x), np.abs(x) ** self.p
+        if self.global_pooling:
+            return narrowed(wide_sum(powers, self.image_axes(x.ndim), True), x) ** (1 / self.p)
+        padded = window.padded(self.channels_last(powers))
+        return self.in_order(reduce(np.add, (padded[tap] for tap in window.taps()))) ** (1 / self.p)
+
+
+class LpPoolGradient(_Powers):
+    def run(self, x: Floats, y: Floats, dy: Floats) -> Result:
+        window, shares = self.window(x), np.where(y == 0, 0, dy / y ** (self.p - 1))
+        if not self.global_pooling:
+            parts = (window.placed(tap, self.channels_last(shares)) for tap in window.taps())
+            shares = self.in_order(window.unpadded(reduce(np.add, parts)))
+        return np.where(x == 0, 0, shares * np.sign(x) * np.abs(x) ** (self.p - 1))

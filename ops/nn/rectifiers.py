@@ -37,6 +37,26 @@ class LeakyReluGradient(_Leaky):
         return np.where(_passed_unchanged(y, self.alpha), dy, self.alpha * dy)
 
 
+class ThresholdedRelu(Elementwise):
+    """x where it is greater than `alpha`, and else zero."""
+
+    alpha: float = 1.0
+
+    def run(self, x: Floats) -> Result:
+        return np.where(x > self.alpha, x, 0)
+
+    def gradient(self, g: Backward) -> None:
+        # Below a negative alpha, y is zero, which lies above it.
+        g.emit("ThresholdedReluGradient", "x dy -> dx" if self.alpha < 0 else "y dy -> dx")
+
+
+class ThresholdedReluGradient(Elementwise):
+    alpha: float = 1.0
+
+    def run(self, y: Floats, dy: Floats) -> Result:
+        return np.where(y > self.alpha, dy, 0)
+
+
 class _Parametric(Ordered):
     keeps_shape = True
 

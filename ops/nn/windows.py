@@ -56,6 +56,18 @@ class Window(NamedTuple):
         ]
         return itertools.product([slice(None)], *per_axis)
 
+    def placed(self, tap: tuple[slice, ...], values: Array) -> Array:
+        """The reverse of `padded(x)[tap]`: a padded image of zeros, with the values at the tap."""
+        for axis, (at, size) in enumerate(zip(tap[1:], self._canvas_shape()), 1):
+            before, after = values.shape[:axis], values.shape[axis + 1 :]
+            gaps = [(0, (at.step - 1) * (other == axis + 1)) for other in range(values.ndim + 1)]
+            spaced = np.pad(np.expand_dims(values, axis + 1), gaps)
+            spaced = spaced.reshape(*before, values.shape[axis] * at.step, *after)
+            margins = [(0, 0)] * values.ndim
+            margins[axis] = at.start, size - at.stop
+            values = np.pad(spaced[(*[slice(None)] * axis, slice(at.stop - at.start))], margins)
+        return values
+
     @property
     def cells(self) -> int:
         return math.prod(self.kernel)

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.graph.operator import Arrays, Specs
+from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Elements, Floats, Indices, Reals
 from blobgraph.graph.spec import Array, Spec
 from blobgraph.ops.common import expect_size
@@ -132,3 +132,30 @@ class RowWiseSparseAdagrad(RowWise, _Adagrad):
             results = self.advance(table[picks], moments[picks], decayed, lr.item())
             table[picks], moments[picks] = results[:2]
         return table, moment
+
+
+class RowWiseCounter(Operator):
+    """The `counts` for RowWiseSparseAdagrad: how often each row was among the indices.
+
+    A count halves in `counter_halflife` iterations, and without that nothing is counted.
+    `last_seen` has the iteration of each row's latest update.
+    """
+
+    outputs = "new_last_seen new_counts"
+    updates = {0: 0, 1: 1}  # noqa: RUF012
+    counter_halflife: int = -1
+
+    def infer(self, last_seen: Spec, counts: Spec, indices: Spec, iteration: Spec) -> Specs:
+        expect_size("last_seen, like the counts,", last_seen, counts.size)
+        expect_size("The iteration counter", iteration, 1)
+        return last_seen, counts
+
+    def run(
+        self, last_seen: Indices, counts: Reals, indices: Indices, iteration: Indices
+    ) -> Arrays:
+        rows, repeats = np.unique(rows_at(indices, counts.size), return_counts=True)
+        if self.counter_halflife > 0:
+            ages = (iteration.ravel() - last_seen.flat[rows]) / self.counter_halflife
+            counts.flat[rows] = repeats + counts.flat[rows] * 0.5**ages
+            last_seen.flat[rows] = iteration
+        return last_seen, counts

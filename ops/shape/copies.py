@@ -34,6 +34,19 @@ class Alias(Identity):
         g.pass_on(0, g.output_gradient())
 
 
+class AliasWithName(Alias):
+    """Alias, as exporters write it. `name` and `is_backward` are notes for them alone."""
+
+    name: str = ""
+    is_backward: bool = False
+
+
+class NegateGradient(Identity):
+    """A copy of x whose gradient has the opposite sign."""
+
+    gradient = via("Negative", "dy -> dx")
+
+
 class CopyCPUToGPU(Identity):
     """A copy of x. Blobs move to the device that reads them, so no net needs this."""
 

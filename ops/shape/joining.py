@@ -12,6 +12,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Indices
 from blobgraph.graph.spec import INT32, Array, Shape, Shaped, Spec
 from blobgraph.ops.common import Order, checked_axis, expect_shape
+from blobgraph.ops.sparse.lengths import checked_total
 
 
 class _AlongAxis(Operator):
@@ -101,6 +102,29 @@ class Split(_AlongAxis):
         parts = [g.output_gradient(index) for index in range(len(self.output_names))]
         sizes = g.temporary(f"_{self.input_names[0]}_grad_dims")
         g.add("Concat", parts, [g.input_gradient(0), sizes])
+
+
+class SplitByLengths(Split):
+    """Split, in which the lengths are shared out evenly, and each part is as large as their sum.
+
+    With `use_scaling_lengths`, the sums may be a fixed fraction of the parts' sizes.
+    """
+
+    use_scaling_lengths: bool = False
+
+    def infer(self, x: Spec, sizes: Spec | None = None) -> None:
+        self.axis_in(x.ndim)
+        count = len(self.output_names)
+        require(
+            sizes is not None and sizes.size % count == 0,
+            f"It needs a second input, with equally many lengths for each of {count} outputs.",
+        )
+
+    def run(self, x: Array, sizes: Indices | None = None) -> Arrays:
+        assert sizes is not None
+        total, count = checked_total(sizes.ravel()), len(self.output_names)
+        scale = x.shape[self.axis_in(x.ndim)] // max(total, 1) if self.use_scaling_lengths else 1
+        return super().run(x, sizes.reshape(count, -1).sum(axis=1) * scale)
 
 
 class DepthConcat(Concat):

@@ -9,7 +9,7 @@ from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
-from blobgraph.ops.common import checked_axis, expect_rank, expect_size, listed
+from blobgraph.ops.common import checked_axis, expect_rank, expect_shape, expect_size, listed
 from blobgraph.ops.math.broadcasting import sum_to
 from blobgraph.ops.math.sums import wide_sum
 
@@ -112,3 +112,19 @@ class TileGradient(_Tiling):
         count, at = settings
         stacked = dy.reshape(_resized(dy, at, count, self.one_tile(dy, count, at)).shape)
         return wide_sum(stacked, at).astype(dy.dtype)
+
+
+class NumpyTile(Operator):
+    """x repeated along each axis as often as the second input says for it."""
+
+    def tiled(self, x: Shaped, repeats: Shape) -> Spec:
+        require(min(repeats, default=0) >= 0, f"The repeats {list(repeats)} must not be negative.")
+        return Spec(tuple(size * count for size, count in zip(x.shape, repeats)), x.dtype)
+
+    def infer(self, x: Spec, repeats: Spec) -> Spec | None:
+        expect_shape("The repeats, with one for each axis,", repeats, (x.ndim,))
+        return None if repeats.known is None else self.tiled(x, repeats.known)
+
+    def run(self, x: Array, repeats: Indices) -> Result:
+        self.tiled(x, tuple(repeats.tolist())).check_limits()
+        return np.tile(x, repeats.tolist())

@@ -11,7 +11,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats, Indices, Reals
 from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape
-from blobgraph.ops.sparse.lengths import check_lengths
+from blobgraph.ops.sparse.lengths import check_lengths, positions_within
 from blobgraph.ops.sparse.segments import (
     LengthsIndicesInGradientSumGradient,
     Totalling,
@@ -22,7 +22,7 @@ from blobgraph.ops.sparse.segments import (
 )
 
 
-def _bags_spec(table: Spec, indices: Spec, lengths: Spec) -> Spec:
+def bags_spec(table: Spec, indices: Spec, lengths: Spec) -> Spec:
     expect_rank("The indices", indices, 1, 1)
     return Spec(reduced_spec(table, lengths).shape, np.promote_types(table.dtype, FLOAT32))
 
@@ -34,7 +34,7 @@ def _look_up(table: Array, indices: Array, lengths: Array) -> Array:
     return table[indices].astype(np.promote_types(table.dtype, FLOAT32), copy=False)
 
 
-def _table_gradient(op: Operator, g: Backward) -> Symbol:
+def table_gradient(op: Operator, g: Backward) -> Symbol:
     """A new blob for the rows of the table's sparse gradient, which the rule must then write."""
     values = g.temporary(f"{op.input_names[0]}_grad_values")
     g.pass_on_sparse(0, g.look_up("indices")[0], values)
@@ -45,7 +45,7 @@ class SparseLengthsSum(Totalling):
     """The sum of each bag of `table[indices]`. An empty bag gives zeros."""
 
     def infer(self, table: Spec, indices: Spec, lengths: Spec) -> Spec:
-        return _bags_spec(table, indices, lengths)
+        return bags_spec(table, indices, lengths)
 
     def run(self, table: Floats, indices: Indices, lengths: Indices) -> Result:
         rows = _look_up(table, indices, lengths)
@@ -53,7 +53,7 @@ class SparseLengthsSum(Totalling):
 
     def gradient(self, g: Backward) -> None:
         op_type = f"SparseLengthsIndicesInGradient{'Mean' if self.averages else 'Sum'}Gradient"
-        g.add(op_type, g.look_up("dy lengths indices"), [_table_gradient(self, g)])
+        g.add(op_type, g.look_up("dy lengths indices"), [table_gradient(self, g)])
 
 
 class SparseLengthsMean(SparseLengthsSum):
@@ -82,14 +82,14 @@ class SparseLengthsWeightedSum(Operator):
 
     def infer(self, table: Spec, weights: Spec, indices: Spec, lengths: Spec) -> Spec:
         expect_shape("The weights", weights, indices.shape)
-        return _bags_spec(table, indices, lengths)
+        return bags_spec(table, indices, lengths)
 
     def run(self, table: Floats, weights: Reals, indices: Indices, lengths: Indices) -> Result:
         rows = _look_up(table, indices, lengths)
         return reduce_runs(np.add, rows * per_row(weights, rows), lengths)
 
     def gradient(self, g: Backward) -> None:
-        stem, values = "SparseLengthsIndicesInGradientWeightedSum", _table_gradient(self, g)
+        stem, values = "SparseLengthsIndicesInGradientWeightedSum", table_gradient(self, g)
         if self.grad_on_weights:
             inputs = g.look_up("weights dy lengths table indices")
             g.add(f"{stem}WithMainInputGradient", inputs, [values, g.input_gradient(1)])
@@ -116,7 +116,7 @@ class SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient(Operator):
 
     def infer(self, weights: Spec, dy: Spec, lengths: Spec, table: Spec, indices: Spec) -> Specs:
         expect_shape("The weights", weights, indices.shape)
-        expect_shape("dy", dy, _bags_spec(table, indices, lengths).shape)
+        expect_shape("dy", dy, bags_spec(table, indices, lengths).shape)
         return spread_spec(dy, lengths, indices), weights
 
     def run(
@@ -124,3 +124,31 @@ class SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient(Operator):
     ) -> Arrays:
         rows, spread = _look_up(table, indices, lengths), np.repeat(dy, lengths, axis=0)
         return spread * per_row(weights, dy), (spread * rows).sum(tuple(range(1, dy.ndim)))
+
+
+class SparseLengthsPositionalWeightedSum(Operator):
+    """SparseLengthsSum, in which the i-th row of every bag is multiplied by `weights[i]`."""
+
+    def infer(self, table: Spec, weights: Spec, indices: Spec, lengths: Spec) -> Spec:
+        expect_rank("The weights", weights, 1, 1)
+        return bags_spec(table, indices, lengths)
+
+    def run(self, table: Floats, weights: Reals, indices: Indices, lengths: Indices) -> Result:
+        rows = _look_up(table, indices, lengths)
+        check_indices("For these weights, the length", lengths, len(weights) + 1)
+        factors = per_row(weights[positions_within(lengths)], rows)
+        return reduce_runs(np.add, rows * factors, lengths)
+
+    def gradient(self, g: Backward) -> None:
+        places, factors, dfactors = (
+            g.temporary(f"_{self.output_names[0]}_{name}")
+            for name in ("places", "factors", "factors_grad")
+        )
+        g.add("LengthsRangeFill", g.look_up("lengths"), [places])
+        g.add("Gather", [g.input(1), places], [factors])
+        g.add(
+            "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient",
+            [factors, *g.look_up("dy lengths table indices")],
+            [table_gradient(self, g), dfactors],
+        )
+        g.add("SparseToDense", [places, dfactors, g.input(1, True)], [g.input_gradient(1)])

@@ -152,6 +152,32 @@ class ScatterAssign(Operator):
         return table
 
 
+class CopyRowsToTensor(Operator):
+    """table[indices] = row, in place."""
+
+    updates = {0: 0}  # noqa: RUF012
+
+    def infer(self, table: Spec, indices: Spec, row: Spec) -> Spec:
+        expect_rank("The table", table, 1)
+        expect_shape("The row", row, table.shape[1:])
+        return table
+
+    def run(self, table: Alike, indices: Indices, row: Alike) -> Result:
+        table[rows_at(indices, len(table))] = row
+        return table
+
+
+class RemoveDataBlocks(Operator):
+    """The data without the rows at `indices`."""
+
+    def infer(self, data: Spec, indices: Spec) -> None:
+        expect_rank("The data", data, 1)
+        require(indices.dtype.kind == "i" or not indices.size, "The indices must be integers.")
+
+    def run(self, data: Array, indices: Numbers) -> Result:
+        return np.delete(data, rows_at(indices, len(data)), axis=0)
+
+
 class BatchPermutation(Operator):
     """The batch in another order: y[i] = x[order[i]]."""
 
@@ -207,3 +233,30 @@ class BooleanMaskGradient(Operator):
         gradient = np.zeros((len(mask), *dy.shape[1:]), dy.dtype)
         gradient[mask] = dy
         return gradient
+
+
+class BooleanUnmask(Operator):
+    """The reverse of several BooleanMasks. The inputs are pairs of a mask and its values.
+
+    Each position takes the next value of the first mask that is True there.
+    """
+
+    def infer(self, *pairs: Spec) -> Spec:
+        require(len(pairs) % 2 == 0, "It takes pairs of a mask and its values.")
+        first, kind = pairs[:2]
+        expect_rank("A mask", first, 1, 1)
+        for mask, values in zip(pairs[::2], pairs[1::2]):
+            require(mask.dtype == bool, f"A mask must hold booleans, but is {mask}.")
+            require(values.dtype == kind.dtype, f"{values} and {kind} must have one dtype.")
+            expect_shape("Each mask, like the first,", mask, first.shape)
+            expect_rank("The values", values, 1, 1)
+        return kind.with_shape(first.size)
+
+    def run(self, mask: Flags, values: Array, *more: Array) -> Result:
+        y, is_free = np.empty(len(mask), values.dtype), np.ones(len(mask), bool)
+        for own_mask, own_values in zip((mask, *more[::2]), (values, *more[1::2])):
+            places = own_mask & is_free
+            expect_size("For its mask, a list of values", own_values, int(places.sum()))
+            y[places], is_free = own_values, is_free & ~places
+        require(not is_free.any(), f"No mask is True at {np.flatnonzero(is_free)[:1].tolist()}.")
+        return y

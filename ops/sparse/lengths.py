@@ -6,7 +6,7 @@ from blobgraph.autograd import no_gradient, via
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Indices
-from blobgraph.graph.spec import BOOL, INT32, Array, Result, Spec
+from blobgraph.graph.spec import BOOL, INT32, Array, DType, Result, Shape, Spec
 from blobgraph.ops.common import expect_rank, expect_size
 
 _LONGEST = np.iinfo(np.int32).max
@@ -34,8 +34,30 @@ def positions_within(lengths: Array) -> Result:
     return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
 
 
+def owners_of(lengths: Array) -> Result:
+    """For each row, the number of its sequence."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def rows_in(starts: Array, lengths: Array) -> Result:
+    """The numbers of the rows in these ranges, end to end."""
+    return np.repeat(starts, lengths) + positions_within(lengths)
+
+
+def full(shape: Shape, dtype: DType, value: float = 0) -> Array:
+    """A new array of this value, or of empty strings, if its size is within the limits."""
+    Spec(shape, dtype).check_limits()
+    return np.full(shape, b"" if dtype.hasobject else np.array(value).astype(dtype), dtype)
+
+
+def expect_sequences(data: Spec, lengths: Spec | None) -> None:
+    expect_rank("The data", data, 1)
+    if lengths is not None:
+        expect_rank("The lengths", lengths, 1, 1)
+
+
 class _FromLengths(Operator):
-    """Gives an int32 for each row that the lengths describe."""
+    """Gives a number for each row that the lengths describe."""
 
     gradient = no_gradient
 
@@ -59,7 +81,17 @@ class LengthsToSegmentIds(_FromLengths):
 
     def run(self, lengths: Indices) -> Result:
         self.check_room(lengths)
-        return np.repeat(np.arange(len(lengths), dtype=INT32), lengths)
+        return owners_of(lengths).astype(INT32)
+
+
+class LengthsToWeights(_FromLengths):
+    """A float for each row: the length of its sequence, to the power of minus `power`."""
+
+    power: float = 0.5
+
+    def run(self, lengths: Indices) -> Result:
+        self.check_room(lengths)
+        return np.repeat(lengths.astype(np.float32) ** -self.power, lengths)
 
 
 class PackSegments(Operator):
@@ -76,8 +108,7 @@ class PackSegments(Operator):
     gradient = via("UnpackSegments", "lengths dpacked -> ddata")
 
     def infer(self, lengths: Spec, data: Spec) -> Specs:
-        expect_rank("The lengths", lengths, 1, 1)
-        expect_rank("The data", data, 1)
+        expect_sequences(data, lengths)
         if self.max_length < 0:
             return None
         grid = lengths.size, self.max_length
@@ -86,10 +117,8 @@ class PackSegments(Operator):
     def run(self, lengths: Indices, data: Array) -> Arrays:
         check_lengths(lengths, len(data))
         width = int(lengths.max(initial=0)) if self.max_length < 0 else self.max_length
-        spec = Spec((len(lengths), width, *data.shape[1:]), data.dtype)
-        spec.check_limits()
-        padding = {"O": b"", "f": -np.inf if self.pad_minf else 0}.get(data.dtype.kind, 0)
-        packed = np.full(spec.shape, padding, data.dtype)
+        padding = -np.inf if self.pad_minf and data.dtype.kind == "f" else 0
+        packed = full((len(lengths), width, *data.shape[1:]), data.dtype, padding)
         presence = np.arange(width) < lengths[:, None]
         packed[presence] = data[positions_within(lengths) < width]
         return packed, presence

@@ -36,6 +36,10 @@ def reduce_runs(
     return reduced
 
 
+def check_ascending(ids: Array, fix: str = "") -> None:
+    require((ids[:-1] <= ids[1:]).all(), f"The segment ids are not in ascending order.{fix}")
+
+
 class Totalling(Operator, abstract=True):
     """A sum over groups, or a mean, or the gradient of either."""
 
@@ -125,31 +129,43 @@ class LengthsMaxWithMainInputAndForwardOutputGradient(Operator):
         return np.where(is_largest, np.repeat(dy, lengths, axis=0), 0)
 
 
-class UnsortedSegmentSum(Totalling):
+class Segmenting(Totalling, abstract=True):
+    """Reduces the rows that have the same id."""
+
+    num_segments: int = -1
+    is_sorted: ClassVar[bool] = False
+
+    def segments_spec(self, data: Spec, ids: Spec) -> Spec | None:
+        expect_shape("The segment ids", ids, data.shape[: ids.ndim])
+        is_fixed = self.num_segments >= 0
+        return data.with_shape(self.num_segments, *data.shape[ids.ndim :]) if is_fixed else None
+
+    def reduced(self, data: Array, ids: Array) -> Result:
+        data, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
+        count = self.num_segments if self.num_segments >= 0 else int(ids.max(initial=-1)) + 1
+        check_indices("The segment id", ids, count)
+        Spec((count, *data.shape[1:]), data.dtype).check_limits()
+        if self.is_sorted:
+            unsorted = self.definition.type.replace("Sorted", "Unsorted")
+            check_ascending(ids, f" Use {unsorted}.")
+        lengths = np.bincount(ids, minlength=count)
+        grouping = None if self.is_sorted else np.argsort(ids, kind="stable")
+        return self.averaged(reduce_runs(np.add, data, lengths, grouping), lengths)
+
+
+class UnsortedSegmentSum(Segmenting):
     """Row i is the sum of the rows whose id is i.
 
     There are `num_segments` rows, or else as many as the ids need.
     """
 
-    num_segments: int = -1
     gradient = via("UnsortedSegmentSumGradient", "dy ids -> ddata")
 
     def infer(self, data: Spec, ids: Spec) -> Spec | None:
-        expect_shape("The segment ids", ids, data.shape[: ids.ndim])
-        is_fixed = self.num_segments >= 0
-        return data.with_shape(self.num_segments, *data.shape[ids.ndim :]) if is_fixed else None
+        return self.segments_spec(data, ids)
 
     def run(self, data: Floats, ids: Indices) -> Result:
-        data, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
-        count = self.num_segments if self.num_segments >= 0 else int(ids.max(initial=-1)) + 1
-        check_indices("The segment id", ids, count)
-        Spec((count, *data.shape[1:]), data.dtype).check_limits()
-        lengths = np.bincount(ids, minlength=count)
-        return self.averaged(reduce_runs(np.add, data, lengths, self.grouping(ids)), lengths)
-
-    def grouping(self, ids: Array) -> Array | None:
-        """The order of rows that puts each segment's together."""
-        return np.argsort(ids, kind="stable")
+        return self.reduced(data, ids)
 
 
 class UnsortedSegmentMean(UnsortedSegmentSum):
@@ -162,13 +178,8 @@ class UnsortedSegmentMean(UnsortedSegmentSum):
 class SortedSegmentSum(UnsortedSegmentSum):
     """Row i is the sum of the rows whose id is i. The ids must be in ascending order."""
 
+    is_sorted = True
     gradient = via("SortedSegmentSumGradient", "dy ids -> ddata")
-
-    def grouping(self, ids: Array) -> None:
-        require(
-            (ids[:-1] <= ids[1:]).all(),
-            f"The segment ids are not in ascending order. Use Uns{self.definition.type[1:]}.",
-        )
 
 
 class SortedSegmentMean(SortedSegmentSum):

@@ -2,10 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
+from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.trace import Node
-from blobgraph.ops.sparse import bags, segments
-from blobgraph.ops.templates.interface import Axis, Bounds, Factors, Reduction, Templates
+from blobgraph.compiler.trace import Node, Value
+from blobgraph.graph.spec import FLOAT32, INT32, INT64
+from blobgraph.ops.losses.ranking import LambdaRankNdcgGradient
+from blobgraph.ops.sparse import bags, picked_segments, quantized, segment_ranges, segments
+from blobgraph.ops.templates.interface import Axis, Bounds, Factors, Reduction, Rows, Templates
 from blobgraph.ops.templates.registry import templated
 
 
@@ -34,7 +39,7 @@ def reduce_runs(t: Templates, b: Builder, node: Node[Any]) -> None:
 def reduce_segments(t: Templates, b: Builder, node: Node[segments.UnsortedSegmentSum]) -> None:
     (data, ids), (y,) = node.inputs, node.outputs
     _, number, width = Axis.of(y)
-    bounds = Bounds(0, number, must_ascend=isinstance(node.op, segments.SortedSegmentSum))
+    bounds = Bounds(0, number, must_ascend=node.op.is_sorted)
     groups = t.group(t.rows(ids, bounds), number)
     t.reduce(b.read(data), Axis(1, ids.size, width), groups, b.write(y), _reduction(node.op))
 
@@ -75,3 +80,79 @@ def weighted_bags_gradient(t: Templates, b: Builder, node: Node[Any]) -> None:
         rows = t.rows(indices, Bounds(0, given[0].shape[0]))
         t.dots(b.read(given[0]), rows, b.read(dy), owners, width, b.write(dweights[0]))
     t.spread(b.read(dy), width, owners, Factors(weights=b.read(weights)), b.write(drows))
+
+
+def gathered(t: Templates, table: Value, rows: Rows) -> Buffer:
+    """`table[rows]`, in scratch memory."""
+    axis = Axis.of(table)
+    picked = t.b.scratch(rows.length * axis.inner, table.spec.dtype)
+    t.gather(t.b.read(table), axis, rows, picked)
+    return picked
+
+
+@templated(bags.SparseLengthsPositionalWeightedSum)
+def positional_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (table, weights, indices, lengths), (y,) = node.inputs, node.outputs
+    groups = t.runs(lengths, indices.size, t.rows(indices, Bounds(0, table.shape[0])))
+    places = View(t.owners(groups, weights.size).numbers, (1,))
+    t.check(lambda place: place >= 0, indices.shape, places)
+    positions = t.compute(lambda place: place % weights.size, indices.shape, places)
+    factors = gathered(t, weights, Rows(positions, indices.size))
+    t.reduce(b.read(table), Axis.of(table), groups, b.write(y), weights=factors)
+
+
+def _has_float32_scaling(node: Node[Any]) -> bool:
+    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs[1:])
+
+
+@templated(quantized.Separate, when=_has_float32_scaling)
+def quantized_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (table, *given, indices, lengths, scaling), (y,) = node.inputs, node.outputs
+    rows, width = t.rows(indices, Bounds(0, table.shape[0])), table.shape[1]
+    groups, shape = t.runs(lengths, indices.size), (indices.size, width)
+    codes, pairs = View(gathered(t, table, rows), (width, 1)), gathered(t, scaling, rows)
+    scales, biases = View(pairs, (2, 0)), View(pairs.at(1), (2, 0))
+    weights = [View(b.read(value), (1, 0)) for value in given]
+
+    def restored(code: Any, scale: Any, bias: Any, weight: Any = 1) -> Any:
+        return (code.astype(FLOAT32) * scale + bias) * weight
+
+    values = t.compute(restored, shape, codes, scales, biases, *weights)
+    t.reduce(values, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
+
+
+@templated(picked_segments.Picking)
+def reduce_picked_segments(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (table, *weights, indices, ids), (y,) = node.inputs, node.outputs
+    _, number, width = Axis.of(y)
+    rows, shape = gathered(t, table, t.rows(indices, Bounds(0, table.shape[0]))), (ids.size, width)
+    if weights:
+        rows = t.compute(np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0)))
+    groups = t.group(t.rows(ids, Bounds(0, number, must_ascend=node.op.is_sorted)), number)
+    t.reduce(rows, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
+
+
+@templated(picked_segments.UnsortedSegmentWeightedSumGradient)
+def weighted_segments_gradient(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (weights, dy, ids), (drows,) = node.inputs, node.outputs
+    _, number, width = Axis.of(dy)
+    owners = t.rows(ids, Bounds(0, number))
+    t.spread(b.read(dy), width, owners, Factors(weights=b.read(weights)), b.write(drows))
+
+
+@templated(segment_ranges.SortedSegmentRangeSumGradient)
+def ranges_gradient(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (data, y, dy, ids), (dx,) = node.inputs, node.outputs
+    _, number, width = Axis.of(dy)
+    owners, spread = t.rows(ids, Bounds(0, number)), b.scratch(dx.size)
+    factors = Factors(starts=t.group(owners, number).starts if node.op.averages else None)
+    t.spread(b.read(dy), width, owners, factors, spread)
+    sources = (View(buffer, (1,)) for buffer in (b.read(data), gathered(t, y, owners), spread))
+    t.compute(node.op.share, (dx.size,), *sources, y=b.write(dx))
+
+
+@templated(LambdaRankNdcgGradient)
+def sessions_gradient(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (_, lengths, slopes, dloss), (dscores,) = node.inputs, node.outputs
+    owners = t.owners(t.runs(lengths, slopes.size))
+    t.spread(b.read(dloss), 1, owners, Factors(weights=b.read(slopes)), b.write(dscores))

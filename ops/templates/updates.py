@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.backends.interface import Buffer
+from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.ops.optim import adadelta, adagrad, adam, sgd
+from blobgraph.ops.optim import adadelta, adagrad, adam, constraints, sgd
 from blobgraph.ops.optim.adaptive import RowWise
 from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Rule, Templates, Update
 from blobgraph.ops.templates.registry import gives_floats, templated
+from blobgraph.ops.templates.segments import gathered
+from blobgraph.ops.sparse.indexing import CopyRowsToTensor
 
 _ITERATIONS = Bounds(0, np.iinfo(np.int64).max)
 
@@ -112,3 +114,31 @@ def sparse_adam(t: Templates, b: Builder, node: Node[adam.SparseAdam]) -> None:
         epsilon=op.epsilon,
     )
     t.update(*rows, update)
+
+
+@templated(CopyRowsToTensor)
+def copy_row(t: Templates, b: Builder, node: Node[CopyRowsToTensor]) -> None:
+    old, indices, row = node.inputs
+    rows, width = _rows_and_width(t, old, indices)
+    copies = t.compute(np.positive, (rows.length, width), View(b.read(row), (0, 1)))
+    t.assign(copies, width, rows, *_state(b, node))
+
+
+@templated(constraints.EnsureClipped)
+def clip_rows(t: Templates, b: Builder, node: Node[constraints.EnsureClipped]) -> None:
+    (old, *others), (new,), clip = node.inputs, node.outputs, node.op.constrained
+    if not others:
+        t.compute(clip, (old.size,), View(b.read(old), (1,)), y=b.write(new, over=b.read(old)))
+        return
+    rows, width = _rows_and_width(t, old, others[0])
+    clipped = t.compute(clip, (rows.length * width,), View(gathered(t, old, rows), (1,)))
+    t.assign(clipped, width, rows, *_state(b, node))
+
+
+@templated(constraints.SparseNormalize)
+def normalize_rows(t: Templates, b: Builder, node: Node[constraints.SparseNormalize]) -> None:
+    old, indices, *_ = node.inputs
+    (rows, width), squares = _rows_and_width(t, old, indices), b.scratch(indices.size)
+    t.dots(b.read(old), rows, b.read(old), rows, width, squares)
+    sources = View(gathered(t, old, rows), (width, 1)), View(squares, (1, 0))
+    t.assign(t.compute(node.op.scaled, (rows.length, width), *sources), width, rows, *_state(b, node))
