@@ -213,7 +213,42 @@ def regions(d):
     yield Case("HeatmapMaxKeypoint", inputs, "y", {"should_output_softmax": d.one_of(0, 1, 1)})
 
 
-FAMILIES = moves, bags, segments, ranks, updates, selections, regions
+def sequences(d):
+    count, longest, values = len(d.lengths), int(d.lengths.max()), random(d.count)
+    lists, dense = [d.lengths, d.indices], random(count, len(d.table))
+    yield Case("LengthsPad", [d.slices, d.lengths], "y", {"target_length": longest + 1}, True)
+    yield Case(
+        "ReversePackedSegs", [random(longest, count, *d.row), d.lengths], "x0", is_exact=True
+    )
+    yield Case("BatchSparseToDense", [*lists, values, dense], "y", {"default_value": 2.0}, True)
+    yield Case("BatchDenseToSparse", [*lists, dense], is_exact=True)
+    yield Case("FlexibleTopKGradient", [dense, d.lengths, values, d.indices], is_exact=True)
+    yield Case("LambdaRankNdcgGradient", [values, d.lengths, values, random(count)])
+    bag = [d.indices, d.lengths]
+    yield Case("SparseLengthsPositionalWeightedSum", [d.table, random(longest), *bag])
+    codes, scaling = d.rng.integers(0, 256, (len(d.table), 5), np.uint8), random(len(d.table), 2)
+    yield Case("SparseLengthsSum8BitsRowwise", [codes, *bag, scaling])
+    yield Case("SparseLengthsWeightedMean8BitsRowwise", [codes, values, *bag, scaling])
+
+
+def picked_rows(d):
+    ids, number = np.sort(d.indices), {"num_segments": len(d.table)}
+    yield Case("SparseSortedSegmentMean", [d.table, d.indices, ids], "y", number)
+    inputs = [d.table, random(d.count), ids, d.indices]
+    yield Case("SparseUnsortedSegmentWeightedSum", inputs, "y", number)
+    yield Case("UnsortedSegmentWeightedSumGradient", [random(d.count), d.table, d.indices])
+    yield Case("SortedSegmentRangeLogMeanExpGradient", [d.slices, d.table, d.table, ids])
+    yield Case("SortedSegmentRangeMaxGradient", [d.table[d.indices], d.table, d.table, ids])
+    target = d.one_of("y", "x0")
+    yield Case(
+        "CopyRowsToTensor", [d.table, d.signed, np.array(d.slices[0])], target, is_exact=True
+    )
+    yield Case("SparseNormalize", [d.table, d.signed], target, {"use_max_norm": d.one_of(0, 1)})
+    for indices in ([], [d.signed]):
+        yield Case("EnsureClipped", [d.table, *indices], target, {"min": -0.5, "max": 0.25}, True)
+
+
+FAMILIES = moves, bags, segments, sequences, picked_rows, ranks, updates, selections, regions
 
 
 def long_cases():
@@ -247,6 +282,9 @@ def _refusals():
     ):
         for index in (4, -5, 2**32):
             yield case, at, [0, 1, index], f"index {index}, at position 2, is out of range"
+    yield Case("LengthsPad", [slices, lengths], "y", {"target_length": 2}), 1, [0, 3], "length 3"
+    inputs = [table, slices[0, :2], indices, lengths]
+    yield Case("SparseLengthsPositionalWeightedSum", inputs), 3, [0, 3], "length 3"
     yield bag, 1, [0, -1, 3], "index -1"
     yield bag, 2, [1, 1], "add up to 2"
     yield bag, 2, [2, 2], "add up to 4"

@@ -166,7 +166,9 @@ class MergeFeatureTensorsGradient(Operator):
 
     def infer(self, dy: Spec, *inputs: Spec) -> Specs:
         _expect_sources(self.fields, inputs)
-        return [dy.with_shape(s["values"].size) for s in _sources(self.fields, inputs)]
+        sources = _sources(self.fields, inputs)
+        require(len(self.output_names) == len(sources), "It needs an output for each source.")
+        return [dy.with_shape(source["values"].size) for source in sources]
 
     def run(self, dy: Floats, *inputs: Array) -> Arrays:
         sources = _sources(self.fields, inputs)

@@ -9,7 +9,7 @@ from blobgraph.ops.sparse.bags import table_gradient
 from blobgraph.ops.sparse.segments import Segmenting, per_row
 
 
-class Picking(Segmenting, abstract=True):
+class _Picking(Segmenting):
     def infer(self, table: Spec, *lists: Spec) -> Spec | None:
         *weights, indices, ids = lists
         expect_rank("The table", table, 1)
@@ -23,7 +23,7 @@ class Picking(Segmenting, abstract=True):
         return table[indices]
 
 
-class SparseUnsortedSegmentSum(Picking):
+class SparseUnsortedSegmentSum(_Picking):
     """UnsortedSegmentSum of `table[indices]`."""
 
     def run(self, table: Floats, indices: Indices, ids: Indices) -> Result:
@@ -52,7 +52,7 @@ class SparseSortedSegmentMean(SparseSortedSegmentSum):
     averages = True
 
 
-class SparseUnsortedSegmentWeightedSum(Picking):
+class SparseUnsortedSegmentWeightedSum(_Picking):
     """SparseUnsortedSegmentSum, with a weight for each index.
 
     The weights count as constants, unless `grad_on_weights` asks for their gradient.

@@ -132,12 +132,12 @@ class _Bagging(Totalling):
         return self.averaged(reduce_runs(np.add, rows, lengths), lengths)
 
 
-class Separate(_Bagging, abstract=True):
+class _Separate(_Bagging):
     def infer(self, table: Spec, *others: Spec) -> Spec:
         return self.result(table, others[:-1], others[-1])
 
 
-class SparseLengthsSum8BitsRowwise(Separate):
+class SparseLengthsSum8BitsRowwise(_Separate):
     """SparseLengthsSum on a table of bytes."""
 
     def run(self, table: Bytes, indices: Indices, lengths: Indices, scaling: Reals) -> Result:
@@ -150,7 +150,7 @@ class SparseLengthsMean8BitsRowwise(SparseLengthsSum8BitsRowwise):
     averages = True
 
 
-class SparseLengthsWeightedSum8BitsRowwise(Separate):
+class SparseLengthsWeightedSum8BitsRowwise(_Separate):
     """SparseLengthsWeightedSum on a table of bytes."""
 
     def run(

@@ -105,13 +105,17 @@ def _has_float32_scaling(node: Node[Any]) -> bool:
     return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs[1:])
 
 
-@templated(quantized.Separate, when=_has_float32_scaling)
+@templated(
+    quantized.SparseLengthsSum8BitsRowwise,
+    quantized.SparseLengthsWeightedSum8BitsRowwise,
+    when=_has_float32_scaling,
+)
 def quantized_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, *given, indices, lengths, scaling), (y,) = node.inputs, node.outputs
     rows, width = t.rows(indices, Bounds(0, table.shape[0])), table.shape[1]
     groups, shape = t.runs(lengths, indices.size), (indices.size, width)
     codes, pairs = View(gathered(t, table, rows), (width, 1)), gathered(t, scaling, rows)
-    scales, biases = View(pairs, (2, 0)), View(pairs.at(1), (2, 0))
+    scales, biases = View(pairs, (2, 0)), View(pairs + 1, (2, 0))
     weights = [View(b.read(value), (1, 0)) for value in given]
 
     def restored(code: Any, scale: Any, bias: Any, weight: Any = 1) -> Any:
@@ -121,13 +125,17 @@ def quantized_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     t.reduce(values, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
 
 
-@templated(picked_segments.Picking)
+@templated(
+    picked_segments.SparseUnsortedSegmentSum, picked_segments.SparseUnsortedSegmentWeightedSum
+)
 def reduce_picked_segments(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, *weights, indices, ids), (y,) = node.inputs, node.outputs
     _, number, width = Axis.of(y)
     rows, shape = gathered(t, table, t.rows(indices, Bounds(0, table.shape[0]))), (ids.size, width)
     if weights:
-        rows = t.compute(np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0)))
+        rows = t.compute(
+            np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0))
+        )
     groups = t.group(t.rows(ids, Bounds(0, number, must_ascend=node.op.is_sorted)), number)
     t.reduce(rows, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
 

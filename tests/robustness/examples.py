@@ -64,8 +64,27 @@ PYRAMID = (ROIS, ROIS * np.float32([1, 90, 90, 90, 90]), VECTOR, VECTOR / 2)
 PROPOSING = (IMAGE, floats(N, 4 * N, N, N), IMAGE_INFO, ROIS[:, 1:])
 DB = {"db": "blobs", "db_type": "minidb"}
 SAMPLES = {"db": "samples", "db_type": "minidb", "batch_size": 2}
+BYTES, FUSED = np.uint8(MATRIX * 255), np.uint8(np.pad(MATRIX * 255, [(0, 0), (0, 8)]))
+IDS, SIGNS, RANGES = ints(0, 0, 1, 2), ints(1, -1, -1, 1), np.int32([[[0, 2]], [[1, 2]]])
+SCALING, PRESENT, ASCENDING = floats(N, 2), LENGTHS > 0, np.sort(VECTOR)
+MERGED_SOURCES = {
+    "SingleScalar": (VECTOR, PRESENT),
+    "SingleList": (LENGTHS, VECTOR, PRESENT),
+    "SingleMap": (LENGTHS, PICKS, VECTOR, PRESENT),
+    "MultiScalar": (LENGTHS, PICKS, VECTOR),
+    "MultiList": (LENGTHS, PICKS, LENGTHS, VECTOR),
+    "MultiMap": (LENGTHS, PICKS, LENGTHS, PICKS, VECTOR),
+}
+
+
+def merging(kind, source):
+    ids = {"feature_ids": [7, 8]} if "Single" in kind else {}
+    op_type = f"Merge{kind}FeatureTensors"
+    return use(op_type, *source * 2, outputs=len(OPERATORS[op_type].schema().outputs), **ids)
+
 
 INPUTS_BY_NAME = {
+    "index": made_by("IntIndexCreate"),
     "lr": ONE,
     "iteration": STEP,
     "lengths": LENGTHS,
@@ -167,6 +186,92 @@ WRITTEN_OUT = [
     use("If", YES, MATRIX, outputs=0, then_net=doubling_once()),
     use("While", YES, MATRIX, outputs=0, loop_net=doubling_once()),
     Use("Do", (made_by("CreateScope"),), {"net": core.Net("idle").Proto()}, ("x0",)),
+    use("AddPadding", MATRIX, LENGTHS, VECTOR, VECTOR, outputs=2),
+    use("RemovePadding", MATRIX, ints(2, 2), outputs=2, end_padding_width=0),
+    use("GatherPadding", MATRIX, ints(2, 2), outputs=2),
+    use("LengthsPad", MATRIX, LENGTHS, target_length=3),
+    use("PadEmptySamples", LENGTHS, MATRIX, outputs=2),
+    use("LengthsSplit", LENGTHS, n_split=2),
+    use("LengthsToShape", ints(2, 2, 2, 2)),
+    use("LengthsTopK", VECTOR, LENGTHS, outputs=2, k=2),
+    use("FlexibleTopK", MATRIX, LENGTHS, outputs=2),
+    use("SplitByLengths", MATRIX, LENGTHS, outputs=2),
+    use("GatherRanges", VECTOR, RANGES, outputs=2),
+    use("GatherRangesToDense", VECTOR, RANGES, PICKS, lengths=[2]),
+    use("Partition", PICKS, MATRIX, outputs=4),
+    use("LengthsPartition", LENGTHS, PICKS, MATRIX, outputs=6),
+    use("GatherByKey", PICKS, MATRIX[:2], MATRIX[2:]),
+    use("KeySplit", PICKS, outputs=N, categorical_limit=N),
+    use("BooleanUnmask", PRESENT, VECTOR[:3], ~PRESENT, ONE),
+    use("SegmentOneHot", LENGTHS, PICKS, np.array(N)),
+    use("BatchSparseToDense", LENGTHS, PICKS, VECTOR, dense_last_dim=N),
+    use("SparseToDenseMask", PICKS, MATRIX, VECTOR, LENGTHS, outputs=2, mask=[3, 1]),
+    use("MergeIdLists", LENGTHS, PICKS, LENGTHS, IDS, outputs=2),
+    use("MergeDenseFeatureTensors", SCALING, SCALING > 0.5, outputs=3, feature_ids=[7, 8]),
+    *itertools.starmap(merging, MERGED_SOURCES.items()),
+    use("NGramFromCategorical", MATRIX * 0, col_ids=[1], categorical_limits=[2], vals=[3, 0]),
+    use("IsMemberOf", PICKS, value=[1, 2]),
+    use("IndexHash", PICKS, modulo=3),
+    use("IndexGet", made_by("IntIndexCreate"), PICKS),
+    use("IndexLoad", made_by("IntIndexCreate"), PICKS),
+    *(use(f"SegmentIdsTo{form}", IDS, MATRIX) for form in ("Lengths", "Ranges")),
+    *(
+        use(f"SortedSegmentRange{kind}", MATRIX, IDS)
+        for kind in ("Sum", "Mean", "Max", "LogSumExp", "LogMeanExp")
+    ),
+    *(
+        use(f"Sparse{order}Segment{kind}", MATRIX, PICKS, IDS, num_segments=N)
+        for order, kind in itertools.product(("Sorted", "Unsorted"), ("Sum", "Mean"))
+    ),
+    use("SparseUnsortedSegmentWeightedSum", MATRIX, VECTOR, PICKS, IDS, num_segments=N),
+    use("SparseLengthsPositionalWeightedSum", MATRIX, VECTOR, PICKS, LENGTHS),
+    use("Rowwise8BitQuantizedToFloat", BYTES, SCALING),
+    use("Fused8BitRowwiseQuantizedToFloat", FUSED),
+    *(
+        example
+        for kind in ("Sum", "Mean")
+        for example in (
+            use(f"SparseLengths{kind}8BitsRowwise", BYTES, PICKS, LENGTHS, SCALING),
+            use(f"SparseLengthsWeighted{kind}8BitsRowwise", BYTES, VECTOR, PICKS, LENGTHS, SCALING),
+            use(f"SparseLengths{kind}Fused8BitRowwise", FUSED, PICKS, LENGTHS),
+        )
+    ),
+    use("SparseLengthsWeightedSumFused8BitRowwise", FUSED, VECTOR, PICKS, LENGTHS),
+    use("Bucketize", MATRIX, boundaries=[0.3, 0.6]),
+    use("BatchBucketize", MATRIX, PICKS, ASCENDING, LENGTHS),
+    use("BatchBucketOneHot", MATRIX, LENGTHS, ASCENDING),
+    use("Percentile", SCALING, np.sort(SCALING, axis=0), ints(1, 3)),
+    use(
+        "BisectPercentile",
+        SCALING,
+        lengths=[1, 2],
+        **{f"percentile_{n}": [0.5, 0.2, 0.7] for n in ("raw", "mapping", "lower", "upper")},
+    ),
+    use("PiecewiseLinearTransform", SCALING, ASCENDING, VECTOR[:2], VECTOR[2:]),
+    use("PiecewiseLinearTransform", SCALING, bounds=[0, 1], slopes=[2], intercepts=[1], binary=1),
+    use("Histogram", MATRIX, VECTOR, bin_edges=[0.2, 0.5, 0.8]),
+    use("APMeter", MATRIX, np.eye(N, dtype=np.int32)),
+    use("CosineEmbeddingCriterion", VECTOR, SIGNS),
+    use("MarginRankingCriterion", VECTOR, ASCENDING, SIGNS),
+    use("DiagonalFill", shape=[2, 3], value=2.0),
+    use("NumpyTile", MATRIX, ints(2, 1)),
+    use("SequenceMask", MATRIX, PICKS, mode="sequence"),
+    use("SequenceMask", IMAGE, mode="upper", batch=0, axis=2, fill_val=2.0),
+    use("LC", IMAGE, floats(2, 2, 3, N, 2, 2), floats(2, 2, 3), stride=2),
+    use("LC1D", floats(N, N, N), floats(3, 2, 2, N), order="NHWC"),
+    use("LC2D", IMAGE, floats(N, N, 2, N, 1, 1)),
+    use("LC3D", floats(N, 1, 2, 2, 2), floats(2, 2, 1, 2, 1, 1, 1, 2)),
+    use("RoIAlignRotated", IMAGE, np.pad(ROIS, [(0, 0), (0, 1)], constant_values=30), pooled_h=2),
+    use("PackedInt8BGRANHWCToNCHWCStylizerPreprocess", np.uint8(IMAGE * 255), floats(3)),
+    use("BRGNCHWCToPackedInt8BGRAStylizerDeprocess", floats(N, 3, N, N) * 300, floats(3)),
+    *(use(name, MATRIX, floats(N, N, 2), MATRIX, outputs=2) for name in ("Ftrl", "GFtrl")),
+    use("SparseFtrl", MATRIX, floats(N, N, 2), PICKS, MATRIX, ONE, outputs=2),
+    use("Storm", MATRIX, MATRIX, ONE, MATRIX, ONE, outputs=3),
+    use("SparseStorm", MATRIX, MATRIX, ONE, MATRIX, PICKS, ONE, outputs=3),
+    use("SparseWngrad", MATRIX, ONE, PICKS, MATRIX, ONE, outputs=2),
+    use("SmartDecaySparseAdam", *[MATRIX] * 3, IDS, PICKS, MATRIX, ONE, STEP, outputs=4),
+    use("RowWiseCounter", IDS, VECTOR, PICKS, STEP, outputs=2, counter_halflife=2),
+    use("WeightScale", MATRIX, STEP, stepsize=2, scale=0.5),
     use("Python", MATRIX, token=copying_token()),
     use("PythonGradient", MATRIX, token=copying_token()),
 ]

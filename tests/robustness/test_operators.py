@@ -29,7 +29,11 @@ ANY_INTEGER = {
     *("Div", "Mod", "Range", "Iter", "ConstantFill", "Accuracy", "SampleAs", "Slice"),
     *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient", "PaddingMask"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
+    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SequenceMask", "SinusoidPositionEncoding"),
+    *("LengthsSplit", "LengthsTile", "LengthsToOffsets", "LengthsToRanges", "NumpyTile"),
+    *("SparseToDenseMask", "SparseToDenseMaskGradient", "RowWiseCounter", "IsMemberOf"),
 }
+ANY_INTEGER_PORTS = {"iteration", "groups", "keys", "queries", "inputs", "pairs"}
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +110,7 @@ def test_mistakes(op_type):
 
 
 def far_values(op_type, port, x):
-    if x.dtype.kind == "i" and op_type not in ANY_INTEGER and port not in ("iteration", "groups"):
+    if x.dtype.kind == "i" and op_type not in ANY_INTEGER and port not in ANY_INTEGER_PORTS:
         return [-(10**9), 10**9]
     return [np.nan] if port in ("rois", "boxes", "anchors", "places", "im_info") else []
 
