@@ -224,11 +224,18 @@ def sequences(d):
     yield Case("BatchDenseToSparse", [*lists, dense], is_exact=True)
     yield Case("FlexibleTopKGradient", [dense, d.lengths, values, d.indices], is_exact=True)
     yield Case("LambdaRankNdcgGradient", [values, d.lengths, values, random(count)])
+    widths = {"padding_width": 2, "end_padding_width": d.one_of(0, 1)}
+    padded = run_operator("AddPadding", [d.slices, d.lengths], 2, **widths)
+    yield Case("AddPadding", [d.slices, d.lengths], d.one_of("y", "x0 x1"), widths, True)
+    yield Case("RemovePadding", padded, "y z", widths, True)
     bag = [d.indices, d.lengths]
     yield Case("SparseLengthsPositionalWeightedSum", [d.table, random(longest), *bag])
     codes, scaling = d.rng.integers(0, 256, (len(d.table), 5), np.uint8), random(len(d.table), 2)
     yield Case("SparseLengthsSum8BitsRowwise", [codes, *bag, scaling])
     yield Case("SparseLengthsWeightedMean8BitsRowwise", [codes, values, *bag, scaling])
+    fused = np.hstack([codes, scaling.view(np.uint8)])
+    yield Case("SparseLengthsWeightedSumFused8BitRowwise", [fused, values, *bag])
+    yield Case("Fused8BitRowwiseQuantizedToFloat", [fused])
 
 
 def picked_rows(d):

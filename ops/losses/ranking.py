@@ -24,7 +24,7 @@ LEAST_RELEVANCE = 1e-6  # below this sum, a session has nothing to rank
 
 
 def _losses_spec(scores: Spec, labels: Spec, lengths: Spec | None) -> Spec:
-    expect_rank("The scores", scores, 1, 2)
+    expect_rank("The scores", scores, 1)
     for role, spec in (("The scores", scores), ("The labels", labels)):
         expect_size(f"{role}, with one for each item,", spec, scores.shape[0])
     if lengths is not None:
@@ -101,7 +101,8 @@ class LambdaRankNdcg(Operator):
     A pair's logistic loss is weighted by how much swapping it changes the discounted gain, where
     the gain is 2 ^ relevance. `use_idcg_normalization` divides by that of the ideal order.
     With `use_ndcg_as_loss`, the loss is instead the gain that the order misses, and with
-    use_exp_gain=False as well, the gain is the relevance itself.
+    use_exp_gain=False as well, the gain is the relevance itself. As in Caffe2, the loss counts
+    each pair twice, and the slopes, which are its gradient, once.
     """
 
     outputs = "loss slopes"
@@ -124,7 +125,7 @@ class LambdaRankNdcg(Operator):
         gaps = [values[pairs.better] - values[pairs.worse] for values in (gains, discounts)]
         weights = np.abs(gaps[0] * gaps[1]) * factors[pairs.owners]
         missed = (ideal - pairs.totals(pairs.sessions, gains * discounts)) * factors
-        return missed if self.use_ndcg_as_loss else pairs.loss(weights), pairs.slopes(weights)
+        return missed if self.use_ndcg_as_loss else 2 * pairs.loss(weights), pairs.slopes(weights)
 
     def gradient(self, g: Backward) -> None:
         g.emit("LambdaRankNdcgGradient", "scores.shape lengths slopes dloss -> dscores")

@@ -21,15 +21,18 @@ from blobgraph.ops.sparse.segments import Totalling, per_row, reduce_runs
 Bytes = Annotated[Array, Elements("u", "bytes", "uint8")]
 UINT8 = np.dtype(np.uint8)
 TRAILER = 8
+LEAST_SPAN = 1e-8  # keeps the quotient by a row's range finite
 
 
 def _quantized(x: Array, flat_scale: float) -> tuple[Array, Array]:
     """Along the last axis. A row whose values are all equal gets `flat_scale`."""
-    require(np.isfinite(x).all(), "Only finite values can be quantized.")
-    least, span = x.min(axis=-1, keepdims=True), np.ptp(x, axis=-1, keepdims=True)
-    codes = np.rint(np.where(span > 0, (x - least) / span * 255, 0))
+    x = x.astype(FLOAT32)
+    least = x.min(axis=-1, keepdims=True)
+    span = x.max(axis=-1, keepdims=True) - least
+    require(np.isfinite(span).all(), "Only finite values can be quantized.")
+    codes = np.rint((x - least) * (255 / (span + LEAST_SPAN)))
     scaling = np.concatenate([np.where(span > 0, span / 255, flat_scale), least], axis=-1)
-    return codes.astype(UINT8), scaling.astype(FLOAT32)
+    return codes.astype(UINT8), scaling
 
 
 def _restored(codes: Array, scaling: Array) -> Result:
@@ -104,6 +107,17 @@ class Fused8BitRowwiseQuantizedToFloat(_Converting):
 
     def run(self, table: Bytes) -> Result:
         return _restored(*_unfused(table))
+
+
+class HalfFloatToFused8BitRowwiseQuantized(FloatToFused8BitRowwiseQuantized):
+    """FloatToFused8BitRowwiseQuantized, under the name that Caffe2 has for float16."""
+
+
+class Fused8BitRowwiseQuantizedToHalfFloat(Fused8BitRowwiseQuantizedToFloat):
+    """The float16 that a fused table stands for."""
+
+    def infer(self, table: Spec) -> Spec:
+        return Spec(_table_spec(table).shape, np.dtype(np.float16))
 
 
 class _Bagging(Totalling):

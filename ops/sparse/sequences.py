@@ -94,8 +94,8 @@ class GatherRangesToDense(_InRanges):
     """GatherRanges, with an output [examples, lengths[i]] for the i-th range of all examples.
 
     `keys` sort the values within each range. A range that is empty, or has another length, gives
-    zeros. Once it has seen `min_observation` examples, it raises an error if an output has a
-    greater share of those than `max_empty_ratio` or `max_mismatched_ratio`.
+    zeros. It is an error if these exceed `max_empty_ratio` or `max_mismatched_ratio` of the
+    examples of all runs so far, which count as at least `min_observation`.
     """
 
     outputs = "y more*"
@@ -123,7 +123,7 @@ class GatherRangesToDense(_InRanges):
         for kind, counts in (("empty", self._empty), ("mismatched", self._mismatched)):
             limit = getattr(self, f"max_{kind}_ratio")
             require(
-                self._examples < self.min_observation or counts.max() <= limit * self._examples,
+                counts.max() <= limit * max(self._examples, self.min_observation),
                 f"{counts.max():.0f} of {self._examples} ranges for output {counts.argmax()} were "
                 f"{kind}, which is more than max_{kind}_ratio={limit:.3g} allows.",
             )

@@ -8,7 +8,7 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices
-from blobgraph.graph.spec import INT32, INT64, Array, DType, Spec
+from blobgraph.graph.spec import INT32, INT64, Array, DType, Result, Spec
 from blobgraph.io.blobs import STORABLE, Storable
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import BlobProto
@@ -169,7 +169,7 @@ class IndexHash(Operator):
         )
         return keys
 
-    def run(self, keys: Indices) -> Array:
+    def run(self, keys: Indices) -> Result:
         hashed = np.full(keys.size, self.seed, INT64) * 0xDEADBEEF
         for byte in keys.reshape(-1, 1).astype(keys.dtype.newbyteorder("<")).view(np.int8).T:
             hashed = hashed * 65537 + byte

@@ -7,14 +7,13 @@ import numpy as np
 from blobgraph.backends.interface import Buffer, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.graph.spec import FLOAT32, INT32, INT64
 from blobgraph.ops.losses.ranking import LambdaRankNdcgGradient
-from blobgraph.ops.sparse import bags, picked_segments, quantized, segment_ranges, segments
+from blobgraph.ops.sparse import bags, picked_segments, segment_ranges, segments
 from blobgraph.ops.templates.interface import Axis, Bounds, Factors, Reduction, Rows, Templates
 from blobgraph.ops.templates.registry import templated
 
 
-def _reduction(op: Any) -> Reduction:
+def reduction_of(op: Any) -> Reduction:
     if isinstance(op, segments.LengthsMax):
         return Reduction.MAX
     return Reduction.MEAN if isinstance(op, segments.Totalling) and op.averages else Reduction.SUM
@@ -25,14 +24,14 @@ def embedding_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, *given, indices, lengths), (y,) = node.inputs, node.outputs
     groups = t.runs(lengths, indices.size, t.rows(indices, Bounds(0, table.shape[0])))
     weights = b.read(given[0]) if given else None
-    t.reduce(b.read(table), Axis.of(table), groups, b.write(y), _reduction(node.op), weights)
+    t.reduce(b.read(table), Axis.of(table), groups, b.write(y), reduction_of(node.op), weights)
 
 
 @templated(segments.LengthsSum, segments.LengthsMax)
 def reduce_runs(t: Templates, b: Builder, node: Node[Any]) -> None:
     (data, lengths), (y,) = node.inputs, node.outputs
     groups = t.runs(lengths, data.shape[0])
-    t.reduce(b.read(data), Axis.of(data), groups, b.write(y), _reduction(node.op))
+    t.reduce(b.read(data), Axis.of(data), groups, b.write(y), reduction_of(node.op))
 
 
 @templated(segments.UnsortedSegmentSum)
@@ -41,7 +40,7 @@ def reduce_segments(t: Templates, b: Builder, node: Node[segments.UnsortedSegmen
     _, number, width = Axis.of(y)
     bounds = Bounds(0, number, must_ascend=node.op.is_sorted)
     groups = t.group(t.rows(ids, bounds), number)
-    t.reduce(b.read(data), Axis(1, ids.size, width), groups, b.write(y), _reduction(node.op))
+    t.reduce(b.read(data), Axis(1, ids.size, width), groups, b.write(y), reduction_of(node.op))
 
 
 @templated(segments.LengthsIndicesInGradientSumGradient)
@@ -101,30 +100,6 @@ def positional_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     t.reduce(b.read(table), Axis.of(table), groups, b.write(y), weights=factors)
 
 
-def _has_float32_scaling(node: Node[Any]) -> bool:
-    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs[1:])
-
-
-@templated(
-    quantized.SparseLengthsSum8BitsRowwise,
-    quantized.SparseLengthsWeightedSum8BitsRowwise,
-    when=_has_float32_scaling,
-)
-def quantized_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
-    (table, *given, indices, lengths, scaling), (y,) = node.inputs, node.outputs
-    rows, width = t.rows(indices, Bounds(0, table.shape[0])), table.shape[1]
-    groups, shape = t.runs(lengths, indices.size), (indices.size, width)
-    codes, pairs = View(gathered(t, table, rows), (width, 1)), gathered(t, scaling, rows)
-    scales, biases = View(pairs, (2, 0)), View(pairs + 1, (2, 0))
-    weights = [View(b.read(value), (1, 0)) for value in given]
-
-    def restored(code: Any, scale: Any, bias: Any, weight: Any = 1) -> Any:
-        return (code.astype(FLOAT32) * scale + bias) * weight
-
-    values = t.compute(restored, shape, codes, scales, biases, *weights)
-    t.reduce(values, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
-
-
 @templated(
     picked_segments.SparseUnsortedSegmentSum, picked_segments.SparseUnsortedSegmentWeightedSum
 )
@@ -137,7 +112,7 @@ def reduce_picked_segments(t: Templates, b: Builder, node: Node[Any]) -> None:
             np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0))
         )
     groups = t.group(t.rows(ids, Bounds(0, number, must_ascend=node.op.is_sorted)), number)
-    t.reduce(rows, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
+    t.reduce(rows, Axis(1, *shape), groups, b.write(y), reduction_of(node.op))
 
 
 @templated(picked_segments.UnsortedSegmentWeightedSumGradient)

@@ -11,10 +11,10 @@ from blobgraph.graph.spec import FLOAT32
 from blobgraph.ops.sparse.categories import SegmentOneHot
 from blobgraph.ops.sparse.densifying import BatchDenseToSparse, BatchSparseToDense
 from blobgraph.ops.sparse.largest import FlexibleTopKGradient
-from blobgraph.ops.sparse.padding import LengthsPad
+from blobgraph.ops.sparse.padding import AddPadding, LengthsPad, RemovePadding
 from blobgraph.ops.sparse.sequences import ReversePackedSegs
-from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Templates
-from blobgraph.ops.templates.registry import templated
+from blobgraph.ops.templates.interface import Axis, Bounds, Groups, Rows, Templates
+from blobgraph.ops.templates.registry import gives_floats, templated
 from blobgraph.sizes import sizing
 
 
@@ -40,6 +40,30 @@ def pad_sequences(t: Templates, b: Builder, node: Node[LengthsPad]) -> None:
     t.check(lambda place: place >= 0, data.shape[:1], View(places.numbers, (1,)))
     padded = _filled(t, y.size, node.op.padding_value, b.write(y))
     t.assign(b.read(data), Axis.of(data).inner, places, padded)
+
+
+def _pads_with_zeros(node: Node[Any]) -> bool:
+    return gives_floats(node) and len(node.inputs) == 2
+
+
+@templated(AddPadding, RemovePadding, when=_pads_with_zeros)
+def change_padding(t: Templates, b: Builder, node: Node[Any]) -> None:
+    (data, lengths), (y, *new_lengths) = node.inputs, node.outputs
+    (before, after), adds = node.op.widths(), isinstance(node.op, AddPadding)
+    change, count = (before + after) * (1 if adds else -1), (data if adds else y).shape[0]
+    old = b.read(lengths)
+    new = t.compute(lambda length: length + change, lengths.shape, View(old, (1,)))
+    groups = Groups(lengths.size, t.integers(lengths.size + 1), None, count)
+    t.scan(old if adds else new, lengths.size, count, groups.starts)
+    sources = View(_counting(b, count), (1,)), View(t.owners(groups).numbers, (1,))
+    places = t.compute(lambda row, owner: row + owner * abs(change) + before, (count,), *sources)
+    if adds:
+        padded = _filled(t, y.size, 0, b.write(y))
+        t.assign(b.read(data), Axis.of(data).inner, Rows(places, count), padded)
+    else:
+        t.gather(b.read(data), Axis.of(data), Rows(places, count), b.write(y))
+    for output in new_lengths:
+        b.copy(new, b.write(output), output.size)
 
 
 @templated(ReversePackedSegs)

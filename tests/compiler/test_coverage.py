@@ -17,11 +17,23 @@ BELONG_ON_THE_HOST = """
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
     Free NanCheck Print Summarize
+    IndexFreeze IndexGet IndexLoad IndexSize IndexStore
+    IntIndexCreate LongIndexCreate StringIndexCreate
+    APMeter AccumulateHistogram GatherRangesToDense
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
     BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
     GenerateProposals
+    DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition LengthsTile
+    LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks SplitByLengths
+    MergeDenseFeatureTensors MergeIdLists SegmentIdsToLengths SegmentIdsToRanges
+    MergeMultiListFeatureTensors MergeMultiMapFeatureTensors MergeMultiScalarFeatureTensors
+    MergeSingleListFeatureTensors MergeSingleMapFeatureTensors MergeSingleScalarFeatureTensors
+    SortedSegmentRangeLogMeanExp SortedSegmentRangeLogSumExp SortedSegmentRangeMax
+    SortedSegmentRangeMean SortedSegmentRangeSum
+"""
+RARELY_USED = """
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",

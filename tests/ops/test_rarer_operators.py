@@ -52,7 +52,6 @@ def case(op_type, *inputs, **arguments):
             grad_on_weights=1,
         ),
         case("SortedSegmentRangeLogMeanExp", ROWS, IDS),
-        case("LambdaRankNdcg", VALUES, GRADES, LENGTHS, outputs=2),
         case("PairWiseLoss", VALUES, GRADES),
         case(
             "MergeSingleScalarFeatureTensors",
@@ -88,6 +87,14 @@ def test_kernels_for_the_gradients_of_repeated_indices(op_type):
         ws.RunNetOnce(net)
         results.append(ws.FetchBlob("x2_grad"))
     assert_close(*results)
+
+
+def test_the_slopes_of_lambda_rank_are_those_of_half_its_loss():
+    scores, grades, step = np.float64([VALUES, GRADES, 1e-6 * random(6, seed=1)])
+    (above, slopes), (below, _) = (
+        run_operator("LambdaRankNdcg", [x, grades, LENGTHS], 2) for x in (scores + step, scores)
+    )
+    assert (above - below).sum() / 2 == pytest.approx(slopes @ step, rel=1e-4, abs=0)
 
 
 def test_each_position_has_its_own_encoding():
@@ -188,7 +195,7 @@ def test_measures_remember_earlier_runs_of_any_size():
 
 def test_too_many_ranges_of_the_wrong_length_are_refused():
     batch = [VALUES, np.int32([[[0, 2]], [[0, 3]]])]
-    runs = results_of_runs("GatherRangesToDense", [batch] * 2, lengths=[2], min_observation=4)
+    runs = results_of_runs("GatherRangesToDense", [batch] * 2, lengths=[2], min_observation=150)
     assert_close(next(runs), [VALUES[:2], [0, 0]])
     with pytest.raises(Error, match="2 of 4 ranges"):
         next(runs)

@@ -226,7 +226,7 @@ WRITTEN_OUT = [
     use("SparseUnsortedSegmentWeightedSum", MATRIX, VECTOR, PICKS, IDS, num_segments=N),
     use("SparseLengthsPositionalWeightedSum", MATRIX, VECTOR, PICKS, LENGTHS),
     use("Rowwise8BitQuantizedToFloat", BYTES, SCALING),
-    use("Fused8BitRowwiseQuantizedToFloat", FUSED),
+    *(use(f"Fused8BitRowwiseQuantizedTo{kind}", FUSED) for kind in ("Float", "HalfFloat")),
     *(
         example
         for kind in ("Sum", "Mean")
