@@ -9,10 +9,32 @@ _In: TypeAlias = BlobName | Iterable[Any] | None
 _Out: TypeAlias = _In | int
 
 class Signatures:
+    def APMeter(self, inputs: _In = ..., outputs: _Out = ..., *, buffer_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""APMeter([scores, labels], [y])
+
+        Each class's average precision, over the last `buffer_size` examples of all runs.
+
+        The scores are [examples, classes], and the labels are 1 where an example has a class, or 0.
+
+        Arguments:
+            buffer_size: int = 1000
+        """
     def Abs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Abs([x], [y])
 
         |x|.
+        """
+    def AccumulateHistogram(self, inputs: _In = ..., outputs: _Out = ..., *, lower_bound: float | None = ..., upper_bound: float | None = ..., num_buckets: int | None = ..., **kwargs: Any) -> Any:
+        r"""AccumulateHistogram([x], [counts, totals])
+
+        The counts of x in `num_buckets` equal buckets, and their sums over all runs so far.
+
+        Two more counts, at the ends, are for what lies below `lower_bound` and from `upper_bound` on.
+
+        Arguments:
+            lower_bound: float = 0.0
+            upper_bound: float = 1.0
+            num_buckets: int = 1
         """
     def Accuracy(self, inputs: _In = ..., outputs: _Out = ..., *, top_k: int | None = ..., **kwargs: Any) -> Any:
         r"""Accuracy([scores, labels], [y])
@@ -93,6 +115,17 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def AddPadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""AddPadding([data, lengths?, start?, end?], [y, new_lengths?])
+
+        Each sequence with `padding_width` rows before it, and `end_padding_width` or as many after.
+
+        Those rows are zeros, or `start`; and at the end `end`, if that is given too.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
+        """
     def AffineChannel(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_learnable: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AffineChannel([x, scale, bias], [y])
 
@@ -106,6 +139,15 @@ class Signatures:
         r"""Alias([x], [y])
 
         x under another name. It is a copy, which later writes to x leave as it is.
+        """
+    def AliasWithName(self, inputs: _In = ..., outputs: _Out = ..., *, name: str | None = ..., is_backward: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AliasWithName([x], [y])
+
+        Alias, as exporters write it. `name` and `is_backward` are notes for them alone.
+
+        Arguments:
+            name: str = ''
+            is_backward: bool = False
         """
     def Allgather(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Allgather([x], [y])
@@ -307,6 +349,36 @@ class Signatures:
             apply_scale: bool = True
             rotated: bool = False
         """
+    def BRGNCHWCToPackedInt8BGRAStylizerDeprocess(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BRGNCHWCToPackedInt8BGRAStylizerDeprocess([images, mean], [y])
+
+        Floats [N, 3, H, W] plus each channel's mean, clipped to opaque bytes [N, H, W, 4].
+        """
+    def BatchBoxCox(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBoxCox([x, powers, shifts], [y])
+
+        ((x + shift) ^ power - 1) / power, or log(x + shift) where the power is zero.
+
+        Each column has its own power and shift. x + shift is at least 1e-6.
+        """
+    def BatchBucketOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBucketOneHot([x, lengths, boundaries], [y])
+
+        Each column of x, as a column for each of its buckets that is 1 where it lies in that.
+
+        Column i has the next `lengths[i]` boundaries, and one bucket more. A value that equals a
+        boundary lies below it; and one that equals two, between them.
+        """
+    def BatchBucketize(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBucketize([x, columns, boundaries, lengths], [y])
+
+        Bucketize for some columns of x. Column `columns[i]` has the next `lengths[i]` boundaries.
+        """
+    def BatchDenseToSparse(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchDenseToSparse([lengths, indices, dense], [y])
+
+        The values of each row at the indices of its sequence, end to end.
+        """
     def BatchGather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., dense_gradient: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BatchGather([data, indices], [y])
 
@@ -329,6 +401,14 @@ class Signatures:
             trans_b: bool = False
             broadcast: bool = False
         """
+    def BatchMoments(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BatchMoments([x], [means, squares])
+
+        Each channel's mean, and the mean of its squares.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+        """
     def BatchOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BatchOneHot([x, lengths, values], [y])
 
@@ -340,6 +420,18 @@ class Signatures:
         r"""BatchPermutation([x, order], [y])
 
         The batch in another order: y[i] = x[order[i]].
+        """
+    def BatchSparseToDense(self, inputs: _In = ..., outputs: _Out = ..., *, dense_last_dim: int | None = ..., default_value: float | None = ..., **kwargs: Any) -> Any:
+        r"""BatchSparseToDense([lengths, indices, values, like?], [y])
+
+        A row of `default_value` for each sequence, with its values at its indices.
+
+        The rows are `dense_last_dim` wide, or as wide as those of `like`. Of repeated indices, the
+        last one counts.
+
+        Arguments:
+            dense_last_dim: int = -1
+            default_value: float = 0.0
         """
     def BatchToSpace(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
         r"""BatchToSpace([x], [y])
@@ -356,10 +448,70 @@ class Signatures:
             pads: list of int = ()
             block_size: int = 2
         """
+    def BernoulliJSD(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BernoulliJSD([p, q], [y])
+
+        The Jensen-Shannon divergence between coins with the chances p and q. q is a constant.
+        """
+    def BisectPercentile(self, inputs: _In = ..., outputs: _Out = ..., *, percentile_raw: Sequence[float] | None = ..., percentile_mapping: Sequence[float] | None = ..., percentile_lower: Sequence[float] | None = ..., percentile_upper: Sequence[float] | None = ..., lengths: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""BisectPercentile([x], [y])
+
+        Percentile, with the values `percentile_raw` and their ranks `percentile_mapping`.
+
+        Between two values, the rank goes from the first's `percentile_upper` to the second's
+        `percentile_lower`.
+
+        Arguments:
+            percentile_raw: list of float
+            percentile_mapping: list of float
+            percentile_lower: list of float
+            percentile_upper: list of float
+            lengths: list of int
+        """
+    def BitwiseAnd(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseAnd([a, b], [c])
+
+        The bits that are set in both a and b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def BitwiseOr(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseOr([a, b], [c])
+
+        The bits that are set in a or b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def BitwiseXor(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseXor([a, b], [c])
+
+        The bits that are set in just one of a and b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
     def BooleanMask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BooleanMask([data, mask], [y, positions?])
 
         The rows of `data` where `mask` is True, and their positions.
+        """
+    def BooleanUnmask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BooleanUnmask([mask, values, more*], [y])
+
+        The reverse of several BooleanMasks. The inputs are pairs of a mask and its values.
+
+        Each position takes the next value of the first mask that is True there.
         """
     def BoxOverlaps(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BoxOverlaps([a, b], [y])
@@ -400,6 +552,14 @@ class Signatures:
 
         Arguments:
             root: int = 0
+        """
+    def Bucketize(self, inputs: _In = ..., outputs: _Out = ..., *, boundaries: Sequence[float] | None = ..., **kwargs: Any) -> Any:
+        r"""Bucketize([x], [y])
+
+        For each element, how many of the ascending `boundaries` lie below it.
+
+        Arguments:
+            boundaries: list of float
         """
     def Cast(self, inputs: _In = ..., outputs: _Out = ..., *, to: int | str | None = ..., from_type: int | str | None = ..., **kwargs: Any) -> Any:
         r"""Cast([x], [y])
@@ -771,6 +931,11 @@ class Signatures:
 
         A copy of x. Blobs move to the device that reads them, so `like` is not consulted.
         """
+    def CopyRowsToTensor(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyRowsToTensor([table, indices, row], [y])
+
+        table[indices] = row, in place.
+        """
     def Cos(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Cos([x], [y])
 
@@ -780,6 +945,14 @@ class Signatures:
         r"""Cosh([x], [y])
 
         The hyperbolic cosine.
+        """
+    def CosineEmbeddingCriterion(self, inputs: _In = ..., outputs: _Out = ..., *, margin: float | None = ..., **kwargs: Any) -> Any:
+        r"""CosineEmbeddingCriterion([similarity, labels], [y])
+
+        1 - similarity where the label is 1, and elsewhere max(0, similarity - `margin`).
+
+        Arguments:
+            margin: float = 0.0
         """
     def CosineSimilarity(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""CosineSimilarity([a, b], [y])
@@ -861,6 +1034,26 @@ class Signatures:
             db_type: str = ''
             db_name: str
         """
+    def DecayAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., weight_decay: float | None = ..., bias_correction_first: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DecayAdagrad([parameter, first, second, gradient, lr, iteration], [new_parameter, new_first, new_second])
+
+        Adam whose second moment is a plain sum, as in Adagrad, so that `beta2` changes nothing.
+
+        `weight_decay` times the parameter is added to the step. The first moment is corrected for its
+        start at 0, unless bias_correction_first=False.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
+            weight_decay: float = 0.0
+            bias_correction_first: bool = True
+        """
+    def DenseVectorToIdList(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""DenseVectorToIdList([x], [lengths, ids])
+
+        For each row, how many of its values are not zero, and their columns.
+        """
     def DepthConcat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""DepthConcat([x, more*], [y, sizes])
 
@@ -890,6 +1083,18 @@ class Signatures:
 
         Arguments:
             timeout_secs: float = 0.0
+        """
+    def DiagonalFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., value: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""DiagonalFill([like?, value?], [y])
+
+        Zeros, with `value` wherever all of an element's indices are equal.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            value: any = None
+            dtype: int or str = None
         """
     def DistributeFpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., **kwargs: Any) -> Any:
         r"""DistributeFpnProposals([rois], [levels_then_order*])
@@ -936,6 +1141,15 @@ class Signatures:
         r"""DotProduct([a, b], [y])
 
         The dot product of each row of a with the same row of b.
+        """
+    def DotProductWithPadding(self, inputs: _In = ..., outputs: _Out = ..., *, pad_value: float | None = ..., replicate: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DotProductWithPadding([a, b], [y])
+
+        DotProduct, where the shorter rows are filled up with `pad_value`, or `replicate`d.
+
+        Arguments:
+            pad_value: float = 0.0
+            replicate: bool = False
         """
     def Dropout(self, inputs: _In = ..., outputs: _Out = ..., *, ratio: float | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Dropout([x], [y, mask?])
@@ -992,6 +1206,15 @@ class Signatures:
         r"""EnsureCPUOutput([x], [y])
 
         A copy of x. Blobs move to the device that reads them, so no net needs this.
+        """
+    def EnsureClipped(self, inputs: _In = ..., outputs: _Out = ..., *, min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+        r"""EnsureClipped([table, indices?, gradient?], [y])
+
+        Limits the values to the range from `min` to `max`.
+
+        Arguments:
+            min: float = -3.4028234663852886e+38
+            max: float = 3.4028234663852886e+38
         """
     def EnsureDense(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""EnsureDense([x], [y])
@@ -1064,6 +1287,14 @@ class Signatures:
 
         Always refused: in Caffe2, it lets several machines find each other through a folder.
         """
+    def Find(self, inputs: _In = ..., outputs: _Out = ..., *, missing_value: int | None = ..., **kwargs: Any) -> Any:
+        r"""Find([keys, queries], [y])
+
+        For each query, the last position in `keys` that holds it, or else `missing_value`.
+
+        Arguments:
+            missing_value: int = -1
+        """
     def Flatten(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Flatten([x], [y])
 
@@ -1077,6 +1308,25 @@ class Signatures:
 
         x as a vector.
         """
+    def FlexibleTopK(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FlexibleTopK([x, k], [values, indices])
+
+        The `k[i]` largest values of row i along the last axis, end to end, and their columns.
+        """
+    def Float16SparseNormalize(self, inputs: _In = ..., outputs: _Out = ..., *, use_max_norm: bool | int | None = ..., norm: float | None = ..., **kwargs: Any) -> Any:
+        r"""Float16SparseNormalize([table, indices, gradient?], [y])
+
+        SparseNormalize, under the name that Caffe2 has for float16.
+
+        Arguments:
+            use_max_norm: bool = True
+            norm: float = 1.0
+        """
+    def FloatToFused8BitRowwiseQuantized(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FloatToFused8BitRowwiseQuantized([x], [y])
+
+        x as a fused table, with rows along the last axis.
+        """
     def FloatToHalf(self, inputs: _In = ..., outputs: _Out = ..., *, clip: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""FloatToHalf([x], [y])
 
@@ -1084,6 +1334,11 @@ class Signatures:
 
         Arguments:
             clip: bool = False
+        """
+    def FloatToRowwiseQuantized8Bits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FloatToRowwiseQuantized8Bits([x], [table, scaling])
+
+        A matrix as bytes that span each row's range, and the rows' scales and biases.
         """
     def Floor(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Floor([x], [y])
@@ -1095,6 +1350,27 @@ class Signatures:
 
         Empties blobs in place, so that later operators can use their memory. Each gets shape [0].
         """
+    def Ftrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""Ftrl([parameter, state, gradient, alpha?], [new_parameter, new_state])
+
+        A step for a whole parameter.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
+        """
+    def Fused8BitRowwiseQuantizedToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedToFloat([table], [y])
+
+        The floats that a fused table stands for.
+        """
+    def Fused8BitRowwiseQuantizedToHalfFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedToHalfFloat([table], [y])
+
+        The float16 that a fused table stands for.
+        """
     def GE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""GE([a, b], [c])
 
@@ -1105,6 +1381,17 @@ class Signatures:
             axis: int = -1
             axis_str: str = ''
             order: str = 'NCHW'
+        """
+    def GFtrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""GFtrl([parameter, state, gradient, alpha?], [new_parameter, new_state])
+
+        Ftrl with a group lasso, which zeroes the weights of an input for all outputs together.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
         """
     def GRUUnit(self, inputs: _In = ..., outputs: _Out = ..., *, drop_states: bool | int | None = ..., sequence_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""GRUUnit([old_hidden, gates, clock*], [hidden])
@@ -1142,6 +1429,42 @@ class Signatures:
             axis: int = 0
             match_outer: bool = False
             dense_gradient: bool = False
+        """
+    def GatherByKey(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""GatherByKey([keys, part, more*], [y])
+
+        The reverse of Partition: the partitions' rows, in the order of the keys.
+        """
+    def GatherPadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""GatherPadding([data, lengths?], [start, end?])
+
+        The sum of the rows that RemovePadding drops. With two outputs, one for each end.
+
+        If both widths are zero, the sum is the int64 0.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
+        """
+    def GatherRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""GatherRanges([data, ranges], [y, lengths])
+
+        The values in the ranges [examples, ranges, (start, length)], and each example's count.
+        """
+    def GatherRangesToDense(self, inputs: _In = ..., outputs: _Out = ..., *, lengths: Sequence[int] | None = ..., min_observation: int | None = ..., max_mismatched_ratio: float | None = ..., max_empty_ratio: float | None = ..., **kwargs: Any) -> Any:
+        r"""GatherRangesToDense([data, ranges, keys?], [y, more*])
+
+        GatherRanges, with an output [examples, lengths[i]] for the i-th range of all examples.
+
+        `keys` sort the values within each range. A range that is empty, or has another length, gives
+        zeros. It is an error if these exceed `max_empty_ratio` or `max_mismatched_ratio` of the
+        examples of all runs so far, which count as at least `min_observation`.
+
+        Arguments:
+            lengths: list of int
+            min_observation: int = 10000
+            max_mismatched_ratio: float = 0.01
+            max_empty_ratio: float = 1.0
         """
     def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
         r"""GaussianFill([like?], [y])
@@ -1307,6 +1630,11 @@ class Signatures:
             num_classes: int = 81
             order: "NCHW" = 'NCHW'
         """
+    def HalfFloatToFused8BitRowwiseQuantized(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""HalfFloatToFused8BitRowwiseQuantized([x], [y])
+
+        FloatToFused8BitRowwiseQuantized, under the name that Caffe2 has for float16.
+        """
     def HalfToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""HalfToFloat([x], [y])
 
@@ -1336,6 +1664,14 @@ class Signatures:
 
         Arguments:
             should_output_softmax: bool = False
+        """
+    def Histogram(self, inputs: _In = ..., outputs: _Out = ..., *, bin_edges: Sequence[float] | None = ..., **kwargs: Any) -> Any:
+        r"""Histogram([x, more*], [y])
+
+        How many values of all inputs lie from each of the `bin_edges` up to the next.
+
+        Arguments:
+            bin_edges: list of float
         """
     def If(self, inputs: _In = ..., outputs: _Out = ..., *, recorded: bool | int | None = ..., then_net: Any | None = ..., else_net: Any | None = ..., **kwargs: Any) -> Any:
         r"""If([condition, inputs*], [outputs*])
@@ -1433,6 +1769,43 @@ class Signatures:
             bounding_width: int = -1
             decode_threads: int = 4
         """
+    def IndexFreeze(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexFreeze([index], [same_index])
+
+        Makes the index take no more keys.
+        """
+    def IndexGet(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexGet([index, keys], [numbers])
+
+        The keys' numbers. A new key gets the next one, or 0 if the index is frozen.
+        """
+    def IndexHash(self, inputs: _In = ..., outputs: _Out = ..., *, seed: int | None = ..., modulo: int | None = ..., **kwargs: Any) -> Any:
+        r"""IndexHash([keys], [y])
+
+        Each integer hashed, with `seed`, to one from 0 up to `modulo`. This needs no index.
+
+        Arguments:
+            seed: int = 0
+            modulo: int
+        """
+    def IndexLoad(self, inputs: _In = ..., outputs: _Out = ..., *, skip_first_entry: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""IndexLoad([index, keys], [same_index])
+
+        Replaces the index's keys by these, or with `skip_first_entry` by all but the first.
+
+        Arguments:
+            skip_first_entry: bool = False
+        """
+    def IndexSize(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexSize([index], [size])
+
+        The number that the next key would get.
+        """
+    def IndexStore(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexStore([index], [keys])
+
+        The index's keys, in the order of their numbers.
+        """
     def InstanceNorm(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
         r"""InstanceNorm([x, scale, bias], [y, mean?, inverse_std?])
 
@@ -1443,10 +1816,32 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             epsilon: float = 1e-05
         """
+    def IntIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""IntIndexCreate([], [index])
+
+        An empty index for int32 keys, with room for fewer than `max_elements` of them.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
+    def IntegralImage(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IntegralImage([x], [y])
+
+        y[n, c, i, j] is the sum of x[n, c, :i, :j], so y has one row and one column more than x.
+        """
     def IsEmpty(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""IsEmpty([x], [y])
 
         Whether x has no element.
+        """
+    def IsMemberOf(self, inputs: _In = ..., outputs: _Out = ..., *, value: Any | None = ..., dtype: int | None = ..., **kwargs: Any) -> Any:
+        r"""IsMemberOf([x], [y])
+
+        Whether each element of x is in the list `value`. The list decides `dtype`.
+
+        Arguments:
+            value: any = ()
+            dtype: int = None
         """
     def IsNaN(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""IsNaN([x], [y])
@@ -1458,10 +1853,128 @@ class Signatures:
 
         The iteration counter plus one. It is meant to run in place.
         """
+    def KeySplit(self, inputs: _In = ..., outputs: _Out = ..., *, categorical_limit: int | None = ..., **kwargs: Any) -> Any:
+        r"""KeySplit([keys], [positions, more*])
+
+        Output i lists the positions of the keys that are i. There are `categorical_limit`.
+
+        Arguments:
+            categorical_limit: int
+        """
     def L1Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""L1Distance([a, b], [y])
 
         The sum of |a - b| over each row.
+        """
+    def LC(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""LC([x, w, b?], [y])
+
+        Conv, in which w is [*positions, filters, channels, *kernel] and b [*positions, filters].
+
+        In NHWC order, the channels of w come last.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+        """
+    def LC1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""LC1D([x, w, b?], [y])
+
+        LC on sequences.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+        """
+    def LC2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""LC2D([x, w, b?], [y])
+
+        LC on images.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+        """
+    def LC3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+        r"""LC3D([x, w, b?], [y])
+
+        LC on volumes.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
         """
     def LE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""LE([a, b], [c])
@@ -1516,6 +2029,22 @@ class Signatures:
         r"""LabelCrossEntropy([x, labels], [y])
 
         Minus the logarithm of each row's probability at its label.
+        """
+    def LambdaRankNdcg(self, inputs: _In = ..., outputs: _Out = ..., *, use_ndcg_as_loss: bool | int | None = ..., use_idcg_normalization: bool | int | None = ..., use_exp_gain: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LambdaRankNdcg([scores, relevance, lengths], [loss, slopes])
+
+        LambdaRank (Burges et al., 2006): each session's loss, and its slope for each score.
+
+        A pair's logistic loss is weighted by how much swapping it changes the discounted gain, where
+        the gain is 2 ^ relevance. `use_idcg_normalization` divides by that of the ideal order.
+        With `use_ndcg_as_loss`, the loss is instead the gain that the order misses, and with
+        use_exp_gain=False as well, the gain is the relevance itself. As in Caffe2, the loss counts
+        each pair twice, and the slopes, which are its gradient, once.
+
+        Arguments:
+            use_ndcg_as_loss: bool = False
+            use_idcg_normalization: bool = True
+            use_exp_gain: bool = True
         """
     def Lars(self, inputs: _In = ..., outputs: _Out = ..., *, offset: float | None = ..., lr_min: float | None = ..., **kwargs: Any) -> Any:
         r"""Lars([parameter, gradient, weight_decay, trust, lr_max], [factor])
@@ -1579,6 +2108,11 @@ class Signatures:
             lr_alpha: float = 0.01
             normalized_lr_adaption: bool = True
         """
+    def LengthsGather(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsGather([data, lengths, indices], [y])
+
+        The sequences at `indices`, end to end.
+        """
     def LengthsMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsMax([data, lengths], [y])
 
@@ -1591,20 +2125,84 @@ class Signatures:
 
         The mean of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
         """
+    def LengthsPad(self, inputs: _In = ..., outputs: _Out = ..., *, target_length: int | None = ..., padding_value: float | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsPad([data, lengths], [y])
+
+        The sequences end to end, each filled up to `target_length` rows with `padding_value`.
+
+        Arguments:
+            target_length: int
+            padding_value: float = -1.0
+        """
+    def LengthsPartition(self, inputs: _In = ..., outputs: _Out = ..., *, pack_first_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsPartition([lengths, keys, data*], [part, more*])
+
+        Partition for sequences of keys. Each partition's outputs start with its own lengths.
+
+        Arguments:
+            pack_first_input: bool = False
+        """
     def LengthsRangeFill(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsRangeFill([lengths], [y])
 
         0, 1, ..., length - 1 for each length, end to end: [2, 3] gives [0, 1, 0, 1, 2].
+        """
+    def LengthsSplit(self, inputs: _In = ..., outputs: _Out = ..., *, n_split: int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsSplit([lengths, parts?], [y])
+
+        Each length as `n_split` almost equal ones, the longer first. An input overrules that.
+
+        Arguments:
+            n_split: int = 0
         """
     def LengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsSum([data, lengths], [y])
 
         The sum of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
         """
+    def LengthsTile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsTile([data, lengths], [y])
+
+        Each row of the data, as often as its length says.
+        """
+    def LengthsToOffsets(self, inputs: _In = ..., outputs: _Out = ..., *, include_last_offset: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsToOffsets([lengths], [y])
+
+        Where each sequence starts; and with `include_last_offset`, where the last one ends.
+
+        Arguments:
+            include_last_offset: bool = False
+        """
+    def LengthsToRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsToRanges([lengths], [y])
+
+        A row (start, length) for each sequence.
+        """
     def LengthsToSegmentIds(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsToSegmentIds([lengths], [y])
 
         Each sequence's number, as often as it is long: [2, 3] gives [0, 0, 1, 1, 1].
+        """
+    def LengthsToShape(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsToShape([lengths], [y])
+
+        The number of the sequences and their length, which must be the same for all.
+        """
+    def LengthsToWeights(self, inputs: _In = ..., outputs: _Out = ..., *, power: float | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsToWeights([lengths], [y])
+
+        A float for each row: the length of its sequence, to the power of minus `power`.
+
+        Arguments:
+            power: float = 0.5
+        """
+    def LengthsTopK(self, inputs: _In = ..., outputs: _Out = ..., *, k: int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsTopK([x, lengths], [values, indices])
+
+        The `k` largest values of each sequence, and where in it they are; then zeros, and -1.
+
+        Arguments:
+            k: int
         """
     def Load(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., dbs: Sequence[str] | None = ..., load_all: bool | int | None = ..., allow_incomplete: bool | int | None = ..., add_prefix: str | None = ..., strip_prefix: str | None = ..., source_blob_names: Sequence[str] | None = ..., keep_device: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Load([readers*], [blobs*])
@@ -1646,6 +2244,14 @@ class Signatures:
         Arguments:
             eps: float = 1e-06
         """
+    def LongIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""LongIndexCreate([], [index])
+
+        IntIndexCreate, for int64 keys.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
     def LpNorm(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., p: int | None = ..., **kwargs: Any) -> Any:
         r"""LpNorm([x], [y])
 
@@ -1654,6 +2260,35 @@ class Signatures:
         Arguments:
             average: bool = False
             p: int = 2
+        """
+    def LpPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., p: float | None = ..., **kwargs: Any) -> Any:
+        r"""LpPool([x], [y])
+
+        The `p`-norm of each window.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            global_pooling: bool = False
+            p: float = 2.0
         """
     def MSRAFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MSRAFill([like?], [y])
@@ -1669,6 +2304,14 @@ class Signatures:
         r"""MakeTwoClass([x], [y])
 
         Each probability x as the pair 1 - x and x, along a new last axis.
+        """
+    def MarginRankingCriterion(self, inputs: _In = ..., outputs: _Out = ..., *, margin: float | None = ..., **kwargs: Any) -> Any:
+        r"""MarginRankingCriterion([a, b, labels], [y])
+
+        max(0, `margin` - label * (a - b)). The label is 1 where a should be the greater, or -1.
+
+        Arguments:
+            margin: float = 1.0
         """
     def MatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., axis_a: int | None = ..., axis_b: int | None = ..., **kwargs: Any) -> Any:
         r"""MatMul([a, b, like?], [y])
@@ -1806,6 +2449,58 @@ class Signatures:
 
         The mean of tensors of one shape.
         """
+    def MergeDenseFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeDenseFeatureTensors([values, presence], [lengths, keys, present])
+
+        The present features of values[examples, features], with `feature_ids` as their keys.
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeIdLists(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeIdLists([pairs*], [lengths, ids])
+
+        For each example, the distinct ids in all pairs of (lengths, ids), in ascending order.
+        """
+    def MergeMultiListFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiListFeatureTensors([inputs*], [lengths, keys, counts, values])
+
+        Merges sources of (lengths, keys, the lists' lengths, their values).
+        """
+    def MergeMultiMapFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiMapFeatureTensors([inputs*], [lengths, keys, counts, map_keys, values])
+
+        Merges sources of (lengths, keys, the maps' sizes, their keys, their values).
+        """
+    def MergeMultiScalarFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiScalarFeatureTensors([inputs*], [lengths, keys, values])
+
+        Merges sources of (lengths, keys, values).
+        """
+    def MergeSingleListFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleListFeatureTensors([inputs*], [lengths, keys, counts, values])
+
+        Merges sources of (the lists' lengths, their values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeSingleMapFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleMapFeatureTensors([inputs*], [lengths, keys, counts, map_keys, values])
+
+        Merges sources of (the maps' sizes, their keys, their values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeSingleScalarFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleScalarFeatureTensors([inputs*], [lengths, keys, values])
+
+        Merges sources of (values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
     def Min(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Min([x, more*], [y])
 
@@ -1865,6 +2560,11 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def MultiClassAccuracy(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MultiClassAccuracy([scores, labels], [accuracies, amounts])
+
+        For each class, the share of its examples that score highest there, and their number.
+        """
     def NCCLAllreduce(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""NCCLAllreduce([x, more*], [y, more*])
 
@@ -1885,6 +2585,20 @@ class Signatures:
             axis: int = -1
             axis_str: str = ''
             order: str = 'NCHW'
+        """
+    def NGramFromCategorical(self, inputs: _In = ..., outputs: _Out = ..., *, col_ids: Sequence[int] | None = ..., categorical_limits: Sequence[int] | None = ..., vals: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""NGramFromCategorical([x], [y])
+
+        One int64 for each row of x, which stands for its categories in the columns `col_ids`.
+
+        `vals` lists the `categorical_limits[0]` values of the first of those columns, then those of
+        the second, and so on. Their positions are the digits of the result, the lowest first. A value
+        that is not listed counts as the first.
+
+        Arguments:
+            col_ids: list of int
+            categorical_limits: list of int
+            vals: list of int
         """
     def NHWC2NCHW(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""NHWC2NCHW([x], [y])
@@ -1911,10 +2625,23 @@ class Signatures:
         Arguments:
             axis: int = -1
         """
+    def NormalizeL1(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""NormalizeL1([x], [y])
+
+        x with each vector along `axis` scaled so that its magnitudes sum to one, unless all zero.
+
+        Arguments:
+            axis: int = -1
+        """
     def Not(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Not([x], [y])
 
         Whether x is false.
+        """
+    def NumpyTile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NumpyTile([x, repeats], [y])
+
+        x repeated along each axis as often as the second input says for it.
         """
     def OneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""OneHot([indices, size], [y])
@@ -1965,6 +2692,21 @@ class Signatures:
             pad_minf: bool = False
             return_presence_mask: bool = False
         """
+    def PackedInt8BGRANHWCToNCHWCStylizerPreprocess(self, inputs: _In = ..., outputs: _Out = ..., *, noise_std: float | None = ..., **kwargs: Any) -> Any:
+        r"""PackedInt8BGRANHWCToNCHWCStylizerPreprocess([images, mean], [y])
+
+        Bytes [N, H, W, 4] as floats [N, 3, H, W], without alpha, less each channel's mean.
+
+        Gaussian noise of the deviation `noise_std` is added.
+
+        Arguments:
+            noise_std: float = 10.0
+        """
+    def PadEmptySamples(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PadEmptySamples([lengths, data*], [new_lengths, padded*])
+
+        The lengths, and data for them, with one row of zeros in each sequence that was empty.
+        """
     def PadImage(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., mode: str | None = ..., value: float | None = ..., **kwargs: Any) -> Any:
         r"""PadImage([x], [y])
 
@@ -1989,6 +2731,50 @@ class Signatures:
         A [batch, 1, 1, keys] tensor: a huge negative number where `present` is 0, and else 0.
 
         `present` is [batch, keys]. Only the shape of `keys` counts: [batch, heads, keys, width].
+        """
+    def PairWiseLoss(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PairWiseLoss([scores, labels, lengths?], [y])
+
+        Each session's mean of log(1 + exp(b - a)), over the scores a and b where a's label is
+        the greater. Without lengths, all items are one session.
+        """
+    def Partition(self, inputs: _In = ..., outputs: _Out = ..., *, pack_first_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Partition([keys, data*], [part, more*])
+
+        For each of n partitions, the keys whose remainder by n is its number, and their rows.
+
+        The outputs are all of the first partition's, then the second's, and so on. With
+        `pack_first_input`, the keys come out divided by n.
+
+        Arguments:
+            pack_first_input: bool = False
+        """
+    def Percentile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Percentile([x, table, lengths], [y])
+
+        Each element's rank, from 0 to 1, interpolated between rows (value, rank) of `table`.
+
+        Column i of x has the next `lengths[i]` of those rows, whose values must ascend.
+        """
+    def Perplexity(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Perplexity([probabilities], [y])
+
+        One over the geometric mean of the probabilities.
+        """
+    def PiecewiseLinearTransform(self, inputs: _In = ..., outputs: _Out = ..., *, bounds: Sequence[float] | None = ..., slopes: Sequence[float] | None = ..., intercepts: Sequence[float] | None = ..., binary: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""PiecewiseLinearTransform([x, bounds?, slopes?, intercepts?], [y])
+
+        Each column of x, clipped to its `bounds`, times the slope of its piece, plus the intercept.
+
+        A column has one bound more than pieces. The three lists, which have the first column's entries
+        first, may be inputs instead. With `binary`, there is one curve for the last column, and a
+        column before it is one minus that.
+
+        Arguments:
+            bounds: list of float = ()
+            slopes: list of float = ()
+            intercepts: list of float = ()
+            binary: bool = False
         """
     def Pow(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., exponent: float | None = ..., **kwargs: Any) -> Any:
         r"""Pow([x, power?], [y])
@@ -2015,6 +2801,19 @@ class Signatures:
             to_file: bool = False
             limit: int = 0
             every_n: int = 1
+        """
+    def Quantile(self, inputs: _In = ..., outputs: _Out = ..., *, quantile: float | None = ..., abs: bool | int | None = ..., tol: float | None = ..., **kwargs: Any) -> Any:
+        r"""Quantile([x, more*], [y])
+
+        A value that the share `quantile` of all inputs' magnitudes does not exceed.
+
+        It is found by halving their range, to the relative precision `tol`. With abs=False, the values
+        keep their signs.
+
+        Arguments:
+            quantile: float
+            abs: bool = True
+            tol: float = 0.001
         """
     def RMSNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., eps: float | None = ..., **kwargs: Any) -> Any:
         r"""RMSNorm([x, scale, bias?], [y, inverse_root?])
@@ -2169,6 +2968,11 @@ class Signatures:
             axes: list of int = ()
             keepdims: bool = True
         """
+    def ReduceTailSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ReduceTailSum([x], [y])
+
+        The sum of each row, over all axes but the first.
+        """
     def Relu(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Relu([x], [y])
 
@@ -2181,6 +2985,20 @@ class Signatures:
 
         Arguments:
             n: float = 6.0
+        """
+    def RemoveDataBlocks(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RemoveDataBlocks([data, indices], [y])
+
+        The data without the rows at `indices`.
+        """
+    def RemovePadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""RemovePadding([data, lengths?], [y, new_lengths?])
+
+        The reverse of AddPadding.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
         """
     def ReplaceNaN(self, inputs: _In = ..., outputs: _Out = ..., *, value: float | None = ..., **kwargs: Any) -> Any:
         r"""ReplaceNaN([x], [y])
@@ -2230,6 +3048,11 @@ class Signatures:
 
         The counter's count.
         """
+    def ReversePackedSegs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ReversePackedSegs([data, lengths], [y])
+
+        data[steps, batch, ...] with the first `lengths[i]` steps of example i back to front.
+        """
     def RmsProp(self, inputs: _In = ..., outputs: _Out = ..., *, decay: float | None = ..., momentum: float | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
         r"""RmsProp([gradient, mean_square, velocity, lr], [step, new_mean_square, new_velocity])
 
@@ -2251,6 +3074,21 @@ class Signatures:
         A bin has `sampling_ratio` samples each way, or by default one for each cell that it spans.
         Samples more than a cell outside the map are zero. With `aligned`, cell centres lie at
         half-integers, and a RoI may be smaller than a cell.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            sampling_ratio: int = -1
+            aligned: bool = False
+        """
+    def RoIAlignRotated(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RoIAlignRotated([x, rois], [y])
+
+        RoIAlign, where a RoI is (image, x, y, width, height, angle), or that without the image.
+
+        x and y are its centre, and the angle is in degrees, counter-clockwise.
 
         Arguments:
             order: "NCHW" or "NHWC" = 'NCHW'
@@ -2286,6 +3124,22 @@ class Signatures:
             pooled_w: int = 1
             is_test: bool = False
         """
+    def RowMul(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RowMul([x, factors], [y])
+
+        x with each row multiplied by its own factor.
+        """
+    def RowWiseCounter(self, inputs: _In = ..., outputs: _Out = ..., *, counter_halflife: int | None = ..., **kwargs: Any) -> Any:
+        r"""RowWiseCounter([last_seen, counts, indices, iteration], [new_last_seen, new_counts])
+
+        The `counts` for RowWiseSparseAdagrad: how often each row was among the indices.
+
+        A count halves in `counter_halflife` iterations, and without that nothing is counted.
+        `last_seen` has the iteration of each row's latest update.
+
+        Arguments:
+            counter_halflife: int = -1
+        """
     def RowWiseSparseAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., counter_halflife: int | None = ..., **kwargs: Any) -> Any:
         r"""RowWiseSparseAdagrad([table, moment, indices, gradient, lr, counts?], [new_table, new_moment])
 
@@ -2310,6 +3164,11 @@ class Signatures:
             beta1: float = 0.9
             beta2: float = 0.999
             enableRAdam: bool = False
+        """
+    def Rowwise8BitQuantizedToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Rowwise8BitQuantizedToFloat([table, scaling], [y])
+
+        The floats that a table stands for.
         """
     def RowwiseMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""RowwiseMax([x], [y])
@@ -2369,6 +3228,14 @@ class Signatures:
         Arguments:
             scale: float = 1.0
         """
+    def ScaleBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""ScaleBlobs([x, more_x*], [y, more_y*])
+
+        Each input times `scale`.
+
+        Arguments:
+            scale: float = 1.0
+        """
     def ScatterAssign(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ScatterAssign([table, indices, slices], [y])
 
@@ -2378,6 +3245,21 @@ class Signatures:
         r"""ScatterWeightedSum([table, weight, indices, terms*], [y])
 
         table[indices] = table[indices] * weight + x1 * w1 + ..., where repeated rows add up.
+        """
+    def SegmentIdsToLengths(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentIdsToLengths([ids, like?], [y])
+
+        How often each id occurs in the ascending ids, for as many ids as `like` has rows.
+        """
+    def SegmentIdsToRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentIdsToRanges([ids, like?], [y])
+
+        SegmentIdsToLengths, as rows (start, length). Those past the last id are zeros.
+        """
+    def SegmentOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentOneHot([lengths, indices, size], [y])
+
+        A float row of `size` zeros for each sequence of indices, with ones at those indices.
         """
     def SelectSmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
         r"""SelectSmoothL1Loss([x, targets, places, count], [y])
@@ -2389,6 +3271,20 @@ class Signatures:
         Arguments:
             scale: float = 1.0
             beta: float = 1.0
+        """
+    def SelfBinningHistogram(self, inputs: _In = ..., outputs: _Out = ..., *, num_bins: int | None = ..., bin_spacing: str | None = ..., logspace_start: float | None = ..., abs: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SelfBinningHistogram([x, more*], [edges, counts])
+
+        The edges of `num_bins` bins that span the values of all inputs, and the count from each on.
+
+        Logarithmic bins start no lower than `logspace_start`, and the first also counts what lies
+        below. With `abs`, the values' magnitudes are counted.
+
+        Arguments:
+            num_bins: int
+            bin_spacing: "linear" or "logarithmic" = 'linear'
+            logspace_start: float = 1e-24
+            abs: bool = False
         """
     def Selu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
         r"""Selu([x], [y])
@@ -2483,6 +3379,19 @@ class Signatures:
 
         The hyperbolic sine.
         """
+    def SinusoidPositionEncoding(self, inputs: _In = ..., outputs: _Out = ..., *, embedding_size: int | None = ..., alpha: float | None = ..., amplitude: float | None = ..., **kwargs: Any) -> Any:
+        r"""SinusoidPositionEncoding([positions], [y])
+
+        `embedding_size` floats for each position (Vaswani et al., 2017).
+
+        The i-th is `amplitude` times the sine, or for odd i the cosine, of
+        position / `alpha` ^ (i / `embedding_size`).
+
+        Arguments:
+            embedding_size: int = 100
+            alpha: float = 10000.0
+            amplitude: float = 1.0
+        """
     def Size(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Size([x], [y])
 
@@ -2499,6 +3408,19 @@ class Signatures:
             given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
             starts: list of int = ()
             ends: list of int = ()
+        """
+    def SmartDecaySparseAdam(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., **kwargs: Any) -> Any:
+        r"""SmartDecaySparseAdam([table, first, second, last_seen, indices, gradient, lr, iteration], [new_table, new_first, new_second, new_last_seen])
+
+        SparseAdam that makes up for the steps in which a row had no gradient.
+
+        `last_seen` has the number of each row's latest step. The moments are not corrected for their
+        start at 0.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
         """
     def SmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
         r"""SmoothL1Loss([x, targets, inside, outside], [y])
@@ -2585,6 +3507,31 @@ class Signatures:
         Arguments:
             num_segments: int = -1
         """
+    def SortedSegmentRangeLogMeanExp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeLogMeanExp([data, ids], [y])
+
+        SortedSegmentRangeLogSumExp, with a mean in place of the sum.
+        """
+    def SortedSegmentRangeLogSumExp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeLogSumExp([data, ids], [y])
+
+        Row i is the logarithm of the sum of the exponentials of the rows whose id is i.
+        """
+    def SortedSegmentRangeMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeMax([data, ids], [y])
+
+        Row i is the maximum of the rows whose id is i. Elements that tie all get its gradient.
+        """
+    def SortedSegmentRangeMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeMean([data, ids], [y])
+
+        Row i is the mean of the rows whose id is i.
+        """
+    def SortedSegmentRangeSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeSum([data, ids], [y])
+
+        Row i is the sum of the rows whose id is i.
+        """
     def SortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
         r"""SortedSegmentSum([data, ids], [y])
 
@@ -2639,15 +3586,56 @@ class Signatures:
             beta2: float = 0.999
             enableRAdam: bool = False
         """
+    def SparseFtrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseFtrl([table, state, indices, gradient, alpha?], [new_parameter, new_state])
+
+        Ftrl on the rows at `indices`.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
+        """
     def SparseLengthsMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsMean([table, indices, lengths], [y])
 
         The mean of each bag of `table[indices]`. An empty bag gives zeros.
         """
+    def SparseLengthsMean8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMean8BitsRowwise([table, indices, lengths, scaling], [y])
+
+        SparseLengthsMean on a table of bytes.
+        """
+    def SparseLengthsMeanFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMeanFused8BitRowwise([table, indices, lengths], [y])
+
+        SparseLengthsMean on a fused table.
+        """
+    def SparseLengthsPositionalWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsPositionalWeightedSum([table, weights, indices, lengths], [y])
+
+        SparseLengthsSum, in which the i-th row of every bag is multiplied by `weights[i]`.
+        """
     def SparseLengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsSum([table, indices, lengths], [y])
 
         The sum of each bag of `table[indices]`. An empty bag gives zeros.
+        """
+    def SparseLengthsSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSum8BitsRowwise([table, indices, lengths, scaling], [y])
+
+        SparseLengthsSum on a table of bytes.
+        """
+    def SparseLengthsSumFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSumFused8BitRowwise([table, indices, lengths], [y])
+
+        SparseLengthsSum on a fused table.
+        """
+    def SparseLengthsWeightedMean8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedMean8BitsRowwise([table, weights, indices, lengths, scaling], [y])
+
+        SparseLengthsWeightedSum on a table of bytes, divided by the bags' lengths.
         """
     def SparseLengthsWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, grad_on_weights: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsWeightedSum([table, weights, indices, lengths], [y])
@@ -2659,6 +3647,25 @@ class Signatures:
         Arguments:
             grad_on_weights: bool = False
         """
+    def SparseLengthsWeightedSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSum8BitsRowwise([table, weights, indices, lengths, scaling], [y])
+
+        SparseLengthsWeightedSum on a table of bytes.
+        """
+    def SparseLengthsWeightedSumFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSumFused8BitRowwise([table, weights, indices, lengths], [y])
+
+        SparseLengthsWeightedSum on a fused table.
+        """
+    def SparseLpRegularizer(self, inputs: _In = ..., outputs: _Out = ..., *, p: float | None = ..., reg_lambda: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseLpRegularizer([table, indices, gradient?], [y])
+
+        Moves each value towards zero: by `reg_lambda` if `p` is 1, and by that share if it is 2.
+
+        Arguments:
+            p: float = 2.0
+            reg_lambda: float = 1e-05
+        """
     def SparseMomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SparseMomentumSGDUpdate([gradient, velocity, lr, table, indices], [step, new_velocity, new_parameter])
 
@@ -2667,6 +3674,40 @@ class Signatures:
         Arguments:
             momentum: float = 0.0
             nesterov: bool = False
+        """
+    def SparseNormalize(self, inputs: _In = ..., outputs: _Out = ..., *, use_max_norm: bool | int | None = ..., norm: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseNormalize([table, indices, gradient?], [y])
+
+        Scales each row to the length `norm`; with `use_max_norm`, only the longer ones.
+
+        Arguments:
+            use_max_norm: bool = True
+            norm: float = 1.0
+        """
+    def SparseSortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseSortedSegmentMean([table, indices, ids], [y])
+
+        SortedSegmentMean of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseSortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseSortedSegmentSum([table, indices, ids], [y])
+
+        SortedSegmentSum of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseStorm(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseStorm([table, moment, total, gradient, indices, lr], [new_parameter, new_moment, new_total])
+
+        Storm on the rows at `indices`.
+
+        Arguments:
+            momentum: float = 10.0
+            beta: float = 0.1
         """
     def SparseToDense(self, inputs: _In = ..., outputs: _Out = ..., *, output_first_dim: int | None = ..., **kwargs: Any) -> Any:
         r"""SparseToDense([indices, values, like?], [y])
@@ -2677,6 +3718,54 @@ class Signatures:
 
         Arguments:
             output_first_dim: int = 0
+        """
+    def SparseToDenseMask(self, inputs: _In = ..., outputs: _Out = ..., *, mask: Sequence[int] | None = ..., max_skipped_indices: int | None = ..., return_presence_mask: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseToDenseMask([ids, values, default, lengths?], [y, presence?])
+
+        For each id in `mask`, the value that the ids list it with, or else the default.
+
+        With lengths, it does so for each sequence. Of repeated ids, the last one counts. `presence` is
+        False at the defaults. Up to `max_skipped_indices` ids may be negative.
+
+        Arguments:
+            mask: list of int = ()
+            max_skipped_indices: int = 50
+            return_presence_mask: bool = False
+        """
+    def SparseUnsortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentMean([table, indices, ids], [y])
+
+        UnsortedSegmentMean of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseUnsortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentSum([table, indices, ids], [y])
+
+        UnsortedSegmentSum of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseUnsortedSegmentWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., grad_on_weights: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentWeightedSum([table, weights, indices, ids], [y])
+
+        SparseUnsortedSegmentSum, with a weight for each index.
+
+        The weights count as constants, unless `grad_on_weights` asks for their gradient.
+
+        Arguments:
+            num_segments: int = -1
+            grad_on_weights: bool = False
+        """
+    def SparseWngrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseWngrad([table, b, indices, gradient, lr], [new_table, new_b])
+
+        Wngrad on the rows at `indices`. b grows without `epsilon`.
+
+        Arguments:
+            epsilon: float = 1e-05
         """
     def SpatialBN(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_test: bool | int | None = ..., epsilon: float | None = ..., momentum: float | None = ..., num_batches: int | None = ..., **kwargs: Any) -> Any:
         r"""SpatialBN([x, scale, bias, mean, variance, sums?, squares?], [y, new_mean?, new_variance?, batch_mean?, batch_inverse_std?])
@@ -2723,6 +3812,21 @@ class Signatures:
             add_axis: bool = False
             split: list of int = ()
         """
+    def SplitByLengths(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., use_scaling_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SplitByLengths([x, sizes?], [part, more*])
+
+        Split, in which the lengths are shared out evenly, and each part is as large as their sum.
+
+        With `use_scaling_lengths`, the sums may be a fixed fraction of the parts' sizes.
+
+        Arguments:
+            given_by_inputs: ClassVar = {'split': 1}
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+            split: list of int = ()
+            use_scaling_lengths: bool = False
+        """
     def Sqr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Sqr([x], [y])
 
@@ -2732,6 +3836,11 @@ class Signatures:
         r"""Sqrt([x], [y])
 
         The square root.
+        """
+    def SquareRootDivide(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SquareRootDivide([x, counts], [y])
+
+        x with each row divided by the square root of its count, unless that is zero.
         """
     def SquaredL2Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SquaredL2Distance([a, b], [y])
@@ -2758,6 +3867,25 @@ class Signatures:
 
         A copy of x through which no gradient flows. In place, it costs nothing.
         """
+    def Storm(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""Storm([parameter, moment, total, gradient, lr], [new_parameter, new_moment, new_total])
+
+        STORM (Cutkosky and Orabona, 2019), where total += |g|² and r = lr / cbrt(`beta` + total).
+
+        The moment moves towards g by the share `momentum` * r², and parameter += r * moment.
+
+        Arguments:
+            momentum: float = 10.0
+            beta: float = 0.1
+        """
+    def StringIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""StringIndexCreate([], [index])
+
+        IntIndexCreate, for strings.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
     def Sub(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""Sub([a, b], [c])
 
@@ -2778,6 +3906,14 @@ class Signatures:
         r"""SumElements([x], [y])
 
         The sum of all elements, or with `average` their mean.
+
+        Arguments:
+            average: bool = False
+        """
+    def SumElementsInt(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SumElementsInt([x], [y])
+
+        SumElements, under the name that Caffe2 has for integers.
 
         Arguments:
             average: bool = False
@@ -2851,6 +3987,14 @@ class Signatures:
             num_shards: int = 1
             shard_id: int = 0
             batch_size: int = 0
+        """
+    def ThresholdedRelu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""ThresholdedRelu([x], [y])
+
+        x where it is greater than `alpha`, and else zero.
+
+        Arguments:
+            alpha: float = 1.0
         """
     def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Tile([x, tiles?, axis?], [y])
@@ -2957,6 +4101,18 @@ class Signatures:
         Arguments:
             scale: int = 2
         """
+    def WeightScale(self, inputs: _In = ..., outputs: _Out = ..., *, stepsize: int | None = ..., upper_bound_iter: int | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""WeightScale([weights, iteration], [y])
+
+        The weights times `scale` in every `stepsize`-th step before step `upper_bound_iter`.
+
+        This is step number `iteration` + 1.
+
+        Arguments:
+            stepsize: int = 9223372036854775807
+            upper_bound_iter: int = 9223372036854775807
+            scale: float = 1.0
+        """
     def WeightedSigmoidCrossEntropyWithLogits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""WeightedSigmoidCrossEntropyWithLogits([logits, targets, weights], [y])
 
@@ -2992,6 +4148,16 @@ class Signatures:
             recorded: bool = False
             loop_net: NetDef
             cond_net: NetDef = None
+        """
+    def Wngrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""Wngrad([parameter, b, gradient, lr], [new_parameter, new_b, effective_lr?, change?])
+
+        WNGrad (Wu et al., 2018): parameter += lr * g / b, and then b += |g|² / b.
+
+        `epsilon` is added to the b that divides.
+
+        Arguments:
+            epsilon: float = 1e-05
         """
     def XCorr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""XCorr([x, k], [y])

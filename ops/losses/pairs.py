@@ -17,33 +17,33 @@ class _Criterion(Operator):
             expect_size(f'"{name}", like "{self.input_names[0]}",', spec, inputs[0].size)
         return inputs[:2]
 
-    def signs(self, labels: Array, like: Array) -> Result:
-        require(((labels == 1) | (labels == -1)).all(), "Each label must be 1 or -1.")
-        return labels.astype(like.dtype).reshape(like.shape)
-
 
 class _Cosine(_Criterion):
     margin: float = 0.0
 
 
 class CosineEmbeddingCriterion(_Cosine):
-    """1 - similarity where the label is 1, and max(0, similarity - `margin`) where it is -1."""
+    """1 - similarity where the label is 1, and elsewhere max(0, similarity - `margin`)."""
 
     gradient = via("CosineEmbeddingCriterionGradient", "similarity labels dy -> dsimilarity")
 
     def run(self, similarity: Floats, labels: Indices) -> Result:
-        is_match = self.signs(labels, similarity) > 0
+        is_match = labels.reshape(similarity.shape) == 1
         return np.where(is_match, 1 - similarity, np.maximum(similarity - self.margin, 0))
 
 
 class CosineEmbeddingCriterionGradient(_Cosine):
     def run(self, similarity: Floats, labels: Indices, dy: Floats) -> Result:
-        is_match, dy = self.signs(labels, similarity) > 0, dy.reshape(similarity.shape)
+        is_match, dy = labels.reshape(similarity.shape) == 1, dy.reshape(similarity.shape)
         return np.where(is_match, -dy, np.where(similarity >= self.margin, dy, 0))
 
 
 class _Ranking(_Criterion):
     margin: float = 1.0
+
+    def signs(self, labels: Array, like: Array) -> Result:
+        require(((labels == 1) | (labels == -1)).all(), "Each label must be 1 or -1.")
+        return labels.astype(like.dtype).reshape(like.shape)
 
     def shortfall(self, a: Array, b: Array, labels: Array) -> Result:
         return self.margin - self.signs(labels, a) * (a - b.reshape(a.shape))

@@ -26,8 +26,9 @@ SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
     BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
     GenerateProposals
-    DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition LengthsTile
-    LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks SplitByLengths
+    DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition
+    LengthsTile LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks
+    SplitByLengths
     MergeDenseFeatureTensors MergeIdLists SegmentIdsToLengths SegmentIdsToRanges
     MergeMultiListFeatureTensors MergeMultiMapFeatureTensors MergeMultiScalarFeatureTensors
     MergeSingleListFeatureTensors MergeSingleMapFeatureTensors MergeSingleScalarFeatureTensors
@@ -35,6 +36,14 @@ SHAPE_DEPENDS_ON_DATA = """
     SortedSegmentRangeMean SortedSegmentRangeSum
 """
 RARELY_USED = """
+    BatchBucketOneHot BatchBucketize BisectPercentile BooleanUnmask Find
+    FloatToFused8BitRowwiseQuantized GatherByKey GatherPadding HalfFloatToFused8BitRowwiseQuantized
+    Histogram IndexHash IntegralImage IntegralImageGradient LambdaRankNdcg LengthsToOffsets
+    LengthsToRanges LengthsTopK MergeFeatureTensorsGradient
+    PackedInt8BGRANHWCToNCHWCStylizerPreprocess PairWiseLoss PairWiseLossGradient Percentile
+    Quantile RoIAlignRotated RoIAlignRotatedGradient RowWiseCounter SelfBinningHistogram
+    SmartDecaySparseAdam SparseFtrl SparseLpRegularizer SparseStorm SparseToDenseMask
+    SparseToDenseMaskGradient SparseWngrad
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
@@ -44,7 +53,7 @@ ALSO_LACKING = {
 
 @pytest.mark.parametrize("device", ALSO_LACKING)
 def test_only_the_listed_operators_lack_a_kernel(device):
-    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, ALSO_LACKING[device]
+    listed = BELONG_ON_THE_HOST, SHAPE_DEPENDS_ON_DATA, RARELY_USED, ALSO_LACKING[device]
     lacking = {name for name in BUILT_IN if kernels(name)[device] == "none"}
     assert lacking == set(" ".join(listed).split())
 
@@ -66,4 +75,4 @@ def works_in_float64(formula):
 def test_work_on_each_element_stays_in_float32():
     generated = (name for name in BUILT_IN if "generated" in kernels(name).values())
     wide = {name for name in generated if any(map(works_in_float64, formulas()[name]))}
-    assert wide == {"Mod"}  # it divides integers
+    assert wide == {"LengthsSplit", "Mod"}  # they divide integers

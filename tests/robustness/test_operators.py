@@ -32,7 +32,8 @@ ANY_INTEGER = {
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
     *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SequenceMask", "SinusoidPositionEncoding"),
     *("LengthsSplit", "LengthsTile", "LengthsToOffsets", "LengthsToRanges", "NumpyTile"),
-    *("SparseToDenseMask", "SparseToDenseMaskGradient", "RowWiseCounter", "IsMemberOf"),
+    *("SparseToDenseMask", "SparseToDenseMaskGradient", "IsMemberOf"),
+    *("CosineEmbeddingCriterion", "CosineEmbeddingCriterionGradient", "RowWiseCounter"),
 }
 ANY_INTEGER_PORTS = {"iteration", "groups", "keys", "queries", "inputs", "pairs"}
 
