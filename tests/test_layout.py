@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from graphlib import TopologicalSorter
 
+from blobgraph.graph.operator import OPERATORS, Operator
 from tests.support import ROOT
 
 PACKAGE = ROOT / "blobgraph"
@@ -30,3 +31,13 @@ def test_no_folder_is_crowded():
     counts = Counter(path.parent for path in sources if not path.name.startswith("__"))
     assert counts.pop(PACKAGE) <= 24  # most of these must have Caffe2's names
     assert not {folder: count for folder, count in counts.items() if count > 21}
+        core.CreateOperator("Scale", "x", "y", scale=value)
+
+
+def test_no_built_in_operator_hides_another_of_its_name():
+    unseen = [Operator]
+    while unseen:
+        kind = unseen.pop()
+        unseen += kind.__subclasses__()
+        if kind.__module__.startswith("blobgraph.ops.") and kind.__name__ in OPERATORS:
+            assert OPERATORS[kind.__name__] is kind

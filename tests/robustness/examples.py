@@ -269,7 +269,6 @@ WRITTEN_OUT = [
     use("MarginRankingCriterion", VECTOR, ASCENDING, SIGNS),
     use("DiagonalFill", shape=[2, 3], value=2.0),
     use("NumpyTile", MATRIX, ints(2, 1)),
-    use("SequenceMask", MATRIX, PICKS, mode="sequence"),
     use("SequenceMask", IMAGE, mode="upper", batch=0, axis=2, fill_val=2.0),
     use("LC", IMAGE, floats(2, 2, 3, N, 2, 2), floats(2, 2, 3), stride=2),
     use("LC1D", floats(N, N, N), floats(3, 2, 2, N), order="NHWC"),

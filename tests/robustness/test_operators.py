@@ -30,7 +30,7 @@ ANY_INTEGER = {
     *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient", "PaddingMask"),
     *("LSTMUnit", "LSTMUnitGradient", "GRUUnit", "GRUUnitGradient", "SequenceMask"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
-    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SequenceMask", "SinusoidPositionEncoding"),
+    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SinusoidPositionEncoding"),
     *("LengthsSplit", "LengthsTile", "LengthsToOffsets", "LengthsToRanges", "NumpyTile"),
     *("SparseToDenseMask", "SparseToDenseMaskGradient", "IsMemberOf"),
     *("CosineEmbeddingCriterion", "CosineEmbeddingCriterionGradient", "RowWiseCounter"),
