@@ -31,7 +31,6 @@ def test_no_folder_is_crowded():
     counts = Counter(path.parent for path in sources if not path.name.startswith("__"))
     assert counts.pop(PACKAGE) <= 24  # most of these must have Caffe2's names
     assert not {folder: count for folder, count in counts.items() if count > 21}
-        core.CreateOperator("Scale", "x", "y", scale=value)
 
 
 def test_no_built_in_operator_hides_another_of_its_name():
