@@ -2679,6 +2679,13 @@ class Signatures:
             group_size: int = 1
             output_dim: int = 1
         """
+    def PackRNNSequence(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PackRNNSequence([data, lengths, like?], [y])
+
+        Sequences side by side as [longest, sequences, ...], padded with zeros.
+
+        With `like`, there are as many steps as that has.
+        """
     def PackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., pad_minf: bool | int | None = ..., return_presence_mask: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""PackSegments([lengths, data], [packed, presence?])
 
@@ -4054,6 +4061,11 @@ class Signatures:
         r"""Unique([x], [distinct, positions?])
 
         The distinct values in ascending order, and where among them each element of x is.
+        """
+    def UnpackRNNSequence(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""UnpackRNNSequence([packed, lengths], [y])
+
+        The reverse of PackRNNSequence: the sequences end to end, without their padding.
         """
     def UnpackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., **kwargs: Any) -> Any:
         r"""UnpackSegments([lengths, packed], [data])

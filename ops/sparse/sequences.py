@@ -1,4 +1,4 @@
-"""Repeating, picking and reversing whole sequences."""
+"""Repeating, picking, packing and reversing whole sequences."""
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from blobgraph.ops.sparse.lengths import (
     checked_total,
     expect_sequences,
     full,
+    owners_of,
+    positions_within,
     rows_in,
     starts_of,
 )
@@ -43,6 +45,41 @@ class LengthsGather(Operator):
         check_lengths(lengths, len(data))
         check_indices("The index", indices, len(lengths))
         return data[rows_in(starts_of(lengths)[indices], lengths[indices])]
+
+
+class PackRNNSequence(Operator):
+    """Sequences side by side as [longest, sequences, ...], padded with zeros.
+
+    With `like`, there are as many steps as that has.
+    """
+
+    gradient = via("UnpackRNNSequence", "dy lengths -> ddata")
+
+    def infer(self, data: Spec, lengths: Spec, like: Spec | None = None) -> None:
+        expect_sequences(data, lengths)
+        expect_rank("`like`", like or data, 1)
+
+    def run(self, data: Array, lengths: Indices, like: Array | None = None) -> Result:
+        check_lengths(lengths, len(data))
+        steps = int(lengths.max(initial=0)) if like is None else len(like)
+        check_indices("The length", lengths, steps + 1)
+        packed = full((steps, len(lengths), *data.shape[1:]), data.dtype)
+        packed[positions_within(lengths), owners_of(lengths)] = data
+        return packed
+
+
+class UnpackRNNSequence(Operator):
+    """The reverse of PackRNNSequence: the sequences end to end, without their padding."""
+
+    def infer(self, packed: Spec, lengths: Spec) -> None:
+        expect_rank("The packed data", packed, 2)
+        expect_shape("The lengths", lengths, packed.shape[1:2])
+
+    def run(self, packed: Array, lengths: Indices) -> Result:
+        check_indices("The length", lengths, len(packed) + 1)
+        return packed[positions_within(lengths), owners_of(lengths)]
+
+    gradient = via("PackRNNSequence", "dy lengths packed.shape -> dpacked")
 
 
 class ReversePackedSegs(Operator):

@@ -28,7 +28,7 @@ SHAPE_DEPENDS_ON_DATA = """
     GenerateProposals
     DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition
     LengthsTile LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks
-    SplitByLengths
+    SplitByLengths PackRNNSequence UnpackRNNSequence
     MergeDenseFeatureTensors MergeIdLists SegmentIdsToLengths SegmentIdsToRanges
     MergeMultiListFeatureTensors MergeMultiMapFeatureTensors MergeMultiScalarFeatureTensors
     MergeSingleListFeatureTensors MergeSingleMapFeatureTensors MergeSingleScalarFeatureTensors

@@ -37,6 +37,8 @@ def case(op_type, *inputs, **arguments):
         case("AliasWithName", ROWS),
         case("AddPadding", ROWS, LENGTHS, ROWS[0], ROWS[1], wrt=(0, 2, 3), outputs=2),
         case("AddPadding", ROWS, LENGTHS, ROWS[0], wrt=(0, 2), outputs=2, padding_width=0),
+        case("PackRNNSequence", ROWS, LENGTHS),
+        case("UnpackRNNSequence", random(5, 4, 2), LENGTHS),
         case("RemovePadding", ROWS, np.int32([4, 2]), outputs=2),
         case("BatchSparseToDense", LENGTHS, PICKS, VALUES, wrt=(2,), dense_last_dim=3),
         case("BatchDenseToSparse", LENGTHS, PICKS, random(4, 3), wrt=(2,)),
@@ -138,6 +140,11 @@ def test_sparse_ftrl_takes_repeated_rows_in_turn():
         table[row], state[row] = run_operator("Ftrl", inputs, 2, alpha=0.5, lambda1=0.3)
     assert_close(got[0], table)
     assert_close(got[1], state)
+
+
+def test_sequences_are_packed_with_their_steps_first():
+    packed = run_operator("PackRNNSequence", [np.float32([1, 2, 3]), np.int32([1, 0, 2])])
+    assert packed.tolist() == [[1, 0, 2], [0, 0, 3]]
 
 
 def test_segment_ids_become_lengths_and_ranges():

@@ -10,7 +10,7 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import INT64, Array, Result, Spec
-from blobgraph.ops.math.buckets import check_sorted
+from blobgraph.ops.features.buckets import check_sorted
 
 HEADROOM = 1e-4  # of the range, so that the largest value lies below the last edge
 

@@ -8,7 +8,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape, expect_size
-from blobgraph.ops.math.buckets import check_sorted, sorted_runs
+from blobgraph.ops.features.buckets import check_sorted, sorted_runs
 
 LEAST_BASE = 1e-6  # keeps Box and Cox's powers and logarithms finite
 

@@ -1,0 +1,1 @@
+"""Turning raw values into features, and describing their distribution."""
