@@ -9,10 +9,44 @@ _In: TypeAlias = BlobName | Iterable[Any] | None
 _Out: TypeAlias = _In | int
 
 class Signatures:
+    def APMeter(self, inputs: _In = ..., outputs: _Out = ..., *, buffer_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""APMeter([scores, labels], [y])
+
+        Each class's average precision, over the last `buffer_size` examples of all runs.
+
+        The scores are [examples, classes], and the labels are 1 where an example has a class, or 0.
+
+        Arguments:
+            buffer_size: int = 1000
+        """
     def Abs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Abs([x], [y])
 
         |x|.
+        """
+    def Accumulate(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., exclusive: bool | int | None = ..., reverse: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Accumulate([x, axis], [y])
+
+        The running sums or products of x along `axis`.
+
+        With `exclusive`, each leaves out its own term. With `reverse`, they start at the end.
+
+        Arguments:
+            function: "sum" or "prod" = 'sum'
+            exclusive: bool = False
+            reverse: bool = False
+        """
+    def AccumulateHistogram(self, inputs: _In = ..., outputs: _Out = ..., *, lower_bound: float | None = ..., upper_bound: float | None = ..., num_buckets: int | None = ..., **kwargs: Any) -> Any:
+        r"""AccumulateHistogram([x], [counts, totals])
+
+        The counts of x in `num_buckets` equal buckets, and their sums over all runs so far.
+
+        Two more counts, at the ends, are for what lies below `lower_bound` and from `upper_bound` on.
+
+        Arguments:
+            lower_bound: float = 0.0
+            upper_bound: float = 1.0
+            num_buckets: int = 1
         """
     def Accuracy(self, inputs: _In = ..., outputs: _Out = ..., *, top_k: int | None = ..., **kwargs: Any) -> Any:
         r"""Accuracy([scores, labels], [y])
@@ -28,6 +62,11 @@ class Signatures:
         r"""Acos([x], [y])
 
         The inverse cosine.
+        """
+    def Acosh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Acosh([x], [y])
+
+        The inverse of the hyperbolic cosine.
         """
     def Adadelta(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., **kwargs: Any) -> Any:
         r"""Adadelta([parameter, moment, step_moment, gradient, lr], [new_parameter, new_moment, new_step_moment])
@@ -93,6 +132,22 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def AddAxes(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""AddAxes([x, axes?], [y])
+
+        x with axes of the size one added, so that they are the result's `axes`.
+        """
+    def AddPadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""AddPadding([data, lengths?, start?, end?], [y, new_lengths?])
+
+        Each sequence with `padding_width` rows before it, and `end_padding_width` or as many after.
+
+        Those rows are zeros, or `start`; and at the end `end`, if that is given too.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
+        """
     def AffineChannel(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_learnable: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AffineChannel([x, scale, bias], [y])
 
@@ -106,6 +161,15 @@ class Signatures:
         r"""Alias([x], [y])
 
         x under another name. It is a copy, which later writes to x leave as it is.
+        """
+    def AliasWithName(self, inputs: _In = ..., outputs: _Out = ..., *, name: str | None = ..., is_backward: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""AliasWithName([x], [y])
+
+        Alias, as exporters write it. `name` and `is_backward` are notes for them alone.
+
+        Arguments:
+            name: str = ''
+            is_backward: bool = False
         """
     def Allgather(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Allgather([x], [y])
@@ -131,6 +195,11 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def Append(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Append([stack, x], [y])
+
+        A stack with x as one more slice along its first axis. An empty one may have any shape.
+        """
     def ArgMax(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""ArgMax([x], [y])
 
@@ -154,17 +223,27 @@ class Signatures:
 
         The inverse sine.
         """
+    def Asinh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Asinh([x], [y])
+
+        The inverse of the hyperbolic sine.
+        """
     def Atan(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Atan([x], [y])
 
         The inverse tangent.
+        """
+    def Atanh(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Atanh([x], [y])
+
+        The inverse of the hyperbolic tangent.
         """
     def AtomicIter(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""AtomicIter([mutex, counter], [y])
 
         Iter, for a counter that the nets of several threads share.
         """
-    def AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool([x], [y])
 
         The mean of each window. Padding counts towards it only with `count_include_pad`.
@@ -190,10 +269,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool1D([x], [y])
 
         AveragePool on sequences.
@@ -219,10 +300,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool2D([x], [y])
 
         AveragePool on images.
@@ -248,10 +331,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool3D([x], [y])
 
         AveragePool on volumes.
@@ -277,6 +362,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
@@ -307,6 +394,36 @@ class Signatures:
             apply_scale: bool = True
             rotated: bool = False
         """
+    def BRGNCHWCToPackedInt8BGRAStylizerDeprocess(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BRGNCHWCToPackedInt8BGRAStylizerDeprocess([images, mean], [y])
+
+        Floats [N, 3, H, W] plus each channel's mean, clipped to opaque bytes [N, H, W, 4].
+        """
+    def BatchBoxCox(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBoxCox([x, powers, shifts], [y])
+
+        ((x + shift) ^ power - 1) / power, or log(x + shift) where the power is zero.
+
+        Each column has its own power and shift. x + shift is at least 1e-6.
+        """
+    def BatchBucketOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBucketOneHot([x, lengths, boundaries], [y])
+
+        Each column of x, as a column for each of its buckets that is 1 where it lies in that.
+
+        Column i has the next `lengths[i]` boundaries, and one bucket more. A value that equals a
+        boundary lies below it; and one that equals two, between them.
+        """
+    def BatchBucketize(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchBucketize([x, columns, boundaries, lengths], [y])
+
+        Bucketize for some columns of x. Column `columns[i]` has the next `lengths[i]` boundaries.
+        """
+    def BatchDenseToSparse(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BatchDenseToSparse([lengths, indices, dense], [y])
+
+        The values of each row at the indices of its sequence, end to end.
+        """
     def BatchGather(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., match_outer: bool | int | None = ..., dense_gradient: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BatchGather([data, indices], [y])
 
@@ -317,17 +434,27 @@ class Signatures:
             match_outer: bool = False
             dense_gradient: bool = False
         """
-    def BatchMatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., broadcast: bool | int | None = ..., **kwargs: Any) -> Any:
+    def BatchMatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., broadcast: bool | int | None = ..., scalar_dot: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""BatchMatMul([a, b], [y])
 
         a · b for each matrix in the last two dimensions, transposed by `trans_a` and `trans_b`.
 
-        Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul.
+        Vectors, and with `broadcast` unequal batch sizes, are taken as by NumPy's matmul. But the
+        product of two vectors has the shape [1], unless `scalar_dot` is set.
 
         Arguments:
             trans_a: bool = False
             trans_b: bool = False
             broadcast: bool = False
+            scalar_dot: bool = False
+        """
+    def BatchMoments(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BatchMoments([x], [means, squares])
+
+        Each channel's mean, and the mean of its squares.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
         """
     def BatchOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BatchOneHot([x, lengths, values], [y])
@@ -340,6 +467,18 @@ class Signatures:
         r"""BatchPermutation([x, order], [y])
 
         The batch in another order: y[i] = x[order[i]].
+        """
+    def BatchSparseToDense(self, inputs: _In = ..., outputs: _Out = ..., *, dense_last_dim: int | None = ..., default_value: float | None = ..., **kwargs: Any) -> Any:
+        r"""BatchSparseToDense([lengths, indices, values, like?], [y])
+
+        A row of `default_value` for each sequence, with its values at its indices.
+
+        The rows are `dense_last_dim` wide, or as wide as those of `like`. Of repeated indices, the
+        last one counts.
+
+        Arguments:
+            dense_last_dim: int = -1
+            default_value: float = 0.0
         """
     def BatchToSpace(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
         r"""BatchToSpace([x], [y])
@@ -356,10 +495,90 @@ class Signatures:
             pads: list of int = ()
             block_size: int = 2
         """
+    def BernoulliJSD(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BernoulliJSD([p, q], [y])
+
+        The Jensen-Shannon divergence between coins with the chances p and q. q is a constant.
+        """
+    def BisectPercentile(self, inputs: _In = ..., outputs: _Out = ..., *, percentile_raw: Sequence[float] | None = ..., percentile_mapping: Sequence[float] | None = ..., percentile_lower: Sequence[float] | None = ..., percentile_upper: Sequence[float] | None = ..., lengths: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""BisectPercentile([x], [y])
+
+        Percentile, with the values `percentile_raw` and their ranks `percentile_mapping`.
+
+        Between two values, the rank goes from the first's `percentile_upper` to the second's
+        `percentile_lower`.
+
+        Arguments:
+            percentile_raw: list of float
+            percentile_mapping: list of float
+            percentile_lower: list of float
+            percentile_upper: list of float
+            lengths: list of int
+        """
+    def BitCast(self, inputs: _In = ..., outputs: _Out = ..., *, to: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""BitCast([x], [y])
+
+        The bits of x, read as the data type `to`, which has the same width.
+
+        Arguments:
+            to: int or str = 1
+        """
+    def BitShift(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., direction: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitShift([a, b], [c])
+
+        The bits of the integers a, moved b places in this `direction`, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            direction: "LEFT" or "RIGHT"
+        """
+    def BitwiseAnd(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseAnd([a, b], [c])
+
+        The bits that are set in both a and b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def BitwiseOr(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseOr([a, b], [c])
+
+        The bits that are set in a or b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
+    def BitwiseXor(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""BitwiseXor([a, b], [c])
+
+        The bits that are set in just one of a and b, with broadcasting.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
     def BooleanMask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BooleanMask([data, mask], [y, positions?])
 
         The rows of `data` where `mask` is True, and their positions.
+        """
+    def BooleanUnmask(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""BooleanUnmask([mask, values, more*], [y])
+
+        The reverse of several BooleanMasks. The inputs are pairs of a mask and its values.
+
+        Each position takes the next value of the first mask that is True there.
         """
     def BoxOverlaps(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""BoxOverlaps([a, b], [y])
@@ -400,6 +619,14 @@ class Signatures:
 
         Arguments:
             root: int = 0
+        """
+    def Bucketize(self, inputs: _In = ..., outputs: _Out = ..., *, boundaries: Sequence[float] | None = ..., **kwargs: Any) -> Any:
+        r"""Bucketize([x], [y])
+
+        For each element, how many of the ascending `boundaries` lie below it.
+
+        Arguments:
+            boundaries: list of float
         """
     def Cast(self, inputs: _In = ..., outputs: _Out = ..., *, to: int | str | None = ..., from_type: int | str | None = ..., **kwargs: Any) -> Any:
         r"""Cast([x], [y])
@@ -499,7 +726,7 @@ class Signatures:
 
         Releases all who wait on the queue. The records in it can still be dequeued.
         """
-    def Col2Im(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+    def Col2Im(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Col2Im([x, like], [y])
 
         The columns that Im2Col makes of an image shaped as `like`, added back into such an image.
@@ -525,6 +752,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
         """
     def CollectAndDistributeFpnRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
         r"""CollectAndDistributeFpnRpnProposals([rois_then_scores*], [rois, levels_then_order*])
@@ -559,6 +788,14 @@ class Signatures:
 
         The maximum of each column, in a batch of matrices.
         """
+    def Compress(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""Compress([x, flags], [y])
+
+        The slices of x along `axis` whose flags are true. Missing flags count as false.
+
+        Arguments:
+            axis: int = 0
+        """
     def Concat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Concat([x, more*], [y, sizes])
 
@@ -579,6 +816,20 @@ class Signatures:
         Arguments:
             broadcast_on_rows: bool = True
         """
+    def Constant(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""Constant([like?], [y])
+
+        GivenTensorFill for a few numbers that never change, such as axes, sizes or a factor.
+
+        The net is compiled for these very numbers, so shapes may depend on them.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+        """
     def ConstantFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., value: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
         r"""ConstantFill([like?, value?], [y])
 
@@ -593,7 +844,7 @@ class Signatures:
             value: any = None
             dtype: int or str = None
         """
-    def Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv([x, w, b?], [y])
 
         Cross-correlation of x with the filters w, plus an optional bias.
@@ -621,10 +872,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv1D([x, w, b?], [y])
 
         Conv on sequences.
@@ -650,10 +903,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv2D([x, w, b?], [y])
 
         Conv on images.
@@ -679,10 +934,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv3D([x, w, b?], [y])
 
         Conv on volumes.
@@ -708,10 +965,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""ConvTranspose([x, w, b?], [y])
 
         The transpose of Conv, which enlarges an image by the stride. `adj` adds to its far edges.
@@ -739,6 +998,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
             adj: int = None
@@ -771,6 +1032,11 @@ class Signatures:
 
         A copy of x. Blobs move to the device that reads them, so `like` is not consulted.
         """
+    def CopyRowsToTensor(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""CopyRowsToTensor([table, indices, row], [y])
+
+        table[indices] = row, in place.
+        """
     def Cos(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Cos([x], [y])
 
@@ -780,6 +1046,14 @@ class Signatures:
         r"""Cosh([x], [y])
 
         The hyperbolic cosine.
+        """
+    def CosineEmbeddingCriterion(self, inputs: _In = ..., outputs: _Out = ..., *, margin: float | None = ..., **kwargs: Any) -> Any:
+        r"""CosineEmbeddingCriterion([similarity, labels], [y])
+
+        1 - similarity where the label is 1, and elsewhere max(0, similarity - `margin`).
+
+        Arguments:
+            margin: float = 0.0
         """
     def CosineSimilarity(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""CosineSimilarity([a, b], [y])
@@ -861,6 +1135,26 @@ class Signatures:
             db_type: str = ''
             db_name: str
         """
+    def DecayAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., weight_decay: float | None = ..., bias_correction_first: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DecayAdagrad([parameter, first, second, gradient, lr, iteration], [new_parameter, new_first, new_second])
+
+        Adam whose second moment is a plain sum, as in Adagrad, so that `beta2` changes nothing.
+
+        `weight_decay` times the parameter is added to the step. The first moment is corrected for its
+        start at 0, unless bias_correction_first=False.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
+            weight_decay: float = 0.0
+            bias_correction_first: bool = True
+        """
+    def DenseVectorToIdList(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""DenseVectorToIdList([x], [lengths, ids])
+
+        For each row, how many of its values are not zero, and their columns.
+        """
     def DepthConcat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""DepthConcat([x, more*], [y, sizes])
 
@@ -890,6 +1184,23 @@ class Signatures:
 
         Arguments:
             timeout_secs: float = 0.0
+        """
+    def Determinant(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Determinant([x], [y])
+
+        The determinant of each matrix in the last two axes.
+        """
+    def DiagonalFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., value: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""DiagonalFill([like?, value?], [y])
+
+        Zeros, with `value` wherever all of an element's indices are equal.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            value: any = None
+            dtype: int or str = None
         """
     def DistributeFpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., **kwargs: Any) -> Any:
         r"""DistributeFpnProposals([rois], [levels_then_order*])
@@ -937,6 +1248,20 @@ class Signatures:
 
         The dot product of each row of a with the same row of b.
         """
+    def DotProductWithPadding(self, inputs: _In = ..., outputs: _Out = ..., *, pad_value: float | None = ..., replicate: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""DotProductWithPadding([a, b], [y])
+
+        DotProduct, where the shorter rows are filled up with `pad_value`, or `replicate`d.
+
+        Arguments:
+            pad_value: float = 0.0
+            replicate: bool = False
+        """
+    def DropAxes(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""DropAxes([x, axes?], [y])
+
+        x without these `axes`, which have the size one; by default, without all of that size.
+        """
     def Dropout(self, inputs: _In = ..., outputs: _Out = ..., *, ratio: float | None = ..., is_test: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Dropout([x], [y, mask?])
 
@@ -967,6 +1292,24 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def Einsum(self, inputs: _In = ..., outputs: _Out = ..., *, equation: str | None = ..., **kwargs: Any) -> Any:
+        r"""Einsum([x, more*], [y])
+
+        The sums of products that `equation` describes, as in NumPy.
+
+        Arguments:
+            equation: str
+        """
+    def ElementOffsets(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""ElementOffsets([x, indices], [y])
+
+        For each of the indices along `axis`, the place in the flattened x that it stands for.
+
+        Along the other axes, the index's own position counts.
+
+        Arguments:
+            axis: int = 0
+        """
     def ElementwiseLinear(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
         r"""ElementwiseLinear([x, w, b], [y])
 
@@ -992,6 +1335,15 @@ class Signatures:
         r"""EnsureCPUOutput([x], [y])
 
         A copy of x. Blobs move to the device that reads them, so no net needs this.
+        """
+    def EnsureClipped(self, inputs: _In = ..., outputs: _Out = ..., *, min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+        r"""EnsureClipped([table, indices?, gradient?], [y])
+
+        Limits the values to the range from `min` to `max`.
+
+        Arguments:
+            min: float = -3.4028234663852886e+38
+            max: float = 3.4028234663852886e+38
         """
     def EnsureDense(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""EnsureDense([x], [y])
@@ -1020,6 +1372,11 @@ class Signatures:
 
         Arguments:
             dims: list of int
+        """
+    def Expm1(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Expm1([x], [y])
+
+        exp(x) - 1, which stays precise near zero.
         """
     def FC(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., axis_w: int | None = ..., **kwargs: Any) -> Any:
         r"""FC([x, w, b], [y])
@@ -1064,6 +1421,14 @@ class Signatures:
 
         Always refused: in Caffe2, it lets several machines find each other through a folder.
         """
+    def Find(self, inputs: _In = ..., outputs: _Out = ..., *, missing_value: int | None = ..., **kwargs: Any) -> Any:
+        r"""Find([keys, queries], [y])
+
+        For each query, the last position in `keys` that holds it, or else `missing_value`.
+
+        Arguments:
+            missing_value: int = -1
+        """
     def Flatten(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Flatten([x], [y])
 
@@ -1077,6 +1442,25 @@ class Signatures:
 
         x as a vector.
         """
+    def FlexibleTopK(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FlexibleTopK([x, k], [values, indices])
+
+        The `k[i]` largest values of row i along the last axis, end to end, and their columns.
+        """
+    def Float16SparseNormalize(self, inputs: _In = ..., outputs: _Out = ..., *, use_max_norm: bool | int | None = ..., norm: float | None = ..., **kwargs: Any) -> Any:
+        r"""Float16SparseNormalize([table, indices, gradient?], [y])
+
+        SparseNormalize, under the name that Caffe2 has for float16.
+
+        Arguments:
+            use_max_norm: bool = True
+            norm: float = 1.0
+        """
+    def FloatToFused8BitRowwiseQuantized(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FloatToFused8BitRowwiseQuantized([x], [y])
+
+        x as a fused table, with rows along the last axis.
+        """
     def FloatToHalf(self, inputs: _In = ..., outputs: _Out = ..., *, clip: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""FloatToHalf([x], [y])
 
@@ -1085,15 +1469,52 @@ class Signatures:
         Arguments:
             clip: bool = False
         """
+    def FloatToRowwiseQuantized8Bits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FloatToRowwiseQuantized8Bits([x], [table, scaling])
+
+        A matrix as bytes that span each row's range, and the rows' scales and biases.
+        """
     def Floor(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Floor([x], [y])
 
         x rounded down to a whole number.
         """
+    def FourierTransform(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., inverse: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""FourierTransform([x], [y])
+
+        The discrete Fourier transform along `axis`, or its `inverse`, without any scaling.
+
+        The last axis of x and of the result holds the real and the imaginary part.
+
+        Arguments:
+            axis: int = -2
+            inverse: bool = False
+        """
     def Free(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Free([blobs*], [freed*])
 
         Empties blobs in place, so that later operators can use their memory. Each gets shape [0].
+        """
+    def Ftrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""Ftrl([parameter, state, gradient, alpha?], [new_parameter, new_state])
+
+        A step for a whole parameter.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
+        """
+    def Fused8BitRowwiseQuantizedToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedToFloat([table], [y])
+
+        The floats that a fused table stands for.
+        """
+    def Fused8BitRowwiseQuantizedToHalfFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedToHalfFloat([table], [y])
+
+        The float16 that a fused table stands for.
         """
     def GE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""GE([a, b], [c])
@@ -1105,6 +1526,17 @@ class Signatures:
             axis: int = -1
             axis_str: str = ''
             order: str = 'NCHW'
+        """
+    def GFtrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""GFtrl([parameter, state, gradient, alpha?], [new_parameter, new_state])
+
+        Ftrl with a group lasso, which zeroes the weights of an input for all outputs together.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
         """
     def GRUUnit(self, inputs: _In = ..., outputs: _Out = ..., *, drop_states: bool | int | None = ..., sequence_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""GRUUnit([old_hidden, gates, clock*], [hidden])
@@ -1142,6 +1574,42 @@ class Signatures:
             axis: int = 0
             match_outer: bool = False
             dense_gradient: bool = False
+        """
+    def GatherByKey(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""GatherByKey([keys, part, more*], [y])
+
+        The reverse of Partition: the partitions' rows, in the order of the keys.
+        """
+    def GatherPadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""GatherPadding([data, lengths?], [start, end?])
+
+        The sum of the rows that RemovePadding drops. With two outputs, one for each end.
+
+        If both widths are zero, the sum is the int64 0.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
+        """
+    def GatherRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""GatherRanges([data, ranges], [y, lengths])
+
+        The values in the ranges [examples, ranges, (start, length)], and each example's count.
+        """
+    def GatherRangesToDense(self, inputs: _In = ..., outputs: _Out = ..., *, lengths: Sequence[int] | None = ..., min_observation: int | None = ..., max_mismatched_ratio: float | None = ..., max_empty_ratio: float | None = ..., **kwargs: Any) -> Any:
+        r"""GatherRangesToDense([data, ranges, keys?], [y, more*])
+
+        GatherRanges, with an output [examples, lengths[i]] for the i-th range of all examples.
+
+        `keys` sort the values within each range. A range that is empty, or has another length, gives
+        zeros. It is an error if these exceed `max_empty_ratio` or `max_mismatched_ratio` of the
+        examples of all runs so far, which count as at least `min_observation`.
+
+        Arguments:
+            lengths: list of int
+            min_observation: int = 10000
+            max_mismatched_ratio: float = 0.01
+            max_empty_ratio: float = 1.0
         """
     def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
         r"""GaussianFill([like?], [y])
@@ -1288,6 +1756,18 @@ class Signatures:
         Arguments:
             dim: int = -1
         """
+    def GridSample(self, inputs: _In = ..., outputs: _Out = ..., *, mode: str | None = ..., padding_mode: str | None = ..., align_corners: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""GridSample([x, grid], [y])
+
+        x sampled at the points of a grid [batch, ..., coordinates], as by ONNX's operator.
+
+        The coordinates run from -1 to 1, and that of the last axis of x comes first.
+
+        Arguments:
+            mode: "nearest" or "linear" or "cubic" = 'linear'
+            padding_mode: "zeros" or "border" or "reflection" = 'zeros'
+            align_corners: bool = False
+        """
     def GroupNorm(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., epsilon: float | None = ..., group: int | None = ..., **kwargs: Any) -> Any:
         r"""GroupNorm([x, scale, bias], [y, mean?, inverse_std?])
 
@@ -1306,6 +1786,11 @@ class Signatures:
         Arguments:
             num_classes: int = 81
             order: "NCHW" = 'NCHW'
+        """
+    def HalfFloatToFused8BitRowwiseQuantized(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""HalfFloatToFused8BitRowwiseQuantized([x], [y])
+
+        FloatToFused8BitRowwiseQuantized, under the name that Caffe2 has for float16.
         """
     def HalfToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""HalfToFloat([x], [y])
@@ -1337,6 +1822,14 @@ class Signatures:
         Arguments:
             should_output_softmax: bool = False
         """
+    def Histogram(self, inputs: _In = ..., outputs: _Out = ..., *, bin_edges: Sequence[float] | None = ..., **kwargs: Any) -> Any:
+        r"""Histogram([x, more*], [y])
+
+        How many values of all inputs lie from each of the `bin_edges` up to the next.
+
+        Arguments:
+            bin_edges: list of float
+        """
     def If(self, inputs: _In = ..., outputs: _Out = ..., *, recorded: bool | int | None = ..., then_net: Any | None = ..., else_net: Any | None = ..., **kwargs: Any) -> Any:
         r"""If([condition, inputs*], [outputs*])
 
@@ -1349,7 +1842,7 @@ class Signatures:
             then_net: NetDef
             else_net: NetDef = None
         """
-    def Im2Col(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., **kwargs: Any) -> Any:
+    def Im2Col(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Im2Col([x], [y])
 
         For each position of a window as in Conv, all that it covers, as channels.
@@ -1377,6 +1870,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
         """
     def ImageInput(self, inputs: _In = ..., outputs: _Out = ..., *, db: str | None = ..., db_type: str | None = ..., num_shards: int | None = ..., shard_id: int | None = ..., is_test: bool | int | None = ..., color: bool | int | None = ..., crop: int | None = ..., scale: int | None = ..., minsize: int | None = ..., random_scale: Sequence[int] | None = ..., warp: bool | int | None = ..., scale_jitter_type: int | None = ..., mirror: bool | int | None = ..., color_jitter: bool | int | None = ..., img_saturation: float | None = ..., img_brightness: float | None = ..., img_contrast: float | None = ..., color_lighting: bool | int | None = ..., color_lighting_std: float | None = ..., mean: float | None = ..., std: float | None = ..., mean_per_channel: Sequence[float] | None = ..., std_per_channel: Sequence[float] | None = ..., batch_size: int | None = ..., use_caffe_datum: bool | int | None = ..., use_gpu_transform: bool | int | None = ..., output_type: int | str | None = ..., label_type: int | None = ..., num_labels: int | None = ..., output_sizes: Sequence[int] | None = ..., bounding_ymin: int | None = ..., bounding_xmin: int | None = ..., bounding_height: int | None = ..., bounding_width: int | None = ..., decode_threads: int | None = ..., **kwargs: Any) -> Any:
         r"""ImageInput([reader?], [images, labels, others*])
@@ -1433,6 +1928,43 @@ class Signatures:
             bounding_width: int = -1
             decode_threads: int = 4
         """
+    def IndexFreeze(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexFreeze([index], [same_index])
+
+        Makes the index take no more keys.
+        """
+    def IndexGet(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexGet([index, keys], [numbers])
+
+        The keys' numbers. A new key gets the next one, or 0 if the index is frozen.
+        """
+    def IndexHash(self, inputs: _In = ..., outputs: _Out = ..., *, seed: int | None = ..., modulo: int | None = ..., **kwargs: Any) -> Any:
+        r"""IndexHash([keys], [y])
+
+        Each integer hashed, with `seed`, to one from 0 up to `modulo`. This needs no index.
+
+        Arguments:
+            seed: int = 0
+            modulo: int
+        """
+    def IndexLoad(self, inputs: _In = ..., outputs: _Out = ..., *, skip_first_entry: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""IndexLoad([index, keys], [same_index])
+
+        Replaces the index's keys by these, or with `skip_first_entry` by all but the first.
+
+        Arguments:
+            skip_first_entry: bool = False
+        """
+    def IndexSize(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexSize([index], [size])
+
+        The number that the next key would get.
+        """
+    def IndexStore(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IndexStore([index], [keys])
+
+        The index's keys, in the order of their numbers.
+        """
     def InstanceNorm(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
         r"""InstanceNorm([x, scale, bias], [y, mean?, inverse_std?])
 
@@ -1443,10 +1975,32 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             epsilon: float = 1e-05
         """
+    def IntIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""IntIndexCreate([], [index])
+
+        An empty index for int32 keys, with room for fewer than `max_elements` of them.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
+    def IntegralImage(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""IntegralImage([x], [y])
+
+        y[n, c, i, j] is the sum of x[n, c, :i, :j], so y has one row and one column more than x.
+        """
     def IsEmpty(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""IsEmpty([x], [y])
 
         Whether x has no element.
+        """
+    def IsMemberOf(self, inputs: _In = ..., outputs: _Out = ..., *, value: Any | None = ..., dtype: int | None = ..., **kwargs: Any) -> Any:
+        r"""IsMemberOf([x], [y])
+
+        Whether each element of x is in the list `value`. The list decides `dtype`.
+
+        Arguments:
+            value: any = ()
+            dtype: int = None
         """
     def IsNaN(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""IsNaN([x], [y])
@@ -1458,10 +2012,136 @@ class Signatures:
 
         The iteration counter plus one. It is meant to run in place.
         """
+    def KeySplit(self, inputs: _In = ..., outputs: _Out = ..., *, categorical_limit: int | None = ..., **kwargs: Any) -> Any:
+        r"""KeySplit([keys], [positions, more*])
+
+        Output i lists the positions of the keys that are i. There are `categorical_limit`.
+
+        Arguments:
+            categorical_limit: int
+        """
     def L1Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""L1Distance([a, b], [y])
 
         The sum of |a - b| over each row.
+        """
+    def LC(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LC([x, w, b?], [y])
+
+        Conv, in which w is [*positions, filters, channels, *kernel] and b [*positions, filters].
+
+        In NHWC order, the channels of w come last.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
+        """
+    def LC1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LC1D([x, w, b?], [y])
+
+        LC on sequences.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
+        """
+    def LC2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LC2D([x, w, b?], [y])
+
+        LC on images.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
+        """
+    def LC3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LC3D([x, w, b?], [y])
+
+        LC on volumes.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
         """
     def LE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""LE([a, b], [c])
@@ -1516,6 +2196,22 @@ class Signatures:
         r"""LabelCrossEntropy([x, labels], [y])
 
         Minus the logarithm of each row's probability at its label.
+        """
+    def LambdaRankNdcg(self, inputs: _In = ..., outputs: _Out = ..., *, use_ndcg_as_loss: bool | int | None = ..., use_idcg_normalization: bool | int | None = ..., use_exp_gain: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LambdaRankNdcg([scores, relevance, lengths], [loss, slopes])
+
+        LambdaRank (Burges et al., 2006): each session's loss, and its slope for each score.
+
+        A pair's logistic loss is weighted by how much swapping it changes the discounted gain, where
+        the gain is 2 ^ relevance. `use_idcg_normalization` divides by that of the ideal order.
+        With `use_ndcg_as_loss`, the loss is instead the gain that the order misses, and with
+        use_exp_gain=False as well, the gain is the relevance itself. As in Caffe2, the loss counts
+        each pair twice, and the slopes, which are its gradient, once.
+
+        Arguments:
+            use_ndcg_as_loss: bool = False
+            use_idcg_normalization: bool = True
+            use_exp_gain: bool = True
         """
     def Lars(self, inputs: _In = ..., outputs: _Out = ..., *, offset: float | None = ..., lr_min: float | None = ..., **kwargs: Any) -> Any:
         r"""Lars([parameter, gradient, weight_decay, trust, lr_max], [factor])
@@ -1579,6 +2275,11 @@ class Signatures:
             lr_alpha: float = 0.01
             normalized_lr_adaption: bool = True
         """
+    def LengthsGather(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsGather([data, lengths, indices], [y])
+
+        The sequences at `indices`, end to end.
+        """
     def LengthsMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsMax([data, lengths], [y])
 
@@ -1591,20 +2292,84 @@ class Signatures:
 
         The mean of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
         """
+    def LengthsPad(self, inputs: _In = ..., outputs: _Out = ..., *, target_length: int | None = ..., padding_value: float | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsPad([data, lengths], [y])
+
+        The sequences end to end, each filled up to `target_length` rows with `padding_value`.
+
+        Arguments:
+            target_length: int
+            padding_value: float = -1.0
+        """
+    def LengthsPartition(self, inputs: _In = ..., outputs: _Out = ..., *, pack_first_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsPartition([lengths, keys, data*], [part, more*])
+
+        Partition for sequences of keys. Each partition's outputs start with its own lengths.
+
+        Arguments:
+            pack_first_input: bool = False
+        """
     def LengthsRangeFill(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsRangeFill([lengths], [y])
 
         0, 1, ..., length - 1 for each length, end to end: [2, 3] gives [0, 1, 0, 1, 2].
+        """
+    def LengthsSplit(self, inputs: _In = ..., outputs: _Out = ..., *, n_split: int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsSplit([lengths, parts?], [y])
+
+        Each length as `n_split` almost equal ones, the longer first. An input overrules that.
+
+        Arguments:
+            n_split: int = 0
         """
     def LengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsSum([data, lengths], [y])
 
         The sum of the first `lengths[0]` rows, that of the next `lengths[1]`, and so on.
         """
+    def LengthsTile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsTile([data, lengths], [y])
+
+        Each row of the data, as often as its length says.
+        """
+    def LengthsToOffsets(self, inputs: _In = ..., outputs: _Out = ..., *, include_last_offset: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsToOffsets([lengths], [y])
+
+        Where each sequence starts; and with `include_last_offset`, where the last one ends.
+
+        Arguments:
+            include_last_offset: bool = False
+        """
+    def LengthsToRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsToRanges([lengths], [y])
+
+        A row (start, length) for each sequence.
+        """
     def LengthsToSegmentIds(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""LengthsToSegmentIds([lengths], [y])
 
         Each sequence's number, as often as it is long: [2, 3] gives [0, 0, 1, 1, 1].
+        """
+    def LengthsToShape(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""LengthsToShape([lengths], [y])
+
+        The number of the sequences and their length, which must be the same for all.
+        """
+    def LengthsToWeights(self, inputs: _In = ..., outputs: _Out = ..., *, power: float | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsToWeights([lengths], [y])
+
+        A float for each row: the length of its sequence, to the power of minus `power`.
+
+        Arguments:
+            power: float = 0.5
+        """
+    def LengthsTopK(self, inputs: _In = ..., outputs: _Out = ..., *, k: int | None = ..., **kwargs: Any) -> Any:
+        r"""LengthsTopK([x, lengths], [values, indices])
+
+        The `k` largest values of each sequence, and where in it they are; then zeros, and -1.
+
+        Arguments:
+            k: int
         """
     def Load(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., dbs: Sequence[str] | None = ..., load_all: bool | int | None = ..., allow_incomplete: bool | int | None = ..., add_prefix: str | None = ..., strip_prefix: str | None = ..., source_blob_names: Sequence[str] | None = ..., keep_device: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Load([readers*], [blobs*])
@@ -1646,6 +2411,14 @@ class Signatures:
         Arguments:
             eps: float = 1e-06
         """
+    def LongIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""LongIndexCreate([], [index])
+
+        IntIndexCreate, for int64 keys.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
     def LpNorm(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., p: int | None = ..., **kwargs: Any) -> Any:
         r"""LpNorm([x], [y])
 
@@ -1654,6 +2427,37 @@ class Signatures:
         Arguments:
             average: bool = False
             p: int = 2
+        """
+    def LpPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., p: float | None = ..., **kwargs: Any) -> Any:
+        r"""LpPool([x], [y])
+
+        The `p`-norm of each window.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
+            global_pooling: bool = False
+            p: float = 2.0
         """
     def MSRAFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MSRAFill([like?], [y])
@@ -1669,6 +2473,14 @@ class Signatures:
         r"""MakeTwoClass([x], [y])
 
         Each probability x as the pair 1 - x and x, along a new last axis.
+        """
+    def MarginRankingCriterion(self, inputs: _In = ..., outputs: _Out = ..., *, margin: float | None = ..., **kwargs: Any) -> Any:
+        r"""MarginRankingCriterion([a, b, labels], [y])
+
+        max(0, `margin` - label * (a - b)). The label is 1 where a should be the greater, or -1.
+
+        Arguments:
+            margin: float = 1.0
         """
     def MatMul(self, inputs: _In = ..., outputs: _Out = ..., *, trans_a: bool | int | None = ..., trans_b: bool | int | None = ..., axis_a: int | None = ..., axis_b: int | None = ..., **kwargs: Any) -> Any:
         r"""MatMul([a, b, like?], [y])
@@ -1689,7 +2501,7 @@ class Signatures:
 
         The maximum of tensors of one shape. Of those that tie, the first gets the gradient.
         """
-    def MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool([x], [y])
 
         The maximum of each window. Where several elements tie, the first gets the gradient.
@@ -1715,9 +2527,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
         """
-    def MaxPool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool1D([x], [y])
 
         MaxPool on sequences.
@@ -1743,9 +2557,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
         """
-    def MaxPool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool2D([x], [y])
 
         MaxPool on images.
@@ -1771,9 +2587,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
         """
-    def MaxPool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool3D([x], [y])
 
         MaxPool on volumes.
@@ -1799,17 +2617,93 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
             global_pooling: bool = False
+        """
+    def Maximum(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Maximum([a, b], [c])
+
+        The greater of a and b, with broadcasting. Where they tie, a gets the gradient.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
         """
     def Mean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Mean([x, more*], [y])
 
         The mean of tensors of one shape.
         """
+    def MergeDenseFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeDenseFeatureTensors([values, presence], [lengths, keys, present])
+
+        The present features of values[examples, features], with `feature_ids` as their keys.
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeIdLists(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeIdLists([pairs*], [lengths, ids])
+
+        For each example, the distinct ids in all pairs of (lengths, ids), in ascending order.
+        """
+    def MergeMultiListFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiListFeatureTensors([inputs*], [lengths, keys, counts, values])
+
+        Merges sources of (lengths, keys, the lists' lengths, their values).
+        """
+    def MergeMultiMapFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiMapFeatureTensors([inputs*], [lengths, keys, counts, map_keys, values])
+
+        Merges sources of (lengths, keys, the maps' sizes, their keys, their values).
+        """
+    def MergeMultiScalarFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MergeMultiScalarFeatureTensors([inputs*], [lengths, keys, values])
+
+        Merges sources of (lengths, keys, values).
+        """
+    def MergeSingleListFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleListFeatureTensors([inputs*], [lengths, keys, counts, values])
+
+        Merges sources of (the lists' lengths, their values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeSingleMapFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleMapFeatureTensors([inputs*], [lengths, keys, counts, map_keys, values])
+
+        Merges sources of (the maps' sizes, their keys, their values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
+    def MergeSingleScalarFeatureTensors(self, inputs: _In = ..., outputs: _Out = ..., *, feature_ids: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""MergeSingleScalarFeatureTensors([inputs*], [lengths, keys, values])
+
+        Merges sources of (values, presence).
+
+        Arguments:
+            feature_ids: list of int
+        """
     def Min(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Min([x, more*], [y])
 
         The minimum of tensors of one shape. Of those that tie, the first gets the gradient.
+        """
+    def Minimum(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Minimum([a, b], [c])
+
+        The lesser of a and b, with broadcasting. Where they tie, a gets the gradient.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
         """
     def Mish(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Mish([x], [y])
@@ -1865,6 +2759,11 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def MultiClassAccuracy(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""MultiClassAccuracy([scores, labels], [accuracies, amounts])
+
+        For each class, the share of its examples that score highest there, and their number.
+        """
     def NCCLAllreduce(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""NCCLAllreduce([x, more*], [y, more*])
 
@@ -1886,6 +2785,20 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def NGramFromCategorical(self, inputs: _In = ..., outputs: _Out = ..., *, col_ids: Sequence[int] | None = ..., categorical_limits: Sequence[int] | None = ..., vals: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""NGramFromCategorical([x], [y])
+
+        One int64 for each row of x, which stands for its categories in the columns `col_ids`.
+
+        `vals` lists the `categorical_limits[0]` values of the first of those columns, then those of
+        the second, and so on. Their positions are the digits of the result, the lowest first. A value
+        that is not listed counts as the first.
+
+        Arguments:
+            col_ids: list of int
+            categorical_limits: list of int
+            vals: list of int
+        """
     def NHWC2NCHW(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""NHWC2NCHW([x], [y])
 
@@ -1903,6 +2816,23 @@ class Signatures:
 
         -x.
         """
+    def NonMaxSuppression(self, inputs: _In = ..., outputs: _Out = ..., *, center_point_box: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""NonMaxSuppression([boxes, scores, limit, most_overlap, least_score], [y])
+
+        The image, the class and the box of each one that greedy suppression keeps.
+
+        `boxes` is [images, boxes, 4], as two opposite corners or with `center_point_box` as a centre
+        and sizes. `scores` is [images, classes, boxes]. Each class keeps at most `limit` boxes, whose
+        scores exceed `least_score` and whose overlaps do not exceed `most_overlap`.
+
+        Arguments:
+            center_point_box: bool = False
+        """
+    def NonZero(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NonZero([x], [y])
+
+        The positions of the elements that are not zero, with a row for each axis of x.
+        """
     def Normalize(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Normalize([x], [y])
 
@@ -1911,10 +2841,23 @@ class Signatures:
         Arguments:
             axis: int = -1
         """
+    def NormalizeL1(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""NormalizeL1([x], [y])
+
+        x with each vector along `axis` scaled so that its magnitudes sum to one, unless all zero.
+
+        Arguments:
+            axis: int = -1
+        """
     def Not(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Not([x], [y])
 
         Whether x is false.
+        """
+    def NumpyTile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""NumpyTile([x, repeats], [y])
+
+        x repeated along each axis as often as the second input says for it.
         """
     def OneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""OneHot([indices, size], [y])
@@ -1952,6 +2895,13 @@ class Signatures:
             group_size: int = 1
             output_dim: int = 1
         """
+    def PackRNNSequence(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PackRNNSequence([data, lengths, like?], [y])
+
+        Sequences side by side as [longest, sequences, ...], padded with zeros.
+
+        With `like`, there are as many steps as that has.
+        """
     def PackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., pad_minf: bool | int | None = ..., return_presence_mask: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""PackSegments([lengths, data], [packed, presence?])
 
@@ -1964,6 +2914,31 @@ class Signatures:
             max_length: int = -1
             pad_minf: bool = False
             return_presence_mask: bool = False
+        """
+    def PackedInt8BGRANHWCToNCHWCStylizerPreprocess(self, inputs: _In = ..., outputs: _Out = ..., *, noise_std: float | None = ..., **kwargs: Any) -> Any:
+        r"""PackedInt8BGRANHWCToNCHWCStylizerPreprocess([images, mean], [y])
+
+        Bytes [N, H, W, 4] as floats [N, 3, H, W], without alpha, less each channel's mean.
+
+        Gaussian noise of the deviation `noise_std` is added.
+
+        Arguments:
+            noise_std: float = 10.0
+        """
+    def Pad(self, inputs: _In = ..., outputs: _Out = ..., *, mode: str | None = ..., **kwargs: Any) -> Any:
+        r"""Pad([x, pads, axes?], [y])
+
+        x with `pads` added: first those before each of the `axes`, by default all, then those after.
+
+        Negative ones crop. `mode` fills with zeros, a mirror image, the edge, or the opposite side.
+
+        Arguments:
+            mode: "constant" or "reflect" or "edge" or "wrap" = 'constant'
+        """
+    def PadEmptySamples(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PadEmptySamples([lengths, data*], [new_lengths, padded*])
+
+        The lengths, and data for them, with one row of zeros in each sequence that was empty.
         """
     def PadImage(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., mode: str | None = ..., value: float | None = ..., **kwargs: Any) -> Any:
         r"""PadImage([x], [y])
@@ -1990,6 +2965,50 @@ class Signatures:
 
         `present` is [batch, keys]. Only the shape of `keys` counts: [batch, heads, keys, width].
         """
+    def PairWiseLoss(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""PairWiseLoss([scores, labels, lengths?], [y])
+
+        Each session's mean of log(1 + exp(b - a)), over the scores a and b where a's label is
+        the greater. Without lengths, all items are one session.
+        """
+    def Partition(self, inputs: _In = ..., outputs: _Out = ..., *, pack_first_input: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Partition([keys, data*], [part, more*])
+
+        For each of n partitions, the keys whose remainder by n is its number, and their rows.
+
+        The outputs are all of the first partition's, then the second's, and so on. With
+        `pack_first_input`, the keys come out divided by n.
+
+        Arguments:
+            pack_first_input: bool = False
+        """
+    def Percentile(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Percentile([x, table, lengths], [y])
+
+        Each element's rank, from 0 to 1, interpolated between rows (value, rank) of `table`.
+
+        Column i of x has the next `lengths[i]` of those rows, whose values must ascend.
+        """
+    def Perplexity(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Perplexity([probabilities], [y])
+
+        One over the geometric mean of the probabilities.
+        """
+    def PiecewiseLinearTransform(self, inputs: _In = ..., outputs: _Out = ..., *, bounds: Sequence[float] | None = ..., slopes: Sequence[float] | None = ..., intercepts: Sequence[float] | None = ..., binary: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""PiecewiseLinearTransform([x, bounds?, slopes?, intercepts?], [y])
+
+        Each column of x, clipped to its `bounds`, times the slope of its piece, plus the intercept.
+
+        A column has one bound more than pieces. The three lists, which have the first column's entries
+        first, may be inputs instead. With `binary`, there is one curve for the last column, and a
+        column before it is one minus that.
+
+        Arguments:
+            bounds: list of float = ()
+            slopes: list of float = ()
+            intercepts: list of float = ()
+            binary: bool = False
+        """
     def Pow(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., exponent: float | None = ..., **kwargs: Any) -> Any:
         r"""Pow([x, power?], [y])
 
@@ -2004,6 +3023,17 @@ class Signatures:
             order: str = 'NCHW'
             exponent: float = None
         """
+    def Power(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
+        r"""Power([a, b], [c])
+
+        a to the power of b, with broadcasting. Powers of integers are rounded towards zero.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+        """
     def Print(self, inputs: _In = ..., outputs: _Out = ..., *, to_file: bool | int | None = ..., limit: int | None = ..., every_n: int | None = ..., **kwargs: Any) -> Any:
         r"""Print([x], [])
 
@@ -2015,6 +3045,19 @@ class Signatures:
             to_file: bool = False
             limit: int = 0
             every_n: int = 1
+        """
+    def Quantile(self, inputs: _In = ..., outputs: _Out = ..., *, quantile: float | None = ..., abs: bool | int | None = ..., tol: float | None = ..., **kwargs: Any) -> Any:
+        r"""Quantile([x, more*], [y])
+
+        A value that the share `quantile` of all inputs' magnitudes does not exceed.
+
+        It is found by halving their range, to the relative precision `tol`. With abs=False, the values
+        keep their signs.
+
+        Arguments:
+            quantile: float
+            abs: bool = True
+            tol: float = 0.001
         """
     def RMSNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., eps: float | None = ..., **kwargs: Any) -> Any:
         r"""RMSNorm([x, scale, bias?], [y, inverse_root?])
@@ -2031,6 +3074,18 @@ class Signatures:
         r"""Range([first, stop?, step?], [y])
 
         Evenly spaced numbers, as from NumPy's arange: give stop; start and stop; or a step too.
+        """
+    def RawTensorFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., data: bytes | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""RawTensorFill([like?], [y])
+
+        A tensor of the data type `dtype`, whose little-endian bytes are `data`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            data: bytes
+            dtype: int or str = 1
         """
     def Reciprocal(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Reciprocal([x], [y])
@@ -2062,6 +3117,18 @@ class Signatures:
             recompute_blobs_on_backward: list of str = ()
             forward_inputs: list of str = ()
             forward_outputs: list of str = ()
+        """
+    def Reduce(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., keepdims: bool | int | None = ..., noop_with_empty_axes: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Reduce([x, axes?], [y])
+
+        A `function` of x over the `axes`, which stay as sizes of one with `keepdims`.
+
+        No axes stand for all, unless `noop_with_empty_axes`. The maximum of no floats is -infinity.
+
+        Arguments:
+            function: "sum" or "mean" or "max" or "min" or "prod" = 'sum'
+            keepdims: bool = True
+            noop_with_empty_axes: bool = False
         """
     def ReduceBackMax(self, inputs: _In = ..., outputs: _Out = ..., *, num_reduce_dim: int | None = ..., **kwargs: Any) -> Any:
         r"""ReduceBackMax([x, lengths?], [y])
@@ -2169,6 +3236,11 @@ class Signatures:
             axes: list of int = ()
             keepdims: bool = True
         """
+    def ReduceTailSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ReduceTailSum([x], [y])
+
+        The sum of each row, over all axes but the first.
+        """
     def Relu(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Relu([x], [y])
 
@@ -2181,6 +3253,32 @@ class Signatures:
 
         Arguments:
             n: float = 6.0
+        """
+    def Remainder(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., fmod: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Remainder([a, b], [c])
+
+        What is left of a after dividing by b, with broadcasting: with b's sign, or a's if `fmod`.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            fmod: bool = False
+        """
+    def RemoveDataBlocks(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RemoveDataBlocks([data, indices], [y])
+
+        The data without the rows at `indices`.
+        """
+    def RemovePadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
+        r"""RemovePadding([data, lengths?], [y, new_lengths?])
+
+        The reverse of AddPadding.
+
+        Arguments:
+            padding_width: int = 1
+            end_padding_width: int = -1
         """
     def ReplaceNaN(self, inputs: _In = ..., outputs: _Out = ..., *, value: float | None = ..., **kwargs: Any) -> Any:
         r"""ReplaceNaN([x], [y])
@@ -2198,15 +3296,35 @@ class Signatures:
         Arguments:
             init_count: int = 0
         """
-    def Reshape(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def Reshape(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., allow_zero: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Reshape([x, new_shape?], [y, old_shape])
 
         x in the shape that the argument `shape`, or a second input, gives; and x's former shape.
 
-        A size of -1 is worked out from the others, and a size of 0 is copied from x.
+        A size of -1 is worked out from the others, and a size of 0 is copied from x. With
+        `allow_zero`, which is the default if x is empty, a size of 0 is meant as it stands.
 
         Arguments:
             shape: list of int = None
+            allow_zero: bool = None
+        """
+    def Resize(self, inputs: _In = ..., outputs: _Out = ..., *, mode: str | None = ..., coordinate_transformation_mode: str | None = ..., nearest_mode: str | None = ..., keep_aspect_ratio_policy: str | None = ..., axes: Sequence[int] | None = ..., antialias: bool | int | None = ..., exclude_outside: bool | int | None = ..., cubic_coeff_a: float | None = ..., extrapolation_value: float | None = ..., **kwargs: Any) -> Any:
+        r"""Resize([x, target, roi?], [y])
+
+        x resized along `axes`, by default all, as by ONNX's operator of this name.
+
+        `target` holds the scales if it is floats, and else the sizes. `roi` is for cropping.
+
+        Arguments:
+            mode: "nearest" or "linear" or "cubic" = 'nearest'
+            coordinate_transformation_mode: "half_pixel" or "half_pixel_symmetric" or "pytorch_half_pixel" or "align_corners" or "asymmetric" or "tf_half_pixel_for_nn" or "tf_crop_and_resize" = 'half_pixel'
+            nearest_mode: "round_prefer_floor" or "round_prefer_ceil" or "floor" or "ceil" = 'round_prefer_floor'
+            keep_aspect_ratio_policy: "stretch" or "not_larger" or "not_smaller" = 'stretch'
+            axes: list of int = ()
+            antialias: bool = False
+            exclude_outside: bool = False
+            cubic_coeff_a: float = -0.75
+            extrapolation_value: float = 0.0
         """
     def ResizeLike(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ResizeLike([x, like], [y])
@@ -2230,6 +3348,21 @@ class Signatures:
 
         The counter's count.
         """
+    def ReversePackedSegs(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""ReversePackedSegs([data, lengths], [y])
+
+        data[steps, batch, ...] with the first `lengths[i]` steps of example i back to front.
+        """
+    def ReverseSequences(self, inputs: _In = ..., outputs: _Out = ..., *, time_axis: int | None = ..., **kwargs: Any) -> Any:
+        r"""ReverseSequences([x, lengths], [y])
+
+        x, with the first `lengths[i]` steps of sequence i reversed along `time_axis`.
+
+        The sequences lie along the other one of the first two axes.
+
+        Arguments:
+            time_axis: int = 0
+        """
     def RmsProp(self, inputs: _In = ..., outputs: _Out = ..., *, decay: float | None = ..., momentum: float | None = ..., epsilon: float | None = ..., **kwargs: Any) -> Any:
         r"""RmsProp([gradient, mean_square, velocity, lr], [step, new_mean_square, new_velocity])
 
@@ -2251,6 +3384,21 @@ class Signatures:
         A bin has `sampling_ratio` samples each way, or by default one for each cell that it spans.
         Samples more than a cell outside the map are zero. With `aligned`, cell centres lie at
         half-integers, and a RoI may be smaller than a cell.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            sampling_ratio: int = -1
+            aligned: bool = False
+        """
+    def RoIAlignRotated(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""RoIAlignRotated([x, rois], [y])
+
+        RoIAlign, where a RoI is (image, x, y, width, height, angle), or that without the image.
+
+        x and y are its centre, and the angle is in degrees, counter-clockwise.
 
         Arguments:
             order: "NCHW" or "NHWC" = 'NCHW'
@@ -2286,6 +3434,37 @@ class Signatures:
             pooled_w: int = 1
             is_test: bool = False
         """
+    def Round(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Round([x], [y])
+
+        x rounded to the nearest whole number, and a half to the even one. No gradient flows.
+        """
+    def RowMul(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""RowMul([x, factors], [y])
+
+        x with each row multiplied by its own factor.
+        """
+    def RowOffsets(self, inputs: _In = ..., outputs: _Out = ..., *, batch_dims: int | None = ..., **kwargs: Any) -> Any:
+        r"""RowOffsets([x, indices], [table, rows])
+
+        x with the axes that `indices` address joined into one, and the row that each index names.
+
+        An index lies along the last axis of `indices`. Their first `batch_dims` axes are those of x.
+
+        Arguments:
+            batch_dims: int = 0
+        """
+    def RowWiseCounter(self, inputs: _In = ..., outputs: _Out = ..., *, counter_halflife: int | None = ..., **kwargs: Any) -> Any:
+        r"""RowWiseCounter([last_seen, counts, indices, iteration], [new_last_seen, new_counts])
+
+        The `counts` for RowWiseSparseAdagrad: how often each row was among the indices.
+
+        A count halves in `counter_halflife` iterations, and without that nothing is counted.
+        `last_seen` has the iteration of each row's latest update.
+
+        Arguments:
+            counter_halflife: int = -1
+        """
     def RowWiseSparseAdagrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., decay: float | None = ..., weight_decay: float | None = ..., counter_halflife: int | None = ..., **kwargs: Any) -> Any:
         r"""RowWiseSparseAdagrad([table, moment, indices, gradient, lr, counts?], [new_table, new_moment])
 
@@ -2310,6 +3489,11 @@ class Signatures:
             beta1: float = 0.9
             beta2: float = 0.999
             enableRAdam: bool = False
+        """
+    def Rowwise8BitQuantizedToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Rowwise8BitQuantizedToFloat([table, scaling], [y])
+
+        The floats that a table stands for.
         """
     def RowwiseMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""RowwiseMax([x], [y])
@@ -2369,15 +3553,51 @@ class Signatures:
         Arguments:
             scale: float = 1.0
         """
+    def ScaleBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""ScaleBlobs([x, more_x*], [y, more_y*])
+
+        Each input times `scale`.
+
+        Arguments:
+            scale: float = 1.0
+        """
     def ScatterAssign(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ScatterAssign([table, indices, slices], [y])
 
         table[indices] = slices, in place. Of repeated indices, the last one counts.
         """
+    def ScatterRows(self, inputs: _In = ..., outputs: _Out = ..., *, reduction: str | None = ..., **kwargs: Any) -> Any:
+        r"""ScatterRows([table, rows, updates], [y])
+
+        A copy of the table, with the `updates` written to its `rows`, or combined with those.
+
+        Arguments:
+            reduction: "none" or "add" or "mul" or "max" or "min" = 'none'
+        """
     def ScatterWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ScatterWeightedSum([table, weight, indices, terms*], [y])
 
         table[indices] = table[indices] * weight + x1 * w1 + ..., where repeated rows add up.
+        """
+    def SegmentIdsToLengths(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentIdsToLengths([ids, like?], [y])
+
+        How often each id occurs in the ascending ids, for as many ids as `like` has rows.
+        """
+    def SegmentIdsToRanges(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentIdsToRanges([ids, like?], [y])
+
+        SegmentIdsToLengths, as rows (start, length). Those past the last id are zeros.
+        """
+    def SegmentOneHot(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SegmentOneHot([lengths, indices, size], [y])
+
+        A float row of `size` zeros for each sequence of indices, with ones at those indices.
+        """
+    def Select(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Select([condition, a, b], [y])
+
+        a where the condition holds, else b. All three broadcast as in NumPy.
         """
     def SelectSmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
         r"""SelectSmoothL1Loss([x, targets, places, count], [y])
@@ -2389,6 +3609,20 @@ class Signatures:
         Arguments:
             scale: float = 1.0
             beta: float = 1.0
+        """
+    def SelfBinningHistogram(self, inputs: _In = ..., outputs: _Out = ..., *, num_bins: int | None = ..., bin_spacing: str | None = ..., logspace_start: float | None = ..., abs: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SelfBinningHistogram([x, more*], [edges, counts])
+
+        The edges of `num_bins` bins that span the values of all inputs, and the count from each on.
+
+        Logarithmic bins start no lower than `logspace_start`, and the first also counts what lies
+        below. With `abs`, the values' magnitudes are counted.
+
+        Arguments:
+            num_bins: int
+            bin_spacing: "linear" or "logarithmic" = 'linear'
+            logspace_start: float = 1e-24
+            abs: bool = False
         """
     def Selu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
         r"""Selu([x], [y])
@@ -2483,6 +3717,19 @@ class Signatures:
 
         The hyperbolic sine.
         """
+    def SinusoidPositionEncoding(self, inputs: _In = ..., outputs: _Out = ..., *, embedding_size: int | None = ..., alpha: float | None = ..., amplitude: float | None = ..., **kwargs: Any) -> Any:
+        r"""SinusoidPositionEncoding([positions], [y])
+
+        `embedding_size` floats for each position (Vaswani et al., 2017).
+
+        The i-th is `amplitude` times the sine, or for odd i the cosine, of
+        position / `alpha` ^ (i / `embedding_size`).
+
+        Arguments:
+            embedding_size: int = 100
+            alpha: float = 10000.0
+            amplitude: float = 1.0
+        """
     def Size(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Size([x], [y])
 
@@ -2499,6 +3746,19 @@ class Signatures:
             given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
             starts: list of int = ()
             ends: list of int = ()
+        """
+    def SmartDecaySparseAdam(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., beta1: float | None = ..., beta2: float | None = ..., **kwargs: Any) -> Any:
+        r"""SmartDecaySparseAdam([table, first, second, last_seen, indices, gradient, lr, iteration], [new_table, new_first, new_second, new_last_seen])
+
+        SparseAdam that makes up for the steps in which a row had no gradient.
+
+        `last_seen` has the number of each row's latest step. The moments are not corrected for their
+        start at 0.
+
+        Arguments:
+            epsilon: float = 1e-05
+            beta1: float = 0.9
+            beta2: float = 0.999
         """
     def SmoothL1Loss(self, inputs: _In = ..., outputs: _Out = ..., *, scale: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
         r"""SmoothL1Loss([x, targets, inside, outside], [y])
@@ -2577,6 +3837,17 @@ class Signatures:
 
         x / (1 + |x|).
         """
+    def SortedPositions(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., largest: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SortedPositions([x, k], [y])
+
+        The positions of the `k` greatest values along `axis`, or without `largest` of the least.
+
+        They are in order, and of equal values the earlier comes first.
+
+        Arguments:
+            axis: int = -1
+            largest: bool = True
+        """
     def SortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
         r"""SortedSegmentMean([data, ids], [y])
 
@@ -2584,6 +3855,31 @@ class Signatures:
 
         Arguments:
             num_segments: int = -1
+        """
+    def SortedSegmentRangeLogMeanExp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeLogMeanExp([data, ids], [y])
+
+        SortedSegmentRangeLogSumExp, with a mean in place of the sum.
+        """
+    def SortedSegmentRangeLogSumExp(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeLogSumExp([data, ids], [y])
+
+        Row i is the logarithm of the sum of the exponentials of the rows whose id is i.
+        """
+    def SortedSegmentRangeMax(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeMax([data, ids], [y])
+
+        Row i is the maximum of the rows whose id is i. Elements that tie all get its gradient.
+        """
+    def SortedSegmentRangeMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeMean([data, ids], [y])
+
+        Row i is the mean of the rows whose id is i.
+        """
+    def SortedSegmentRangeSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SortedSegmentRangeSum([data, ids], [y])
+
+        Row i is the sum of the rows whose id is i.
         """
     def SortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
         r"""SortedSegmentSum([data, ids], [y])
@@ -2639,15 +3935,56 @@ class Signatures:
             beta2: float = 0.999
             enableRAdam: bool = False
         """
+    def SparseFtrl(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., beta: float | None = ..., lambda1: float | None = ..., lambda2: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseFtrl([table, state, indices, gradient, alpha?], [new_parameter, new_state])
+
+        Ftrl on the rows at `indices`.
+
+        Arguments:
+            alpha: float = 0.005
+            beta: float = 1.0
+            lambda1: float = 0.001
+            lambda2: float = 0.001
+        """
     def SparseLengthsMean(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsMean([table, indices, lengths], [y])
 
         The mean of each bag of `table[indices]`. An empty bag gives zeros.
         """
+    def SparseLengthsMean8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMean8BitsRowwise([table, indices, lengths, scaling], [y])
+
+        SparseLengthsMean on a table of bytes.
+        """
+    def SparseLengthsMeanFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMeanFused8BitRowwise([table, indices, lengths], [y])
+
+        SparseLengthsMean on a fused table.
+        """
+    def SparseLengthsPositionalWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsPositionalWeightedSum([table, weights, indices, lengths], [y])
+
+        SparseLengthsSum, in which the i-th row of every bag is multiplied by `weights[i]`.
+        """
     def SparseLengthsSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsSum([table, indices, lengths], [y])
 
         The sum of each bag of `table[indices]`. An empty bag gives zeros.
+        """
+    def SparseLengthsSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSum8BitsRowwise([table, indices, lengths, scaling], [y])
+
+        SparseLengthsSum on a table of bytes.
+        """
+    def SparseLengthsSumFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSumFused8BitRowwise([table, indices, lengths], [y])
+
+        SparseLengthsSum on a fused table.
+        """
+    def SparseLengthsWeightedMean8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedMean8BitsRowwise([table, weights, indices, lengths, scaling], [y])
+
+        SparseLengthsWeightedSum on a table of bytes, divided by the bags' lengths.
         """
     def SparseLengthsWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, grad_on_weights: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsWeightedSum([table, weights, indices, lengths], [y])
@@ -2659,6 +3996,25 @@ class Signatures:
         Arguments:
             grad_on_weights: bool = False
         """
+    def SparseLengthsWeightedSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSum8BitsRowwise([table, weights, indices, lengths, scaling], [y])
+
+        SparseLengthsWeightedSum on a table of bytes.
+        """
+    def SparseLengthsWeightedSumFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSumFused8BitRowwise([table, weights, indices, lengths], [y])
+
+        SparseLengthsWeightedSum on a fused table.
+        """
+    def SparseLpRegularizer(self, inputs: _In = ..., outputs: _Out = ..., *, p: float | None = ..., reg_lambda: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseLpRegularizer([table, indices, gradient?], [y])
+
+        Moves each value towards zero: by `reg_lambda` if `p` is 1, and by that share if it is 2.
+
+        Arguments:
+            p: float = 2.0
+            reg_lambda: float = 1e-05
+        """
     def SparseMomentumSGDUpdate(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., nesterov: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SparseMomentumSGDUpdate([gradient, velocity, lr, table, indices], [step, new_velocity, new_parameter])
 
@@ -2667,6 +4023,40 @@ class Signatures:
         Arguments:
             momentum: float = 0.0
             nesterov: bool = False
+        """
+    def SparseNormalize(self, inputs: _In = ..., outputs: _Out = ..., *, use_max_norm: bool | int | None = ..., norm: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseNormalize([table, indices, gradient?], [y])
+
+        Scales each row to the length `norm`; with `use_max_norm`, only the longer ones.
+
+        Arguments:
+            use_max_norm: bool = True
+            norm: float = 1.0
+        """
+    def SparseSortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseSortedSegmentMean([table, indices, ids], [y])
+
+        SortedSegmentMean of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseSortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseSortedSegmentSum([table, indices, ids], [y])
+
+        SortedSegmentSum of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseStorm(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseStorm([table, moment, total, gradient, indices, lr], [new_parameter, new_moment, new_total])
+
+        Storm on the rows at `indices`.
+
+        Arguments:
+            momentum: float = 10.0
+            beta: float = 0.1
         """
     def SparseToDense(self, inputs: _In = ..., outputs: _Out = ..., *, output_first_dim: int | None = ..., **kwargs: Any) -> Any:
         r"""SparseToDense([indices, values, like?], [y])
@@ -2677,6 +4067,54 @@ class Signatures:
 
         Arguments:
             output_first_dim: int = 0
+        """
+    def SparseToDenseMask(self, inputs: _In = ..., outputs: _Out = ..., *, mask: Sequence[int] | None = ..., max_skipped_indices: int | None = ..., return_presence_mask: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseToDenseMask([ids, values, default, lengths?], [y, presence?])
+
+        For each id in `mask`, the value that the ids list it with, or else the default.
+
+        With lengths, it does so for each sequence. Of repeated ids, the last one counts. `presence` is
+        False at the defaults. Up to `max_skipped_indices` ids may be negative.
+
+        Arguments:
+            mask: list of int = ()
+            max_skipped_indices: int = 50
+            return_presence_mask: bool = False
+        """
+    def SparseUnsortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentMean([table, indices, ids], [y])
+
+        UnsortedSegmentMean of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseUnsortedSegmentSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentSum([table, indices, ids], [y])
+
+        UnsortedSegmentSum of `table[indices]`.
+
+        Arguments:
+            num_segments: int = -1
+        """
+    def SparseUnsortedSegmentWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., grad_on_weights: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SparseUnsortedSegmentWeightedSum([table, weights, indices, ids], [y])
+
+        SparseUnsortedSegmentSum, with a weight for each index.
+
+        The weights count as constants, unless `grad_on_weights` asks for their gradient.
+
+        Arguments:
+            num_segments: int = -1
+            grad_on_weights: bool = False
+        """
+    def SparseWngrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""SparseWngrad([table, b, indices, gradient, lr], [new_table, new_b])
+
+        Wngrad on the rows at `indices`. b grows without `epsilon`.
+
+        Arguments:
+            epsilon: float = 1e-05
         """
     def SpatialBN(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., is_test: bool | int | None = ..., epsilon: float | None = ..., momentum: float | None = ..., num_batches: int | None = ..., **kwargs: Any) -> Any:
         r"""SpatialBN([x, scale, bias, mean, variance, sums?, squares?], [y, new_mean?, new_variance?, batch_mean?, batch_inverse_std?])
@@ -2723,6 +4161,21 @@ class Signatures:
             add_axis: bool = False
             split: list of int = ()
         """
+    def SplitByLengths(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., use_scaling_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SplitByLengths([x, sizes?], [part, more*])
+
+        Split, in which the lengths are shared out evenly, and each part is as large as their sum.
+
+        With `use_scaling_lengths`, the sums may be a fixed fraction of the parts' sizes.
+
+        Arguments:
+            given_by_inputs: ClassVar = {'split': 1}
+            axis: int = None
+            order: "NCHW" or "NHWC" = 'NCHW'
+            add_axis: bool = False
+            split: list of int = ()
+            use_scaling_lengths: bool = False
+        """
     def Sqr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Sqr([x], [y])
 
@@ -2732,6 +4185,11 @@ class Signatures:
         r"""Sqrt([x], [y])
 
         The square root.
+        """
+    def SquareRootDivide(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SquareRootDivide([x, counts], [y])
+
+        x with each row divided by the square root of its count, unless that is zero.
         """
     def SquaredL2Distance(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SquaredL2Distance([a, b], [y])
@@ -2758,6 +4216,32 @@ class Signatures:
 
         A copy of x through which no gradient flows. In place, it costs nothing.
         """
+    def Storm(self, inputs: _In = ..., outputs: _Out = ..., *, momentum: float | None = ..., beta: float | None = ..., **kwargs: Any) -> Any:
+        r"""Storm([parameter, moment, total, gradient, lr], [new_parameter, new_moment, new_total])
+
+        STORM (Cutkosky and Orabona, 2019), where total += |g|² and r = lr / cbrt(`beta` + total).
+
+        The moment moves towards g by the share `momentum` * r², and parameter += r * moment.
+
+        Arguments:
+            momentum: float = 10.0
+            beta: float = 0.1
+        """
+    def StridedSlice(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""StridedSlice([x, starts, ends, axes?, steps?], [y])
+
+        x[start:end:step] along each of the `axes`, by default the first ones.
+
+        As in Python, negative bounds count from the end, and those past an end stop there.
+        """
+    def StringIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
+        r"""StringIndexCreate([], [index])
+
+        IntIndexCreate, for strings.
+
+        Arguments:
+            max_elements: int = 2147483647
+        """
     def Sub(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""Sub([a, b], [c])
 
@@ -2778,6 +4262,14 @@ class Signatures:
         r"""SumElements([x], [y])
 
         The sum of all elements, or with `average` their mean.
+
+        Arguments:
+            average: bool = False
+        """
+    def SumElementsInt(self, inputs: _In = ..., outputs: _Out = ..., *, average: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""SumElementsInt([x], [y])
+
+        SumElements, under the name that Caffe2 has for integers.
 
         Arguments:
             average: bool = False
@@ -2852,6 +4344,14 @@ class Signatures:
             shard_id: int = 0
             batch_size: int = 0
         """
+    def ThresholdedRelu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., **kwargs: Any) -> Any:
+        r"""ThresholdedRelu([x], [y])
+
+        x where it is greater than `alpha`, and else zero.
+
+        Arguments:
+            alpha: float = 1.0
+        """
     def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Tile([x, tiles?, axis?], [y])
 
@@ -2882,6 +4382,14 @@ class Signatures:
         Arguments:
             axes: list of int = ()
         """
+    def Triangle(self, inputs: _In = ..., outputs: _Out = ..., *, upper: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Triangle([x, k], [y])
+
+        The `upper` or lower triangle of each matrix, from the diagonal `k`; and zeros elsewhere.
+
+        Arguments:
+            upper: bool = True
+        """
     def UniformFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
         r"""UniformFill([like?, low?, high?], [y])
 
@@ -2910,6 +4418,21 @@ class Signatures:
         r"""Unique([x], [distinct, positions?])
 
         The distinct values in ascending order, and where among them each element of x is.
+        """
+    def UniqueSlices(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., sorted: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""UniqueSlices([x], [firsts, inverse, counts])
+
+        Where each distinct slice along `axis` first occurs; which of them each slice is; and how
+        often each occurs. They are `sorted` by value, or else by their first occurrence.
+
+        Arguments:
+            axis: int = 0
+            sorted: bool = True
+        """
+    def UnpackRNNSequence(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""UnpackRNNSequence([packed, lengths], [y])
+
+        The reverse of PackRNNSequence: the sequences end to end, without their padding.
         """
     def UnpackSegments(self, inputs: _In = ..., outputs: _Out = ..., *, max_length: int | None = ..., **kwargs: Any) -> Any:
         r"""UnpackSegments([lengths, packed], [data])
@@ -2957,6 +4480,18 @@ class Signatures:
         Arguments:
             scale: int = 2
         """
+    def WeightScale(self, inputs: _In = ..., outputs: _Out = ..., *, stepsize: int | None = ..., upper_bound_iter: int | None = ..., scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""WeightScale([weights, iteration], [y])
+
+        The weights times `scale` in every `stepsize`-th step before step `upper_bound_iter`.
+
+        This is step number `iteration` + 1.
+
+        Arguments:
+            stepsize: int = 9223372036854775807
+            upper_bound_iter: int = 9223372036854775807
+            scale: float = 1.0
+        """
     def WeightedSigmoidCrossEntropyWithLogits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""WeightedSigmoidCrossEntropyWithLogits([logits, targets, weights], [y])
 
@@ -2992,6 +4527,45 @@ class Signatures:
             recorded: bool = False
             loop_net: NetDef
             cond_net: NetDef = None
+        """
+    def Windows(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Windows([x], [y])
+
+        What each window of x holds, along an added last axis. The padding is zero.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            ceil_mode: bool = False
+        """
+    def Wngrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., **kwargs: Any) -> Any:
+        r"""Wngrad([parameter, b, gradient, lr], [new_parameter, new_b, effective_lr?, change?])
+
+        WNGrad (Wu et al., 2018): parameter += lr * g / b, and then b += |g|² / b.
+
+        `epsilon` is added to the b that divides.
+
+        Arguments:
+            epsilon: float = 1e-05
         """
     def XCorr(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""XCorr([x, k], [y])

@@ -45,7 +45,7 @@ def load_trainable_model(
     its stored statistics, which suits small batches, and without `dropout` the latter stays off.
     """
     if predict_net is None:
-        net, weights, declared, parameters = read_onnx(init_net)  # type: ignore[arg-type]
+        net, weights, declared, parameters = read_onnx(init_net)
         init = init_net_for(weights, "init")
         inputs = [x.name for x in declared if x.name in input_roles(net)]
         frozen = [*as_list(frozen), *(weights.keys() - parameters) & input_roles(net).keys()]

@@ -79,13 +79,17 @@ class EinsumGradient(_Summing):
         return gradients
 
 
+def _batch_of_squares(x: Spec) -> Shape:
+    expect_rank("x", x, 2)
+    require(x.shape[-1] == x.shape[-2], "The matrices must be square.")
+    return x.shape[:-2]
+
+
 class Determinant(Operator):
     """The determinant of each matrix in the last two axes."""
 
     def infer(self, x: Spec) -> Spec:
-        expect_rank("x", x, 2)
-        require(x.shape[-1] == x.shape[-2], "The matrices must be square.")
-        return x.with_shape(*x.shape[:-2])
+        return x.with_shape(*_batch_of_squares(x))
 
     def run(self, x: Floats) -> Result:
         return np.linalg.det(x.astype(np.float64))
@@ -93,19 +97,17 @@ class Determinant(Operator):
     gradient = via("DeterminantGradient", "dy x -> dx")
 
 
-class DeterminantGradient(Determinant):
-    def infer(self, dy: Spec, x: Spec) -> Spec:  # type: ignore[override]
-        expect_shape("dy", dy, super().infer(x).shape)
+class DeterminantGradient(Operator):
+    def infer(self, dy: Spec, x: Spec) -> Spec:
+        expect_shape("dy", dy, _batch_of_squares(x))
         return x
 
-    def run(self, dy: Floats, x: Floats) -> Result:  # type: ignore[override]
+    def run(self, dy: Floats, x: Floats) -> Result:
         # Through the singular values, since a matrix need not have an inverse.
         require(np.isfinite(x).all(), "x must be finite.")
         u, values, v = np.linalg.svd(x.astype(np.float64))
         others = np.where(np.eye(x.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
         return (dy * np.linalg.det(u @ v))[..., None, None] * (u * others[..., None, :] @ v)
-
-    gradient = None
 
 
 class FourierTransform(Operator):

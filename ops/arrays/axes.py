@@ -77,7 +77,7 @@ class StridedSlice(Configured):
         axes: Indices | None = None,
         steps: Indices | None = None,
     ) -> Result:
-        return x[(*_slices(x, *contents(starts, ends, axes, steps)), ...)]
+        return x[_slices(x, *contents(starts, ends, axes, steps))]
 
     gradient = via("StridedSliceGradient", "dy x.shape starts ends axes steps -> dx")
 

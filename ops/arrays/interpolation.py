@@ -145,7 +145,8 @@ class Resize(_Resizing, Configured):
 
     def run(self, x: Numbers, target: Array, roi: Reals | None = None) -> Result:
         self.checked_shape(x, target, roi)
-        y, is_kept = x, np.array(True)
+        y: Result = x
+        is_kept = np.array(True)
         for axis, cells, weights, is_inside in self.passes(x, target, roi):
             parts = [y.take(column, axis) for column in cells.T]
             factors = (_along(w, axis, x) for w in weights.T.astype(np.result_type(x, np.float32)))

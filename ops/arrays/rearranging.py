@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from blobgraph.autograd import Backward, via
-from blobgraph.compiler.expressions.functions import arange, broadcast_to
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator, find_operator
 from blobgraph.graph.schema import Floats, Indices
@@ -82,22 +82,6 @@ class Pad(Configured):
             return np.zeros(shape, x.dtype)
         added = [(max(before, 0), max(after, 0)) for before, after in margins]
         return np.pad(x[(*kept,)], added, self.mode) if x.ndim else x
-
-    gradient = by_rearranging
-
-
-class Repeat(Configured):
-    """x, with as many copies along each axis as `counts` says."""
-
-    def shape_for(self, x: Shaped, counts: Shape = (), *_: Any, **__: Any) -> Shape:
-        require(len(counts) == x.ndim, f"It needs {x.ndim} counts, not {len(counts)}.")
-        require(all(count >= 0 for count in counts), "No count may be negative.")
-        return tuple(count * size for count, size in zip(counts, x.shape))
-
-    def run(self, x: Array, counts: Indices) -> Result:
-        shape, pairs = self.checked_shape(x, counts), list(zip(*contents(counts), x.shape))
-        spaced = x.reshape([n for _, size in pairs for n in (1, size)])
-        return broadcast_to(spaced, tuple(n for pair in pairs for n in pair)).reshape(shape)
 
     gradient = by_rearranging
 

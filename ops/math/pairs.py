@@ -74,16 +74,18 @@ class RemainderGradient(BinaryGradient):
         return self.summed(dc, dc * np.rint((c - a) / self.aligned(a, b)), a, b)
 
 
-class Bitwise(Binary):
-    """A `function` of the bits of two integers, with broadcasting."""
+class BitShift(Binary):
+    """The bits of the integers a, moved b places in this `direction`, with broadcasting."""
 
-    function: Literal["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"]
+    direction: Literal["LEFT", "RIGHT"]
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         require(a.dtype.kind != "f", f"It takes integers, not {a.dtype}.")
         return super().infer(a, b)
 
     def run(self, a: Numbers, b: Numbers) -> Result:
-        return getattr(np, self.function)(a, self.aligned(a, b))
+        return (np.left_shift if self.direction == "LEFT" else np.right_shift)(
+            a, self.aligned(a, b)
+        )
 
     gradient = no_gradient

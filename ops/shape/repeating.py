@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from blobgraph.autograd import via
-from blobgraph.compiler.expressions.functions import broadcast_to
+from blobgraph.compiler.expressions.functions import broadcast_to, ready_for
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.schema import Indices, Numbers
+from blobgraph.graph.schema import Floats, Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
-from blobgraph.ops.common import checked_axis, expect_rank, expect_size, listed
+from blobgraph.ops.common import checked_axis, expect_rank, expect_shape, expect_size, listed
 from blobgraph.ops.math.broadcasting import sum_to
 from blobgraph.ops.math.sums import wide_sum
 
@@ -115,3 +115,36 @@ class TileGradient(_Tiling):
         count, at = settings
         stacked = dy.reshape(_resized(dy, at, count, self.one_tile(dy, count, at)).shape)
         return wide_sum(stacked, at).astype(dy.dtype)
+
+
+class NumpyTile(Operator):
+    """x repeated along each axis as often as the second input says for it."""
+
+    def tiled(self, x: Shaped, repeats: Shape) -> Spec:
+        require(
+            all(count >= 0 for count in repeats),
+            f"The repeats {list(repeats)} must not be negative.",
+        )
+        return Spec(tuple(size * count for size, count in zip(x.shape, repeats)), x.dtype)
+
+    def infer(self, x: Spec, repeats: Spec) -> Spec | None:
+        expect_shape("The repeats, with one for each axis,", repeats, (x.ndim,))
+        return None if repeats.known is None else self.tiled(x, repeats.known)
+
+    def run(self, x: Array, repeats: Indices) -> Result:
+        self.tiled(x, tuple(repeats.tolist())).check_limits()
+        return np.tile(ready_for(repeats.tolist(), x), repeats.tolist())
+
+    gradient = via("NumpyTileGradient", "dy x.shape -> dx")
+
+
+class NumpyTileGradient(Operator):
+    def infer(self, dy: Spec, x: Spec) -> Spec:
+        expect_rank("dy, like x,", dy, x.ndim, x.ndim)
+        is_tiled = all(n % size == 0 if size else n == 0 for n, size in zip(dy.shape, x.shape))
+        require(is_tiled, "dy must be made of whole copies of x.")
+        return dy.with_shape(*x.shape)
+
+    def run(self, dy: Floats, x: Array) -> Result:
+        split = [n for whole, size in zip(dy.shape, x.shape) for n in (whole // max(size, 1), size)]
+        return wide_sum(dy.reshape(split), tuple(range(0, len(split), 2)))

@@ -319,7 +319,7 @@ def _repeat(x: Symbol, repeats: Any, axis: int) -> Any:
 
 @_stands_for(np.tile)
 def _tile(x: Symbol, reps: Any) -> Any:
-    counts = np.ravel(reps).tolist()
+    counts = as_shape(reps)
     pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
     spaced = x.reshape([n for _, size in pairs for n in (1, size)])
     spread = _broadcast_to(spaced, [n for pair in pairs for n in pair])

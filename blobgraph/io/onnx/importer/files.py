@@ -34,9 +34,9 @@ class Storage(NamedTuple):
 
 def read_model(source: ModelSource) -> tuple[ModelProto, Storage]:
     """The model. Its weights stay in its files until they are asked for."""
-    folder = None
+    folder, raw_data = None, dict[str, memoryview]()
     if isinstance(source, ModelProto):
-        model, raw_data = source, {}
+        model = source
     elif isinstance(source, bytes):
         model, raw_data = _parse(memoryview(source))
     elif isinstance(source, str | os.PathLike):
@@ -93,7 +93,7 @@ def read_tensor(tensor: TensorProto, storage: Storage) -> Array:
             tensor = TensorProto(name=tensor.name, dims=tensor.dims, data_type=kind, raw_data=data)
         if tensor.data_type == TensorProto.STRING:
             return np.array(tensor.string_data[:], object).reshape(tensor.dims)
-        return numpy_helper.to_array(tensor, str(folder))
+        return np.asarray(numpy_helper.to_array(tensor, str(folder)))
     except (Error, KeyError, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
         raise Error(f'The tensor "{tensor.name}" cannot be read: {error}') from None
 

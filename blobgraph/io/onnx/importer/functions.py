@@ -36,7 +36,7 @@ def function_of(
 
 def body_for(function: FunctionProto, call: NodeProto) -> Sequence[NodeProto]:
     """The function's nodes, with the attributes of this call filled in."""
-    body = FunctionProto(node=function.node).node
+    body: Sequence[NodeProto] = FunctionProto(node=function.node).node
     _fill_in(body, {each.name: each for each in (*function.attribute_proto, *call.attribute)})
     return body
 

@@ -30,7 +30,8 @@ def imports(types: str) -> Callable[[R], R]:
 
 
 class Scope(Protocol):
-    net: NetBuilder
+    @property
+    def net(self) -> NetBuilder: ...
 
     def subgraph(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]: ...
 

@@ -21,7 +21,7 @@ def _same(types: str, kind: str, attributes: str = "") -> None:
 _same("AddAxes", "Unsqueeze")
 _same("DropAxes", "Squeeze")
 _same("StridedSlice", "Slice")
-_same("Repeat", "Tile")
+_same("NumpyTile", "Tile")
 _same("Triangle", "Trilu", "upper")
 _same("Determinant", "Det")
 formula("Select", lambda op, condition, a, b: a.where(condition, b))

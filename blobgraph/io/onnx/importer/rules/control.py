@@ -81,8 +81,8 @@ def _loop(
         stacks = [n.net.fresh() for _ in slices]
         for stack, value in zip(stacks, slices):
             n.net.add("Append", [stack, value], [stack])
-        for state, value in list(zip(carried, [n("Copy", value) for value in following])):
-            n.net.add("Copy", [value], [state.name])
+        for state, copy in zip(carried, [n("Copy", value) for value in following]):
+            n.net.add("Copy", [copy], [state.name])
         n.net.add("Add", [counter, 1], [counter])
         test()
     for old, new in list(zip(carried, following))[has_condition:]:

@@ -25,7 +25,7 @@ _RENAMED = {
 
 @imports("Abs Acos Acosh Add And Asin Asinh Atan Atanh Cos Cosh Div Erf Exp Expm1 Log Log1p Mish")
 @imports("Mul Not Or Reciprocal Round Sigmoid Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh Xor")
-@imports(" ".join(_RENAMED))
+@imports(" ".join(["BitwiseAnd BitwiseOr BitwiseXor", *_RENAMED]))
 def same(n: Node, *inputs: Value) -> Operand:
     return n(_RENAMED.get(n.type, n.type), *inputs)
 
@@ -88,15 +88,14 @@ def remainder(n: Node, a: Value, b: Value) -> Operand:
     return n("Remainder", a, b, fmod=n["fmod"])
 
 
-@imports("BitShift BitwiseAnd BitwiseOr BitwiseXor")
-def bitwise(n: Node, a: Value, b: Value) -> Operand:
-    function = f"{n['direction']}_shift" if n.type == "BitShift" else f"bitwise_{n.type[7:]}"
-    return n("Bitwise", a, b, function=function.lower())
+@imports("BitShift")
+def shifted(n: Node, a: Value, b: Value) -> Operand:
+    return n("BitShift", a, b, direction=n["direction"])
 
 
 @imports("BitwiseNot")
 def inverted(n: Node, x: Value) -> Operand:
-    return n("Bitwise", x, ~np.zeros((), x.dtype), function="bitwise_xor")
+    return n("BitwiseXor", x, ~np.zeros((), x.dtype))
 
 
 @imports("IsNaN")

@@ -84,7 +84,7 @@ def split(n: Node, x: Value, sizes: Operand | None = None) -> list[str]:
 
 @imports("Tile")
 def tile(n: Node, x: Value, counts: Value) -> Operand:
-    return n("Repeat", x, counts)
+    return n("NumpyTile", x, counts)
 
 
 @imports("Pad")
