@@ -243,7 +243,7 @@ class Signatures:
 
         Iter, for a counter that the nets of several threads share.
         """
-    def AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool([x], [y])
 
         The mean of each window. Padding counts towards it only with `count_include_pad`.
@@ -269,12 +269,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool1D([x], [y])
 
         AveragePool on sequences.
@@ -300,12 +300,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool2D([x], [y])
 
         AveragePool on images.
@@ -331,12 +331,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
-    def AveragePool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
+    def AveragePool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""AveragePool3D([x], [y])
 
         AveragePool on volumes.
@@ -362,8 +362,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
             count_include_pad: bool = False
         """
@@ -726,7 +726,7 @@ class Signatures:
 
         Releases all who wait on the queue. The records in it can still be dequeued.
         """
-    def Col2Im(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Col2Im(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Col2Im([x, like], [y])
 
         The columns that Im2Col makes of an image shaped as `like`, added back into such an image.
@@ -752,8 +752,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
     def CollectAndDistributeFpnRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
         r"""CollectAndDistributeFpnRpnProposals([rois_then_scores*], [rois, levels_then_order*])
@@ -844,7 +844,7 @@ class Signatures:
             value: any = None
             dtype: int or str = None
         """
-    def Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv([x, w, b?], [y])
 
         Cross-correlation of x with the filters w, plus an optional bias.
@@ -872,12 +872,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv1D([x, w, b?], [y])
 
         Conv on sequences.
@@ -903,12 +903,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv2D([x, w, b?], [y])
 
         Conv on images.
@@ -934,12 +934,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def Conv3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Conv3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Conv3D([x, w, b?], [y])
 
         Conv on volumes.
@@ -965,12 +965,12 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""ConvTranspose([x, w, b?], [y])
 
         The transpose of Conv, which enlarges an image by the stride. `adj` adds to its far edges.
@@ -998,8 +998,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
             adj: int = None
@@ -1842,7 +1842,7 @@ class Signatures:
             then_net: NetDef
             else_net: NetDef = None
         """
-    def Im2Col(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Im2Col(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Im2Col([x], [y])
 
         For each position of a window as in Conv, all that it covers, as channels.
@@ -1870,8 +1870,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
     def ImageInput(self, inputs: _In = ..., outputs: _Out = ..., *, db: str | None = ..., db_type: str | None = ..., num_shards: int | None = ..., shard_id: int | None = ..., is_test: bool | int | None = ..., color: bool | int | None = ..., crop: int | None = ..., scale: int | None = ..., minsize: int | None = ..., random_scale: Sequence[int] | None = ..., warp: bool | int | None = ..., scale_jitter_type: int | None = ..., mirror: bool | int | None = ..., color_jitter: bool | int | None = ..., img_saturation: float | None = ..., img_brightness: float | None = ..., img_contrast: float | None = ..., color_lighting: bool | int | None = ..., color_lighting_std: float | None = ..., mean: float | None = ..., std: float | None = ..., mean_per_channel: Sequence[float] | None = ..., std_per_channel: Sequence[float] | None = ..., batch_size: int | None = ..., use_caffe_datum: bool | int | None = ..., use_gpu_transform: bool | int | None = ..., output_type: int | str | None = ..., label_type: int | None = ..., num_labels: int | None = ..., output_sizes: Sequence[int] | None = ..., bounding_ymin: int | None = ..., bounding_xmin: int | None = ..., bounding_height: int | None = ..., bounding_width: int | None = ..., decode_threads: int | None = ..., **kwargs: Any) -> Any:
         r"""ImageInput([reader?], [images, labels, others*])
@@ -2025,7 +2025,7 @@ class Signatures:
 
         The sum of |a - b| over each row.
         """
-    def LC(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def LC(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""LC([x, w, b?], [y])
 
         Conv, in which w is [*positions, filters, channels, *kernel] and b [*positions, filters].
@@ -2053,10 +2053,10 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
-    def LC1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def LC1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""LC1D([x, w, b?], [y])
 
         LC on sequences.
@@ -2082,10 +2082,10 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
-    def LC2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def LC2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""LC2D([x, w, b?], [y])
 
         LC on images.
@@ -2111,10 +2111,10 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
-    def LC3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def LC3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""LC3D([x, w, b?], [y])
 
         LC on volumes.
@@ -2140,8 +2140,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
     def LE(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""LE([a, b], [c])
@@ -2428,7 +2428,7 @@ class Signatures:
             average: bool = False
             p: int = 2
         """
-    def LpPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., p: float | None = ..., **kwargs: Any) -> Any:
+    def LpPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., p: float | None = ..., **kwargs: Any) -> Any:
         r"""LpPool([x], [y])
 
         The `p`-norm of each window.
@@ -2454,8 +2454,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
             p: float = 2.0
         """
@@ -2501,7 +2501,7 @@ class Signatures:
 
         The maximum of tensors of one shape. Of those that tie, the first gets the gradient.
         """
-    def MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool([x], [y])
 
         The maximum of each window. Where several elements tie, the first gets the gradient.
@@ -2527,11 +2527,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
         """
-    def MaxPool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool1D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool1D([x], [y])
 
         MaxPool on sequences.
@@ -2557,11 +2557,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
         """
-    def MaxPool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool2D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool2D([x], [y])
 
         MaxPool on images.
@@ -2587,11 +2587,11 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
         """
-    def MaxPool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MaxPool3D(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MaxPool3D([x], [y])
 
         MaxPool on volumes.
@@ -2617,8 +2617,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
             global_pooling: bool = False
         """
     def Maximum(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
@@ -4528,7 +4528,7 @@ class Signatures:
             loop_net: NetDef
             cond_net: NetDef = None
         """
-    def Windows(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., auto_pad: str | None = ..., ceil_mode: bool | int | None = ..., **kwargs: Any) -> Any:
+    def Windows(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""Windows([x], [y])
 
         What each window of x holds, along an added last axis. The padding is zero.
@@ -4554,8 +4554,8 @@ class Signatures:
             pad_r: int = None
             pads: list of int = ()
             legacy_pad: int = 0
-            auto_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
-            ceil_mode: bool = False
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
         """
     def Wngrad(self, inputs: _In = ..., outputs: _Out = ..., *, epsilon: float | None = ..., **kwargs: Any) -> Any:
         r"""Wngrad([parameter, b, gradient, lr], [new_parameter, new_b, effective_lr?, change?])

@@ -83,8 +83,8 @@ class StridedSlice(Configured):
 
 
 class StridedSliceGradient(Operator):
-    def infer(self, dy: Spec, x: Spec, *settings: Spec) -> Spec:
-        return dy.with_shape(*x.shape)
+    def infer(self, dy: Spec, x: Spec, *settings: Spec) -> Spec | None:
+        return None if any(each.known is None for each in settings) else dy.with_shape(*x.shape)
 
     def run(
         self, dy: Array, x: Array, starts: Indices, ends: Indices, *axes_and_steps: Indices

@@ -109,7 +109,7 @@ class _Transposed(_Convolving):
         batch, channels, positions = self.split_shape(x)
         require(channels == filters, f"x has {channels} channels, but w is made for {filters}.")
         require(self.legacy_pad in (0, 1), "It takes no legacy_pad; give `pad`.")
-        require(self.auto_pad == "NOTSET" and not self.ceil_mode, "It is padded only by `pad`.")
+        require(self.same_pad == "NOTSET" and not self.round_up, "It is padded only by `pad`.")
         ones = (1,) * len(kernel)
         strides, dilations = self.per_axis("stride", ones), self.per_axis("dilation", ones)
         before, after = self.padding(len(kernel))

@@ -102,7 +102,7 @@ class Windowed(Ordered, abstract=True):
     """The window is given by `kernel`, `stride`, `pad` and `dilation` for all axes alike, by their
     `_h` and `_w` forms (`pad_t`, `pad_l`, `pad_b`, `pad_r`), or by lists such as `kernels`.
     `legacy_pad` is 1 for no padding, 2 for an output of size / stride, 3 for Caffe's pooling.
-    `auto_pad` and `ceil_mode` are ONNX's ways to pad for such an output, and to round its size up.
+    `same_pad` and `round_up` do what ONNX's `auto_pad` and `ceil_mode` do.
     """
 
     kernel: int | None = None
@@ -124,8 +124,8 @@ class Windowed(Ordered, abstract=True):
     pad_r: int | None = None
     pads: tuple[int, ...] = ()
     legacy_pad: int = 0
-    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER"] = "NOTSET"
-    ceil_mode: bool = False
+    same_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER"] = "NOTSET"
+    round_up: bool = False
 
     sides_come_first: ClassVar[bool] = False
     """True if `kernel_h` and its like take precedence over `kernel` and `kernels`."""
@@ -192,11 +192,11 @@ class Windowed(Ordered, abstract=True):
 
     def _slide(self, size: int, span: int, stride: int, before: int, after: int) -> tuple[int, int]:
         """The padding before the image, and the number of positions, along one axis."""
-        if self.auto_pad != "NOTSET":
+        if self.same_pad != "NOTSET":
             count = -(-size // stride)
             missing = max((count - 1) * stride + span - size, 0)
-            return (missing + (self.auto_pad == "SAME_LOWER")) // 2, count
-        if self.ceil_mode:
+            return (missing + (self.same_pad == "SAME_LOWER")) // 2, count
+        if self.round_up:
             count = -(-(size + before + after - span) // stride) + 1
             return before, count - 1 if (count - 1) * stride >= size + before else count
         if self.legacy_pad == SAME:

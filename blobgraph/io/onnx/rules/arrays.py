@@ -3,7 +3,7 @@
 from typing import Any
 
 from blobgraph.errors import require
-from blobgraph.graph.spec import INT64
+from blobgraph.graph.spec import INT64, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import Operand, Term, count_to, product
 
@@ -21,12 +21,16 @@ def _same(types: str, kind: str, attributes: str = "") -> None:
 _same("AddAxes", "Unsqueeze")
 _same("DropAxes", "Squeeze")
 _same("StridedSlice", "Slice")
-_same("NumpyTile", "Tile")
 _same("Triangle", "Trilu", "upper")
 _same("Determinant", "Det")
 formula("Select", lambda op, condition, a, b: a.where(condition, b))
 formula("Einsum", lambda op, x, *more: x.op("Einsum", *more, equation=op.equation))
 formula("Asinh Acosh", lambda op, x: x.op(op.definition.type))
+
+
+@converts("NumpyTile", guess=lambda op, some, x, repeats: [Spec((some,) * x.ndim, x.dtype)])
+def tile(op: Any, x: Operand, repeats: Operand) -> Term:
+    return x.op("Tile", repeats.cast(INT64))
 
 
 @converts("Pad")

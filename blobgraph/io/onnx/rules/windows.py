@@ -20,13 +20,13 @@ _SAME, _CAFFE_POOLING = 2, 3  # values of `legacy_pad`
 
 def _margins(op: Any, x: Operand, window: Any) -> tuple[list[Size], list[Size]]:
     """The padding before and after the image that gives the window's positions, at any size."""
-    if op.auto_pad != "NOTSET":
+    if op.same_pad != "NOTSET":
         sizes = sizes_channels_first(op, x)[2:]
         missing = map(_padding_to_cover, sizes, _spans(window), window.strides)
         totals = [max(n, 0) if isinstance(n, int) else n.op("Max", 0) for n in missing]
-        halves = [(total + int(op.auto_pad == "SAME_LOWER")) // 2 for total in totals]
+        halves = [(total + int(op.same_pad == "SAME_LOWER")) // 2 for total in totals]
         return halves, [total - half for total, half in zip(totals, halves)]
-    if op.ceil_mode:
+    if op.round_up:
         before, after = op.padding(x.ndim - 2)
         ends = list(zip(after, _spans(window), window.strides))
         require(all(pad < span for pad, span, _ in ends), "its padding is as wide as its window")

@@ -43,8 +43,8 @@ def geometry(n: Node) -> dict[str, Any]:
     pads, rounds_up = n["pads"], n["ceil_mode"]
     if n["auto_pad"] == "VALID":
         pads = rounds_up = None
-    given = {"kernels": n["kernel_shape"], "pads": pads, "ceil_mode": rounds_up or None}
-    return given | n.pick("strides dilations") | {"auto_pad": padding}
+    given = {"kernels": n["kernel_shape"], "pads": pads, "round_up": rounds_up or None}
+    return given | n.pick("strides dilations") | {"same_pad": padding}
 
 
 @imports("Conv")
@@ -55,7 +55,7 @@ def convolution(n: Node, x: Operand, w: Operand, bias: Operand | None = None) ->
 @imports("ConvTranspose")
 def transposed_convolution(n: Node, x: Value, w: Value, bias: Value | None = None) -> Operand:
     options = geometry(n) | {"group": n["group"], "adjs": n["output_padding"]}
-    sizes, padding = n["output_shape"], options.pop("auto_pad")
+    sizes, padding = n["output_shape"], options.pop("same_pad")
     if not sizes and not padding:
         return n("ConvTranspose", x, w, bias, **options)
     # The whole result is computed, and then cut or padded to the size that is asked for.
@@ -105,15 +105,15 @@ def max_pool(n: Node, x: Value) -> list[Operand]:
 @imports("AveragePool")
 def average_pool(n: Node, x: Value) -> Operand:
     options, counts_padding = geometry(n), n["count_include_pad"]
-    if _has_kernel(n, x) and not (counts_padding and options["ceil_mode"]):
+    if _has_kernel(n, x) and not (counts_padding and options["round_up"]):
         return n("AveragePool", x, count_include_pad=counts_padding, **options)
     windows, ones = n("Windows", x, **options), _ones_like(n, x, x.dtype)
     # ONNX's reference counts what rounding up adds, but PyTorch and ONNX Runtime do not. Without
     # dilation, PyTorch settles it, since such nodes come from its exporter.
     is_dilated = {*(n["dilations"] or [1])} != {1}
-    is_disputed = is_dilated and counts_padding and options["ceil_mode"]
+    is_disputed = is_dilated and counts_padding and options["round_up"]
     require(not is_disputed, "runtimes disagree on its divisor with dilations and ceil_mode")
-    if counts_padding and (options["auto_pad"] or not options["ceil_mode"]):
+    if counts_padding and (options["same_pad"] or not options["round_up"]):
         return _over_windows(n, windows, "mean")
     if counts_padding and options["pads"]:  # what rounding up adds beyond it does not count
         ones = n("Pad", ones, options["pads"], range(2, x.rank), mode="edge")
