@@ -20,6 +20,9 @@ WEIGHTS = {
     "filters": random(4, 2, 2, 3),
     "grid": random(2, 3, 3, 2),
     "updates": random(2, 2, 2, 3),
+    "one": np.float32(1),
+    "two": np.float32(2),
+    "root": np.float32(2**0.5),
     "half": np.float32(0.5),
     "scales": np.float32([1, 1, 1.5, 0.5]),
     "doubling": np.float32([1, 1, 2, 2]),
@@ -61,6 +64,9 @@ def ints(name, *values):
 
 
 STEPS = "s = ReduceMean(x, l2) t = Squeeze(s, l2) "
+SPELT_NORM = """m = ReduceMean<axes = [{0}]>(x) d = Sub(x, m) s = Pow(d, two)
+    v = ReduceMean<axes = [{0}]>(s) e = Add(v, half) r = Sqrt(e) n = Div(d, r) a = Mul(row, n)
+    y = Add(a, other_row)"""
 BOTH_WAYS = 'hidden_size = 3, direction = "bidirectional"'
 CASES = {
     "unary": Case(
@@ -76,6 +82,15 @@ CASES = {
     "activations": Case(
         'a = Gelu<approximate = "tanh">(x) b = HardSwish(a) c = PRelu(b, row) y = Selu(c)'
     ),
+    "spelt gelu": Case(
+        "a = Div(x, root) b = Erf(a) c = Add(one, b) d = Mul(x, c) e = Mul(d, half) y = Add(e, b)"
+    ),
+    "almost gelu": Case(
+        "a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(a, c) y = Mul(d, half)"
+    ),
+    "spelt norm": Case(SPELT_NORM.format(-1), 13),
+    "almost norm": Case(SPELT_NORM.format(-2), 13),
+    "tied": Case("t = Transpose<perm = [1, 0]>(matrix) a = MatMul(x, t) y = MatMul(a, matrix)"),
     "slice": Case("a = Slice(x, l_1, l_99, l2, l_2) y = Slice(a, l1, l99, l_1, l3)"),
     "old slice": Case("y = Slice<starts = [1, -3], ends = [99, -1], axes = [2, 1]>(x)", 9),
     "axes": Case("a = Unsqueeze(x, l_2) b = Squeeze(a, l3) y = Flatten<axis = -1>(b)"),

@@ -66,6 +66,19 @@ def test_random_slices_pads_and_reshapes_even_of_nothing(seed):
     compare(make_model(nodes, x | settings), x | settings)
 
 
+@pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        ("spelt norm", ["Mul", "LayerNorm"]),
+        ("tied", ["Mul", "BatchMatMul", "BatchMatMul"]),
+        ("spelt gelu", ["Mul", "Div", "Erf", "Gelu", "Add"]),
+    ],
+)
+def test_a_layer_that_is_spelt_out_becomes_one_operator(name, types):
+    net = import_onnx(CASES[name].model())[1]
+    assert [op.type for op in net.op if op.type != "Constant"] == types
+
+
 def test_halves_are_computed_in_float32_but_a_cast_rounds():
     x = {"x": np.float16([300, 1e-3, 2049])}
     nodes = "a = Mul(x, x) b = Div(a, x) c = Cast<to = 1>(b) d = Exp(third) e = Cast<to = 10>(d)"

@@ -240,9 +240,9 @@ def batch_mat_mul_gradient(b: Builder, node: Node[BatchMatMulGradient]) -> None:
     (a, w, dy), (da, dw), op = node.inputs, node.outputs, node.op
     a_shape, w_shape = op.stack_shapes(a.spec, w.spec)
     gradient = read_matrices(b, dy, op.product_shape(a.spec, w.spec))
-    if da.is_needed:
-        right = read_matrices(b, w, w_shape).transposed(not op.trans_b)
-        _launch(b, gradient, right, write_matrices(b, da, a_shape).transposed(op.trans_a))
     if dw.is_needed:
         left = read_matrices(b, a, a_shape).transposed(not op.trans_a)
         _launch(b, left, gradient, write_matrices(b, dw, w_shape).transposed(op.trans_b))
+    if da.is_needed:  # last, so that it can take an epilogue
+        right = read_matrices(b, w, w_shape).transposed(not op.trans_b)
+        _launch(b, gradient, right, write_matrices(b, da, a_shape).transposed(op.trans_a))

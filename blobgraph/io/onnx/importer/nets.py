@@ -26,6 +26,8 @@ class NetBuilder:
         """Of the net, or of the branch or loop that is being built."""
         self.constants: list[OperatorDef] = []
         self.weights = Weights()
+        self.shapes: dict[str, tuple[int | None, ...]] = {}
+        """Of the weights."""
         self.parameters: set[str] = set()
         """The weights that the model lists as initializers."""
         self.stem = ""
@@ -62,6 +64,7 @@ class NetBuilder:
             return name
         if operand.source:
             self.weights.readers[operand.name] = operand.read
+            self.shapes[operand.name] = operand.shape or ()
             self.parameters.update([operand.name] * bool(may_be_trained))
         return operand.name
 

@@ -17,6 +17,7 @@ from blobgraph.files import naming
 from blobgraph.io.onnx.importer import rules  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.importer.files import ModelSource, Storage, Weights, read_model
 from blobgraph.io.onnx.importer.functions import body_for, function_of, has_function
+from blobgraph.io.onnx.importer.idioms import join_idioms
 from blobgraph.io.onnx.importer.nets import NetBuilder
 from blobgraph.io.onnx.importer.node import RULES, Node, Rule
 from blobgraph.io.onnx.importer.values import HALF, Value, infer_types, read_type
@@ -244,6 +245,7 @@ def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:
         y = scope.look_up(name)
         if net.blob(y) != name and name not in {x.name for x in inputs}:
             net.add("FloatToHalf" if y.declared == HALF else "Copy", [y], [name])
+    join_idioms(net, outputs)
     predict = NetDef(name=graph.name or "model", op=net.constants + net.ops)
     predict.external_input.extend([*(x.name for x in inputs), *net.weights])
     predict.external_output.extend(outputs)
