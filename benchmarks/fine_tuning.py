@@ -1,8 +1,10 @@
 """A step of fine-tuning MiniLM as a classifier: imported from ONNX, against PyTorch's own model.
 
-    python -m benchmarks.fine_tuning [--threads N] [--batch N] [--length N]
+    python -m benchmarks.fine_tuning [--threads N] [--batch N] [--length N] [--mean]
 
 Both use AdamW and no dropout, and the gradients must agree. It needs torch and transformers.
+The classifier reads the first token, which lets blobgraph leave out most of the last layer. With
+--mean it reads the mean of all tokens.
 """
 
 import argparse
@@ -36,7 +38,9 @@ def make_batch(size: int, length: int) -> tuple[Arrays, np.ndarray, np.ndarray]:
     return inputs, rng.integers(CLASSES, size=size), head
 
 
-def ours(inputs: Arrays, labels: np.ndarray, head: np.ndarray) -> tuple[Callable[[], Any], Pairs]:
+def ours(
+    inputs: Arrays, labels: np.ndarray, head: np.ndarray, mean: bool
+) -> tuple[Callable[[], Any], Pairs]:
     from huggingface_hub import hf_hub_download
 
     from blobgraph import brew, optimizer, workspace
@@ -44,8 +48,11 @@ def ours(inputs: Arrays, labels: np.ndarray, head: np.ndarray) -> tuple[Callable
 
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     model = load_trainable_model(path)
-    start = model.net.Slice("last_hidden_state", "start", starts=[0, 0], ends=[-1, 1])
-    scores = brew.fc(model, start, "scores", WIDTH, CLASSES)
+    if mean:
+        model.net.ReduceMean("last_hidden_state", "pooled", axes=[1])
+    else:
+        model.net.Slice("last_hidden_state", "pooled", starts=[0, 0], ends=[-1, 1])
+    scores = brew.fc(model, "pooled", "scores", WIDTH, CLASSES)
     _, loss = model.net.SoftmaxWithLoss([scores, "labels"], ["probabilities", "loss"])
     model.AddGradientOperators([loss])
     backward = model.net.Clone("backward")
@@ -62,7 +69,9 @@ def ours(inputs: Arrays, labels: np.ndarray, head: np.ndarray) -> tuple[Callable
     return lambda: workspace.RunNet(model.net), pairs
 
 
-def theirs(inputs: Arrays, labels: np.ndarray, head: np.ndarray) -> tuple[Callable[[], Any], Pairs]:
+def theirs(
+    inputs: Arrays, labels: np.ndarray, head: np.ndarray, mean: bool
+) -> tuple[Callable[[], Any], Pairs]:
     import torch
     import transformers
 
@@ -76,7 +85,8 @@ def theirs(inputs: Arrays, labels: np.ndarray, head: np.ndarray) -> tuple[Callab
 
     def differentiate() -> None:
         solver.zero_grad()
-        scores = classifier(model(**tensors).last_hidden_state[:, 0])
+        states = model(**tensors).last_hidden_state
+        scores = classifier(states.mean(1) if mean else states[:, 0])
         torch.nn.functional.cross_entropy(scores, torch.from_numpy(labels)).backward()
 
     differentiate()
@@ -99,13 +109,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name, default in ("--threads", 1), ("--batch", 16), ("--length", 64), ("--turns", 8):
         parser.add_argument(name, type=int, default=default)
+    parser.add_argument("--mean", action="store_true")
     options = parser.parse_args()
     counts = dict.fromkeys(["BLOBGRAPH_NUM_THREADS", "OMP_NUM_THREADS"], str(options.threads))
     wanted = PEER_ENVIRONMENT | counts | {"BLOBGRAPH_DEVICE": "cpu"}
     if not wanted.items() <= os.environ.items():  # the allocator reads its settings at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | wanted)
 
-    batch = make_batch(options.batch, options.length)
+    batch = *make_batch(options.batch, options.length), options.mean
     (step, mine), (other_step, other) = ours(*batch), theirs(*batch)
     error = largest_error(mine, other)
     print(f"The gradients of {len(other)} parameters differ by at most {error:.1e}.")

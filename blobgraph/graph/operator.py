@@ -111,9 +111,14 @@ class Operator:
         """If its result is one slice of its first input: the axis, from the end, and the index."""
         return None
 
+    def filled_slice(self, *inputs: Any, **_: Any) -> tuple[int, int] | None:
+        """The same if its result is zeros, with its last input as one slice."""
+        return None
+
     def sliced_with_result(self, axis: int, *inputs: Any, **_: Any) -> list[int]:
         """The positions of the inputs to slice along this axis, which counts from the end, to get
-        that slice of the first output. It is empty if there is no such way.
+        that slice of the outputs. It is empty if there is no such way. A gradient operator may
+        also have outputs that are sums over the slices.
         """
         return []
 

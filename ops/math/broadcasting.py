@@ -55,6 +55,12 @@ class Broadcasting(Operator, abstract=True):
     def aligned(self, a: Shaped, b: Array) -> Array:
         return b.reshape(self.aligned_shape(a, b))
 
+    def spanning(self, axis: int, *inputs: Spec) -> list[int]:
+        """The positions of those that are not broadcast along this axis, counted from the end."""
+        if self.broadcast:
+            return []
+        return [at for at, x in enumerate(inputs) if x.ndim >= -axis and x.shape[axis] != 1]
+
     def result_shape(self, a: Shaped, b: Shaped) -> Shape:
         try:
             return broadcast_shapes(a.shape, self.aligned_shape(a, b))
@@ -77,9 +83,7 @@ class Binary(Broadcasting, abstract=True):
         return Spec(shape, a.dtype)
 
     def sliced_with_result(self, axis: int, *inputs: Spec) -> list[int]:
-        if self.broadcast:
-            return []
-        return [at for at, x in enumerate(inputs) if x.ndim >= -axis and x.shape[axis] != 1]
+        return self.spanning(axis, *inputs)
 
 
 class BinaryGradient(Broadcasting, abstract=True):
@@ -89,6 +93,9 @@ class BinaryGradient(Broadcasting, abstract=True):
         for tensor in (dc, *c):
             expect_shape("The result and its gradient", tensor, self.result_shape(a, b))
         return a, b
+
+    def sliced_with_result(self, axis: int, *inputs: Spec) -> list[int]:
+        return self.spanning(axis, *inputs)
 
     def summed(self, da: Array, db: Array, a: Array, b: Array) -> tuple[Array, Array]:
         """Gradients in the result's shape, summed over what each operand was repeated along."""

@@ -115,6 +115,10 @@ class _Batched(_Transposing):
             b.shape if b.ndim > 1 else _flipped((b.size, 1), self.trans_b),
         )
 
+    def is_by_rows(self, axis: int, b: Spec) -> bool:
+        """Whether the same matrix b multiplies each slice of a along this axis, from the end."""
+        return b.ndim == 2 and self.broadcast and not self.trans_a and axis < -1
+
     def stacks(self, a: Array, b: Array) -> tuple[Array, Array]:
         left, right = (x.reshape(shape) for x, shape in zip((a, b), self.stack_shapes(a, b)))
         return _swapped(left, self.trans_a), _swapped(right, self.trans_b)
@@ -154,8 +158,7 @@ class BatchMatMul(_Batched):
         return a.with_shape(*self.result_shape(a, b))
 
     def sliced_with_result(self, axis: int, a: Spec, b: Spec) -> list[int]:
-        is_by_rows = b.ndim == 2 and self.broadcast and not self.trans_a
-        return [0] if is_by_rows and axis < -1 else []
+        return [0] if self.is_by_rows(axis, b) else []
 
     def flops(self, a: Spec, b: Spec) -> int:
         inner = self.stack_shapes(a, b)[0][-2 if self.trans_a else -1]
@@ -178,6 +181,9 @@ class BatchMatMulGradient(_Batched):
     def infer(self, a: Spec, b: Spec, dy: Spec) -> Specs:
         expect_shape("dy", dy, self.result_shape(a, b))
         return a, b
+
+    def sliced_with_result(self, axis: int, a: Spec, b: Spec, dy: Spec) -> list[int]:
+        return [0, 2] if self.is_by_rows(axis, b) else []
 
     def run(self, a: Floats, b: Floats, dy: Floats) -> Arrays:
         left, right = self.stacks(a, b)

@@ -186,7 +186,7 @@ class LayerNorm(_Layered):
         return x, statistic, statistic
 
     def sliced_with_result(self, axis: int, x: Spec, *parameters: Spec) -> list[int]:
-        return [0] if axis + x.ndim < self.axis % x.ndim else []
+        return [0] if axis < -1 and self.axis % x.ndim == x.ndim - 1 else []
 
     def run(self, x: Floats, scale: Floats | None = None, bias: Floats | None = None) -> Arrays:
         rows, shape = x.reshape(as_matrix(x, self.axis)), self.statistics_shape(x)
@@ -211,6 +211,9 @@ class LayerNormGradient(_Layered):
         for statistic in (mean, std):
             expect_shape("The mean and the deviation", statistic, self.statistics_shape(x))
         return x, *scale, *scale
+
+    def sliced_with_result(self, axis: int, dy: Spec, *others: Spec) -> list[int]:
+        return [0, 1, 2, 3, 4] if axis < -1 and self.axis % dy.ndim == dy.ndim - 1 else []
 
     def run(
         self,

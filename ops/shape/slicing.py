@@ -31,6 +31,18 @@ class _Slicing(Operator):
         whole = [slice(0, size) for size in x.shape[len(starts) :]]
         return (*map(_span, range(x.ndim), x.shape, starts, ends), *whole)
 
+    def only_slice(self, x: Spec) -> tuple[int, int] | None:
+        """The axis and the index, if its arguments cut just one axis, down to one slice."""
+        cuts = [
+            (at, *pair) for at, pair in enumerate(zip(self.starts, self.ends)) if pair != (0, -1)
+        ]
+        if len(cuts) != 1:
+            return None
+        ((axis, start, end),) = cuts
+        index = start + (start < 0)
+        is_one = end == start + 1 and start != -1 and -x.shape[axis] <= index < x.shape[axis]
+        return (axis - x.ndim, index) if is_one else None
+
 
 def _span(axis: int, size: int, start: int, end: int) -> slice:
     if size == 0:
@@ -60,6 +72,9 @@ class Slice(_Slicing):
         block = self.block(x, *bounds)
         return None if block is None else x.with_shape(*_shape_of(block))
 
+    def picked_slice(self, x: Spec, *bounds: Spec) -> tuple[int, int] | None:
+        return None if bounds else self.only_slice(x)
+
     def run(self, x: Array, starts: Indices | None = None, ends: Indices | None = None) -> Result:
         return x[self.block(x, *(bound for bound in (starts, ends) if bound is not None))]
 
@@ -74,6 +89,11 @@ class SliceGradient(_Slicing):
         require(all(bound.dtype.kind == "i" for bound in bounds), "The bounds must be integers.")
         self.block(x, *bounds)
         return dy.with_shape(*x.shape)
+
+    def filled_slice(self, x: Spec, *rest: Spec) -> tuple[int, int] | None:
+        part = self.only_slice(x) if len(rest) == 1 else None
+        fits = part and rest[0].shape == _shape_of(self.block(x) or ())
+        return part if fits else None
 
     def run(self, x: Array, a: Array, b: Array | None = None, c: Array | None = None) -> Result:
         *bounds, dy = (array for array in (a, b, c) if array is not None)

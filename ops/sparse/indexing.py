@@ -39,6 +39,12 @@ class _Gathering(Operator):
         require(indices.shape[:axis] == outer, f"The indices' shape must start with {list(outer)}.")
         return indices.shape + inner
 
+    def only_slice(self, data: Spec, indices: Spec) -> tuple[int, int] | None:
+        if indices.ndim or not indices.known or is_variable(indices.known) or self.match_outer:
+            return None
+        axis, (index,) = self.axis % data.ndim - data.ndim, indices.known
+        return (axis, index) if -data.shape[axis] <= index < data.shape[axis] else None
+
     def selection(self, data: Array, indices: Array) -> tuple[Shape, tuple[Array, Array]]:
         """The data's shape as [outer, axis, inner], and the index into its first two axes."""
         axis = self.axis % data.ndim
@@ -65,10 +71,7 @@ class Gather(_Gathering):
         return data.with_shape(*self.picked_shape(data, indices))
 
     def picked_slice(self, data: Spec, indices: Spec) -> tuple[int, int] | None:
-        if indices.ndim or not indices.known or is_variable(indices.known) or self.match_outer:
-            return None
-        axis, (index,) = self.axis % data.ndim - data.ndim, indices.known
-        return (axis, index) if -data.shape[axis] <= index < data.shape[axis] else None
+        return self.only_slice(data, indices)
 
     def run(self, data: Array, indices: Indices) -> Result:
         shape, index = self.selection(data, indices)
@@ -98,6 +101,9 @@ class BatchGatherGradient(_Gathering):
     def infer(self, data: Spec, indices: Spec, dy: Spec) -> Spec:
         expect_shape("dy", dy, self.picked_shape(data, indices))
         return data
+
+    def filled_slice(self, data: Spec, indices: Spec, dy: Spec) -> tuple[int, int] | None:
+        return self.only_slice(data, indices)
 
     def run(self, data: Floats, indices: Indices, dy: Floats) -> Result:
         shape, index = self.selection(data, indices)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from blobgraph import core
+from blobgraph.compiler import passes
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.spec import Spec
 from blobgraph.workspace import Workspace
@@ -36,6 +37,48 @@ def test_only_the_picked_row_is_multiplied_unless_more_is_kept(index, keep, rows
     assert ("float32[2, 9, 8]" in str(narrow.ExplainNet(net))) == (rows == 9)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_gradients_are_those_of_the_whole_computation(seed, monkeypatch):
+    rng, net = np.random.default_rng(seed), core.Net("training")
+    values = [net.BatchMatMul(["x", "w"], broadcast=1)]
+    for kind in rng.choice(["Add", "Mul", "Gelu", "Tanh", "LayerNorm", "BatchMatMul"], 7):
+        other = [*values, "row", "column"][rng.integers(len(values) + 2)]
+        if kind == "LayerNorm":
+            y = net.LayerNorm([values[-1], "row", "row"], 3, axis=-1, elementwise_affine=1)[0]
+        elif kind == "BatchMatMul":
+            y = net.BatchMatMul([values[-1], "w"], broadcast=1)
+        else:
+            y = getattr(net, kind)([values[-1], other][: 1 + (kind in ("Add", "Mul"))])
+        values.append(y)
+    if seed % 2:
+        start = (-5, -2, 0, 3)[seed // 2]
+        picked = net.Slice(values[-1], starts=[0, start], ends=[-1, start + 1])
+    else:
+        place = net.Constant([], values=[seed - 4], dtype=core.DataType.INT64)
+        picked = net.Gather([values[-1], place], axis=1)
+    gradients = net.AddGradientOperators([net.SumElements(net.Sin(picked))])
+    keep = [str(gradients[name]) for name in ("x", "w", "row", "column") if name in gradients]
+
+    def results():
+        ws = Workspace()
+        for length in 5, 6, 9:
+            shapes = {"x": (2, length, 8), "w": (8, 8), "row": (8,), "column": (length, 1)}
+            for name, shape in shapes.items():
+                ws.FeedBlob(name, random(*shape) / 2)
+            if length == 5:
+                ws.CreateNet(net, keep=keep)
+            ws.RunNet(net)
+        return ws.FetchBlobs(keep), "a slice of" in str(ws.ExplainNet(net))
+
+    narrow, is_narrow = results()
+    others = [each for each in passes.PASSES if not each.__name__.startswith("narrow")]
+    monkeypatch.setattr(passes, "PASSES", others)
+    whole, is_still_narrow = results()
+    assert is_narrow > is_still_narrow
+    for got, want in zip(narrow, whole):
+        assert_close(got, want, 1e-4)
+
+
 def test_every_operator_that_claims_to_work_by_slices_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_databases()
@@ -47,7 +90,7 @@ def test_every_operator_that_claims_to_work_by_slices_does(tmp_path, monkeypatch
             part, positions = use, op.sliced_with_result(axis, *specs)
             for at in positions:
                 part = part.with_input(at, use.inputs[at].take([-1], axis))
-            if positions:
+            if positions and use.run_plain()[0].ndim >= -axis:
                 want = use.run_plain()[0].take([-1], axis)
                 np.testing.assert_allclose(part.run_plain()[0], want, 1e-5, 1e-6, err_msg=str(use))
                 checked.add(use.op_type)

@@ -13,13 +13,14 @@ from blobgraph.compiler.passes.dead_code import drop_dead_code
 from blobgraph.compiler.passes.frees import hoist_frees
 from blobgraph.compiler.passes.fusion import fuse, trace_operators
 from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
-from blobgraph.compiler.passes.narrowing import narrow_to_picked_slices
+from blobgraph.compiler.passes.narrowing import narrow_gradients, narrow_to_picked_slices
 from blobgraph.compiler.passes.patterns import find_patterns
 from blobgraph.compiler.trace import Trace
 
 PASSES: list[Callable[[Trace], None]] = [
     expand_composites,
     drop_dead_code,
+    narrow_gradients,
     narrow_to_picked_slices,
     move_scalars_to_the_device,
     hoist_frees,
