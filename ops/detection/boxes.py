@@ -12,7 +12,7 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import Error, holds, require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
@@ -28,6 +28,11 @@ def check_finite(role: str, rows: Array) -> None:
     if not holds(is_finite := np.isfinite(rows)):
         at = np.argwhere(~is_finite)[0, 0]
         raise Error(f"{role} {at}, {rows[at].tolist()}, is not finite.")
+
+
+def expect_rois(rois: Shaped, role: str = "The RoIs") -> None:
+    expect_rank(role, rois, 2, 2)
+    expect_shape(role, rois, (rois.shape[0], 1 + UPRIGHT))
 
 
 def check_scores(scores: Array) -> None:

@@ -18,6 +18,8 @@ UPRIGHT, ROTATED = 4, 5
 
 UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
 LARGEST_GROWTH = math.log(1000 / 16)
+LEVEL_SLACK = 1e-6
+"""Lets a RoI of just a level's size reach that level, despite rounding."""
 
 
 def sizes_of(boxes: Array, inclusive: bool = True) -> Result:
@@ -136,7 +138,7 @@ def distribute(
     `canonical_side` goes to `canonical_level`, and each doubling of the side adds one level.
     """
     sides = np.sqrt(np.maximum(sizes_of(rois[:, 1:], inclusive).prod(axis=1), 0))
-    chosen = np.floor(canonical_level + np.log2(sides / canonical_side + 1e-6))
+    chosen = np.floor(canonical_level + np.log2(sides / canonical_side + LEVEL_SLACK))
     chosen = chosen.clip(levels[0], levels[-1])
     restore = np.argsort(np.argsort(chosen, kind="stable")).astype(INT32)
     return [*(rois[chosen == level] for level in levels), restore]

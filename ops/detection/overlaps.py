@@ -35,6 +35,18 @@ class BoxOverlaps(Operator):
         return intersection_over_union(a[:, None], b)
 
 
+def keep_greedily(boxes: Array, threshold: float, limit: int, groups: Array | None = None) -> Array:
+    is_kept, left = np.zeros(len(boxes), bool), np.arange(len(boxes))
+    for _ in range(limit if limit > 0 else len(boxes)):
+        if not len(left):
+            break
+        best, left = left[0], left[1:]
+        is_kept[best] = True
+        is_close = intersection_over_union(boxes[best], boxes[left]) >= threshold
+        left = left[~(is_close if groups is None else is_close & (groups[left] == groups[best]))]
+    return is_kept
+
+
 class SuppressBoxes(Operator):
     """Greedy non-maximum suppression: which of the boxes, given from best to worst, are kept.
 
@@ -55,17 +67,7 @@ class SuppressBoxes(Operator):
 
     def run(self, boxes: Floats, groups: Indices | None = None) -> Array:
         check_finite("Box", boxes)
-        is_kept, left = np.zeros(len(boxes), bool), np.arange(len(boxes))
-        for _ in range(self.limit if self.limit > 0 else len(boxes)):
-            if not len(left):
-                break
-            best, left = left[0], left[1:]
-            is_kept[best] = True
-            is_close = intersection_over_union(boxes[best], boxes[left]) >= self.threshold
-            left = left[
-                ~(is_close if groups is None else is_close & (groups[left] == groups[best]))
-            ]
-        return is_kept
+        return keep_greedily(boxes, self.threshold, self.limit, groups)
 
 
 def overlaps(a: ArrayLike, b: ArrayLike, device_option: DeviceOption | None = None) -> Array:

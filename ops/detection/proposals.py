@@ -5,7 +5,7 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Specs
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Shaped, Spec
+from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape, expect_size
 from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.boxes import (
@@ -14,6 +14,7 @@ from blobgraph.ops.detection.boxes import (
     check_finite,
     check_image_info,
     check_scores,
+    expect_rois,
 )
 from blobgraph.ops.detection.geometry import ROTATED, UPRIGHT
 from blobgraph.ops.detection.suppression import overlaps_among, suppress
@@ -65,11 +66,6 @@ class GenerateProposals(BoxDecoder):
         return np.concatenate(rois), np.concatenate(best)
 
 
-def _expect_rois(rois: Shaped) -> None:
-    expect_rank("The RoIs", rois, 2, 2)
-    expect_shape("The RoIs", rois, (rois.shape[0], 1 + UPRIGHT))
-
-
 class _Collecting(BoxOperator):
     rpn_min_level: int = 2
     rpn_max_level: int = 6
@@ -83,7 +79,7 @@ class _Collecting(BoxOperator):
             f"and then their scores, but was given {len(inputs)} inputs.",
         )
         for rois, scores in zip(inputs[:levels], inputs[levels:]):
-            _expect_rois(rois)
+            expect_rois(rois)
             expect_size("A level's scores", scores, rois.shape[0])
         count = sum(scores.size for scores in inputs[levels:])
         most = self.rpn_post_nms_topN if self.rpn_post_nms_topN > 0 else count
@@ -100,7 +96,7 @@ class _Distributing(BoxOperator):
     roi_min_level: int = 2
     roi_max_level: int = 5
     roi_canonical_level: int = 4
-    roi_canonical_scale: int = 224
+    roi_canonical_scale: float = 224
 
     def check_levels(self, other_outputs: int) -> None:
         levels = self.roi_max_level - self.roi_min_level + 1
@@ -143,7 +139,7 @@ class DistributeFpnProposals(_Distributing):
     outputs = "levels_then_order*"
 
     def infer(self, rois: Spec) -> None:
-        _expect_rois(rois)
+        expect_rois(rois)
         self.check_levels(other_outputs=1)
 
     def run(self, rois: Floats) -> Arrays:

@@ -9,14 +9,16 @@ import numpy as np
 
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.roidb import Entry, pack
-from blobgraph.detection.data.rpn_targets import AnchorField, rpn_blob_names
-from blobgraph.detection.geometry import Blobs
+from blobgraph.detection.data.rpn_targets import SAMPLED_NAMES, AnchorField
+from blobgraph.detection.geometry import Blobs, as_rois
 from blobgraph.experiments import generator, opencv, read_labelled_picture
 from blobgraph.ops import Array
 
 
 def loader_blob_names(config: Config) -> list[str]:
-    return ["data", "im_info", "roidb", *rpn_blob_names(config)]
+    objects = ["gt_boxes", "gt_is_crowd", "gt_classes", "roi_seeds"]
+    objects += ["gt_keypoints", "keypoint_roi_seeds"] * config.model.keypoints_on
+    return ["data", "im_info", "roidb", *SAMPLED_NAMES, *objects]
 
 
 def prepare(picture: Array, side: int, max_size: int, config: Config) -> tuple[Array, float]:
@@ -73,8 +75,7 @@ class Minibatches:
         return self.of([self.entry(sample) for sample in samples])
 
     def of(self, entries: Sequence[Entry]) -> Blobs:
-        config, blobs, pictures = self._config, self._anchors.blank_blobs(len(entries)), []
-        blobs["im_info"] = np.zeros((len(entries), 3), np.float32)
+        config, pictures, by_image = self._config, [], []
         for image, entry in enumerate(entries):
             rng = generator(config.rng_seed, "minibatch", entry.sample)
             picture = read_labelled_picture(entry.image, entry.width, entry.height)
@@ -82,6 +83,21 @@ class Minibatches:
             side = int(rng.choice(config.train.scales))
             picture, scale = prepare(picture, side, config.train.max_size, config)
             pictures.append(picture)
-            blobs["im_info"][image] = *picture.shape[:2], scale
-            self._anchors.fill(blobs, image, entry.boxes[~entry.is_crowd] * scale, rng)
+            size, objects = picture.shape[:2], entry.boxes[~entry.is_crowd] * scale
+            blobs = self._anchors.sample(image, size, objects, rng)
+            blobs["im_info"] = np.array([[*size, scale]], np.float32)
+            by_image.append(blobs | _objects(image, entry, rng))
+        blobs = {name: np.concatenate([part[name] for part in by_image]) for name in by_image[0]}
         return blobs | {"data": as_batch(pictures, config), "roidb": pack(entries)}
+
+
+def _objects(image: int, entry: Entry, rng: np.random.Generator) -> Blobs:
+    """What the net needs to draw an image's RoIs."""
+    return {
+        "gt_boxes": as_rois(entry.boxes, image),
+        "gt_is_crowd": entry.is_crowd,
+        "gt_classes": entry.gt_classes,
+        "gt_keypoints": entry.gt_keypoints.astype(np.float32),
+        "roi_seeds": rng.integers(1 << 63, size=1),
+        "keypoint_roi_seeds": rng.integers(1 << 63, size=1),
+    }

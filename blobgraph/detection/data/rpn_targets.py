@@ -1,6 +1,7 @@
-"""The region proposal network's training targets for each anchor."""
+"""The region proposal network's training targets, for the anchors that are sampled."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,10 +11,14 @@ from blobgraph.detection.geometry import Blobs, cell_anchors
 from blobgraph.ops import Array
 
 KINDS = "labels_int32", "bbox_targets", "bbox_inside_weights", "bbox_outside_weights"
+SAMPLED_NAMES = ["rpn_sampled_places_int32", *(f"rpn_sampled_{kind}" for kind in KINDS)]
+"""The anchors that count, as rows (level, image, anchor, y, x), and their rows of each kind."""
 
 
-def rpn_blob_names(config: Config) -> list[str]:
-    return [f"rpn_{kind}_wide_fpn{level}" for level in config.fpn.rpn_levels for kind in KINDS]
+def wide_side(config: Config, level: int) -> int:
+    """The side of a level's square of cells that holds the largest training image."""
+    stride = config.fpn.coarsest_stride
+    return math.ceil(stride * math.ceil(config.train.max_size / stride) / 2**level)
 
 
 class AnchorField:
@@ -21,37 +26,36 @@ class AnchorField:
 
     def __init__(self, config: Config) -> None:
         self._train, fpn = config.train, config.fpn
-        side = fpn.coarsest_stride * math.ceil(config.train.max_size / fpn.coarsest_stride)
-        self._sides = {level: math.ceil(side / 2**level) for level in fpn.rpn_levels}
+        self._levels = np.array(fpn.rpn_levels)
+        self._sides = np.array([wide_side(config, level) for level in fpn.rpn_levels])
         self._per_cell = len(fpn.rpn_aspect_ratios)
         by_level = [
             anchors_at(cell_anchors(fpn, level), 2**level, np.arange(n * n * self._per_cell), n)
-            for level, n in self._sides.items()
+            for level, n in zip(fpn.rpn_levels, self._sides.tolist())
         ]
         self._starts = np.cumsum([0, *map(len, by_level)])
         self._anchors = np.concatenate(by_level)
 
-    def blank_blobs(self, images: int) -> Blobs:
-        """The wide blobs of a minibatch in which no anchor counts yet."""
-        blobs: Blobs = {}
-        for level, side in self._sides.items():
-            labels, *others = (f"rpn_{kind}_wide_fpn{level}" for kind in KINDS)
-            blobs[labels] = np.full((images, self._per_cell, side, side), -1, np.int32)
-            for name in others:
-                blobs[name] = np.zeros((images, 4 * self._per_cell, side, side), np.float32)
-        return blobs
+    def sample(
+        self, image: int, size: Sequence[int], objects: Array, rng: np.random.Generator
+    ) -> Blobs:
+        """The targets of an image of this (height, width), whose objects are in the net's pixels.
 
-    def fill(self, blobs: Blobs, image: int, objects: Array, rng: np.random.Generator) -> None:
-        """Write the targets of one image, whose objects' boxes are in the net's pixels."""
-        inside = self._inside(*blobs["im_info"][image, :2])
+        Every image gets as many rows, so that shapes stay. Those that are left have the level -1.
+        """
+        inside = self._inside(*size)
         anchors = self._anchors[inside]
         labels, positives, matches = self._label(anchors, objects, rng)
         counted = np.flatnonzero(labels >= 0)
-        deltas = encode(anchors[positives], objects[matches])
-        chosen = counted, positives, np.flatnonzero(labels == 1), counted
-        values: list[Array | float] = [labels[counted, None], deltas, 1, 1 / max(len(counted), 1)]
-        for kind, indices, value in zip(KINDS, chosen, values):
-            self._scatter(blobs, kind, image, inside[indices], value)
+        rows, used = min(self._train.rpn_batch_size_per_im, len(self._anchors)), slice(len(counted))
+        places, own_labels = np.full((rows, 5), -1, np.int32), np.full((rows, 1), -1, np.int32)
+        deltas, inside_weights, outside_weights = np.zeros((3, rows, 4), np.float32)
+        places[used], own_labels[used, 0] = self._places(image, inside[counted]), labels[counted]
+        deltas[np.searchsorted(counted, positives)] = encode(anchors[positives], objects[matches])
+        inside_weights[:], outside_weights[used] = own_labels == 1, 1 / max(len(counted), 1)
+        return dict(
+            zip(SAMPLED_NAMES, (places, own_labels, deltas, inside_weights, outside_weights))
+        )
 
     def _inside(self, height: float, width: float) -> Array:
         slack, (x1, y1, x2, y2) = self._train.rpn_straddle_thresh, self._anchors.T
@@ -78,11 +82,8 @@ class AnchorField:
         labels[positives], labels[negatives] = 1, 0
         return labels, positives, ious[:, positives].argmax(axis=0) if len(objects) else positives
 
-    def _scatter(
-        self, blobs: Blobs, kind: str, image: int, indices: Array, values: Array | float
-    ) -> None:
-        for (level, side), start, end in zip(self._sides.items(), self._starts, self._starts[1:]):
-            is_here = (start <= indices) & (indices < end)
-            cell, anchor = np.divmod(indices[is_here] - start, self._per_cell)
-            maps = blobs[f"rpn_{kind}_wide_fpn{level}"][image].reshape(self._per_cell, -1, side**2)
-            maps[anchor, :, cell] = values[is_here] if isinstance(values, np.ndarray) else values
+    def _places(self, image: int, indices: Array) -> Array:
+        at = np.searchsorted(self._starts, indices, side="right") - 1
+        cell, anchor = np.divmod(indices - self._starts[at], self._per_cell)
+        y, x = np.divmod(cell, self._sides[at])
+        return np.stack([self._levels[at], np.full_like(at, image), anchor, y, x], axis=1)

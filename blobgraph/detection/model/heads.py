@@ -3,12 +3,8 @@
 import numpy as np
 
 from blobgraph.detection.architecture import RoiHead
-from blobgraph.detection.data.rpn_targets import KINDS
+from blobgraph.detection.data.rpn_targets import KINDS, SAMPLED_NAMES, wide_side
 from blobgraph.detection.model.layers import DetectionModel, Fill, gaussian
-from blobgraph.detection.model.proposals import (
-    CollectAndDistributeFpnRpnProposals,
-    GenerateProposals,
-)
 from blobgraph.models import Features
 
 
@@ -31,10 +27,17 @@ def add_rpn(model: DetectionModel) -> None:
 
 
 def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, level: int) -> None:
-    net, train = model.net, model.config.train
+    net, train, side = model.net, model.config.train, wide_side(model.config, level)
+    wide = net.ScatterToAnchors(
+        SAMPLED_NAMES,
+        [f"rpn_{kind}_wide_fpn{level}" for kind in KINDS],
+        level=level,
+        shape=[train.ims_per_batch, logits.channels, side, side],
+        fills=[-1, 0, 0, 0],
+    )
     labels, *regression = (
-        net.SpatialNarrowAs([f"rpn_{kind}_wide_fpn{level}", like.blob], f"rpn_{kind}_fpn{level}")
-        for kind, like in zip(KINDS, (logits, deltas, deltas, deltas))
+        net.SpatialNarrowAs([blob, like.blob], f"rpn_{kind}_fpn{level}")
+        for blob, kind, like in zip(wide, KINDS, (logits, deltas, deltas, deltas))
     )
     scale = 1 / (train.rpn_batch_size_per_im * train.ims_per_batch)
     model.losses += [
@@ -43,18 +46,6 @@ def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, l
         ),
         net.SmoothL1Loss([deltas.blob, *regression], f"loss_rpn_bbox_fpn{level}", beta=1 / 9),
     ]
-
-
-def add_proposals(model: DetectionModel) -> None:
-    """The Python operators. They come together, so that they end only one segment."""
-    for level in model.config.fpn.rpn_levels:
-        model.net.Python(GenerateProposals(model.config, level, model.is_training))(
-            [f"rpn_cls_probs_fpn{level}", f"rpn_bbox_pred_fpn{level}", "im_info"],
-            [f"rpn_rois_fpn{level}", f"rpn_roi_probs_fpn{level}"],
-            name="GenerateProposals",
-        )
-    collect = CollectAndDistributeFpnRpnProposals(model.config, model.is_training)
-    model.net.Python(collect)(collect.inputs, collect.outputs, name=type(collect).__name__)
 
 
 def _pool(model: DetectionModel, rois: str, name: str, head: RoiHead) -> Features:

@@ -3,7 +3,7 @@
 from blobgraph import core, scope
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.minibatch import loader_blob_names
-from blobgraph.detection.model import heads
+from blobgraph.detection.model import heads, proposals
 from blobgraph.detection.model.backbone import add_pyramid, add_resnet
 from blobgraph.detection.model.layers import QUEUE, SCOPE, DetectionModel
 from blobgraph.detection.model.solver import add_gradients_and_update
@@ -22,7 +22,7 @@ def build_model(config: Config, is_training: bool = False) -> DetectionModel:
             model.net.DequeueBlobs(QUEUE, loader_blob_names(config))
         model.pyramid = add_pyramid(model, add_resnet(model))
         heads.add_rpn(model)
-        heads.add_proposals(model)
+        proposals.add_proposals(model)
         heads.add_box_head(model)
         main_net = model.net
         for name, is_on, add_head in (

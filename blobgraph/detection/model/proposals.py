@@ -1,77 +1,105 @@
-"""The two Python operators between the region proposal network and the heads."""
+"""The operators between the region proposal network and the heads."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-
-from blobgraph.boxes import best_anchors, best_first, clip, decode, nms
+from blobgraph.core import BlobReference
 from blobgraph.detection import geometry
-from blobgraph.detection.config import Config
-from blobgraph.detection.data.roi_targets import sample_rois, target_names
-from blobgraph.detection.data.roidb import unpack
-from blobgraph.ops import Array
+from blobgraph.detection.data.mask_targets import MaskTargets
+from blobgraph.detection.model.layers import DetectionModel
 
 
-class GenerateProposals:
-    """One level's probabilities, deltas and `im_info` -> its RoIs and their probabilities.
-
-    It follows Detectron, and differs from the operator of this name in the smallest size and in
-    overlaps that equal the threshold. It also drops NaNs, so that the loss can report divergence.
-    """
-
-    def __init__(self, config: Config, level: int, is_training: bool) -> None:
-        self._limits = config.train if is_training else config.test
-        self._stride, self._largest_growth = 2**level, config.bbox_xform_clip
-        self._cell = geometry.cell_anchors(config.fpn, level)
-
-    def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        found = [self._propose(*image) for image in zip(*(tensor.data for tensor in inputs))]
-        rois = [geometry.as_rois(boxes, image) for image, (boxes, _) in enumerate(found)]
-        outputs[0].feed(np.concatenate(rois))
-        outputs[1].feed(np.concatenate([scores for _, scores in found])[:, None])
-
-    def _propose(self, probabilities: Array, deltas: Array, info: Array) -> tuple[Array, Array]:
-        limits, (height, width, scale) = self._limits, info
-        anchors, moves, scores = best_anchors(
-            probabilities, deltas, self._cell, self._stride, limits.rpn_pre_nms_top_n
+def add_proposals(model: DetectionModel) -> None:
+    """Those whose shapes depend on the data come together, so that they end only one segment."""
+    net, config = model.net, model.config
+    levels, limits = config.fpn.rpn_levels, config.train if model.is_training else config.test
+    padded = [
+        net.GeneratePaddedProposals(
+            [f"rpn_cls_probs_fpn{level}", f"rpn_bbox_pred_fpn{level}", "im_info"],
+            [f"rpn_rois_padded_fpn{level}", f"rpn_roi_probs_padded_fpn{level}"],
+            anchors=geometry.cell_anchors(config.fpn, level).ravel().tolist(),
+            stride=2.0**level,
+            pre_nms_topN=limits.rpn_pre_nms_top_n,
+            post_nms_topN=limits.rpn_post_nms_top_n,
+            nms_thresh=limits.rpn_nms_thresh,
+            min_size=limits.rpn_min_size,
+            largest_growth=config.bbox_xform_clip,
         )
-        with np.errstate(over="ignore", invalid="ignore"):
-            boxes = decode(anchors, moves, largest_growth=self._largest_growth)
-        boxes = clip(boxes, (width, height))
-        sides = (boxes[:, 2:] - boxes[:, :2]) / scale + 1
-        is_large = (sides >= max(limits.rpn_min_size, 1)).all(axis=1)
-        boxes, scores = boxes[is_large], scores[is_large]
-        kept = nms(boxes, scores, limits.rpn_nms_thresh, limit=limits.rpn_post_nms_top_n)
-        return boxes[kept], scores[kept]
+        for level in levels
+    ]
+    rois, scores = zip(*padded)
+    best = net.CollectRpnProposals(
+        [*rois, *scores],
+        "rpn_rois_padded",
+        rpn_min_level=levels[0],
+        rpn_max_level=levels[-1],
+        rpn_post_nms_topN=limits.rpn_post_nms_top_n,
+    )
+    for level, blobs in zip(levels, padded):  # only for those who keep them
+        net.UnpadProposals(blobs, [f"rpn_rois_fpn{level}", f"rpn_roi_probs_fpn{level}"])
+    if model.is_training:
+        add_sampling(model, best)
+    else:
+        net.UnpadProposals(best, "rois")
+        _distribute(model, "rois")
 
 
-class CollectAndDistributeFpnRpnProposals:
-    """All levels' RoIs and probabilities -> the best RoIs, sorted into levels by their size.
+def _distribute(model: DetectionModel, rois: str) -> None:
+    fpn = model.config.fpn
+    model.net.DistributeFpnProposals(
+        rois,
+        geometry.distributed_names(rois, fpn),
+        roi_min_level=fpn.roi_min_level,
+        roi_max_level=fpn.roi_max_level,
+        roi_canonical_level=fpn.roi_canonical_level,
+        roi_canonical_scale=fpn.roi_canonical_scale,
+    )
 
-    In training it also takes `roidb` and `im_info`, and gives a sample of RoIs with their targets.
-    """
 
-    def __init__(self, config: Config, is_training: bool) -> None:
-        self._config, self._is_training = config, is_training
-        levels = config.fpn.rpn_levels
-        self.inputs = [f"rpn_{kind}_fpn{n}" for kind in ("rois", "roi_probs") for n in levels]
-        self.inputs += ["roidb", "im_info"] * is_training
-        self.outputs = target_names(config) if is_training else ["rois"]
-        self._distributed = [name for name in self.outputs if name.endswith("rois")]
-        for name in self._distributed:
-            self.outputs += geometry.distributed_names(name, config.fpn)
+def add_sampling(model: DetectionModel, proposals: BlobReference) -> None:
+    """The RoIs that each head learns from, and their targets."""
+    net, config, train = model.net, model.config, model.config.train
+    foreground = round(train.fg_fraction * train.batch_size_per_im)
+    compact = ["sampled_bbox_targets", "sampled_bbox_weights", "sampled_bbox_slots_int32"]
+    net.SampleRois(
+        [proposals, "im_info", "roi_seeds", "gt_boxes", "gt_is_crowd", "gt_classes"],
+        ["rois", "labels_int32", *compact, "sampled_boxes"],
+        rois_per_image=train.batch_size_per_im,
+        fg_per_image=foreground,
+        fg_thresh=train.fg_thresh,
+        bg_thresh_lo=train.bg_thresh_lo,
+        bg_thresh_hi=train.bg_thresh_hi,
+        bbox_thresh=train.bbox_thresh,
+        box_classes=config.model.box_classes,
+        weights=config.model.bbox_reg_weights,
+    )
+    _distribute(model, "rois")
+    if config.model.mask_on:
+        masks = MaskTargets(config)
+        net.Python(masks)(masks.inputs, masks.outputs, name=type(masks).__name__)
+        _distribute(model, "mask_rois")
+    if config.model.keypoints_on:
+        net.SampleKeypointRois(
+            [proposals, "im_info", "keypoint_roi_seeds", "gt_boxes", "gt_is_crowd", "gt_keypoints"],
+            ["keypoint_rois", "keypoint_locations_int32", "keypoint_weights"],
+            fg_per_image=foreground,
+            fg_thresh=train.fg_thresh,
+            heatmap_size=config.krcnn.heatmap_size,
+        )
+        _distribute(model, "keypoint_rois")
+    _add_detectrons_targets(model, *compact)
 
-    def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        config, count = self._config, len(self._config.fpn.rpn_levels)
-        arrays = [tensor.data for tensor in inputs]
-        rois, scores = np.concatenate(arrays[:count]), np.concatenate(arrays[count : 2 * count])
-        limits = config.train if self._is_training else config.test
-        blobs = {"rois": rois[best_first(scores.ravel(), limits.rpn_post_nms_top_n)]}
-        if self._is_training:
-            roidb, im_info = arrays[2 * count :]
-            blobs = sample_rois(blobs["rois"], unpack(roidb), im_info[:, 2], config)
-        for name in self._distributed:
-            blobs |= geometry.distribute(name, blobs[name], config.fpn)
-        for name, output in zip(self.outputs, outputs, strict=True):
-            output.feed(blobs[name])
+
+def _add_detectrons_targets(model: DetectionModel, targets: str, weights: str, slots: str) -> None:
+    """Blobs with room for every class. Unless they are kept, they fuse with the losses."""
+    net, config, train = model.net, model.config, model.config.train
+    for rows, kind in (
+        (targets, "targets"),
+        (weights, "inside_weights"),
+        (weights, "outside_weights"),
+    ):
+        net.ScatterToClasses([rows, slots], f"bbox_{kind}", num_classes=config.model.box_classes)
+    if config.model.mask_on:
+        masks = MaskTargets.outputs[2:]
+        net.ScatterToClasses(masks, "masks_int32", num_classes=config.mask_classes, fill=-1)
+    if config.model.keypoints_on:
+        most = train.ims_per_batch * train.batch_size_per_im * train.fg_fraction
+        total = net.SumElements("keypoint_weights", "keypoint_weights_total")
+        net.Scale(total, "keypoint_loss_normalizer", scale=1 / (most * config.krcnn.num_keypoints))

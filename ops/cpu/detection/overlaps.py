@@ -7,6 +7,7 @@ import numpy as np
 
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, I64, Raw, is_given, read_index
+from blobgraph.backends.cpu.table import launch_now
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import share, task_count
 from blobgraph.backends.cpu.vectors import (
@@ -22,9 +23,10 @@ from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.graph.spec import INT64
+from blobgraph.graph.spec import FLOAT32, INT64, Array
 from blobgraph.ops.cpu.sparse.rows import floats_and_indices
 from blobgraph.ops.detection.overlaps import BoxOverlaps, SuppressBoxes
+from blobgraph.ops.templates.proposals import Suppression
 
 _AREA, _FIELDS = 4, 5
 
@@ -101,6 +103,31 @@ def box_overlaps(b: Builder, node: Node[BoxOverlaps]) -> None:
     b.launch(_overlap_all, tasks, first, rows, table, b.write(node.outputs[0]))
 
 
+@kernel
+def _match(task: Task, boxes: F32, table: Table, objects: F32, count: int, y: F32) -> None:
+    """y gets a row of overlaps, and then one of the objects' numbers."""
+    for at in range(table.row):
+        _enter(table, at, boxes + 4 * at)
+    for at in range(0, table.row, WIDTH):
+        left, most, best, number = table.row - at, splat(0), splat(0), splat(0)
+        for i in range(count):
+            overlaps = _overlaps(objects + 4 * i, table, at, left)
+            best = where(overlaps > most, number, best)
+            most = where(overlaps > most, overlaps, most)
+            number = number + 1
+        store_some(y + at, most, left)
+        store_some(y + (table.row + at), best, left)
+
+
+def best_matches(boxes: Array, objects: Array) -> tuple[Array, Array]:
+    """As the function of this name among the operators, for float32."""
+    count = len(boxes)
+    table, y = np.empty(_FIELDS * count, FLOAT32), np.empty((2, count), FLOAT32)
+    boxes, objects = map(np.ascontiguousarray, (boxes, objects))
+    launch_now(_match, 1, boxes, table, count, objects, len(objects), y)
+    return y[0], y[1].astype(np.intp)
+
+
 class Kept(NamedTuple):
     boxes: Table
     groups: I64
@@ -124,31 +151,39 @@ def _is_suppressed(box: F32, group: int, kept: Kept, count: int, threshold: floa
 def _suppress(
     task: Task,
     boxes: F32,
+    lists: int,
+    length: int,
     groups: Raw,
     itemsize: int,
-    total: int,
+    is_usable: Raw,
     threshold: float,
-    kept: Kept,
+    room: Kept,
     is_kept: Raw,
 ) -> None:
-    count = 0
-    for i in range(total):
-        box, group = boxes + 4 * i, read_index(groups, itemsize, i) if is_given(groups) else 0
-        has_room = count < kept.boxes.row
-        is_kept[i] = has_room and not _is_suppressed(box, group, kept, count, threshold)
-        if is_kept[i]:
-            _enter(kept.boxes, count, box)
-            kept.groups[count] = group
-            count += 1
+    (start, end), most = share(task, lists, 1), room.boxes.row
+    for number in range(start, end):
+        table = Table(room.boxes.data + number * _FIELDS * most, most)
+        kept, count = Kept(table, room.groups + number * most, room.lanes + number * WIDTH), 0
+        for i in range(number * length, (number + 1) * length):
+            box, group = boxes + 4 * i, read_index(groups, itemsize, i) if is_given(groups) else 0
+            may_stay = count < most and (not is_given(is_usable) or is_usable[i] != 0)
+            is_kept[i] = may_stay and not _is_suppressed(box, group, kept, count, threshold)
+            if is_kept[i]:
+                _enter(kept.boxes, count, box)
+                kept.groups[count] = group
+                count += 1
+
+
+def suppress(b: Builder, s: Suppression, is_kept: Buffer) -> None:
+    groups, rows = (s.groups, s.groups.dtype.itemsize if s.groups else 0), s.lists * s.most
+    room = b.scratch(_FIELDS * rows), s.most, b.scratch(rows, INT64), b.scratch(s.lists * WIDTH)
+    tasks, threshold = task_count(rows * s.length, s.lists), float(np.float32(s.threshold))
+    given = s.boxes, s.lists, s.length, groups, s.is_usable
+    b.launch(_suppress, tasks, given, threshold, room, is_kept)
 
 
 @tuned("cpu", SuppressBoxes, when=floats_and_indices(1))
 def suppress_boxes(b: Builder, node: Node[SuppressBoxes]) -> None:
-    op, (boxes, *given), (is_kept,) = node.op, node.inputs, node.outputs
-    groups = (b.read(given[0]), given[0].spec.dtype.itemsize) if given else (None, 0)
-    most = min(op.limit, is_kept.size) if op.limit > 0 else is_kept.size
-    kept = b.scratch(_FIELDS * most), most, b.scratch(most, INT64), b.scratch(WIDTH)
-    threshold = float(np.float32(op.threshold))
-    b.launch(
-        _suppress, 1, _checked(b, boxes), groups, is_kept.size, threshold, kept, b.write(is_kept)
-    )
+    op, (boxes, *groups), (is_kept,) = node.op, node.inputs, node.outputs
+    one_list = Suppression(_checked(b, boxes), 1, is_kept.size, op.threshold, op.limit)
+    suppress(b, one_list._replace(groups=b.read(groups[0]) if groups else None), b.write(is_kept))
