@@ -20,12 +20,11 @@ BELONG_ON_THE_HOST = """
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
-    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
-    GenerateProposals
+    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals GenerateProposals UnpadProposals
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
-    "cuda": "Unique",
+    "cuda": "DistributeFpnProposals SampleKeypointRois SampleRois Unique",
 }
 
 

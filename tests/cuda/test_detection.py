@@ -1,13 +1,15 @@
-"""A small detector with all three heads gives on the GPU what it gives on the CPU."""
+"""Proposals, and a small detector with all three heads, are on the GPU as on the CPU."""
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 from blobgraph.backends.selection import default_device
 from blobgraph.detection import Detector, Trainer
 from blobgraph.experiments import Position
-from tests.cuda.support import at_length, placements
+from tests.cuda.support import at_length, check_kernel, given, placements
 from tests.detection.support import tiny_config, write_dataset
+from tests.proposal_cases import CASES
 from tests.support import assert_close
 
 
@@ -19,6 +21,14 @@ def choose(cupy, monkeypatch):
 
     yield choose
     default_device.cache_clear()
+
+
+@pytest.mark.parametrize("op_type", CASES)
+@given(seed=st.integers(0, 10_000))
+def test_the_kernels_around_proposals(cupy, op_type, seed):
+    make, outputs = CASES[op_type]
+    inputs, arguments = make(seed)
+    check_kernel(op_type, inputs, outputs, **arguments)
 
 
 @at_length
@@ -33,6 +43,9 @@ def test_a_training_step_and_then_inference(tmp_path, choose):
         start = start or trainer.state()  # the devices draw other random numbers
         losses = trainer.compute(Position())
         trainer.close()
+        assert f"{device} scatter_to_anchors" in str(
+            trainer.workspace.ExplainNet(trainer.model.net)
+        )
         detector = Detector(config, state := trainer.state())
         found = detector(tmp_path / "0.png")
         places = placements(detector.workspace, detector.model.net)

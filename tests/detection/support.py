@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 
-from blobgraph.detection import load_config
+from blobgraph import core
+from blobgraph.detection import build_model, load_config
 from blobgraph.experiments.pictures import write_picture
+from blobgraph.workspace import Workspace
 from tests.support import ROOT
 
 RECIPE = ROOT / "examples/pennfudan_mask_rcnn.yaml"
@@ -45,6 +47,20 @@ def tiny_config(labels=None, **changes):
     """`TRAIN__SCALES=...` changes TRAIN.SCALES."""
     data = {"TRAIN.DATASETS": labels, "TEST.DATASETS": labels} if labels else {}
     return load_config(RECIPE, TINY | data | {k.replace("__", "."): v for k, v in changes.items()})
+
+
+def targets_from(config, given):
+    """All that the training net computes from these blobs alone, and those blobs."""
+    ws, net, known = Workspace(), core.Net("targets"), {f"gpu_0/{name}" for name in given}
+    for name, array in given.items():
+        ws.FeedBlob(f"gpu_0/{name}", array)
+    model = build_model(config, is_training=True)
+    for op in model.net.Proto().op:
+        if known.issuperset(op.input):
+            net.Proto().op.append(op)
+            known.update(op.output)
+    ws.RunNetOnce(net)
+    return {name.removeprefix("gpu_0/"): ws.FetchBlob(name) for name in known}
 
 
 def run_lengths_of(x, y, width, height):

@@ -40,8 +40,9 @@ def test_the_walk_through_the_blobs(labels, monkeypatch, capsys):
     overrides = [word for pair in TINY.items() for word in pair]
     run_example(monkeypatch, "detection_blobs.py", "--data", labels, *overrides)
     shown = capsys.readouterr().out
-    assert shown.count("DequeueBlobs") == 23
-    assert re.search(r"gpu_0/rois +float32\[\d+, 5\] +Python CollectAndDistribute", shown)
+    assert shown.count("DequeueBlobs") == 14
+    assert re.search(r"gpu_0/rpn_labels_int32_wide_fpn2 +int32\[2, 3, 16, 16\]", shown)
+    assert re.search(r"gpu_0/rois +float32\[\d+, 5\] +SampleRois", shown)
 
 
 def test_a_subset_has_only_images_with_keypoints(labels, tmp_path, monkeypatch):

@@ -14,12 +14,11 @@ from blobgraph import core, utils
 from blobgraph.detection import Detector, Trainer, build_model, load_config
 from blobgraph.detection.data.minibatch import Minibatches
 from blobgraph.detection.data.roidb import build_roidb
-from blobgraph.detection.model.proposals import CollectAndDistributeFpnRpnProposals
 from blobgraph.detection.model.weights import read_model_weights
 from blobgraph.experiments import Position
 from blobgraph.experiments.coco import read_coco
 from blobgraph.proto import caffe2_pb2
-from blobgraph.workspace import Workspace
+from tests.detection.support import targets_from
 from tests.support import SHARED, assert_close, needs_shared, slow
 
 pytestmark = needs_shared
@@ -89,20 +88,13 @@ def test_training_targets(kind):
     labels = FOLDER / f"targets_{kind}.annotations.json"
     roidb = build_roidb([read_coco(labels, SHARED / "data/coco_tiny/train2017")], config)
     want = np.load(FOLDER / f"targets_{kind}.npz")
-    minibatches = Minibatches(roidb, config)
-    blobs = minibatches.of([replace(entry, sample=n) for n, entry in enumerate(roidb)])
-    assert len(minibatches.blob_names) == 23
-    assert_sample(blobs["data"], want, "data")
+    fed = Minibatches(roidb, config).of([replace(e, sample=n) for n, e in enumerate(roidb)])
+    assert_sample(fed["data"], want, "data")
 
-    ws, net = Workspace(), core.Net("collect")
-    collect = CollectAndDistributeFpnRpnProposals(config, is_training=True)
-    net.Python(collect)(collect.inputs, collect.outputs)
-    for name in collect.inputs:
-        ws.FeedBlob(name, blobs[name] if name in blobs else want[name])
-    ws.RunNetOnce(net)
-    blobs |= dict(zip(collect.outputs, ws.FetchBlobs(collect.outputs)))
-
-    assert {name for name in want if "/" not in name} - {*collect.inputs} <= blobs.keys()
+    proposals = {name: want[name] for name in want if name.startswith("rpn_roi")}
+    fed |= {name.replace("_fpn", "_padded_fpn"): array for name, array in proposals.items()}
+    blobs = targets_from(config, fed)
+    assert {name for name in want if "/" not in name} <= blobs.keys()
     for name in want:
         if name.startswith("roidb"):
             assert_within(getattr(roidb[int(name[5])], name[7:]) * 1, want[name] * 1, 1e-4)
@@ -113,12 +105,30 @@ def test_training_targets(kind):
             assert_within(blobs[name], want[name], 1e-7 if "weights" in name else 2e-3)
 
 
+# These stand for Detectron's loader and its Python operators.
+FEEDING = {
+    *("DequeueBlobs", "ScatterToAnchors", "ScatterToClasses", "Python", "SampleRois"),
+    *("GeneratePaddedProposals", "CollectRpnProposals", "UnpadProposals"),
+    *("DistributeFpnProposals", "SampleKeypointRois"),
+}
+
+
+def feeds(op):
+    return op.type in FEEDING or op.output[0].endswith(("_weights_total", "_loss_normalizer"))
+
+
+def assert_same_wiring(ours, theirs):
+    assert wiring(ours) == wiring(theirs)
+    fed, wanted = ({n for op in net.op if feeds(op) for n in op.output} for net in (ours, theirs))
+    assert wanted <= fed
+
+
 def wiring(net):
     """Each operator with its blobs. A sum's terms, and their names, depend on the order."""
     return Counter(
         (op.type, *((tuple(op.input), tuple(op.output)) * ("autosplit" not in str(op))))
         for op in net.op
-        if op.type != "DequeueBlobs"
+        if not feeds(op)
     )
 
 
@@ -136,13 +146,14 @@ def test_the_nets_are_detectrons(kind):
     config, theirs = load_config(file_of(kind, "yaml")), recorded_net(kind, "train_net")
     assert all(core.IsOperator(op.type) for op in theirs.op)
     ours = build_model(config, is_training=True)
-    assert wiring(ours.net.Proto()) == wiring(theirs)
+    assert_same_wiring(ours.net.Proto(), theirs)
     assert fills(ours.param_init_net.Proto()) == fills(recorded_net(kind, "param_init_net"))
 
     def numbers(net):
         return {
             (op.type, op.output[0], a.name, round(a.f + a.i, 6))
             for op in net.op
+            if not feeds(op)
             for a in op.arg
             if a.name in ("scale", "beta", "normalize", "momentum") and a.f + a.i != 1
         }
@@ -150,7 +161,23 @@ def test_the_nets_are_detectrons(kind):
     assert numbers(ours.net.Proto()) == numbers(theirs)
     ours = build_model(config)
     for name, net in {"test": ours.net, **ours.head_nets}.items():
-        assert wiring(net.Proto()) == wiring(recorded_net(kind, f"{name}_net"))
+        assert_same_wiring(net.Proto(), recorded_net(kind, f"{name}_net"))
+
+
+def with_our_feeding(theirs, feeding):
+    """Their operators, each after those of ours that make what it needs."""
+    makers, ops = {name: op for op in feeding for name in op.output}, []
+
+    def add(op):
+        for name in op.input:
+            if name in makers and makers[name] not in ops:
+                add(makers[name])
+        ops.append(op)
+
+    for op in theirs:
+        if not feeds(op):
+            add(op)
+    return ops
 
 
 @slow
@@ -164,8 +191,7 @@ def test_detectrons_training_net_takes_the_same_step(kind):
         trainer = Trainer(config)
         if is_recorded:
             ours, theirs = trainer.model.net.Proto().op, recorded_net(kind, "train_net").op
-            calls = {op.output[0]: op for op in ours if op.type == "Python"}
-            ops = [ours[0], *(calls[op.output[0]] if op.type == "Python" else op for op in theirs)]
+            ops = with_our_feeding(theirs, list(filter(feeds, ours)))
             del ours[:]
             for op in ops:
                 op.ClearField("device_option")

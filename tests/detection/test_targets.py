@@ -7,12 +7,11 @@ from blobgraph.boxes import decode, encode
 from blobgraph.detection import geometry
 from blobgraph.detection.architecture import Fpn
 from blobgraph.detection.data.minibatch import Minibatches
-from blobgraph.detection.data.roi_targets import sample_rois
 from blobgraph.detection.data.roidb import build_roidb, pack, unpack
 from blobgraph.detection.data.rpn_targets import AnchorField
 from blobgraph.detection.masks import Shape
 from blobgraph.experiments.coco import read_coco
-from tests.detection.support import WIDTH, run_lengths_of, tiny_config
+from tests.detection.support import WIDTH, run_lengths_of, targets_from, tiny_config
 
 seeds = st.integers(0, 999)
 
@@ -60,6 +59,18 @@ def test_the_roidb_clips_drops_and_mirrors(roidb):
     assert np.array_equal(pack(unpack(pack(roidb))), pack(roidb))
 
 
+def test_a_minibatch_is_little_more_than_its_pictures(roidb):
+    blobs = Minibatches(roidb, tiny_config(TRAIN__MAX_SIZE=1333))([0, 1])
+    assert sum(array.nbytes for name, array in blobs.items() if name != "data") < 50_000
+
+
+def test_each_sample_has_seeds_of_its_own(roidb, config):
+    make = Minibatches(roidb, config)
+    together, alone = make([0, 6]), make([6])
+    assert together["roi_seeds"][1] == alone["roi_seeds"][0]
+    assert len({*together["roi_seeds"], *together["keypoint_roi_seeds"]}) == 4
+
+
 def test_each_epoch_takes_every_image_once_in_another_order(roidb, config):
     entries = map(Minibatches(roidb, config).entry, range(12))
     order = [(entry.image, entry.flipped) for entry in entries]
@@ -80,9 +91,9 @@ def test_a_polygon_and_its_run_lengths_give_the_same_target(flipped):
 
 @given(seeds, st.integers(0, 30))
 def test_anchors_are_sampled_within_their_limits(config, seed, count):
-    field = AnchorField(config)
-    blobs = field.blank_blobs(1) | {"im_info": np.float32([[48, 64, 1]])}
-    field.fill(blobs, 0, some_boxes(seed, count, 30), np.random.default_rng(seed))
+    objects, rng = some_boxes(seed, count, 30), np.random.default_rng(seed)
+    blobs = AnchorField(config).sample(0, (48, 64), objects, rng)
+    assert {len(array) for array in blobs.values()} == {16}
 
     def joined(kind):
         return np.concatenate([x.ravel() for name, x in blobs.items() if kind in name])
@@ -94,10 +105,12 @@ def test_anchors_are_sampled_within_their_limits(config, seed, count):
     assert joined("outside").sum() == pytest.approx(4)
 
 
-@given(seeds, st.integers(0, 60))
-def test_rois_are_sampled_within_their_limits(roidb, config, seed, count):
-    rois = geometry.as_rois(2 * some_boxes(seed, count, 40))
-    blobs = sample_rois(rois, roidb[:1], np.float32([2]), config)
+@pytest.mark.parametrize("count", [0, 5, 60])
+def test_rois_are_sampled_within_their_limits(roidb, config, count):
+    given = Minibatches(roidb, config).of(roidb[:1])
+    del given["data"]
+    given["rpn_rois_padded"] = geometry.as_rois(some_boxes(count, count, 30))
+    blobs = targets_from(config, given)
     foreground = np.count_nonzero(blobs["labels_int32"])
     assert 2 <= foreground <= 4
     assert blobs["labels_int32"][:foreground].all()

@@ -28,6 +28,7 @@ LARGEST_BUFFER = 1 << 24
 ANY_INTEGER = {
     *("Div", "Mod", "Range", "Iter", "ConstantFill", "Accuracy", "SampleAs", "Slice"),
     *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient", "PaddingMask"),
+    *("SampleRois", "SampleKeypointRois", "ScatterToAnchors"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
 }
 

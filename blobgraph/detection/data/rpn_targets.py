@@ -18,7 +18,7 @@ SAMPLED_NAMES = ["rpn_sampled_places_int32", *(f"rpn_sampled_{kind}" for kind in
 def wide_side(config: Config, level: int) -> int:
     """The side of a level's square of cells that holds the largest training image."""
     stride = config.fpn.coarsest_stride
-    return math.ceil(stride * math.ceil(config.train.max_size / stride) / 2**level)
+    return math.ceil(stride * math.ceil(config.train.max_size / stride) / (1 << level))
 
 
 class AnchorField:

@@ -88,7 +88,7 @@ def add_sampling(model: DetectionModel, proposals: BlobReference) -> None:
 
 
 def _add_detectrons_targets(model: DetectionModel, targets: str, weights: str, slots: str) -> None:
-    """Blobs with room for every class. Unless they are kept, they fuse with the losses."""
+    """The large blobs, with room for every class. They are made on the device that reads them."""
     net, config, train = model.net, model.config, model.config.train
     for rows, kind in (
         (targets, "targets"),
