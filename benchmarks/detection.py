@@ -63,7 +63,7 @@ def _for_caffe2(detector: Detector, blobs: dict[str, np.ndarray]) -> core.Net:
             outputs = [f"gpu_0/{name}" for name in ("rois", *distributed_names("rois", config.fpn))]
             count = config.test.rpn_post_nms_top_n
             net.CollectAndDistributeFpnRpnProposals(inputs, outputs, rpn_post_nms_topN=count)
-        elif op.type not in ("StopGradient", "UnpadProposals", "DistributeFpnProposals"):
+        elif op.type not in ("StopGradient", "UnpadRois", "DistributeFpnProposals"):
             ops.append(op)
     return net
 

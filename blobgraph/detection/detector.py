@@ -47,7 +47,8 @@ class Detector:
         found = read_model_weights(source, config)
         if found.categories is None and (old := found.settings.get("MODEL.BBOX_REG_WEIGHTS")):
             config = replace(config, model=replace(config.model, bbox_reg_weights=old))
-        self.config, self.model, self.workspace = config, build_model(config), Workspace()
+        self.config, self.workspace = config, Workspace()
+        self.model = build_model(config, keep_blobs=keep_blobs)
         initialize(self.model, self.workspace, select_all(self.model, found))
         self.categories = found.categories or assumed_categories(config)
         """The categories of the classes 1, 2, ..."""
@@ -61,7 +62,8 @@ class Detector:
         pyramid = [str(model.pyramid[level].blob) for level in fpn.roi_levels if model.head_nets]
         nets = [(model.net, ["data", "im_info"], [*map(scoped, _BOX_OUTPUTS), *pyramid])]
         for head, net in model.head_nets.items():
-            rois = geometry.distributed_names(f"{head}_rois", fpn)
+            name = f"{head}_rois"
+            rois = [name] if model.is_padded else geometry.distributed_names(name, fpn)
             nets.append((net, rois, [scoped(_HEAD_OUTPUTS[head])]))
         for net, inputs, outputs in nets:
             fed, keep = list(map(scoped, inputs)), None if keep_blobs else outputs
@@ -75,7 +77,8 @@ class Detector:
         with self._lock:
             self._feed({"data": data, "im_info": np.array([[*data.shape[2:], scale]], np.float32)})
             self.workspace.RunNet(self.model.net)
-            rois, probabilities, deltas = map(self._fetch, _BOX_OUTPUTS)
+            rows = list(map(self._fetch, _BOX_OUTPUTS))
+            rois, probabilities, deltas = (x[rows[0][:, 0] >= 0] for x in rows)  # without padding
             boxes, scores, classes = final_boxes(
                 rois[:, 1:] / scale, probabilities, deltas, size, config
             )
@@ -99,7 +102,9 @@ class Detector:
     def _run_head(self, head: str, boxes: Array) -> Any:
         """Run a head on these boxes, using the pyramid that the main net left in the workspace."""
         name, rois = f"{head}_rois", geometry.as_rois(boxes)
-        self._feed({name: rois, **geometry.distribute(name, rois, self.config.fpn)})
+        self._feed({name: rois})
+        if not self.model.is_padded:
+            self._feed(geometry.distribute(name, rois, self.config.fpn))
         self.workspace.RunNet(self.model.head_nets[head])
         return self._fetch(_HEAD_OUTPUTS[head])
 

@@ -25,6 +25,12 @@ def as_rois(corners: Array, image: int = 0) -> Array:
     return np.hstack([np.full((len(corners), 1), image), corners], dtype=np.float32)
 
 
+def level_rule(fpn: Fpn) -> dict[str, float]:
+    """The arguments of an operator that chooses each RoI's level."""
+    names = "roi_min_level", "roi_max_level", "roi_canonical_level", "roi_canonical_scale"
+    return {name: getattr(fpn, name) for name in names}
+
+
 def distributed_names(name: str, fpn: Fpn) -> list[str]:
     """The blobs that `distribute` makes of the RoIs with this name."""
     return [*(f"{name}_fpn{level}" for level in fpn.roi_levels), f"{name}_idx_restore_int32"]

@@ -60,7 +60,8 @@ class Trainer(System):
         self.categories = datasets[0].categories
         self.roidb = build_roidb(datasets, config)
         self._images = [image for dataset in datasets for image in dataset.images]
-        self.model, self.workspace = build_model(config, is_training=True), Workspace()
+        self.model = build_model(config, is_training=True, keep_blobs=keep_blobs)
+        self.workspace = Workspace()
         self.loader: RoIDataLoader | None = None
         self._saved_names = [*map(unscoped, self.model.GetAllParams("") + self.model.momenta), "lr"]
 

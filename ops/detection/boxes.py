@@ -17,6 +17,9 @@ from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
 
+NO_IMAGE = -1
+"""The image of a row that holds no RoI, but is padding."""
+
 
 def rounded_away(corners: Array) -> Array:
     """The nearest whole numbers. Halves go away from zero."""
@@ -39,10 +42,11 @@ def check_scores(scores: Array) -> None:
     require(not np.isnan(scores).any(), "A score is NaN.")
 
 
-def image_numbers(rois: Array, box_size: int, images: int) -> Array:
+def image_numbers(rois: Array, box_size: int, images: int, lowest: int = 0) -> Array:
     """The image of each RoI: its first column if it has one beside its box, or else 0."""
     numbers = rois[:, 0] if rois.shape[1] > box_size else np.zeros(len(rois))
-    if not holds(is_valid := (numbers >= 0) & (numbers < images) & (np.floor(numbers) == numbers)):
+    is_valid = (numbers >= lowest) & (numbers < images) & (np.floor(numbers) == numbers)
+    if not holds(is_valid):
         at = is_valid.argmin()
         raise Error(f"RoI {at} is said to lie in image {numbers[at]:g} of a batch of {images}.")
     return numbers.astype(np.intp)

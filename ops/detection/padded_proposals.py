@@ -12,11 +12,9 @@ from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection import geometry
-from blobgraph.ops.detection.boxes import check_finite, check_image_info, expect_rois
+from blobgraph.ops.detection.boxes import NO_IMAGE, check_finite, check_image_info, expect_rois
 from blobgraph.ops.detection.geometry import LARGEST_GROWTH, UPRIGHT
 from blobgraph.ops.detection.overlaps import keep_greedily
-
-NO_IMAGE = -1
 
 
 class GeneratePaddedProposals(Operator):
@@ -26,7 +24,7 @@ class GeneratePaddedProposals(Operator):
     pixels. Each image gets a row for each of its `pre_nms_topN` best anchors, which is moved and
     cut to the image. A box is dropped if it or its score is NaN, if it is under `min_size` original
     pixels, if it overlaps a better one by `nms_thresh` or more, or if `post_nms_topN` better ones
-    remain. Its row then has the image -1 and the score -inf; see UnpadProposals.
+    remain. Its row then has the image -1 and the score -inf; see UnpadRois.
     """
 
     outputs = "rois roi_scores"
@@ -85,21 +83,20 @@ class GeneratePaddedProposals(Operator):
         return rois.reshape(-1, 1 + UPRIGHT), best.reshape(-1, 1)
 
 
-class UnpadProposals(Operator):
-    """The RoIs whose image is not -1, and their scores if those are given."""
+class UnpadRois(Operator):
+    """The RoIs whose image is not -1, and the same rows of each further input."""
 
-    outputs = "rois roi_scores?"
+    outputs = "rois others*"
     gradient = no_gradient
 
-    def infer(self, padded: Spec, scores: Spec | None = None) -> None:
+    def infer(self, padded: Spec, *beside: Spec) -> None:
         expect_rois(padded)
         require(
             len(self.output_names) == len(self.input_names), "It gives an output for each input."
         )
-        if scores is not None:
-            expect_rank("The scores", scores, 1)
-            expect_shape("The scores", scores, (padded.shape[0], *scores.shape[1:]))
+        for name, rows in zip(self.input_names[1:], beside):
+            require(rows.shape[:1] == padded.shape[:1], f'"{name}" needs a row for each RoI.')
 
-    def run(self, padded: Floats, scores: Floats | None = None) -> Arrays:
+    def run(self, padded: Floats, *beside: Array) -> Arrays:
         rows = np.flatnonzero(padded[:, 0] != NO_IMAGE)
-        return [x.take(rows, axis=0) for x in (padded, scores) if x is not None]
+        return [x.take(rows, axis=0) for x in (padded, *beside)]

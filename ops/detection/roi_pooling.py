@@ -61,7 +61,7 @@ class _Window(NamedTuple):
     column_weights: Array
 
 
-class _Aligning(_Pooling):
+class Aligning(_Pooling, abstract=True):
     sampling_ratio: int = -1
     aligned: bool = False
 
@@ -106,8 +106,25 @@ class _Aligning(_Pooling):
         weights += np.bincount(offsets + high, fraction, total)
         return slice(first, end), weights.reshape(bins, -1) / samples
 
+    def pool(self, x: Array, rois: Array) -> Result:
+        maps = np.ascontiguousarray(self.channels_last(x))
+        pooled = np.zeros((len(rois), self.pooled_h, self.pooled_w, maps.shape[3]), x.dtype)
+        for roi, place, down, across in self.windows(x, rois):
+            window = maps[place]
+            strips = down @ window.reshape(len(window), -1)
+            pooled[roi] = across @ strips.reshape(self.pooled_h, *window.shape[1:])
+        return self.in_order(pooled)
 
-class RoIAlign(_Aligning):
+    def spread(self, x: Array, rois: Array, dy: Array) -> Result:
+        pooled = np.ascontiguousarray(self.channels_last(dy))
+        maps = np.zeros(self.channels_last(x).shape, x.dtype)
+        for roi, place, down, across in self.windows(x, rois):
+            strips = (across.T @ pooled[roi]).reshape(self.pooled_h, -1)
+            maps[place] += (down.T @ strips).reshape(maps[place].shape)
+        return self.in_order(maps)
+
+
+class RoIAlign(Aligning):
     """Each RoI, times `spatial_scale`, as `pooled_h` by `pooled_w` means of bilinear samples.
 
     A bin has `sampling_ratio` samples each way, or by default one for each cell that it spans.
@@ -121,27 +138,16 @@ class RoIAlign(_Aligning):
         return self.pooled_spec(x, rois)
 
     def run(self, x: Floats, rois: Reals) -> Result:
-        maps = np.ascontiguousarray(self.channels_last(x))
-        pooled = np.zeros((len(rois), self.pooled_h, self.pooled_w, maps.shape[3]), x.dtype)
-        for roi, place, down, across in self.windows(x, rois):
-            window = maps[place]
-            strips = down @ window.reshape(len(window), -1)
-            pooled[roi] = across @ strips.reshape(self.pooled_h, *window.shape[1:])
-        return self.in_order(pooled)
+        return self.pool(x, rois)
 
 
-class RoIAlignGradient(_Aligning):
+class RoIAlignGradient(Aligning):
     def infer(self, x: Spec, rois: Spec, dy: Spec) -> Spec:
         expect_shape("dy", dy, self.pooled_spec(x, rois).shape)
         return x
 
     def run(self, x: Floats, rois: Reals, dy: Floats) -> Result:
-        pooled = np.ascontiguousarray(self.channels_last(dy))
-        maps = np.zeros(self.channels_last(x).shape, x.dtype)
-        for roi, place, down, across in self.windows(x, rois):
-            strips = (across.T @ pooled[roi]).reshape(self.pooled_h, -1)
-            maps[place] += (down.T @ strips).reshape(maps[place].shape)
-        return self.in_order(maps)
+        return self.spread(x, rois, dy)
 
 
 def _bin_cells(first: int, last: int, bins: int, size: int) -> tuple[Array, Array]:

@@ -1,48 +1,92 @@
-"""Drawing the RoIs that a detector's heads learn from, with their targets."""
+"""Drawing the RoIs that a detector's heads learn from, with their targets.
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+Each image gets a fixed number of rows, and sorting and indexing are spelt as sums over pairs. So
+these operators are traced, and run inside a segment on any device. The pairs of a few thousand
+candidates are little work beside a backbone.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
-from blobgraph.graph.operator import Arrays, Operator
+from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Flags, Floats, Indices
-from blobgraph.graph.spec import INT32, Array, Spec
+from blobgraph.graph.spec import INT32, Array, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
-from blobgraph.ops.detection.boxes import check_finite, check_image_info, expect_rois, image_numbers
+from blobgraph.ops.detection.boxes import (
+    NO_IMAGE,
+    check_finite,
+    check_image_info,
+    expect_rois,
+    image_numbers,
+)
 from blobgraph.ops.detection.geometry import UNIT_WEIGHTS, UPRIGHT, encode, intersection_over_union
-from blobgraph.ops.detection.padded_proposals import NO_IMAGE
 
-Matcher: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+_NOT_DRAWN = -1
 
 
-def best_matches(boxes: Array, objects: Array) -> tuple[Array, Array]:
-    """Each box's greatest overlap with an object, and the first object that has it; or zeros."""
-    ious = intersection_over_union(boxes[:, None], objects)
-    first = ious.argmax(axis=1) if len(objects) else np.zeros(len(boxes), np.intp)
-    return ious.max(axis=1, initial=0), first
+def _numbers(count: int) -> Array:
+    return np.arange(count, dtype=INT32)
+
+
+def _rows_at(places: Array, table: Array) -> Result:
+    """`table[places]`, with zeros for a place that it lacks."""
+    columns = table.reshape(table.shape[0], -1).T
+    is_there = places[:, None, None] == _numbers(table.shape[0])
+    rows = np.where(is_there, columns, 0).sum(axis=2, dtype=table.dtype)
+    return rows.reshape(places.shape[0], *table.shape[1:])
+
+
+def _first_best(scores: Array) -> Result:
+    """`scores.argmax(axis=1)`."""
+    is_best = scores == scores.max(axis=1, keepdims=True)
+    return np.where(is_best, _numbers(scores.shape[1]), scores.shape[1]).min(axis=1)
+
+
+def _overlaps(images: Array, boxes: Array, objects: Array) -> Result:
+    """Each box's IoU with each object, or -1 if that is not in the same image."""
+    is_beside = (images[:, None] == objects[:, 0]) & (objects[:, 0] != NO_IMAGE)
+    return np.where(is_beside, intersection_over_union(boxes[:, None], objects[:, 1:]), -1)
 
 
 class _Candidates(NamedTuple):
-    """An image's own boxes and then its proposals, in the pixels of the original."""
+    """The objects and then the proposals, in the pixels of the original images."""
 
-    image: int
-    scale: Array
+    images: Array
+    """Crowds count as padding."""
     boxes: Array
-    own: int
-    """How many of the boxes are those of its objects."""
+    lots: Array
     overlap: Array
+    """With the object that each covers best."""
     match: Array
-    """The object that each box covers best, as a row of `gt_boxes`, if its overlap is positive."""
-    rng: np.random.Generator
+    """That object's row."""
 
-    def draw(self, eligible: Array, count: int) -> Array:
-        return np.sort(self.rng.choice(eligible, min(count, len(eligible)), replace=False))
+    def count(self, counts: Array) -> Result:
+        """For each candidate, the number of those in its image that count."""
+        return (counts & (self.images[:, None] == self.images)).sum(axis=1, dtype=INT32)
 
-    def as_rois(self, boxes: Array) -> Array:
-        return np.hstack([np.full((len(boxes), 1), self.image, boxes.dtype), boxes * self.scale])
+    def draw(self, is_eligible: Array, most: Array | int) -> Result:
+        """Each one's place among the drawn ones of its image, which keep their order."""
+        lots, numbers = self.lots, _numbers(self.lots.shape[0])
+        is_earlier = numbers < numbers[:, None]
+        wins = (lots < lots[:, None]) | ((lots == lots[:, None]) & is_earlier)
+        is_drawn = is_eligible & (self.images != NO_IMAGE) & (self.count(wins & is_eligible) < most)
+        return np.where(is_drawn, self.count(is_earlier & is_drawn), _NOT_DRAWN)
+
+    def by_row(self, places: Array, images: int, rows_per_image: int) -> Result:
+        """The candidate that goes into each row of the results, or -1."""
+        rows = self.images.astype(INT32) * rows_per_image + places
+        is_there = (_numbers(images * rows_per_image)[:, None] == rows) & (places != _NOT_DRAWN)
+        return np.where(is_there, _numbers(places.shape[0]), _NOT_DRAWN).max(axis=1)
+
+    def rois(self, chosen: Array, im_info: Array) -> tuple[Array, Array]:
+        """The chosen ones as RoIs, and their boxes before scaling."""
+        images = np.where(chosen == _NOT_DRAWN, NO_IMAGE, _rows_at(chosen, self.images))
+        boxes = _rows_at(chosen, self.boxes)
+        scaled = boxes * _rows_at(images, im_info[:, 2:])
+        return np.concatenate([images[:, None], scaled], axis=1), boxes
 
 
 class _Sampling(Operator):
@@ -50,62 +94,55 @@ class _Sampling(Operator):
     fg_thresh: float = 0.5
     gradient = no_gradient
 
-    def check(self, rois: Spec, im_info: Spec, seeds: Spec, gt_boxes: Spec, is_crowd: Spec) -> None:
-        require(self.fg_per_image > 0, "fg_per_image must be positive.")
+    def check(self, rois: Spec, im_info: Spec, lots: Spec, gt_boxes: Spec, is_crowd: Spec) -> None:
+        require(0 < self.fg_per_image <= 1 << 20, "fg_per_image must be from 1 to 2**20.")
         require(self.fg_thresh > 0, "fg_thresh must be positive.")
         expect_rois(rois)
         expect_rois(gt_boxes, "The objects' boxes")
-        expect_rank("The seeds", seeds, 1, 1)
-        require(seeds.size > 0, "It needs at least one image.")
-        expect_shape("im_info", im_info, (seeds.size, 3))
+        expect_rank("im_info", im_info, 2, 2)
+        expect_shape("im_info", im_info, (im_info.shape[0], 3))
+        require(
+            im_info.size > 0 and gt_boxes.size > 0,
+            "It needs an image, and a row for an object. That row may be padding.",
+        )
         expect_shape("is_crowd", is_crowd, gt_boxes.shape[:1])
+        expect_rank("The lots", lots, 1, 1)
+        require(
+            lots.size >= gt_boxes.shape[0] + rois.shape[0],
+            "It needs a lot for each of the objects and the RoIs.",
+        )
 
     def candidates(
-        self,
-        match: Matcher,
-        rois: Array,
-        im_info: Array,
-        seeds: Array,
-        gt_boxes: Array,
-        is_crowd: Array,
-    ) -> Iterator[_Candidates]:
+        self, rois: Array, im_info: Array, lots: Array, gt_boxes: Array, is_crowd: Array
+    ) -> _Candidates:
         check_finite("RoI", rois)
         check_finite("Object", gt_boxes)
         check_image_info(im_info)
-        require(seeds.min() >= 0, f"The seed {seeds.min()} is negative.")
-        rois = rois.compress(rois[:, 0] != NO_IMAGE, axis=0)
-        lies_in, belongs_to = (image_numbers(x, UPRIGHT, len(seeds)) for x in (rois, gt_boxes))
-        for image, (seed, scale) in enumerate(zip(seeds.tolist(), im_info[:, 2])):
-            objects = np.flatnonzero(belongs_to == image)
-            own = objects[~is_crowd[objects]]
-            proposals = rois.compress(lies_in == image, axis=0)[:, 1:] / scale
-            boxes = np.concatenate([gt_boxes[own, 1:], proposals])
-            overlap, best = match(boxes, gt_boxes[objects, 1:])
-            best = objects[best] if len(objects) else best
-            best[: len(own)] = own
-            rng = np.random.default_rng(seed)
-            yield _Candidates(image, scale, boxes, len(own), overlap, best, rng)
-
-
-def _joined(by_image: list[Arrays]) -> tuple[Array, ...]:
-    return tuple(map(np.concatenate, zip(*by_image)))
+        _, lies_in = (image_numbers(x, UPRIGHT, len(im_info), NO_IMAGE) for x in (gt_boxes, rois))
+        scales = _rows_at(np.maximum(lies_in, 0), im_info[:, 2:])
+        images = np.concatenate([np.where(is_crowd, NO_IMAGE, gt_boxes[:, 0]), rois[:, 0]])
+        boxes = np.concatenate([gt_boxes[:, 1:], rois[:, 1:] / scales])
+        ious, numbers = _overlaps(images, boxes, gt_boxes), _numbers(images.shape[0])
+        match = np.where(numbers < gt_boxes.shape[0], numbers, _first_best(ious))
+        return _Candidates(images, boxes, lots[: images.shape[0]], ious.max(1, initial=0), match)
 
 
 class SampleRois(_Sampling):
-    """Up to `rois_per_image` RoIs of each image for a box head to learn from, foreground first.
+    """`rois_per_image` rows for each image, for a box head to learn from, foreground first.
 
-    The candidates are the `rois`, without padding, and the objects that are no crowds. `gt_boxes`
-    has a row (image, x1, y1, x2, y2) for each object, in the pixels of the original image. What is
-    drawn for an image follows from its number in `seeds`.
+    The candidates are the objects that are no crowds, and then the `rois`. `gt_boxes` has a row
+    (image, x1, y1, x2, y2) for each object, in the pixels of the original image. The candidates
+    with the lowest `lots` are drawn. Rows with the image -1 are padding, in the results too.
 
     Up to `fg_per_image` RoIs overlap an object by `fg_thresh` or more, and have its class as their
     label. The rest have an overlap from `bg_thresh_lo` up to `bg_thresh_hi`, and the label 0.
     Foreground that reaches `bbox_thresh` gets four `targets`, which are the deltas to the closest
     object that is no crowd times `weights`, and four `target_weights` of 1. `slots` are the labels,
     but at most `box_classes` - 1, for ScatterToClasses. `originals` are the RoIs before scaling.
+    A mean over all rows, each times its number in `shares`, is the mean over those with a RoI.
     """
 
-    outputs = "sampled labels targets target_weights slots originals?"
+    outputs = "sampled labels targets target_weights slots originals? shares?"
     rois_per_image: int = 512
     bg_thresh_lo: float = 0.0
     bg_thresh_hi: float = 0.5
@@ -117,53 +154,63 @@ class SampleRois(_Sampling):
         self,
         rois: Spec,
         im_info: Spec,
-        seeds: Spec,
+        lots: Spec,
         gt_boxes: Spec,
         is_crowd: Spec,
         gt_classes: Spec,
-    ) -> None:
-        self.check(rois, im_info, seeds, gt_boxes, is_crowd)
+    ) -> Specs:
+        self.check(rois, im_info, lots, gt_boxes, is_crowd)
         expect_shape("The objects' classes", gt_classes, gt_boxes.shape[:1])
-        require(self.rois_per_image >= self.fg_per_image, "fg_per_image exceeds rois_per_image.")
+        require(
+            self.fg_per_image <= self.rois_per_image <= 1 << 20,
+            "rois_per_image must be from fg_per_image to 2**20.",
+        )
         require(0 < self.box_classes < 1 << 31, "box_classes must be a positive int32.")
         require(len(self.weights) == UPRIGHT, "weights must be 4 numbers.")
+        rows = im_info.shape[0] * self.rois_per_image
+        labels, boxes = Spec((rows,), INT32), rois.with_shape(rows, UPRIGHT)
+        sampled, shares = rois.with_shape(rows, 1 + UPRIGHT), rois.with_shape(rows)
+        return sampled, labels, boxes, boxes, labels, boxes, shares
 
     def run(
         self,
         rois: Floats,
         im_info: Floats,
-        seeds: Indices,
+        lots: Indices,
         gt_boxes: Floats,
         is_crowd: Flags,
         gt_classes: Indices,
     ) -> Arrays:
-        return self.sample(best_matches, rois, im_info, seeds, gt_boxes, is_crowd, gt_classes)
+        c = self.candidates(rois, im_info, lots, gt_boxes, is_crowd)
+        in_front = c.draw(c.overlap >= self.fg_thresh, self.fg_per_image)
+        is_foreground = in_front != _NOT_DRAWN
+        taken = c.count(is_foreground)
+        is_far = (self.bg_thresh_lo <= c.overlap) & (c.overlap < self.bg_thresh_hi)
+        behind = c.draw(is_far & ~is_foreground, self.rois_per_image - taken)
+        places = np.where(behind != _NOT_DRAWN, taken + behind, in_front)
+        chosen = c.by_row(places, len(im_info), self.rois_per_image)
 
-    def sample(self, match: Matcher, *inputs: Array) -> tuple[Array, ...]:
-        *scene, classes = inputs
-        return _joined([self._from(c, match, classes) for c in self.candidates(match, *scene)])
-
-    def _from(self, c: _Candidates, match: Matcher, classes: Array) -> Arrays:
-        foreground = c.draw(np.flatnonzero(c.overlap >= self.fg_thresh), self.fg_per_image)
-        is_background = (self.bg_thresh_lo <= c.overlap) & (c.overlap < self.bg_thresh_hi)
-        background = c.draw(np.flatnonzero(is_background), self.rois_per_image - len(foreground))
-        boxes = c.boxes.take(np.concatenate([foreground, background]), axis=0)
-        labels = np.zeros(len(boxes), INT32)
-        labels[: len(foreground)] = classes[c.match[foreground]]
-        rows = np.flatnonzero((c.overlap[foreground] >= self.bbox_thresh) & (c.own > 0))
-        _, goals = match(boxes[rows], c.boxes[: c.own])
-        targets, weights = np.zeros((2, len(boxes), UPRIGHT), boxes.dtype)
-        targets[rows], weights[rows] = encode(boxes[rows], c.boxes[goals], self.weights), 1
+        sampled, boxes = c.rois(chosen, im_info)
+        classes = np.where(is_foreground, _rows_at(c.match, gt_classes), 0)
+        labels = _rows_at(chosen, classes).astype(INT32)
+        ious = np.where(is_crowd, -1, _overlaps(sampled[:, 0], boxes, gt_boxes))
+        is_close = _rows_at(chosen, is_foreground & (c.overlap >= self.bbox_thresh))
+        regresses = (is_close & (ious.max(axis=1) >= 0))[:, None]
+        deltas = encode(boxes, _rows_at(_first_best(ious), gt_boxes[:, 1:]), self.weights)
+        targets, weights = np.where(regresses, deltas, 0), np.where(regresses, np.ones_like(boxes), 0)
+        is_real = (chosen != _NOT_DRAWN).astype(rois.dtype)
+        shares = is_real * len(is_real) / np.maximum(is_real.sum(), 1)
         slots = np.minimum(labels, self.box_classes - 1)
-        return c.as_rois(boxes), labels, targets, weights, slots, boxes
+        return sampled, labels, targets, weights, slots, boxes, shares
 
 
 class SampleKeypointRois(_Sampling):
-    """Up to `fg_per_image` foreground RoIs of each image that hold a keypoint of their object.
+    """`fg_per_image` rows for each image, with foreground RoIs that hold a keypoint of their object.
 
-    The first five inputs are those of SampleRois. `gt_keypoints` [objects, 3, K] has the rows x, y
-    and visibility. Each RoI has K `locations`, which are cells of a square of `heatmap_size` over
-    it, and K `location_weights`, which are 1 for a labelled keypoint inside it and else 0.
+    The first five inputs, and the padding, are those of SampleRois. `gt_keypoints` [objects, 3, K]
+    has the rows x, y and visibility. Each RoI has K `locations`, which are cells of a square of
+    `heatmap_size` over it, and K `location_weights`, which are 1 for a labelled keypoint inside it
+    and else 0.
     """
 
     outputs = "sampled locations location_weights"
@@ -173,39 +220,45 @@ class SampleKeypointRois(_Sampling):
         self,
         rois: Spec,
         im_info: Spec,
-        seeds: Spec,
+        lots: Spec,
         gt_boxes: Spec,
         is_crowd: Spec,
         gt_keypoints: Spec,
-    ) -> None:
-        self.check(rois, im_info, seeds, gt_boxes, is_crowd)
+    ) -> Specs:
+        self.check(rois, im_info, lots, gt_boxes, is_crowd)
         require(0 < self.heatmap_size <= 4096, "heatmap_size must be from 1 to 4096.")
         expect_rank("The keypoints", gt_keypoints, 3, 3)
-        expect_shape("The keypoints", gt_keypoints, (gt_boxes.shape[0], 3, gt_keypoints.shape[2]))
+        rows, count = im_info.shape[0] * self.fg_per_image, gt_keypoints.shape[2]
+        expect_shape("The keypoints", gt_keypoints, (gt_boxes.shape[0], 3, count))
+        require(count > 0, "It needs at least one kind of keypoint.")
+        weights = rois.with_shape(rows, count)
+        return rois.with_shape(rows, 1 + UPRIGHT), Spec(weights.shape, INT32), weights
 
     def run(
         self,
         rois: Floats,
         im_info: Floats,
-        seeds: Indices,
+        lots: Indices,
         gt_boxes: Floats,
         is_crowd: Flags,
         gt_keypoints: Floats,
     ) -> Arrays:
-        return self.sample(best_matches, rois, im_info, seeds, gt_boxes, is_crowd, gt_keypoints)
+        c, side = self.candidates(rois, im_info, lots, gt_boxes, is_crowd), self.heatmap_size
+        keypoints = _rows_at(c.match, gt_keypoints)
+        is_eligible = (c.overlap >= self.fg_thresh) & _is_seen(keypoints, c.boxes).any(axis=1)
+        chosen = c.by_row(c.draw(is_eligible, self.fg_per_image), len(im_info), self.fg_per_image)
 
-    def sample(self, match: Matcher, *inputs: Array) -> tuple[Array, ...]:
-        *scene, keypoints = inputs
-        return _joined([self._from(c, keypoints) for c in self.candidates(match, *scene)])
+        sampled, boxes = c.rois(chosen, im_info)
+        keypoints = _rows_at(_rows_at(chosen, c.match), gt_keypoints)
+        is_seen = _is_seen(keypoints, boxes) & (chosen != _NOT_DRAWN)[:, None]
+        low, high = boxes[:, :2, None], boxes[:, 2:, None]
+        cells = np.floor((keypoints[:, :2] - low) * (side / np.maximum(high - low, 1e-6)))
+        cells = np.minimum(cells, side - 1)
+        locations = np.where(is_seen, side * cells[:, 1] + cells[:, 0], 0).astype(INT32)
+        return sampled, locations, is_seen.astype(rois.dtype)
 
-    def _from(self, c: _Candidates, keypoints: Array) -> Arrays:
-        side, foreground = self.heatmap_size, np.flatnonzero(c.overlap >= self.fg_thresh)
-        boxes, keypoints = c.boxes[foreground], keypoints[c.match[foreground]]
-        points, low, high = keypoints[:, :2], boxes[:, :2, None], boxes[:, 2:, None]
-        is_seen = (keypoints[:, 2] > 0) & ((low <= points) & (points <= high)).all(axis=1)
-        chosen = c.draw(np.flatnonzero(is_seen.any(axis=1)), self.fg_per_image)
-        cells = np.floor((points - low) * (side / np.maximum(high - low, 1e-6)))[chosen]
-        columns, rows = np.minimum(cells, side - 1).transpose(1, 0, 2)
-        locations = np.where(is_seen[chosen], side * rows + columns, 0).astype(INT32)
-        weights = is_seen[chosen].astype(boxes.dtype)
-        return c.as_rois(boxes[chosen]), locations.reshape(-1, 1), weights.reshape(-1, 1)
+
+def _is_seen(keypoints: Array, boxes: Array) -> Result:
+    """Which of each box's keypoints are labelled, and lie inside it."""
+    points, low, high = keypoints[:, :2], boxes[:, :2, None], boxes[:, 2:, None]
+    return (keypoints[:, 2] > 0) & ((low <= points) & (points <= high)).all(axis=1)

@@ -10,7 +10,8 @@ from blobgraph.backends.interface import Buffer, Layout, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64
-from blobgraph.ops.detection.padded_proposals import NO_IMAGE, GeneratePaddedProposals
+from blobgraph.ops.detection.boxes import NO_IMAGE
+from blobgraph.ops.detection.padded_proposals import GeneratePaddedProposals
 from blobgraph.ops.detection.proposals import CollectRpnProposals
 from blobgraph.ops.detection.targets import ScatterToAnchors
 from blobgraph.ops.templates.interface import Axis, Rows, Templates

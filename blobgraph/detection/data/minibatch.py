@@ -16,8 +16,8 @@ from blobgraph.ops import Array
 
 
 def loader_blob_names(config: Config) -> list[str]:
-    objects = ["gt_boxes", "gt_is_crowd", "gt_classes", "roi_seeds"]
-    objects += ["gt_keypoints", "keypoint_roi_seeds"] * config.model.keypoints_on
+    objects = ["gt_boxes", "gt_is_crowd", "gt_classes", "roi_lots"]
+    objects += ["gt_keypoints", "keypoint_roi_lots"] * config.model.keypoints_on
     return ["data", "im_info", "roidb", *SAMPLED_NAMES, *objects]
 
 
@@ -49,6 +49,7 @@ class Minibatches:
     def __init__(self, roidb: Sequence[Entry], config: Config) -> None:
         self._roidb, self._config, self._anchors = roidb, config, AnchorField(config)
         self.blob_names = loader_blob_names(config)
+        self._most_objects = max(len(entry.boxes) for entry in roidb)
         is_wide = np.array([entry.width >= entry.height for entry in roidb])
         kinds, size = (
             [np.flatnonzero(is_wide), np.flatnonzero(~is_wide)],
@@ -86,18 +87,23 @@ class Minibatches:
             size, objects = picture.shape[:2], entry.boxes[~entry.is_crowd] * scale
             blobs = self._anchors.sample(image, size, objects, rng)
             blobs["im_info"] = np.array([[*size, scale]], np.float32)
-            by_image.append(blobs | _objects(image, entry, rng))
+            by_image.append(blobs | self._objects(image, entry))
         blobs = {name: np.concatenate([part[name] for part in by_image]) for name in by_image[0]}
+        rng = generator(config.rng_seed, "rois", entries[0].sample)
+        candidates = len(blobs["gt_boxes"]) + config.train.rpn_post_nms_top_n
+        for name in "roi_lots", "keypoint_roi_lots":
+            blobs[name] = rng.permutation(candidates).astype(np.int32)
         return blobs | {"data": as_batch(pictures, config), "roidb": pack(entries)}
 
-
-def _objects(image: int, entry: Entry, rng: np.random.Generator) -> Blobs:
-    """What the net needs to draw an image's RoIs."""
-    return {
-        "gt_boxes": as_rois(entry.boxes, image),
-        "gt_is_crowd": entry.is_crowd,
-        "gt_classes": entry.gt_classes,
-        "gt_keypoints": entry.gt_keypoints.astype(np.float32),
-        "roi_seeds": rng.integers(1 << 63, size=1),
-        "keypoint_roi_seeds": rng.integers(1 << 63, size=1),
-    }
+    def _objects(self, image: int, entry: Entry) -> Blobs:
+        """Every image gets as many rows, so that shapes stay. The spare ones have the image -1."""
+        blobs = {
+            "gt_boxes": as_rois(entry.boxes, image),
+            "gt_is_crowd": entry.is_crowd,
+            "gt_classes": entry.gt_classes,
+            "gt_keypoints": entry.gt_keypoints.astype(np.float32),
+        }
+        spare = 0, self._most_objects - len(entry.boxes)
+        blobs = {name: np.pad(x, [spare, *[(0, 0)] * (x.ndim - 1)]) for name, x in blobs.items()}
+        blobs["gt_boxes"][len(entry.boxes) :, 0] = -1
+        return blobs

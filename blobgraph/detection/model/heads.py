@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from blobgraph.core import BlobReference
 from blobgraph.detection.architecture import RoiHead
 from blobgraph.detection.data.rpn_targets import KINDS, SAMPLED_NAMES, wide_side
+from blobgraph.detection.geometry import level_rule
 from blobgraph.detection.model.layers import DetectionModel, Fill, gaussian
 from blobgraph.models import Features
 
@@ -50,18 +52,22 @@ def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, l
 
 def _pool(model: DetectionModel, rois: str, name: str, head: RoiHead) -> Features:
     """A small square of features for each RoI, taken from the level that suits its size."""
-    net, side, parts = model.net, head.roi_xform_resolution, []
-    for level in model.config.fpn.roi_levels:
+    net, fpn, side, parts = model.net, model.config.fpn, head.roi_xform_resolution, []
+    bins, ratio = {"pooled_h": side, "pooled_w": side}, head.roi_xform_sampling_ratio
+    if model.is_padded:
+        inputs = [rois, *(model.pyramid[level].blob for level in fpn.roi_levels)]
+        pooled = net.PyramidRoIAlign(inputs, name, sampling_ratio=ratio, **bins, **level_rule(fpn))
+        return Features(pooled, fpn.dim)
+    for level in fpn.roi_levels:
         inputs, output = [model.pyramid[level].blob, f"{rois}_fpn{level}"], f"{name}_fpn{level}"
-        grid = {"pooled_h": side, "pooled_w": side, "spatial_scale": 1 / 2**level}
+        grid = bins | {"spatial_scale": 1 / 2**level}
         if head.roi_xform_method == "RoIAlign":
-            ratio = head.roi_xform_sampling_ratio
             parts.append(net.RoIAlign(inputs, output, sampling_ratio=ratio, **grid))
         else:
             parts.append(net.RoIPoolF(inputs, [output, f"_argmax_{output}"], **grid)[0])
     shuffled, _ = net.Concat(parts, [f"{name}_shuffled", f"_concat_{name}"], axis=0)
     pooled = net.BatchPermutation([shuffled, f"{rois}_idx_restore_int32"], name)
-    return Features(pooled, model.config.fpn.dim)
+    return Features(pooled, fpn.dim)
 
 
 def add_box_head(model: DetectionModel) -> None:
@@ -74,11 +80,33 @@ def add_box_head(model: DetectionModel) -> None:
     deltas = model.fc(x, "bbox_pred", 4 * config.model.box_classes, gaussian(0.001)).blob
     if not model.is_training:
         net.Softmax(scores, "cls_prob")
-        return
+    elif model.is_padded:
+        _add_padded_box_losses(model, scores, deltas)
+    else:
+        _add_box_losses(model, scores, deltas)
+
+
+def _add_box_losses(model: DetectionModel, scores: BlobReference, deltas: BlobReference) -> None:
+    net = model.net
     probabilities, loss = net.SoftmaxWithLoss([scores, "labels_int32"], ["cls_prob", "loss_cls"])
     regression = [deltas, "bbox_targets", "bbox_inside_weights", "bbox_outside_weights"]
     model.losses += [loss, net.SmoothL1Loss(regression, "loss_bbox")]
     model.metrics += [net.Accuracy([probabilities, "labels_int32"], "accuracy_cls")]
+
+
+def _add_padded_box_losses(
+    model: DetectionModel, scores: BlobReference, deltas: BlobReference
+) -> None:
+    """The same, with each row weighted by its share, so that the padding does not count."""
+    net, labels, shares = model.net, "labels_int32", "roi_shares"
+    probabilities, loss = net.SoftmaxWithLoss([scores, labels, shares], ["cls_prob", "loss_cls"])
+    outside = net.Mul(["bbox_outside_weights", shares], "bbox_shares", broadcast=1, axis=0)
+    regression = [deltas, "bbox_targets", "bbox_inside_weights", outside]
+    model.losses += [loss, net.SmoothL1Loss(regression, "loss_bbox")]
+    best = net.Cast(net.ArgMax(probabilities, "cls_best", keepdims=0), "cls_int32", to="int32")
+    hits = net.Cast(net.EQ([best, labels], "cls_is_right"), "cls_hits", to="float")
+    weighted = net.Mul([hits, shares], "cls_hit_shares")
+    model.metrics += [net.SumElements(weighted, "accuracy_cls", average=1)]
 
 
 def _fill(kind: str, deviation: float) -> Fill:

@@ -33,9 +33,11 @@ def unscoped(blob: str | BlobReference) -> str:
 class DetectionModel(ModelHelper):
     """A net for training or for inference, with its parameters, losses and metrics."""
 
-    def __init__(self, config: Config, is_training: bool) -> None:
+    def __init__(self, config: Config, is_training: bool, is_padded: bool) -> None:
         super().__init__(config.model.type)
         self.config, self.is_training = config, is_training
+        self.is_padded = is_padded
+        """Whether the box head has a fixed number of rows, and RoIs are not sorted into levels."""
         self.losses: list[BlobReference] = []
         self.metrics: list[BlobReference] = []
         self.momenta: list[BlobReference] = []

@@ -1,6 +1,7 @@
 """The whole model: its nets for training, or for inference."""
 
 from blobgraph import core, scope
+from blobgraph.detection.architecture import RoiHead
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.minibatch import loader_blob_names
 from blobgraph.detection.model import heads, proposals
@@ -9,14 +10,23 @@ from blobgraph.detection.model.layers import QUEUE, SCOPE, DetectionModel
 from blobgraph.detection.model.solver import add_gradients_and_update
 
 
-def build_model(config: Config, is_training: bool = False) -> DetectionModel:
+def _roi_heads(config: Config) -> list[RoiHead]:
+    has = config.model
+    return [config.fast_rcnn, *[config.mrcnn] * has.mask_on, *[config.krcnn] * has.keypoints_on]
+
+
+def build_model(config: Config, is_training: bool = False, keep_blobs: bool = True) -> DetectionModel:
     """For training, one net from the queue to the update.
 
     For inference, a net from `data` and `im_info` to the boxes' scores and deltas, and in
     `head_nets` those that give the masks and keypoints of the boxes that were kept.
+
+    Without `keep_blobs`, the results are the same, but not all the blobs are Detectron's. The box
+    head's are padded, so that their shapes do not depend on the data and the host is not needed.
     """
     config.check()
-    model = DetectionModel(config, is_training)
+    all_align = all(head.roi_xform_method == "RoIAlign" for head in _roi_heads(config))
+    model = DetectionModel(config, is_training, is_padded=all_align and not keep_blobs)
     with scope.NameScope(SCOPE, reset=True):
         if is_training:
             model.net.DequeueBlobs(QUEUE, loader_blob_names(config))

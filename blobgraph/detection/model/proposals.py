@@ -2,12 +2,12 @@
 
 from blobgraph.core import BlobReference
 from blobgraph.detection import geometry
+from blobgraph.detection.config import Train
 from blobgraph.detection.data.mask_targets import MaskTargets
-from blobgraph.detection.model.layers import DetectionModel
+from blobgraph.detection.model.layers import DetectionModel, unscoped
 
 
 def add_proposals(model: DetectionModel) -> None:
-    """Those whose shapes depend on the data come together, so that they end only one segment."""
     net, config = model.net, model.config
     levels, limits = config.fpn.rpn_levels, config.train if model.is_training else config.test
     padded = [
@@ -27,42 +27,40 @@ def add_proposals(model: DetectionModel) -> None:
     rois, scores = zip(*padded)
     best = net.CollectRpnProposals(
         [*rois, *scores],
-        "rpn_rois_padded",
+        "rois" if model.is_padded and not model.is_training else "rpn_rois_padded",
         rpn_min_level=levels[0],
         rpn_max_level=levels[-1],
         rpn_post_nms_topN=limits.rpn_post_nms_top_n,
     )
-    for level, blobs in zip(levels, padded):  # only for those who keep them
-        net.UnpadProposals(blobs, [f"rpn_rois_fpn{level}", f"rpn_roi_probs_fpn{level}"])
+    if not model.is_padded:
+        for level, blobs in zip(levels, padded):
+            net.UnpadRois(blobs, [f"rpn_rois_fpn{level}", f"rpn_roi_probs_fpn{level}"])
     if model.is_training:
-        add_sampling(model, best)
-    else:
-        net.UnpadProposals(best, "rois")
-        _distribute(model, "rois")
+        _add_box_targets(model, best)
+        if config.model.keypoints_on:
+            _add_keypoint_targets(model, best)
+        if config.model.mask_on:
+            _add_mask_targets(model)
+    elif not model.is_padded:
+        _distribute(model, net.UnpadRois(best, "rois"))
 
 
-def _distribute(model: DetectionModel, rois: str) -> None:
-    fpn = model.config.fpn
-    model.net.DistributeFpnProposals(
-        rois,
-        geometry.distributed_names(rois, fpn),
-        roi_min_level=fpn.roi_min_level,
-        roi_max_level=fpn.roi_max_level,
-        roi_canonical_level=fpn.roi_canonical_level,
-        roi_canonical_scale=fpn.roi_canonical_scale,
-    )
+def _distribute(model: DetectionModel, rois: BlobReference) -> None:
+    if not model.is_padded:
+        fpn = model.config.fpn
+        names = geometry.distributed_names(unscoped(rois), fpn)
+        model.net.DistributeFpnProposals(rois, names, **geometry.level_rule(fpn))
 
 
-def add_sampling(model: DetectionModel, proposals: BlobReference) -> None:
-    """The RoIs that each head learns from, and their targets."""
+def _add_box_targets(model: DetectionModel, proposals: BlobReference) -> None:
     net, config, train = model.net, model.config, model.config.train
-    foreground = round(train.fg_fraction * train.batch_size_per_im)
-    compact = ["sampled_bbox_targets", "sampled_bbox_weights", "sampled_bbox_slots_int32"]
-    net.SampleRois(
-        [proposals, "im_info", "roi_seeds", "gt_boxes", "gt_is_crowd", "gt_classes"],
-        ["rois", "labels_int32", *compact, "sampled_boxes"],
+    compact = "sampled_bbox_targets", "sampled_bbox_weights", "sampled_bbox_slots_int32"
+    names = ["rois", "labels_int32", *compact, "sampled_boxes"]
+    rows = net.SampleRois(
+        [proposals, "im_info", "roi_lots", "gt_boxes", "gt_is_crowd", "gt_classes"],
+        [*names, "roi_shares"] if model.is_padded else [f"{name}_padded" for name in names],
         rois_per_image=train.batch_size_per_im,
-        fg_per_image=foreground,
+        fg_per_image=_most_foreground(train),
         fg_thresh=train.fg_thresh,
         bg_thresh_lo=train.bg_thresh_lo,
         bg_thresh_hi=train.bg_thresh_hi,
@@ -70,36 +68,40 @@ def add_sampling(model: DetectionModel, proposals: BlobReference) -> None:
         box_classes=config.model.box_classes,
         weights=config.model.bbox_reg_weights,
     )
-    _distribute(model, "rois")
-    if config.model.mask_on:
-        masks = MaskTargets(config)
-        net.Python(masks)(masks.inputs, masks.outputs, name=type(masks).__name__)
-        _distribute(model, "mask_rois")
-    if config.model.keypoints_on:
-        net.SampleKeypointRois(
-            [proposals, "im_info", "keypoint_roi_seeds", "gt_boxes", "gt_is_crowd", "gt_keypoints"],
-            ["keypoint_rois", "keypoint_locations_int32", "keypoint_weights"],
-            fg_per_image=foreground,
-            fg_thresh=train.fg_thresh,
-            heatmap_size=config.krcnn.heatmap_size,
-        )
-        _distribute(model, "keypoint_rois")
-    _add_detectrons_targets(model, *compact)
+    rois, _, targets, weights, slots, *_ = rows if model.is_padded else net.UnpadRois(rows, names)
+    _distribute(model, rois)
+    kinds = {"targets": targets, "inside_weights": weights, "outside_weights": weights}
+    for kind, own in kinds.items():
+        net.ScatterToClasses([own, slots], f"bbox_{kind}", num_classes=config.model.box_classes)
 
 
-def _add_detectrons_targets(model: DetectionModel, targets: str, weights: str, slots: str) -> None:
-    """The large blobs, with room for every class. They are made on the device that reads them."""
+def _most_foreground(train: Train) -> int:
+    return round(train.fg_fraction * train.batch_size_per_im)
+
+
+def _add_mask_targets(model: DetectionModel) -> None:
+    net, masks = model.net, MaskTargets(model.config)
+    rois, _, *own = net.Python(masks)(masks.inputs, masks.outputs, name=type(masks).__name__)
+    _distribute(model, rois)
+    net.ScatterToClasses(own, "masks_int32", num_classes=model.config.mask_classes, fill=-1)
+
+
+def _add_keypoint_targets(model: DetectionModel, proposals: BlobReference) -> None:
+    """The padding is always dropped, since it is most rows, and this head is a large one."""
     net, config, train = model.net, model.config, model.config.train
-    for rows, kind in (
-        (targets, "targets"),
-        (weights, "inside_weights"),
-        (weights, "outside_weights"),
-    ):
-        net.ScatterToClasses([rows, slots], f"bbox_{kind}", num_classes=config.model.box_classes)
-    if config.model.mask_on:
-        masks = MaskTargets.outputs[2:]
-        net.ScatterToClasses(masks, "masks_int32", num_classes=config.mask_classes, fill=-1)
-    if config.model.keypoints_on:
-        most = train.ims_per_batch * train.batch_size_per_im * train.fg_fraction
-        total = net.SumElements("keypoint_weights", "keypoint_weights_total")
-        net.Scale(total, "keypoint_loss_normalizer", scale=1 / (most * config.krcnn.num_keypoints))
+    names = ["keypoint_rois", "sampled_keypoint_locations_int32", "sampled_keypoint_weights"]
+    padded = net.SampleKeypointRois(
+        [proposals, "im_info", "keypoint_roi_lots", "gt_boxes", "gt_is_crowd", "gt_keypoints"],
+        [f"{name}_padded" for name in names],
+        fg_per_image=_most_foreground(train),
+        fg_thresh=train.fg_thresh,
+        heatmap_size=config.krcnn.heatmap_size,
+    )
+    rois, locations, weights = net.UnpadRois(padded, names)
+    _distribute(model, rois)
+    net.Flatten(locations, "keypoint_locations_int32", axis=2)
+    total = net.SumElements(
+        net.Flatten(weights, "keypoint_weights", axis=2), "keypoint_weights_total"
+    )
+    most = train.ims_per_batch * train.batch_size_per_im * train.fg_fraction
+    net.Scale(total, "keypoint_loss_normalizer", scale=1 / (most * config.krcnn.num_keypoints))

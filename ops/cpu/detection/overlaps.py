@@ -7,7 +7,6 @@ import numpy as np
 
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, I64, Raw, is_given, read_index
-from blobgraph.backends.cpu.table import launch_now
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import share, task_count
 from blobgraph.backends.cpu.vectors import (
@@ -23,10 +22,12 @@ from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.graph.spec import FLOAT32, INT64, Array
+from blobgraph.graph.spec import INT64
 from blobgraph.ops.cpu.sparse.rows import floats_and_indices
+from blobgraph.ops.cpu.sparse.templates import CpuTemplates
 from blobgraph.ops.detection.overlaps import BoxOverlaps, SuppressBoxes
-from blobgraph.ops.templates.proposals import Suppression
+from blobgraph.ops.detection.padded_proposals import GeneratePaddedProposals
+from blobgraph.ops.templates.proposals import Suppression, lower_proposals
 
 _AREA, _FIELDS = 4, 5
 
@@ -103,31 +104,6 @@ def box_overlaps(b: Builder, node: Node[BoxOverlaps]) -> None:
     b.launch(_overlap_all, tasks, first, rows, table, b.write(node.outputs[0]))
 
 
-@kernel
-def _match(task: Task, boxes: F32, table: Table, objects: F32, count: int, y: F32) -> None:
-    """y gets a row of overlaps, and then one of the objects' numbers."""
-    for at in range(table.row):
-        _enter(table, at, boxes + 4 * at)
-    for at in range(0, table.row, WIDTH):
-        left, most, best, number = table.row - at, splat(0), splat(0), splat(0)
-        for i in range(count):
-            overlaps = _overlaps(objects + 4 * i, table, at, left)
-            best = where(overlaps > most, number, best)
-            most = where(overlaps > most, overlaps, most)
-            number = number + 1
-        store_some(y + at, most, left)
-        store_some(y + (table.row + at), best, left)
-
-
-def best_matches(boxes: Array, objects: Array) -> tuple[Array, Array]:
-    """As the function of this name among the operators, for float32."""
-    count = len(boxes)
-    table, y = np.empty(_FIELDS * count, FLOAT32), np.empty((2, count), FLOAT32)
-    boxes, objects = map(np.ascontiguousarray, (boxes, objects))
-    launch_now(_match, 1, boxes, table, count, objects, len(objects), y)
-    return y[0], y[1].astype(np.intp)
-
-
 class Kept(NamedTuple):
     boxes: Table
     groups: I64
@@ -174,7 +150,7 @@ def _suppress(
                 count += 1
 
 
-def suppress(b: Builder, s: Suppression, is_kept: Buffer) -> None:
+def _launch_suppress(b: Builder, s: Suppression, is_kept: Buffer) -> None:
     groups, rows = (s.groups, s.groups.dtype.itemsize if s.groups else 0), s.lists * s.most
     room = b.scratch(_FIELDS * rows), s.most, b.scratch(rows, INT64), b.scratch(s.lists * WIDTH)
     tasks, threshold = task_count(rows * s.length, s.lists), float(np.float32(s.threshold))
@@ -186,4 +162,10 @@ def suppress(b: Builder, s: Suppression, is_kept: Buffer) -> None:
 def suppress_boxes(b: Builder, node: Node[SuppressBoxes]) -> None:
     op, (boxes, *groups), (is_kept,) = node.op, node.inputs, node.outputs
     one_list = Suppression(_checked(b, boxes), 1, is_kept.size, op.threshold, op.limit)
-    suppress(b, one_list._replace(groups=b.read(groups[0]) if groups else None), b.write(is_kept))
+    grouped = one_list._replace(groups=b.read(groups[0]) if groups else None)
+    _launch_suppress(b, grouped, b.write(is_kept))
+
+
+@tuned("cpu", GeneratePaddedProposals)
+def padded_proposals(b: Builder, node: Node[GeneratePaddedProposals]) -> None:
+    lower_proposals(CpuTemplates(b), node, _launch_suppress)

@@ -3,28 +3,25 @@
 Bilinear sampling is separable, so each bin is a short list of rows times a short list of columns.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
-from blobgraph.backends.cpu.pointers import F32
+from blobgraph.backends.cpu.pointers import F32, Raw, is_given
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, share, task_count
 from blobgraph.backends.cpu.vectors import load, load_some, splat, store, store_some
-from blobgraph.backends.interface import Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import all_float32, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
 from blobgraph.ops.cpu.sparse.rows import add_scaled, clear
-from blobgraph.ops.detection.roi_pooling import (
-    MAX_COORDINATE,
-    MAX_SAMPLING_RATIO,
-    RoIAlign,
-    RoIAlignGradient,
-)
+from blobgraph.ops.cpu.sparse.templates import CpuTemplates
+from blobgraph.ops.detection.roi_pooling import MAX_COORDINATE, MAX_SAMPLING_RATIO
+from blobgraph.ops.templates.roi_align import ALIGNING, alignments, maps_of
 
 _BLOCK = 4 * WIDTH  # channels whose sums stay in registers
 _CYCLES_EACH = 2  # for a pooled value
@@ -41,6 +38,7 @@ class Regions(NamedTuple):
     rois: F32
     number: int
     columns: int
+    is_wanted: Raw
     scale: float
     sampling_ratio: int
     aligned: int
@@ -48,6 +46,11 @@ class Regions(NamedTuple):
     channels: int
     y: Side
     x: Side
+
+
+@inline
+def _is_passed_over(r: Regions, roi: int) -> bool:
+    return is_given(r.is_wanted) and r.is_wanted[roi] == 0
 
 
 @inline
@@ -64,6 +67,8 @@ def _image_start(r: Regions, roi: int) -> int:
 @kernel
 def _check(task: Task, r: Regions) -> bool:
     for roi in range(r.number):
+        if _is_passed_over(r, roi):
+            continue
         image = r.rois[roi * r.columns] if r.columns == 5 else 0.0
         if not (0 <= image < r.images and image == int(image)):
             return False
@@ -152,10 +157,10 @@ def _pool_bin(r: Regions, image: F32, rows: F32, columns: F32, y: F32) -> None:
 def _align(task: Task, r: Regions, x: F32, y: F32, scratch: ThreadScratch) -> None:
     start, end = share(task, r.number, 1)
     for roi in range(start, end):
-        (rows, columns), image = (
-            _taps_of(r, roi, scratch_of(scratch, task)),
-            x + _image_start(r, roi),
-        )
+        if _is_passed_over(r, roi):
+            continue
+        rows, columns = _taps_of(r, roi, scratch_of(scratch, task))
+        image = x + _image_start(r, roi)
         for i in range(r.y.bins):
             for j in range(r.x.bins):
                 target = y + ((roi * r.y.bins + i) * r.x.bins + j) * r.channels
@@ -177,6 +182,8 @@ def _align_back(task: Task, r: Regions, dy: F32, dx: F32, scratch: ThreadScratch
     for pixel in range(r.images * r.y.size * r.x.size):
         clear(dx + (pixel * r.channels + start), end - start)
     for roi in range(r.number):
+        if _is_passed_over(r, roi):
+            continue
         rows, columns = _taps_of(r, roi, scratch_of(scratch, task))
         image = dx + (_image_start(r, roi) + start)
         for i in range(r.y.bins):
@@ -186,28 +193,29 @@ def _align_back(task: Task, r: Regions, dy: F32, dx: F32, scratch: ThreadScratch
                 _spread_bin(r, image, *taps, source, end - start)
 
 
-def _is_usual(node: Node[RoIAlign | RoIAlignGradient]) -> bool:
-    x = node.inputs[0]
-    is_countable = x.size > 0 and max(x.shape) <= MAX_COORDINATE  # cells are listed as floats
+def _is_usual(node: Node[Any]) -> bool:
+    sizes = (size for x in maps_of(node) for size in x.shape)
+    is_countable = all(0 < size <= MAX_COORDINATE for size in sizes)  # cells are listed as floats
     return all_float32(node) and is_countable and node.op.sampling_ratio <= MAX_SAMPLING_RATIO
 
 
-@tuned("cpu", RoIAlign, RoIAlignGradient, when=_is_usual, takes_empty=True)
-def roi_align(b: Builder, node: Node[RoIAlign | RoIAlignGradient]) -> None:
-    op, (x, rois, *dy) = node.op, node.inputs
-    layout = Layout.CHANNELS_LAST if op.order == "NCHW" else Layout.PLAIN
-    images, height, width, channels = (x.shape[op.order.index(axis)] for axis in "NHWC")
+@tuned("cpu", *ALIGNING, when=_is_usual, takes_empty=True)
+def roi_align(b: Builder, node: Node[Any]) -> None:
+    op = node.op
     most = 2 * op.sampling_ratio if op.sampling_ratio > 0 else MAX_COORDINATE
-    sizes = (height, op.pooled_h), (width, op.pooled_w)
-    sides = tuple(Side(size, bins, 1 + 2 * min(size, most)) for size, bins in sizes)
-    sampling = op.spatial_scale, op.sampling_ratio, op.aligned
-    regions = b.read(rois), rois.shape, sampling, images, channels, sides
-    b.launch(_check, 1, regions)
-    cycles = rois.shape[0] * op.pooled_h * op.pooled_w * channels * _CYCLES_EACH
-    if dy:
-        tasks = task_count(cycles + x.size / 4, min(channels // CACHE_LINE, thread_pool.SIZE))
-    else:
-        tasks = task_count(cycles, rois.shape[0])
-    ends = b.read(dy[0] if dy else x, layout), b.write(node.outputs[0], layout)
-    scratch = thread_scratch(b, sum(side.bins * side.record for side in sides))
-    b.launch(_align_back if dy else _align, tasks, regions, ends, scratch)
+    for a in alignments(CpuTemplates(b), node):
+        (images, channels, height, width), count = a.maps, a.rois.shape[0]
+        sizes = (height, op.pooled_h), (width, op.pooled_w)
+        sides = tuple(Side(size, bins, 1 + 2 * min(size, most)) for size, bins in sizes)
+        sampling = a.scale, op.sampling_ratio, op.aligned
+        regions = b.read(a.rois), a.rois.shape, a.is_wanted, sampling, images, channels, sides
+        b.launch(_check, 1, regions)
+        cycles = count * op.pooled_h * op.pooled_w * channels * _CYCLES_EACH
+        if a.is_gradient:
+            shares = min(channels // CACHE_LINE, thread_pool.SIZE)
+            tasks = task_count(cycles + math.prod(a.maps) / 4, shares)
+        else:
+            tasks = task_count(cycles, count)
+        scratch = thread_scratch(b, sum(side.bins * side.record for side in sides))
+        kernel = _align_back if a.is_gradient else _align
+        b.launch(kernel, tasks, regions, a.source, a.target, scratch)

@@ -14,10 +14,16 @@ struct Alignment {
 };
 
 // Checks the RoIs, and gives each one's image, and its top, left, height and width on the map.
-KERNEL place_regions(Run run, const float* rois, int columns, float scale, int is_aligned,
-                     int batch, int* images, float* boxes, int count) {
+// One that is not wanted gets the image -1, and the other kernels pass over it.
+KERNEL place_regions(Run run, const float* rois, int columns, const void* is_wanted, float scale,
+                     int is_aligned, int batch, int* images, float* boxes, int count) {
     if (run.has_ended()) return;
     FOR_EACH(roi, count) {
+        if (is_wanted && !static_cast<const bool*>(is_wanted)[roi]) {
+            images[roi] = -1;
+            reinterpret_cast<float4*>(boxes)[roi] = {};
+            continue;
+        }
         const float* corners = rois + (roi + 1) * columns - 4;
         const float image = columns > 4 ? corners[-1] : 0, shift = is_aligned ? 0.5f : 0;
         if (!(image >= 0 && image < batch && image == floorf(image))) return run.refuse();
@@ -127,6 +133,7 @@ KERNEL roi_align(Run run, Alignment a, const int* __restrict__ images,
     Slab slab(a.channels);
     if (slab.place >= places) return;
     const int roi = slab.place / a.bins.x / a.bins.y, top = images[roi] * a.map.y;
+    if (top < 0) return;
     const Pair bin{slab.place / a.bins.x % a.bins.y, slab.place % a.bins.x};
     const float4 box = reinterpret_cast<const float4*>(boxes)[roi];
     const Samples down = down_bin(a, box, bin.y), across = across_bin(a, box, bin.x);
