@@ -42,7 +42,65 @@ def scattering(seed):
     return [places, *values], {"level": 1, "shape": shape.tolist(), "fills": [-1, 0]}
 
 
+def _rois(rng, count, reach, images):
+    """Some are padding. They lie on a grid, so that no precision rounds them across a limit."""
+    corners, sides = rng.integers(0, reach, (2, count, 2))
+    return np.column_stack([rng.integers(-1, images, count), corners, corners + sides]).astype("f")
+
+
+def _scene(rng):
+    """Any image may lack objects or proposals. There are crowds, and ties of all kinds."""
+    images, objects, count = rng.integers(1, 4), rng.choice([1, 7]), rng.choice([1, 5, 43])
+    gt_boxes, rois = _rois(rng, objects, 12, images), _rois(rng, count, 24, images)
+    gt_boxes[3:4] = gt_boxes[2:3]
+    im_info = np.float32([[80, 80, 2], [80, 80, 1], [80, 80, 4]])[:images]
+    lots = rng.integers(0, rng.choice([3, 999]), 50, np.int32)
+    return [rois, im_info, lots, gt_boxes, rng.random(objects) < 0.2]
+
+
+def sampling(seed):
+    rng = np.random.default_rng(seed)
+    scene = _scene(rng)
+    return [*scene, np.arange(1, len(scene[3]) + 1, dtype=np.int32)], {
+        "rois_per_image": int(rng.choice([3, 12])),
+        "fg_per_image": 3,
+        "fg_thresh": 0.2001,
+        "bg_thresh_lo": rng.choice([0, 0.0101]),
+        "bg_thresh_hi": 0.1501,
+        "bbox_thresh": 0.3001,
+        "weights": [10.0, 10.0, 5.0, 5.0],
+    }
+
+
+def sampling_keypoints(seed):
+    rng = np.random.default_rng(seed)
+    scene = _scene(rng)
+    keypoints = rng.integers(0, [[20], [20], [3]], (len(scene[3]), 3, 4)).astype("f")
+    keypoints[:, :2] += 0.013
+    return [*scene, keypoints], {"fg_per_image": 3, "fg_thresh": 0.2001, "heatmap_size": 7}
+
+
+def pooling(seed):
+    """A level may have no RoI, and some RoIs have just the size at which a level starts."""
+    rng = np.random.default_rng(seed)
+    rois, channels = _rois(rng, rng.choice([1, 3, 20]), 40, 2), rng.choice([1, 5, 40])
+    rois[::3, 3:] = rois[::3, 1:3] + rng.choice([7, 15, 31], (len(rois[::3]), 1))
+    maps = [rng.normal(size=(2, channels, 20 >> at, 24 >> at)).astype("f") for at in range(3)]
+    grid = {"pooled_h": 2, "pooled_w": 4, "sampling_ratio": 2}
+    return [rois, *maps], grid | {"roi_max_level": 4, "roi_canonical_scale": 32.0}
+
+
+def pooling_back(seed):
+    (rois, *maps), arguments = pooling(seed)
+    dy = np.random.default_rng(seed).normal(size=(len(rois), maps[0].shape[1], 2, 4)).astype("f")
+    return [maps[seed % 3], rois, dy], arguments | {"level": 2 + seed % 3}
+
+
 CASES = {
+    "SampleRois": (sampling, 7),
+    "SampleKeypointRois": (sampling_keypoints, 3),
+    "PyramidRoIAlign": (pooling, 1),
+    "PyramidRoIAlignGradient": (pooling_back, 1),
     "GeneratePaddedProposals": (proposing, 2),
     "CollectRpnProposals": (collecting, 1),
     "ScatterToAnchors": (scattering, 2),

@@ -45,6 +45,12 @@ def _first_best(scores: Array) -> Result:
     return np.where(is_best, _numbers(scores.shape[1]), scores.shape[1]).min(axis=1)
 
 
+def _earlier(flags: Array) -> Result:
+    """Row i has the flags that come before the i-th."""
+    numbers = _numbers(flags.shape[0])
+    return np.where(flags, numbers, flags.shape[0]) < numbers[:, None]
+
+
 def _overlaps(images: Array, boxes: Array, objects: Array) -> Result:
     """Each box's IoU with each object, or -1 if that is not in the same image."""
     is_beside = (images[:, None] == objects[:, 0]) & (objects[:, 0] != NO_IMAGE)
@@ -69,11 +75,11 @@ class _Candidates(NamedTuple):
 
     def draw(self, is_eligible: Array, most: Array | int) -> Result:
         """Each one's place among the drawn ones of its image, which keep their order."""
-        lots, numbers = self.lots, _numbers(self.lots.shape[0])
-        is_earlier = numbers < numbers[:, None]
-        wins = (lots < lots[:, None]) | ((lots == lots[:, None]) & is_earlier)
-        is_drawn = is_eligible & (self.images != NO_IMAGE) & (self.count(wins & is_eligible) < most)
-        return np.where(is_drawn, self.count(is_earlier & is_drawn), _NOT_DRAWN)
+        lots, is_eligible = self.lots, is_eligible & (self.images != NO_IMAGE)
+        is_lower = is_eligible & (lots < lots[:, None])
+        rank = self.count(is_lower | (_earlier(is_eligible) & (lots == lots[:, None])))
+        is_drawn = is_eligible & (rank < most)
+        return np.where(is_drawn, self.count(_earlier(is_drawn)), _NOT_DRAWN)
 
     def by_row(self, places: Array, images: int, rows_per_image: int) -> Result:
         """The candidate that goes into each row of the results, or -1."""
@@ -205,7 +211,7 @@ class SampleRois(_Sampling):
 
 
 class SampleKeypointRois(_Sampling):
-    """`fg_per_image` rows for each image, with foreground RoIs that hold a keypoint of their object.
+    """`fg_per_image` rows for each image: foreground RoIs that hold a keypoint of their object.
 
     The first five inputs, and the padding, are those of SampleRois. `gt_keypoints` [objects, 3, K]
     has the rows x, y and visibility. Each RoI has K `locations`, which are cells of a square of

@@ -20,11 +20,12 @@ BELONG_ON_THE_HOST = """
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
-    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals GenerateProposals UnpadProposals
+    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals DistributeFpnProposals GenerateProposals
+    UnpadRois
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
-    "cuda": "DistributeFpnProposals SampleKeypointRois SampleRois Unique",
+    "cuda": "Unique",
 }
 
 

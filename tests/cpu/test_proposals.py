@@ -7,11 +7,9 @@ from hypothesis import strategies as st
 
 from blobgraph import boxes
 from blobgraph.errors import Error
-from blobgraph.runtime.profile import profile
 from tests.cpu.compare import compare_operator
-from tests.cpu.test_detection import random_boxes
-from tests.proposal_cases import CASES, CELL, collecting, proposing, scattering
-from tests.support import assert_close, random, run_operator, single_operator
+from tests.proposal_cases import CASES, CELL, pooling, sampling, sampling_keypoints
+from tests.support import assert_close, check_gradients, random, run_operator
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
 seeds = st.integers(0, 10_000)
@@ -35,7 +33,7 @@ def test_without_padding_the_proposals_are_those_of_caffe2s_operator(seed):
     limits = {"pre_nms_topN": 50, "post_nms_topN": 20, "nms_thresh": 0.43, "min_size": 0.0}
     padded = run_operator("GeneratePaddedProposals", inputs, 2, anchors=CELL, stride=4.0, **limits)
     assert [x.shape for x in padded] == [(100, 5), (100, 1)]
-    rois, scores = run_operator("UnpadProposals", padded, 2)
+    rois, scores = run_operator("UnpadRois", padded, 2)
     inputs.append(np.float32(CELL).reshape(3, 4))
     want = run_operator("GenerateProposals", inputs, 2, spatial_scale=0.25, **limits)
     assert_close(rois, want[0])
@@ -46,19 +44,24 @@ def test_without_padding_the_proposals_are_those_of_caffe2s_operator(seed):
 def test_no_anchors_give_no_proposals(shape):
     inputs = [random(*shape), random(shape[0], 12, *shape[2:]), np.ones((shape[0], 3), "f")]
     padded = run_operator("GeneratePaddedProposals", inputs, 2, anchors=CELL)
-    assert [x.shape for x in run_operator("UnpadProposals", padded, 2)] == [(0, 5), (0, 1)]
+    assert [x.shape for x in run_operator("UnpadRois", padded, 2)] == [(0, 5), (0, 1)]
 
 
 @pytest.mark.parametrize(
-    ("op_type", "make", "spoilt", "value", "complaint"),
+    ("op_type", "spoilt", "value", "complaint"),
     [
-        ("GeneratePaddedProposals", proposing, 2, 0, "positive height"),
-        ("CollectRpnProposals", collecting, 4, np.nan, "score is NaN"),
-        ("ScatterToAnchors", scattering, 0, [1, 0, 0, 9, 0], "row"),
+        ("GeneratePaddedProposals", 2, 0, "positive height"),
+        ("CollectRpnProposals", 4, np.nan, "score is NaN"),
+        ("ScatterToAnchors", 0, [1, 0, 0, 9, 0], "row"),
+        ("SampleRois", 0, [9, 0, 0, 1, 1], "in image 9"),
+        ("SampleRois", 3, np.nan, "Object .* is not finite"),
+        ("SampleKeypointRois", 1, 0, "positive height"),
+        ("PyramidRoIAlign", 0, [2, 0, 0, 30, 30], "in image 2"),
+        ("PyramidRoIAlign", 0, [0, 0, 0, np.nan, 30], "is not finite"),
     ],
 )
-def test_bad_values_are_named(op_type, make, spoilt, value, complaint):
-    inputs, arguments = make(0)
+def test_bad_values_are_named(op_type, spoilt, value, complaint):
+    inputs, arguments = CASES[op_type][0](0)
     inputs[spoilt][-1] = value
     with pytest.raises(Error, match=complaint):
         run_operator(op_type, inputs, CASES[op_type][1], **arguments)
@@ -77,97 +80,89 @@ def test_rows_go_to_their_classes(seed, rows, classes):
         run_operator("ScatterToClasses", [x, own + classes], num_classes=classes)
 
 
-def both_ways(op_type, inputs, outputs, **arguments):
-    """The native results, once they have been compared with the plain ones in float64."""
-    wide = [x.astype(float) if x.dtype.kind == "f" else x for x in inputs]
-    results = []
-    for given_inputs, kernel in (inputs, "cpu eager"), (wide, "plain"):
-        ws, net = single_operator(op_type, given_inputs, outputs, **arguments)
-        assert [timing.kernel for timing in profile(ws.compile(net.Proto()), runs=1)] == [kernel]
-        results.append(ws.FetchBlobs(net.Proto().op[0].output))
-    for native, plain in zip(*results):
-        assert_close(native, plain)
-    return results[0]
-
-
 @quick
-@given(seed=seeds, count=st.integers(0, 40), plus_one=st.booleans(), top=st.integers(2, 6))
-def test_distributing(seed, count, plus_one, top):
-    """Some boxes have just the size at which a level starts, and some are inside out."""
-    rng = np.random.default_rng(seed)
-    corners = random_boxes(rng, count, 300)
-    corners[::3] = np.outer(
-        rng.choice([14, 28, 56, 112], len(corners[::3])) - plus_one, [0, 0, 1, 1]
-    )
-    corners[::7, 2] = -9
-    rois = np.insert(corners, 0, rng.integers(0, 2, count), axis=1)
-    rule = {"roi_max_level": top, "roi_canonical_scale": 56, "legacy_plus_one": plus_one}
-    *levels, restore = both_ways("DistributeFpnProposals", [rois], top, **rule)
-    assert np.array_equal(np.concatenate(levels)[restore], rois)
+@given(seed=seeds)
+def test_pooling_from_the_pyramid_is_roi_align_on_each_level(seed):
+    (rois, *maps), arguments = pooling(seed)
+    pooled = run_operator("PyramidRoIAlign", [rois, *maps], **arguments)
+    is_real, rule = rois[:, 0] >= 0, {n: arguments.pop(n) for n in list(arguments) if "roi" in n}
+    *by_level, restore = run_operator("DistributeFpnProposals", [rois[is_real]], 4, **rule)
+    parts = [
+        run_operator("RoIAlign", [x, own], spatial_scale=0.5**level, **arguments)
+        for level, x, own in zip((2, 3, 4), maps, by_level)
+    ]
+    assert_close(pooled[is_real], np.concatenate(parts)[restore])
+    assert not pooled[~is_real].any()
 
 
-def scene(seed):
-    """Two images, either of which may lack objects or proposals. Some objects are crowds."""
-    rng = np.random.default_rng(seed)
-    objects, count = rng.choice([0, 1, 6]), rng.choice([0, 5, 43])
-    gt_boxes = np.insert(random_boxes(rng, objects, 20), 0, rng.integers(0, 2, objects), axis=1)
-    gt_boxes[3:4] = gt_boxes[2:3]  # a tie
-    rois = np.insert(2 * random_boxes(rng, count, 20), 0, rng.integers(-1, 2, count), axis=1)
-    im_info = np.float32([[80, 80, 2]] * 2)
-    return [rois, im_info, np.int64([seed, seed + 1]), gt_boxes, rng.random(objects) < 0.3]
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gradients_of_the_pyramid(seed):
+    inputs, arguments = pooling(seed)
+    check_gradients("PyramidRoIAlign", inputs, wrt=(1, 2, 3), **arguments)
+
+
+def test_the_pyramid_takes_no_rois():
+    (rois, *maps), arguments = pooling(0)
+    compare_operator("PyramidRoIAlign", [rois[:0], *maps], **arguments)
+
+
+def candidates_in(image, rois, im_info, lots, gt_boxes, is_crowd):
+    """Each one's number, its box in the original, and its overlap with each object."""
+    own = [(n, row[1:]) for n, row in enumerate(gt_boxes) if row[0] == image and not is_crowd[n]]
+    proposed = enumerate(rois / [1, *[im_info[image, 2]] * 4], len(gt_boxes))
+    for number, box in own + [(n, row[1:]) for n, row in proposed if row[0] == image]:
+        ious = boxes.intersection_over_union(box, gt_boxes[:, 1:])
+        yield number, box, np.where(gt_boxes[:, 0] == image, ious, 0)
+
+
+def drawn(candidates, lots, most):
+    lucky = sorted(candidates, key=lambda candidate: lots[candidate[0]])[:most]
+    return sorted(lucky, key=lambda candidate: candidate[0])
 
 
 @quick
 @given(seed=seeds)
 def test_sampled_rois_keep_to_the_rules(seed):
-    proposals, _, _, gt_boxes, is_crowd = inputs = scene(seed)
-    classes = np.arange(1, len(gt_boxes) + 1, dtype=np.int32)
-    rule = {"rois_per_image": 12, "fg_per_image": 3, "fg_thresh": 0.3, "bg_thresh_hi": 0.2}
-    results = both_ways("SampleRois", [*inputs, classes], 6, bbox_thresh=0.4, **rule)
-    for image in range(2):
-        rois, labels, targets, weights, slots, own = (x[results[0][:, 0] == image] for x in results)
-        is_here = gt_boxes[:, 0] == image
-        objects, solid = gt_boxes[is_here, 1:], gt_boxes[is_here & ~is_crowd, 1:]
-        candidates = np.concatenate([solid, proposals[proposals[:, 0] == image, 1:] / 2])
-        best = boxes.overlaps(candidates, objects).max(axis=1, initial=0)
-        foreground = min((best >= 0.3).sum(), 3)
-        assert (labels > 0).tolist() == [1] * foreground + [0] * min(
-            (best < 0.2).sum(), 12 - foreground
-        )
-        assert np.array_equal(rois[:, 1:], 2 * own) and np.array_equal(slots, labels > 0)
-        left = candidates.tolist()
-        for box, label, deltas, weight in zip(own, labels, targets, weights):
-            left.remove(box.tolist())
-            ious = boxes.overlaps([box], gt_boxes[:, 1:])[0] * is_here
-            assert ious[label - 1] == ious.max() >= 0.3 if label else (ious < 0.2).all()
-            assert (weight == (ious.max(initial=0) >= 0.4 and len(solid) > 0)).all()
-            goal = solid[boxes.overlaps([box], solid).argmax()] if weight.any() else box
-            assert_close(boxes.decode(box, deltas, largest_growth=99), goal)
-
-
-def test_what_is_drawn_follows_from_the_images_own_seed():
-    rois = np.insert(random_boxes(np.random.default_rng(0), 60), 0, np.arange(60) % 2, axis=1)
-    nothing = np.zeros((0, 5), "f"), np.zeros(0, bool), np.zeros(0, np.int32)
-
-    def drawn(*numbers):
-        inputs = [rois, np.ones((2, 3), "f"), np.int64(numbers), *nothing]
-        return run_operator("SampleRois", inputs, 5, rois_per_image=5, fg_per_image=1)[0]
-
-    first, second = drawn(1, 2), drawn(3, 2)
-    assert np.array_equal(first[5:], second[5:]) and not np.array_equal(first[:5], second[:5])
+    inputs, rule = sampling(seed)
+    (_, im_info, lots, gt_boxes, is_crowd, classes), rows = inputs, rule["rois_per_image"]
+    results = run_operator("SampleRois", inputs, 7, **rule)
+    for image, scale in enumerate(im_info[:, 2]):
+        found = list(candidates_in(image, *inputs[:5]))
+        near = drawn([c for c in found if c[2].max() >= rule["fg_thresh"]], lots, 3)
+        far = [c for c in found if rule["bg_thresh_lo"] <= c[2].max() < rule["bg_thresh_hi"]]
+        chosen = near + drawn(far, lots, rows - len(near))
+        is_goal = (gt_boxes[:, 0] == image) & ~is_crowd
+        for row, got in enumerate(zip(*(x[image * rows :][:rows] for x in results))):
+            roi, label, deltas, weights, slot, original, share = got
+            if row >= len(chosen):
+                assert roi[0] == -1 and not np.hstack([roi[1:], *got[1:]]).any()
+                continue
+            number, box, ious = chosen[row]
+            assert roi.tolist() == [image, *box * scale] and np.array_equal(original, box)
+            match = number if number < len(gt_boxes) else ious.argmax()
+            assert (label, slot) == ((classes[match], 1) if row < len(near) else (0, 0))
+            assert (weights == (ious.max() >= rule["bbox_thresh"] and is_goal.any())).all()
+            goal = gt_boxes[is_goal][ious[is_goal].argmax(), 1:] if weights.any() else box
+            moved = boxes.decode(box, deltas, rule["weights"], largest_growth=99)
+            np.testing.assert_allclose(moved, goal, atol=1e-3)
+            assert share == pytest.approx(1 / np.mean(results[0][:, 0] >= 0))
 
 
 @quick
 @given(seed=seeds)
 def test_keypoints_lie_in_their_cells(seed):
-    inputs, rng = scene(seed), np.random.default_rng(seed)
-    keypoints = rng.integers(0, [[25], [25], [3]], (len(inputs[3]), 3, 4)).astype("f")
-    rule = {"fg_per_image": 3, "fg_thresh": 0.3, "heatmap_size": 7}
-    rois, cells, weights = both_ways("SampleKeypointRois", [*inputs, keypoints], 3, **rule)
-    assert len(rois) <= 6
-    for roi, own_cells, is_seen in zip(rois, cells.reshape(-1, 4), weights.reshape(-1, 4) > 0):
-        low, high = roi[1:].reshape(2, 2, 1) / 2
-        centres = low + (np.array(np.divmod(own_cells, 7)[::-1]) + 0.5) * (high - low) / 7
-        is_near = abs(keypoints[:, :2] - centres) <= (high - low) / 14 + 1e-4
-        assert is_seen.any() and not own_cells[~is_seen].any()
-        assert (is_near.all(axis=1) & (keypoints[:, 2] > 0))[:, is_seen].all(axis=1).any()
+    inputs, rule = sampling_keypoints(seed)
+    _, im_info, lots, gt_boxes, _, keypoints = inputs
+    results = run_operator("SampleKeypointRois", inputs, 3, **rule)
+    for image, scale in enumerate(im_info[:, 2]):
+        eligible = []
+        for number, box, ious in candidates_in(image, *inputs[:5]):
+            x, y, visibility = keypoints[number if number < len(gt_boxes) else ious.argmax()]
+            is_seen = (visibility > 0) & (box[0] < x) & (x < box[2]) & (box[1] < y) & (y < box[3])
+            if ious.max() >= rule["fg_thresh"] and is_seen.any():
+                column = np.digitize(x, np.linspace(box[0], box[2], 8)) - 1
+                row = np.digitize(y, np.linspace(box[1], box[3], 8)) - 1
+                cells = (7 * row + column) * is_seen
+                eligible.append((number, [image, *box * scale, *cells, *is_seen]))
+        want = [row for _, row in drawn(eligible, lots, 3)] + [[-1] + [0] * 12] * 3
+        assert np.hstack(results)[3 * image :][:3].tolist() == want[:3]

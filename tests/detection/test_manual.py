@@ -42,7 +42,7 @@ def test_the_walk_through_the_blobs(labels, monkeypatch, capsys):
     shown = capsys.readouterr().out
     assert shown.count("DequeueBlobs") == 14
     assert re.search(r"gpu_0/rpn_labels_int32_wide_fpn2 +int32\[2, 3, 16, 16\]", shown)
-    assert re.search(r"gpu_0/rois +float32\[\d+, 5\] +SampleRois", shown)
+    assert re.search(r"gpu_0/rois +float32\[\d+, 5\] +UnpadRois", shown)
 
 
 def test_a_subset_has_only_images_with_keypoints(labels, tmp_path, monkeypatch):

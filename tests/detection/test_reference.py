@@ -108,13 +108,14 @@ def test_training_targets(kind):
 # These stand for Detectron's loader and its Python operators.
 FEEDING = {
     *("DequeueBlobs", "ScatterToAnchors", "ScatterToClasses", "Python", "SampleRois"),
-    *("GeneratePaddedProposals", "CollectRpnProposals", "UnpadProposals"),
+    *("GeneratePaddedProposals", "CollectRpnProposals", "UnpadRois"),
     *("DistributeFpnProposals", "SampleKeypointRois"),
 }
 
 
 def feeds(op):
-    return op.type in FEEDING or op.output[0].endswith(("_weights_total", "_loss_normalizer"))
+    endings = "keypoint_locations_int32", "keypoint_weights", "_weights_total", "_loss_normalizer"
+    return op.type in FEEDING or op.output[0].endswith(endings)
 
 
 def assert_same_wiring(ours, theirs):
@@ -188,7 +189,7 @@ def test_detectrons_training_net_takes_the_same_step(kind):
     changes |= {"TRAIN.SCALES": 64, "TRAIN.MAX_SIZE": 96, "TRAIN.BATCH_SIZE_PER_IM": 4}
     config, states = load_config(file_of(kind, "yaml"), changes | {"TRAIN.WEIGHTS": ""}), []
     for is_recorded in (False, True):
-        trainer = Trainer(config)
+        trainer = Trainer(config, keep_blobs=is_recorded)
         if is_recorded:
             ours, theirs = trainer.model.net.Proto().op, recorded_net(kind, "train_net").op
             ops = with_our_feeding(theirs, list(filter(feeds, ours)))

@@ -64,11 +64,13 @@ def test_a_minibatch_is_little_more_than_its_pictures(roidb):
     assert sum(array.nbytes for name, array in blobs.items() if name != "data") < 50_000
 
 
-def test_each_sample_has_seeds_of_its_own(roidb, config):
+def test_only_the_pictures_and_their_records_change_shape(roidb, config):
     make = Minibatches(roidb, config)
-    together, alone = make([0, 6]), make([6])
-    assert together["roi_seeds"][1] == alone["roi_seeds"][0]
-    assert len({*together["roi_seeds"], *together["keypoint_roi_seeds"]}) == 4
+    batches = [make([first, first + 1]) for first in range(6)]
+    shapes = {name: {batch[name].shape for batch in batches} for name in make.blob_names}
+    assert {name for name in shapes if len(shapes[name]) > 1} <= {"data", "roidb"}
+    lots = {batch[name].tobytes() for batch in batches for name in shapes if "lots" in name}
+    assert len(lots) == 12
 
 
 def test_each_epoch_takes_every_image_once_in_another_order(roidb, config):

@@ -62,7 +62,7 @@ IMAGE_INFO = np.float32([[16, 16, 1]] * N)
 LABELS = np.resize(ints(0, 1, 2, -1, 1), (N, 2, N, N))
 PYRAMID = (ROIS, ROIS * np.float32([1, 90, 90, 90, 90]), VECTOR, VECTOR / 2)
 PROPOSING = (IMAGE, floats(N, 4 * N, N, N), IMAGE_INFO, ROIS[:, 1:])
-SCENE = (ROIS, IMAGE_INFO, PICKS, ROIS, PICKS == 3)
+SCENE = (ROIS, IMAGE_INFO, np.tile(PICKS, 2), ROIS, PICKS == 3)
 PLACES = np.int32([[0, 1, 2, 3, 0], [0, 0, 1, 0, 2]])
 DB = {"db": "blobs", "db_type": "minidb"}
 SAMPLES = {"db": "samples", "db_type": "minidb", "batch_size": 2}
@@ -150,9 +150,10 @@ WRITTEN_OUT = [
     use("BoxWithNMSLimit", floats(N, 2), np.tile(ROIS[:, 1:], 2), np.float32([1, 3]), outputs=6),
     use("GenerateProposals", *PROPOSING, outputs=2, min_size=0),
     use("GeneratePaddedProposals", *PROPOSING[:3], outputs=2, anchors=ROIS[:, 1:].ravel().tolist()),
-    use("UnpadProposals", ROIS - np.float32([1, 0, 0, 0, 0]), VECTOR, outputs=2),
-    use("SampleRois", *SCENE, PICKS + 1, outputs=6),
-    use("SampleKeypointRois", *SCENE, floats(N, 3, 2) + 1, outputs=3),
+    use("UnpadRois", ROIS - np.float32([1, 0, 0, 0, 0]), VECTOR, outputs=2),
+    use("SampleRois", *SCENE, PICKS + 1, outputs=7, rois_per_image=3, fg_per_image=2),
+    use("SampleKeypointRois", *SCENE, floats(N, 3, 2) + 1, outputs=3, fg_per_image=2),
+    use("PyramidRoIAlign", ROIS, IMAGE, IMAGE, roi_max_level=3, roi_canonical_scale=6),
     use("ScatterToAnchors", PLACES, MATRIX[:2], shape=[2, 3, N, N], fills=[-1]),
     use("ScatterToClasses", MATRIX, PICKS, num_classes=N),
     use("CollectRpnProposals", *PYRAMID, rpn_max_level=3),
