@@ -15,6 +15,7 @@ from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.boxes import NO_IMAGE, check_finite, check_image_info, expect_rois
 from blobgraph.ops.detection.geometry import LARGEST_GROWTH, UPRIGHT
 from blobgraph.ops.detection.overlaps import keep_greedily
+from blobgraph.sizes import smallest
 
 
 class GeneratePaddedProposals(Operator):
@@ -42,7 +43,7 @@ class GeneratePaddedProposals(Operator):
         return np.array(self.anchors, FLOAT32).reshape(-1, UPRIGHT)
 
     def rows_per_image(self, anchors: int) -> int:
-        return min(self.pre_nms_topN, anchors) if self.pre_nms_topN > 0 else anchors
+        return smallest(self.pre_nms_topN, anchors) if self.pre_nms_topN > 0 else anchors
 
     def is_large(self, start: Result, end: Result, scale: Result) -> Result:
         """Whether a side of a box is long enough. One that is NaN is not."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blobgraph.autograd import no_gradient
+from blobgraph.compiler.expressions.functions import arange
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Flags, Floats, Indices
@@ -27,8 +28,8 @@ from blobgraph.ops.detection.geometry import UNIT_WEIGHTS, UPRIGHT, encode, inte
 _NOT_DRAWN = -1
 
 
-def _numbers(count: int) -> Array:
-    return np.arange(count, dtype=INT32)
+def _numbers(count: int) -> Result:
+    return arange(count, INT32)
 
 
 def _rows_at(places: Array, table: Array) -> Result:
@@ -124,7 +125,7 @@ class _Sampling(Operator):
         check_finite("RoI", rois)
         check_finite("Object", gt_boxes)
         check_image_info(im_info)
-        _, lies_in = (image_numbers(x, UPRIGHT, len(im_info), NO_IMAGE) for x in (gt_boxes, rois))
+        _, lies_in = (image_numbers(x, UPRIGHT, im_info.shape[0], NO_IMAGE) for x in (gt_boxes, rois))
         scales = _rows_at(np.maximum(lies_in, 0), im_info[:, 2:])
         images = np.concatenate([np.where(is_crowd, NO_IMAGE, gt_boxes[:, 0]), rois[:, 0]])
         boxes = np.concatenate([gt_boxes[:, 1:], rois[:, 1:] / scales])
@@ -194,7 +195,7 @@ class SampleRois(_Sampling):
         is_far = (self.bg_thresh_lo <= c.overlap) & (c.overlap < self.bg_thresh_hi)
         behind = c.draw(is_far & ~is_foreground, self.rois_per_image - taken)
         places = np.where(behind != _NOT_DRAWN, taken + behind, in_front)
-        chosen = c.by_row(places, len(im_info), self.rois_per_image)
+        chosen = c.by_row(places, im_info.shape[0], self.rois_per_image)
 
         sampled, boxes = c.rois(chosen, im_info)
         classes = np.where(is_foreground, _rows_at(c.match, gt_classes), 0)
@@ -205,7 +206,7 @@ class SampleRois(_Sampling):
         deltas = encode(boxes, _rows_at(_first_best(ious), gt_boxes[:, 1:]), self.weights)
         targets, weights = np.where(regresses, deltas, 0), np.where(regresses, np.ones_like(boxes), 0)
         is_real = (chosen != _NOT_DRAWN).astype(rois.dtype)
-        shares = is_real * len(is_real) / np.maximum(is_real.sum(), 1)
+        shares = is_real * is_real.shape[0] / np.maximum(is_real.sum(), 1)
         slots = np.minimum(labels, self.box_classes - 1)
         return sampled, labels, targets, weights, slots, boxes, shares
 
@@ -252,7 +253,7 @@ class SampleKeypointRois(_Sampling):
         c, side = self.candidates(rois, im_info, lots, gt_boxes, is_crowd), self.heatmap_size
         keypoints = _rows_at(c.match, gt_keypoints)
         is_eligible = (c.overlap >= self.fg_thresh) & _is_seen(keypoints, c.boxes).any(axis=1)
-        chosen = c.by_row(c.draw(is_eligible, self.fg_per_image), len(im_info), self.fg_per_image)
+        chosen = c.by_row(c.draw(is_eligible, self.fg_per_image), im_info.shape[0], self.fg_per_image)
 
         sampled, boxes = c.rois(chosen, im_info)
         keypoints = _rows_at(_rows_at(chosen, c.match), gt_keypoints)

@@ -16,6 +16,7 @@ from blobgraph.ops.detection.proposals import CollectRpnProposals
 from blobgraph.ops.detection.targets import ScatterToAnchors
 from blobgraph.ops.templates.interface import Axis, Rows, Templates
 from blobgraph.ops.templates.registry import templated
+from blobgraph.sizes import smallest
 
 
 class Suppression(NamedTuple):
@@ -33,7 +34,7 @@ class Suppression(NamedTuple):
 
     @property
     def most(self) -> int:
-        return min(self.limit, self.length) if self.limit > 0 else self.length
+        return smallest(self.limit, self.length) if self.limit > 0 else self.length
 
 
 def _split(number: Any, base: int) -> tuple[Any, Any]:

@@ -22,6 +22,7 @@ from blobgraph.ops.cpu.sparse.rows import add_scaled, clear
 from blobgraph.ops.cpu.sparse.templates import CpuTemplates
 from blobgraph.ops.detection.roi_pooling import MAX_COORDINATE, MAX_SAMPLING_RATIO
 from blobgraph.ops.templates.roi_align import ALIGNING, alignments, maps_of
+from blobgraph.sizes import smallest
 
 _BLOCK = 4 * WIDTH  # channels whose sums stay in registers
 _CYCLES_EACH = 2  # for a pooled value
@@ -206,7 +207,7 @@ def roi_align(b: Builder, node: Node[Any]) -> None:
     for a in alignments(CpuTemplates(b), node):
         (images, channels, height, width), count = a.maps, a.rois.shape[0]
         sizes = (height, op.pooled_h), (width, op.pooled_w)
-        sides = tuple(Side(size, bins, 1 + 2 * min(size, most)) for size, bins in sizes)
+        sides = tuple(Side(size, bins, 1 + 2 * smallest(size, most)) for size, bins in sizes)
         sampling = a.scale, op.sampling_ratio, op.aligned
         regions = b.read(a.rois), a.rois.shape, a.is_wanted, sampling, images, channels, sides
         b.launch(_check, 1, regions)
