@@ -32,6 +32,7 @@ _LARGEST_COPY = 1 << 16  # bytes; a larger one may turn out to be in place, and 
 
 def batch_launches(steps: Sequence[Step]) -> list[Step]:
     """The steps' storages must not share memory yet, so this comes before the memory plan."""
+    steps = _small_uploads_first(steps)
     runs = [(device, list(run)) for device, run in itertools.groupby(steps, _device_of)]
     if any(isinstance(device, QueuingDevice) for device, _ in runs):
         _narrow_reuse(steps)
@@ -39,6 +40,25 @@ def batch_launches(steps: Sequence[Step]) -> list[Step]:
     for device, run in runs:
         result += _Queue(device, run).steps() if isinstance(device, QueuingDevice) else run
     return result
+
+
+def _small_uploads_first(steps: Sequence[Step]) -> list[Step]:
+    """Send labels and the like in advance, since a copy between two launches cuts their graph."""
+    uploads: list[Step] = []
+    others: list[Step] = []
+    in_use: set[Storage] = set()
+    for step in steps:
+        is_early = (
+            isinstance(step, Move)
+            and _device_of(step) is None
+            and isinstance((target := step.arguments[1].storage).device, QueuingDevice)
+            and not target.may_reuse
+            and in_use.isdisjoint(storages_of(step))
+            and step.nbytes <= _LARGEST_COPY
+        )
+        (uploads if is_early else others).append(step)
+        in_use.update(storages_of(step))
+    return uploads + others
 
 
 def _device_of(step: Step) -> Device | None:
