@@ -10,6 +10,7 @@ from blobgraph import settings
 from blobgraph.backends.cuda.context import Context
 from blobgraph.backends.cuda.parameters import RUN, Parameters
 from blobgraph.backends.cuda.pinned import Pinned
+from blobgraph.backends.cuda.recent import BySizes
 from blobgraph.backends.cuda.signature import Lasting
 from blobgraph.backends.cuda.source import WARP, Grid, Source
 from blobgraph.backends.interface import (
@@ -58,6 +59,7 @@ class Launcher:
             if not is_variable(launch.grid)
         }
         self._storages = [*{storage for launch in launches for storage in storages_of(launch)}]
+        self._replays = BySizes[Replay]()
         self._last_to_refuse = max(
             (at for at, launch in enumerate(launches) if can_refuse(launch)), default=None
         )
@@ -78,16 +80,20 @@ class Launcher:
         return partial(sizes(launch.kernel.function), *addresses)
 
     def link(self, locate: Locate, sizes: Sizes) -> Runner:
-        replay = self.bind(locate, sizes)
+        memory = [*map(locate, self._storages)]
+        replay = self._replays.get(memory, sizes, partial(self._bind, locate, sizes, ()))
+        return partial(self._run, replay, memory)
 
-        def run(times: int) -> None:
-            for lasting in self._lasting:
-                lasting.refresh()
-            replay.run(times)
+    def _run(self, replay: "Replay", memory: object, times: int) -> None:
+        """The runner holds the memory, so that a replay that is only remembered does not."""
+        for lasting in self._lasting:
+            lasting.refresh()
+        replay.run(times)
 
-        return run if self._lasting else replay.run
+    def bind(self, locate: Locate) -> "Replay":
+        return self._bind(locate, FIXED, [*map(locate, self._storages)])
 
-    def bind(self, locate: Locate, sizes: Sizes = FIXED) -> "Replay":
+    def _bind(self, locate: Locate, sizes: Sizes, memory: object) -> "Replay":
         gpu, last = self._gpu, self._last_to_refuse
         verdict = None if last is None else _Verdict(gpu, self._launches)
         status = (verdict.status if verdict else gpu.all_clear).address
@@ -97,10 +103,7 @@ class Launcher:
         ]
         if verdict and last is not None:
             works.insert(last + 1, verdict.report)
-        load, memory = (
-            self._parameters.loader(locate, sizes, status),
-            [*map(locate, self._storages)],
-        )
+        load = self._parameters.loader(locate, sizes, status)
         return Replay(gpu, [load, *works], memory, verdict, self._may_capture and len(works) > 1)
 
 
@@ -149,7 +152,7 @@ class Replay:
     """Launches with their addresses. From their second run on they are one CUDA graph.
 
     The first run is not captured, which lets the libraries load their kernels. So work whose shapes
-    or addresses change in every run is never captured.
+    never come back, or whose addresses change in every run, is never captured.
     """
 
     def __init__(
