@@ -18,7 +18,6 @@ from blobgraph.ops.detection.boxes import (
 )
 from blobgraph.ops.detection.geometry import ROTATED, UPRIGHT
 from blobgraph.ops.detection.suppression import overlaps_among, suppress
-from blobgraph.sizes import smallest
 
 
 class GenerateProposals(BoxDecoder):
@@ -84,7 +83,8 @@ class _Collecting(BoxOperator):
             expect_size("A level's scores", scores, rois.shape[0])
         count = sum(scores.size for scores in inputs[levels:])
         most = self.rpn_post_nms_topN if self.rpn_post_nms_topN > 0 else count
-        return inputs[0].with_shape(smallest(count, most), 1 + UPRIGHT)
+        # Not `smallest`: there are nearly always enough, and all later shapes are then fixed.
+        return inputs[0].with_shape(min(count, most), 1 + UPRIGHT)
 
     def collect(self, *inputs: Array) -> Result:
         levels = len(inputs) // 2
