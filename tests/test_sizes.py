@@ -80,8 +80,8 @@ def test_only_what_decides_something_is_guarded():
 
 def test_a_bound_serves_all_counts_up_to_it():
     program = recorded(lambda n: [bound(n[0])], 7)
-    assert program.result == [16]
-    assert [n for n in range(40) if program.find([n])] == list(range(5, 17))
+    assert program.result == [14]
+    assert [n for n in range(40) if program.find([n])] == list(range(15))
 
 
 def test_an_attempt_that_fails_leaves_no_guard():

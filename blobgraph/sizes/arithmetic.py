@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
-from blobgraph.sizes.numbers import Size, derive, is_variable
+from blobgraph.sizes.numbers import Size, derive, example, is_variable
 
 N = TypeVar("N", int, float)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,10 +68,15 @@ def _unpacked(result: Size) -> Any:
 
 
 def bound(count: int) -> int:
-    """A plain number that is no less: the count itself if it is fixed, else a power of four."""
+    """A plain number that is no less: the count itself if it is fixed, else one with room to grow.
+
+    Any smaller count may be given the same number later, so no result may depend on it.
+    """
     if not is_variable(count):
         return count
-    return 1 << 2 * int((largest(count - 1, 0).bit_length() + 1) // 2)
+    room = max(2 * example(count), 4)
+    bool(count <= room)  # the guard
+    return room
 
 
 def is_same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
