@@ -8,6 +8,8 @@ from blobgraph.sizes.recording import Recording, Term
 
 T = TypeVar("T")
 
+_REMEMBERED = 64
+
 
 class Sizes:
     """The values of a program's sizes, for certain dimensions."""
@@ -42,11 +44,21 @@ class Program(Generic[T]):
         self._values, self._instructions = recording.values, recording.instructions
         self._forks: dict[int, Program[T]] = {}
         """For a guard's slot, the program to try next."""
+        self._found: dict[tuple[int, ...], tuple[T, Sizes]] = {}
+        """For the latest dimensions, as those of pictures and sentences often come back."""
 
     def find(self, dimensions: Sequence[int]) -> tuple[T, Sizes] | None:
         """The result whose guards these values of the variables pass, and its sizes."""
-        program, values, failed = self._search(dimensions)
-        return (program.result, Sizes(values)) if failed is None else None
+        key = tuple(dimensions)
+        if (found := self._found.pop(key, None)) is None:
+            program, values, failed = self._search(dimensions)
+            if failed is not None:
+                return None
+            found = program.result, Sizes(values)
+        self._found[key] = found
+        if len(self._found) > _REMEMBERED:
+            del self._found[next(iter(self._found))]
+        return found
 
     def add(self, other: "Program[T]", dimensions: Sequence[int]) -> None:
         """Take in the program that was recorded for dimensions that `find` found nothing for."""
