@@ -18,8 +18,10 @@ class MaskTargets:
     inputs = "rois", "sampled_boxes", "labels_int32", "roidb"
     outputs = "mask_rois", "roi_has_mask_int32", "sampled_masks_int32", "sampled_mask_slots_int32"
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, step: int = 1) -> None:
+        """It pads the RoIs to a multiple of `step`, with rows that the loss ignores."""
         self._side, self._classes = config.mrcnn.resolution, config.mask_classes
+        self._step = step
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         rois, boxes, labels, roidb = (tensor.data for tensor in inputs)
@@ -29,7 +31,12 @@ class MaskTargets:
             for image, entry in enumerate(unpack(roidb))
         ]
         slots = np.minimum(labels[has_mask], self._classes - 1)
-        results = rois[has_mask], has_mask.astype(np.int32), np.concatenate(masks), slots
+        spare = 0, -len(slots) % self._step
+        mask_rois, targets = (
+            np.pad(rows, [spare, (0, 0)], constant_values=-1)
+            for rows in (rois[has_mask], np.concatenate(masks))
+        )
+        results = mask_rois, has_mask.astype(np.int32), targets, np.pad(slots, spare)
         for output, result in zip(outputs, results, strict=True):
             output.feed(result)
 

@@ -6,6 +6,8 @@ from blobgraph.detection.config import Train
 from blobgraph.detection.data.mask_targets import MaskTargets
 from blobgraph.detection.model.layers import DetectionModel, unscoped
 
+_MASK_STEP = 8  # very few RoIs would get other kernels, for each size of picture again
+
 
 def add_proposals(model: DetectionModel) -> None:
     net, config = model.net, model.config
@@ -80,7 +82,7 @@ def _most_foreground(train: Train) -> int:
 
 
 def _add_mask_targets(model: DetectionModel) -> None:
-    net, masks = model.net, MaskTargets(model.config)
+    net, masks = model.net, MaskTargets(model.config, _MASK_STEP if model.is_padded else 1)
     rois, _, *own = net.Python(masks)(masks.inputs, masks.outputs, name=type(masks).__name__)
     _distribute(model, rois)
     net.ScatterToClasses(own, "masks_int32", num_classes=model.config.mask_classes, fill=-1)
