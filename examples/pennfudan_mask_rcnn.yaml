@@ -5,7 +5,7 @@ MODEL:
   FASTER_RCNN: True
   MASK_ON: True
 SOLVER:
-  BASE_LR: 0.01
+  BASE_LR: 0.005
   LR_POLICY: cosine_decay
   MAX_ITER: 1000
   WARM_UP_ITERS: 100
