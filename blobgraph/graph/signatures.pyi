@@ -526,7 +526,7 @@ class Signatures:
             pads: list of int = ()
             legacy_pad: int = 0
         """
-    def CollectAndDistributeFpnRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
+    def CollectAndDistributeFpnRpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: float | None = ..., rpn_min_level: int | None = ..., rpn_max_level: int | None = ..., rpn_post_nms_topN: int | None = ..., **kwargs: Any) -> Any:
         r"""CollectAndDistributeFpnRpnProposals([rois_then_scores*], [rois, levels_then_order*])
 
         The output of CollectRpnProposals, followed by those of DistributeFpnProposals on it.
@@ -536,7 +536,7 @@ class Signatures:
             roi_min_level: int = 2
             roi_max_level: int = 5
             roi_canonical_level: int = 4
-            roi_canonical_scale: int = 224
+            roi_canonical_scale: float = 224
             rpn_min_level: int = 2
             rpn_max_level: int = 6
             rpn_post_nms_topN: int = 2000
@@ -891,7 +891,7 @@ class Signatures:
         Arguments:
             timeout_secs: float = 0.0
         """
-    def DistributeFpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: int | None = ..., **kwargs: Any) -> Any:
+    def DistributeFpnProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: float | None = ..., **kwargs: Any) -> Any:
         r"""DistributeFpnProposals([rois], [levels_then_order*])
 
         The RoIs of each level from `roi_min_level` to `roi_max_level`, then the way back.
@@ -904,7 +904,7 @@ class Signatures:
             roi_min_level: int = 2
             roi_max_level: int = 5
             roi_canonical_level: int = 4
-            roi_canonical_scale: int = 224
+            roi_canonical_scale: float = 224
         """
     def Div(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""Div([a, b], [c])
@@ -1162,6 +1162,26 @@ class Signatures:
 
         Arguments:
             fast_gelu: bool = False
+        """
+    def GeneratePaddedProposals(self, inputs: _In = ..., outputs: _Out = ..., *, anchors: Sequence[float] | None = ..., stride: float | None = ..., pre_nms_topN: int | None = ..., post_nms_topN: int | None = ..., nms_thresh: float | None = ..., min_size: float | None = ..., largest_growth: float | None = ..., **kwargs: Any) -> Any:
+        r"""GeneratePaddedProposals([scores, deltas, im_info], [rois, roi_scores])
+
+        Detectron's proposals, from scores [N, A, H, W] and deltas [N, 4A, H, W], with padding.
+
+        `anchors` lists the corners of the A anchors of the top left cell, which repeat every `stride`
+        pixels. Each image gets a row for each of its `pre_nms_topN` best anchors, which is moved and
+        cut to the image. A box is dropped if it or its score is NaN, if it is under `min_size` original
+        pixels, if it overlaps a better one by `nms_thresh` or more, or if `post_nms_topN` better ones
+        remain. Its row then has the image -1 and the score -inf; see UnpadRois.
+
+        Arguments:
+            anchors: list of float
+            stride: float = 16.0
+            pre_nms_topN: int = 6000
+            post_nms_topN: int = 300
+            nms_thresh: float = 0.7
+            min_size: float = 0.0
+            largest_growth: float = 4.135166556742356
         """
     def GenerateProposals(self, inputs: _In = ..., outputs: _Out = ..., *, legacy_plus_one: bool | int | None = ..., angle_bound_on: bool | int | None = ..., angle_bound_lo: int | None = ..., angle_bound_hi: int | None = ..., clip_angle_thresh: float | None = ..., spatial_scale: float | None = ..., pre_nms_topN: int | None = ..., post_nms_topN: int | None = ..., nms_thresh: float | None = ..., min_size: float | None = ..., **kwargs: Any) -> Any:
         r"""GenerateProposals([scores, deltas, im_info, anchors], [rois, roi_scores])
@@ -2016,6 +2036,26 @@ class Signatures:
             limit: int = 0
             every_n: int = 1
         """
+    def PyramidRoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., roi_min_level: int | None = ..., roi_max_level: int | None = ..., roi_canonical_level: int | None = ..., roi_canonical_scale: float | None = ..., **kwargs: Any) -> Any:
+        r"""PyramidRoIAlign([rois, maps*], [y])
+
+        RoIAlign of each RoI from the map of the level that DistributeFpnProposals would give it.
+
+        The maps are those from `roi_min_level` to `roi_max_level`, and level L has the scale
+        `spatial_scale` / 2^L. A RoI whose image is -1 is padding, and gives zeros.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            sampling_ratio: int = -1
+            aligned: bool = False
+            roi_min_level: int = 2
+            roi_max_level: int = 5
+            roi_canonical_level: int = 4
+            roi_canonical_scale: float = 224
+        """
     def RMSNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., eps: float | None = ..., **kwargs: Any) -> Any:
         r"""RMSNorm([x, scale, bias?], [y, inverse_root?])
 
@@ -2342,6 +2382,47 @@ class Signatures:
 
         The rows of x whose label is above zero.
         """
+    def SampleKeypointRois(self, inputs: _In = ..., outputs: _Out = ..., *, fg_per_image: int | None = ..., fg_thresh: float | None = ..., heatmap_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""SampleKeypointRois([rois, im_info, lots, gt_boxes, is_crowd, gt_keypoints], [sampled, locations, location_weights])
+
+        `fg_per_image` rows for each image: foreground RoIs that hold a keypoint of their object.
+
+        The first five inputs, and the padding, are those of SampleRois. `gt_keypoints` [objects, 3, K]
+        has the rows x, y and visibility. Each RoI has K `locations`, which are cells of a square of
+        `heatmap_size` over it, and K `location_weights`, which are 1 for a labelled keypoint inside it
+        and else 0.
+
+        Arguments:
+            fg_per_image: int = 128
+            fg_thresh: float = 0.5
+            heatmap_size: int = 56
+        """
+    def SampleRois(self, inputs: _In = ..., outputs: _Out = ..., *, fg_per_image: int | None = ..., fg_thresh: float | None = ..., rois_per_image: int | None = ..., bg_thresh_lo: float | None = ..., bg_thresh_hi: float | None = ..., bbox_thresh: float | None = ..., box_classes: int | None = ..., weights: Sequence[float] | None = ..., **kwargs: Any) -> Any:
+        r"""SampleRois([rois, im_info, lots, gt_boxes, is_crowd, gt_classes], [sampled, labels, targets, target_weights, slots, originals?, shares?])
+
+        `rois_per_image` rows for each image, for a box head to learn from, foreground first.
+
+        The candidates are the objects that are no crowds, and then the `rois`. `gt_boxes` has a row
+        (image, x1, y1, x2, y2) for each object, in the pixels of the original image. The candidates
+        with the lowest `lots` are drawn. Rows with the image -1 are padding, in the results too.
+
+        Up to `fg_per_image` RoIs overlap an object by `fg_thresh` or more, and have its class as their
+        label. The rest have an overlap from `bg_thresh_lo` up to `bg_thresh_hi`, and the label 0.
+        Foreground that reaches `bbox_thresh` gets four `targets`, which are the deltas to the closest
+        object that is no crowd times `weights`, and four `target_weights` of 1. `slots` are the labels,
+        but at most `box_classes` - 1, for ScatterToClasses. `originals` are the RoIs before scaling.
+        A mean over all rows, each times its number in `shares`, is the mean over those with a RoI.
+
+        Arguments:
+            fg_per_image: int = 128
+            fg_thresh: float = 0.5
+            rois_per_image: int = 512
+            bg_thresh_lo: float = 0.0
+            bg_thresh_hi: float = 0.5
+            bbox_thresh: float = 0.5
+            box_classes: int = 2
+            weights: list of float = (1.0, 1.0, 1.0, 1.0)
+        """
     def Save(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db: str | None = ..., strip_prefix: str | None = ..., blob_name_overrides: Sequence[str] | None = ..., chunk_size: int | None = ..., options: bytes | None = ..., **kwargs: Any) -> Any:
         r"""Save([first, others*], [])
 
@@ -2373,6 +2454,29 @@ class Signatures:
         r"""ScatterAssign([table, indices, slices], [y])
 
         table[indices] = slices, in place. Of repeated indices, the last one counts.
+        """
+    def ScatterToAnchors(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., level: int | None = ..., fills: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""ScatterToAnchors([places, values*], [maps*])
+
+        Maps [N, A·C, H, W] that hold rows of C values at some anchors, and a fill at the others.
+
+        `shape` is [N, A, H, W]. Each of the `places` is a row (level, image, anchor, y, x), and only
+        those of this `level` count. Each further input has a row for each place, and gives one map,
+        which is filled with its number in `fills`. Of repeated places, the last one counts.
+
+        Arguments:
+            shape: list of int
+            level: int = 0
+            fills: list of int
+        """
+    def ScatterToClasses(self, inputs: _In = ..., outputs: _Out = ..., *, num_classes: int | None = ..., fill: int | None = ..., **kwargs: Any) -> Any:
+        r"""ScatterToClasses([x, classes], [y])
+
+        Rows with C numbers for each class: those of x [R, C] at the row's class, and else `fill`.
+
+        Arguments:
+            num_classes: int
+            fill: int = 0
         """
     def ScatterWeightedSum(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ScatterWeightedSum([table, weight, indices, terms*], [y])
@@ -2920,6 +3024,11 @@ class Signatures:
 
         Arguments:
             max_length: int = -1
+        """
+    def UnpadRois(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""UnpadRois([padded, beside*], [rois, others*])
+
+        The RoIs whose image is not -1, and the same rows of each further input.
         """
     def UnsortedSegmentMean(self, inputs: _In = ..., outputs: _Out = ..., *, num_segments: int | None = ..., **kwargs: Any) -> Any:
         r"""UnsortedSegmentMean([data, ids], [y])

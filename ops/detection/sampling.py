@@ -125,7 +125,9 @@ class _Sampling(Operator):
         check_finite("RoI", rois)
         check_finite("Object", gt_boxes)
         check_image_info(im_info)
-        _, lies_in = (image_numbers(x, UPRIGHT, im_info.shape[0], NO_IMAGE) for x in (gt_boxes, rois))
+        _, lies_in = (
+            image_numbers(x, UPRIGHT, im_info.shape[0], NO_IMAGE) for x in (gt_boxes, rois)
+        )
         scales = _rows_at(np.maximum(lies_in, 0), im_info[:, 2:])
         images = np.concatenate([np.where(is_crowd, NO_IMAGE, gt_boxes[:, 0]), rois[:, 0]])
         boxes = np.concatenate([gt_boxes[:, 1:], rois[:, 1:] / scales])
@@ -204,7 +206,10 @@ class SampleRois(_Sampling):
         is_close = _rows_at(chosen, is_foreground & (c.overlap >= self.bbox_thresh))
         regresses = (is_close & (ious.max(axis=1) >= 0))[:, None]
         deltas = encode(boxes, _rows_at(_first_best(ious), gt_boxes[:, 1:]), self.weights)
-        targets, weights = np.where(regresses, deltas, 0), np.where(regresses, np.ones_like(boxes), 0)
+        targets, weights = (
+            np.where(regresses, deltas, 0),
+            np.where(regresses, np.ones_like(boxes), 0),
+        )
         is_real = (chosen != _NOT_DRAWN).astype(rois.dtype)
         shares = is_real * is_real.shape[0] / np.maximum(is_real.sum(), 1)
         slots = np.minimum(labels, self.box_classes - 1)
@@ -253,7 +258,9 @@ class SampleKeypointRois(_Sampling):
         c, side = self.candidates(rois, im_info, lots, gt_boxes, is_crowd), self.heatmap_size
         keypoints = _rows_at(c.match, gt_keypoints)
         is_eligible = (c.overlap >= self.fg_thresh) & _is_seen(keypoints, c.boxes).any(axis=1)
-        chosen = c.by_row(c.draw(is_eligible, self.fg_per_image), im_info.shape[0], self.fg_per_image)
+        chosen = c.by_row(
+            c.draw(is_eligible, self.fg_per_image), im_info.shape[0], self.fg_per_image
+        )
 
         sampled, boxes = c.rois(chosen, im_info)
         keypoints = _rows_at(_rows_at(chosen, c.match), gt_keypoints)

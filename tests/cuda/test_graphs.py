@@ -1,5 +1,7 @@
 """Training steps as CUDA graphs: what the host asks of the GPU, and when."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -155,6 +157,29 @@ def test_shapes_that_change_in_every_run_are_not_captured(standin):
         lenet.feed(IMAGES[:batch], LABELS[:batch])
         lenet.train(1)
     assert not standin.calls["capture"]
+
+
+def test_sizes_that_come_back_from_the_host_reuse_their_graphs(standin):
+    results = []
+    for device in (CPU, GPU):
+        lenet = LeNet(device, ["loss", "accuracy"])
+        for batch in (6, 5, 4) * 4:
+            standin.calls.clear()
+            lenet.ws.FeedBlob("data", IMAGES[:batch], CPU)
+            lenet.ws.FeedBlob("label", LABELS[:batch], CPU)
+            lenet.ws.RunNet(lenet.net)
+        assert (standin.calls["graph"], standin.calls["kernel"]) == (device is GPU, 0)
+        results.append(lenet.ws.FetchBlobs([*lenet.params, "loss"]))
+    assert_all_close(*results)
+
+
+def test_a_remembered_graph_keeps_no_memory_alive(standin):
+    lenet = LeNet(GPU)
+    lenet.train(3)
+    old = weakref.ref(lenet.ws.blob("data").tensor.memory.allocation)
+    lenet.feed(IMAGES[:4], LABELS[:4])
+    lenet.train(1)
+    assert old() is None
 
 
 def test_capture_can_be_switched_off(standin, monkeypatch):

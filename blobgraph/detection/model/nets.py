@@ -15,7 +15,9 @@ def _roi_heads(config: Config) -> list[RoiHead]:
     return [config.fast_rcnn, *[config.mrcnn] * has.mask_on, *[config.krcnn] * has.keypoints_on]
 
 
-def build_model(config: Config, is_training: bool = False, keep_blobs: bool = True) -> DetectionModel:
+def build_model(
+    config: Config, is_training: bool = False, keep_blobs: bool = True
+) -> DetectionModel:
     """For training, one net from the queue to the update.
 
     For inference, a net from `data` and `im_info` to the boxes' scores and deltas, and in
