@@ -1,6 +1,6 @@
 """The anchors and the RoIs of each level of the feature pyramid."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def as_rois(corners: Array, image: int = 0) -> Array:
     return np.hstack([np.full((len(corners), 1), image), corners], dtype=np.float32)
 
 
-def level_rule(fpn: Fpn) -> dict[str, float]:
+def level_rule(fpn: Fpn) -> dict[str, Any]:
     """The arguments of an operator that chooses each RoI's level."""
     names = "roi_min_level", "roi_max_level", "roi_canonical_level", "roi_canonical_scale"
     return {name: getattr(fpn, name) for name in names}

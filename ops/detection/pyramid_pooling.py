@@ -69,7 +69,7 @@ class PyramidRoIAlign(_FromPyramid):
         return first
 
     def run(self, rois: Floats, *maps: Floats) -> Result:
-        pooled = 0
+        pooled: Result = 0
         for level, x in zip(self.levels, maps):
             belongs, own = self.on_level(level, rois)
             pooled = np.where(belongs[:, None, None, None], self.pool(x, own), pooled)

@@ -70,7 +70,7 @@ class _Candidates(NamedTuple):
     match: Array
     """That object's row."""
 
-    def count(self, counts: Array) -> Result:
+    def tally(self, counts: Array) -> Result:
         """For each candidate, the number of those in its image that count."""
         return (counts & (self.images[:, None] == self.images)).sum(axis=1, dtype=INT32)
 
@@ -78,9 +78,9 @@ class _Candidates(NamedTuple):
         """Each one's place among the drawn ones of its image, which keep their order."""
         lots, is_eligible = self.lots, is_eligible & (self.images != NO_IMAGE)
         is_lower = is_eligible & (lots < lots[:, None])
-        rank = self.count(is_lower | (_earlier(is_eligible) & (lots == lots[:, None])))
+        rank = self.tally(is_lower | (_earlier(is_eligible) & (lots == lots[:, None])))
         is_drawn = is_eligible & (rank < most)
-        return np.where(is_drawn, self.count(_earlier(is_drawn)), _NOT_DRAWN)
+        return np.where(is_drawn, self.tally(_earlier(is_drawn)), _NOT_DRAWN)
 
     def by_row(self, places: Array, images: int, rows_per_image: int) -> Result:
         """The candidate that goes into each row of the results, or -1."""
@@ -193,7 +193,7 @@ class SampleRois(_Sampling):
         c = self.candidates(rois, im_info, lots, gt_boxes, is_crowd)
         in_front = c.draw(c.overlap >= self.fg_thresh, self.fg_per_image)
         is_foreground = in_front != _NOT_DRAWN
-        taken = c.count(is_foreground)
+        taken = c.tally(is_foreground)
         is_far = (self.bg_thresh_lo <= c.overlap) & (c.overlap < self.bg_thresh_hi)
         behind = c.draw(is_far & ~is_foreground, self.rois_per_image - taken)
         places = np.where(behind != _NOT_DRAWN, taken + behind, in_front)

@@ -159,15 +159,22 @@ def test_shapes_that_change_in_every_run_are_not_captured(standin):
     assert not standin.calls["capture"]
 
 
-def test_sizes_that_come_back_from_the_host_reuse_their_graphs(standin):
+def test_minibatches_whose_sizes_come_back_are_one_graph_each(standin):
     results = []
     for device in (CPU, GPU):
-        lenet = LeNet(device, ["loss", "accuracy"])
-        for batch in (6, 5, 4) * 4:
-            standin.calls.clear()
-            lenet.ws.FeedBlob("data", IMAGES[:batch], CPU)
-            lenet.ws.FeedBlob("label", LABELS[:batch], CPU)
-            lenet.ws.RunNet(lenet.net)
+        lenet, net, batches = LeNet(device), core.Net("loading"), iter((6, 5, 4) * 4)
+
+        def load(_, outputs, batches=batches):
+            batch = next(batches)
+            outputs[0].feed(IMAGES[:batch])
+            outputs[1].feed(LABELS[:batch])
+
+        net.Python(load)([], ["data", "label"], device_option=CPU)
+        net.Proto().op.extend(lenet.net.Proto().op)
+        lenet.ws.CreateNet(net, keep=["loss"])
+        lenet.ws.RunNet(net, 11)
+        standin.calls.clear()
+        lenet.ws.RunNet(net)
         assert (standin.calls["graph"], standin.calls["kernel"]) == (device is GPU, 0)
         results.append(lenet.ws.FetchBlobs([*lenet.params, "loss"]))
     assert_all_close(*results)

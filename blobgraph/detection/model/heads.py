@@ -1,5 +1,7 @@
 """The region proposal network and the box, mask and keypoint heads, with their losses."""
 
+from typing import Any
+
 import numpy as np
 
 from blobgraph.core import BlobReference
@@ -53,7 +55,8 @@ def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, l
 def _pool(model: DetectionModel, rois: str, name: str, head: RoiHead) -> Features:
     """A small square of features for each RoI, taken from the level that suits its size."""
     net, fpn, side, parts = model.net, model.config.fpn, head.roi_xform_resolution, []
-    bins, ratio = {"pooled_h": side, "pooled_w": side}, head.roi_xform_sampling_ratio
+    bins: dict[str, Any] = {"pooled_h": side, "pooled_w": side}
+    ratio = head.roi_xform_sampling_ratio
     if model.is_padded:
         inputs = [rois, *(model.pyramid[level].blob for level in fpn.roi_levels)]
         pooled = net.PyramidRoIAlign(inputs, name, sampling_ratio=ratio, **bins, **level_rule(fpn))
