@@ -1,4 +1,4 @@
-"""The main net of a `Detector`, with its Python operators."""
+"""The main net of a `Detector`, with its proposals."""
 
 from benchmarks.contenders.common import repeating
 from blobgraph.detection import Detector, load_config
@@ -13,6 +13,7 @@ def load(work, variant):
         for name, array in inputs.items():
             workspace.FeedBlob(name, array)
         workspace.RunNet(detector.model.net)
-        return workspace.FetchBlobs(work.outputs)
+        is_real = workspace.FetchBlob("gpu_0/rois")[:, 0] >= 0
+        return [rows[is_real] for rows in workspace.FetchBlobs(work.outputs)]
 
     return repeating(step)
