@@ -31,7 +31,12 @@ ANY_INTEGER = {
     *("SampleRois", "SampleKeypointRois", "ScatterToAnchors"),
     *("LSTMUnit", "LSTMUnitGradient", "GRUUnit", "GRUUnitGradient", "SequenceMask"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
+    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SinusoidPositionEncoding"),
+    *("LengthsSplit", "LengthsTile", "LengthsToOffsets", "LengthsToRanges", "NumpyTile"),
+    *("SparseToDenseMask", "SparseToDenseMaskGradient", "IsMemberOf"),
+    *("CosineEmbeddingCriterion", "CosineEmbeddingCriterionGradient", "RowWiseCounter"),
 }
+ANY_INTEGER_PORTS = {"iteration", "groups", "keys", "queries", "inputs", "pairs"}
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +113,7 @@ def test_mistakes(op_type):
 
 
 def far_values(op_type, port, x):
-    if x.dtype.kind == "i" and op_type not in ANY_INTEGER and port not in ("iteration", "groups"):
+    if x.dtype.kind == "i" and op_type not in ANY_INTEGER and port not in ANY_INTEGER_PORTS:
         return [-(10**9), 10**9]
     return [np.nan] if port in ("rois", "boxes", "anchors", "places", "im_info") else []
 
