@@ -21,6 +21,7 @@ from blobgraph.backends.loops import (
 )
 from blobgraph.errors import Error
 from blobgraph.graph.spec import Spec
+from blobgraph.sizes import FIXED
 from tests.cuda import nvrtc
 from tests.support import random
 
@@ -100,7 +101,7 @@ def run(*drafts):
     source = launches[0].kernel.source
     if nvrtc.library() and source not in _compiled:
         _compiled[source] = nvrtc.compile_cleanly(source)
-    gpu.compile(launches)(memories.__getitem__)(1)
+    gpu.compile(launches)(memories.__getitem__, FIXED)(1)
     for root, storage in roots.values():
         root[...] = gpu.download(memories[storage].view(Spec.of(root)))
     return launches
