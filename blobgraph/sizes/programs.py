@@ -1,14 +1,26 @@
 """Running what was recorded, for other dimensions."""
 
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from blobgraph.sizes.numbers import Size, replaced
-from blobgraph.sizes.recording import Recording, Term
+from blobgraph.sizes.recording import Instruction, Recording, Term
 
 T = TypeVar("T")
 
 _REMEMBERED = 64
+_RAISED = -1  # in place of a guard's slot; compiling will meet the error too, and report it
+_SPELLINGS: dict[Any, str] = {
+    operator.add: "{} + {}",
+    operator.mul: "{} * {}",
+    operator.floordiv: "{} // {}",
+    operator.lt: "{} < {}",
+    operator.eq: "{} == {}",
+}
+
+_Outcome: TypeAlias = list[Any] | int
+"""All the values, or else the slot of the first guard that fails."""
 
 
 class Sizes:
@@ -42,6 +54,7 @@ class Program(Generic[T]):
     def __init__(self, recording: Recording, result: T) -> None:
         self.result = result
         self._values, self._instructions = recording.values, recording.instructions
+        self._function: Callable[..., _Outcome] | None = None
         self._forks: dict[int, Program[T]] = {}
         """For a guard's slot, the program to try next."""
         self._found: dict[tuple[int, ...], tuple[T, Sizes]] = {}
@@ -51,10 +64,10 @@ class Program(Generic[T]):
         """The result whose guards these values of the variables pass, and its sizes."""
         key = tuple(dimensions)
         if (found := self._found.pop(key, None)) is None:
-            program, values, failed = self._search(dimensions)
-            if failed is not None:
+            program, outcome = self._search(dimensions)
+            if isinstance(outcome, int):
                 return None
-            found = program.result, Sizes(values)
+            found = program.result, Sizes(outcome)
         self._found[key] = found
         if len(self._found) > _REMEMBERED:
             del self._found[next(iter(self._found))]
@@ -62,25 +75,34 @@ class Program(Generic[T]):
 
     def add(self, other: "Program[T]", dimensions: Sequence[int]) -> None:
         """Take in the program that was recorded for dimensions that `find` found nothing for."""
-        program, _, failed = self._search(dimensions)
-        if failed is not None:
-            program._forks[failed] = other
+        program, outcome = self._search(dimensions)
+        if isinstance(outcome, int):
+            program._forks[outcome] = other
 
-    def _search(self, dimensions: Sequence[int]) -> tuple["Program[T]", list[Any], int | None]:
+    def _search(self, dimensions: Sequence[int]) -> tuple["Program[T]", _Outcome]:
         program = self
-        while True:
-            values = [*dimensions, *program._values[len(dimensions) :]]
-            if (failed := program._run(values)) not in program._forks:
-                return program, values, failed
-            program = program._forks[failed]
+        while isinstance(outcome := program._run(dimensions), int) and outcome in program._forks:
+            program = program._forks[outcome]
+        return program, outcome
 
-    def _run(self, values: list[Any]) -> int | None:
-        """Returns the slot of the first guard that fails, if any does."""
+    def _run(self, dimensions: Sequence[int]) -> _Outcome:
+        self._function = self._function or _as_function(self._instructions, len(self._values))
         try:
-            for target, function, operands, outcome in self._instructions:
-                values[target] = value = function(*operands(values))
-                if outcome is not None and outcome is (not value):
-                    return target
-        except Exception:  # compiling for these dimensions will meet it too, and report it
-            return target
-        return None
+            return self._function(*dimensions, *self._values[len(dimensions) :])
+        except Exception:
+            return _RAISED
+
+
+def _as_function(instructions: Sequence[Instruction], slots: int) -> Callable[..., _Outcome]:
+    """Python runs its own bytecode several times as fast as a loop over the instructions."""
+    values = ", ".join(f"v{slot}" for slot in range(slots))
+    lines = [f"def run({values}):"]
+    for target, function, operands, outcome in instructions:
+        call = f"f{target}({', '.join(['{}'] * len(operands))})"
+        spelled = _SPELLINGS.get(function, call).format(*(f"v{slot}" for slot in operands))
+        lines.append(f"v{target} = {spelled}")
+        if outcome is not None:
+            lines.append(f"if {'not ' * outcome}v{target}: return {target}")
+    names = {f"f{instruction.target}": instruction.function for instruction in instructions}
+    exec("\n    ".join([*lines, f"return [{values}]"]), names)
+    return names["run"]

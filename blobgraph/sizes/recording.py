@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from operator import itemgetter, not_
+from operator import not_
 from typing import Any, NamedTuple
 
 from blobgraph.errors import Error
@@ -29,7 +29,8 @@ class Term:
 class Instruction(NamedTuple):
     target: int
     function: Callable[..., Any]
-    operands: Callable[[list[Any]], Any]
+    operands: list[int | None]
+    """Their slots."""
     outcome: bool | None
     """For a guard, the truth value that it must have."""
 
@@ -108,9 +109,8 @@ class Recording:
         term.slot = len(self.values)
         self.values.append(term.example)
         if term.function:
-            slots: Any = [operand.slot for operand in term.operands]
-            picker = itemgetter(*slots if len(slots) > 1 else [slice(slots[0], slots[0] + 1)])
-            self.instructions.append(Instruction(term.slot, term.function, picker, outcome))
+            slots = [operand.slot for operand in term.operands]
+            self.instructions.append(Instruction(term.slot, term.function, slots, outcome))
 
     def _require_open(self) -> None:
         if RECORDING.get() is not self:

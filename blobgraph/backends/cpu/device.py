@@ -1,5 +1,6 @@
 """The CPU as a device. LLVM is imported only once something is to be compiled."""
 
+import ctypes
 from collections.abc import Sequence
 from functools import cache
 from types import ModuleType
@@ -28,8 +29,8 @@ class CpuDevice(Device):
 
     def allocate(self, nbytes: int) -> Memory:
         block = np.empty(nbytes + self.alignment, np.uint8)
-        address = block.__array_interface__["data"][0]
-        return Memory(block, 0, address).shifted(-address % self.alignment)
+        address = address_of(block)
+        return Memory(block, offset := -address % self.alignment, address + offset)
 
     def download(self, array: Array) -> Array:
         return array
@@ -64,6 +65,11 @@ class CpuDevice(Device):
     def compile(self, launches: Sequence[Launch], loops: Loops | None = None) -> Linker:
         link: Linker = _module("table").Table(launches, loops).link
         return link
+
+
+def address_of(array: Array) -> int:
+    """Of a writable array. This is several times as quick as asking NumPy."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 @cache

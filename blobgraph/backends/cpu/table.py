@@ -1,6 +1,5 @@
 """Launches as the table of words that the native loop reads."""
 
-import ctypes
 import struct
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.backends.cpu.device import HOST
+from blobgraph.backends.cpu.device import HOST, address_of
 from blobgraph.backends.cpu.loader import load
 from blobgraph.backends.cpu.pointers import BlockEpilogue, Pointer, Raw
 from blobgraph.backends.cpu.repeating import TABLE, with_loop_rows
@@ -27,7 +26,7 @@ from blobgraph.backends.interface import (
 from blobgraph.graph.spec import Array
 from blobgraph.sizes import FIXED, Size, Sizes, sizing
 
-_address_of = attrgetter("address")
+_ADDRESS = attrgetter("address")
 
 
 class Table:
@@ -67,8 +66,8 @@ class Table:
     def link(self, locate: Locate, sizes: Sizes) -> Runner:
         words, rows, value = self._words.copy(), len(self._launches), sizes.values.__getitem__
         is_parallel = max([self._most_tasks, *map(value, self._task_slots)]) > 1
-        address = ctypes.addressof(ctypes.c_char.from_buffer(words.data))
-        addresses = map(_address_of, map(locate, self._storages))
+        address = address_of(words)
+        addresses = map(_ADDRESS, map(locate, self._storages))
         terms = np.array([0, address, *addresses, *map(value, self._slots)], np.int64)
         words += terms.take(self._bases)
         words += terms.take(self._sizes)
