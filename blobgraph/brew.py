@@ -1,5 +1,6 @@
 """Layers: `brew.fc(model, "x", "y", dim_in=3, dim_out=4)` adds an operator and its parameters."""
 
+from blobgraph.compat.layers import group_conv_deprecated, moments_with_running_stats
 from blobgraph.train.arg_scopes import Register, arg_scope, find_layer, has_helper
 from blobgraph.train.control import cond, loop
 from blobgraph.train.layers.attention import attention
@@ -56,6 +57,7 @@ __all__ = [
     "fc",
     "gelu",
     "group_conv",
+    "group_conv_deprecated",
     "has_helper",
     "image_input",
     "instance_norm",
@@ -65,6 +67,7 @@ __all__ = [
     "lrn",
     "mat_mul",
     "max_pool",
+    "moments_with_running_stats",
     "packed_fc",
     "prelu",
     "reduce_sum",

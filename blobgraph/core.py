@@ -1,13 +1,16 @@
 """Building nets: Net, blob references, operators and scopes."""
 
 from blobgraph.compat import extension as C
+from blobgraph.compat.loose_operators import CreatePythonOperator, GradientRegistry
 from blobgraph.compat.machine import GetGlobalInitArgs, GlobalInit
 from blobgraph.compat.transfers import (
     InferBlobDevices,
     InferOpBlobDevices,
+    InferOpBlobDevicesAsDict,
     InjectCrossDeviceCopies,
     InjectDeviceCopiesAmongNets,
     InjectDeviceCopiesAmongNetsWithoutB2D,
+    device_option_equal,
 )
 from blobgraph.graph.dataflow import (
     get_op_ids_in_path,
@@ -27,21 +30,25 @@ from blobgraph.graph.net import Net
 from blobgraph.graph.operator import IsOperator
 from blobgraph.graph.reference import BlobReference, GradientSlice, ScopedBlobReference
 from blobgraph.graph.scope import DeviceOption, DeviceScope, IsGPUDeviceType, NameScope, ScopedName
+from blobgraph.proto import caffe2_pb2 as caffe2_pb2  # programs reach it through this module
 from blobgraph.proto.dtypes import DataType
 
 __all__ = [
     "BlobReference",
     "C",
     "CreateOperator",
+    "CreatePythonOperator",
     "DataType",
     "DeviceOption",
     "DeviceScope",
     "ExecutionStep",
     "GetGlobalInitArgs",
     "GlobalInit",
+    "GradientRegistry",
     "GradientSlice",
     "InferBlobDevices",
     "InferOpBlobDevices",
+    "InferOpBlobDevicesAsDict",
     "InjectCrossDeviceCopies",
     "InjectDeviceCopiesAmongNets",
     "InjectDeviceCopiesAmongNetsWithoutB2D",
@@ -52,6 +59,7 @@ __all__ = [
     "Plan",
     "ScopedBlobReference",
     "ScopedName",
+    "device_option_equal",
     "execution_step",
     "get_op_ids_in_path",
     "get_output_producers",

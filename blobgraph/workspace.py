@@ -9,7 +9,15 @@ from blobgraph.compat.machine import (
     RegisteredOperators,
     has_gpu,
 )
+from blobgraph.compat.workspaces import (
+    DeserializeBlob,
+    GetBlobSizeBytes,
+    RunOperatorMultiple,
+    RunPlanInBackground,
+    SerializeBlob,
+)
 from blobgraph.graph.scope import CurrentNameScope as GetNameScope
+from blobgraph.proto import caffe2_pb2 as caffe2_pb2  # programs reach it through this module
 from blobgraph.proto.caffe2_pb2 import CUDA as GpuDeviceType
 from blobgraph.runtime.current import (
     CurrentBlobs,
@@ -30,11 +38,13 @@ __all__ = [
     "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
+    "DeserializeBlob",
     "ExplainNet",
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
     "FetchCupy",
+    "GetBlobSizeBytes",
     "GetCUDAVersion",
     "GetCuDNNVersion",
     "GetNameScope",
@@ -54,9 +64,12 @@ __all__ = [
     "RootFolder",
     "RunNet",
     "RunNetOnce",
+    "RunOperatorMultiple",
     "RunOperatorOnce",
     "RunOperatorsOnce",
     "RunPlan",
+    "RunPlanInBackground",
+    "SerializeBlob",
     "StopAtNaN",
     "StringifyProto",
     "SwitchWorkspace",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from blobgraph.autograd.tape import Gradient, Sparse, Symbol, Tape
+from blobgraph.graph.definitions import SLICES
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 
@@ -32,11 +33,7 @@ def accumulate(
         return parts[0].gradient
     sparse = [part.gradient for part in parts if isinstance(part.gradient, Sparse)]
     if len(sparse) == len(parts):
-        indices, values = map(list, zip(*sparse))
-        return Sparse(
-            _concatenate(tape, indices, f"{blob}_grad_indices_concat", forward),
-            _concatenate(tape, values, f"{blob}_grad_values_concat", forward),
-        )
+        return _join(tape, blob, sparse, forward)
     terms, own = [], []
     for gradient, is_own in parts:
         if isinstance(gradient, Sparse):
@@ -57,8 +54,10 @@ def accumulate(
     return total
 
 
-def _concatenate(tape: Tape, parts: list[Symbol], name: str, forward: OperatorDef) -> Symbol:
-    joined = Symbol(name)
-    op = OperatorDef(type="Concat", arg=[make_argument("axis", 0)])
-    tape.add(op, parts, [joined, Symbol(f"{name}_split")], forward)
-    return joined
+def _join(tape: Tape, blob: str, parts: list[Sparse], forward: OperatorDef) -> Sparse:
+    whole = Sparse(*(Symbol(f"{blob}_grad_{field}_concat") for field in Sparse._fields))
+    for joined, pieces in zip(whole, zip(*parts)):
+        op = OperatorDef(type="Concat", arg=[make_argument("axis", 0)], engine=SLICES)
+        outputs = [joined, Symbol(f"{joined.name}_split")]
+        tape.add(op, list(pieces), outputs, forward, controls=[parts[0].indices])
+    return whole

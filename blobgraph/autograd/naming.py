@@ -17,7 +17,11 @@ def assign_names(
     Names in `taken` belong to the net and are never written. `results` must last to the end.
     `seeds` are gradients that the caller supplied, whose blobs may be reused once they are read.
     """
-    last_read = {symbol: at for at, entry in enumerate(entries) for symbol in entry.inputs}
+    last_read = {
+        symbol: at
+        for at, entry in enumerate(entries)
+        for symbol in (*entry.inputs, *entry.controls)
+    }
     last_read.update(dict.fromkeys(results, len(entries)))
     holders = {symbol.name: symbol for symbol in seeds if symbol.name not in taken}
     overwritten = set()
@@ -38,5 +42,6 @@ def assign_names(
                 overwritten.add(holders[symbol.name])
             holders[symbol.name] = symbol
         entry.op.input.extend(symbol.name for symbol in entry.inputs)
+        entry.op.control_input.extend(symbol.name for symbol in entry.controls)
         entry.op.output.extend(symbol.name for symbol in entry.outputs)
     return overwritten

@@ -11,12 +11,16 @@ from blobgraph.autograd.tape import Gradient, Sparse, Symbol, Tape, TapeEntry, s
 from blobgraph.autograd.versions import History, Version
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame, find_origin, record_origin
 from blobgraph.graph.reference import BlobName, GradientSlice, blob_name
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
 Seed = BlobName | GradientSlice | None
+
+STAND_INS: dict[str, type[Operator]] = {}
+"""By an operator's type, a class whose gradient rule a program has put in place of its own."""
 
 
 def differentiate(
@@ -92,7 +96,8 @@ class _ReverseWalk:
                 self.total(version, op)
 
     def apply_rule(self, index: int, incoming: list[Gradient | None]) -> dict[int, Contribution]:
-        op = instantiate(self.net, index)
+        stand_in = STAND_INS.get(self.net.op[index].type)
+        op = stand_in(self.net.op[index]) if stand_in else instantiate(self.net, index)
         backward, rule = Backward(op, index, incoming, self.history, self.tape), type(op).gradient
         try:
             if rule is not None:

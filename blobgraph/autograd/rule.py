@@ -89,7 +89,11 @@ class Backward:
             op.arg.extend(forward.arg)
         if forward.HasField("engine"):
             op.engine = forward.engine
-        self._tape.add(op, list(inputs), list(outputs), forward)
+        self.append(op, inputs, outputs)
+
+    def append(self, op: OperatorDef, inputs: Sequence[Symbol], outputs: Sequence[Symbol]) -> None:
+        """Add an operator that lacks only its inputs and outputs."""
+        self._tape.add(op, list(inputs), list(outputs), self._op.definition)
 
     def emit(self, op_type: str, wiring: str, **arguments: Any) -> None:
         """`add`, with the blobs spelt by the forward operator's own names: "x w dy -> dw dx".

@@ -1,5 +1,6 @@
 """The backward pass before its blobs have names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -32,6 +33,7 @@ class TapeEntry(NamedTuple):
     outputs: list[Symbol]
     forward: OperatorDef
     """The forward operator that it comes from."""
+    controls: Sequence[Symbol] = ()
 
 
 class Tape:
@@ -39,9 +41,14 @@ class Tape:
         self.entries: list[TapeEntry] = []
 
     def add(
-        self, op: OperatorDef, inputs: list[Symbol], outputs: list[Symbol], forward: OperatorDef
+        self,
+        op: OperatorDef,
+        inputs: list[Symbol],
+        outputs: list[Symbol],
+        forward: OperatorDef,
+        controls: Sequence[Symbol] = (),
     ) -> None:
         op.name = ""
         if forward.HasField("device_option"):
             op.device_option.CopyFrom(forward.device_option)
-        self.entries.append(TapeEntry(op, inputs, outputs, forward))
+        self.entries.append(TapeEntry(op, inputs, outputs, forward, controls))

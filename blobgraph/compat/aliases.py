@@ -14,7 +14,7 @@ from blobgraph.compat import extension
 from blobgraph.compat.lacking import explain_lacking_attributes, lack_of
 from blobgraph.errors import require
 
-_PACKAGES = ("caffe2", "caffe2.proto", "caffe2.python")
+_PACKAGES = ("caffe2", "caffe2.proto", "caffe2.python", "caffe2.python.helpers")
 _EXTENSION = "caffe2.python._import_c_extension"
 
 # The modules of blobgraph that have Caffe2's names. Its others are no part of `caffe2.python`.
@@ -41,6 +41,12 @@ _FACES = (
     "workspace",
 )
 
+# Caffe2 spreads the layers of `brew` over these modules of `helpers`.
+_HELPERS = (
+    *("algebra", "arg_scope", "array_helpers", "control_ops", "conv", "db_input", "dropout"),
+    *("elementwise_linear", "fc", "nonlinearity", "normalization", "pooling", "tools", "train"),
+)
+
 
 def is_package(name: str) -> bool:
     """Whether this is one of Caffe2's packages that only hold modules."""
@@ -62,6 +68,8 @@ def stand_in_for(name: str) -> str | None:
             candidates = [extension.__name__]
         case ["caffe2", "proto", module] if module.endswith("_pb2"):
             candidates = [f"blobgraph.proto.{module}"]
+        case ["caffe2", "python", module] if module.startswith("helpers."):
+            candidates = ["blobgraph.brew"] * (module.removeprefix("helpers.") in _HELPERS)
         case ["caffe2", "python", module]:
             candidates = [f"blobgraph.compat.legacy.{module}"]
             candidates += [f"blobgraph.{module}"] * (module.partition(".")[0] in _FACES)

@@ -21,6 +21,22 @@ def _place(option: DeviceOption) -> str:
     return f"gpu_{option.device_id}" if IsGPUDeviceType(option.device_type) else "cpu"
 
 
+def device_option_equal(
+    opt1: DeviceOption | None,
+    opt2: DeviceOption | None,
+    ignore_node_name: bool = True,
+    ignore_random_seed: bool = True,
+) -> bool:
+    """Whether two options name the same device."""
+    if opt1 is None or opt2 is None:
+        return opt1 is opt2
+    return (
+        (opt1.device_type, _place(opt1)) == (opt2.device_type, _place(opt2))
+        and (ignore_node_name or opt1.node_name == opt2.node_name)
+        and (ignore_random_seed or opt1.random_seed == opt2.random_seed)
+    )
+
+
 def _sides(op: OperatorDef, option: DeviceOption) -> tuple[DeviceOption, DeviceOption]:
     return (
         DeviceOption() if op.type in _READS_HOST else option,
@@ -32,6 +48,14 @@ def InferOpBlobDevices(op: OperatorDef) -> tuple[list[DeviceOption], list[Device
     """The device of each input, and of each output."""
     reading, writing = _sides(op, op.device_option)
     return [reading] * len(op.input), [writing] * len(op.output)
+
+
+def InferOpBlobDevicesAsDict(
+    op: OperatorDef,
+) -> tuple[dict[str, DeviceOption], dict[str, DeviceOption]]:
+    """`InferOpBlobDevices`, by the blobs' names."""
+    reading, writing = _sides(op, op.device_option)
+    return dict.fromkeys(op.input, reading), dict.fromkeys(op.output, writing)
 
 
 def InferBlobDevices(net: Net | NetDef) -> dict[str, DeviceOption]:

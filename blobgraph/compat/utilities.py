@@ -8,10 +8,12 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from blobgraph.graph.dataflow import get_ssa
 from blobgraph.graph.reference import BlobReference
 from blobgraph.graph.spec import Array
 from blobgraph.proto.arguments import argument_value, make_argument
-from blobgraph.proto.caffe2_pb2 import Argument
+from blobgraph.proto.caffe2_pb2 import Argument, NetDef
+from blobgraph.train.sharing import parameter_name
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,6 +60,33 @@ def GetGPUMemoryUsageStats() -> dict[str, Any]:
         "total": sum(now),
         "max_total": sum(peak),
     }
+
+
+def verify_graph_equality(net_a: NetDef, net_b: NetDef) -> bool:
+    """Whether two nets have the same operators, wired alike, whatever their blobs are called."""
+
+    def wiring(net: NetDef) -> list[Any]:
+        ssa, _ = get_ssa(net)
+        sources = {
+            value: (index, position)
+            for index, (_, written) in enumerate(ssa)
+            for position, value in enumerate(written)
+        }
+        return [
+            (op.type, op.device_option, op.engine, [*map(sources.get, read)])
+            for op, (read, _) in zip(net.op, ssa)
+        ]
+
+    return wiring(net_a) == wiring(net_b)
+
+
+class ParameterSharingContext:
+    """For layers that make their parameters without `ModelHelper.create_param`."""
+
+    get_parameter_name = staticmethod(parameter_name)
+
+
+parameter_sharing_context = ParameterSharingContext()
 
 
 def debug(f: Callable[P, T]) -> Callable[P, T]:

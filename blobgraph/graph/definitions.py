@@ -17,6 +17,9 @@ from blobgraph.proto.caffe2_pb2 import Argument, DeviceOption, NetDef, OperatorD
 FIELDS = ("name", "control_input", "device_option", "arg", "engine", "debug_info", "random_seed")
 """The keywords that every operator takes beside its arguments."""
 
+SLICES = "SLICES"
+"""The engine of a Concat that joins sparse gradients; see `as_it_runs`."""
+
 # A field that Argument does not have, which protobuf copies along but neither reads nor prints.
 _MARK_NUMBER, _MARK = 8191, b"\xf8\xff\x03\x01"
 
@@ -108,9 +111,23 @@ def device_option_of(op: OperatorDef, net: NetDef) -> DeviceOption:
     return option
 
 
+def as_it_runs(op: OperatorDef) -> OperatorDef:
+    """The operator that the engine runs for this one, which is nearly always the same.
+
+    Sparse gradients are joined by Concat, so that the net also runs in Caffe2. But only their
+    indices tell where a row begins, so the first one's are its control input, and are read here.
+    """
+    if op.engine != SLICES or op.type != "Concat":
+        return op
+    inputs = [*op.input, *op.control_input]
+    return OperatorDef(
+        type="ConcatSlices", input=inputs, output=op.output, device_option=op.device_option
+    )
+
+
 def instantiate(net: NetDef, index: int) -> Operator:
     """The net's operator at `index`, with its arguments read and checked."""
-    op = net.op[index]
+    op = as_it_runs(net.op[index])
     option = device_option_of(op, net)
     # The position is part of the seed, or equal layers of a seeded net would start out equal.
     seed = (option.random_seed, index) if option.HasField("random_seed") else None

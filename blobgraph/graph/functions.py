@@ -11,12 +11,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from blobgraph.errors import Error
+from blobgraph.errors import Error, require
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
 
 Function: TypeAlias = Callable[..., Any]
+Wrapper: TypeAlias = Callable[[Function], Function]
 _Reference: TypeAlias = Callable[[], Function | None]
 
 
@@ -33,6 +34,16 @@ _registry: dict[str, tuple[_Reference, _Reference | None, bool]] = {}
 _counts = Counter[str]()
 _orphans: dict[int, tuple[NetDef, Held]] = {}
 _lock = fork_safe_lock()
+
+
+def python_functions(
+    forward: Function, backward: Function | None, wrap: Wrapper | None, pass_workspace: bool
+) -> PythonFunctions:
+    require(callable(forward), f"A Python operator takes a function, not {forward!r:.80}.")
+    if wrap:
+        require(callable(wrap), f"python_func_type wraps a function, so it cannot be {wrap!r:.80}.")
+        forward, backward = wrap(forward), backward and wrap(backward)
+    return PythonFunctions(forward, backward, pass_workspace)
 
 
 def function_name(function: Function) -> str:

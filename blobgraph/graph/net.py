@@ -9,13 +9,14 @@ import numpy as np
 
 from blobgraph.autograd.nested import add_gradients
 from blobgraph.autograd.reverse import already_added
-from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph import functions, surgery
-from blobgraph.graph.definitions import CreateOperator, refuse_unheeded
+from blobgraph.graph.definitions import SLICES, CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
 from blobgraph.graph.origins import record_origin
+from blobgraph.graph.records import Records
 from blobgraph.graph.reference import (
     BlobName,
     BlobNames,
@@ -54,7 +55,7 @@ def free_unused_functions() -> None:
     functions.free_unused_functions((net._proto, net._functions) for net in list(LIVING_NETS))
 
 
-class Net(Signatures, OperatorMethods, Drawable):
+class Net(Signatures, OperatorMethods, Records, Drawable):
     """Builds a NetDef. Every operator is a method: `net.Relu(inputs, outputs, **arguments)`.
 
     Such a method returns a reference to the output, or a tuple of them. `outputs` may also be a
@@ -63,6 +64,7 @@ class Net(Signatures, OperatorMethods, Drawable):
     """
 
     def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
+        Records.__init__(self)
         self._proto = NetDef()
         self._functions: functions.Held = {}
         if isinstance(name_or_proto, str):
@@ -150,7 +152,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         self,
         f: Callable[..., Any],
         grad_f: Callable[..., Any] | None = None,
-        python_func_type: str | None = None,
+        python_func_type: functions.Wrapper | None = None,
         pass_workspace: bool = False,
         grad_output_indices: Sequence[int] | None = None,
         grad_input_indices: Sequence[int] | None = None,
@@ -159,12 +161,10 @@ class Net(Signatures, OperatorMethods, Drawable):
 
         `grad_f` gets the inputs, the outputs and the outputs' gradients, and sets the inputs'
         gradients; the two lists of indices narrow those gradients down. With `pass_workspace`,
-        both functions also get the workspace.
+        both functions also get the workspace. `python_func_type` is a decorator for both.
         """
-        require(callable(f), f"net.Python takes a function, not {f!r:.80}.")
-        require(not python_func_type, "python_func_type is not supported; leave it out.")
+        given = functions.python_functions(f, grad_f, python_func_type, pass_workspace)
         free_unused_functions()
-        given = functions.PythonFunctions(f, grad_f, pass_workspace)
         token = functions.register_functions(given)
         self._functions[token] = given
 
@@ -234,7 +234,7 @@ class Net(Signatures, OperatorMethods, Drawable):
         """Place the operators that have no device of their own on a GPU."""
         self._proto.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
         for op in self._proto.op if use_cudnn else ():
-            op.engine = "CUDNN"
+            op.engine = SLICES if op.engine == SLICES else "CUDNN"
 
     def RunAllOnIDEEP(self) -> None:
         """Place the operators that have no device of their own on the CPU."""
@@ -268,7 +268,9 @@ class Net(Signatures, OperatorMethods, Drawable):
         proto = surgery.clone(self._proto, name, blob_remap, op_id_mask, remap_funcs)
         if update_external_list:
             surgery.redeclare(proto)
-        return Net(proto)
+        copy = Net(proto)
+        copy._inherit(self, (blob_remap or {}) if keep_schema else None)
+        return copy
 
     def ClonePartial(
         self,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.errors import Error, require, warn
-from blobgraph.graph.definitions import instantiate
+from blobgraph.graph.definitions import as_it_runs, instantiate
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.reference import blob_name
@@ -39,7 +39,7 @@ class ShapeTracker:
         self._guessed.update([name] * is_untyped)
 
     def step(self, net: NetDef, index: int) -> Inferred:
-        op, inferred = net.op[index], Inferred()
+        op, inferred = as_it_runs(net.op[index]), Inferred()
         if all(name in self.specs for name in op.input):
             inputs = [self.specs[name] for name in op.input]
             try:

@@ -29,7 +29,7 @@ def _feed(ws: Workspace, values: Feeds) -> None:
         ws.FeedBlob(name, value)
 
 
-def _fetch_gradient(ws: Workspace, gradients: GradientMap, blob: BlobName, like: Array) -> Array:
+def fetch_gradient(ws: Workspace, gradients: GradientMap, blob: BlobName, like: Array) -> Array:
     gradient = gradients.get(BlobReference(blob))
     if gradient is None:
         raise Error(f'"{blob_name(blob)}" has no gradient that could be checked.')
@@ -109,7 +109,7 @@ class GradientChecker:
             gradients = {BlobReference(name): BlobReference(f"{name}_grad")}
         _feed(ws, values)
         ws.RunNetOnce(net)
-        gradient = _fetch_gradient(ws, gradients, name, values[name])
+        gradient = fetch_gradient(ws, gradients, name, values[name])
         if ensure_outputs_are_inferred:
             inferred = infer_specs(
                 [net.Proto()], given_specs({k: np.asarray(v) for k, v in values.items()})[0]
@@ -162,7 +162,7 @@ class NetGradientChecker:
         values = {blob_name(blob): value for blob, value in input_values.items()}
         require(name in values, f'input_values has no value for "{name}", the input to check.')
         gradients = _run_with_gradients(net, outputs_with_grad, values)
-        gradient = _fetch_gradient(ws, gradients, name, values[name])
+        gradient = fetch_gradient(ws, gradients, name, values[name])
 
         def loss() -> float:
             return sum(float(y.sum(dtype=float)) for y in ws.FetchBlobs(outputs_with_grad))
@@ -190,7 +190,7 @@ class NetGradientChecker:
         for net, names in zip(nets, outputs):
             losses = [names[index] for index in outputs_with_grad_ids]
             gradients = _run_with_gradients(net, losses, input_values or {})
-            slopes = [_fetch_gradient(ws, gradients, x, ws.FetchBlob(x)) for x in inputs_with_grads]
+            slopes = [fetch_gradient(ws, gradients, x, ws.FetchBlob(x)) for x in inputs_with_grads]
             results.append(ws.FetchBlobs(names) + slopes)
         for net, result in zip(nets[1:], results[1:]):
             for got, expected in zip(result, results[0], strict=True):

@@ -1,6 +1,7 @@
 """Joining tensors along an axis, and cutting them apart."""
 
 import itertools
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -61,6 +62,42 @@ class Concat(_AlongAxis):
         return np.concatenate(parts, axis), listed(tuple(shape[axis] for shape in shapes), INT32)
 
     gradient = via("Split", "dy sizes -> dx dmore")
+
+
+class ConcatSlices(Operator, internal=True):
+    """Joins the indices, or the values, of sparse gradients. The last input is the first's indices.
+
+    Where the indices' shapes differ in more than their first axis, they become one vector.
+    """
+
+    outputs = "y sizes"
+
+    def part_shapes(self, *inputs: Shaped) -> list[Shape]:
+        *parts, indices = inputs
+        row = parts[0].shape[indices.ndim :]
+        picks = [part.shape[: part.ndim - len(row)] for part in parts]
+        expect_shape("The first part", parts[0], indices.shape + row)
+        for part, shape in zip(parts, picks):
+            expect_shape("Each part", part, shape + row)
+        are_alike = all(shape and shape[1:] == picks[0][1:] for shape in picks)
+        return [(*(shape if are_alike else [math.prod(shape)]), *row) for shape in picks]
+
+    def infer(self, *inputs: Spec) -> Specs:
+        shapes = self.part_shapes(*inputs)
+        sizes = tuple(shape[0] for shape in shapes)
+        dtype = np.result_type(*(part.dtype for part in inputs[:-1]))
+        return Spec((sum(sizes), *shapes[0][1:]), dtype), Spec.holding(sizes, INT32)
+
+    def run(self, *inputs: Array) -> Arrays:
+        shapes, dtype = self.part_shapes(*inputs), np.result_type(*(x.dtype for x in inputs[:-1]))
+        parts = [part.reshape(shape).astype(dtype) for part, shape in zip(inputs, shapes)]
+        return np.concatenate(parts, 0), listed(tuple(shape[0] for shape in shapes), INT32)
+
+    def gradient(self, g: Backward) -> None:
+        pieces = [g.temporary(f"{name}_grad_rows") for name in self.input_names[:-1]]
+        g.add("Split", [g.output_gradient(), g.output(1)], pieces, axis=0)
+        for index, piece in enumerate(pieces):
+            g.add("ResizeLike", [piece, g.input(index, shape_only=True)], [g.input_gradient(index)])
 
 
 class Split(_AlongAxis):

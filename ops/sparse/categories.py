@@ -128,7 +128,10 @@ class IsMemberOf(Operator):
 
     def infer(self, x: Spec) -> Spec:
         kinds = bytes if x.dtype.hasobject else (int, float)
-        require(all(isinstance(m, kinds) for m in self.members()), f"`value` must list what {x} can hold.")
+        require(
+            all(isinstance(m, kinds) for m in self.members()),
+            f"`value` must list what {x} can hold.",
+        )
         return Spec(x.shape, BOOL)
 
     def run(self, x: Array) -> Result:

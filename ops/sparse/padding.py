@@ -125,7 +125,9 @@ class GatherPadding(_AtEnds):
 
     def run(self, data: Numbers, lengths: Indices | None = None) -> Arrays:
         padded = self.checked(data, lengths, least=sum(self.widths()))
-        start, end = (wide_sum(data[rows], 0 if self.gives_rows() else None) for rows in self.ends(padded))
+        start, end = (
+            wide_sum(data[rows], 0 if self.gives_rows() else None) for rows in self.ends(padded)
+        )
         return (start, end) if len(self.output_names) > 1 else (start + end,)
 
 

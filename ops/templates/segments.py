@@ -127,7 +127,9 @@ def reduce_picked_segments(t: Templates, b: Builder, node: Node[Any]) -> None:
     _, number, width = Axis.of(y)
     rows, shape = gathered(t, table, t.rows(indices, Bounds(0, table.shape[0]))), (ids.size, width)
     if weights:
-        rows = t.compute(np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0)))
+        rows = t.compute(
+            np.multiply, shape, View(rows, (width, 1)), View(b.read(weights[0]), (1, 0))
+        )
     groups = t.group(t.rows(ids, Bounds(0, number, must_ascend=node.op.is_sorted)), number)
     t.reduce(rows, Axis(1, *shape), groups, b.write(y), _reduction(node.op))
 

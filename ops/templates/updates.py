@@ -9,10 +9,10 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.ops.optim import adadelta, adagrad, adam, constraints, sgd
 from blobgraph.ops.optim.adaptive import RowWise
+from blobgraph.ops.sparse.indexing import CopyRowsToTensor
 from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Rule, Templates, Update
 from blobgraph.ops.templates.registry import gives_floats, templated
 from blobgraph.ops.templates.segments import gathered
-from blobgraph.ops.sparse.indexing import CopyRowsToTensor
 
 _ITERATIONS = Bounds(0, np.iinfo(np.int64).max)
 
@@ -141,4 +141,6 @@ def normalize_rows(t: Templates, b: Builder, node: Node[constraints.SparseNormal
     (rows, width), squares = _rows_and_width(t, old, indices), b.scratch(indices.size)
     t.dots(b.read(old), rows, b.read(old), rows, width, squares)
     sources = View(gathered(t, old, rows), (width, 1)), View(squares, (1, 0))
-    t.assign(t.compute(node.op.scaled, (rows.length, width), *sources), width, rows, *_state(b, node))
+    t.assign(
+        t.compute(node.op.scaled, (rows.length, width), *sources), width, rows, *_state(b, node)
+    )

@@ -5,6 +5,7 @@ from typing import Any
 from blobgraph.errors import Error, require
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobReference, GradientSlice
+from blobgraph.proto.dtypes import DataType
 from blobgraph.runtime.current import current
 from blobgraph.train.optimizers.base import (
     Gradient,
@@ -16,18 +17,11 @@ from blobgraph.train.optimizers.base import (
 )
 from blobgraph.train.parameters import ParameterInfo
 
-# Caffe2's options that we lack, with the values that switch them off.
-_MISSING_OPTIONS = {
-    "pruning_options": None,
-    "swa_options": None,
-    "ema_options": None,
-    "weight_scale": None,
-    "counter_halflife": -1,
-    "use_smart_decay": False,
-}
+# Caffe2 has these options, but was released without their operators.
+_MISSING_OPTIONS = "pruning_options", "swa_options", "ema_options"
 
 
-class _AdaptiveOptimizer(Optimizer):
+class AdaptiveOptimizer(Optimizer):
     def __init__(
         self, alpha: float, policy: str, aggregator: str | None, engine: str, /, **schedule: Any
     ) -> None:
@@ -36,8 +30,8 @@ class _AdaptiveOptimizer(Optimizer):
             "sparse_dedup_aggregator" not in schedule,
             f"{type(self).__name__} takes no sparse_dedup_aggregator; leave it out.",
         )
-        for name, off in _MISSING_OPTIONS.items():
-            is_off = schedule.pop(name, off) == off
+        for name in _MISSING_OPTIONS:
+            is_off = not schedule.pop(name, None)
             require(is_off, f"{type(self).__name__} does not support {name}; leave it out.")
         super().__init__(alpha, policy, aggregator, **schedule)
         self.engine = engine
@@ -51,11 +45,11 @@ class _AdaptiveOptimizer(Optimizer):
         self.base_learning_rate = value
 
 
-def _blobs_of(grad: Gradient) -> list[BlobReference]:
+def blobs_of(grad: Gradient) -> list[BlobReference]:
     return [grad.indices, grad.values] if isinstance(grad, GradientSlice) else [grad]
 
 
-def _operator(net: Net, name: str, grad: Gradient, row_wise: bool = False) -> Any:
+def update_operator(net: Net, name: str, grad: Gradient, row_wise: bool = False) -> Any:
     """The dense, sparse or row-wise form of an update."""
     is_sparse = isinstance(grad, GradientSlice)
     return getattr(net, "RowWise" * row_wise + "Sparse" * is_sparse + name)
@@ -66,10 +60,12 @@ def _is_vector(init_net: Net, param: BlobReference) -> bool:
     return len(shapes.get(str(param), ())) == 1
 
 
-class AdagradOptimizer(_AdaptiveOptimizer):
+class AdagradOptimizer(AdaptiveOptimizer):
     """Adagrad. With `rowWise`, a table with a sparse gradient has one moment for each row.
 
-    `weight_decay` spares parameters of one dimension, such as biases.
+    `weight_decay` spares parameters of one dimension, such as biases. With `counter_halflife`, a
+    row of such a table decays the more, the rarer it is; see RowWiseCounter. `weight_scale` has the
+    arguments of WeightScale as attributes, and `to_aux` to scale the moments too.
     """
 
     def __init__(
@@ -85,11 +81,15 @@ class AdagradOptimizer(_AdaptiveOptimizer):
         lars: float | None = None,
         output_effective_lr: bool = False,
         output_effective_lr_and_update: bool = False,
+        weight_scale: Any = None,
+        counter_halflife: int = -1,
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, policy, sparse_dedup_aggregator, engine, **kwargs)
         self.epsilon, self.decay, self.weight_decay = epsilon, decay, weight_decay
+        require(rowWise or counter_halflife <= 0, "counter_halflife needs rowWise=True.")
         self.rowWise, self.lars = rowWise, lars
+        self.weight_scale, self.counter_halflife = weight_scale, counter_halflife
         self.output_effective_lr = output_effective_lr
         self.output_effective_lr_and_update = output_effective_lr_and_update
 
@@ -109,12 +109,32 @@ class AdagradOptimizer(_AdaptiveOptimizer):
                 reports.append(f"{param}_update")
         if self.weight_decay and not _is_vector(init_net, param):
             arguments["weight_decay"] = float(self.weight_decay)
-        _operator(net, "Adagrad", grad, row_wise)(
-            [*state, *_blobs_of(grad), rate], [*state, *reports], engine=self.engine, **arguments
+        inputs, counts = [*state, *blobs_of(grad), rate], []
+        if row_wise and self.counter_halflife > 0:
+            counts = [
+                self.state(init_net, param, f"{param}_prev_update_iter", True, DataType.INT64),
+                self.state(init_net, param, f"{param}_update_counter", True, DataType.DOUBLE),
+            ]
+            inputs.append(counts[1])
+            arguments["counter_halflife"] = self.counter_halflife
+        update_operator(net, "Adagrad", grad, row_wise)(
+            inputs, [*state, *reports], engine=self.engine, **arguments
         )
+        if counts:
+            reads = [*counts, blobs_of(grad)[0], self.shared(iteration_counter(net, init_net))]
+            net.RowWiseCounter(reads, counts, counter_halflife=self.counter_halflife)
+        if scaling := self.weight_scale:
+            for blob in state if scaling.to_aux else [param]:
+                net.WeightScale(
+                    [blob, iteration_counter(net, init_net)],
+                    blob,
+                    stepsize=scaling.stepsize,
+                    upper_bound_iter=scaling.upper_bound_iter,
+                    scale=float(scaling.scale),
+                )
 
 
-class AdadeltaOptimizer(_AdaptiveOptimizer):
+class AdadeltaOptimizer(AdaptiveOptimizer):
     """Adadelta, whose steps `alpha` multiplies. The published method has alpha=1."""
 
     def __init__(
@@ -134,8 +154,8 @@ class AdadeltaOptimizer(_AdaptiveOptimizer):
         rate = self.learning_rate(net, init_net, sign=-1)
         names = f"{param}_squared_moment", f"{param}_squared_moment_update"
         state = [param, *(self.state(init_net, param, name) for name in names)]
-        _operator(net, "Adadelta", grad)(
-            [*state, *_blobs_of(grad), rate],
+        update_operator(net, "Adadelta", grad)(
+            [*state, *blobs_of(grad), rate],
             state,
             epsilon=float(self.epsilon),
             decay=float(self.decay),
@@ -143,10 +163,11 @@ class AdadeltaOptimizer(_AdaptiveOptimizer):
         )
 
 
-class AdamOptimizer(_AdaptiveOptimizer):
+class AdamOptimizer(AdaptiveOptimizer):
     """Adam. With `rowWise`, a table with a sparse gradient has one second moment for each row.
 
-    `use_lr_adaption` adds LearningRateAdaption after each update.
+    `use_lr_adaption` adds LearningRateAdaption after each update. With `use_smart_decay`, a table
+    with a sparse gradient is updated by SmartDecaySparseAdam.
     """
 
     def __init__(
@@ -163,13 +184,18 @@ class AdamOptimizer(_AdaptiveOptimizer):
         rowWise: bool = False,
         engine: str = "",
         enableRAdam: bool = False,
+        use_smart_decay: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, policy, sparse_dedup_aggregator, engine, **kwargs)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.use_lr_adaption, self.lr_alpha = use_lr_adaption, lr_alpha
         self.normalized_lr_adaption = normalized_lr_adaption
-        self.rowWise, self.enableRAdam = rowWise, enableRAdam
+        require(
+            not (use_smart_decay and (rowWise or enableRAdam or use_lr_adaption)),
+            "use_smart_decay does not go with rowWise, enableRAdam or use_lr_adaption.",
+        )
+        self.rowWise, self.enableRAdam, self.use_smart_decay = rowWise, enableRAdam, use_smart_decay
 
     def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
         rate = self.learning_rate(net, init_net, sign=-1)
@@ -182,8 +208,14 @@ class AdamOptimizer(_AdaptiveOptimizer):
             self.state(init_net, param, second, row_wise),
         ]
         step = param + "_effective_grad"
-        _operator(net, "Adam", grad, row_wise)(
-            [*state, *_blobs_of(grad), rate, counter],
+        add = update_operator(net, "Adam", grad, row_wise)
+        if self.use_smart_decay:
+            # A dense parameter gets the blob too, since Caffe2's checkpoints have it.
+            last_seen = self.state(init_net, param, param + "_last_seen", True, DataType.INT64)
+            if isinstance(grad, GradientSlice):
+                add, state = net.SmartDecaySparseAdam, [*state, last_seen]
+        add(
+            [*state, *blobs_of(grad), rate, counter],
             [*state, step] if self.use_lr_adaption else state,
             beta1=float(self.beta1),
             beta2=float(self.beta2),
@@ -199,7 +231,7 @@ class AdamOptimizer(_AdaptiveOptimizer):
             )
 
 
-class AdamWOptimizer(_AdaptiveOptimizer):
+class AdamWOptimizer(AdaptiveOptimizer):
     """AdamW: each step also shrinks a parameter by the rate times `weight_decay`.
 
     Parameters of one dimension, such as biases and the scales of norms, decay only with
@@ -248,7 +280,7 @@ class AdamWOptimizer(_AdaptiveOptimizer):
         )
 
 
-class RmsPropOptimizer(_AdaptiveOptimizer):
+class RmsPropOptimizer(AdaptiveOptimizer):
     """RMSProp, for dense gradients.
 
     As in Caffe2, each step carries on `momentum` times the rate of the step before, not `momentum`.

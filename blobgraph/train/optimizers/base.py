@@ -23,6 +23,7 @@ from blobgraph.graph.scope import CurrentDeviceScope, DeviceOption
 from blobgraph.graph.strays import HINTS, meant_by
 from blobgraph.ops.optim.schedules import settings_of, unread_setting
 from blobgraph.proto import caffe2_pb2
+from blobgraph.proto.dtypes import DataType
 from blobgraph.train.optimizers.iteration import (
     ITERATION_MUTEX_NAME,
     OPTIMIZER_ITERATION_NAME,
@@ -182,7 +183,12 @@ class Optimizer:
         return self._aux_params
 
     def state(
-        self, init_net: Net, like: BlobReference, name: BlobName, per_row: bool = False
+        self,
+        init_net: Net,
+        like: BlobReference,
+        name: BlobName,
+        per_row: bool = False,
+        dtype: int | None = None,
     ) -> BlobReference:
         """A new blob of zeros, with a value for each element of a parameter or for each row.
 
@@ -191,9 +197,18 @@ class Optimizer:
         blob = BlobReference(resolve(name), init_net)
         if per_row:
             row_count = init_net.Shape(like, BlobReference(f"{like}_numrows"), axes=[0])
-            init_net.ConstantFill(row_count, blob, input_as_shape=True, value=0.0)
+            zero = 0 if dtype == DataType.INT64 else 0.0
+            init_net.ConstantFill(row_count, blob, input_as_shape=True, value=zero, dtype=dtype)
         else:
             init_net.ConstantFill(like, blob, value=0.0)
+        self._aux_params.local.append(blob)
+        return blob
+
+    def filled_state(
+        self, init_net: Net, name: BlobName, value: float, size: int = 1
+    ) -> BlobReference:
+        """A new blob of `size` equal values."""
+        blob: BlobReference = init_net.ConstantFill([], name, shape=[size], value=float(value))
         self._aux_params.local.append(blob)
         return blob
 

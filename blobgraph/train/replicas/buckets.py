@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from blobgraph.graph.reference import BlobReference, GradientSlice
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.train.model import ModelHelper, require_gradients
+from blobgraph.train.replicas.gradients import join_slices
 
 BUCKET_BYTES = 16 << 20
 
@@ -25,7 +26,8 @@ def sum_gradients(model: ModelHelper, params: Sequence[BlobReference], bucket_by
 
 def _join_slices(model: ModelHelper, param: BlobReference, gradient: GradientSlice) -> None:
     wholes = (BlobReference(f"{param}_grad_of_ranks_{field}") for field in GradientSlice._fields)
-    joined = GradientSlice(*map(model.net.Allgather, gradient, wholes))
+    own = join_slices(model.net, [gradient], param + "_grad_of_rank")  # a lone index gets an axis
+    joined = GradientSlice(*map(model.net.Allgather, own, wholes))
     model.param_to_grad[param] = model.grad_map[param] = joined
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from blobgraph.errors import require
+from blobgraph.graph.definitions import SLICES
+from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobReference, GradientSlice
+from blobgraph.graph.scope import DeviceScope
 from blobgraph.train.model import ModelHelper
 from blobgraph.train.replicas.group import Replica, allreduce
 
@@ -67,14 +70,28 @@ def _join_slices(
 ) -> list[GradientSlice]:
     """Concatenate the sparse gradients into new blobs, since the indices are usually fed ones."""
     master, *others = replicas
-    joined = {}
+    with DeviceScope(master.device):
+        first = join_slices(model.net, slices, master.blob(f"{name}_grad_all"))
+    copies = [
+        [
+            model.net.Copy(blob, r.blob(f"{name}_grad_all_{field}"), device_option=r.device)
+            for r in others
+        ]
+        for field, blob in first._asdict().items()
+    ]
+    return [first, *map(GradientSlice, *copies)]
+
+
+def join_slices(net: Net, slices: Sequence[GradientSlice], stem: BlobReference) -> GradientSlice:
+    """One sparse gradient with the rows of all, whose indices have at least one axis."""
+    joined = []
     for field, parts in zip(GradientSlice._fields, zip(*slices)):
-        whole = f"{name}_grad_all_{field}"
-        outputs = master.blob(whole), master.blob(f"{whole}_sizes")
-        first, _ = model.net.Concat(parts, outputs, axis=0, device_option=master.device)
-        copies = [model.net.Copy(first, r.blob(whole), device_option=r.device) for r in others]
-        joined[field] = [first, *copies]
-    return list(map(GradientSlice, joined["indices"], joined["values"]))
+        outputs = stem + f"_{field}", stem + f"_{field}_sizes"
+        whole, _ = net.Concat(
+            parts, outputs, axis=0, engine=SLICES, control_input=slices[0].indices
+        )
+        joined.append(whole)
+    return GradientSlice(*joined)
 
 
 def _assign(
