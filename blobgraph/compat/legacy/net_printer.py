@@ -60,7 +60,7 @@ class _Printer(NamedTuple):
                 raise Error(f"Only operators, nets, steps and plans print, not {obj!r:.80}.")
 
     def names(self, blobs: Sequence[str]) -> str:
-        prefix = commonprefix(blobs) if self.factor_prefixes and len(blobs) > 1 else ""
+        prefix = commonprefix(blobs) * (self.factor_prefixes and len(blobs) > 1)  # noqa: RUF071
         listed = ", ".join(name.removeprefix(prefix) for name in blobs)
         return f"{prefix}[{listed}]" if prefix else listed
 

@@ -29,8 +29,8 @@ class SgdOptimizer(Optimizer):
 
     def update(self, net: Net, init_net: Net, param: BlobReference, grad: Gradient) -> None:
         rate = self.layer_rate(net, init_net, param, grad, 1 if self.momentum else -1, self.lars)
+        one = self.shared(constant(init_net, "ONE", 1))  # Caffe2 has it with momentum too
         if not self.momentum:
-            one = self.shared(constant(init_net, "ONE", 1))
             if isinstance(grad, GradientSlice):
                 net.ScatterWeightedSum([param, one, grad.indices, grad.values, rate], param)
             else:

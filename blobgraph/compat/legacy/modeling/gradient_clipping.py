@@ -11,7 +11,7 @@ __all__ = ["GradientClipping"]
 
 
 class GradientClipping(NetModifier):
-    """Clips the gradients in `grad_map` in place, "by_norm" or "by_value". Call it before an optimizer.
+    """Clips the gradients in `grad_map` in place, "by_norm" or "by_value", ahead of an optimizer.
 
     The largest norm is `clip_threshold`, or with `use_parameter_norm` that times the parameter's.
     `compute_norm_ratio` adds the blob `<parameter>_norm_ratio`. Sparse gradients stay as they are.
