@@ -21,15 +21,18 @@ from blobgraph.ops.sparse.segments import Totalling, per_row, reduce_runs
 Bytes = Annotated[Array, Elements("u", "bytes", "uint8")]
 UINT8 = np.dtype(np.uint8)
 TRAILER = 8
+LEAST_SPAN = 1e-8  # keeps the quotient by a row's range finite
 
 
 def _quantized(x: Array, flat_scale: float) -> tuple[Array, Array]:
     """Along the last axis. A row whose values are all equal gets `flat_scale`."""
-    require(np.isfinite(x).all(), "Only finite values can be quantized.")
-    least, span = x.min(axis=-1, keepdims=True), np.ptp(x, axis=-1, keepdims=True)
-    codes = np.rint(np.where(span > 0, (x - least) / span * 255, 0))
+    x = x.astype(FLOAT32)
+    least = x.min(axis=-1, keepdims=True)
+    span = x.max(axis=-1, keepdims=True) - least
+    require(np.isfinite(span).all(), "Only finite values can be quantized.")
+    codes = np.rint((x - least) * (255 / (span + LEAST_SPAN)))
     scaling = np.concatenate([np.where(span > 0, span / 255, flat_scale), least], axis=-1)
-    return codes.astype(UINT8), scaling.astype(FLOAT32)
+    return codes.astype(UINT8), scaling
 
 
 def _restored(codes: Array, scaling: Array) -> Result:
@@ -106,6 +109,17 @@ class Fused8BitRowwiseQuantizedToFloat(_Converting):
         return _restored(*_unfused(table))
 
 
+class HalfFloatToFused8BitRowwiseQuantized(FloatToFused8BitRowwiseQuantized):
+    """FloatToFused8BitRowwiseQuantized, under the name that Caffe2 has for float16."""
+
+
+class Fused8BitRowwiseQuantizedToHalfFloat(Fused8BitRowwiseQuantizedToFloat):
+    """The float16 that a fused table stands for."""
+
+    def infer(self, table: Spec) -> Spec:
+        return Spec(_table_spec(table).shape, np.dtype(np.float16))
+
+
 class _Bagging(Totalling):
     gradient = no_gradient
 
@@ -132,12 +146,12 @@ class _Bagging(Totalling):
         return self.averaged(reduce_runs(np.add, rows, lengths), lengths)
 
 
-class Separate(_Bagging, abstract=True):
+class _Separate(_Bagging):
     def infer(self, table: Spec, *others: Spec) -> Spec:
         return self.result(table, others[:-1], others[-1])
 
 
-class SparseLengthsSum8BitsRowwise(Separate):
+class SparseLengthsSum8BitsRowwise(_Separate):
     """SparseLengthsSum on a table of bytes."""
 
     def run(self, table: Bytes, indices: Indices, lengths: Indices, scaling: Reals) -> Result:
@@ -150,7 +164,7 @@ class SparseLengthsMean8BitsRowwise(SparseLengthsSum8BitsRowwise):
     averages = True
 
 
-class SparseLengthsWeightedSum8BitsRowwise(Separate):
+class SparseLengthsWeightedSum8BitsRowwise(_Separate):
     """SparseLengthsWeightedSum on a table of bytes."""
 
     def run(
