@@ -32,6 +32,11 @@ def pytest_configure(config):
     os.environ["BLOBGRAPH_DEVICE"] = config.getoption("--device")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("caffe2") and not os.environ.get("CAFFE2_PYTHON"):
+        pytest.skip("it needs real Caffe2; run `make caffe2-tests`")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """A worker cannot send output that has a file name which is not UTF-8."""

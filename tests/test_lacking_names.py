@@ -14,7 +14,7 @@ import caffe2.python.models.resnet
 assert _import_c_extension is core.C is workspace.C
 assert workspace.has_gpu_support == (workspace.NumCudaDevices() > 0)
 for code, kind in {
-    "import caffe2.python.schema": ImportError,
+    "import caffe2.python.task": ImportError,
     "import caffe2.contrib.nnpack": ImportError,
     "from caffe2.python import runtime": ImportError,
     "import caffe2.python.graph.net": ImportError,
@@ -24,7 +24,7 @@ for code, kind in {
     "workspace.StartMint": AttributeError,
     "brew.video_input": AttributeError,
     "core.C.onnxifi": AttributeError,
-    "caffe2.python.schema": AttributeError,
+    "caffe2.python.task": AttributeError,
 }.items():
     try:
         exec(code)
@@ -36,12 +36,12 @@ for code, kind in {
 
 PROGRAM = """\
 import caffe2.python.core as c2
-from caffe2.python import brew, schema, workspace
+from caffe2.python import brew, task, workspace
 from caffe2.python.net_builder import ops
 raise SystemExit("never run")
 def Helper(model): model.Helper()
 graph = c2.Net("graph")
-graph.Relu("x", "y"), graph.Proto().CopyFrom(1), schema.Struct(), c2.DataType.FLOAT
+graph.Relu("x", "y"), graph.Proto().CopyFrom(1), task.Task(), c2.DataType.FLOAT
 graph.Int8Conv([]), ops.Int8Add([]), ops.IfNet(1)
 workspace.StartMint(), brew.fc(1, weight_init=("OddFill", {})), c2.CreateOperator("Int8FC", [], [])
 self.model.net.Int8Relu([]), unrelated.Thing()
@@ -72,7 +72,7 @@ def test_check_lists_what_a_program_lacks(capsys, tmp_path, contents):
     found = [(line.split()[0], line.split()[5].rstrip(".")) for line in output.splitlines()[:-1]]
     assert status == 1
     assert found == [
-        (":2:", "caffe2.python.schema"),
+        (":2:", "caffe2.python.task"),
         (":8:", "Int8Add"),
         (":8:", "Int8Conv"),
         (":9:", "Int8FC"),

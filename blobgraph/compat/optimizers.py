@@ -150,7 +150,8 @@ class DecayAdagradOptimizer(AdaptiveOptimizer):
             state = [param, self.state(init_net, param, f"{param}_squared_sum")]
             net.SparseAdagrad([*state, *grad, rate], state, epsilon=float(self.epsilon))
             return
-        names = param + "_first_moment", param + "_second_moment"
+        # The slip in the first name is in Caffe2's checkpoints.
+        names = param + "_first_mo1ment", param + "_second_moment"
         state = [param, *(self.state(init_net, param, name) for name in names)]
         net.DecayAdagrad(
             [*state, grad, rate, self.shared(iteration_counter(net, init_net))],

@@ -20,7 +20,7 @@ BELONG_ON_THE_HOST = """
     Free NanCheck Print Summarize
     IndexFreeze IndexGet IndexLoad IndexSize IndexStore
     IntIndexCreate LongIndexCreate StringIndexCreate
-    APMeter AccumulateHistogram GatherRangesToDense
+    APMeter AccumulateHistogram GatherRangesToDense YellowFin
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments

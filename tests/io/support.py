@@ -10,9 +10,7 @@ import pytest
 from blobgraph import core, workspace
 
 CAFFE2_PYTHON = os.environ.get("CAFFE2_PYTHON")
-needs_caffe2 = pytest.mark.skipif(
-    not CAFFE2_PYTHON, reason="set CAFFE2_PYTHON to a Python that has real Caffe2"
-)
+needs_caffe2 = pytest.mark.caffe2
 
 NUMBER_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "?"]
 

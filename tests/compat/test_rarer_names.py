@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from blobgraph import core, workspace
+from blobgraph.autograd.reverse import STAND_INS
+from blobgraph.compat.legacy import control, schema
+from blobgraph.compat.legacy import hypothesis_test_util as hu
+from blobgraph.compat.legacy.device_checker import DeviceChecker
+from blobgraph.errors import Error
+from blobgraph.memonger import verify_graph_equality
+from tests.support import assert_close, random, run_python
+
+
+def doubling(slope):
+    def scaled(factor):
+        return lambda inputs, outputs: outputs[0].feed(factor * inputs[-1].data)
+
+    return core.CreatePythonOperator(scaled(2), "x", "y", scaled(slope))
+
+
+class TestOperatorChecks(hu.HypothesisTestCase):
+    @given(x=hu.tensor(max_dim=2), **hu.gcs_cpu_only)
+    @settings(max_examples=3)
+    def test_a_right_operator_passes(self, x, gc, dc):
+        op, slopes = doubling(2), lambda dy, outputs, inputs: [2 * dy]
+        self.assertReferenceChecks(gc, op, [x], lambda x: [2 * x], grad_reference=slopes)
+        self.assertGradientChecks(gc, op, [x], 0, [0])
+        self.assertDeviceChecks(dc * 2, op, [x], [0])
+        self.assertValidationChecks(gc, op, [x], lambda x, y: assert_close(y, 2 * x))
+
+    def test_a_wrong_one_fails(self):
+        given = (hu.cpu_do, doubling(3), [random(3)])
+        with pytest.raises(AssertionError, match="estimate"):
+            self.assertGradientChecks(*given, 0, [0])
+        with pytest.raises(AssertionError, match="Not equal"):
+            self.assertReferenceChecks(*given, lambda x: [x])
+        with pytest.raises(AssertionError, match="gradient of x"):
+            self.assertReferenceChecks(
+                *given, lambda x: [2 * x], grad_reference=lambda dy, *_: [dy]
+            )
+        with pytest.raises(AssertionError, match="not raised"):
+            self.assertRunOpRaises(*given)
+        op = core.CreateOperator("UniformFill", [], "y", shape=[9])
+        assert not DeviceChecker(0.01, [hu.cpu_do] * 2).CheckSimple(op, [], [0])
+
+    @given(hu.sparse_lengths_tensor(allow_empty=True), hu.segmented_tensor(allow_empty=True))
+    def test_drawn_segments_fit_their_rows(self, bags, segments):
+        (table, indices, lengths), (rows, ids) = bags, segments
+        assert lengths.sum() == len(table[indices])
+        assert len(ids) == len(rows)
+        assert set(np.diff(ids, prepend=0)) <= {0, 1}
+
+
+def test_python_func_type_wraps_the_function():
+    def on_arrays(f):
+        return lambda inputs, outputs: outputs[0].feed(f(inputs[0].data))
+
+    net = core.Net("wrapped")
+    net.Python(np.negative, python_func_type=on_arrays)(net.Const([1.0]), "y")
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlob("y") == -1
+
+
+def test_a_registered_gradient_replaces_an_operators_own(request):
+    request.addfinalizer(STAND_INS.clear)
+
+    @core.GradientRegistry.RegisterGradient("Floor")
+    def straight_through(op, g_output):
+        return core.CreateOperator("Mul", [g_output[0], op.input[0]], "slope"), ["slope"]
+
+    net, x = core.Net("rounding"), 3 * random(5)
+    y = net.Floor(net.Const(x, "x"), "y")
+    loss = net.SumElements(net.Add([y, "x"]))
+    net.Negative("x", "x")  # the rule must still get the value that Floor read
+    gradients = net.AddGradientOperators([loss])
+    workspace.RunNetOnce(net)
+    assert_close(workspace.FetchBlob(gradients["x"]), x + 1)
+
+
+def test_a_backward_pass_that_needs_a_saved_blob_is_refused():
+    ops = [core.CreateOperator("Tanh", "x", "y"), core.CreateOperator("Negative", "y", "y")]
+    assert core.GradientRegistry.GetGradientForOp(ops[0], ["dy"])[1] == ["x_grad"]
+    with pytest.raises(Error, match="overwrites a blob"):
+        core.GradientRegistry.GetBackwardPass(ops, ["y"])
+
+
+@pytest.mark.parametrize("value", [random(2, 3), np.array([b"a", b""], object), b"text"])
+def test_blobs_survive_serializing(value):
+    workspace.FeedBlob("x", value)
+    workspace.DeserializeBlob("y", workspace.SerializeBlob("x"))
+    np.testing.assert_array_equal(workspace.C.fetch_blob("y"), value, strict=True)
+    with pytest.raises(Error, match='"y"'):
+        workspace.DeserializeBlob("y", b"\xff")
+
+
+def test_a_branch_that_changes_its_condition_does_not_bring_on_the_other():
+    workspace.FeedBlob("go", np.array(True))
+    workspace.FeedBlob("else", np.array(False))
+    step = control.If("if", "go", control.BoolNet(("go", False)), control.BoolNet(("else", True)))
+    assert workspace.RunPlanInBackground(step).is_succeeded()
+    assert not workspace.FetchBlob("go")
+    assert not workspace.FetchBlob("else")
+
+
+def test_records_refuse_what_does_not_fit():
+    net, layout = core.Net("net"), schema.Struct(("a", np.int32), ("b", schema.List(np.float32)))
+    with pytest.raises(Error, match="3 blobs, not 1"):
+        schema.FeedRecord(net.set_input_record(layout), [np.zeros(1)])
+    with pytest.raises(Error, match="another input record"):
+        net.set_input_record(layout)
+    with pytest.raises(KeyError, match="b:lengths"):
+        layout["b:length"]
+
+
+def test_nets_are_equal_up_to_their_names():
+    def net(hidden, second):
+        result = core.Net("net")
+        result.Sub([result.Relu("x", hidden), result.Tanh("x", "t")][::second], "y")
+        return result.Proto()
+
+    assert verify_graph_equality(net("a", 1), net("b", 1))
+    assert not verify_graph_equality(net("a", 1), net("a", -1))
+
+
+def test_run_takes_a_module(tmp_path):
+    (tmp_path / "tool.py").write_text("import sys, caffe2.python.core\nprint(sys.argv[1:])\n1 / 0")
+    done = run_python(
+        "-m", "blobgraph", "run", "-m", "tool", "-m", "--x", cwd=tmp_path, check=False
+    )
+    assert (done.returncode, done.stdout) == (1, "['-m', '--x']\n")
+    assert "tool.py" in done.stderr
+    assert "runpy" not in done.stderr
