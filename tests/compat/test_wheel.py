@@ -1,8 +1,8 @@
 """Tests and an example from the wheel of real Caffe2 run on blobgraph, unchanged."""
 
-import os
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +62,7 @@ def test_caffe2s_own_tests_pass(wheel, tmp_path, name):
 
 @pytest.mark.parametrize("model", ["resnext", "shufflenet"])
 def test_the_imagenet_trainer_learns_from_an_lmdb(wheel, tmp_path, model):
-    with create_db("lmdb", os.fspath(tmp_path / "images"), Mode.new) as db:
+    with closing(create_db("lmdb", tmp_path / "images", Mode.new)) as db:
         transaction = db.new_transaction()
         for label in range(2):
             pixels = np.random.default_rng(label).integers(100, size=3 * 256 * 256) + 150 * label
