@@ -1,12 +1,13 @@
 """A model as one database: its parameters, and a `MetaNetDef` with the nets that use them."""
 
+import copy
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from blobgraph.compat.metanets import AddBlobs, AddNet, GetNet, get_comp_name
 from blobgraph.compat.metanets import predictor_constants as keys
-from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.files import PathLike, naming
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.net import Net
@@ -89,13 +90,21 @@ def _stored_blobs(meta: PredictorExportMeta, ws: Blobs) -> list[str]:
     return blobs_to_store(ws, meta.predict_net, meta.parameters, given)
 
 
-def _check_names(meta: PredictorExportMeta) -> None:
-    """A misspelt output would be made all the same, and hold zeros after every run."""
+def _with_known_outputs(meta: PredictorExportMeta) -> PredictorExportMeta:
+    """A misspelt output would be made all the same, and hold zeros after every run.
+
+    A training net's export is a checkpoint, and is worth having without that output.
+    """
     ops = all_operators(meta.predict_net)
     blobs = {name for op in ops for name in (*op.input, *op.output)}
     blobs.update(meta.inputs, meta.parameters, _made_at_loading(meta))
-    for name in {*meta.outputs, *meta.shapes} - blobs:
-        raise Error(f'The predict net has no blob "{name}".{did_you_mean(name, blobs)}')
+    for name in sorted({*meta.outputs, *meta.shapes} - blobs):
+        complaint = f'The predict net has no blob "{name}".{did_you_mean(name, blobs)}'
+        require(any(op.is_gradient_op for op in meta.predict_net.op), complaint)
+        warn(f"{complaint} It is left out of the export.")
+    known = copy.copy(meta)
+    known.outputs = [name for name in meta.outputs if name in blobs]
+    return known
 
 
 def create_predict_net(predictor_export_meta: PredictorExportMeta) -> NetDef:
@@ -127,8 +136,7 @@ def get_meta_net_def(
     predictor_export_meta: PredictorExportMeta, ws: Blobs | None = None, db_type: str | None = None
 ) -> MetaNetDef:
     """The nets and lists that `save_to_db` stores. They are the same for every `db_type`."""
-    meta, ws = predictor_export_meta, ws or current()
-    _check_names(meta)
+    meta, ws = _with_known_outputs(predictor_export_meta), ws or current()
     stored, reader = _stored_blobs(meta, ws), [keys.PREDICTOR_DBREADER]
     loading = NetDef(name="global-init", external_input=reader, external_output=stored)
     if stored:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from blobgraph.graph import dataflow, surgery
+from blobgraph.graph.definitions import as_it_runs
 from blobgraph.graph.net import Net
 from blobgraph.graph.operator import OPERATORS
 from blobgraph.graph.reference import BlobName, blob_name
@@ -61,7 +62,7 @@ def _temporaries(net: NetDef) -> dict[str, LiveRange]:
             pinned.update(inner.input, inner.output)
     ranges: dict[str, LiveRange] = {}
     for index, op in enumerate(net.op):
-        for name in (*op.input, *op.output):
+        for name in (*as_it_runs(op).input, *op.output):
             if name not in pinned:
                 ranges[name] = LiveRange(ranges.get(name, (index,))[0], index)
     return ranges
@@ -82,7 +83,7 @@ def _share(net: NetDef, may_share: Callable[[str], bool], namescope: str = "") -
                 pool = pools[name] = free[op.device_option.device_type, op.device_option.device_id]
                 renaming[name] = pool.pop() if pool else next(new_names)
                 groups[renaming[name]].append((name, ranges[name]))
-        for name in dict.fromkeys([*op.input, *op.output]):
+        for name in dict.fromkeys([*as_it_runs(op).input, *op.output]):
             if name in ranges and ranges[name].used == index:
                 pools[name].append(renaming[name])
     return Optimization(surgery.clone(net, net.name, renaming), list(groups.values()), renaming)

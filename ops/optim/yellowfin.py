@@ -10,7 +10,7 @@ from blobgraph.ops.common import expect_shape, expect_size
 
 
 class YellowFin(Operator):
-    """moment = mu * moment + lr * gradient, and parameter -= moment, with `lr` and `mu` tuned.
+    """moment = mu * moment + lr * gradient, and parameter -= moment. Then `lr` and `mu` are tuned.
 
     All averages decay by `beta`. `window` has the logarithms of the latest squared norms of the
     gradient. `averages` has those of its norm, its squared norm, the window's least and greatest
@@ -25,7 +25,6 @@ class YellowFin(Operator):
     epsilon: float = 1e-6
     curv_win_width: int = 20
     zero_debias: bool = True
-    nesterov: bool = False
 
     def infer(self, *inputs: Spec) -> Specs:
         parameter, moment, lr, mu, window, mean, mean_square, averages, gradient, iteration = inputs
@@ -54,6 +53,7 @@ class YellowFin(Operator):
     ) -> Arrays:
         step = iteration.item()
         require(step > 0, f"The iteration {step} must be positive.")
+        moment = mu.item() * moment + lr.item() * gradient
         unbias = 1 / (1 - self.beta**step) if self.zero_debias else 1.0
         mean, mean_square = self.moved(mean, gradient), self.moved(mean_square, gradient**2)
         square = max(np.square(gradient, dtype=np.float64).sum(), self.epsilon)
@@ -67,10 +67,8 @@ class YellowFin(Operator):
             least, greatest = np.maximum(np.exp(norms[2:] * unbias), self.epsilon)
             best = _tuned(distance * unbias, max(variance, self.epsilon), least, greatest)
             lr, mu = self.moved(lr, best[0]), self.moved(mu, best[1])
-        new = mu.item() * moment + lr.item() * gradient
-        change = new + mu.item() * (new - moment) if self.nesterov else new
-        state = new, lr, mu, window, mean, mean_square, np.append(norms, distance)
-        return [array.astype(parameter.dtype) for array in (parameter - change, *state)]
+        state = moment, lr, mu, window, mean, mean_square, np.append(norms, distance)
+        return [array.astype(parameter.dtype) for array in (parameter - moment, *state)]
 
     def moved(self, average: Array, value: Array) -> Array:
         return np.asarray(self.beta * average + (1 - self.beta) * value)

@@ -7,8 +7,9 @@ from blobgraph.autograd.reverse import STAND_INS
 from blobgraph.compat.legacy import control, schema
 from blobgraph.compat.legacy import hypothesis_test_util as hu
 from blobgraph.compat.legacy.device_checker import DeviceChecker
-from blobgraph.errors import Error
+from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.memonger import verify_graph_equality
+from blobgraph.predictor.predictor_exporter import PredictorExportMeta, get_meta_net_def
 from tests.support import assert_close, random, run_python
 
 
@@ -121,6 +122,18 @@ def test_nets_are_equal_up_to_their_names():
 
     assert verify_graph_equality(net("a", 1), net("b", 1))
     assert not verify_graph_equality(net("a", 1), net("a", -1))
+
+
+def test_only_a_checkpoint_is_saved_without_its_misspelt_output():
+    net = core.Net("train")
+    loss = net.SumElements(net.Relu("w", "y"), "loss")
+    workspace.FeedBlob("w", random(2))
+    with pytest.raises(Error, match='no blob "los"'):
+        get_meta_net_def(PredictorExportMeta(net, ["w"], [], ["los"]))
+    net.AddGradientOperators([loss])
+    with pytest.warns(BlobgraphWarning, match='no blob "los"'):
+        nets = get_meta_net_def(PredictorExportMeta(net, ["w"], [], ["los", "y"]))
+    assert '"los"' not in str(nets)
 
 
 def test_run_takes_a_module(tmp_path):

@@ -72,12 +72,12 @@ def test_the_imagenet_trainer_learns_from_an_lmdb(wheel, tmp_path, model):
         transaction.commit()
     options = (
         f"--train_data images --model {model} --num_layers 18 --num_labels 2 --use_cpu "
-        "--batch_size 2 --epoch_size 8 --num_epochs 1 --base_learning_rate 0.001 "
+        "--batch_size 2 --epoch_size 24 --num_epochs 1 --base_learning_rate 0.001 "
         "--file_store_path . --first_iter_timeout 600 --timeout 600"
     )
     trainer = wheel / "examples/imagenet_trainer.py"
     done = run_python("-m", "blobgraph", "run", trainer, *options.split(), cwd=tmp_path)
     losses = [*map(float, re.findall(r"Training loss: ([^,]+)", done.stderr))]
-    assert len(losses) == 4
-    assert losses[-1] < losses[0]
+    assert len(losses) == 12
+    assert np.mean(losses[-3:]) < np.mean(losses[:3])
     assert (tmp_path / "resnext_model_1.mdl").exists()
