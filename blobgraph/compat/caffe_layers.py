@@ -32,7 +32,7 @@ class Translation:
             f'Its type "{layer.type}" is not supported.{did_you_mean(layer.type, known)}',
         )
         require(layer.top, "It has no top.")
-        self._layer, self._weights, self._top = layer, weights, layer.top[0]
+        self._layer, self._weights, self._top = layer, weights, str(layer.top[0])
         self._rows.difference_update(set(layer.top) - set(layer.bottom))
         translate: Callable[[], None] = getattr(self, layer.type)
         translate()

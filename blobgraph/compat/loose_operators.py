@@ -44,7 +44,7 @@ class _Ruled(Operator):
     """Turns the blob names that a registered rule speaks of into the symbols of a backward pass."""
 
     outputs = "outputs*"
-    function: ClassVar[Rule]
+    function: ClassVar[Any]
 
     def run(self, *inputs: Array) -> None:
         raise NotImplementedError("A stand-in is only differentiated.")
@@ -71,7 +71,7 @@ class _Ruled(Operator):
             )
 
         with EmptyNameScope():
-            ops, results = type(self).function(self.definition, given)
+            ops, results = self.function(self.definition, given)
         require(
             len(results) == len(self.input_names),
             "Its registered gradient must give a name, or None, for each input.",

@@ -302,9 +302,12 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
                 self._proto.external_input.append(name)
                 index.add_input(name)
 
-    def AddExternalInput(self, *inputs: BlobName) -> Any:
+    def AddExternalInput(self, *inputs: BlobNames) -> Any:
         """Declare blobs that come from outside, under exactly these names."""
-        names, index = [blob_name(blob) for blob in inputs], self._index()
+        names, index = (
+            [blob_name(blob) for given in inputs for blob in as_list(given)],
+            self._index(),
+        )
         for name in names:
             if name not in index.inputs:
                 self._proto.external_input.append(name)

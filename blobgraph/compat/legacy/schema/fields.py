@@ -190,10 +190,10 @@ class Scalar(Field):
 
 
 def as_field(given: Any) -> Field:
-    """A copy of a field; or a Scalar of a type, or of a BlobReference."""
+    """A copy of a field; or a Scalar of a type, a BlobReference or an array."""
     if isinstance(given, Field):
         return given.clone()
-    return Scalar(blob=given) if isinstance(given, BlobReference) else Scalar(given)
+    return Scalar(blob=given) if isinstance(given, BlobReference | np.ndarray) else Scalar(given)
 
 
 class Struct(Field):
@@ -274,7 +274,7 @@ class Struct(Field):
                 kept.append((name, field))
             elif type(field) is not type(unwanted):
                 raise TypeError(f'The fields "{name}" of the two Structs are of different kinds.')
-            elif isinstance(field, Struct) and (rest := field - unwanted):
+            elif isinstance(field, Struct) and (rest := field - other[name]):
                 kept.append((name, rest))
         return Struct(*kept)
 
