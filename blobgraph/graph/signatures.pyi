@@ -4206,6 +4206,21 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
+    def YellowFin(self, inputs: _In = ..., outputs: _Out = ..., *, beta: float | None = ..., epsilon: float | None = ..., curv_win_width: int | None = ..., zero_debias: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""YellowFin([parameter, moment, lr, mu, window, mean, mean_square, averages, gradient, iteration], [new_parameter, new_moment, new_lr, new_mu, new_window, new_mean, new_mean_square, new_averages])
+
+        moment = mu * moment + lr * gradient, and parameter -= moment. Then `lr` and `mu` are tuned.
+
+        All averages decay by `beta`. `window` has the logarithms of the latest squared norms of the
+        gradient. `averages` has those of its norm, its squared norm, the window's least and greatest
+        value, and the distance to the optimum. The first step is iteration 1.
+
+        Arguments:
+            beta: float = 0.999
+            epsilon: float = 1e-06
+            curv_win_width: int = 20
+            zero_debias: bool = True
+        """
     def ZerosLike(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""ZerosLike([x], [y])
 
