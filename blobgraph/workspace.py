@@ -2,6 +2,14 @@
 
 from blobgraph.backends.selection import NumCudaDevices
 from blobgraph.compat import extension as C
+from blobgraph.compat.immediate import (
+    FeedImmediate,
+    FetchImmediate,
+    ImmediateBlobs,
+    IsImmediate,
+    StartImmediate,
+    StopImmediate,
+)
 from blobgraph.compat.machine import (
     GetCUDAVersion,
     GetCuDNNVersion,
@@ -41,9 +49,11 @@ __all__ = [
     "DeserializeBlob",
     "ExplainNet",
     "FeedBlob",
+    "FeedImmediate",
     "FetchBlob",
     "FetchBlobs",
     "FetchCupy",
+    "FetchImmediate",
     "GetBlobSizeBytes",
     "GetCUDAVersion",
     "GetCuDNNVersion",
@@ -52,7 +62,9 @@ __all__ = [
     "GlobalInit",
     "GpuDeviceType",
     "HasBlob",
+    "ImmediateBlobs",
     "InferShapesAndTypes",
+    "IsImmediate",
     "Nets",
     "NumCudaDevices",
     "NumGpuDevices",
@@ -70,7 +82,9 @@ __all__ = [
     "RunPlan",
     "RunPlanInBackground",
     "SerializeBlob",
+    "StartImmediate",
     "StopAtNaN",
+    "StopImmediate",
     "StringifyProto",
     "SwitchWorkspace",
     "Workspace",

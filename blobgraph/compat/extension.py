@@ -7,6 +7,7 @@ from blobgraph.compat import machine, workspaces
 from blobgraph.io.databases import Cursor, Mode, Transaction, create_db, registered_dbs
 from blobgraph.runtime import workspace
 from blobgraph.runtime.current import current, on_current
+from blobgraph.runtime.handles import BlobHandles
 
 __all__ = [
     "Cursor",
@@ -65,3 +66,7 @@ class Workspace(workspace.Workspace):
 
     def __init__(self, parent: workspace.Workspace | None = None) -> None:
         super().__init__(parent.root_folder if parent else ".", parent)
+
+    @property
+    def blobs(self) -> BlobHandles:
+        return BlobHandles(self, workspaces.StorableBlob)

@@ -24,10 +24,10 @@ _for_ever: list[functions.PythonFunctions] = []
 
 
 def CreatePythonOperator(
-    f: functions.Function,
+    f: functions.Given,
     inputs: BlobNames | None,
     outputs: BlobNames | None,
-    grad_f: functions.Function | None = None,
+    grad_f: functions.Given | None = None,
     pass_workspace: bool = False,
     python_func_type: functions.Wrapper | None = None,
     *args: Any,

@@ -33,6 +33,9 @@ class FtrlOptimizer(AdaptiveOptimizer):
         sparse_dedup_aggregator: str | None = None,
         engine: str = "",
     ) -> None:
+        require(
+            isinstance(engine or "", str), f"The engine cannot be {engine!r}. The rate is alpha=."
+        )
         super().__init__(alpha, "fixed", sparse_dedup_aggregator, engine)
         self.beta, self.lambda1, self.lambda2 = beta, lambda1, lambda2
 

@@ -8,22 +8,37 @@ from blobgraph.errors import require
 from blobgraph.graph.execution import ExecutionStep, Plan
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.io.blobs import from_records, to_records
-from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef, PlanDef
+from blobgraph.proto.caffe2_pb2 import BlobProto, NetDef, OperatorDef, PlanDef
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.current import current
+from blobgraph.runtime.handles import BlobHandle
+
+
+class StorableBlob(BlobHandle):
+    """A blob as an object, which also turns into the bytes of a BlobProto and back."""
+
+    def serialize(self, name: str) -> bytes:
+        # The name only labels the message, so it need not suit a database's keys.
+        ((_, content),) = to_records("blob", self._workspace.blob(self._name).read(), 0)
+        proto = BlobProto.FromString(content)
+        proto.name = name
+        if proto.HasField("tensor"):
+            proto.tensor.name = name
+        return proto.SerializeToString()
+
+    def deserialize(self, content: bytes) -> None:
+        value = from_records([(self._name, content)])[self._name]
+        self._workspace.blob(self._name, create=True).store(value, None)
 
 
 def SerializeBlob(name: BlobName) -> bytes:
     """A blob as the bytes of a BlobProto."""
-    ((_, content),) = to_records(blob_name(name), current().blob(blob_name(name)).read(), 0)
-    return content
+    return StorableBlob(current(), blob_name(name)).serialize(blob_name(name))
 
 
 def DeserializeBlob(name: BlobName, content: bytes) -> None:
     """Fill a blob from the bytes of a BlobProto."""
-    key = blob_name(name)
-    value = from_records([(key, content)])[key]
-    current().blob(key, create=True).store(value, None)
+    StorableBlob(current(), blob_name(name)).deserialize(content)
 
 
 def GetBlobSizeBytes(name: BlobName) -> int:

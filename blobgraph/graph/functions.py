@@ -9,6 +9,7 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from blobgraph.errors import Error, require
@@ -17,6 +18,7 @@ from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import Argument, NetDef
 
 Function: TypeAlias = Callable[..., Any]
+Given: TypeAlias = Function | tuple[Function, Any, Any]
 Wrapper: TypeAlias = Callable[[Function], Function]
 _Reference: TypeAlias = Callable[[], Function | None]
 
@@ -36,14 +38,33 @@ _orphans: dict[int, tuple[NetDef, Held]] = {}
 _lock = fork_safe_lock()
 
 
+class Factory:
+    """Stands for the function that it makes, anew for each operator."""
+
+    def __init__(self, make: Function, args: Any, kwargs: Any, wrap: Wrapper) -> None:
+        self.__name__ = function_name(make)
+        self._make, self._wrap = partial(make, *args, **kwargs), wrap
+
+    def __call__(self) -> Function:
+        return self._wrap(self._make())
+
+
+def _prepared(given: Given, wrap: Wrapper) -> Function:
+    if isinstance(given, tuple) and len(given) == 3 and callable(given[0]):
+        return Factory(*given, wrap)
+    if not callable(given):
+        raise Error(f"A Python operator takes a function, not {given!r:.80}.")
+    return wrap(given)
+
+
 def python_functions(
-    forward: Function, backward: Function | None, wrap: Wrapper | None, pass_workspace: bool
+    forward: Given, backward: Given | None, wrap: Wrapper | None, pass_workspace: bool
 ) -> PythonFunctions:
-    require(callable(forward), f"A Python operator takes a function, not {forward!r:.80}.")
-    if wrap:
-        require(callable(wrap), f"python_func_type wraps a function, so it cannot be {wrap!r:.80}.")
-        forward, backward = wrap(forward), backward and wrap(backward)
-    return PythonFunctions(forward, backward, pass_workspace)
+    wrap = wrap or (lambda function: function)
+    require(callable(wrap), f"python_func_type wraps a function, so it cannot be {wrap!r:.80}.")
+    return PythonFunctions(
+        _prepared(forward, wrap), _prepared(backward, wrap) if backward else None, pass_workspace
+    )
 
 
 def function_name(function: Function) -> str:

@@ -11,6 +11,7 @@ from blobgraph.autograd.nested import add_gradients
 from blobgraph.autograd.reverse import already_added
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph import functions, surgery
+from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.definitions import SLICES, CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
@@ -48,6 +49,9 @@ _CONSTANT_FILLS = {
 
 LIVING_NETS: "WeakSet[Net]" = WeakSet()
 """Lets an error name the net that would have written a missing blob."""
+
+ON_NEW_OPERATOR: list[Callable[[OperatorDef], object]] = []
+"""Each is called before an operator that a method has made is added, and may refuse it."""
 
 
 def free_unused_functions() -> None:
@@ -129,6 +133,8 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
         op = CreateOperator(op_type, inputs, outputs, **kwargs)
         record_origin(op, self.Name())
         refuse_unheeded(op, self.Name())
+        for observe in ON_NEW_OPERATOR:
+            observe(op)
         self._cells.note(op, self._proto)
         self._declare_inputs(op.input)
         self.extend_ops([op])
@@ -150,8 +156,8 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
 
     def Python(
         self,
-        f: Callable[..., Any],
-        grad_f: Callable[..., Any] | None = None,
+        f: functions.Given,
+        grad_f: functions.Given | None = None,
         python_func_type: functions.Wrapper | None = None,
         pass_workspace: bool = False,
         grad_output_indices: Sequence[int] | None = None,
@@ -162,6 +168,9 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
         `grad_f` gets the inputs, the outputs and the outputs' gradients, and sets the inputs'
         gradients; the two lists of indices narrow those gradients down. With `pass_workspace`,
         both functions also get the workspace. `python_func_type` is a decorator for both.
+
+        Either may be a triple `(make, args, kwargs)`. Each operator of a created net then gets a
+        function of its own from `make(*args, **kwargs)`, which can keep state.
         """
         given = functions.python_functions(f, grad_f, python_func_type, pass_workspace)
         free_unused_functions()
@@ -232,8 +241,10 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         """Place the operators that have no device of their own on a GPU."""
-        self._proto.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
-        for op in self._proto.op if use_cudnn else ():
+        ops = list(all_operators(self._proto))
+        for net in self._proto, *(inner for op in ops for inner in nested_nets(op)):
+            net.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
+        for op in ops if use_cudnn else ():
             op.engine = SLICES if op.engine == SLICES else "CUDNN"
 
     def RunAllOnIDEEP(self) -> None:
@@ -292,6 +303,12 @@ class Net(Signatures, OperatorMethods, Records, Drawable):
         """Append copies of another net's operators, and return this net."""
         surgery.append(self._proto, as_message(NetDef, net), device_option)
         return self
+
+    def reroute_tensor(
+        self, tensor: BlobName, new_producer: OperatorDef, can_modify: Iterable[OperatorDef]
+    ) -> None:
+        """Let these operators read the first output of a new one, in place of the blob."""
+        surgery.reroute(self.Proto(), blob_name(tensor), new_producer, list(can_modify))
 
     # ---- External inputs and outputs ----
 

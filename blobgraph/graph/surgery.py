@@ -86,6 +86,17 @@ def clone_part(
     return part
 
 
+def reroute(net: NetDef, blob: str, producer: OperatorDef, readers: list[OperatorDef]) -> None:
+    """Insert the producer ahead of those readers that read the blob, and give them its output."""
+    positions = [at for at, op in enumerate(net.op) if blob in op.input and op in readers]
+    require(positions, f'None of the given operators of net "{net.name}" reads "{blob}".')
+    for op in (net.op[at] for at in positions):
+        op.input[:] = [producer.output[0] if name == blob else name for name in op.input]
+    net.op.insert(positions[0], producer)
+    needed = dataflow.read_before_written(net.op)
+    net.external_input.extend([name for name in needed if name not in net.external_input])
+
+
 def append(net: NetDef, other: NetDef, device_option: DeviceOption | None = None) -> None:
     """Add copies of the other net's operators, and its external inputs and outputs."""
     defined = {*net.external_input, *(name for op in net.op for name in op.output)}

@@ -53,13 +53,13 @@ class BlobHandle:
 class BlobHandles(Mapping[str, BlobHandle]):
     """One workspace's blobs by name. Assigning to one feeds it."""
 
-    def __init__(self, workspace: BlobStore) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: BlobStore, kind: type[BlobHandle] = BlobHandle) -> None:
+        self._workspace, self._kind = workspace, kind
 
     def __getitem__(self, name: BlobName) -> BlobHandle:
         if not self._workspace.HasBlob(name):
             raise KeyError(name)
-        return BlobHandle(self._workspace, blob_name(name))
+        return self._kind(self._workspace, blob_name(name))
 
     def __setitem__(self, name: BlobName, value: Any) -> None:
         self._workspace.FeedBlob(name, value)

@@ -248,7 +248,7 @@ class Workspace(BlobStore):
 
     def create_blob(self, name: BlobName) -> BlobHandle:
         self.CreateBlob(name)
-        return BlobHandle(self, blob_name(name))
+        return self.blobs[name]
 
     def create_net(self, net: NetLike, overwrite: bool = False) -> NetHandle:
         proto = as_message(NetDef, net)

@@ -8,7 +8,7 @@ import numpy as np
 
 from blobgraph.autograd import Backward
 from blobgraph.errors import Error, require
-from blobgraph.graph.functions import find_functions, function_name, living_functions
+from blobgraph.graph.functions import Factory, find_functions, function_name, living_functions
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.proto.dtypes import to_dtype
@@ -87,6 +87,7 @@ class _Calling(WorkspaceOperator):
     def __init__(self, definition: OperatorDef, seed: Sequence[int] | None = None) -> None:
         super().__init__(definition, seed)
         self._kept_alive = living_functions(self.token)
+        self._made: Callable[..., Any] | None = None
 
     def function(self) -> Callable[..., Any]:
         raise NotImplementedError
@@ -102,7 +103,9 @@ class _Calling(WorkspaceOperator):
         arguments = [[tensors[name] for name in side] for side in (inputs, self.output_names)]
         extra = [workspace] * find_functions(self.token).pass_workspace
         try:
-            self.function()(*arguments, *extra)
+            if isinstance(function := self.function(), Factory):
+                function = self._made = self._made or function()
+            function(*arguments, *extra)
         except Exception as error:
             raise PassThrough(error) from None
         for name in self.output_names:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -61,6 +63,40 @@ def test_python_func_type_wraps_the_function():
     net.Python(np.negative, python_func_type=on_arrays)(net.Const([1.0]), "y")
     workspace.RunNetOnce(net)
     assert workspace.FetchBlob("y") == -1
+
+
+def test_each_operator_gets_its_own_function_from_a_builder():
+    def counter(start):
+        counts = itertools.count(start)
+        return lambda inputs, outputs: outputs[0].feed(np.array(next(counts)))
+
+    net = core.Net("counters")
+    add = net.Python((counter, [], {"start": 5}))
+    outputs = [add([], "a"), add([], "b")]
+    workspace.CreateNet(net)
+    workspace.RunNet(net, 3)
+    assert workspace.FetchBlobs(outputs) == [7, 7]
+
+
+def test_immediate_mode_runs_operators_as_they_are_added(request):
+    request.addfinalizer(workspace.StopImmediate)
+    workspace.StartImmediate()
+    workspace.FeedImmediate("x", np.float32([-1, 2]))
+    net = core.Net("net")
+    assert workspace.FetchImmediate(net.Relu("x", "y")).tolist() == [0, 2]
+    with pytest.raises(Error, match="absent"):
+        net.Relu("absent", "z")
+    workspace.StopImmediate()
+    net.Relu("absent", "z")
+    assert (len(net.Proto().op), workspace.Blobs()) == (2, [])
+
+
+def test_rerouting_changes_only_the_given_readers():
+    net = core.Net("net")
+    outputs = [net.Copy(net.Const(3.0, "x"), "a"), net.Copy("x", "b")]
+    net.reroute_tensor("x", core.CreateOperator("Negative", "x", "minus"), net.Proto().op[2:])
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlobs(outputs) == [3, -3]
 
 
 def test_a_registered_gradient_replaces_an_operators_own(request):

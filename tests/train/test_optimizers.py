@@ -182,7 +182,7 @@ def test_an_optimizer_written_for_caffe2_works():
     ("name", "options", "local", "shared"),
     [
         ("sgd", {}, "", "ONE_0_0"),
-        ("sgd", {"momentum": 0.9}, "w_momentum", ""),
+        ("sgd", {"momentum": 0.9}, "w_momentum", "ONE_0_0"),
         ("adagrad", {}, "w_squared_sum", ""),
         ("adadelta", {}, "w_squared_moment w_squared_moment_update", ""),
         ("adam", {}, "w_first_moment w_second_moment", "optimizer_iteration"),
@@ -329,7 +329,8 @@ def test_adamw_refuses_what_it_cannot_heed():
 @pytest.mark.parametrize("name", [name for name in optimizer.__all__ if name.startswith("build_")])
 def test_only_the_given_parameters_are_updated(name):
     model = pair()
-    getattr(optimizer, name)(model, RATE, parameters=["b"])
+    rate = {"alpha" if "ftrl" in name else "base_learning_rate": RATE}
+    getattr(optimizer, name)(model, **rate, parameters=["b"])
     assert (trained(model, name="a") == START).all()
     assert (workspace.FetchBlob("b") != START).all()
 

@@ -21,7 +21,7 @@ class TestCase(unittest.TestCase):
     """Each test starts with the current workspace empty, and has another as `self.ws`."""
 
     def setUp(self) -> None:
-        self.ws = workspace.Workspace()
+        self.ws = workspace.C.Workspace()
         workspace.ResetWorkspace()
         self.addCleanup(workspace.ResetWorkspace)
 

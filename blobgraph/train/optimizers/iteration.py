@@ -30,6 +30,7 @@ def count_runs(
     net: Net, init_net: Net, counter: BlobReference, start: int, mutex: BlobName
 ) -> None:
     """Make the counter on the host, and let each run of the net add one."""
-    with DeviceScope(DeviceOption(CPU)):
+    # The note keeps tools that move whole nets to a GPU away from the counter.
+    with DeviceScope(DeviceOption(CPU, extra_info=["device_type_override:cpu"])):
         init_net.ConstantFill([], counter, shape=[1], value=start, dtype=DataType.INT64)
         net.AtomicIter([init_net.CreateMutex([], mutex), counter], counter)

@@ -72,6 +72,7 @@ def recurrent_net(
         link_offset=[0, 1] * len(states) + [0] * len(slices),
         step_net=step,
         timestep=counter,
+        enable_rnn_executor=1,  # Caffe2 writes it, and programs look for it to turn it off
         **backward,
     )
     return tuple(results)

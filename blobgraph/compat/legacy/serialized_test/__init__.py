@@ -1,0 +1,1 @@
+"""The base class that the operator tests of programs derive from."""
