@@ -1,6 +1,6 @@
 """The anchors and the RoIs of each level of the feature pyramid."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,12 @@ def cell_anchors(fpn: Fpn, level: int) -> Array:
 def as_rois(corners: Array, image: int = 0) -> Array:
     """Rows of the image's index in its batch, and a box."""
     return np.hstack([np.full((len(corners), 1), image), corners], dtype=np.float32)
+
+
+def level_rule(fpn: Fpn) -> dict[str, Any]:
+    """The arguments of an operator that chooses each RoI's level."""
+    names = "roi_min_level", "roi_max_level", "roi_canonical_level", "roi_canonical_scale"
+    return {name: getattr(fpn, name) for name in names}
 
 
 def distributed_names(name: str, fpn: Fpn) -> list[str]:

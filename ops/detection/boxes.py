@@ -12,10 +12,13 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import Error, holds, require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Floats
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
+
+NO_IMAGE = -1
+"""The image of a row that holds no RoI, but is padding."""
 
 
 def rounded_away(corners: Array) -> Array:
@@ -30,14 +33,20 @@ def check_finite(role: str, rows: Array) -> None:
         raise Error(f"{role} {at}, {rows[at].tolist()}, is not finite.")
 
 
+def expect_rois(rois: Shaped, role: str = "The RoIs") -> None:
+    expect_rank(role, rois, 2, 2)
+    expect_shape(role, rois, (rois.shape[0], 1 + UPRIGHT))
+
+
 def check_scores(scores: Array) -> None:
     require(not np.isnan(scores).any(), "A score is NaN.")
 
 
-def image_numbers(rois: Array, box_size: int, images: int) -> Array:
+def image_numbers(rois: Array, box_size: int, images: int, lowest: int = 0) -> Array:
     """The image of each RoI: its first column if it has one beside its box, or else 0."""
     numbers = rois[:, 0] if rois.shape[1] > box_size else np.zeros(len(rois))
-    if not holds(is_valid := (numbers >= 0) & (numbers < images) & (np.floor(numbers) == numbers)):
+    is_valid = (numbers >= lowest) & (numbers < images) & (np.floor(numbers) == numbers)
+    if not holds(is_valid):
         at = is_valid.argmin()
         raise Error(f"RoI {at} is said to lie in image {numbers[at]:g} of a batch of {images}.")
     return numbers.astype(np.intp)

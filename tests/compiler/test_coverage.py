@@ -24,8 +24,8 @@ BELONG_ON_THE_HOST = """
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds Range SampleAs UnpackSegments
-    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
-    GenerateProposals
+    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals DistributeFpnProposals GenerateProposals
+    UnpadRois
     DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition
     LengthsTile LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks
     SplitByLengths PackRNNSequence UnpackRNNSequence

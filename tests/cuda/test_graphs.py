@@ -1,5 +1,7 @@
 """Training steps as CUDA graphs: what the host asks of the GPU, and when."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -155,6 +157,36 @@ def test_shapes_that_change_in_every_run_are_not_captured(standin):
         lenet.feed(IMAGES[:batch], LABELS[:batch])
         lenet.train(1)
     assert not standin.calls["capture"]
+
+
+def test_minibatches_whose_sizes_come_back_are_one_graph_each(standin):
+    results = []
+    for device in (CPU, GPU):
+        lenet, net, batches = LeNet(device), core.Net("loading"), iter((6, 5, 4) * 4)
+
+        def load(_, outputs, batches=batches):
+            batch = next(batches)
+            outputs[0].feed(IMAGES[:batch])
+            outputs[1].feed(LABELS[:batch])
+
+        net.Python(load)([], ["data", "label"], device_option=CPU)
+        net.Proto().op.extend(lenet.net.Proto().op)
+        lenet.ws.CreateNet(net, keep=["loss"])
+        lenet.ws.RunNet(net, 11)
+        standin.calls.clear()
+        lenet.ws.RunNet(net)
+        assert (standin.calls["graph"], standin.calls["kernel"]) == (device is GPU, 0)
+        results.append(lenet.ws.FetchBlobs([*lenet.params, "loss"]))
+    assert_all_close(*results)
+
+
+def test_a_remembered_graph_keeps_no_memory_alive(standin):
+    lenet = LeNet(GPU)
+    lenet.train(3)
+    old = weakref.ref(lenet.ws.blob("data").tensor.memory.allocation)
+    lenet.feed(IMAGES[:4], LABELS[:4])
+    lenet.train(1)
+    assert old() is None
 
 
 def test_capture_can_be_switched_off(standin, monkeypatch):

@@ -24,7 +24,10 @@ from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.spec import INT64
 from blobgraph.ops.cpu.sparse.rows import floats_and_indices
+from blobgraph.ops.cpu.sparse.templates import CpuTemplates
 from blobgraph.ops.detection.overlaps import BoxOverlaps, SuppressBoxes
+from blobgraph.ops.detection.padded_proposals import GeneratePaddedProposals
+from blobgraph.ops.templates.proposals import Suppression, lower_proposals
 
 _AREA, _FIELDS = 4, 5
 
@@ -124,31 +127,45 @@ def _is_suppressed(box: F32, group: int, kept: Kept, count: int, threshold: floa
 def _suppress(
     task: Task,
     boxes: F32,
+    lists: int,
+    length: int,
     groups: Raw,
     itemsize: int,
-    total: int,
+    is_usable: Raw,
     threshold: float,
-    kept: Kept,
+    room: Kept,
     is_kept: Raw,
 ) -> None:
-    count = 0
-    for i in range(total):
-        box, group = boxes + 4 * i, read_index(groups, itemsize, i) if is_given(groups) else 0
-        has_room = count < kept.boxes.row
-        is_kept[i] = has_room and not _is_suppressed(box, group, kept, count, threshold)
-        if is_kept[i]:
-            _enter(kept.boxes, count, box)
-            kept.groups[count] = group
-            count += 1
+    (start, end), most = share(task, lists, 1), room.boxes.row
+    for number in range(start, end):
+        table = Table(room.boxes.data + number * _FIELDS * most, most)
+        kept, count = Kept(table, room.groups + number * most, room.lanes + number * WIDTH), 0
+        for i in range(number * length, (number + 1) * length):
+            box, group = boxes + 4 * i, read_index(groups, itemsize, i) if is_given(groups) else 0
+            may_stay = count < most and (not is_given(is_usable) or is_usable[i] != 0)
+            is_kept[i] = may_stay and not _is_suppressed(box, group, kept, count, threshold)
+            if is_kept[i]:
+                _enter(kept.boxes, count, box)
+                kept.groups[count] = group
+                count += 1
+
+
+def _launch_suppress(b: Builder, s: Suppression, is_kept: Buffer) -> None:
+    groups, rows = (s.groups, s.groups.dtype.itemsize if s.groups else 0), s.lists * s.most
+    room = b.scratch(_FIELDS * rows), s.most, b.scratch(rows, INT64), b.scratch(s.lists * WIDTH)
+    tasks, threshold = task_count(rows * s.length, s.lists), float(np.float32(s.threshold))
+    given = s.boxes, s.lists, s.length, groups, s.is_usable
+    b.launch(_suppress, tasks, given, threshold, room, is_kept)
 
 
 @tuned("cpu", SuppressBoxes, when=floats_and_indices(1))
 def suppress_boxes(b: Builder, node: Node[SuppressBoxes]) -> None:
-    op, (boxes, *given), (is_kept,) = node.op, node.inputs, node.outputs
-    groups = (b.read(given[0]), given[0].spec.dtype.itemsize) if given else (None, 0)
-    most = min(op.limit, is_kept.size) if op.limit > 0 else is_kept.size
-    kept = b.scratch(_FIELDS * most), most, b.scratch(most, INT64), b.scratch(WIDTH)
-    threshold = float(np.float32(op.threshold))
-    b.launch(
-        _suppress, 1, _checked(b, boxes), groups, is_kept.size, threshold, kept, b.write(is_kept)
-    )
+    op, (boxes, *groups), (is_kept,) = node.op, node.inputs, node.outputs
+    one_list = Suppression(_checked(b, boxes), 1, is_kept.size, op.threshold, op.limit)
+    grouped = one_list._replace(groups=b.read(groups[0]) if groups else None)
+    _launch_suppress(b, grouped, b.write(is_kept))
+
+
+@tuned("cpu", GeneratePaddedProposals)
+def padded_proposals(b: Builder, node: Node[GeneratePaddedProposals]) -> None:
+    lower_proposals(CpuTemplates(b), node, _launch_suppress)
