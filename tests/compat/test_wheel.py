@@ -28,7 +28,7 @@ FILES = {
     "modeling/gradient_clipping_test.py": "",
     "modeling/initializers_test.py": "",
     "modeling/parameter_sharing_test.py": "test_parameter_sharing_brew",
-    "operator_test/recurrent_network_test.py": "",
+    "operator_test/recurrent_network_test.py": "test_extract test_stateful_convolution",
     "python_op_test.py": "test_caught_exception_doesnt_terminate",
     "schema_test.py": "TestField",
     "scope_test.py": "",
