@@ -2,6 +2,14 @@
 
 from blobgraph.backends.selection import NumCudaDevices
 from blobgraph.compat import extension as C
+from blobgraph.compat.immediate import (
+    FeedImmediate,
+    FetchImmediate,
+    ImmediateBlobs,
+    IsImmediate,
+    StartImmediate,
+    StopImmediate,
+)
 from blobgraph.compat.machine import (
     GetCUDAVersion,
     GetCuDNNVersion,
@@ -9,7 +17,15 @@ from blobgraph.compat.machine import (
     RegisteredOperators,
     has_gpu,
 )
+from blobgraph.compat.workspaces import (
+    DeserializeBlob,
+    GetBlobSizeBytes,
+    RunOperatorMultiple,
+    RunPlanInBackground,
+    SerializeBlob,
+)
 from blobgraph.graph.scope import CurrentNameScope as GetNameScope
+from blobgraph.proto import caffe2_pb2 as caffe2_pb2  # programs reach it through this module
 from blobgraph.proto.caffe2_pb2 import CUDA as GpuDeviceType
 from blobgraph.runtime.current import (
     CurrentBlobs,
@@ -30,11 +46,15 @@ __all__ = [
     "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
+    "DeserializeBlob",
     "ExplainNet",
     "FeedBlob",
+    "FeedImmediate",
     "FetchBlob",
     "FetchBlobs",
     "FetchCupy",
+    "FetchImmediate",
+    "GetBlobSizeBytes",
     "GetCUDAVersion",
     "GetCuDNNVersion",
     "GetNameScope",
@@ -42,7 +62,9 @@ __all__ = [
     "GlobalInit",
     "GpuDeviceType",
     "HasBlob",
+    "ImmediateBlobs",
     "InferShapesAndTypes",
+    "IsImmediate",
     "Nets",
     "NumCudaDevices",
     "NumGpuDevices",
@@ -54,10 +76,15 @@ __all__ = [
     "RootFolder",
     "RunNet",
     "RunNetOnce",
+    "RunOperatorMultiple",
     "RunOperatorOnce",
     "RunOperatorsOnce",
     "RunPlan",
+    "RunPlanInBackground",
+    "SerializeBlob",
+    "StartImmediate",
     "StopAtNaN",
+    "StopImmediate",
     "StringifyProto",
     "SwitchWorkspace",
     "Workspace",

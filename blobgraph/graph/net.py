@@ -9,13 +9,15 @@ import numpy as np
 
 from blobgraph.autograd.nested import add_gradients
 from blobgraph.autograd.reverse import already_added
-from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph import functions, surgery
-from blobgraph.graph.definitions import CreateOperator, refuse_unheeded
+from blobgraph.graph.dataflow import all_operators, nested_nets
+from blobgraph.graph.definitions import SLICES, CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
 from blobgraph.graph.origins import record_origin
+from blobgraph.graph.records import Records
 from blobgraph.graph.reference import (
     BlobName,
     BlobNames,
@@ -48,13 +50,16 @@ _CONSTANT_FILLS = {
 LIVING_NETS: "WeakSet[Net]" = WeakSet()
 """Lets an error name the net that would have written a missing blob."""
 
+ON_NEW_OPERATOR: list[Callable[[OperatorDef], object]] = []
+"""Each is called before an operator that a method has made is added, and may refuse it."""
+
 
 def free_unused_functions() -> None:
     """Let go of the functions of Python operators whose nets are gone."""
     functions.free_unused_functions((net._proto, net._functions) for net in list(LIVING_NETS))
 
 
-class Net(Signatures, OperatorMethods, Drawable):
+class Net(Signatures, OperatorMethods, Records, Drawable):
     """Builds a NetDef. Every operator is a method: `net.Relu(inputs, outputs, **arguments)`.
 
     Such a method returns a reference to the output, or a tuple of them. `outputs` may also be a
@@ -63,6 +68,7 @@ class Net(Signatures, OperatorMethods, Drawable):
     """
 
     def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
+        Records.__init__(self)
         self._proto = NetDef()
         self._functions: functions.Held = {}
         if isinstance(name_or_proto, str):
@@ -127,6 +133,8 @@ class Net(Signatures, OperatorMethods, Drawable):
         op = CreateOperator(op_type, inputs, outputs, **kwargs)
         record_origin(op, self.Name())
         refuse_unheeded(op, self.Name())
+        for observe in ON_NEW_OPERATOR:
+            observe(op)
         self._cells.note(op, self._proto)
         self._declare_inputs(op.input)
         self.extend_ops([op])
@@ -148,9 +156,9 @@ class Net(Signatures, OperatorMethods, Drawable):
 
     def Python(
         self,
-        f: Callable[..., Any],
-        grad_f: Callable[..., Any] | None = None,
-        python_func_type: str | None = None,
+        f: functions.Given,
+        grad_f: functions.Given | None = None,
+        python_func_type: functions.Wrapper | None = None,
         pass_workspace: bool = False,
         grad_output_indices: Sequence[int] | None = None,
         grad_input_indices: Sequence[int] | None = None,
@@ -159,12 +167,13 @@ class Net(Signatures, OperatorMethods, Drawable):
 
         `grad_f` gets the inputs, the outputs and the outputs' gradients, and sets the inputs'
         gradients; the two lists of indices narrow those gradients down. With `pass_workspace`,
-        both functions also get the workspace.
+        both functions also get the workspace. `python_func_type` is a decorator for both.
+
+        Either may be a triple `(make, args, kwargs)`. Each operator of a created net then gets a
+        function of its own from `make(*args, **kwargs)`, which can keep state.
         """
-        require(callable(f), f"net.Python takes a function, not {f!r:.80}.")
-        require(not python_func_type, "python_func_type is not supported; leave it out.")
+        given = functions.python_functions(f, grad_f, python_func_type, pass_workspace)
         free_unused_functions()
-        given = functions.PythonFunctions(f, grad_f, pass_workspace)
         token = functions.register_functions(given)
         self._functions[token] = given
 
@@ -232,9 +241,11 @@ class Net(Signatures, OperatorMethods, Drawable):
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         """Place the operators that have no device of their own on a GPU."""
-        self._proto.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
-        for op in self._proto.op if use_cudnn else ():
-            op.engine = "CUDNN"
+        ops = list(all_operators(self._proto))
+        for net in self._proto, *(inner for op in ops for inner in nested_nets(op)):
+            net.device_option.MergeFrom(DeviceOption(CUDA, gpu_id))
+        for op in ops if use_cudnn else ():
+            op.engine = SLICES if op.engine == SLICES else "CUDNN"
 
     def RunAllOnIDEEP(self) -> None:
         """Place the operators that have no device of their own on the CPU."""
@@ -268,7 +279,9 @@ class Net(Signatures, OperatorMethods, Drawable):
         proto = surgery.clone(self._proto, name, blob_remap, op_id_mask, remap_funcs)
         if update_external_list:
             surgery.redeclare(proto)
-        return Net(proto)
+        copy = Net(proto)
+        copy._inherit(self, (blob_remap or {}) if keep_schema else None)
+        return copy
 
     def ClonePartial(
         self,
@@ -291,6 +304,12 @@ class Net(Signatures, OperatorMethods, Drawable):
         surgery.append(self._proto, as_message(NetDef, net), device_option)
         return self
 
+    def reroute_tensor(
+        self, tensor: BlobName, new_producer: OperatorDef, can_modify: Iterable[OperatorDef]
+    ) -> None:
+        """Let these operators read the first output of a new one, in place of the blob."""
+        surgery.reroute(self.Proto(), blob_name(tensor), new_producer, list(can_modify))
+
     # ---- External inputs and outputs ----
 
     def _declare_inputs(self, names: Iterable[str]) -> None:
@@ -300,9 +319,12 @@ class Net(Signatures, OperatorMethods, Drawable):
                 self._proto.external_input.append(name)
                 index.add_input(name)
 
-    def AddExternalInput(self, *inputs: BlobName) -> Any:
+    def AddExternalInput(self, *inputs: BlobNames) -> Any:
         """Declare blobs that come from outside, under exactly these names."""
-        names, index = [blob_name(blob) for blob in inputs], self._index()
+        names, index = (
+            [blob_name(blob) for given in inputs for blob in as_list(given)],
+            self._index(),
+        )
         for name in names:
             if name not in index.inputs:
                 self._proto.external_input.append(name)
