@@ -20,13 +20,12 @@ BELONG_ON_THE_HOST = """
     Free NanCheck Print Summarize
     IndexFreeze IndexGet IndexLoad IndexSize IndexStore
     IntIndexCreate LongIndexCreate StringIndexCreate
-    APMeter AccumulateHistogram GatherRangesToDense
+    APMeter AccumulateHistogram GatherRangesToDense YellowFin
 """
 SHAPE_DEPENDS_ON_DATA = """
     BooleanMask LengthsRangeFill LengthsToSegmentIds SampleAs UnpackSegments
-    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals CollectRpnProposals DistributeFpnProposals
-    GenerateProposals
-    Compress NonMaxSuppression NonZero UniqueSlices
+    BoxWithNMSLimit CollectAndDistributeFpnRpnProposals DistributeFpnProposals GenerateProposals
+    UnpadRois Compress NonMaxSuppression NonZero UniqueSlices
     DenseVectorToIdList FlexibleTopK GatherRanges KeySplit LengthsGather LengthsPartition
     LengthsTile LengthsToWeights LengthsTopKGradient PadEmptySamples Partition RemoveDataBlocks
     SplitByLengths PackRNNSequence UnpackRNNSequence

@@ -171,8 +171,8 @@ CASES = {
     "shapes": Case(
         "s = Shape(x) n = Gather(s, i2) r = Range(i0, n, i1) f = Cast<to = 1>(r) "
         "c = Unsqueeze(f, l1)"
-        "one = ConstantOfShape<value = int64[1] {1}>(l1) open = Equal(l_1, l_1) "
-        "w = Where(open, one, l2)"
+        "unit = ConstantOfShape<value = int64[1] {1}>(l1) open = Equal(l_1, l_1) "
+        "w = Where(open, unit, l2)"
         "m = Unsqueeze(n, l0) t = Concat<axis = 0>(m, w) e = Expand(c, t) y = Mul(x, e)",
         is_smooth=False,
     ),

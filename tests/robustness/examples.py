@@ -72,6 +72,8 @@ IMAGE_INFO = np.float32([[16, 16, 1]] * N)
 LABELS = np.resize(ints(0, 1, 2, -1, 1), (N, 2, N, N))
 PYRAMID = (ROIS, ROIS * np.float32([1, 90, 90, 90, 90]), VECTOR, VECTOR / 2)
 PROPOSING = (IMAGE, floats(N, 4 * N, N, N), IMAGE_INFO, ROIS[:, 1:])
+SCENE = (ROIS, IMAGE_INFO, np.tile(PICKS, 2), ROIS, PICKS == 3)
+PLACES = np.int32([[0, 1, 2, 3, 0], [0, 0, 1, 0, 2]])
 DB = {"db": "blobs", "db_type": "minidb"}
 SAMPLES = {"db": "samples", "db_type": "minidb", "batch_size": 2}
 BYTES, FUSED = np.uint8(MATRIX * 255), np.uint8(np.pad(MATRIX * 255, [(0, 0), (0, 8)]))
@@ -202,6 +204,13 @@ WRITTEN_OUT = [
     use("GivenTensorByteStringToUInt8Fill", shape=[2], values=["ab"]),
     use("BoxWithNMSLimit", floats(N, 2), np.tile(ROIS[:, 1:], 2), np.float32([1, 3]), outputs=6),
     use("GenerateProposals", *PROPOSING, outputs=2, min_size=0),
+    use("GeneratePaddedProposals", *PROPOSING[:3], outputs=2, anchors=ROIS[:, 1:].ravel().tolist()),
+    use("UnpadRois", ROIS - np.float32([1, 0, 0, 0, 0]), VECTOR, outputs=2),
+    use("SampleRois", *SCENE, PICKS + 1, outputs=7, rois_per_image=3, fg_per_image=2),
+    use("SampleKeypointRois", *SCENE, floats(N, 3, 2) + 1, outputs=3, fg_per_image=2),
+    use("PyramidRoIAlign", ROIS, IMAGE, IMAGE, roi_max_level=3, roi_canonical_scale=6),
+    use("ScatterToAnchors", PLACES, MATRIX[:2], shape=[2, 3, N, N], fills=[-1]),
+    use("ScatterToClasses", MATRIX, PICKS, num_classes=N),
     use("CollectRpnProposals", *PYRAMID, rpn_max_level=3),
     use("DistributeFpnProposals", PYRAMID[1], outputs=5),
     use("CollectAndDistributeFpnRpnProposals", *PYRAMID, outputs=6, rpn_max_level=3),
@@ -305,6 +314,20 @@ WRITTEN_OUT = [
     use("BRGNCHWCToPackedInt8BGRAStylizerDeprocess", floats(N, 3, N, N) * 300, floats(3)),
     *(use(name, MATRIX, floats(N, N, 2), MATRIX, outputs=2) for name in ("Ftrl", "GFtrl")),
     use("SparseFtrl", MATRIX, floats(N, N, 2), PICKS, MATRIX, ONE, outputs=2),
+    use(
+        "YellowFin",
+        MATRIX,
+        MATRIX,
+        ONE,
+        ONE,
+        floats(20),
+        MATRIX,
+        MATRIX,
+        floats(5),
+        MATRIX,
+        STEP,
+        outputs=8,
+    ),
     use("Storm", MATRIX, MATRIX, ONE, MATRIX, ONE, outputs=3),
     use("SparseStorm", MATRIX, MATRIX, ONE, MATRIX, PICKS, ONE, outputs=3),
     use("SparseWngrad", MATRIX, ONE, PICKS, MATRIX, ONE, outputs=2),

@@ -29,6 +29,7 @@ ANY_INTEGER = {
     *("Div", "Mod", "Range", "Iter", "ConstantFill", "Accuracy", "SampleAs", "Slice"),
     *("SliceGradient", "SampleAsGradient", "PSRoIPoolGradient", "PaddingMask"),
     *("BitShift", "NonMaxSuppression", "StridedSlice", "StridedSliceGradient", "Triangle"),
+    *("SampleRois", "SampleKeypointRois", "ScatterToAnchors"),
     *("LSTMUnit", "LSTMUnitGradient", "GRUUnit", "GRUUnitGradient", "SequenceMask"),
     *(f"SparseLengthsIndicesInGradient{n}Gradient" for n in ("Sum", "Mean", "WeightedSum")),
     *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "SinusoidPositionEncoding"),
