@@ -65,7 +65,8 @@ class _Resizing(Operator):
         roi = roi if crops else (0,) * count + (1,) * count
         require(len(target) == count, f"It needs {count} scales or sizes, not {len(target)}.")
         require(len(roi) == 2 * count, f"The region needs {2 * count} numbers, not {len(roi)}.")
-        require(np.isfinite([*target, *roi]).all(), "The scales and the region must be finite.")
+        is_finite = (isinstance(n, int | float) and math.isfinite(n) for n in (*target, *roi))
+        require(all(is_finite), "The scales, the sizes and the region must be finite numbers.")
         require(all(n > 0 or n == size for n, size in zip(target, old)), "It would leave nothing.")
         if any(isinstance(number, float) for number in target):
             scales = list(map(float, target))

@@ -74,7 +74,8 @@ def narrow_to_picked_slices(trace: Trace) -> None:
         if node in plan:
             part, positions = plan[node]
             for at in (at for at in positions if node.inputs[at] not in narrowed):
-                nodes.append(_part(node, "Slice", x := node.inputs[at], **_bounds(x, part)))
+                whole = node.inputs[at]
+                nodes.append(_part(node, "Slice", whole, **_bounds(whole, part)))
                 node.inputs[at] = nodes[-1].outputs[0]
             for value, spec in zip(node.outputs, _inferred(node), strict=True):
                 value.name, value.spec = f"a slice of {value.name}", spec
