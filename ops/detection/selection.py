@@ -3,6 +3,7 @@
 import numpy as np
 
 from blobgraph.autograd import no_gradient
+from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import INT64, Array, Result
@@ -31,6 +32,7 @@ class NonMaxSuppression(Operator):
         expect_shape("The boxes", boxes, (len(scores), scores.shape[2], 4))
         for setting in limit, most_overlap, least_score:
             expect_size("Each input after the scores", setting, 1)
+        require(np.isfinite(boxes).all(), "The boxes must be finite.")
         a, b = boxes[..., :2], boxes[..., 2:]
         a, b = (a - b / 2, a + b / 2) if self.center_point_box else (a, b)
         low, high, kept = np.minimum(a, b), np.maximum(a, b), []

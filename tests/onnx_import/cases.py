@@ -182,6 +182,12 @@ CASES = {
         "y = DequantizeLinear(p, s)",
         is_smooth=False,
     ),
+    "quantized without a rank": Case(
+        "s = Shape(x) k = Gather(s, l2) t = Slice(s, l0, k) r = Reshape(x, t)"
+        "q, scale, z = DynamicQuantizeLinear(r) y = DequantizeLinear(q, scale, z)",
+        11,
+        is_smooth=False,
+    ),
     "branch": Case(
         "s = Shape(x) n = Gather(s, i2) r = Mod(n, i2) odd = Equal(r, i1) y = If(odd) <"
         "then_branch = a () => (p) { p = Mul(x, row) }, else_branch = b () => (q) { q = Exp(x) }>"

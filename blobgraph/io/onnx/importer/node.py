@@ -80,6 +80,11 @@ class Node:
         self.net.add(kind, [x for x in inputs if x is not None], outputs, **given)
         return outputs
 
+    def of_rank(self, blob: str, rank: int | None) -> Operand:
+        """The first output, whose rank some versions of ONNX's own rules do not work out."""
+        is_told = rank is None or (self.types[0] and self.types[0][1] is not None)
+        return blob if is_told else Value(blob, self.declared, (None,) * (rank or 0))
+
     def wants(self, output: int) -> bool:
         return any(self.outputs[output : output + 1])
 

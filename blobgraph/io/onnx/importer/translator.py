@@ -190,8 +190,11 @@ class _Scope:
         results: list[Value | None] = []
         for at, result in enumerate(built if isinstance(built, list) else [built]):
             inferred = next(iter(types[at:]), None)
-            if isinstance(result, Value):
-                results.append(result._replace(declared=inferred[0]) if inferred else result)
+            if isinstance(result, Value) and inferred:
+                shape = inferred[1] if result.shape is None else result.shape
+                results.append(result._replace(declared=inferred[0], shape=shape))
+            elif isinstance(result, Value):
+                results.append(result)
             else:
                 results.append(inferred and Value(self.net.blob(result), *inferred))
         return results

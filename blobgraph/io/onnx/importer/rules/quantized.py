@@ -10,6 +10,7 @@ from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
 from blobgraph.io.onnx.importer.rules.layers import convolution
 from blobgraph.io.onnx.importer.values import HALF, Value
+from blobgraph.proto.dtypes import DATA_TYPES
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -21,7 +22,10 @@ def _along(n: Node, x: Value, numbers: Value, dtype: Any, axis: int, block: int 
         return n("Gather", y, n("Div", n("Range", n.size(x, axis)), block), axis=axis)
     if numbers.shape in ((), (1,)):
         return n("Reshape", y, ())
-    if numbers.rank > 1:
+    if axis >= 0 and None in (x.ndim, numbers.ndim):  # Caffe2's broadcasting needs no ranks
+        ones = n("ConstantFill", x, value=1, dtype=DATA_TYPES[np.dtype(dtype)])
+        return n("Mul", ones, y, broadcast=1, axis=axis)
+    if axis == -1 or numbers.rank > 1:
         return y
     return n("Reshape", y, [-1] + [1] * (-axis - 1 if axis < 0 else x.rank - axis - 1))
 
@@ -76,6 +80,7 @@ def integer_product(
 @imports("QLinearConv QLinearMatMul")
 def quantized_product(n: Node, *inputs: Value) -> Operand:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero, *bias = inputs
+    a = a._replace(shape=a.shape or b.shape) if "Conv" in n.type else a  # for its rank
     y, (rows, columns) = _sums(n, a, b, a_zero, b_zero), (1, 1) if "Conv" in n.type else (-2, -1)
     for term in filter(None, bias):
         y = n("Add", y, _along(n, a, term, _DOUBLE, 1))

@@ -18,11 +18,12 @@ _AFTER = {"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}
 
 @imports(" ".join(["ReduceSum", *_FUNCTIONS, *_BEFORE, *_AFTER]))
 def reduction(n: Node, x: Value, axes: Value | None = None) -> Operand:
-    y: Operand = n(_BEFORE[n.type], x) if n.type in _BEFORE else x
+    terms = n(_BEFORE[n.type], x) if n.type in _BEFORE else x
     function = _FUNCTIONS.get(n.type, "sum")
-    y = n("Reduce", y, axes or n["axes"], function=function, **n.pick(_OPTIONS))
+    y = n("Reduce", terms, axes or n["axes"], function=function, **n.pick(_OPTIONS))
     if n.type not in _AFTER:
-        return y
+        is_scalar = not (axes or n["axes"] or n["keepdims"] or n["noop_with_empty_axes"])
+        return n.of_rank(y, 0 if is_scalar else None)
     return n(_AFTER[n.type], y) if x.is_float else _in_doubles(n, _AFTER[n.type], y)
 
 

@@ -48,7 +48,8 @@ def numbers(n: Node, *bounds: Value) -> Operand:
 
 @imports("Reshape")
 def reshape(n: Node, x: Value, shape: Value) -> Operand:
-    return n("Reshape", x, shape, allow_zero=n.get("allowzero", 0))
+    y = n("Reshape", x, shape, allow_zero=n.get("allowzero", 0))
+    return n.of_rank(y, shape.shape[0] if shape.shape else None)
 
 
 @imports("Concat Flatten")
@@ -69,7 +70,8 @@ def transpose(n: Node, x: Value) -> Operand:
 @imports("Slice")
 def sliced(n: Node, x: Value, *settings: Value | None) -> Operand:
     starts, ends, axes, steps = (*(settings or n.pick("starts ends axes").values()), None, None)[:4]
-    return n("StridedSlice", x, starts, ends, () if steps and not axes else axes, steps)
+    y = n("StridedSlice", x, starts, ends, () if steps and not axes else axes, steps)
+    return n.of_rank(y, x.ndim)
 
 
 @imports("Split")
