@@ -3358,7 +3358,7 @@ class Signatures:
         Arguments:
             mode: "nearest" or "linear" or "cubic" = 'nearest'
             coordinate_transformation_mode: "half_pixel" or "half_pixel_symmetric" or "pytorch_half_pixel" or "align_corners" or "asymmetric" or "tf_half_pixel_for_nn" or "tf_crop_and_resize" = 'half_pixel'
-            nearest_mode: "round_prefer_floor" or "round_prefer_ceil" or "floor" or "ceil" = 'round_prefer_floor'
+            nearest_mode: "round_prefer_floor" or "round_prefer_ceil" or "floor" or "ceil" or "floor_unless_shrinking" = 'round_prefer_floor'
             keep_aspect_ratio_policy: "stretch" or "not_larger" or "not_smaller" = 'stretch'
             axes: list of int = ()
             antialias: bool = False

@@ -11,7 +11,7 @@ from blobgraph.graph.roles import Role, input_roles
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx.loading import init_net_for, read_onnx
 from blobgraph.proto.arguments import set_argument
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.train.model import ModelHelper
@@ -136,4 +136,16 @@ def _switch_modes(net: Net, trains: dict[str, bool]) -> None:
         elif not trains[op.type]:
             del op.output[1:]
         elif not op.output[1:]:
+            _check_statistics(op, proto)
             op.output[1:] = [*op.input[3:5], fresh(f"{y}_sm"), fresh(f"{y}_siv")]
+
+
+def _check_statistics(norm: OperatorDef, net: NetDef) -> None:
+    """Training overwrites them, so nothing may take them for anything else."""
+    for place, blob in enumerate(norm.input[3:5], 3):
+        uses = {(op.type, at) for op in net.op for at, name in enumerate(op.input) if name == blob}
+        require(
+            uses == {(norm.type, place)},
+            f'"{blob}" holds running statistics, but the net also uses it for something else. '
+            "Pass freeze_batch_norm=True.",
+        )

@@ -48,9 +48,9 @@ class _Resizing(Operator):
         "tf_half_pixel_for_nn",
         "tf_crop_and_resize",
     ] = "half_pixel"
-    nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = (
-        "round_prefer_floor"
-    )
+    nearest_mode: Literal[
+        "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor_unless_shrinking"
+    ] = "round_prefer_floor"
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch"
     axes: tuple[int, ...] = ()
     antialias: bool = False
@@ -69,10 +69,14 @@ class _Resizing(Operator):
         require(all(is_finite), "The scales, the sizes and the region must be finite numbers.")
         require(all(n > 0 or n == size for n, size in zip(target, old)), "It would leave nothing.")
         if any(isinstance(number, float) for number in target):
-            scales = list(map(float, target))
+            # In doubles, 6 over the float32 that stands for 1.2 would fall short of pixel 5.
+            scales: list[Any] = list(map(np.float32 if self.mode == "nearest" else float, target))
             sizes = [int(np.float32(size) * np.float32(n)) for size, n in zip(old, scales)]
         else:
-            scales, sizes = [n / size if size else 1 for n, size in zip(target, old)], list(target)
+            scales, sizes = (
+                [n / size if size else 1.0 for n, size in zip(target, old)],
+                list(target),
+            )
             if self.keep_aspect_ratio_policy != "stretch":
                 scale = (min if self.keep_aspect_ratio_policy == "not_larger" else max)(scales)
                 scales, sizes = [scale] * count, [int(scale * size + 0.5) for size in old]
@@ -81,7 +85,7 @@ class _Resizing(Operator):
 
     def points(self, old: int, to: _Axis) -> Result:
         """Where in x each position of the result lies."""
-        at, length = np.arange(to.size, dtype=np.float64), old * to.scale
+        at, length = np.arange(to.size, dtype=type(to.scale)), old * to.scale
         spread = at * (old - 1) / max(to.size - 1, 1)
         centred = (at + 0.5) / to.scale - 0.5
         first = to.start if to.size > 1 else (to.start + to.end) / 2
@@ -97,12 +101,13 @@ class _Resizing(Operator):
 
     def taps(self, old: int, to: _Axis) -> tuple[Array, Array, Array]:
         """For each position: the cells that it mixes, their weights, and whether it lies in x."""
-        points = self.points(old, to).round(9)[:, None]  # so that a tie is seen as one
+        points = self.points(old, to).astype(float).round(9)[:, None]  # so that a tie is one
         crops = self.coordinate_transformation_mode == "tf_crop_and_resize"
         is_inside = ((points >= 0) & (points <= old - 1) | (not crops))[:, 0]
         if self.mode == "nearest":
             shift = 0.5 * self.nearest_mode.startswith("round")
             is_ceil = self.nearest_mode in ("ceil", "round_prefer_floor")
+            is_ceil |= self.nearest_mode == "floor_unless_shrinking" and bool(to.scale < 1)
             cells = np.ceil(points - shift) if is_ceil else np.floor(points + shift)
             weights = np.ones_like(cells)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, numpy_helper
+from onnx.checker import ValidationError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from blobgraph.errors import Error, require
@@ -21,6 +22,7 @@ from blobgraph.proto.wire import MAX_MESSAGE_BYTES, parse_around
 ModelSource: TypeAlias = ModelProto | bytes | PathLike
 
 _LEAST_LEFT_IN_PLACE = 1024  # bytes
+_READING_ERRORS = KeyError, OSError, RuntimeError, TypeError, ValueError, ValidationError
 _DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DATA_TYPES}
 
 
@@ -94,7 +96,7 @@ def read_tensor(tensor: TensorProto, storage: Storage) -> Array:
         if tensor.data_type == TensorProto.STRING:
             return np.array(tensor.string_data[:], object).reshape(tensor.dims)
         return np.asarray(numpy_helper.to_array(tensor, str(folder)))
-    except (Error, KeyError, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+    except _READING_ERRORS as error:
         raise Error(f'The tensor "{tensor.name}" cannot be read: {error}') from None
 
 

@@ -40,7 +40,7 @@ class _Lacking(Exception):
     """It needs a value that could not be imported, which has been noted already."""
 
 
-class _PastLimit(Exception):
+class _Fatal(Exception):
     """It ends the import at once."""
 
 
@@ -81,7 +81,7 @@ class _Scope:
 
     def _inner(self, values: ChainMap[str, Value | None], prefix: str) -> "_Scope":
         if self.depth >= MOST_NESTED:
-            raise _PastLimit(f"Its functions and graphs are nested more than {MOST_NESTED} deep.")
+            raise _Fatal(f"Its functions and graphs are nested more than {MOST_NESTED} deep.")
         return replace(self, values=values, reserved=set(), depth=self.depth + 1, prefix=prefix)
 
     def refuse(self, kind: str, name: str, reason: object) -> None:
@@ -101,6 +101,7 @@ class _Scope:
         return [inner.look_up(output.name) for output in graph.output]
 
     def follow(self, graph: GraphProto) -> None:
+        _check_names(*(each.name for each in graph.initializer))
         for sparse in graph.sparse_initializer:
             self.values[sparse.values.name] = None
             self.refuse("Initializer", sparse.values.name, "it is sparse")
@@ -117,7 +118,9 @@ class _Scope:
     def _follow_nodes(self, nodes: Iterable[NodeProto]) -> None:
         for node in nodes:
             if next(self.progress.nodes) > MOST_NODES:
-                raise _PastLimit(f"It is past the limit of {MOST_NODES:,} nodes.")
+                raise _Fatal(f"It is past the limit of {MOST_NODES:,} nodes.")
+            _check_names(node.name, node.op_type, node.domain, *node.input, *node.output)
+            _check_names(*(attribute.name for attribute in node.attribute))
             try:
                 self._convert(node)
             except (Error, _Lacking) as reason:
@@ -153,8 +156,7 @@ class _Scope:
         assert function
         given = {name: value for name, value in zip(function.input, inputs) if value}
         body, left_out = body_for(function, node), {*function.input} - given.keys()
-        for each in body:
-            each.input[:] = ["" if name in left_out else name for name in each.input]
+        _leave_out(left_out, body)
         inner = self._inner(ChainMap({**given}), f"{stem}/")
         inner = replace(inner, opsets=self.opsets | _opsets(function.opset_import))
         inner._follow_nodes(body)
@@ -197,6 +199,20 @@ class _Scope:
         return results
 
 
+def _leave_out(names: set[str], nodes: Iterable[NodeProto]) -> None:
+    for node in nodes:
+        node.input[:] = ["" if name in names else name for name in node.input]
+        for graph in (each.g for each in node.attribute if each.HasField("g")):
+            own = {each.name for each in (*graph.input, *graph.initializer)}
+            _leave_out(names - own, graph.node)
+
+
+def _check_names(*names: object) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8."""
+    if bytes in map(type, names):
+        raise _Fatal("It is damaged: some of its names are not text.")
+
+
 def _rule_of(schema: OpSchema) -> Rule | None:
     is_known = not schema.domain and schema.since_version <= NEWEST_OPSET
     return RULES.get(schema.name) if is_known else None
@@ -215,14 +231,15 @@ def translate(source: ModelSource) -> Imported:
     with naming("import", source) if is_path else nullcontext():  # type: ignore[arg-type]
         try:
             return _translate(*read_model(source))
-        except _PastLimit as limit:
-            raise Error(str(limit)) from None
+        except _Fatal as reason:
+            raise Error(str(reason)) from None
 
 
 def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:
     graph, net, opsets = model.graph, NetBuilder(), _opsets(model.opset_import)
     opset, newest = opsets.get("", 0), onnx.defs.onnx_opset_version()
     require(opset <= newest, f"It has opset {opset}, but onnx knows only {newest}. Upgrade onnx.")
+    _check_names(graph.name, *(each.name for each in (*graph.input, *graph.output)))
     functions = {(each.domain, each.name, each.overload): each for each in model.functions}
     outputs, filled = [each.name for each in graph.output], {x.name for x in graph.initializer}
     scope = _Scope(net, storage, functions, opsets, reserved={*map(net.fresh, {*outputs})})

@@ -70,8 +70,8 @@ def _loop(
     carried = [Value(_variable(n, x), x.declared, x.shape and (None,) * x.rank) for x in states]
 
     def test() -> None:
-        is_due: Operand = np.True_ if count is None else n("LT", counter, n("Reshape", count, ()))
-        flag = n("Reshape", carried[0], ()) if has_condition else np.True_
+        is_due: Operand = np.True_ if count is None else n("LT", counter, n("DropAxes", count))
+        flag = n("DropAxes", carried[0]) if has_condition else np.True_
         n.net.add("And", [is_due, flag], [going])
 
     with n.net.nested("loop_net") as body:

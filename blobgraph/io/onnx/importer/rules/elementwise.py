@@ -37,7 +37,16 @@ def stepped(n: Node, x: Value) -> Operand:
 
 @imports("Identity")
 def identity(n: Node, x: Value) -> Operand:
+    """Exporters store equal parameters once. Those that are all one number are merely untrained."""
+    numbers = x.read() if x.is_initializer and x.is_float else np.empty(0)
+    if numbers.size and numbers.min() == numbers.max():
+        return x._replace(name=n.net.fresh(n.outputs[0]))
     return x
+
+
+@imports("PRelu")
+def sloped(n: Node, x: Value, slope: Value) -> Operand:
+    return n("Select", n("GT", x, n.number(0)), x, n("Mul", x, slope))
 
 
 @imports("Relu")

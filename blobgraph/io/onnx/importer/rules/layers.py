@@ -153,13 +153,20 @@ def instance_norm(n: Node, *inputs: Value) -> Operand:
 
 
 @imports("LayerNormalization")
-def layer_norm(n: Node, x: Value, scale: Value, bias: Value | None = None) -> Operand | None:
-    n.ignore("stash_type")  # LayerNorm's statistics are always in double precision
-    is_plain = n["axis"] == -1 and scale.ndim == 1 and scale.shape not in ((1,), (None,))
-    if not is_plain or any(n.outputs[1:]) or (bias and bias.shape != scale.shape):
-        return None
-    shift = bias or n("ZerosLike", scale)
-    return n("LayerNorm", x, scale, shift, elementwise_affine=1, **n.pick("axis epsilon"))
+def layer_norm(n: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Operand]:
+    """ONNX's function for it loses precision where the mean is large, and misplaces the scale."""
+    n.ignore("stash_type")  # the sums are always in double precision
+    axis, epsilon = n["axis"], n["epsilon"]
+    is_plain = axis == -1 and scale.ndim == 1 and scale.shape not in ((1,), (None,))
+    if is_plain and not any(n.outputs[1:]) and (not bias or bias.shape == scale.shape):
+        shift = bias or n("ZerosLike", scale)
+        return [n("LayerNorm", x, scale, shift, elementwise_affine=1, axis=axis, epsilon=epsilon)]
+    axes = range(axis, 0 if axis < 0 else x.rank)
+    centred = n("Sub", x, mean := n("Reduce", x, axes, function="mean"))
+    variance = n("Reduce", n("Sqr", centred), axes, function="mean")
+    factor = n("Reciprocal", n("Sqrt", n("Add", variance, n.number(epsilon))))
+    y = n("Mul", n("Mul", centred, factor), scale)
+    return [n("Add", y, bias) if bias else y, n.cast(mean, FLOAT32), n.cast(factor, FLOAT32)]
 
 
 @imports("LRN")
@@ -180,11 +187,14 @@ def resize(n: Node, x: Value, *settings: Value | None) -> Operand:
     else:
         roi, sizes = None, None
         scales = settings[0] if settings else Value.of("", np.array(n["scales"], FLOAT32))
-        options |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        rounding = "floor" if n.type == "Upsample" else "floor_unless_shrinking"
+        options |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
     require(scales or sizes, "it has neither scales nor sizes")
     way = [options[name] for name in _RESIZING.split()[:3]]
     fixed = None if sizes or not scales or options["axes"] else scales.constant
-    repeats = way == ["nearest", "asymmetric", "floor"] and x.dtype == FLOAT32
+    repeats = (
+        way[:2] == ["nearest", "asymmetric"] and way[2].startswith("floor") and x.dtype == FLOAT32
+    )
     match [] if fixed is None else fixed.tolist():
         case [1, 1, height, width] if repeats and height % 1 == width % 1 == 0:
             return n("ResizeNearest", x, height_scale=height, width_scale=width)

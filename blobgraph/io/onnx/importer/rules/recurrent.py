@@ -139,7 +139,10 @@ def recurrent(n: Node, x: Value, w: Value, r: Value, *others: Value | None) -> l
             for state in given[: 1 + (n.type == "LSTM")]
         ]
         y, *lasts = _run(n, cell, [n("Add", sums, cell.bias) if b else sums, *masks], initial)
-        y = n("Select", masks[0], y, n.number(0)) if masks else y
+        if lengths:  # as in ONNX Runtime, a sequence without steps ends in zeros
+            y = n("Select", masks[0], y, n.number(0))
+            has_steps = n("AddAxes", n("GT", n.cast(lengths, INT64), 0), [1])
+            lasts = [n("Select", has_steps, last, n.number(0)) for last in lasts]
         results.append([n("AddAxes", in_order(y), [1]), *lasts])
     y, *lasts = (n.join(*parts, axis=int(not at)) for at, parts in enumerate(zip(*results)))
     return [n("Transpose", y, axes=[2, 0, 1, 3]) if n["layout"] else y, *map(by_time, lasts)]

@@ -23,7 +23,12 @@ def reduction(n: Node, x: Value, axes: Value | None = None) -> Operand:
     y = n("Reduce", y, axes or n["axes"], function=function, **n.pick(_OPTIONS))
     if n.type not in _AFTER:
         return y
-    return n(_AFTER[n.type], y) if x.is_float else _in_doubles(n, _AFTER[n.type], y)
+    if not x.is_float:
+        return _in_doubles(n, _AFTER[n.type], y)
+    if n.type == "ReduceLogSum":
+        return n("Log", y)
+    is_zero = n("EQ", y, n.number(0))  # where the root's slope is infinite, the norm's is zero
+    return n("Select", is_zero, n.number(0), n("Sqrt", n("Select", is_zero, n.number(1), y)))
 
 
 def _in_doubles(n: Node, kind: str, x: Operand) -> Operand:

@@ -58,6 +58,8 @@ def along_axis(n: Node, *inputs: Value) -> Operand:
 
 @imports("Squeeze Unsqueeze")
 def unit_axes(n: Node, x: Value, axes: Value | None = None) -> Operand:
+    is_empty = axes is not None and axes.shape == (0,)
+    require(n.type != "Squeeze" or not is_empty, "runtimes disagree on an empty list of axes")
     return n("DropAxes" if n.type == "Squeeze" else "AddAxes", x, axes or n["axes"])
 
 
