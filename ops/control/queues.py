@@ -92,8 +92,8 @@ class CreateBlobsQueue(Operator):
 class _OnQueue(WorkspaceOperator):
     gradient = no_gradient
 
-    def queue(self, workspace: Workspace, *blob_lists: Sequence[str]) -> BlobsQueue:
-        name = self.input_names[0]
+    def queue(self, workspace: Workspace, *blob_lists: Sequence[str], at: int = 0) -> BlobsQueue:
+        name = self.input_names[at]
         queue = workspace.blob(name).read()
         if not isinstance(queue, BlobsQueue):
             raise Error(f'"{name}" must be a queue, as CreateBlobsQueue makes.')
@@ -186,3 +186,35 @@ class CloseBlobsQueue(_OnQueue):
 
     def execute(self, queue: str, *, workspace: Workspace) -> None:
         self.queue(workspace).close()
+
+
+class WeightedSampleDequeueBlobs(_OnQueue):
+    """SafeDequeueBlobs from one of the queues, drawn by `weights`, which are equal by default.
+
+    With `table_idx_blob`, the output at that position is the number of the queue instead.
+    """
+
+    outputs = "blobs* closed"
+    weights: tuple[float, ...] = ()
+    table_idx_blob: int = -1
+
+    def execute(self, queue: str, *others: str, workspace: Workspace) -> None:
+        *blobs, status = self.output_names
+        weights = np.array(self.weights or [1.0] * len(self.input_names), np.float64)
+        require(
+            len(weights) == len(self.input_names)
+            and weights.min() >= 0
+            and 0 < weights.sum() < np.inf,
+            "It needs a finite weight for each queue, none negative and one positive.",
+        )
+        require(
+            -1 <= self.table_idx_blob < len(blobs),
+            f"table_idx_blob={self.table_idx_blob} is out of range for {len(blobs)} blobs.",
+        )
+        drawn = self.rng.choice(len(weights), p=weights / weights.sum())
+        records = self.queue(workspace, blobs, at=drawn).take(1)
+        for record in records:
+            if self.table_idx_blob >= 0:
+                record[self.table_idx_blob] = np.array([drawn], np.int32)
+            _store(workspace, blobs, record)
+        _store(workspace, [status], [np.array(not records)])

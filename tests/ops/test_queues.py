@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from blobgraph import workspace
+from blobgraph import core, workspace
 from blobgraph.errors import Error
 from tests.io.support import run
 
@@ -102,3 +102,44 @@ def test_counter_behaves_as_recorded_from_caffe2():
     assert fetch("result") == 4
     with pytest.raises(Error, match="CreateCounter"):
         run("CountUp", "result", "result")
+
+
+def test_queues_are_drawn_from_by_their_weights():
+    queues, drawn = ["a", "b", "c"], []
+    for number, name in enumerate(queues):
+        run("CreateBlobsQueue", [], name, capacity=200, num_blobs=2)
+        feed("in", np.float32([number]))
+        workspace.RunOperatorMultiple(
+            core.CreateOperator("EnqueueBlobs", [name, "in", "in"], []), 200
+        )
+    for _ in range(200):
+        outputs = ["value", "source", "closed"]
+        run("WeightedSampleDequeueBlobs", queues, outputs, weights=[1, 0, 4], table_idx_blob=1)
+        assert (fetch("value"), fetch("closed")) == (fetch("source"), False)
+        drawn.append(fetch("source").item())
+    assert drawn.count(1) == 0
+    assert 5 < drawn.count(0) < 90
+
+
+def test_a_ring_keeps_the_latest_rows_where_caffe2_does():
+    workspace.CreateBlob("ring")
+    feed("cursor", np.array(0, np.int32))
+    feed("seen", np.array(0, np.int64))
+    run("CreateMutex", [], "mutex")
+    state, total = ["ring", "cursor", "seen"], 0
+    inputs = ["ring", "cursor", "new", "mutex", "seen"]
+    for count, rows, cursor in [
+        (2, [0, 1], 2),
+        (0, [0, 1], 2),
+        (1, [0, 1, 2], 3),
+        (2, [4, 1, 2, 3], 1),
+        (9, [10, 11, 12, 13], 0),
+        (1, [14, 11, 12, 13], 1),
+        (4, [18, 15, 16, 17], 1),
+    ]:
+        feed("new", np.arange(total, total := total + count, dtype=np.float32))
+        run("LastNWindowCollector", inputs, state, num_to_collect=4)
+        assert [fetch(name).tolist() for name in state] == [rows, cursor, total]
+    feed("new", np.zeros((1, 2), np.float32))
+    with pytest.raises(Error, match=r'"new".* do not suit "ring"'):
+        run("LastNWindowCollector", inputs, state, num_to_collect=4)

@@ -240,3 +240,14 @@ def test_an_index_grows_freezes_and_is_saved(kind, keys, tmp_path):
     run("IndexStore", "index", "stored")
     run("IndexSize", "index", "size")
     assert (ws.FetchBlob("stored").tolist(), ws.FetchBlob("size")) == (keys[:2].tolist(), 3)
+
+
+def test_a_tensor_train_is_the_table_that_its_cores_multiply_to():
+    cores = random(3, 1, 2, 4), random(4, 4, 3, 5), random(5, 5, 2, 1)
+    table = np.einsum("aqir,brjs,cskt->cbaijk", *cores).reshape(60, 12)
+    inputs = [*cores, np.int64([1, 7, 59, 30, 7, 0]), LENGTHS]
+    bags = np.split(table[inputs[3]], LENGTHS.cumsum()[:-1])
+    assert_close(run_operator("TTSparseLengthsSum", inputs, 4)[0], [bag.sum(0) for bag in bags])
+    check_gradients("TTSparseLengthsSum", inputs, wrt=(0, 1, 2), outputs=4)
+    with pytest.raises(Error, match="factor_i"):
+        run_operator("TTSparseLengthsSum", inputs, 4, factor_i=[5, 4, 3])

@@ -1,6 +1,7 @@
 """Valid uses of every operator: guessed from its definition, or else written out here."""
 
 import itertools
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -79,6 +80,7 @@ SAMPLES = {"db": "samples", "db_type": "minidb", "batch_size": 2}
 BYTES, FUSED = np.uint8(MATRIX * 255), np.uint8(np.pad(MATRIX * 255, [(0, 0), (0, 8)]))
 IDS, SIGNS, RANGES = ints(0, 0, 1, 2), ints(1, -1, -1, 1), np.int32([[[0, 2]], [[1, 2]]])
 SCALING, PRESENT, ASCENDING = floats(N, 2), LENGTHS > 0, np.sort(VECTOR)
+CORES = floats(2, 1, 2, 3), floats(3, 3, 1, 2), floats(2, 2, 2, 1)
 MERGED_SOURCES = {
     "SingleScalar": (VECTOR, PRESENT),
     "SingleList": (LENGTHS, VECTOR, PRESENT),
@@ -260,6 +262,12 @@ WRITTEN_OUT = [
         )
     ),
     use("SparseLengthsWeightedSumFused8BitRowwise", FUSED, VECTOR, PICKS, LENGTHS),
+    use("TTSparseLengthsSum", *CORES, PICKS, LENGTHS, outputs=4),
+    use("WeightedSampleDequeueBlobs", closed_queue, closed_queue, outputs=2),
+    replace(
+        use("LastNWindowCollector", MATRIX, ints(1), MATRIX, num_to_collect=N),
+        outputs=("x0", "x1"),
+    ),
     use("Bucketize", MATRIX, boundaries=[0.3, 0.6]),
     use("BatchBucketize", MATRIX, PICKS, ASCENDING, LENGTHS),
     use("BatchBucketOneHot", MATRIX, LENGTHS, ASCENDING),
