@@ -4,6 +4,7 @@ Layers are read by their fields' names, so they may be messages of Caffe's own s
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,13 @@ class Translation:
             f'Its type "{layer.type}" is not supported.{did_you_mean(layer.type, known)}',
         )
         require(layer.top, "It has no top.")
+        if layer.type not in ("Input", "Data"):
+            most = {"Concat": inf, "Eltwise": inf, "Scale": 2}.get(layer.type, 1)
+            require(len(layer.top) == 1, f"It has {len(layer.top)} tops; only one is supported.")
+            require(
+                1 <= len(layer.bottom) <= most,
+                f"It has {len(layer.bottom)} bottoms, which is not supported for {layer.type}.",
+            )
         self._layer, self._weights, self._top = layer, weights, str(layer.top[0])
         self._rows.difference_update(set(layer.top) - set(layer.bottom))
         translate: Callable[[], None] = getattr(self, layer.type)
@@ -77,6 +85,10 @@ class Translation:
     def _convolution(self, op_type: str) -> None:
         given = self._layer.convolution_param
         require(given.axis == 1, "Its axis must be 1.")
+        shape, count = self._weight(0).shape, given.num_output
+        require(len(shape) > 2, f"Its weights have the shape {list(shape)}, which has no window.")
+        found = shape[0] if op_type == "Conv" else shape[1] * given.group
+        require(count in (0, found), f"Its num_output is {count}, but its weights have {found}.")
         params = [self._param("_w", self._weight(0))]
         params += [self._param("_b", self._weight(1).ravel())] if given.bias_term else []
         window = _window(given, self._weight(0).ndim - 2)

@@ -45,6 +45,8 @@ def test_a_net_of_every_layer_computes_what_it_does_elsewhere(tmp_path):
     [
         ('type: "Crop"', 'type "Crop" is not supported'),
         ('type: "Convolution"', "has 0 blobs"),
+        ('type: "Pooling" top: "mask"', "2 tops"),
+        ('type: "Convolution" bottom: "other"', "2 bottoms"),
         ('type: "LRN" lrn_param { norm_region: WITHIN_CHANNEL }', "across channels"),
         ('type: "Pooling" pooling_param { pool: AVE kernel_size: 2 stride: 2 pad: 1 }', "add up"),
     ],
@@ -53,3 +55,21 @@ def test_what_cannot_be_translated_is_refused_by_name(layer, complaint):
     net = text_format.Parse(f'layer {{ name: "odd" bottom: "x" top: "y" {layer} }}', NetParameter())
     with pytest.raises(Error, match=f'Layer "odd": .*{complaint}'):
         TranslateModel(net, NetParameter(), is_test=True)
+
+
+def test_the_stage_that_a_net_names_chooses_its_layers():
+    layers = (
+        f'layer {{ type: "{kind}" bottom: "x" top: "y" include {{ stage: "{kind}" }} }}'
+        for kind in ("ReLU", "Sigmoid")
+    )
+    net = text_format.Parse('state { stage: "Sigmoid" }' + "".join(layers), NetParameter())
+    assert [op.type for op in TranslateModel(net, NetParameter(), True)[0].op] == ["Sigmoid"]
+
+
+def test_weights_for_another_width_are_refused():
+    net = NetParameter()
+    layer = net.layer.add(name="conv", type="Convolution", bottom=["x"], top=["y"])
+    layer.convolution_param.num_output = 7
+    layer.blobs.add(shape={"dim": [2, 1, 1, 1]}, data=[1, 2])
+    with pytest.raises(Error, match="num_output is 7, but its weights have 2"):
+        TranslateModel(net, net, is_test=True)

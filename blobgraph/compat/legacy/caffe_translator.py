@@ -57,7 +57,8 @@ def TranslateModel(
     """A net and its parameters, from the NetParameter of a .prototxt and that of a .caffemodel."""
     require(not remove_legacy_pad, "remove_legacy_pad is not supported; the net runs without it.")
     require(not caffe_net.layers, "The net is in Caffe's old format. Use upgrade_net_proto_text.")
-    state = NetState(phase=TEST if is_test else TRAIN) if net_state is None else net_state
+    own, phase = caffe_net.state, TEST if is_test else TRAIN
+    state = net_state or NetState(phase=phase, level=own.level, stage=own.stage)
     trained = {layer.name: layer.blobs for layer in (*pretrained_net.layer, *pretrained_net.layers)}
     translation = Translation(is_test)
     for layer in caffe_net.layer:
