@@ -5,7 +5,7 @@ from collections.abc import Collection
 from blobgraph.compat.legacy.modeling.net_modifier import ByBlob, NetModifier
 from blobgraph.errors import did_you_mean, require
 from blobgraph.graph.net import Net
-from blobgraph.graph.reference import BlobName, BlobReference, GradientSlice
+from blobgraph.graph.reference import BlobName, BlobReference, GradientSlice, distinct_names
 
 __all__ = ["GradientClipping"]
 
@@ -39,6 +39,14 @@ class GradientClipping(NetModifier):
             clip_norm_type in (self.L1_NORM, self.L2_NORM, None),
             f'The norm is "l1_norm" or "l2_norm", not {clip_norm_type!r}.',
         )
+        require(
+            grad_clip_method == self.BY_NORM or not use_parameter_norm,
+            'use_parameter_norm has no effect with "by_value". Leave it out, or clip "by_norm".',
+        )
+        require(
+            use_parameter_norm or not compute_norm_ratio,
+            "compute_norm_ratio has no effect without use_parameter_norm=True.",
+        )
         self.grad_clip_method, self.clip_norm_type = grad_clip_method, clip_norm_type
         self.clip_threshold, self.clip_max, self.clip_min = map(
             float, (clip_threshold, clip_max, clip_min)
@@ -57,9 +65,15 @@ class GradientClipping(NetModifier):
         require(grad_map is not None, "GradientClipping needs the grad_map.")
         gradients = {str(param): gradient for param, gradient in (grad_map or {}).items()}
         chosen = gradients if self.blobs_to_include is None else self.blobs_to_include
-        for name in map(str, chosen):
+        spared = distinct_names(self.blobs_to_exclude)
+        for name in spared:
+            require(
+                name in gradients or net.UsesBlob(name),
+                f'The net has no blob "{name}" to exclude.{did_you_mean(name, gradients)}',
+            )
+        for name in distinct_names(chosen):
             require(name in gradients, f'"{name}" has no gradient.{did_you_mean(name, gradients)}')
-            if name in (self.blobs_to_exclude or ()) or isinstance(gradients[name], GradientSlice):
+            if name in spared or isinstance(gradients[name], GradientSlice):
                 continue
             gradient = BlobReference(gradients[name])
             if self.grad_clip_method == self.BY_VALUE:
