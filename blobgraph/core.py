@@ -2,7 +2,7 @@
 
 from blobgraph.compat import extension as C
 from blobgraph.compat.loose_operators import CreatePythonOperator, GradientRegistry
-from blobgraph.compat.machine import GetGlobalInitArgs, GlobalInit
+from blobgraph.compat.machine import GetGlobalInitArgs, GlobalInit, IsOperatorWithEngine
 from blobgraph.compat.transfers import (
     InferBlobDevices,
     InferOpBlobDevices,
@@ -54,6 +54,7 @@ __all__ = [
     "InjectDeviceCopiesAmongNetsWithoutB2D",
     "IsGPUDeviceType",
     "IsOperator",
+    "IsOperatorWithEngine",
     "NameScope",
     "Net",
     "Plan",

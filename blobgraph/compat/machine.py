@@ -31,6 +31,11 @@ def RegisteredOperators() -> list[str]:
     return sorted(OPERATORS)
 
 
+def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
+    """Whether the operator exists with this engine. There is only the default one."""
+    return op_type in OPERATORS and engine in ("", "DEFAULT")
+
+
 def has_gpu() -> bool:
     return NumCudaDevices() > 0
 
