@@ -2077,6 +2077,17 @@ class Signatures:
             offset: float = 0.5
             lr_min: float = 0.02
         """
+    def LastNWindowCollector(self, inputs: _In = ..., outputs: _Out = ..., *, num_to_collect: int | None = ..., **kwargs: Any) -> Any:
+        r"""LastNWindowCollector([ring, cursor, data, mutex?, visited?], [ring, cursor, visited?])
+
+        Adds the rows of `data` to a ring of at most `num_to_collect`, which may start as no tensor.
+
+        `cursor` is the position for the next row, and `visited` counts all rows. Threads may share
+        the ring, with or without a `mutex`.
+
+        Arguments:
+            num_to_collect: int
+        """
     def LayerNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., epsilon: float | None = ..., elementwise_affine: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""LayerNorm([x, scale?, bias?], [y, mean, std])
 
@@ -4075,6 +4086,19 @@ class Signatures:
 
         x · sigmoid(x).
         """
+    def TTSparseLengthsSum(self, inputs: _In = ..., outputs: _Out = ..., *, factor_i: Sequence[int] | None = ..., factor_j: Sequence[int] | None = ..., ranks: Sequence[int] | None = ..., emb_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""TTSparseLengthsSum([a, b, c, indices, lengths], [y, first, second, digits])
+
+        SparseLengthsSum of a table that is a tensor train. The other outputs serve the gradient.
+
+        The arguments, if given, must agree with the cores' shapes.
+
+        Arguments:
+            factor_i: list of int = ()
+            factor_j: list of int = ()
+            ranks: list of int = ()
+            emb_size: int = 0
+        """
     def Tan(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Tan([x], [y])
 
@@ -4233,6 +4257,17 @@ class Signatures:
             stepsize: int = 9223372036854775807
             upper_bound_iter: int = 9223372036854775807
             scale: float = 1.0
+        """
+    def WeightedSampleDequeueBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, weights: Sequence[float] | None = ..., table_idx_blob: int | None = ..., **kwargs: Any) -> Any:
+        r"""WeightedSampleDequeueBlobs([queue, others*], [blobs*, closed])
+
+        SafeDequeueBlobs from one of the queues, drawn by `weights`, which are equal by default.
+
+        With `table_idx_blob`, the output at that position is the number of the queue instead.
+
+        Arguments:
+            weights: list of float = ()
+            table_idx_blob: int = -1
         """
     def WeightedSigmoidCrossEntropyWithLogits(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""WeightedSigmoidCrossEntropyWithLogits([logits, targets, weights], [y])
