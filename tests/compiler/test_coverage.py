@@ -16,6 +16,7 @@ BELONG_ON_THE_HOST = """
     CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
     RecurrentNetwork RecurrentNetworkGradient
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
+    LastNWindowCollector WeightedSampleDequeueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
     Free NanCheck Print Summarize
     IndexFreeze IndexGet IndexLoad IndexSize IndexStore
@@ -43,7 +44,7 @@ RARELY_USED = """
     PackedInt8BGRANHWCToNCHWCStylizerPreprocess PairWiseLoss PairWiseLossGradient Percentile
     Quantile RoIAlignRotated RoIAlignRotatedGradient RowWiseCounter SelfBinningHistogram
     SmartDecaySparseAdam SparseFtrl SparseLpRegularizer SparseStorm SparseToDenseMask
-    SparseToDenseMaskGradient SparseWngrad
+    SparseToDenseMaskGradient SparseWngrad TTSparseLengthsSum TTSparseLengthsSumGradient
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
