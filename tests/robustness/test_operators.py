@@ -113,8 +113,10 @@ def test_mistakes(op_type):
 
 
 def far_values(op_type, port, x):
-    if x.dtype.kind == "i" and op_type not in ANY_INTEGER and port not in ANY_INTEGER_PORTS:
-        return [-(10**9), 10**9]
+    if x.dtype.kind == "i":
+        return [] if op_type in ANY_INTEGER or port in ANY_INTEGER_PORTS else [-(10**9), 10**9]
+    if op_type == "PyramidRoIAlignGradient":  # it passes over the RoIs of the other levels
+        return []
     return [np.nan] if port in ("rois", "boxes", "anchors", "places", "im_info") else []
 
 
