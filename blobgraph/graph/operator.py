@@ -11,10 +11,11 @@ import numpy as np
 
 from blobgraph.errors import Error, did_you_mean
 from blobgraph.graph.schema import REQUIRED, Schema, describe_type
-from blobgraph.graph.spec import Array, Spec
+from blobgraph.graph.spec import Array, PinningSpec, Spec
 from blobgraph.graph.strays import customary_strays, is_harmless, meant_by, unknown_argument
 from blobgraph.proto.arguments import argument_value
 from blobgraph.proto.caffe2_pb2 import OperatorDef
+from blobgraph.sizes import is_variable
 
 Specs: TypeAlias = Spec | Sequence[Spec] | None
 Arrays: TypeAlias = Sequence[Array]
@@ -125,10 +126,12 @@ class Operator:
     def output_specs(self, inputs: Sequence[Spec]) -> tuple[Spec, ...] | None:
         """`infer`, with the checks that follow from the schema."""
         self.schema().check_dtypes(self.input_names, inputs)
-        inferred = self.infer(*inputs)
+        pins = not is_built_in(type(self)) and is_variable(tuple(inputs))
+        inferred = self.infer(*(map(PinningSpec._make, inputs) if pins else inputs))
         if inferred is None:
             return None
         specs = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
+        specs = tuple(map(Spec._make, specs)) if pins else specs
         for spec in specs:
             spec.check_limits()
         # A rule that returns an input's spec means its shape and dtype, not its contents.
@@ -189,6 +192,10 @@ class Operator:
             default = "" if parameter.default is REQUIRED else f" = {parameter.default!r}"
             lines.append(f"    {name}: {describe_type(parameter.annotation)}{default}")
         return "\n".join(lines)
+
+
+def is_built_in(kind: type) -> bool:
+    return kind is object or kind.__module__.startswith("blobgraph.")
 
 
 def find_operator(name: str) -> type[Operator]:

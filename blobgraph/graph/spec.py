@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from blobgraph.errors import Error
+from blobgraph.sizes import pinned
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Result: TypeAlias = Array | Any
@@ -66,6 +67,24 @@ class Spec(NamedTuple):
         if self.dtype == OPAQUE.dtype:
             return "(no tensor)"
         return f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+
+
+class PinningSpec(Spec):
+    """For a user's shape rule, which gets plain numbers. Sizes that it never reads stay variable."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        return pinned(self[0])
+
+    @property
+    def known(self) -> tuple[int, ...] | None:
+        return pinned(self[2])
+
+    @property
+    def ndim(self) -> int:
+        return len(self[0])
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

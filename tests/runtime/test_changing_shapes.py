@@ -156,6 +156,42 @@ def test_an_operator_may_keep_a_size_that_its_shape_rule_was_given():
         del OPERATORS["Remembering"]
 
 
+def _with_own_operator(infer, run):
+    """Check a net that has such an operator against `run` itself, for many sizes."""
+    type("Own", (Operator,), {"infer": infer, "run": run})
+    try:
+        ws, net = Workspace(), core.Net("n")
+        net.Own("x", "y")
+        ws.CreateNet(net, input_blobs=["x"])
+        for count in 4, 5, 6, 7, 3, 12, 5:
+            ws.FeedBlob("x", random(count))
+            ws.RunNet(net)
+            np.testing.assert_array_equal(ws.FetchBlob("y"), run(None, random(count)))
+    finally:
+        del OPERATORS["Own"]
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        lambda x: {7: 2, 3: 5}.get(x.shape[0], 1),
+        lambda x: 2 if np.shape(x) in {(7,), (3,)} else 1,
+        lambda x: len(f"{x.size}"),
+        lambda x: 2 if type(x.shape[0]) is int else 3,
+        lambda x: 2 if (x.size > 6) is True else 1,
+    ],
+    ids=["key", "member", "text", "type", "identity"],
+)
+def test_an_operator_of_a_user_gets_plain_numbers(number):
+    _with_own_operator(lambda _, x: x, lambda _, x: x * number(x))
+    _with_own_operator(lambda _, x: x.with_shape(number(x)), lambda _, x: np.ones(number(x)))
+
+
+def test_sizes_that_an_operator_of_a_user_does_not_read_stay_variable(compiled_types):
+    _with_own_operator(lambda _, x: x, lambda _, x: np.maximum(x, 0) * x.ndim - x.max())
+    assert len(compiled_types) <= 3
+
+
 def test_a_blob_that_is_made_anew_gets_the_result():
     ws, net = Workspace(), core.Net("n")
     net.Scale("x", "x", scale=2.0)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.compiler.expressions.expression import Untraceable
-from blobgraph.graph.operator import Operator
+from blobgraph.graph.operator import Operator, is_built_in
 
 _PURE_PACKAGES = {"numpy", "math", "operator", "functools", "itertools"}
 _OWN_PURE_MODULES = "blobgraph.ops", "blobgraph.errors", "blobgraph.graph.spec"
@@ -43,10 +43,6 @@ _STATEMENTS = {  # a handler could swallow `Untraceable`
 _ATTRIBUTE_CODES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
 _SIZES = {"shape", "size", "len"}
 _DECISION = re.compile("JUMP.*_IF|COMPARE_OP|CONTAINS_OP|MODULO|FLOOR_DIV|^(%|//|min|max)")
-
-
-def is_built_in(kind: type) -> bool:
-    return kind is object or kind.__module__.startswith("blobgraph.")
 
 
 def check_purity(op: Operator) -> None:

@@ -2,9 +2,10 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -12,7 +13,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from blobgraph.backends.loops import FLOAT_PRIMITIVES, PRIMITIVES
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, Window
 from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape
-from blobgraph.sizes import Size, broadcast_shapes, example, is_variable, sizing
+from blobgraph.sizes import Size, broadcast_shapes, example, is_variable, pinned, sizing
+
+T = TypeVar("T")
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -25,9 +28,18 @@ For a ufunc, it gets symbols of one dtype, and may return None to leave them to 
 CHECKS: ContextVar[list[Expression]] = ContextVar("checks")
 """The conditions that the `run` being traced has passed to `require`."""
 
+IS_USERS: ContextVar[bool] = ContextVar("is_users", default=False)
+"""Whether that `run` is a user's."""
+
 _LARGEST_TABLE = 1 << 22  # elements, which a compiled segment keeps
 _LOGICAL = {"add": "bitwise_or", "multiply": "bitwise_and"}
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+
+
+def _for_caller(answer: T) -> T:
+    """A user's code gets plain numbers, since no stand-in is right as a key, a text or a type."""
+    is_users = IS_USERS.get() and sys._getframe(2).f_globals.get("__package__") != __package__
+    return pinned(answer) if is_users else answer
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -44,7 +56,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> Shape:
-        return self.expression.shape
+        return _for_caller(self.expression.shape)
 
     @property
     def dtype(self) -> DType:
@@ -56,7 +68,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return self.expression.size
+        return _for_caller(self.expression.size)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -89,7 +101,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function not in FUNCTIONS:
             raise Untraceable(f"it calls np.{function.__name__}")
-        return FUNCTIONS[function](*arguments, **options)
+        return _for_caller(FUNCTIONS[function](*arguments, **options))
 
     def __getattr__(self, name: str) -> Any:
         """A method does what NumPy's function of that name does."""
@@ -198,7 +210,7 @@ class KnownSizes(Symbol):
         self._sizes, self.is_shared = sizes, True
 
     def tolist(self) -> list[int]:
-        return list(self._sizes)
+        return _for_caller(list(self._sizes))
 
 
 def listed(sizes: Shape, dtype: DType) -> Any:

@@ -10,11 +10,11 @@ import numpy as np
 
 from blobgraph.compiler.expressions import functions  # noqa: F401  (fills the table of functions)
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, reachable
-from blobgraph.compiler.expressions.purity import check_purity, is_built_in
-from blobgraph.compiler.expressions.symbols import CHECKS, Symbol, converted, listed
+from blobgraph.compiler.expressions.purity import check_purity
+from blobgraph.compiler.expressions.symbols import CHECKS, IS_USERS, Symbol, converted, listed
 from blobgraph.compiler.trace import Formula, Node, Value
-from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import Spec
+from blobgraph.graph.operator import Operator, is_built_in
+from blobgraph.graph.spec import Shape, Spec
 from blobgraph.sizes import RECORDING, example, is_variable, pinned, tentatively
 
 _LARGEST_SHARED = 4096  # bytes of arguments or tables
@@ -73,7 +73,7 @@ def _with_specs(node: Node[Operator], change: Callable[[Spec], Spec]) -> Node[Op
 def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) -> Formula:
     """Trace an operator that has no effects, in any dtypes, even those that kernels do not take."""
     checks: list[Expression] = []
-    token = CHECKS.set(checks)
+    token, users_token = CHECKS.set(checks), IS_USERS.set(not is_built_in(type(op)))
     try:
         check_purity(op)
         with np.errstate(all="ignore"):
@@ -84,6 +84,7 @@ def formula_of(op: Operator, inputs: Sequence[Value], outputs: Sequence[Value]) 
         raise Untraceable(f"tracing it failed ({error})") from None
     finally:
         CHECKS.reset(token)
+        IS_USERS.reset(users_token)
     used = reachable([*results.values(), *checks])
     is_light = sum(example(e.detail).nbytes for e in used if e.kind == "table") <= _LARGEST_SHARED
     reads = [e.detail for e in used if e.kind == "input"]
@@ -99,9 +100,13 @@ def _stand_in(position: int, value: Value) -> Any:
     return Symbol(Expression("input", spec.shape, spec.dtype, detail=position))
 
 
+def _shape(result: Any) -> Shape:
+    return result.shape if isinstance(result, Symbol) else np.shape(result)
+
+
 def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[int, Expression]:
     results = returned if isinstance(returned, tuple | list) else [returned]
-    if len(results) < len(outputs) or any(np.shape(r) != v.shape for r, v in zip(results, outputs)):
+    if len(results) < len(outputs) or any(_shape(r) != v.shape for r, v in zip(results, outputs)):
         raise Untraceable("its results do not have the shapes that `infer` gives")
     needed = (at for at, value in enumerate(outputs) if value.is_needed and value.size)
     return {at: converted(results[at], outputs[at].spec.dtype) for at in needed}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from blobgraph.compiler.expressions.purity import is_built_in
+from blobgraph.graph.operator import is_built_in
 from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, find_operator
