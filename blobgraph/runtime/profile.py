@@ -18,7 +18,6 @@ from blobgraph.graph.operator import Operator
 from blobgraph.runtime.binding import BoundSegment
 from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
-from blobgraph.sizes import FIXED
 
 
 class Timing(NamedTuple):
@@ -62,7 +61,7 @@ def _time_segment(bound: BoundSegment, net: CompiledNet) -> Iterator[Timing]:
         (
             node,
             compile_steps(list(steps), compiled.memory.owner, compiled.net_name)(
-                bound.locate, FIXED
+                bound.locate, bound.sizes
             ),
         )
         for node, steps in itertools.groupby(
