@@ -70,7 +70,7 @@ class Spec(NamedTuple):
 
 
 class PinningSpec(Spec):
-    """For a user's shape rule, which gets plain numbers. Sizes that it never reads stay variable."""
+    """For a user's shape rule, which gets plain numbers. Unread sizes stay variable."""
 
     __slots__ = ()
 

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from blobgraph.compiler.expressions.expression import Untraceable
-from blobgraph.graph.operator import Operator, is_built_in
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.operator import is_built_in as is_built_in
 
 _PURE_PACKAGES = {"numpy", "math", "operator", "functools", "itertools"}
 _OWN_PURE_MODULES = "blobgraph.ops", "blobgraph.errors", "blobgraph.graph.spec"

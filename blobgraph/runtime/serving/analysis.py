@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from blobgraph.graph.operator import is_built_in
 from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.definitions import instantiate
-from blobgraph.graph.operator import OPERATORS, find_operator
+from blobgraph.graph.operator import OPERATORS, find_operator, is_built_in
 from blobgraph.graph.roles import input_roles
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.eager import WorkspaceOperator
