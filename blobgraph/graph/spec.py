@@ -1,12 +1,13 @@
 """What is known of a tensor before it is computed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from blobgraph.errors import Error
+from blobgraph.sizes import pinned
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Result: TypeAlias = Array | Any
@@ -66,6 +67,27 @@ class Spec(NamedTuple):
         if self.dtype == OPAQUE.dtype:
             return "(no tensor)"
         return f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+
+
+class PinningSpec(Spec):
+    """For a user's shape rule, which gets plain numbers. Unread sizes stay variable."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.shape, self.dtype, self.known))
+
+    @property
+    def shape(self) -> Shape:
+        return pinned(self[0])
+
+    @property
+    def known(self) -> tuple[int, ...] | None:
+        return pinned(self[2])
+
+    @property
+    def ndim(self) -> int:
+        return len(self[0])
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

@@ -44,14 +44,10 @@ RARELY_USED = """
     PackedInt8BGRANHWCToNCHWCStylizerPreprocess PairWiseLoss PairWiseLossGradient Percentile
     Quantile RoIAlignRotated RoIAlignRotatedGradient RowWiseCounter SelfBinningHistogram
     SmartDecaySparseAdam SparseFtrl SparseLpRegularizer SparseStorm SparseToDenseMask
-<<<<<<< HEAD
-    SparseToDenseMaskGradient SparseWngrad
+    SparseToDenseMaskGradient SparseWngrad TTSparseLengthsSum TTSparseLengthsSumGradient
     Accumulate AccumulateGradient Acosh Asinh BitCast BitShift Determinant DeterminantGradient
     Einsum EinsumGradient FourierTransform GridSample GridSampleGradient RearrangementGradient
     Resize ResizeGradient ReverseSequences ScatterRows ScatterRowsGradient SortedPositions
-=======
-    SparseToDenseMaskGradient SparseWngrad TTSparseLengthsSum TTSparseLengthsSumGradient
->>>>>>> r19
 """
 ALSO_LACKING = {
     "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",

@@ -15,11 +15,11 @@ import numpy as np
 
 from blobgraph.backends.loops import PRIMITIVES, REDUCTIONS
 from blobgraph.compiler.expressions.expression import Expression, Untraceable
-from blobgraph.compiler.expressions.purity import is_built_in, may_decide_by_size
+from blobgraph.compiler.expressions.purity import may_decide_by_size
 from blobgraph.compiler.expressions.tracing import formula_of
 from blobgraph.compiler.trace import Formula, Value
 from blobgraph.errors import Error, require
-from blobgraph.graph.operator import Operator
+from blobgraph.graph.operator import Operator, is_built_in
 from blobgraph.graph.spec import Spec
 from blobgraph.io.onnx.primitives import apply_primitive, as_number
 from blobgraph.io.onnx.terms import END, Operand, Size, Term, constant, integers, joined, product
