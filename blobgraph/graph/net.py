@@ -16,7 +16,7 @@ from blobgraph.graph.definitions import SLICES, CreateOperator, refuse_unheeded
 from blobgraph.graph.displays import Drawable
 from blobgraph.graph.methods import OperatorMethods
 from blobgraph.graph.names import NET_NAMES, BlobIndex, NameCounts, unique_net_name
-from blobgraph.graph.origins import record_origin
+from blobgraph.graph.origins import CellHistory, record_origin
 from blobgraph.graph.records import Records
 from blobgraph.graph.reference import (
     BlobName,
@@ -28,7 +28,6 @@ from blobgraph.graph.reference import (
     blob_name,
     resolve,
 )
-from blobgraph.graph.reruns import CellHistory
 from blobgraph.graph.scope import DeviceOption, ScopedName
 from blobgraph.graph.signatures import Signatures
 from blobgraph.proto import caffe2_pb2

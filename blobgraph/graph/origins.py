@@ -1,15 +1,18 @@
-"""Which line of the user's code added an operator, and errors that say so.
+"""Which line or cell of the user's code added an operator, and errors that say so.
 
 The lines are kept beside the messages, since anything inside one would change its text.
 """
 
 import linecache
-from collections import OrderedDict
+import sys
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
+from types import FrameType
+from typing import Any
 
-from blobgraph.errors import Error, calling_frame
+from blobgraph.errors import Error, calling_frame, require
 from blobgraph.graph.spec import Spec
-from blobgraph.proto.caffe2_pb2 import OperatorDef
+from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
 Origin = tuple[str, int]
 
@@ -74,3 +77,44 @@ def blame(
     error.__suppress_context__ = True
     error.__cause__ = None if isinstance(cause, Error) else cause
     return error
+
+
+class CellHistory:
+    """Which run of a cell first added each of a net's operators. Outside IPython it stays empty.
+
+    It refuses a cell that adds its operators to the same net a second time.
+    """
+
+    def __init__(self) -> None:
+        self._first_run: dict[tuple[object, ...], int] = {}
+        self._writes = Counter[str]()
+
+    def note(self, op: OperatorDef, net: NetDef) -> None:
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        if shell is None or not op.output:
+            return
+        # An unchanged line may pass other inputs, and an edited one the very same values.
+        signs = [_line_of_cell(shell), tuple((name, self._writes[name]) for name in op.input)]
+        keys = [(op.type, *op.output, sign) for sign in signs if sign]
+        run = shell.execution_count
+        if any(self._first_run.get(key, run) != run for key in keys):
+            require(
+                not any((old.type, old.output) == (op.type, op.output) for old in net.op),
+                f'Net "{net.name}" already has a {op.type} that writes "{op.output[0]}", from an '
+                "earlier run of a cell. To replace it, make the net or model anew in the cell "
+                "that adds its operators. To have both, add them in one cell, or name their "
+                "outputs differently.",
+            )
+        self._first_run.update(dict.fromkeys(keys, run))
+        self._writes.update(op.output)
+
+
+def _line_of_cell(shell: Any) -> str:
+    """The cell's own line that is running, and not that of a function which several cells call."""
+    line = ""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals is shell.user_global_ns:
+            line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return line.strip()
