@@ -60,12 +60,14 @@ class BoundSegment:
         self._slice = 1
 
         tensors = {storage: inputs[name] for name, storage in compiled.inputs.items()}
-        self._variable_outputs: dict[Storage, tuple[Blob, Form]] = {}
+        self._variable_outputs: dict[Storage, tuple[Blob, Form, bool]] = {}
+        read = {*self._blobs[: len(compiled.inputs)]}
         for name, storage in plan.results.items():
+            result, form = blob(name), compiled.output_forms[name]
             if storage not in tensors and name in compiled.variable_outputs:
-                self._variable_outputs[storage] = blob(name), compiled.output_forms[name]
+                self._variable_outputs[storage] = result, form, result in read
             elif storage not in tensors:
-                tensors[storage] = _tensor_for(blob(name), compiled.output_forms[name])
+                tensors[storage] = result.tensor_for_result(form, result in read)
         self._capacities = plan.make_room(sizes)
         """Those of the offsets taken here. Another binding may have the plan packed anew."""
         arenas = {device: arena(device, n) for device, n in plan.arena_sizes.items()}
@@ -84,8 +86,8 @@ class BoundSegment:
     def _take(self, new: dict[Storage, Tensor], sizes: Sizes) -> None:
         """Bind these tensors, and all that depends on them or on the sizes."""
         compiled, tensors, memories = self.compiled, self._tensors, self._memories
-        for storage, (blob, form) in self._variable_outputs.items():
-            new[storage] = _tensor_for(blob, sizes(form))
+        for storage, (blob, form, is_read) in self._variable_outputs.items():
+            new[storage] = blob.tensor_for_result(sizes(form), is_read)
         for storage, tensor in new.items():
             tensors[storage], memories[storage] = tensor, tensor.memory
         memories |= compiled.variable_constants(sizes)
@@ -161,8 +163,3 @@ class BoundSegment:
             return np.resize(np.array(spec.known or 0, spec.dtype), spec.shape)
         buffer, form = self.sizes(found)
         return np.array(Tensor(form, self.locate(buffer.storage)).read(), order="C")
-
-
-def _tensor_for(blob: Blob, form: Form) -> Tensor:
-    tensor = blob.tensor
-    return tensor if tensor and tensor.form == form else Tensor.empty(form, blob.name)

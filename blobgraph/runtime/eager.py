@@ -72,12 +72,13 @@ def run_eagerly(op: Operator, workspace: BlobStore, net_name: str) -> str:
 
 
 def _memory_for(op: Operator, workspace: BlobStore, name: str, spec: Spec) -> Array:
-    """An array for an output. The blob's own is used if it fits, which saves a copy."""
-    tensor = workspace.blob(name, create=True).tensor
-    if tensor and tensor.form == Form(spec, HOST) and name not in op.input_names:
-        tensor.mark_changed()
-        return np.asarray(tensor.read())
-    return np.empty(spec.shape, spec.dtype)
+    """An array for an output. It is the blob's own, which saves a copy, unless that is an input."""
+    if name in op.input_names:
+        return np.empty(spec.shape, spec.dtype)
+    blob = workspace.blob(name, create=True)
+    blob.tensor = tensor = blob.tensor_for_result(Form(spec, HOST), is_read=False)
+    tensor.mark_changed()
+    return np.asarray(tensor.read())
 
 
 def _in_plain_order(value: Any) -> Any:

@@ -20,14 +20,16 @@ from blobgraph.graph.spec import OPAQUE, Array, Spec
 
 next_version = itertools.count(1).__next__
 
+_ROOM, _LEAST_USE = 1.125, 0.25  # of the memory of a result whose size changes
+
 
 class Tensor:
     """Memory with a fixed form. Bound segments hold its address, so a new shape needs a new one."""
 
-    __slots__ = ("__weakref__", "_array", "form", "memory", "prepacked", "version")
+    __slots__ = ("__weakref__", "_array", "capacity", "form", "memory", "prepacked", "version")
 
-    def __init__(self, form: Form, memory: Memory) -> None:
-        self.form, self.memory = form, memory
+    def __init__(self, form: Form, memory: Memory, capacity: int = 0) -> None:
+        self.form, self.memory, self.capacity = form, memory, capacity
         self.version = next_version()
         self.prepacked: dict[object, Any] = {}
         """The prepacked weights made from it. Each entry knows which version it was made from."""
@@ -37,9 +39,10 @@ class Tensor:
         self._array = memory.view(spec)
 
     @classmethod
-    def empty(cls, form: Form, name: str) -> "Tensor":
+    def empty(cls, form: Form, name: str, room: float = 1) -> "Tensor":
+        capacity = int(form.spec.nbytes * room)
         purpose = f'blob "{name}" of the shape {list(form.spec.shape)}'
-        return cls(form, allocate(form.device, form.spec.nbytes, purpose))
+        return cls(form, allocate(form.device, capacity, purpose), capacity)
 
     @classmethod
     def wrapping(cls, value: object) -> "Tensor":
@@ -97,6 +100,23 @@ class Blob:
     def read(self) -> Any:
         """The array or object itself. An array may be a view of the blob's memory."""
         return self.contents().read()
+
+    def tensor_for_result(self, form: Form, is_read: bool) -> Tensor:
+        """A tensor to compute the next contents in. It is the caller who puts it in the blob.
+
+        Unless the present contents are still to be read, their memory serves a new shape too, since
+        fresh memory is slow to touch and has another address.
+        """
+        old = self.tensor
+        if old is None:
+            return Tensor.empty(form, self.name)
+        if old.form == form:
+            return old
+        fits = _LEAST_USE * old.capacity < form.spec.nbytes <= old.capacity
+        if is_read or not fits or old.form.device is not form.device:
+            return Tensor.empty(form, self.name, _ROOM)
+        old.mark_changed()
+        return Tensor(form, old.memory, old.capacity)
 
     def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
         """Copy an array in, or hold on to any other object.

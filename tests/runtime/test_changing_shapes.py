@@ -122,6 +122,21 @@ def test_memory_stays_level_while_sizes_change():
     assert levels[2] - levels[1] < 20_000
 
 
+def test_a_result_keeps_its_memory_unless_it_is_read_meanwhile():
+    ws, net, addresses = Workspace(), core.Net("n"), set()
+    net.Transpose("x", "y")
+    net.Transpose("state", "state")
+    ws.CreateNet(net, input_blobs=["x", "state"])
+    for rows in 40, 30, 20, 35, 40:
+        for name in "x", "state":
+            ws.FeedBlob(name, random(rows, 50))
+        ws.RunNet(net)
+        for name in "y", "state":
+            np.testing.assert_array_equal(ws.FetchBlob(name), random(rows, 50).T)
+        addresses.add(ws.blob("y").tensor.memory.address)
+    assert len(addresses) == 1
+
+
 def test_an_error_names_the_present_sizes():
     ws, net = Workspace(), core.Net("n")
     net.Gather(["table", "ids"], "rows")
