@@ -20,6 +20,13 @@ def test_unique(values):
     assert distinct[positions].tolist() == values
 
 
+@pytest.mark.parametrize("end", [1, 2, 600, 10**5, 10**7, 2**31])
+def test_unique_of_many(end):
+    x = np.random.default_rng(end).integers(0, end, 3000)
+    for got, want in zip(run_operator("Unique", [x], 2), np.unique(x, return_inverse=True)):
+        np.testing.assert_array_equal(got, want)
+
+
 @given(
     st.lists(st.integers(0, 9), min_size=1),
     st.lists(st.integers(0, 19), max_size=2),

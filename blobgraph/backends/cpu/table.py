@@ -19,12 +19,10 @@ from blobgraph.backends.interface import (
     Launch,
     Locate,
     Loops,
-    Memory,
     Runner,
-    Storage,
 )
 from blobgraph.graph.spec import Array
-from blobgraph.sizes import FIXED, Size, Sizes, sizing
+from blobgraph.sizes import Size, Sizes, sizing
 
 _ADDRESS = attrgetter("address")
 
@@ -49,7 +47,7 @@ class Table:
             rows += launch.kernel.address, launch.grid, 8 * (start + len(arguments))
             for argument, kind in zip(launch.arguments, launch.kernel.argument_types, strict=True):
                 is_plain = type(argument) is int and kind is int  # the common case
-                arguments.append(argument if is_plain else _word(argument, kind, launch))
+                arguments.append(argument if is_plain else _word(argument, kind, launch.kernel))
                 storage = argument.storage if type(argument) is Buffer else None
                 bases.append(numbers.setdefault(storage, len(numbers) + 1) if storage else 0)
         words: list[Any] = rows + arguments + states
@@ -84,16 +82,20 @@ class Table:
 
 def launch_now(kernel: Any, grid: int, *arguments: Array | float) -> None:
     """Run a kernel outside any segment. C-contiguous arrays stand for its pointers."""
-    memories: dict[Storage, Memory] = {}
+    load([*kernel.natives, *RUNNERS])
+    row = np.empty(ROW_WORDS + len(arguments), np.int64)
+    address, words = address_of(row), map(_as_argument, arguments)
+    encoded = (_word(*pair, kernel) for pair in zip(words, kernel.argument_types, strict=True))
+    row[:] = kernel.address, grid, address + 8 * ROW_WORDS, *encoded
+    if run_table(address, 1, 1, grid > 1) >= 0:
+        raise KernelRefused(Launch(HOST, kernel, grid, ()))
 
-    def pointer_to(array: Array) -> Buffer:
-        assert array.flags.c_contiguous
-        storage = Storage(HOST, array.nbytes)
-        memories[storage] = Memory(array, 0, array.ctypes.data)
-        return Buffer(storage, array.dtype)
 
-    words = tuple(pointer_to(a) if isinstance(a, np.ndarray) else a for a in arguments)
-    Table([Launch(HOST, kernel, grid, words, None)]).link(memories.__getitem__, FIXED)(1)
+def _as_argument(given: Array | float) -> Buffer | float:
+    if not isinstance(given, np.ndarray):
+        return given
+    assert given.flags.c_contiguous
+    return Buffer(TABLE, given.dtype, given.ctypes.data)  # its offset is all that `_word` takes
 
 
 @sizing
@@ -101,12 +103,12 @@ def _bits(number: Any) -> int:
     return int(struct.unpack("q", struct.pack("d", number))[0])
 
 
-def _word(argument: Any, kind: type, launch: Launch) -> int | Size:
+def _word(argument: Any, kind: type, kernel: Any) -> int | Size:
     """Check an argument against the kernel's annotation, and encode it as a 64-bit word."""
     if kind is int:
         if type(argument) is Size and type(argument.value) is not float:
             return argument
-        if isinstance(argument, Integral):
+        if isinstance(argument, int | Integral):
             return int(argument)
     elif issubclass(kind, Pointer):
         if argument is None:
@@ -117,4 +119,4 @@ def _word(argument: Any, kind: type, launch: Launch) -> int | Size:
             return argument.offset
     elif isinstance(argument, Real):
         return _bits(argument)
-    raise TypeError(f"{launch.kernel.name} takes {kind.__name__}, but was given {argument!r}.")
+    raise TypeError(f"{kernel.name} takes {kind.__name__}, but was given {argument!r}.")

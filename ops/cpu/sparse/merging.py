@@ -3,7 +3,7 @@
 import numpy as np
 
 from blobgraph.backends.cpu.jit import Task, kernel
-from blobgraph.backends.cpu.pointers import F32, I64
+from blobgraph.backends.cpu.pointers import F32, I32, I64
 from blobgraph.backends.cpu.table import launch_now
 from blobgraph.compiler.lowering import Allocator, eager_kernel
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, Spec
@@ -13,24 +13,59 @@ from blobgraph.ops.sparse.categories import Unique
 from blobgraph.ops.sparse.segments import UnsortedSegmentSum
 
 _INT32_END = 1 << 31
+_DIGIT_BITS = 9
+_DIGITS = 1 << _DIGIT_BITS
 
 
-def _are_small_indices(x: Array) -> bool:
-    is_list = x.dtype in (INT32, INT64) and x.ndim == 1 and 0 < len(x) < _INT32_END
-    return is_list and x.min() >= 0 and x.max() < _INT32_END
+def _as_small_indices(x: Array) -> tuple[Array, int] | None:
+    """The list in int64 and its largest number, if all lie within int32 and none is negative."""
+    if x.dtype not in (INT32, INT64) or x.ndim != 1 or not 0 < len(x) < _INT32_END:
+        return None
+    wide = x.astype(INT64)
+    largest = int(wide.view(np.uint64).max())
+    return (wide, largest) if largest < _INT32_END else None
+
+
+@kernel
+def _find_distinct(
+    task: Task, values: I64, count: int, bits: int, scratch: I64, positions: I32
+) -> None:
+    """A radix sort of the values, each with its position in the low bits.
+
+    The distinct ones end up at the start of `values`, and their number at that of `scratch`.
+    """
+    keys, spare, starts = values, scratch + _DIGITS, scratch
+    for i in range(count):
+        keys[i] = keys[i] << 32 | i
+    for shift in range(32, 32 + bits, _DIGIT_BITS):
+        for digit in range(_DIGITS):
+            starts[digit] = 0
+        for i in range(count):
+            starts[keys[i] >> shift & _DIGITS - 1] += 1
+        before = 0
+        for digit in range(_DIGITS):
+            starts[digit], before = before, before + starts[digit]
+        for i in range(count):
+            digit = keys[i] >> shift & _DIGITS - 1
+            spare[starts[digit]] = keys[i]
+            starts[digit] += 1
+        keys, spare = spare, keys
+    last, previous = -1, -1
+    for i in range(count):
+        value, position = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+        last += value != previous
+        values[last], positions[position], previous = value, last, value
+    scratch[0] = last + 1
 
 
 @eager_kernel(Unique)
 def unique(op: Unique, allocate: Allocator, x: Array) -> tuple[Array, Array] | None:
-    """Sorts each value with its position in the low bits, as sort is much faster than argsort."""
-    if not _are_small_indices(x):
+    if not (found := _as_small_indices(x)):
         return None
-    keys = np.sort(x.astype(INT64) << 32 | np.arange(len(x)))
-    values, is_new = keys >> 32, np.ones(len(x), bool)
-    np.not_equal(values[1:], values[:-1], out=is_new[1:])
-    positions = np.empty(len(x), INT32)
-    positions[keys & 0xFFFFFFFF] = is_new.cumsum() - 1
-    return values[is_new].astype(x.dtype), positions
+    (values, largest), count = found, len(x)
+    scratch, positions = np.empty(_DIGITS + count, INT64), np.empty(count, INT32)
+    launch_now(_find_distinct, 1, values, count, largest.bit_length(), scratch, positions)
+    return values[: scratch[0]].astype(x.dtype), positions
 
 
 @kernel
@@ -53,12 +88,13 @@ def _add_rows(
 def segment_sums(
     op: UnsortedSegmentSum, allocate: Allocator, data: Array, ids: Array
 ) -> tuple[Array] | None:
-    if data.dtype != FLOAT32 or not data.size or not _are_small_indices(ids):
+    if data.dtype != FLOAT32 or not data.size or not (found := _as_small_indices(ids)):
         return None
-    spec = Spec((int(ids.max()) + 1, *data.shape[1:]))
+    ids, largest = found
+    spec = Spec((largest + 1, *data.shape[1:]))
     spec.check_limits()
     if len(ids) > LONG_SUM and np.bincount(ids).max() > LONG_SUM:
         return None
     sums, seen = allocate(op.output_names[0], spec), np.zeros(spec.shape[0], INT64)
-    launch_now(_add_rows, 1, data, ids.astype(INT64), len(ids), data[0].size, sums, seen, len(seen))
+    launch_now(_add_rows, 1, data, ids, len(ids), data[0].size, sums, seen, len(seen))
     return (sums,)
