@@ -169,10 +169,11 @@ def _launch(
     # Threads divide the larger operand, and all read the smaller one.
     column_parts = choose(rows.extent > columns, 1, smallest(ceil_div(tasks, results), panels))
     row_parts = smallest(ceil_div(tasks, results * column_parts), strips)
+    parts = row_parts * column_parts  # a task for each, or some would get twice the others' work
     tables = (loop_table(b, ((loop.extent, loop[at]) for loop in batch)) for at in (1, 2, 3))
     b.launch(
         _multiply_each,
-        smallest(tasks, results * row_parts * column_parts),
+        choose(parts > 1, results * parts, smallest(tasks, results)),
         (left.buffer, rows.a, depth.a, next(tables)),
         (right.buffer, depth.b, right.strides[-1], next(tables)),
         (target.buffer, rows.c, 1, next(tables)),
