@@ -88,7 +88,7 @@ def measure(options: argparse.Namespace) -> None:
 def race(options: argparse.Namespace, folder: str) -> None:
     write_model(Path(folder), options.depth)
     command = [sys.executable, "-m", "benchmarks.serving", *sys.argv[1:], "--folder", folder]
-    environment = os.environ | {"BLOBGRAPH_THREADS": "1", "BLOBGRAPH_DEVICE": "cpu"}
+    environment = os.environ | {"BLOBGRAPH_NUM_THREADS": "1", "BLOBGRAPH_DEVICE": "cpu"}
     rounds: dict[str, list[list[list[float]]]] = {engine: [] for engine in ENGINES}
     for engine in [*ENGINES] * options.rounds:
         output = subprocess.check_output([*command, "--engine", engine], env=environment)
