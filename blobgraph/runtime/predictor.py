@@ -99,12 +99,13 @@ class Predictor:
         named = self._by_name(inputs)
         wanted = tuple(self._outputs if outputs is None else map(blob_name, as_list(outputs)))
         fed = self._fed.union(named)
-        stale = sorted(n for n in fed - named.keys() if n in self._used or n in wanted)
-        require(
-            not stale,
-            f"An earlier call fed {stale}, so every call must. To change a parameter for "
-            "good, make a new Predictor.",
-        )
+        if len(fed) > len(named):
+            stale = sorted(n for n in fed - named.keys() if n in self._used or n in wanted)
+            require(
+                not stale,
+                f"An earlier call fed {stale}, so every call must. To change a parameter for "
+                "good, make a new Predictor.",
+            )
         lanes, turn = self._setups.get((fed, wanted)) or self._set_up(fed, wanted)
         with turn:
             results = lanes.run(self._resets | named, self._emptied)
@@ -161,21 +162,20 @@ class Predictor:
         return _Setup(lanes, self._turn if state or effects else nullcontext())
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> dict[str, Any]:
-        if isinstance(inputs, Mapping):
+        if isinstance(inputs, (list, Sequence)):  # a list is told without the slow ABC
+            named = dict(zip(self._names_for(len(inputs)), inputs))
+        elif isinstance(inputs, (dict, Mapping)):
             named = {blob_name(name): array for name, array in inputs.items()}
-            for name in named.keys() - set(self._inputs):
+            for name in named.keys() - self._inputs:
                 hint = did_you_mean(name, self._inputs)
                 raise Error(f'Net "{self._net.name}" has no input "{name}".{hint}')
-        elif not isinstance(inputs, Sequence):
-            raise Error("Predictor.run takes a list of arrays, such as [image], or a dict of them.")
         else:
-            named = dict(zip(self._names_for(len(inputs)), inputs))
-        missing = [name for name in self._needed if name not in named]
-        require(
-            not missing,
-            f"This call lacks the inputs {missing}. If one is a parameter, the init net has no "
-            "value for it; export the model with it.",
-        )
+            raise Error("Predictor.run takes a list of arrays, such as [image], or a dict of them.")
+        if missing := [name for name in self._needed if name not in named]:
+            raise Error(
+                f"This call lacks the inputs {missing}. If one is a parameter, the init net has no "
+                "value for it; export the model with it."
+            )
         return named
 
     def _names_for(self, count: int) -> list[str]:
@@ -185,9 +185,9 @@ class Predictor:
         if count <= len(self._inputs) and set(self._needed) <= set(self._inputs[:count]):
             return self._inputs
         takes = self._needed or self._inputs
-        require(
-            count == len(takes),
-            f'Net "{self._net.name}" takes {takes}, but the list holds {count} arrays. To feed '
-            "other blobs, pass a dict of names and arrays.",
-        )
+        if count != len(takes):
+            raise Error(
+                f'Net "{self._net.name}" takes {takes}, but the list holds {count} arrays. To feed '
+                "other blobs, pass a dict of names and arrays."
+            )
         return takes

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.executor import CompiledNet
+from blobgraph.runtime.feeding import as_fetched
 from blobgraph.runtime.tensor import Blob
 from blobgraph.runtime.workspace import Workspace
 
@@ -51,9 +52,10 @@ class Lanes:
             for name, array in inputs.items():
                 workspace.FeedBlob(name, array)
             net.run()
-            for name in self._outputs:
-                workspace.blob(name).contents()  # refuses an output that nothing wrote
-            return workspace.FetchBlobs(self._outputs)
+            blobs = [*map(workspace.blob, self._outputs)]
+            for blob in blobs:
+                blob.contents()  # refuses an output that nothing wrote
+            return [*map(as_fetched, blobs)]
         finally:
             self._idle.append(lane)
 
