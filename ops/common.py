@@ -53,6 +53,10 @@ def check_indices(role: str, indices: Array, end: int, start: int = 0) -> None:
         )
 
 
+def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
 def listed(integers: Shaped) -> Shape | None:
     """An array's contents; or a spec's, if they are known."""
     return integers.known if isinstance(integers, Spec) else tuple(integers.ravel().tolist())

@@ -44,7 +44,7 @@ class CompiledSegment:
         self.net_name, self.dropped = net_name, list(dropped)
         self.nodes = list(trace.nodes)
         """One for each operator in the net's order, including those that the passes remove."""
-        self.input_forms = {value.name: form for value, form in trace.inputs.items()}
+        forms = [(value.name, form) for value, form in trace.inputs.items()]
 
         self._optimize(trace)
         self.builder = Builder(trace)
@@ -68,7 +68,6 @@ class CompiledSegment:
             s: _upload(s.device, s.constant) for s in self.constants if not is_variable(s.constant)
         }
         self.memory = self._plan_memory(trace)
-        forms = self.input_forms.items()
         self.can_repeat = all(self.output_forms.get(name, form) == form for name, form in forms)
         """Whether it can run again at once: no input's shape, device or layout has changed."""
         self.variable_outputs = {name for name, f in self.output_forms.items() if is_variable(f)}

@@ -11,7 +11,7 @@ from blobgraph.graph.origins import blame, record_origin
 from blobgraph.graph.reference import BlobNames, BlobReference, as_list, resolve
 from blobgraph.graph.scope import CurrentDeviceScope
 from blobgraph.graph.strays import meant_by
-from blobgraph.proto.arguments import argument_value, make_argument
+from blobgraph.proto.arguments import arguments_of, make_argument
 from blobgraph.proto.caffe2_pb2 import Argument, DeviceOption, NetDef, OperatorDef
 
 FIELDS = ("name", "control_input", "device_option", "arg", "engine", "debug_info", "random_seed")
@@ -89,7 +89,7 @@ def _is_marked(argument: Argument) -> bool:
 
 
 def _with_own(op: OperatorDef, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {**arguments, **{arg.name: argument_value(arg) for arg in reversed(op.arg)}}
+    return {**arguments, **arguments_of(op)}
 
 
 def refuse_unheeded(op: OperatorDef, net_name: str) -> None:

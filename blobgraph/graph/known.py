@@ -22,8 +22,6 @@ def with_contents(
         return outputs
     if not op.is_pure or op.updates or not {*op.input_names}.isdisjoint(op.output_names):
         return outputs
-    if not type(op).__module__.startswith("blobgraph."):  # a user's `run` may depend on anything
-        return outputs
     if all(y.known is not None for y in outputs):
         return outputs
     is_exact = op.follows_sizes and all(x.dtype in (INT64, BOOL) for x in inputs)

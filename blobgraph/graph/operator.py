@@ -14,7 +14,7 @@ from blobgraph.graph.known import with_contents
 from blobgraph.graph.schema import REQUIRED, Schema, describe_type
 from blobgraph.graph.spec import Array, PinningSpec, Spec
 from blobgraph.graph.strays import customary_strays, is_harmless, meant_by, unknown_argument
-from blobgraph.proto.arguments import argument_value
+from blobgraph.proto.arguments import arguments_of
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.sizes import is_variable
 
@@ -84,7 +84,7 @@ class Operator:
         self.input_names = tuple(definition.input)
         self.output_names = tuple(definition.output)
         # Where a name repeats, as when a gradient rule overrides an argument, the first counts.
-        self.arguments = {arg.name: argument_value(arg) for arg in reversed(definition.arg)}
+        self.arguments = arguments_of(definition)
         self._seed = seed
         self._stream: tuple[int | None, np.random.Generator] | None = None
         schema = self.schema()
@@ -145,7 +145,8 @@ class Operator:
     def output_specs(self, inputs: Sequence[Spec]) -> tuple[Spec, ...] | None:
         """`infer`, with the checks that follow from the schema."""
         self.schema().check_dtypes(self.input_names, inputs)
-        pins = not is_built_in(type(self)) and is_variable(tuple(inputs))
+        is_users = not is_built_in(type(self))
+        pins = is_users and is_variable(tuple(inputs))
         inferred = self.infer(*(map(PinningSpec._make, inputs) if pins else inputs))
         if inferred is None:
             return None
@@ -157,7 +158,8 @@ class Operator:
         borrowed = [id(spec.known) for spec in inputs if spec.known]
         specs = specs[: len(self.output_names)]
         specs = tuple(Spec.of(spec) if id(spec.known) in borrowed else spec for spec in specs)
-        return with_contents(self, inputs, specs)
+        # A user's `run` may depend on anything, so it is not called in advance.
+        return specs if is_users else with_contents(self, inputs, specs)
 
     @classmethod
     def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:

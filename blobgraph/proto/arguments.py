@@ -74,6 +74,11 @@ def set_argument(op: OperatorDef, name: str, value: Any) -> None:
     op.arg.append(make_argument(name, value))
 
 
+def arguments_of(op: OperatorDef) -> dict[str, Any]:
+    """The values by their names. Of several with one name, the first counts."""
+    return {argument.name: argument_value(argument) for argument in reversed(op.arg)}
+
+
 def argument_value(argument: Argument) -> Any:
     """What an `Argument` holds. Strings come as bytes, and lists as sequences."""
     for field, value in argument.ListFields():

@@ -10,8 +10,8 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Alike, Indices
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
-from blobgraph.ops.arrays.settings import Configured, contents, distinct_axes, with_size
-from blobgraph.ops.common import expect_shape
+from blobgraph.ops.arrays.settings import Configured, contents, distinct_axes
+from blobgraph.ops.common import expect_shape, with_size
 
 
 class _Reshaping(Configured):

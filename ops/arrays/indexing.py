@@ -11,8 +11,8 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Floats, Indices, Numbers
 from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec, dense_strides
-from blobgraph.ops.arrays.settings import Configured, contents, with_size
-from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape
+from blobgraph.ops.arrays.settings import Configured, contents
+from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape, with_size
 from blobgraph.ops.sparse.indexing import expect_slices, rows_at
 
 

@@ -39,7 +39,3 @@ def distinct_axes(axes: Shape, rank: int) -> Shape:
     counted = tuple(checked_axis(axis, rank, "axes") for axis in axes)
     require(len({*counted}) == len(counted), f"The axes {list(axes)} name an axis twice.")
     return counted
-
-
-def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])

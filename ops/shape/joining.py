@@ -12,7 +12,7 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Alike, Indices
 from blobgraph.graph.spec import INT32, Array, Shape, Shaped, Spec
-from blobgraph.ops.common import Order, checked_axis, expect_shape
+from blobgraph.ops.common import Order, checked_axis, expect_shape, with_size
 from blobgraph.ops.sparse.lengths import checked_total
 
 
@@ -25,10 +25,6 @@ class _AlongAxis(Operator):
     def axis_in(self, rank: int) -> int:
         """The axis in the joined tensor, which has this many dimensions."""
         return checked_axis(self.order.index("C") if self.axis is None else self.axis, rank)
-
-
-def _with_size(shape: Shape, axis: int, *size: int) -> Shape:
-    return (*shape[:axis], *size, *shape[axis + 1 :])
 
 
 class Concat(_AlongAxis):
@@ -49,12 +45,12 @@ class Concat(_AlongAxis):
         for name, shape in zip(self.input_names, shapes):
             require(
                 len(shape) == len(shapes[0])
-                and _with_size(shape, axis) == _with_size(shapes[0], axis),
+                and with_size(shape, axis) == with_size(shapes[0], axis),
                 f'The shapes of "{self.input_names[0]}" and "{name}" '
                 + ("must be equal." if self.add_axis else f"may differ only in axis {axis}."),
             )
         sizes = tuple(shape[axis] for shape in shapes)
-        joined = parts[0].with_shape(*_with_size(shapes[0], axis, sum(sizes)))
+        joined = parts[0].with_shape(*with_size(shapes[0], axis, sum(sizes)))
         return joined, Spec.holding(sizes, INT32)
 
     def run(self, x: Alike, *more: Alike) -> Arrays:
@@ -127,7 +123,7 @@ class Split(_AlongAxis):
             return None
         axis = self.axis_in(x.ndim)
         return [
-            x.with_shape(*_with_size(x.shape, axis, *([] if self.add_axis else [size])))
+            x.with_shape(*with_size(x.shape, axis, *([] if self.add_axis else [size])))
             for size in self.part_sizes(x, None if sizes is None else sizes.known)
         ]
 

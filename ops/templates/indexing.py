@@ -17,7 +17,7 @@ from blobgraph.ops.sparse import indexing
 from blobgraph.ops.sparse.categories import BatchOneHot, OneHot
 from blobgraph.ops.sparse.lengths import PackSegments
 from blobgraph.ops.templates.interface import Axis, Bounds, Groups, Rows, Templates
-from blobgraph.ops.templates.registry import gives_floats, templated
+from blobgraph.ops.templates.registry import gives_floats, has_usual_dtypes, templated
 from blobgraph.sizes import sizing
 
 
@@ -132,11 +132,7 @@ def one_hot(t: Templates, b: Builder, node: Node[OneHot]) -> None:
     t.assign(b.table(sizing(np.ones)(indices.size, FLOAT32)), 1, rows, encoded)
 
 
-def _has_usual_dtypes(node: Node[Any]) -> bool:
-    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs)
-
-
-@templated(BatchOneHot, when=_has_usual_dtypes)
+@templated(BatchOneHot, when=has_usual_dtypes)
 def batch_one_hot(t: Templates, b: Builder, node: Node[BatchOneHot]) -> None:
     (x, lengths, values), (y,) = node.inputs, node.outputs
     repeated = b.scratch(y.size, x.spec.dtype)

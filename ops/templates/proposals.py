@@ -15,7 +15,7 @@ from blobgraph.ops.detection.padded_proposals import GeneratePaddedProposals
 from blobgraph.ops.detection.proposals import CollectRpnProposals
 from blobgraph.ops.detection.targets import ScatterToAnchors
 from blobgraph.ops.templates.interface import Axis, Rows, Templates
-from blobgraph.ops.templates.registry import templated
+from blobgraph.ops.templates.registry import has_usual_dtypes, templated
 from blobgraph.sizes import smallest
 
 
@@ -138,11 +138,7 @@ def collect(t: Templates, b: Builder, node: Node[CollectRpnProposals]) -> None:
     t.gather(rois, Axis(1, total, 5), best, b.write(y))
 
 
-def _has_usual_dtypes(node: Node[Any]) -> bool:
-    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs)
-
-
-@templated(ScatterToAnchors, when=_has_usual_dtypes)
+@templated(ScatterToAnchors, when=has_usual_dtypes)
 def scatter_to_anchors(t: Templates, b: Builder, node: Node[ScatterToAnchors]) -> None:
     op, (places, *values) = node.op, node.inputs
     count, given = places.shape[0], b.read(places)

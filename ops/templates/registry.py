@@ -45,3 +45,7 @@ def provide_templates(templates: Callable[[Builder], Templates], tuned: Callable
 
     for lower, operators, when in _lowerings:
         tuned(*operators, when=when)(bound(lower))
+
+
+def has_usual_dtypes(node: Node[Any]) -> bool:
+    return all(value.spec.dtype in (FLOAT32, INT32, INT64) for value in node.inputs)

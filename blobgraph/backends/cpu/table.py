@@ -62,21 +62,24 @@ class Table:
         self._storages, self._slots = list(numbers)[1:], list(slots)
 
     def link(self, locate: Locate, sizes: Sizes) -> Runner:
-        words, rows, value = self._words.copy(), len(self._launches), sizes.values.__getitem__
+        words, rows = np.empty_like(self._words), len(self._launches)
+        value = sizes.values.__getitem__
         is_parallel = max([self._most_tasks, *map(value, self._task_slots)]) > 1
         address = address_of(words)
         addresses = map(_ADDRESS, map(locate, self._storages))
         terms = np.array([0, address, *addresses, *map(value, self._slots)], np.int64)
-        words += terms.take(self._bases)
-        words += terms.take(self._sizes)
+
+        def fill() -> None:
+            np.add(self._words, terms.take(self._bases), out=words)
+            np.add(words, terms.take(self._sizes), out=words)
 
         def run(times: int) -> None:
             refused = run_table(address, rows, times, is_parallel)
             if refused >= 0:
-                # A loop may have moved its pointers.
-                words[:] = self._words + terms.take(self._bases) + terms.take(self._sizes)
+                fill()  # a loop may have moved its pointers
                 raise KernelRefused(self._launches[refused])
 
+        fill()
         return run
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from blobgraph.io.onnx.importer.nets import NetBuilder
-from blobgraph.proto.arguments import argument_value
+from blobgraph.proto.arguments import arguments_of
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 
 Pattern = Any
@@ -27,10 +27,6 @@ _DEVIATION = "Sqrt", ("Add", ("Reduce", ("Power", _CENTRED, 2.0), [-1]), "epsilo
 _LAYER_NORM = "Add", ("Mul", ("Div", _CENTRED, _DEVIATION), "scale"), "bias"
 
 
-def _arguments(op: OperatorDef) -> dict[str, Any]:
-    return {argument.name: argument_value(argument) for argument in op.arg}
-
-
 class _Matcher:
     def __init__(self, net: NetBuilder) -> None:
         ops = net.constants + net.ops
@@ -41,7 +37,7 @@ class _Matcher:
         """As in a pattern, or None."""
         if (op := self.writers.get(blob)) is None or op.type != "Constant":
             return None
-        values, shape = (list(_arguments(op)[name]) for name in ("values", "shape"))
+        values, shape = (list(arguments_of(op)[name]) for name in ("values", "shape"))
         return values if shape else values[0]
 
     def matches(self, pattern: Pattern, blob: str, found: Found) -> Iterator[Found]:
@@ -67,7 +63,7 @@ def _is_plain(op: OperatorDef) -> bool:
     """A Reduce in a pattern is a mean that keeps its axis, and the others have no arguments."""
     if op.type != "Reduce":
         return not op.arg
-    return bool(_arguments(op)["function"] == b"mean" and _arguments(op)["keepdims"])
+    return bool(arguments_of(op)["function"] == b"mean" and arguments_of(op)["keepdims"])
 
 
 def join_idioms(net: NetBuilder, outputs: Iterable[str]) -> None:
@@ -103,9 +99,11 @@ def _add_joined(net: NetBuilder, matcher: _Matcher, op: OperatorDef) -> bool:
             net.add("LayerNorm", inputs, op.output, axis=-1, epsilon=epsilon, elementwise_affine=1)
             return True
     flip = matcher.writers.get(op.input[1]) if op.type == "BatchMatMul" else None
-    is_flip = flip and flip.type == "Transpose" and list(_arguments(flip).get("axes", ())) == [1, 0]
+    is_flip = (
+        flip and flip.type == "Transpose" and list(arguments_of(flip).get("axes", ())) == [1, 0]
+    )
     if flip and is_flip and flip.input[0] in net.shapes:  # as for an output layer with tied weights
-        options = _arguments(op) | {"trans_b": not _arguments(op).get("trans_b")}
+        options = arguments_of(op) | {"trans_b": not arguments_of(op).get("trans_b")}
         net.add("BatchMatMul", [op.input[0], flip.input[0]], op.output, **options)
         return True
     return False
