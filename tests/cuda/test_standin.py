@@ -75,7 +75,8 @@ def test_loose_calls(standin, module):
 
 def test_a_struct_goes_as_bare_bytes(standin, module):
     obey, x = module.get_function("obey"), standin.empty(3, np.float32)
-    order = np.array((x.data.ptr, 1), np.dtype([("x", np.uintp), ("at", np.int32)], align=True))
+    order = np.zeros((), np.dtype([("x", np.uintp), ("at", np.int32)], align=True))
+    order["x"], order["at"] = x.data.ptr, 1
     with pytest.raises(RuntimeError, match="would list these fields"):
         obey((1,), (1,), (order,))
     obey((1,), (1,), (order.view("V16"),))

@@ -147,8 +147,9 @@ class _Verdict:
         self._clear()
         with gpu.stream:
             self._word, told = Pinned.empty(gpu.cupy, 1, INT32)
-        run = np.array((gpu.all_clear.address, 0), RUN).view(f"V{RUN.itemsize}")
-        values = run, np.uintp(self.status.address), np.uintp(told)
+        run = np.zeros((), RUN)  # with its padding
+        run["refused"] = gpu.all_clear.address
+        values = run.view(f"V{RUN.itemsize}"), np.uintp(self.status.address), np.uintp(told)
         self.report = partial(gpu.function(_REPORT), (1,), (WARP,), values)
 
     def _clear(self) -> None:

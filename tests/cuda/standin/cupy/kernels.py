@@ -25,12 +25,12 @@ class RawModule:
             exports = (f"STANDIN_EXPORT({name})" for name in _KERNEL.findall(self._code))
             is_generated = "KERNEL generated(" in self._code
             self._library = load_kernels("\n".join([self._code, *exports]), hastily=is_generated)
-        return RawKernel(self._library, name)
+        return RawKernel(self._library, name, takes_run="struct Run {" in self._code)
 
 
 class RawKernel:
-    def __init__(self, library, name):
-        self.name = name
+    def __init__(self, library, name, takes_run):
+        self.name, self._takes_run = name, takes_run
         self._launch, describe = library[f"launch_{name}"], library[f"describe_{name}"]
         self._launch.restype, describe.restype = ctypes.c_char_p, ctypes.POINTER(ctypes.c_int)
         self._launch.argtypes = [ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p, ctypes.c_bool]
@@ -48,6 +48,8 @@ class RawKernel:
             raise TypeError(f"{self.name} takes {len(self._parameters)} arguments.")
         values = [self._value(*pair) for pair in zip(args, self._parameters)]
         demand(sum(v.nbytes for v in values) <= _MOST_BYTES, f"{self.name} takes too much.")
+        if self._takes_run:
+            demand(not any(values[0].tobytes()[12:]), f"The padding of {self.name}'s Run is stray.")
         addresses = [v for v, kind in zip(values, self._parameters) if kind == "pointer"]
         addresses += [
             a for value in values if value.dtype.kind == "V" for a in _addresses_in(value)
@@ -85,6 +87,9 @@ class RawKernel:
 
 
 def _addresses_in(struct):
-    """The words of a struct that point into memory. Its type does not tell them from numbers."""
+    """The words of a struct that point into memory.
+
+    Its type does not tell them from numbers or from padding, which must therefore be zeros.
+    """
     words = np.frombuffer(struct.tobytes(), np.uintp) if struct.itemsize % 8 == 0 else []
     return [word for word in words if word and memory.find(int(word))]
