@@ -1,0 +1,1 @@
+"""Quantised tensors: 8-bit integers with a scale and a zero point."""

@@ -1,0 +1,148 @@
+"""Exact products of 8-bit integers. Scales, biases and rounding are operators of their own."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from blobgraph.autograd import no_gradient
+from blobgraph.errors import Error, require
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.schema import Elements
+from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
+from blobgraph.ops.common import expect_rank, expect_size
+from blobgraph.ops.nn.convolution import _Convolving, _Transposed
+from blobgraph.sizes import broadcast_shapes
+
+Bytes = Annotated[Array, Elements("iu", "uint8 or int8", "uint8")]
+INT32 = np.dtype(np.int32)
+
+
+def largest_factor(role: str, factor: Spec, zero: Spec | None) -> int:
+    """Check a factor's dtypes, and give the greatest distance from its zero point."""
+    require(factor.dtype.itemsize == 1, f"{role} must hold uint8 or int8, but is {factor}.")
+    if zero is None:
+        return 128 if factor.dtype == np.int8 else 255
+    require(zero.dtype == factor.dtype, f"{role}_zero must be {factor.dtype}, like {role}.")
+    return 255
+
+
+def expect_no_overflow(terms: int, largest_term: int) -> None:
+    most = np.iinfo(INT32).max // largest_term
+    require(
+        terms <= most,
+        f"A sum of {terms} terms could overflow int32; at most {most} are safe. Split the "
+        "product, or compute it in floats.",
+    )
+
+
+def centred(factor: Array, zero: Array | None, vector_shape: Shape = (-1,)) -> Array:
+    """A factor less its zero point, in float64, whose sums are exact and much faster in NumPy."""
+    wide = factor.astype(np.float64)
+    if zero is None:
+        return wide
+    shape = () if zero.size == 1 else vector_shape if zero.ndim == 1 else zero.shape
+    return wide - zero.reshape(shape)
+
+
+class _IntegerConvolving(_Convolving):
+    gradient = no_gradient
+
+    def infer(
+        self, x: Spec, w: Spec, x_zero: Spec | None = None, w_zero: Spec | None = None
+    ) -> Spec:
+        y = self.result(x, w)
+        channels = self.split_shape(y)[1]
+        largest = largest_factor("x", x, x_zero) * largest_factor("w", w, w_zero)
+        expect_no_overflow(w.size // max(channels, 1), largest)
+        expect_size("x_zero", x_zero, 1)
+        require(
+            w_zero is None or w_zero.size == 1 or w_zero.shape == (channels,),
+            f"w_zero must hold one value, or one for each of the {channels} output channels.",
+        )
+        return Spec(y.shape, INT32)
+
+    def flops(self, x: Spec, w: Spec, *zeros: Spec) -> int:
+        return self.convolution(x, w).flops
+
+
+class ConvInteger(_IntegerConvolving):
+    """Conv of x - x_zero with w - w_zero, exactly, in int32. The padding counts as x_zero.
+
+    x and w each hold uint8 or int8, and a zero point has the dtype of its tensor. w_zero holds one
+    value, or one for each output channel. Sums so long that they could overflow are refused.
+    """
+
+    def run(
+        self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
+    ) -> Result:
+        image, filters = centred(x, x_zero), centred(w, w_zero, (-1,) + (1,) * (w.ndim - 1))
+        y = self.convolution(x, w).forward(self.channels_last(image), self.channels_last(filters))
+        return self.in_order(y).astype(INT32)
+
+
+class ConvTransposeInteger(_Transposed, _IntegerConvolving):
+    """ConvTranspose of x - x_zero with w - w_zero, exactly, in int32. See ConvInteger."""
+
+    def run(
+        self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
+    ) -> Result:
+        conv, filters = self.convolution(x, w), self.channels_last(w)
+        grouped = filters.reshape(conv.groups, conv.outputs * conv.window.cells, conv.inputs)
+        filters = centred(grouped, w_zero, (conv.groups, 1, conv.inputs)).reshape(filters.shape)
+        y = conv.input_gradient(filters, self.channels_last(centred(x, x_zero)))
+        return self.in_order(y).astype(INT32)
+
+
+class MatMulInteger(Operator):
+    """(a - a_zero) · (b - b_zero), exactly, in int32, with the shapes of NumPy's matmul.
+
+    a and b each hold uint8 or int8, and a zero point has the dtype of its tensor. `trans_b`
+    transposes b's matrices. a_zero holds one value, or one for each row of the result: as a vector,
+    or in the shape [..., rows, 1]. So does b_zero for the columns, as a vector or in the shape
+    [..., 1, columns]. Sums so long that they could overflow are refused.
+    """
+
+    trans_b: bool = False
+    gradient = no_gradient
+
+    def stack_shapes(self, a: Shaped, b: Shaped) -> tuple[Shape, Shape]:
+        """The shapes of the factors as [..., rows, depth] and [..., depth, columns]."""
+        expect_rank("a", a, 1)
+        expect_rank("b", b, 1)
+        left = a.shape if a.ndim > 1 else (1, a.size)
+        if b.ndim == 1:
+            return left, (b.size, 1)
+        return left, (*b.shape[:-2], b.shape[-1], b.shape[-2]) if self.trans_b else b.shape
+
+    def infer(
+        self, a: Spec, b: Spec, a_zero: Spec | None = None, b_zero: Spec | None = None
+    ) -> Spec:
+        (*a_batch, rows, depth), (*b_batch, b_depth, columns) = self.stack_shapes(a, b)
+        require(
+            depth == b_depth,
+            f"With trans_b={self.trans_b:d}, a has {depth} columns, but b has {b_depth} rows.",
+        )
+        expect_no_overflow(depth, largest_factor("a", a, a_zero) * largest_factor("b", b, b_zero))
+        for role, zero, vector, stack in (
+            ("a_zero", a_zero, rows, (*a_batch, rows, 1)),
+            ("b_zero", b_zero, columns, (*b_batch, 1, columns)),
+        ):
+            require(
+                zero is None or zero.size == 1 or zero.shape in ((vector,), stack[-2:], stack),
+                f"{role} must hold one value, or have the shape [{vector}] or {list(stack)}.",
+            )
+        try:
+            batch = broadcast_shapes(tuple(a_batch), tuple(b_batch))
+        except ValueError:
+            raise Error(f"The batch sizes {a_batch} and {b_batch} do not broadcast.") from None
+        return Spec((*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)), INT32)
+
+    def flops(self, a: Spec, b: Spec, *zeros: Spec) -> int:
+        return 2 * a.shape[-1] * math.prod(self.infer(a, b, *zeros).shape)
+
+    def run(
+        self, a: Bytes, b: Bytes, a_zero: Bytes | None = None, b_zero: Bytes | None = None
+    ) -> Result:
+        right = b.swapaxes(-1, -2) if self.trans_b and b.ndim > 1 else b
+        return np.asarray(centred(a, a_zero, (-1, 1)) @ centred(right, b_zero)).astype(INT32)
