@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -54,7 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
                 warnings.showwarning = show_warning  # type: ignore[assignment]
                 if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be in any encoding
                     sys.stdout.reconfigure(errors="backslashreplace")
-            return int(_COMMANDS[options.command].main(options))
+            status = int(_COMMANDS[options.command].main(options))
+            if options.command != "run":
+                sys.stdout.flush()
+            return status
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        if options.command == "run":
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 1
     except Error as error:
         print(prefix, error, file=sys.stderr)
         return 1

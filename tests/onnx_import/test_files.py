@@ -1,6 +1,9 @@
 """The ways in, and what they refuse."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -12,7 +15,7 @@ from blobgraph.io import read_weights
 from blobgraph.io.onnx import backend, import_onnx
 from blobgraph.workspace import Predictor
 from tests.onnx_import.support import compare, make_model
-from tests.support import assert_close, random, run_python
+from tests.support import ROOT, assert_close, random, run_python
 
 X, W = {"x": random(3, 20)}, random(20, 30)
 
@@ -106,6 +109,15 @@ def test_outputs_that_are_inputs_weights_or_each_other():
 def test_the_commands(path, command, capsys):
     assert cli.main([command, str(path), "--shape", "x=3,20"]) == 0
     assert "BatchMatMul" in capsys.readouterr().out
+
+
+def test_a_reader_that_has_seen_enough_is_no_error(path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = sys.executable, "-m", "blobgraph", "show", path, "--shape", "x=3,20"
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=ROOT)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
 
 
 def test_check(path, capsys):
