@@ -11,9 +11,9 @@ from pathlib import Path
 from blobgraph import tracking
 from blobgraph.cli.outputs import check_outputs
 from blobgraph.errors import import_extra, require
-from blobgraph.experiments import world
-from blobgraph.tracking.data.movies import draw, writing_movie
+from blobgraph.experiments import world, writing_movie
 from blobgraph.tracking.data.regions import parse_box
+from blobgraph.tracking.drawing import draw
 from blobgraph.tracking.evaluation.protocols import find_protocol
 
 _PROGRESS_EVERY = 100
@@ -29,7 +29,7 @@ def _run(options: argparse.Namespace) -> None:
     check_outputs([options.out, options.video], inputs)
     with ExitStack() as stack:
         if options.video:
-            add_frame = stack.enter_context(writing_movie(options.video, size, video.frame_rate()))
+            add_frame = stack.enter_context(writing_movie(options.video, video.frame_rate()))
         tracker = tracking.Tracker.load(options.config, options.weights, options.overrides)
         boxes: list[tracking.Box] = []
         try:

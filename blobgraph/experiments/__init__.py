@@ -2,6 +2,14 @@
 
 from blobgraph.experiments.coco import read_coco
 from blobgraph.experiments.loop import System, TrainingOptions, train
+from blobgraph.experiments.movies import (
+    MOVIE_SUFFIXES,
+    USUAL_FRAME_RATE,
+    Movie,
+    camera_index,
+    until_stopped,
+    writing_movie,
+)
 from blobgraph.experiments.order import Position, Shuffled, generator
 from blobgraph.experiments.pictures import (
     PICTURE_SUFFIXES,
@@ -28,7 +36,10 @@ from blobgraph.experiments.snapshots import Snapshot, newest_snapshot, read_snap
 from blobgraph.train.replicas.ranks import Ranks, world
 
 __all__ = [
+    "MOVIE_SUFFIXES",
     "PICTURE_SUFFIXES",
+    "USUAL_FRAME_RATE",
+    "Movie",
     "Overrides",
     "Position",
     "Prefetcher",
@@ -40,6 +51,7 @@ __all__ = [
     "System",
     "TrainingOptions",
     "as_bgr",
+    "camera_index",
     "check_picture",
     "data_digest",
     "fixed",
@@ -56,6 +68,8 @@ __all__ = [
     "read_snapshot",
     "settings_text",
     "train",
+    "until_stopped",
     "world",
     "write_picture",
+    "writing_movie",
 ]

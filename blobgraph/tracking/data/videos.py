@@ -5,20 +5,23 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from blobgraph.errors import Error, require, warn
-from blobgraph.experiments import PICTURE_SUFFIXES, name_for_opencv, opencv, read_picture
-from blobgraph.files import PathLike, guess_kind, naming
+from blobgraph.errors import Error, require
+from blobgraph.experiments import (
+    MOVIE_SUFFIXES,
+    PICTURE_SUFFIXES,
+    USUAL_FRAME_RATE,
+    Movie,
+    read_picture,
+)
+from blobgraph.files import PathLike, naming
 from blobgraph.ops import Array
 from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.data.regions import Region, as_box, read_flags, read_regions
 
 _PICTURES = *PICTURE_SUFFIXES, ".pgm", ".ppm"
-_MOVIES = ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"
 _FRAME_FOLDERS = "img", "color", "images", "frames"
 _LABEL_FILE = re.compile(r"(?i)groundtruth(?:_rect)?(\.\d+)?\.txt")
-_USUAL_FRAME_RATE = 25.0
 
 # GOT-10k's and LaSOT's files with a number for each frame, and whether 0 means that it shows.
 _FLAG_FILES = {
@@ -53,43 +56,11 @@ class Video:
     def frames(self) -> Iterator[Array]:
         """As BGR pictures."""
         if self.files:
-            yield from map(read_picture, self.files)
-            return
-        capture = self._capture()
-        try:
-            is_read, frame = capture.read()
-            if not is_read:
-                with naming("read the video", self.path), self.path.open("rb") as file:
-                    raise Error(f"OpenCV finds no frame in it.{guess_kind(file.read(1024))}")
-            count = reached = 0
-            while is_read:
-                count += 1
-                # A file may leave out frames on purpose, and then their times count.
-                reached = max(count, _place_of_frame(capture))
-                yield frame
-                is_read, frame = capture.read()
-            if count != len(self.truth):
-                self._check_end(count, reached, capture.get(opencv().CAP_PROP_FRAME_COUNT))
-        finally:
-            capture.release()
-
-    def _capture(self) -> Any:
-        with name_for_opencv(self.path) as name:
-            return opencv().VideoCapture(name)
-
-    def _check_end(self, count: int, reached: int, stated: float) -> None:
-        complaint = f'"{self.path}" ends after {count} of {stated:.0f} frames.'
-        if self.path.suffix.lower() == ".avi":
-            remedy = f"It is cut short or damaged; --frames {count} takes what is there."
-            require(reached >= stated, f"{complaint} {remedy}")
-        elif reached < 0.95 * stated - 1:  # an estimate, which a sound file may miss too
-            warn(f"{complaint} Is it cut short?")
+            return map(read_picture, self.files)
+        return iter(Movie(self.path, len(self.truth)))
 
     def frame_rate(self) -> float:
-        if self.files:
-            return _USUAL_FRAME_RATE
-        rate = float(self._capture().get(opencv().CAP_PROP_FPS))
-        return rate if 0 < rate < 1000 else _USUAL_FRAME_RATE
+        return USUAL_FRAME_RATE if self.files else Movie(self.path).frame_rate
 
     def frame_size(self) -> tuple[int, int]:
         """The width and height of the first frame."""
@@ -127,12 +98,6 @@ class Video:
             len(self.truth) == count,
             f'"{self.truth_path}" has {len(self.truth)} boxes, but "{self.path}" {count} frames.',
         )
-
-
-def _place_of_frame(capture: Any) -> int:
-    """The number, from 1, of the last frame that was read, computed from its timestamp."""
-    seconds = capture.get(opencv().CAP_PROP_POS_MSEC) / 1000
-    return int(1 + round(seconds * capture.get(opencv().CAP_PROP_FPS)))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -195,7 +160,7 @@ def find_videos(path: PathLike) -> list[Video]:
         return _listed_videos(root)
     videos = [video for video in _videos_at(root) if video.truth]
     if not videos and root.is_dir():
-        inside = [p for p in _entries(root) if p.is_dir() or p.suffix.lower() in _MOVIES]
+        inside = [p for p in _entries(root) if p.is_dir() or p.suffix.lower() in MOVIE_SUFFIXES]
         videos = [video for entry in inside for video in _videos_at(entry)]
     require(
         any(video.truth for video in videos),
