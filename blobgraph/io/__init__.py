@@ -1,10 +1,13 @@
 """Files: nets, weights, databases and exported models."""
 
+from blobgraph.io.downloads import download_weights, is_address
 from blobgraph.io.nets import read_net, write_net
 from blobgraph.io.weights import Checkpoint, read_checkpoint, read_weights, write_weights
 
 __all__ = [
     "Checkpoint",
+    "download_weights",
+    "is_address",
     "read_checkpoint",
     "read_net",
     "read_weights",

@@ -1,4 +1,4 @@
-"""Weights from a model hub, a folder or a file."""
+"""Weights from a model hub, an address, a folder or a file."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.files import PathLike
-from blobgraph.io import read_weights
+from blobgraph.io import download_weights, is_address, read_weights
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.mobilenet import mobilenet_v2
 from blobgraph.models.resnet import RESNET_BLOCKS, resnet
@@ -27,7 +27,12 @@ _USUAL_SETTINGS = {
 
 
 def locate(source: PathLike, file_name: str = "model.safetensors") -> Path:
-    """`source` if it is a file; else that file in the folder, or in the Hugging Face repository."""
+    """`source` if it is a file; else that file in the folder, or in the Hugging Face repository.
+
+    The weights at an https address are downloaded once, into blobgraph's cache.
+    """
+    if is_address(source):
+        return download_weights(str(source))
     path = Path(source).expanduser()
     if path.exists():
         return path / file_name if path.is_dir() else path
@@ -47,7 +52,7 @@ def locate(source: PathLike, file_name: str = "model.safetensors") -> Path:
 
 
 def load_weights(source: PathLike) -> dict[str, Array]:
-    """The arrays in a file of weights, in a folder's model.safetensors, or in a hub's."""
+    """The arrays in a file, at an https address, or in a folder's or hub's model.safetensors."""
     return read_weights(locate(source))
 
 
@@ -65,7 +70,7 @@ def _timm_name(name: str) -> str:
 
 def _check_settings(source: PathLike) -> None:
     """Refuse a variant, according to the config.json that lies with the weights."""
-    given = Path(source).expanduser()
+    given = locate(source) if is_address(source) else Path(source).expanduser()
     path = locate(given.parent if given.is_file() else source, "config.json")
     try:
         settings = dict(json.loads(path.read_bytes()))
