@@ -8,7 +8,8 @@ import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.displays import Shapes
-from blobgraph.graph.spec import Shape, Spec
+from blobgraph.graph.spec import DType, Shape, Spec
+from blobgraph.proto.dtypes import bfloat16, kind_of
 
 
 class NamedShape(NamedTuple):
@@ -29,12 +30,16 @@ def add_shape_option(parser: argparse.ArgumentParser, meaning: str) -> None:
     )
 
 
+def _dtype(name: str) -> DType:
+    return bfloat16() if name == "bfloat16" else np.dtype(name)
+
+
 def _named_shape(text: str) -> NamedShape:
     name, _, rest = text.rpartition("=")
     sizes, _, dtype = rest.partition(":")
     try:
         shape = tuple(int(size) for size in sizes.split(",") if size)
-        kind = np.dtype(dtype or "float32").kind
+        kind = kind_of(_dtype(dtype or "float32"))
     except (TypeError, ValueError, SyntaxError):
         name = ""
     if not name or min(shape, default=0) < 0 or kind not in "biuf":
@@ -50,6 +55,6 @@ def as_shapes(given: Iterable[NamedShape]) -> Shapes:
             f'--shape gives "{each.blob}" two shapes. Keep one.',
         )
     return {
-        name: Spec(shape, np.dtype(dtype)) if dtype else shape
+        name: Spec(shape, _dtype(dtype)) if dtype else shape
         for name, shape, dtype in first.values()
     }

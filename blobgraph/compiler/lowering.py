@@ -13,6 +13,7 @@ from blobgraph.compiler.trace import Node, Pattern, Trace
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, Spec
 from blobgraph.interrupts import import_whole
+from blobgraph.proto.dtypes import is_float
 
 Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
 L = TypeVar("L", bound=Lowering)
@@ -166,7 +167,7 @@ def why_no_kernel(node: Node[Operator]) -> str:
     kind, values = node.device.kind, (*node.inputs, *node.outputs)
     if empty := [value.name for value in values if not value.size]:
         return f'"{empty[0]}" is empty'
-    if other := [v for v in node.inputs if v.spec.dtype.kind == "f" and v.spec.dtype != FLOAT32]:
+    if other := [v for v in node.inputs if is_float(v.spec.dtype) and v.spec.dtype != FLOAT32]:
         return f'"{other[0].name}" is {other[0].spec.dtype}, and kernels take float32'
     if _candidates(kind, type(node.op)):
         return f"no {kind} kernel takes these dtypes, shapes and arguments"

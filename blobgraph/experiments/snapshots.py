@@ -15,6 +15,7 @@ from blobgraph.files import FileError, PathLike, atomic_write, naming
 from blobgraph.graph.spec import Array
 from blobgraph.io import read_weights
 from blobgraph.io.arrays import write_safetensors
+from blobgraph.proto.dtypes import kind_of
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -48,7 +49,7 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
     with naming("write the snapshot", path):
         arrays = {str(name): np.asarray(x, order="C") for name, x in snapshot.state.items()}
         for name, array in arrays.items():
-            require(array.dtype.kind in "fiub", f'"{name}" holds no numbers.')
+            require(kind_of(array.dtype) in "fiub", f'"{name}" holds no numbers.')
             require(
                 np.isfinite(array).all(),
                 f'"{name}" holds NaN or infinity. Lower the learning rate, and resume.',
@@ -65,7 +66,7 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
 
 def read_snapshot(path: PathLike) -> Snapshot:
     """For its weights alone, `io.read_weights` will do."""
-    state = read_weights(path)
+    state = read_weights(path, keep_bfloat16=True)
     facts = _read_facts(path)
     if facts is None:
         raise Error(f'"{path}" holds weights, but is no snapshot from which training can resume.')

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from blobgraph.graph.spec import BOOL, INT64, Array, Spec
+from blobgraph.proto.dtypes import kind_of
 from blobgraph.sizes import example, is_variable, sizing
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def knowing(spec: Spec, contents: tuple[Any, ...]) -> Spec:
 
 
 def _is_short(spec: Spec) -> bool:
-    return spec.dtype.kind in "biuf" and not is_variable(spec.shape) and spec.size <= MOST_KNOWN
+    return kind_of(spec.dtype) in "biuf" and not is_variable(spec.shape) and spec.size <= MOST_KNOWN
 
 
 def _array(spec: Spec) -> Array:

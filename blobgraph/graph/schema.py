@@ -10,6 +10,7 @@ import numpy as np
 
 from blobgraph.errors import Error
 from blobgraph.graph.spec import OPAQUE, Array, Spec
+from blobgraph.proto.dtypes import is_bfloat16, kind_of
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -90,7 +91,7 @@ class Schema:
             rule = self.input_at(index).elements
             if rule is None:
                 continue
-            if spec.dtype.kind not in rule.kinds:
+            if kind_of(spec.dtype) not in rule.kinds:
                 fix = f" Feed it with .astype(np.{rule.conversion}), or Cast it."
                 raise Error(
                     f'"{names[index]}" must hold {rule.description}, but is {spec}.'
@@ -99,9 +100,10 @@ class Schema:
             first = first_of.setdefault(rule, index) if rule.alike else index
             if spec.dtype != specs[first].dtype:
                 odd, usual = (first, index) if spec.dtype == np.float32 else (index, first)
+                module = "ml_dtypes" if is_bfloat16(specs[usual].dtype) else "np"
                 raise Error(
                     f'"{names[odd]}" is {specs[odd].dtype}, but "{names[usual]}" is '
-                    f"{specs[usual].dtype}. Feed it with .astype(np.{specs[usual].dtype}), "
+                    f"{specs[usual].dtype}. Feed it with .astype({module}.{specs[usual].dtype}), "
                     "or Cast it."
                 )
 

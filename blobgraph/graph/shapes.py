@@ -13,6 +13,7 @@ from blobgraph.graph.origins import blame
 from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import INT32, OPAQUE, Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.dtypes import kind_of
 
 
 class Inferred(NamedTuple):
@@ -95,7 +96,7 @@ def _infer(op: Operator, inputs: list[Spec], guessed: set[str]) -> tuple[Spec, .
         wanted = op.schema().input_at(index).elements
         if name not in guessed or wanted is None:
             continue
-        if spec.dtype.kind not in wanted.kinds:
+        if kind_of(spec.dtype) not in wanted.kinds:
             as_wanted[index] = as_integers[index] = Spec(spec.shape, np.dtype(wanted.conversion))
         elif index > 0 and "i" in wanted.kinds and not wanted.alike:
             as_integers[index] = Spec(spec.shape, INT32)

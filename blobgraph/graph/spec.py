@@ -15,7 +15,9 @@ Result: TypeAlias = Array | Any
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 BOOL: DType = np.dtype(bool)

@@ -14,6 +14,7 @@ import numpy as np
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import Array, Spec
+from blobgraph.proto.dtypes import is_bfloat16, kind_of
 from blobgraph.proto.tensors import from_bfloat16
 from blobgraph.runtime.feeding import as_host_value
 
@@ -37,11 +38,20 @@ def as_arrays(parameters: Mapping[Any, Any]) -> dict[str, Array]:
 
 def _numbers(name: str, value: Any) -> Array:
     array = np.asarray(as_host_value(name, value), order="C")
-    require(array.dtype.kind in "fiub", f'"{name}" holds strings. Use the operator Save for it.')
+    require(
+        kind_of(array.dtype) in "fiub", f'"{name}" holds strings. Use the operator Save for it.'
+    )
     return array
 
 
-def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
+def in_numpys_dtype(array: Array) -> Array:
+    """For a format that has no name for bfloat16, which float32 holds exactly."""
+    return array.astype(np.float32) if is_bfloat16(array.dtype) else array
+
+
+def read_safetensors(
+    data: bytes, keep_bfloat16: bool = False
+) -> tuple[dict[str, Array], dict[str, str]]:
     """The arrays and the metadata."""
     safetensors = import_extra("safetensors", "weights", "Reading safetensors")
     try:
@@ -54,7 +64,9 @@ def read_safetensors(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
         require(kind in (*_SAFETENSORS_TYPES, "BF16"), f'"{name}" is {kind}, which NumPy lacks.')
         Spec(tuple(entry["shape"])).check_limits()
         flat = (
-            from_bfloat16(raw) if kind == "BF16" else np.frombuffer(raw, _SAFETENSORS_TYPES[kind])
+            from_bfloat16(raw, keep_bfloat16)
+            if kind == "BF16"
+            else np.frombuffer(raw, _SAFETENSORS_TYPES[kind])
         )
         arrays[name] = np.require(flat.reshape(entry["shape"]), requirements="W")
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
@@ -113,4 +125,4 @@ def write_npz(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, array, allow_pickle=False)
+                np.lib.format.write_array(stream, in_numpys_dtype(array), allow_pickle=False)

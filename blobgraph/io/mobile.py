@@ -13,6 +13,7 @@ from blobgraph.graph.roles import input_roles
 from blobgraph.io.exports import Blobs, blobs_to_store
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
+from blobgraph.proto.dtypes import is_float
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.wire import append_numbers
 from blobgraph.runtime.feeding import ObjectDescription, as_host_value
@@ -31,6 +32,7 @@ _FILLS = {
 # No fill gives these types, so a wider one is cast.
 _WIDENED = {
     "float16": (np.float32, "FloatToHalf", {}),
+    "bfloat16": (np.float32, "Cast", {"to": TensorProto.BFLOAT16}),
     "int8": (np.int32, "Cast", {"to": TensorProto.INT8}),
     "uint16": (np.int32, "Cast", {"to": TensorProto.UINT16}),
 }
@@ -57,7 +59,7 @@ def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
         return
     op = net.op.add(type=_FILLS[array.dtype.name], name="", output=[name])
     op.arg.append(make_argument("shape", array.shape))
-    if array.dtype.kind == "f":  # straight into the net, since every copy of it takes a while
+    if is_float(array.dtype):  # straight into the net, since every copy of it takes a while
         append_numbers(op.arg.add(name="values"), "floats", array)
     else:
         op.arg.append(make_argument("values", [array.tobytes()] if array.dtype == "u1" else array))

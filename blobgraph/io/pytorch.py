@@ -45,7 +45,9 @@ def pickle_in(archive: zipfile.ZipFile) -> str | None:
     return next((name for name in names if name.endswith("/data.pkl")), None)
 
 
-def read_archive(archive: zipfile.ZipFile, pickle_name: str, allowance: Allowance) -> Any:
+def read_archive(
+    archive: zipfile.ZipFile, pickle_name: str, allowance: Allowance, keep_bfloat16: bool
+) -> Any:
     """The object in a file of PyTorch 1.6 or later."""
     folder, names = pickle_name.removesuffix("data.pkl"), set(archive.namelist())
     require(
@@ -68,10 +70,11 @@ def read_archive(archive: zipfile.ZipFile, pickle_name: str, allowance: Allowanc
 
     is_big_endian = folder + "byteorder" in names and read("byteorder") == b"big"
     root, _ = parse(io.BytesIO(read("data.pkl")))
-    return _rebuild(root, lambda key: read(f"data/{key}"), ">" if is_big_endian else "<", allowance)
+    byte_order = ">" if is_big_endian else "<"
+    return _rebuild(root, lambda key: read(f"data/{key}"), byte_order, allowance, keep_bfloat16)
 
 
-def read_legacy(stream: io.BytesIO, allowance: Allowance) -> Any:
+def read_legacy(stream: io.BytesIO, allowance: Allowance, keep_bfloat16: bool) -> Any:
     """The object in an older file, whose magic number has been read."""
     parse(stream), parse(stream)  # the version, and a description of the machine
     root, references = parse(stream)
@@ -83,7 +86,7 @@ def read_legacy(stream: io.BytesIO, allowance: Allowance) -> Any:
         require(isinstance(key, str) and key in kinds, "Its list of tensors is damaged.")
         parts[key] = _take_storage(stream, kinds[key])
     require(len(parts) == len(kinds), "Its list of tensors is damaged.")
-    return _rebuild(root, parts.__getitem__, "<", allowance)
+    return _rebuild(root, parts.__getitem__, "<", allowance, keep_bfloat16)
 
 
 def read_tar(stream: io.BytesIO, allowance: Allowance) -> Any:
@@ -161,7 +164,13 @@ def _take_tensor(stream: io.BytesIO, storage: Reference) -> Call:
     return Call("torch._utils._rebuild_tensor", (storage, offset, shape, steps))
 
 
-def _rebuild(root: Any, read: Callable[[str], Any], byte_order: str, allowance: Allowance) -> Any:
+def _rebuild(
+    root: Any,
+    read: Callable[[str], Any],
+    byte_order: str,
+    allowance: Allowance,
+    keep_bfloat16: bool = False,
+) -> Any:
     storages: dict[tuple[str, str], Array] = {}
 
     def storage(reference: Reference, dtype_name: str) -> Array:
@@ -175,7 +184,7 @@ def _rebuild(root: Any, read: Callable[[str], Any], byte_order: str, allowance: 
             flat = np.frombuffer(raw, dtype, len(raw) // dtype.itemsize)
             is_bfloat16 = kind in _BFLOAT16
             storages[kind, key] = (
-                from_bfloat16(flat.astype("<u2").tobytes()) if is_bfloat16 else flat
+                from_bfloat16(flat.astype("<u2").tobytes(), keep_bfloat16) if is_bfloat16 else flat
             )
         return storages[kind, key][offset:]
 

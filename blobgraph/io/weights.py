@@ -16,6 +16,7 @@ from blobgraph.io import pytorch
 from blobgraph.io.arrays import (
     ZIP_SIGNATURES,
     as_arrays,
+    in_numpys_dtype,
     open_archive,
     read_npz,
     read_safetensors,
@@ -37,17 +38,17 @@ class Checkpoint(NamedTuple):
     """The other entries, such as `epoch`, `optimizer` and `cfg`; or safetensors' metadata."""
 
 
-def read_weights(path: PathLike) -> dict[str, Array]:
+def read_weights(path: PathLike, *, keep_bfloat16: bool = False) -> dict[str, Array]:
     """The arrays in a .pth, .pkl, safetensors, .npz or .onnx file; see `read_checkpoint`."""
-    return read_checkpoint(path).weights
+    return read_checkpoint(path, keep_bfloat16=keep_bfloat16).weights
 
 
-def read_checkpoint(path: PathLike) -> Checkpoint:
+def read_checkpoint(path: PathLike, *, keep_bfloat16: bool = False) -> Checkpoint:
     """The weights and the other entries of a .pth, .pkl, safetensors or .npz file.
 
     The content tells the format, but a file named .onnx gives its initializers. No code from the
     file is run. Arrays are contiguous and writable, and keep their names and dtypes; bfloat16 comes
-    as float32.
+    as float32, unless you `keep_bfloat16`.
     """
     with naming("read the weights", path), Path(path).open("rb") as file:
         head = file.read(1024)
@@ -59,12 +60,12 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
         if head.startswith(ZIP_SIGNATURES):
             with open_archive(file) as archive:
                 if name := pytorch.pickle_in(archive):
-                    return _split(pytorch.read_archive(archive, name, allowance))
+                    return _split(pytorch.read_archive(archive, name, allowance, keep_bfloat16))
                 return Checkpoint(read_npz(archive), {})
         if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
             return _split(pytorch.read_tar(io.BytesIO(file.read()), allowance))
         if head[4:9] == b"\0\0\0\0{" and head[:3] not in (b"\x80\x04\x95", b"\x80\x05\x95"):
-            return Checkpoint(*read_safetensors(file.read()))
+            return Checkpoint(*read_safetensors(file.read(), keep_bfloat16))
         require(
             head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
             f"It is none of .pth, .pkl, safetensors and .npz.{guess_kind(head)}",
@@ -72,7 +73,7 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
         stream = io.BytesIO(file.read())
         root, _ = parse(stream)
         if root == pytorch.LEGACY_MAGIC:
-            return _split(pytorch.read_legacy(stream, allowance))
+            return _split(pytorch.read_legacy(stream, allowance, keep_bfloat16))
         return _split(Rebuilder(allowance).value(root))
 
 
@@ -83,6 +84,7 @@ def write_weights(
 
     A .safetensors file keeps the texts as its metadata. A .pkl file is Detectron's: a pickle of
     `{"blobs": weights, **metadata}`, which any Python and NumPy can load. An .npz file takes none.
+    Those two hold bfloat16 as float32.
     """
     with naming("write the weights", path):
         suffix, texts = Path(path).suffix.lower(), dict(metadata or {})
@@ -144,6 +146,7 @@ class _Pickler(pickle.Pickler):
 
 def _write_pickle(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]) -> None:
     require("blobs" not in metadata, 'A .pkl file reserves the name "blobs".')
+    arrays = {name: in_numpys_dtype(array) for name, array in arrays.items()}
     for name, array in arrays.items():
         require(array.nbytes < 1 << 31, f'"{name}" is past the limit of 2 GiB. Use safetensors.')
     pickler = _Pickler(file, protocol=2)

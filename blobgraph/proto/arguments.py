@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from blobgraph.errors import Error
 from blobgraph.proto.caffe2_pb2 import Argument, NetDef, OperatorDef, TensorProto
+from blobgraph.proto.dtypes import is_float, kind_of
 from blobgraph.proto.wire import append_numbers
 
 _LIST_FIELDS = {"i": "ints", "f": "floats", "s": "strings", "n": "nets", "t": "tensors"}
@@ -36,8 +37,8 @@ def _encode(field: str, value: Any) -> Any:
 
 def _fill_list(argument: Argument, values: Iterable[Any]) -> None:
     if isinstance(values, np.ndarray):
-        if values.dtype.kind in "fiu":  # in bulk, since whole weights arrive this way
-            append_numbers(argument, "floats" if values.dtype.kind == "f" else "ints", values)
+        if kind_of(values.dtype) in "fiu":  # in bulk, since whole weights arrive this way
+            append_numbers(argument, "floats" if is_float(values.dtype) else "ints", values)
             return
         values = values.ravel()
     items = list(values)

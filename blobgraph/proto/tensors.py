@@ -7,18 +7,21 @@ import numpy as np
 
 from blobgraph.errors import Error, require
 from blobgraph.proto.caffe2_pb2 import TensorProto
-from blobgraph.proto.dtypes import DATA_TYPES, DTYPES
+from blobgraph.proto.dtypes import DATA_TYPES, TENSOR_TYPES, bfloat16, is_half, to_dtype
 from blobgraph.proto.wire import append_numbers, read_numbers
 
 _Array = np.ndarray[Any, Any]
 
-# All other numbers, and the bits of float16, go in int32_data.
+# All other numbers, and the bits of float16 and bfloat16, go in int32_data.
 _FIELDS = {"float32": "float_data", "float64": "double_data", "int64": "int64_data"}
 
 
-def from_bfloat16(data: bytes | memoryview) -> _Array:
-    """Floats from their upper two bytes."""
-    return (np.frombuffer(data, "<u2", len(data) // 2).astype(np.uint32) << 16).view(np.float32)
+def from_bfloat16(data: bytes | memoryview, keep_bfloat16: bool = False) -> _Array:
+    """Floats from their upper two bytes. As float32, they need no extra package."""
+    bits = np.frombuffer(data, "<u2", len(data) // 2)
+    if keep_bfloat16:
+        return bits.astype(np.uint16).view(bfloat16())
+    return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def _to_bfloat16(values: _Array) -> bytes:
@@ -30,9 +33,9 @@ def flat_values(tensor: TensorProto) -> _Array:
     """The values that the message holds, whatever its dimensions say. They may be read-only."""
     if tensor.data_type == TensorProto.UNDEFINED:  # a tensor that was never written
         return np.zeros(0, np.float32)
-    if tensor.data_type not in DTYPES:
+    if tensor.data_type not in TENSOR_TYPES:
         raise Error(f"Tensors of {TensorProto.DataType.Name(tensor.data_type)} are not supported.")
-    dtype = DTYPES[tensor.data_type]
+    dtype = to_dtype(tensor.data_type)
     if dtype.hasobject:
         return np.array(list(tensor.string_data), object)
     if tensor.data_format == TensorProto.FMT_BFLOAT16:
@@ -42,7 +45,7 @@ def flat_values(tensor: TensorProto) -> _Array:
         require(len(raw) % dtype.itemsize == 0, f"{len(raw)} bytes are no whole number of {dtype}.")
         return np.frombuffer(raw, dtype)
     numbers = read_numbers(tensor, _FIELDS.get(dtype.name, "int32_data"))
-    if dtype == np.float16:
+    if is_half(dtype):
         return numbers.astype(np.uint16).view(dtype)
     return numbers.astype(dtype, copy=False)
 
@@ -79,8 +82,9 @@ def set_values(tensor: TensorProto, values: _Array, as_bfloat16: bool = False) -
     if as_bfloat16 and values.dtype == np.float32:
         tensor.data_format, tensor.raw_data = TensorProto.FMT_BFLOAT16, _to_bfloat16(values)
         return
-    stored = {"float16": np.uint16, "bool": np.uint8}.get(values.dtype.name, values.dtype)
-    append_numbers(tensor, _FIELDS.get(values.dtype.name, "int32_data"), values.view(stored))
+    if is_half(values.dtype) or values.dtype == bool:
+        values = values.view(f"u{values.itemsize}")
+    append_numbers(tensor, _FIELDS.get(values.dtype.name, "int32_data"), values)
 
 
 def Caffe2TensorToNumpyArray(tensor: TensorProto) -> _Array:

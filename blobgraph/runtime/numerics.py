@@ -9,6 +9,7 @@ from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.spec import OPAQUE, Array
+from blobgraph.proto.dtypes import is_float
 from blobgraph.runtime.blobs import BlobStore
 from blobgraph.runtime.tensor import Tensor
 
@@ -93,7 +94,7 @@ def _has_infinite_argument(op: Operator) -> bool:
 
 def _floats(tensor: Tensor | None) -> Array:
     """The tensor's values, or an empty array if it holds no floats."""
-    return np.asarray(tensor.read() if tensor and tensor.form.spec.dtype.kind == "f" else ())
+    return np.asarray(tensor.read() if tensor and is_float(tensor.form.spec.dtype) else ())
 
 
 def _flaws(values: Array) -> str:

@@ -12,6 +12,7 @@ from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx.loading import init_net_for, read_onnx
 from blobgraph.proto.arguments import set_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.dtypes import is_float
 from blobgraph.runtime.placeholders import placeholders
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.train.model import ModelHelper
@@ -66,7 +67,7 @@ def load_trainable_model(
         if not filled.HasBlob(blob) or blob in standing_in:
             raise Error(f'The init net does not fill "{blob}". If it is data, list it in `inputs`.')
         spec = filled.blob(blob).contents().form.spec
-        is_trained = spec.dtype.kind == "f" and role is not Role.STATISTIC and blob not in fixed
+        is_trained = is_float(spec.dtype) and role is not Role.STATISTIC and blob not in fixed
         tag = _TAGS.get(role) if is_trained else ParameterTags.COMPUTED_PARAM
         model.create_param(BlobReference(blob), spec.shape, ExternalInitializer(), tag)
     require(model.GetAllParams(""), "The init net fills none of the blobs that the net reads.")

@@ -4,6 +4,7 @@ import numpy as np
 
 from blobgraph.graph.displays import Display
 from blobgraph.graph.spec import OPAQUE, Array
+from blobgraph.proto.dtypes import is_float
 from blobgraph.runtime.tensor import Blob
 from blobgraph.runtime.workspace import Workspace
 from blobgraph.view.tables import Table, counted, display_of, scaled
@@ -38,7 +39,7 @@ def _facts(blob: Blob) -> list[str]:
 
 
 def _range_and_flaws(values: Array) -> list[str]:
-    if values.dtype.kind != "f":
+    if not is_float(values.dtype):
         return [str(values.min()), str(values.max())] if values.size else []
     is_finite = np.isfinite(values)
     finite = values if is_finite.all() else values[is_finite]

@@ -8,6 +8,7 @@ import numpy as np
 from blobgraph.errors import import_extra, require
 from blobgraph.graph.reference import BlobName, blob_name
 from blobgraph.graph.spec import Array
+from blobgraph.proto.dtypes import kind_of
 from blobgraph.runtime.current import current
 from blobgraph.view.tables import printable
 
@@ -58,7 +59,7 @@ def _fetched(source: BlobName | Array, order: Order, most: int) -> tuple[str, Ar
     name = printable(blob_name(source)) if isinstance(source, BlobName) else ""
     values = np.asarray(current().FetchBlob(source) if isinstance(source, BlobName) else source)
     require(
-        values.ndim == 4 and values.size and values.dtype.kind in "fiub",
+        values.ndim == 4 and values.size and kind_of(values.dtype) in "fiub",
         f"{name or 'The array'} must hold numbers in four dimensions, but is "
         f"{values.dtype}{list(values.shape)}.",
     )

@@ -14,6 +14,7 @@ from blobgraph.graph.spec import INT64, Array, Result, Shape, Shaped, Spec, dens
 from blobgraph.ops.arrays.settings import Configured, contents
 from blobgraph.ops.common import check_indices, checked_axis, expect_rank, expect_shape, with_size
 from blobgraph.ops.sparse.indexing import expect_slices, rows_at
+from blobgraph.proto.dtypes import is_float
 
 
 def _from_the_front(indices: Array, size: int) -> Result:
@@ -168,7 +169,7 @@ class SortedPositions(Configured):
 
     def run(self, x: Numbers, k: Indices) -> Result:
         self.checked_shape(x, k)
-        falling = -x if x.dtype.kind == "f" else ~x  # negating would wrap some integers round
+        falling = -x if is_float(x.dtype) else ~x  # negating would wrap some integers round
         order = np.argsort(falling if self.largest else x, self.axis, kind="stable")
         return order.take(np.arange(*contents(k)[0]), self.axis)
 

@@ -14,6 +14,7 @@ from blobgraph.graph.schema import Floats, Numbers, Reals
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.arrays.settings import Configured, contents, distinct_axes
 from blobgraph.ops.common import expect_rank, expect_shape
+from blobgraph.proto.dtypes import is_float
 from blobgraph.sizes import sizing
 
 _REACH = {"nearest": 1, "linear": 1, "cubic": 2}
@@ -159,7 +160,7 @@ class Resize(_Resizing, Configured):
             y = parts[0] if self.mode == "nearest" else sum(map(np.multiply, parts, factors))
             is_kept = is_kept & _along(is_inside, axis, x)
         y = y if is_kept.all() else np.where(is_kept, y, self.extrapolation_value)
-        if x.dtype.kind != "f" and y.dtype != x.dtype:
+        if not is_float(x.dtype) and y.dtype != x.dtype:
             y = np.rint(y).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         return y.astype(x.dtype, copy=False)
 

@@ -14,6 +14,7 @@ from blobgraph.ops.arrays.settings import Configured, contents
 from blobgraph.ops.common import checked_axis, expect_shape, expect_size
 from blobgraph.ops.math.reductions import first_of, number_range
 from blobgraph.ops.math.sums import wide_sum
+from blobgraph.proto.dtypes import kind_of
 
 
 class _Reducing(Operator):
@@ -54,7 +55,7 @@ class Reduce(_Reducing, Configured):
         if self.function in ("sum", "mean"):
             total = wide_sum(x, axes)
             return total if self.function == "sum" else total / math.prod(x.shape[a] for a in axes)
-        limits = {"f": (-np.inf, np.inf), "b": (False, True)}.get(x.dtype.kind)
+        limits = {"f": (-np.inf, np.inf), "b": (False, True)}.get(kind_of(x.dtype))
         least, most = limits or number_range(x.dtype)
         return x.max(axes, initial=least) if self.function == "max" else x.min(axes, initial=most)
 

@@ -17,8 +17,9 @@ from blobgraph.compiler.trace import Node, Value
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Numbers
-from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_shape
+from blobgraph.proto.dtypes import kind_of, widened
 
 _travelling: dict[str, tuple[Finish, DeviceArray]] = {}
 """The sums that StartAllreduce has begun, by their buckets' names."""
@@ -41,11 +42,11 @@ class _Collective(Operator):
 
 
 def _bucket_for(parts: Sequence[Spec | Array]) -> Spec:
-    kinds = {part.dtype.kind for part in parts}
+    kinds = {kind_of(part.dtype) for part in parts}
     require(
         len(kinds) == 1 and kinds < set("fiu"), "Its inputs must be all floats or all integers."
     )
-    dtypes = [part.dtype for part in parts] + [FLOAT32] * (kinds == {"f"})  # MPI lacks float16
+    dtypes = [widened(part.dtype) for part in parts]  # MPI lacks float16
     return Spec((sum(part.size for part in parts),), np.result_type(*dtypes))
 
 

@@ -13,7 +13,7 @@ from blobgraph.ops.common import check_indices, expect_size
 from blobgraph.ops.data.samples import SampleInput, check_batch_size
 from blobgraph.proto.caffe2_pb2 import TensorProto, TensorProtos
 from blobgraph.proto.datum_pb2 import Datum
-from blobgraph.proto.dtypes import to_dtype
+from blobgraph.proto.dtypes import is_float, kind_of, to_dtype
 from blobgraph.proto.tensors import flat_values
 
 
@@ -156,7 +156,7 @@ class ImageInput(_Transforming):
     def _check(self) -> DType:
         """Refuse bad arguments before any record is read. Gives the images' dtype."""
         dtype, extras = to_dtype(self.output_type), len(self.output_names) - 2
-        require(dtype.kind == "f", f"output_type must be a kind of float, not {dtype}.")
+        require(is_float(dtype), f"output_type must be a kind of float, not {dtype}.")
         check_batch_size(self.batch_size, least=1)
         require(self.label_type in list(_Label), f"label_type={self.label_type} must be 0 to 5.")
         require(self.scale_jitter_type in (0, 1), "scale_jitter_type must be 0 or 1.")
@@ -215,7 +215,7 @@ class ImageInput(_Transforming):
         return images.from_tensor(record.protos[0]), box, [label, *extras]
 
     def _label(self, stored: Array, weights: Array | None = None) -> Array:
-        require(stored.dtype.kind in "fiu", "Its label must hold numbers.")
+        require(kind_of(stored.dtype) in "fiu", "Its label must hold numbers.")
         if self._is_single:
             expect_size("Its label", stored, 1)
             return stored.reshape(())

@@ -9,6 +9,7 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
 from blobgraph.files import naming
 from blobgraph.graph.spec import Array
+from blobgraph.proto.dtypes import is_float, kind_of
 from blobgraph.runtime.eager import WorkspaceOperator
 from blobgraph.runtime.workspace import Workspace
 
@@ -17,6 +18,7 @@ _DEFAULT_LIMIT = 1000
 # Scripts that plot these logs expect the types under their names in C++.
 _TYPE_NAMES = {
     "float16": "c10::Half",
+    "bfloat16": "c10::BFloat16",
     "float32": "float",
     "float64": "double",
     "int8": "signed char",
@@ -33,7 +35,7 @@ _TYPE_NAMES = {
 def _words(values: Array) -> list[str]:
     if values.dtype.hasobject:
         return [text.decode(errors="backslashreplace") for text in values]
-    return [format(value, "g" if values.dtype.kind == "f" else "d") for value in values.tolist()]
+    return [format(value, "g" if is_float(values.dtype) else "d") for value in values.tolist()]
 
 
 class _Logging(WorkspaceOperator):
@@ -95,7 +97,7 @@ class Summarize(_Logging):
 
     def execute(self, x: str, *, workspace: Workspace) -> None:
         values = np.asarray(workspace.blob(x).read())
-        require(values.dtype.kind in "fiub", f'"{x}" must hold numbers.')
+        require(kind_of(values.dtype) in "fiub", f'"{x}" must hold numbers.')
         summary = np.full(4, np.nan, np.float32)
         with np.errstate(all="ignore"):
             if values.size:

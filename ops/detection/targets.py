@@ -8,6 +8,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape
+from blobgraph.proto.dtypes import kind_of
 
 
 class ScatterToAnchors(Operator):
@@ -33,7 +34,7 @@ class ScatterToAnchors(Operator):
         expect_rank("The places", places, 2, 2)
         expect_shape("The places", places, (places.shape[0], 5))
         for name, rows in zip(self.input_names[1:], values):
-            require(rows.dtype.kind in "fi", f'"{name}" must hold floats or integers.')
+            require(kind_of(rows.dtype) in "fi", f'"{name}" must hold floats or integers.')
             expect_rank(f'"{name}"', rows, 2, 2)
             expect_shape(f'"{name}"', rows, (places.shape[0], rows.shape[1]))
         images, anchors, *grid = self.shape

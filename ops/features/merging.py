@@ -18,6 +18,7 @@ from blobgraph.graph.schema import Flags, Floats, Indices
 from blobgraph.graph.spec import INT32, INT64, Array, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.sparse.lengths import check_lengths, owners_of, rows_in, starts_of
+from blobgraph.proto.dtypes import kind_of
 
 _KINDS = {"presence": "b", "lengths": "i", "keys": "i", "counts": "i"}
 
@@ -49,7 +50,7 @@ def _expect_sources(fields: str, inputs: Sequence[Spec]) -> None:
         for name, spec in source.items():
             expect_rank(f"A source's {name}", spec, 1, 1)
             require(
-                spec.dtype.kind in _KINDS.get(name, "fiubO")
+                kind_of(spec.dtype) in _KINDS.get(name, "fiubO")
                 and spec.dtype == sources[0][name].dtype,
                 f"A source's {name} cannot be {spec}.",
             )

@@ -11,6 +11,7 @@ from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Result, Spec
 from blobgraph.ops.common import Elementwise, expect_shape, expect_size
 from blobgraph.ops.math.broadcasting import Binary, BinaryGradient
+from blobgraph.proto.dtypes import is_float
 
 
 class Add(Binary):
@@ -66,7 +67,7 @@ class Div(Binary):
 
     def run(self, a: Numbers, b: Numbers) -> Result:
         b = self.aligned(a, b)
-        if a.dtype.kind == "f":
+        if is_float(a.dtype):
             return a / b
         require(a.size == 0 or b.all(), "Integers cannot be divided by zero.")
         return (a - np.fmod(a, b)) // b

@@ -8,7 +8,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import FLOAT32, Array, Result, Spec
 from blobgraph.ops.common import expect_shape
-from blobgraph.proto.dtypes import to_dtype
+from blobgraph.proto.dtypes import is_float, to_dtype
 
 
 class Cast(Operator):
@@ -23,7 +23,7 @@ class Cast(Operator):
 
     def run(self, x: Array) -> Result:
         if to_dtype(self.to).hasobject:
-            pattern = b"%f" if x.dtype.kind == "f" else b"%d"
+            pattern = b"%f" if is_float(x.dtype) else b"%d"
             return np.array([pattern % value for value in x.flat], object).reshape(x.shape)
         return x.astype(to_dtype(self.to))
 
@@ -37,10 +37,10 @@ class Cast(Operator):
 class CastGradient(Operator):
     def infer(self, x: Spec, dy: Spec) -> Spec:
         expect_shape("dy", dy, x.shape)
-        return x if x.dtype.kind == "f" else Spec(x.shape, FLOAT32)
+        return x if is_float(x.dtype) else Spec(x.shape, FLOAT32)
 
     def run(self, x: Array, dy: Array) -> Result:
-        is_smooth = x.dtype.kind == dy.dtype.kind == "f"
+        is_smooth = is_float(x.dtype) and is_float(dy.dtype)
         return dy if is_smooth else np.zeros(x.shape)
 
 

@@ -15,7 +15,7 @@ from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_size
 from blobgraph.proto.caffe2_pb2 import TensorProto
-from blobgraph.proto.dtypes import to_dtype
+from blobgraph.proto.dtypes import is_float, to_dtype
 from blobgraph.proto.wire import read_numbers
 
 
@@ -133,7 +133,7 @@ class GivenTensorFill(Fill):
             f"The shape {list(shape)} needs {math.prod(shape)} values, not {len(listed)}.",
         )
         argument = next((arg for arg in self.definition.arg if arg.name == "values"), None)
-        if argument and argument.floats and self.element_type().kind == "f":
+        if argument and argument.floats and is_float(self.element_type()):
             floats = read_numbers(argument, "floats")
             return floats.astype(self.element_type(), copy=False).reshape(shape)
         return np.fromiter(listed, self.element_type(), len(listed)).reshape(shape)

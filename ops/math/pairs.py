@@ -10,6 +10,7 @@ from blobgraph.graph.operator import Arrays
 from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Result, Spec
 from blobgraph.ops.math.broadcasting import Binary, BinaryGradient
+from blobgraph.proto.dtypes import is_float
 
 
 class Maximum(Binary):
@@ -42,7 +43,7 @@ class Power(Binary):
 
     def run(self, a: Numbers, b: Numbers) -> Result:
         b = self.aligned(a, b)
-        if a.dtype.kind == "f":
+        if is_float(a.dtype):
             return a**b
         return np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))
 
@@ -62,7 +63,7 @@ class Remainder(Binary):
     fmod: bool = False
 
     def run(self, a: Numbers, b: Numbers) -> Result:
-        if a.dtype.kind != "f":
+        if not is_float(a.dtype):
             require(a.size == 0 or b.all(), "Integers cannot be divided by zero.")
         return (np.fmod if self.fmod else np.remainder)(a, self.aligned(a, b))
 
@@ -80,7 +81,7 @@ class BitShift(Binary):
     direction: Literal["LEFT", "RIGHT"]
 
     def infer(self, a: Spec, b: Spec) -> Spec:
-        require(a.dtype.kind != "f", f"It takes integers, not {a.dtype}.")
+        require(not is_float(a.dtype), f"It takes integers, not {a.dtype}.")
         return super().infer(a, b)
 
     def run(self, a: Numbers, b: Numbers) -> Result:

@@ -11,11 +11,12 @@ from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import checked_axis, expect_rank, expect_shape
 from blobgraph.ops.math.sums import wide_sum
+from blobgraph.proto.dtypes import limits_of
 
 
 def number_range(dtype: DType) -> tuple[float, float]:
     """The least and the greatest finite value."""
-    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    limits = limits_of(dtype)
     return limits.min, limits.max
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from blobgraph.graph.spec import Array, DType, Result, Shape
+from blobgraph.proto.dtypes import is_float
 
 LONG_SUM = 1024
 """Up to this many terms, a running sum in float32 is good to about 1e-5."""
 
 
 def widest(dtype: DType) -> type[np.generic]:
-    return np.float64 if dtype.kind == "f" else np.int64
+    return np.float64 if is_float(dtype) else np.int64
 
 
 def wide_sum(x: Array, axes: Shape | int | None = None, keepdims: bool = False) -> Result:

@@ -11,13 +11,14 @@ from blobgraph.ops.common import (
     expect_size,
 )
 from blobgraph.ops.math.sums import wide_sum
+from blobgraph.proto.dtypes import is_float
 
 
 class SumElements(Total):
     """The sum of all elements, or with `average` their mean."""
 
     def infer(self, x: Spec) -> Spec:
-        require(x.dtype.kind == "f" or not self.average, "Only floats can be averaged.")
+        require(is_float(x.dtype) or not self.average, "Only floats can be averaged.")
         return x.with_shape()
 
     def run(self, x: Numbers) -> Result:

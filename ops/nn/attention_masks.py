@@ -11,6 +11,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Elements, Floats
 from blobgraph.graph.spec import Array, DType, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
+from blobgraph.proto.dtypes import limits_of
 
 # Floats are refused, because a mask of 0 and minus infinity would be read as its opposite.
 Presence = Annotated[Array, Elements("biu", "booleans or integers, 0 for padding", "int32")]
@@ -51,7 +52,7 @@ class PaddingMask(Operator):
     @staticmethod
     def hidden(dtype: DType) -> float:
         """It is finite, so that a query that sees only padding gets no NaN to pass on."""
-        return float(np.finfo(dtype).min) / 2
+        return float(limits_of(dtype).min) / 2
 
     def infer(self, present: Spec, keys: Spec) -> Spec:
         expect_rank("The keys", keys, 4, 4)

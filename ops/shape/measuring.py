@@ -11,6 +11,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import BOOL, INT64, Array, DType, Result, Shaped, Spec
 from blobgraph.ops.common import checked_axis, expect_size, listed
+from blobgraph.proto.dtypes import is_float
 from blobgraph.sizes import sizing
 
 
@@ -77,7 +78,7 @@ class Range(Operator):
             return None
         start, end, stride = (0, *numbers, 1) if len(bounds) == 1 else (*numbers, 1)[:3]
         require(stride != 0, "The step must not be zero.")
-        if bounds[0].dtype.kind == "f":
+        if is_float(bounds[0].dtype):
             return _count_of_floats(end - start, stride, bounds[0].dtype)
         return max(-((start - end) // stride), 0)
 

@@ -12,6 +12,7 @@ from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64, Array, Result, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 from blobgraph.ops.sparse.lengths import check_lengths, full, owners_of
+from blobgraph.proto.dtypes import kind_of
 
 
 def positions_in(keys: Array, queries: Array) -> Result:
@@ -135,7 +136,7 @@ class IsMemberOf(Operator):
         return Spec(x.shape, BOOL)
 
     def run(self, x: Array) -> Result:
-        members = np.array(self.members(), x.dtype if x.dtype.kind in "fO" else None)
+        members = np.array(self.members(), x.dtype if kind_of(x.dtype) in "fO" else None)
         return (x.reshape(-1, 1) == members).any(axis=1).reshape(x.shape)
 
 

@@ -8,6 +8,7 @@ from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Indices
 from blobgraph.graph.spec import BOOL, INT32, Array, DType, Result, Shape, Spec
 from blobgraph.ops.common import expect_rank, expect_size
+from blobgraph.proto.dtypes import is_float
 
 _LONGEST = np.iinfo(np.int32).max
 
@@ -117,7 +118,7 @@ class PackSegments(Operator):
     def run(self, lengths: Indices, data: Array) -> Arrays:
         check_lengths(lengths, len(data))
         width = int(lengths.max(initial=0)) if self.max_length < 0 else self.max_length
-        padding = -np.inf if self.pad_minf and data.dtype.kind == "f" else 0
+        padding = -np.inf if self.pad_minf and is_float(data.dtype) else 0
         packed = full((len(lengths), width, *data.shape[1:]), data.dtype, padding)
         presence = np.arange(width) < lengths[:, None]
         packed[presence] = data[positions_within(lengths) < width]

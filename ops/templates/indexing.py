@@ -18,6 +18,7 @@ from blobgraph.ops.sparse.categories import BatchOneHot, OneHot
 from blobgraph.ops.sparse.lengths import PackSegments
 from blobgraph.ops.templates.interface import Axis, Bounds, Groups, Rows, Templates
 from blobgraph.ops.templates.registry import gives_floats, has_usual_dtypes, templated
+from blobgraph.proto.dtypes import is_float
 from blobgraph.sizes import sizing
 
 
@@ -153,7 +154,7 @@ def pack(t: Templates, b: Builder, node: Node[PackSegments]) -> None:
         t.gather(b.table(np.full(width, padding, y.dtype)), Axis(1, 1, width), everywhere, y)
         t.assign(rows, width, places, y)
 
-    place(b.read(data), -np.inf if node.op.pad_minf and data.spec.dtype.kind == "f" else 0, packed)
+    place(b.read(data), -np.inf if node.op.pad_minf and is_float(data.spec.dtype) else 0, packed)
     if presence:
         place(b.table(sizing(np.ones)(count, BOOL)), False, presence[0])
 

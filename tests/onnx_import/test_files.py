@@ -72,11 +72,11 @@ def test_a_damaged_file_is_imported_or_refused(path):
 
 def test_one_error_names_all_that_is_not_supported():
     nodes = """a = own.Mystery(x) b = Relu(a) c = own.Mystery(b) d = SequenceConstruct(c)
-        e = Cast<to = 16>(x) f = Relu<slope = 2>(x) y = Relu(nothing)"""
+        e = Cast<to = 13>(x) f = Relu<slope = 2>(x) y = Relu(nothing)"""
     with pytest.raises(Error) as caught:
         import_onnx(make_model(nodes, X))
     assert not backend.is_compatible(make_model(nodes, X))
-    for words in 'own.Mystery "a", "c"', "SequenceConstruct", "BFLOAT16", "slope", '"nothing"':
+    for words in 'own.Mystery "a", "c"', "SequenceConstruct", "UINT64", "slope", '"nothing"':
         assert words in str(caught.value)
     assert '"b"' not in str(caught.value)
 

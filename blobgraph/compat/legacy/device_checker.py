@@ -8,6 +8,7 @@ import numpy as np
 
 from blobgraph.graph.net import Net
 from blobgraph.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from blobgraph.proto.dtypes import is_float
 from blobgraph.proto.reading import as_message
 from blobgraph.runtime.workspace import Workspace
 
@@ -71,6 +72,6 @@ class DeviceChecker:
         return not complaints
 
     def _agree(self, got: Any, wanted: Any) -> bool:
-        if got.shape != wanted.shape or wanted.dtype.kind != "f":
+        if got.shape != wanted.shape or not is_float(wanted.dtype):
             return np.array_equal(got, wanted)
         return np.allclose(got, wanted, self._threshold, self._threshold, equal_nan=True)

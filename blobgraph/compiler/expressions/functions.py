@@ -11,7 +11,6 @@ import numpy as np
 from blobgraph.backends.loops import REDUCTIONS
 from blobgraph.compiler.expressions.expression import Expression, Untraceable
 from blobgraph.compiler.expressions.symbols import (
-    FLOAT64,
     FUNCTIONS,
     Symbol,
     as_shape,
@@ -20,7 +19,7 @@ from blobgraph.compiler.expressions.symbols import (
     converted,
     primitive,
 )
-from blobgraph.graph.spec import BOOL, INT64, DType, Shape
+from blobgraph.graph.spec import BOOL, FLOAT64, INT64, DType, Shape
 from blobgraph.sizes import broadcast_shapes, example, is_variable, sizing
 
 F = TypeVar("F", bound=Callable[..., Any])

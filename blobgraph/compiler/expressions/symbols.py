@@ -12,12 +12,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from blobgraph.backends.loops import FLOAT_PRIMITIVES, PRIMITIVES
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, Window
-from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape
+from blobgraph.graph.spec import BOOL, FLOAT64, INT64, Array, DType, Shape
 from blobgraph.sizes import Size, broadcast_shapes, example, is_variable, pinned, sizing
 
 T = TypeVar("T")
-
-FLOAT64 = np.dtype(np.float64)
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """What stands for each NumPy function that is no primitive. `functions.py` fills it.

@@ -27,6 +27,7 @@ from blobgraph.io.onnx.message import everything_in, make_model, onnx_package
 from blobgraph.io.onnx.terms import Operand, Source
 from blobgraph.io.onnx.trials import Converted, Trial, named_axes, with_free_sizes
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.dtypes import is_float
 from blobgraph.runtime.current import CurrentBlobs
 from blobgraph.runtime.handles import BlobHandles
 from blobgraph.runtime.placeholders import placeholders
@@ -129,7 +130,7 @@ def _may_be_data(name: str, role: Role, array: Array, is_from_workspace: bool) -
     A workspace also holds the last batch, while an init net or a dict usually holds only the model.
     """
     if not is_from_workspace:
-        return role is Role.LABEL or (role is Role.DATA and array.dtype.kind == "f")
+        return role is Role.LABEL or (role is Role.DATA and is_float(array.dtype))
     is_in_layer = role in (Role.WEIGHT, Role.BIAS, Role.TABLE)
     return role is not Role.STATISTIC and not (is_in_layer and _PARAMETER_NAME.search(name))
 

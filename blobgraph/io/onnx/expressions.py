@@ -23,6 +23,7 @@ from blobgraph.graph.operator import Operator, is_built_in
 from blobgraph.graph.spec import Spec
 from blobgraph.io.onnx.primitives import apply_primitive, as_number
 from blobgraph.io.onnx.terms import END, Operand, Size, Term, constant, integers, joined, product
+from blobgraph.proto.dtypes import is_float, limits_of
 
 _VARIES = "what it computes depends on the batch size, or on another size that varies"
 _FARTHEST, _MOST_ELEMENTS = 1000, 1 << 26  # of the last probe, for which `run` may fill an array
@@ -201,9 +202,9 @@ class _Translation:
             values, probed = [self.at_one[e], *values], [[1] * len(self.free), *probed]
         if len(set(map(repr, values))) == 1:
             return constant(np.array(e.detail, e.dtype))
-        if e.dtype.kind != "f":
+        if not is_float(e.dtype):
             return integers([self._whole(values, probed)]).reshaped()
-        tolerance = 2 * float(np.finfo(e.dtype).eps)
+        tolerance = 2 * float(limits_of(e.dtype).eps)
         for (count, sizes), power in itertools.product(self._counts(probed), (1, -1)):
             factors = [value / size**power for value, size in zip(values, sizes)]
             if all(math.isclose(factor, factors[0], rel_tol=tolerance) for factor in factors):

@@ -11,6 +11,7 @@ from blobgraph.errors import require
 from blobgraph.graph.known import knowing
 from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape, Shaped, Spec
 from blobgraph.proto.caffe2_pb2 import OperatorDef
+from blobgraph.proto.dtypes import kind_of
 
 END = np.iinfo(np.int64).max
 """As the end of a slice, all that is left."""
@@ -170,7 +171,7 @@ def at_least_one(size: Size, dtype: DType) -> Term | int:
 
 def spec_of(x: Shaped, kinds: str = "i") -> Spec:
     """With the contents, if they could be a list of sizes, or numbers of other `kinds`."""
-    if isinstance(x, np.ndarray) and x.dtype.kind in kinds and x.size <= MOST_FOLLOWED:
+    if isinstance(x, np.ndarray) and kind_of(x.dtype) in kinds and x.size <= MOST_FOLLOWED:
         return knowing(Spec.of(x), tuple(x.ravel().tolist()))
     return Spec.of(x)
 

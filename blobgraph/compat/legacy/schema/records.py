@@ -22,7 +22,7 @@ from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobReference
 from blobgraph.graph.scope import ScopedName
 from blobgraph.graph.spec import DType
-from blobgraph.proto.dtypes import DATA_TYPES, DTYPES, DataType
+from blobgraph.proto.dtypes import DATA_TYPES, TENSOR_TYPES, DataType, to_dtype
 from blobgraph.runtime.current import current
 from blobgraph.runtime.workspace import Workspace
 
@@ -173,6 +173,6 @@ def data_type_for_dtype(dtype: DType) -> int:
 
 def dtype_for_core_type(core_type: int) -> type:
     """The reverse of `data_type_for_dtype`."""
-    if core_type not in DTYPES:
+    if core_type not in TENSOR_TYPES:
         raise TypeError(f"{core_type!r} is no core.DataType.")
-    return str if core_type == DataType.STRING else DTYPES[core_type].type
+    return str if core_type == DataType.STRING else to_dtype(core_type).type

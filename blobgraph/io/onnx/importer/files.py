@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, numpy_helper
 from onnx.checker import ValidationError
@@ -16,14 +15,18 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, guess_kind
 from blobgraph.graph.spec import Array, DType, Spec
-from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.proto.dtypes import DataType, to_dtype
 from blobgraph.proto.wire import MAX_MESSAGE_BYTES, parse_around
 
 ModelSource: TypeAlias = ModelProto | bytes | PathLike
 
 _LEAST_LEFT_IN_PLACE = 1024  # bytes
 _READING_ERRORS = KeyError, OSError, RuntimeError, TypeError, ValueError, ValidationError
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DATA_TYPES}
+_DATA_TYPES = {  # Caffe2 has the same names for them
+    number: name
+    for name, number in TensorProto.DataType.items()
+    if number and hasattr(DataType, name)
+}
 
 
 class Storage(NamedTuple):
@@ -74,10 +77,10 @@ def _parse(data: memoryview) -> tuple[ModelProto, dict[str, memoryview]]:
 
 
 def dtype_of(data_type: int) -> DType:
-    if data_type not in _DTYPES:
+    if data_type not in _DATA_TYPES:
         names = {number: name for name, number in TensorProto.DataType.items()}
         raise Error(f"blobs cannot hold the data type {names.get(data_type, data_type)}")
-    return _DTYPES[data_type]
+    return to_dtype(_DATA_TYPES[data_type])
 
 
 def read_tensor(tensor: TensorProto, storage: Storage) -> Array:
@@ -88,7 +91,8 @@ def read_tensor(tensor: TensorProto, storage: Storage) -> Array:
             _check_location(ExternalDataInfo(tensor).location, folder)
             tensor = TensorProto.FromString(tensor.SerializeToString())  # loading fills it
         elif tensor.name in raw_data and not _holds_data(tensor):
-            if (dtype := _DTYPES.get(tensor.data_type)) is not None:
+            if tensor.data_type in _DATA_TYPES:
+                dtype = dtype_of(tensor.data_type)
                 flat = np.frombuffer(raw_data[tensor.name], dtype.newbyteorder("<"))
                 return flat.astype(dtype, copy=False).reshape(tensor.dims)
             data, kind = bytes(raw_data[tensor.name]), tensor.data_type

@@ -14,7 +14,7 @@ from blobgraph.io.onnx.importer.files import Weights
 from blobgraph.io.onnx.importer.values import Value
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
-from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.proto.dtypes import DATA_TYPES, is_float
 
 Operand: TypeAlias = Value | str | Array | np.generic | int | Sequence[int]
 """A value, a blob's name, or a constant. Python's integers count as int64."""
@@ -75,7 +75,7 @@ class NetBuilder:
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._inlined:
             with np.errstate(over="ignore"):
-                values = array.ravel().astype(np.float32 if array.dtype.kind == "f" else INT64)
+                values = array.ravel().astype(np.float32 if is_float(array.dtype) else INT64)
             if values.astype(array.dtype).tobytes() != key[-1]:
                 return None
             self._inlined[key] = name = self.fresh("constant")

@@ -15,13 +15,14 @@ from onnx.defs import OpSchema
 from blobgraph.errors import Error, require
 from blobgraph.files import naming
 from blobgraph.io.onnx.importer import rules  # noqa: F401  (fills the table)
-from blobgraph.io.onnx.importer.files import ModelSource, Storage, Weights, read_model
+from blobgraph.io.onnx.importer.files import ModelSource, Storage, Weights, dtype_of, read_model
 from blobgraph.io.onnx.importer.functions import body_for, function_of, has_function
 from blobgraph.io.onnx.importer.idioms import join_idioms
 from blobgraph.io.onnx.importer.nets import NetBuilder
 from blobgraph.io.onnx.importer.node import RULES, Node, Rule
-from blobgraph.io.onnx.importer.values import HALF, Value, infer_types, read_type
+from blobgraph.io.onnx.importer.values import Value, infer_types, read_type
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto.dtypes import DATA_TYPES, DataType, is_half
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 MOST_NODES = 1_000_000  # once the functions are filled in
@@ -68,9 +69,9 @@ class _Scope:
     prefix: str = ""
 
     def stored(self, name: str, tensor: TensorProto) -> Value:
-        is_half = tensor.data_type == TensorProto.FLOAT16  # its blob is not of the output's type
+        is_widened = is_half(dtype_of(tensor.data_type))  # its blob is not of the output's type
         return Value.stored(
-            self.net.fresh(name) if is_half else self._name_for(name), tensor, self.storage
+            self.net.fresh(name) if is_widened else self._name_for(name), tensor, self.storage
         )
 
     def _name_for(self, name: str) -> str:
@@ -139,7 +140,7 @@ class _Scope:
                 if value is None:
                     raise Error(f'its output "{name}" is not supported')
                 if value.name not in renamed and not value.source:
-                    is_output = name in self.reserved and value.declared != HALF
+                    is_output = name in self.reserved and not is_half(value.declared)
                     new = name if is_output else self.net.fresh(self.prefix + name)
                     if self.net.rename(value.name, new, start):
                         renamed[value.name] = new
@@ -250,9 +251,9 @@ def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:
     for declared in (each for each in graph.input if each.name not in filled):
         try:
             inputs.append(x := Value(scope._name_for(declared.name), *read_type(declared.type)))
-            if x.declared == HALF:
+            if is_half(x.declared):
                 x = x._replace(name=net.fresh(f"{x.name}:float"))
-                net.add("HalfToFloat", [inputs[-1]], [x.name])
+                net.add("Cast", [inputs[-1]], [x.name], to=DataType.FLOAT)
             scope.values[declared.name] = x
         except Error as reason:
             scope.values[declared.name] = None
@@ -264,7 +265,10 @@ def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:
         require(name in scope.values, f'No node gives the output "{name}".')
         y = scope.look_up(name)
         if net.blob(y) != name and name not in {x.name for x in inputs}:
-            net.add("FloatToHalf" if y.declared == HALF else "Copy", [y], [name])
+            if is_half(y.declared):
+                net.add("Cast", [y], [name], to=DATA_TYPES[y.declared])
+            else:
+                net.add("Copy", [y], [name])
     join_idioms(net, outputs)
     predict = NetDef(name=graph.name or "model", op=net.constants + net.ops)
     predict.external_input.extend([*(x.name for x in inputs), *net.weights])

@@ -11,8 +11,9 @@ from onnx import NodeProto, TensorProto, TypeProto, helper, numpy_helper
 from onnx.defs import OpSchema
 
 from blobgraph.errors import Error, require
-from blobgraph.graph.spec import FLOAT32, Array, DType
+from blobgraph.graph.spec import Array, DType
 from blobgraph.io.onnx.importer.files import Storage, dtype_of, read_tensor
+from blobgraph.proto.dtypes import is_float, widened
 
 MOST_INLINED = 64  # elements of a constant that the net itself holds
 
@@ -68,12 +69,12 @@ class Value(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return is_float(self.dtype)
 
 
 def held_as(declared: DType) -> DType:
-    """Arithmetic is in float32, so that is what blobs hold in place of float16."""
-    return FLOAT32 if declared == HALF else declared
+    """Arithmetic is in float32, so that is what blobs hold in place of a half type."""
+    return widened(declared)
 
 
 def read_type(proto: TypeProto) -> Type:

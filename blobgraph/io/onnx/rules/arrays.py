@@ -6,6 +6,7 @@ from blobgraph.errors import require
 from blobgraph.graph.spec import INT64, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import Operand, Term, count_to, product
+from blobgraph.proto.dtypes import is_float
 
 
 def _same(types: str, kind: str, attributes: str = "") -> None:
@@ -78,7 +79,7 @@ def sorted_positions(op: Any, x: Operand, k: Operand) -> Term:
 @converts("Resize")
 def resize(op: Any, x: Operand, target: Operand, roi: Operand | None = None) -> Term:
     attributes = {name: getattr(op, name) for name in op.schema().parameters}
-    scales_and_sizes = [target] if target.dtype.kind == "f" else [None, target.cast(INT64)]
+    scales_and_sizes = [target] if is_float(target.dtype) else [None, target.cast(INT64)]
     return x.op(
         "Resize", roi, *scales_and_sizes, **{k: v for k, v in attributes.items() if v != ()}
     )

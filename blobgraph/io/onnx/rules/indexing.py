@@ -7,6 +7,7 @@ import numpy as np
 from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64, Shaped, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import Operand, Size, Term, constant, count_to, integers, product
+from blobgraph.proto.dtypes import is_float
 
 formula("BatchPermutation", lambda op, x, order: x.op("Gather", order.cast(INT64)))
 
@@ -32,7 +33,7 @@ def mask(op: Any, data: Operand, flags: Operand) -> list[Term]:
 
 @converts("Unique", guess=lambda op, some, x: [Spec((some,), x.dtype), Spec(x.shape, INT32)])
 def unique(op: Any, x: Operand) -> list[Term]:
-    wide = x.as_vector().cast(x.dtype if x.dtype.kind == "f" else INT64)
+    wide = x.as_vector().cast(x.dtype if is_float(x.dtype) else INT64)
     distinct, _, positions = wide.ops("Unique", [wide.dtype, INT64, INT64])
     return [distinct, positions.reshaped(*x.sizes)]
 
@@ -83,7 +84,7 @@ def _by_group(op: Any, rows: Term, ids: Term, shape: list[Size]) -> Term:
     ones = rows.beside(1).op("Expand", ids.op("Shape"))
     counts = scattered(ones, ids, shape[:1]).reshaped(shape[0], *[1] * (len(shape) - 1))
     if op.definition.type.endswith("Max"):
-        least = -np.inf if rows.dtype.kind == "f" else np.iinfo(rows.dtype).min
+        least = -np.inf if is_float(rows.dtype) else np.iinfo(rows.dtype).min
         return scattered(rows, ids, shape, "max", least).where(counts.op("Greater", 0), 0)
     sums = scattered(rows, ids, shape)
     return sums / counts.op("Max", 1) if op.definition.type.endswith("Mean") else sums
@@ -149,7 +150,7 @@ def pack(op: Any, lengths: Operand, data: Operand) -> list[Term]:
     wide = lengths.cast(INT64)
     longest = integers([wide, 0]).reduced("Max", [0], keepdims=True)
     width = longest if op.max_length < 0 else op.max_length
-    fill = -np.inf if op.pad_minf and data.dtype.kind == "f" else b"" if data.dtype.hasobject else 0
+    fill = -np.inf if op.pad_minf and is_float(data.dtype) else b"" if data.dtype.hasobject else 0
     rows = data.op(
         "Concat", data.beside(np.array(fill, data.dtype)).op("Expand", [1, *data.sizes[1:]]), axis=0
     )

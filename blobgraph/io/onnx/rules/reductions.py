@@ -9,6 +9,7 @@ from blobgraph.errors import require
 from blobgraph.graph.spec import INT64, Shaped, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import Operand, Term, at_least_one, count_to, integers, product
+from blobgraph.proto.dtypes import limits_of
 
 
 def _mean(terms: Term, like: Operand, axes: Sequence[int], keepdims: bool = False) -> Term:
@@ -58,7 +59,7 @@ def at_one_end(op: Any, x: Operand, lengths: Operand | None = None) -> Term:
     divisor = at_least_one(width, x.dtype)
     if lengths is not None:
         counts = lengths.as_vector().cast(INT64)
-        least = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype).min
+        least = limits_of(x.dtype).min
         is_counted = count_to(width).op("Less", counts.widened(1))
         rows = rows.where(is_counted, least if kind.endswith("Max") else 0)
         divisor = counts.op("Max", 1).cast(x.dtype)

@@ -38,7 +38,7 @@ class ndarray:
         return ndarray(self.allocation, self._contents[index])
 
     def view(self, dtype):
-        if np.dtype(dtype).kind not in "biuf":
+        if np.dtype(dtype).kind not in "biuf" and np.dtype(dtype).name != "bfloat16":
             raise ValueError(f"Unsupported dtype {dtype}")
         return ndarray(self.allocation, self._contents.view(dtype))
 

@@ -9,8 +9,8 @@ from blobgraph.errors import require
 from blobgraph.graph.spec import BOOL, FLOAT32
 from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
-from blobgraph.io.onnx.importer.values import HALF, Value, held_as
-from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.io.onnx.importer.values import Value, held_as
+from blobgraph.proto.dtypes import DATA_TYPES, is_half
 
 _RENAMED = {
     "Equal": "EQ",
@@ -129,8 +129,8 @@ def cast(n: Node, x: Value, like: Value | None = None) -> Operand:
     if x.constant is not None and not x.is_initializer:
         with np.errstate(all="ignore"):
             return Value.of(n.net.fresh(), x.constant.astype(n.declared))
-    if n.declared == HALF and x.declared != HALF:
-        return n("HalfToFloat", n.cast(x, HALF))
+    if is_half(n.declared) and x.declared != n.declared:
+        return n.cast(n.cast(x, n.declared), n.dtype)
     return n.cast(x, n.dtype)
 
 
@@ -138,7 +138,7 @@ def cast(n: Node, x: Value, like: Value | None = None) -> Operand:
 def bit_cast(n: Node, x: Value) -> Operand:
     n.ignore("to")
     y = n("BitCast", n.cast(x, x.declared), to=DATA_TYPES[n.declared])
-    return n("HalfToFloat", y) if n.declared == HALF else y
+    return n.cast(y, n.dtype) if is_half(n.declared) else y
 
 
 @imports("Dropout")

@@ -10,12 +10,12 @@ from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64
 from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
 from blobgraph.io.onnx.importer.values import Value
-from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.proto.dtypes import DATA_TYPES, is_float
 
 
 def product(n: Node, a: Operand, b: Operand, **options: Any) -> Operand:
     """Products of integers are computed in doubles, and so are exact up to 2**53."""
-    if n.dtype.kind == "f":
+    if is_float(n.dtype):
         return n("BatchMatMul", a, b, broadcast=1, **options)
     doubles = n.cast(a, np.float64), n.cast(b, np.float64)
     return n.cast(n.cast(n("BatchMatMul", *doubles, broadcast=1, **options), INT64), n.dtype)
