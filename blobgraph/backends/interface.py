@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from blobgraph.backends.loops import Nest
 from blobgraph.errors import Error
-from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec, dense_strides
+from blobgraph.graph.spec import Array, DType, Shape, Spec, dense_strides
 from blobgraph.sizes import Size, Sizes
 
 DeviceArray: TypeAlias = Any
@@ -46,7 +46,7 @@ class Layout(enum.Enum):
 
     def applied_to(self, spec: Spec) -> "Layout":
         """This layout, or the plain one where the two are the same."""
-        if self is Layout.PLAIN or spec.ndim < 3 or spec.dtype != FLOAT32:
+        if self is Layout.PLAIN or spec.ndim < 3 or spec.dtype.hasobject:
             return Layout.PLAIN
         return self if spec.shape[1] > 1 and math.prod(spec.shape[2:]) > 1 else Layout.PLAIN
 
@@ -222,8 +222,11 @@ class Device(ABC):
     def generate(self, nest: Nest) -> Launch:
         """A launch of the kernel for a loop nest."""
 
-    def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
-        """For a kernel that offers it: the launch, with the nest applied to each block."""
+    def with_epilogue(self, launch: Launch, nest: Nest, slot: int) -> Launch:
+        """For a kernel that offers it: the launch, with the nest applied to each block.
+
+        `slot` is the number of the nest's access that reads the kernel's result.
+        """
         raise NotImplementedError
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """What a tuned kernel uses to turn a node into steps."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
 from blobgraph.sizes import example, is_same_shape, sizing
 
-_EPILOGUE_REACH = 6  # steps
+_EPILOGUE_REACH = 12  # steps
 _MOST_FUSED_INPUTS = 32  # keeps `sole_reader` from being quadratic in a long sum
 
 
@@ -60,7 +60,9 @@ class Builder:
         self._homes = trace.homes
         self._reserved: dict[Value, View] = {}
         """The concatenations of which a part has been written."""
-        self.offer: Offer | None = None
+        self.offers: deque[Offer] = deque(maxlen=_EPILOGUE_REACH)
+        self._optional: set[Storage] = set()
+        """The results that their kernels need not store."""
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
         self._strides: dict[Value, Shape] = {}
         """For the values that are views into other values' memory, and do not lie densely."""
@@ -287,23 +289,42 @@ class Builder:
         """Call a kernel of this device. Tuples among the arguments are flattened."""
         self.steps.append(Launch(self.device, kernel, grid, tuple(flatten(arguments)), self.node))
 
-    def offer_epilogue(self, result: Buffer, rows: int, columns: int) -> None:
-        """The last launch writes this matrix, and its last argument can be a generated epilogue."""
+    def offer_epilogue(
+        self, result: Buffer, rows: int, columns: int, is_optional: bool = False
+    ) -> None:
+        """The last launch writes this matrix, and its last argument can be a generated epilogue.
+
+        If the result `is_optional` and only the epilogue reads it, the kernel gets None instead.
+        """
         launch = self.steps[-1]
         assert isinstance(launch, Launch)
-        self.offer = Offer(launch, result, rows, columns)
+        self.offers.append(Offer(launch, result, rows, columns))
+        self._optional.update([result.storage] * is_optional)
 
-    def take_offer(self) -> Offer | None:
+    def take_offer(self, offer: Offer) -> bool:
         """Take the offered launch out of the steps, unless a later one needs its result."""
-        offer = self.offer
-        assert offer is not None
         for at in reversed(range(len(self.steps))[-_EPILOGUE_REACH:]):
             if (step := self.steps[at]) is offer.launch:
                 del self.steps[at]
-                return offer
+                return True
             if offer.result.storage in storages_of(step):
                 break
-        return None
+        return False
+
+    def drop_unread_results(self) -> None:
+        """Once all steps are there: give no memory to optional results that no other step uses."""
+        if not self._optional:
+            return
+        uses = Counter(storage for step in self.steps for storage in {*storages_of(step)})
+        uses.update(self.original(value)[0].storage for value in self._kept)
+        unread = {storage for storage in self._optional if uses[storage] == 1}
+        for at, step in enumerate(self.steps):
+            if isinstance(step, Launch) and unread.intersection(storages_of(step)):
+                arguments = (
+                    None if type(argument) is Buffer and argument.storage in unread else argument
+                    for argument in step.arguments
+                )
+                self.steps[at] = step._replace(arguments=tuple(arguments))
 
     @contextmanager
     def prepacking(self, *sources: Value) -> Iterator[None]:

@@ -120,6 +120,7 @@ def lower_trace(b: Builder, trace: Trace, net_name: str = "") -> dict[Node[Opera
                 kernels[node] = lower(b, node)
         except Error as error:
             raise node.blame(error, net_name) from None
+    b.drop_unread_results()
     return kernels
 
 

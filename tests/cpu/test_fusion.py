@@ -165,5 +165,5 @@ def test_a_long_formula_for_each_column_needs_little_stack():
     ws.CreateNet(net, keep=["y"])
     program = ws.created_net(net).segment_at(0).compiled.builder.steps[0].kernel._program
     assert program.is_columnar and len(program.instructions) > 50
-    assert generate(program, is_epilogue=False).count("alloca") < 10
+    assert generate(program, block_slot=None).count("alloca") < 10
     compare_net(net, feeds, ["y"])

@@ -58,8 +58,8 @@ class CpuDevice(Device):
         launch: Launch = _module("codegen.kernels").generated_launch(nest)
         return launch
 
-    def with_epilogue(self, launch: Launch, nest: Nest) -> Launch:
-        fused: Launch = _module("codegen.kernels").with_epilogue(launch, nest)
+    def with_epilogue(self, launch: Launch, nest: Nest, slot: int) -> Launch:
+        fused: Launch = _module("codegen.kernels").with_epilogue(launch, nest, slot)
         return fused
 
     def compile(self, launches: Sequence[Launch], loops: Loops | None = None) -> Linker:

@@ -74,15 +74,23 @@ def emit_is_nonzero(b: Any, value: Any) -> Any:
     return b.icmp_unsigned("!=", value, value.type(None))
 
 
-def _emit_finish(b: Any, words: Any, *bounds: Any) -> None:
-    address, signature = b.load(words), ir.FunctionType(INT64, [words.type, *[INT64] * 4])
+def _emit_finish(b: Any, words: Any, block: Any, row: Any, *bounds: Any) -> None:
+    address, signature = b.load(words), ir.FunctionType(INT64, [words.type, *[INT64] * 6])
+    first, second = (b.ptrtoint(at, INT64) for at in (block, b.gep(block, [row])))
     with b.if_then(emit_is_nonzero(b, address)):
-        b.call(b.inttoptr(address, signature.as_pointer()), [b.gep(words, [INT64(1)]), *bounds])
+        arguments = b.gep(words, [INT64(1)]), first, b.sub(second, first), *bounds
+        b.call(b.inttoptr(address, signature.as_pointer()), arguments)
 
 
 @primitive(_emit_finish)
-def finish_block(epilogue: BlockEpilogue, top: int, bottom: int, left: int, right: int) -> None:
-    """Call this once for each block of the result, when it is written and still in the cache."""
+def finish_block(
+    epilogue: BlockEpilogue, block: Any, row: int, top: int, bottom: int, left: int, right: int
+) -> None:
+    """Call this once for each block of the result, while it is still in the cache.
+
+    `block` points to the element [top, left], within the result or elsewhere, and `row` is the
+    distance between the block's rows.
+    """
     raise NotImplementedError
 
 

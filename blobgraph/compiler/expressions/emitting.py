@@ -71,11 +71,12 @@ def _emit(b: Builder, nodes: Sequence[Node[Operator]], outputs: list[Value] | No
 
 def _offer_for(b: Builder, kernel: Kernel, renaming: Renaming) -> Offer | None:
     """If the kernel can be the epilogue of a launch, take that launch out of the steps."""
-    if not b.offer or b.offer.result.storage not in renaming.recorded:
-        return None
-    _, result, rows, columns = b.offer
-    matrix = Buffer(renaming.recorded[result.storage], result.dtype, result.offset)
-    return b.take_offer() if kernel.maps(matrix, rows, columns) else None
+    for offer in reversed(b.offers):
+        if recorded := renaming.recorded.get(offer.result.storage):
+            matrix = Buffer(recorded, offer.result.dtype, offer.result.offset)
+            if kernel.maps(matrix, offer.rows, offer.columns) and b.take_offer(offer):
+                return offer
+    return None
 
 
 def _launch(b: Builder, kernel: Kernel, renaming: Renaming, temporaries: set[Storage]) -> None:
@@ -86,7 +87,8 @@ def _launch(b: Builder, kernel: Kernel, renaming: Renaming, temporaries: set[Sto
     in_use = set(storages_of(offer.launch)) - {offer.result.storage} if offer else set()
     _allow_in_place(nest, temporaries, in_use)
     if offer:
-        b.steps.append(b.device.with_epilogue(offer.launch, nest))
+        slot = [buffer.storage for buffer, _ in nest.accesses].index(offer.result.storage)
+        b.steps.append(b.device.with_epilogue(offer.launch, nest, slot))
     elif copied:
         b.copy_elements(*(Access(renaming.of(buffer), runs) for buffer, runs in copied))
     else:

@@ -14,7 +14,7 @@ from blobgraph.compiler.expressions.indexing import Counter, Index, Linear, posi
 from blobgraph.compiler.expressions.nests import Statement
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
+from blobgraph.graph.spec import Shape, dense_strides
 
 _MOST_TERMS = 64  # in one statement
 
@@ -165,8 +165,6 @@ class Schedule:
 
     def _layout_for(self, value: Value, order: Sequence[int], element: Element) -> Layout:
         """Channels last, if the channels are what the loops go through fastest."""
-        if value.spec.dtype != FLOAT32:
-            return Layout.PLAIN
         if element.leader() is None:
             return self.b.usual_layout(value.shape)
         moving = [axis for axis in order if value.shape[axis] > 1]

@@ -116,7 +116,7 @@ def _multiply_each(
             else:
                 panels, own = panels_at(right.data, depth, first), shifted(epilogue, first, at)
                 multiply(height, width, depth, Left(*left), panels, target, c_row, own)
-        finish_block(generated, top, bottom, first, last)
+        finish_block(generated, target, c_row, top, bottom, first, last)
 
 
 class _Loop(NamedTuple):

@@ -159,7 +159,8 @@ def _convolve(
                     for k in range(min(BLOCK, width - column)):
                         _put(y, at + k * channels, load(sums + k * WIDTH), n, epilogue)
                 pixels += work.ring.pitch
-            finish_block(generated, line * width, (line + 1) * width, left, right)
+            top, done = line * width, y + (line * width * channels + left)
+            finish_block(generated, done, channels, top, top + width, left, right)
 
 
 @inline

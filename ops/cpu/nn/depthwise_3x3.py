@@ -100,4 +100,5 @@ def convolve(
                 _walk(x, g, w, y, epilogue, line, rows, c, WIDTH)
         if whole < g.channels:
             _walk(x, g, w, y, epilogue, line, rows, whole, g.channels - whole)
-        finish_block(generated, line * g.x.positions, (line + 1) * g.x.positions, 0, g.channels)
+        top, bottom = line * g.x.positions, (line + 1) * g.x.positions
+        finish_block(generated, y + top * g.channels, g.channels, top, bottom, 0, g.channels)

@@ -128,7 +128,8 @@ def _convolve(
                 unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
             own_epilogue = shifted(epilogue, column, at)
             multiply(count, right - left, f.depth, rows, weights, y + at, y_row, own_epilogue)
-            finish_block(generated, pixel, pixel + count, column, column + right - left)
+            last = column + right - left
+            finish_block(generated, y + at, y_row, pixel, pixel + count, column, last)
 
 
 class Forward:

@@ -18,21 +18,21 @@ from blobgraph.sizes import largest, sizing
 
 
 class Generated(Native):
-    """A program's machine code. The cache's key is its IR."""
+    """A program's machine code. The cache's key is its IR. Only an epilogue has a `block_slot`."""
 
-    def __init__(self, program: Program, is_epilogue: bool) -> None:
-        self._program, self._is_epilogue = program, is_epilogue
+    def __init__(self, program: Program, block_slot: int | None) -> None:
+        self._program, self._block_slot = program, block_slot
         self.name = self.label = program.summary()
         loops = [int] * (program.outer + program.inner)
         constants = [float if c.kind == "f" else int for c in program.constants]
         accesses = [Raw, *loops] * len(program.accesses)
-        self.argument_types = [*loops, *accesses, *constants, *[int] * (not is_epilogue)]
+        self.argument_types = [*loops, *accesses, *constants, *[int] * (block_slot is None)]
         swept = [i.name for i in program.instructions if i.stage % 2]
         work = len(swept) + sum(16 * (name in TRANSCENDENTALS) for name in swept)
         self.cycles_each = max(work / 2 / WIDTH, len(program.accesses) / 8)
 
     def declare(self, module: Module, units: Units) -> str:
-        text = generate(self._program, self._is_epilogue)
+        text = generate(self._program, self._block_slot)
         symbol = f"{ENTRY}.{hashlib.sha256(text.encode()).hexdigest()[:32]}"
         units[symbol] = lambda: text.replace(f'@"{ENTRY}"', f'@"{symbol}"')
         return symbol
@@ -42,7 +42,7 @@ generated = cache(Generated)
 
 
 def generated_launch(nest: Nest) -> Launch:
-    program, kernel = nest.program, generated(nest.program, False)
+    program, kernel = nest.program, generated(nest.program, None)
     pieces = list(nest.extents[: program.outer] if program.reduces else nest.extents)
     if program.is_columnar or not program.reduces:
         pieces[-1] = -(-pieces[-1] // WIDTH)
@@ -72,7 +72,7 @@ class _WithEpilogue:
         return self._kernel.address
 
 
-def with_epilogue(launch: Launch, nest: Nest) -> Launch:
-    epilogue = generated(nest.program, True)
+def with_epilogue(launch: Launch, nest: Nest, slot: int) -> Launch:
+    epilogue = generated(nest.program, slot)
     arguments: Any = (*launch.arguments[:-1], epilogue, *nest.arguments())
     return launch._replace(kernel=_WithEpilogue(launch.kernel, epilogue), arguments=arguments)

@@ -28,21 +28,24 @@ _Numbered: TypeAlias = list[tuple[int, Instruction]]
 _Body: TypeAlias = Callable[[_Addresses, Lanes | None], None]
 
 
-def generate(program: Program, is_epilogue: bool) -> str:
+def generate(program: Program, block_slot: int | None) -> str:
     """A module with one function, which takes a pointer to the nest's arguments.
 
     A kernel also takes its task, and does that share of the loop that one more argument names. An
-    epilogue takes the start and the end of each of its two loops.
+    epilogue takes a block's address and the bytes between its rows, and the start and the end of
+    each of its two loops. The access `block_slot` reads that block.
     """
     module = ir.Module()
-    signature = ir.FunctionType(INT64, [INT64.as_pointer(), *[INT64] * (3 + is_epilogue)])
+    signature = ir.FunctionType(
+        INT64, [INT64.as_pointer(), *[INT64] * (3 if block_slot is None else 6)]
+    )
     emitter = _ColumnEmitter if program.is_columnar else _Emitter
-    emitter(ir.Function(module, signature, ENTRY), program, is_epilogue)
+    emitter(ir.Function(module, signature, ENTRY), program, block_slot)
     return str(module)
 
 
 class _Emitter:
-    def __init__(self, function: Any, program: Program, is_epilogue: bool) -> None:
+    def __init__(self, function: Any, program: Program, block_slot: int | None) -> None:
         b = self.b = ir.IRBuilder(function.append_basic_block())
         self.program, self.stages = program, program.stages()
         count = program.outer + program.inner
@@ -52,10 +55,13 @@ class _Emitter:
         extents = list(itertools.islice(words, count))
         addresses = self.read_accesses(words, count)
         self.constants = [self.read_constant(next(words), dtype) for dtype in program.constants]
-        if is_epilogue:
-            self.ranges = [bounds[:2], bounds[2:]]
-        else:
+        if block_slot is None:
             self.ranges = self.share(extents, next(words), *bounds[:2])
+        else:
+            block, pitch, top, bottom, left, right = bounds
+            self.ranges, strides = [(top, bottom), (left, right)], self.strides[block_slot]
+            strides[0], corner = pitch, b.add(b.mul(top, pitch), b.mul(left, strides[1]))
+            addresses[block_slot] = b.sub(block, corner)
         self.values: dict[int, Lanes] = {}
         self.sums = {
             number: b.alloca(vector_of(lane_type(instruction.dtype)))
