@@ -5,12 +5,15 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from blobgraph import core
+from blobgraph.compiler.expressions.expression import Untraceable
+from blobgraph.compiler.passes import fusion
 from blobgraph.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -47,6 +50,18 @@ def run_operator(op_type, inputs, outputs=1, **arguments):
     return results[0] if outputs == 1 else results
 
 
+@contextmanager
+def without_tracing():
+    """Nets that are compiled meanwhile get no generated kernels. So float64 runs in NumPy."""
+
+    def refuse(node):
+        raise Untraceable("it is a test's reference")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fusion, "trace_operator", refuse)
+        yield
+
+
 def assert_close(got, want, tolerance=2e-5):
     """Equal shapes, and errors that are small beside the largest expected value."""
     want = np.asarray(want)
@@ -63,6 +78,7 @@ def dense_gradient(ws, gradient, like):
     return dense
 
 
+@without_tracing()
 def check_gradients(op_type, inputs, wrt=(0,), outputs=1, of=0, **arguments):
     """Compare the generated gradients of output `of` with central differences, in float64."""
     inputs = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]

@@ -11,9 +11,8 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.steps import PlainCall
 from blobgraph.compiler.trace import Node, Pattern, Trace
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, Array, Spec
+from blobgraph.graph.spec import FLOAT32, FLOAT64, Array, Spec
 from blobgraph.interrupts import import_whole
-from blobgraph.proto.dtypes import is_float
 
 Lowering: TypeAlias = Callable[[Builder, Node[Any]], str | None]
 L = TypeVar("L", bound=Lowering)
@@ -167,9 +166,9 @@ def why_no_kernel(node: Node[Operator]) -> str:
     kind, values = node.device.kind, (*node.inputs, *node.outputs)
     if empty := [value.name for value in values if not value.size]:
         return f'"{empty[0]}" is empty'
-    if other := [v for v in node.inputs if is_float(v.spec.dtype) and v.spec.dtype != FLOAT32]:
-        return f'"{other[0].name}" is {other[0].spec.dtype}, and kernels take float32'
     if _candidates(kind, type(node.op)):
+        if doubles := [value.name for value in node.inputs if value.spec.dtype == FLOAT64]:
+            return f'"{doubles[0]}" is float64, and hand-written kernels take float32'
         return f"no {kind} kernel takes these dtypes, shapes and arguments"
     return node.obstacle or f"{node.type} has no {kind} kernel"
 

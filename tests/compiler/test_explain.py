@@ -52,7 +52,7 @@ def test_it_names_the_kernels_that_a_run_uses(keep):
 @pytest.mark.parametrize(
     ("op_type", "x", "reason"),
     [
-        ("Relu", random(3, dtype=np.float64), '"x" is float64'),
+        ("ArgMax", random(2, 3, dtype=np.float64), '"x" is float64'),
         ("Relu", random(0), '"x" is empty'),
         ("NanCheck", random(2, 3), "it has state or effects"),
     ],

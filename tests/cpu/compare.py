@@ -8,7 +8,7 @@ import pytest
 from blobgraph import core
 from blobgraph.backends.cpu import table, thread_pool
 from blobgraph.workspace import Workspace
-from tests.support import assert_close, random
+from tests.support import assert_close, random, without_tracing
 
 
 def widened(array):
@@ -47,7 +47,8 @@ def compare_net(net, feeds, keep=None, tolerance=2e-5):
     kernels = kernels_of(tuned, net)
     assert "plain" not in kernels
     tuned.RunNet(net)
-    plain.RunNetOnce(net)
+    with without_tracing():
+        plain.RunNetOnce(net)
     for name in keep or plain.Blobs():
         assert_close(tuned.FetchBlob(name), plain.FetchBlob(name), tolerance)
     with many_threads():
@@ -66,7 +67,8 @@ def compare_operator(op_type, inputs, outputs=1, of=0, tolerance=2e-5, **argumen
     getattr(net, op_type)(list(feeds), [f"y{i}" for i in range(outputs)], **arguments)
     if of is not None:
         _, plain = workspaces(feeds)
-        plain.RunNetOnce(net)
+        with without_tracing():
+            plain.RunNetOnce(net)
         feeds["dy"] = random(*plain.FetchBlob(f"y{of}").shape, seed=7)
         net.AddGradientOperators({f"y{of}": "dy"})
     return compare_net(net, feeds, tolerance=tolerance)

@@ -250,10 +250,9 @@ def test_iter_counts_past_32_bits():
 @pytest.mark.parametrize(
     ("op_type", "inputs", "arguments"),
     [
-        ("Sigmoid", [random(5, dtype=np.float64)], {}),
+        ("MatMul", [random(5, 5, dtype=np.float64)] * 2, {}),
         ("Sigmoid", [random(101)], {}),
         ("Conv", [random(1, 1, 3, 3, 3, 3), random(2, 1, 2, 2, 2, 2)], {"kernels": [2] * 4}),
-        ("ConstantFill", [], {"shape": [3], "value": 1.5, "dtype": core.DataType.FLOAT16}),
         ("LabelCrossEntropy", [distributions(2, 3), np.int8([2, 0])], {}),
     ],
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cuda.support import GPU, check_kernel
-from tests.half_casts import check_half_casts
+from tests.half_casts import HALVES, check_half_casts
 from tests.support import random
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -48,5 +48,6 @@ def test_local_response(order, size):
     check_kernel("LRNGradient", [x, y, random(*x.shape, seed=1)], **arguments)
 
 
-def test_half_casts():
-    check_half_casts(GPU, "cuda")
+@pytest.mark.parametrize("half", HALVES, ids=str)
+def test_half_casts(half):
+    check_half_casts(GPU, "cuda", half)

@@ -87,7 +87,7 @@ def test_a_report_keeps_what_each_stage_printed_however_it_ended(monkeypatch):
 
 def test_an_explanation_names_what_leaves_the_gpu(cupy):
     ws, net, gpu = Workspace(), core.Net("mixed"), core.DeviceOption(caffe2_pb2.CUDA)
-    net.Sigmoid(net.Cast("x", "wide", to=core.DataType.DOUBLE), "y")
+    net.ArgMax(net.Cast("x", "wide", to=core.DataType.DOUBLE), "y")
     net.RunAllOnGPU()
     ws.FeedBlob("x", np.ones(4, np.float32), gpu)
     text = str(ws.ExplainNet(net))

@@ -150,13 +150,13 @@ def test_an_error_names_the_present_sizes():
 
 def test_a_net_with_a_step_in_numpy_is_profiled_for_the_present_sizes():
     ws, net = Workspace(), core.Net("n")
-    net.Sqr(net.Relu("x"), "y")  # kernels take no float64
+    net.MatMul([net.Relu("x"), "x"], "y", trans_b=1)  # it has no kernel for float64
     ws.CreateNet(net, input_blobs=["x"])
     for rows in range(2, 7):
         x = random(rows, rows + 1).astype(np.float64)
         ws.FeedBlob("x", x)
         assert "plain" in str(ws.ProfileNet(net, 1))
-        np.testing.assert_array_equal(ws.FetchBlob("y"), np.maximum(x, 0) ** 2)
+        np.testing.assert_allclose(ws.FetchBlob("y"), np.maximum(x, 0) @ x.T, atol=1e-12)
 
 
 def test_an_operator_may_keep_a_size_that_its_shape_rule_was_given():

@@ -20,6 +20,7 @@ from blobgraph.compiler.expressions.symbols import (
     primitive,
 )
 from blobgraph.graph.spec import BOOL, FLOAT64, INT64, DType, Shape
+from blobgraph.proto.dtypes import is_float
 from blobgraph.sizes import broadcast_shapes, example, is_variable, sizing
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,7 +98,7 @@ def _power(base: Any, exponent: Symbol) -> Any:
     known = _constant(exponent)
     if known in (1, 2, 3, 4):
         return math.prod([base] * int(known - 1), start=base)
-    if known in (0.5, -1) and base.dtype.kind == "f":
+    if known in (0.5, -1) and is_float(base.dtype):
         return np.sqrt(base) if known > 0 else 1 / base
     return None
 
@@ -108,7 +109,7 @@ def _whole_division(x: Any, divisor: Symbol) -> tuple[Any, Any]:
     No primitive divides them. A division in float64 leaves so little that a second one is exact.
     """
     known = _constant(divisor)
-    if x.dtype.kind == "f" or x.dtype == np.uint64 or not 0 < abs(known or 0) < 1 << 52:
+    if is_float(x.dtype) or x.dtype == np.uint64 or not 0 < abs(known or 0) < 1 << 52:
         raise Untraceable("it divides with a remainder, and not integers by a constant")
     rough = (x / known).astype(INT64) if x.dtype == INT64 else np.int64(0)
     rest = x.astype(INT64) - rough * known
@@ -118,7 +119,7 @@ def _whole_division(x: Any, divisor: Symbol) -> tuple[Any, Any]:
 
 @_stands_for(np.remainder)
 def _remainder(x: Any, divisor: Any) -> Any:
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return _whole_division(x, divisor)[1]
     rest = np.fmod(x, divisor)
     rest = np.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
@@ -127,7 +128,7 @@ def _remainder(x: Any, divisor: Any) -> Any:
 
 @_stands_for(np.fmod)
 def _fmod(x: Any, divisor: Any) -> Any:
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return None
     rest = _remainder(x, divisor)
     return np.where((rest != 0) & ((x < 0) != (divisor < 0)), rest - divisor, rest)
@@ -148,7 +149,7 @@ FUNCTIONS |= {
     np.positive: lambda x: x,
     np.copy: lambda x: Symbol(x.expression),
     np.floor_divide: lambda x, divisor: _whole_division(x, divisor)[0],
-    np.reciprocal: lambda x: 1 / x if x.dtype.kind == "f" else None,
+    np.reciprocal: lambda x: 1 / x if is_float(x.dtype) else None,
     np.degrees: lambda x: x * (180 / math.pi),
     np.radians: lambda x: x * (math.pi / 180),
     np.square: lambda x: x * x,
@@ -183,14 +184,14 @@ def _reduce(kind: str, x: Symbol, axis: Any, keepdims: bool) -> Symbol:
 def _sum(x: Symbol, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbol:
     """Floats are always added up in double precision."""
     dtype = np.zeros(1, x.dtype).sum(dtype=dtype).dtype
-    terms = x.astype(dtype).astype(FLOAT64 if dtype.kind == "f" else dtype)
+    terms = x.astype(dtype).astype(FLOAT64 if is_float(dtype) else dtype)
     return _reduce("max" if dtype == BOOL else "sum", terms, axis, keepdims).astype(dtype)
 
 
 @_stands_for(np.mean)
 def _mean(x: Symbol, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     dtype = np.zeros(1, x.dtype).mean(dtype=dtype).dtype
-    total = _sum(x.astype(dtype), axis, FLOAT64 if dtype.kind == "f" else dtype, keepdims=keepdims)
+    total = _sum(x.astype(dtype), axis, FLOAT64 if is_float(dtype) else dtype, keepdims=keepdims)
     return (total / (x.size // total.size)).astype(dtype)
 
 

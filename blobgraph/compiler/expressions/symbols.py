@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from blobgraph.backends.loops import FLOAT_PRIMITIVES, PRIMITIVES
 from blobgraph.compiler.expressions.expression import Expression, Untraceable, Window
 from blobgraph.graph.spec import BOOL, FLOAT64, INT64, Array, DType, Shape
+from blobgraph.proto.dtypes import is_float, kind_of
 from blobgraph.sizes import Size, broadcast_shapes, example, is_variable, pinned, sizing
 
 T = TypeVar("T")
@@ -130,7 +131,7 @@ class Symbol(NDArrayOperatorsMixin):
     def item(self) -> "Number":
         if self.dtype == np.uint64:
             raise Untraceable("it makes a Python number of a uint64")
-        widest = {"f": FLOAT64, "b": BOOL}.get(self.dtype.kind, INT64)
+        widest = {"f": FLOAT64, "b": BOOL}.get(kind_of(self.dtype), INT64)
         return Number(self.reshape(()).expression.cast(widest))
 
     def reshape(self, *shape: Any) -> Any:
@@ -263,7 +264,7 @@ def as_symbol(operand: Any) -> Symbol:
         dtype = np.asarray(operand.value).dtype
         return Symbol(Expression("constant", (), dtype, detail=operand))
     array = np.asarray(operand)
-    if array.dtype.kind not in "biuf" or not array.size:
+    if kind_of(array.dtype) not in "biuf" or not array.size:
         raise Untraceable(f"it computes with a {type(operand).__name__} that holds no numbers")
     least = _without_repeats(array)
     if least.size > _LARGEST_TABLE:
@@ -291,7 +292,7 @@ def _promoting(operand: Any) -> Any:
     dtype = operand.dtype if isinstance(operand, Symbol) else np.asarray(example(operand)).dtype
     if not _is_number(operand) or dtype == BOOL:
         return dtype
-    return float if dtype.kind == "f" else int
+    return float if is_float(dtype) else int
 
 
 def common_dtype(*operands: Any) -> DType:
@@ -332,7 +333,7 @@ def _apply(ufunc: Any, operands: Sequence[Any], wanted: Any) -> Symbol:
     if all(map(_is_number, operands)):
         kinds = [np.dtype(kind) for kind in kinds]
     elif ufunc in _COMPARISONS and any(isinstance(operand, Number) for operand in operands):
-        is_whole = all(np.dtype(kind).kind != "f" for kind in kinds)
+        is_whole = all(not is_float(np.dtype(kind)) for kind in kinds)
         kinds = [INT64 if kind is int and is_whole else kind for kind in kinds]
     signature = (*[None] * len(kinds), None if wanted is None else np.dtype(wanted))
     *dtypes, result_dtype = ufunc.resolve_dtypes((*kinds, None), signature=signature)
@@ -344,7 +345,7 @@ def _apply(ufunc: Any, operands: Sequence[Any], wanted: Any) -> Symbol:
         result = FUNCTIONS[ufunc](*map(Symbol, expressions))
     if result is not None:
         return result
-    if name not in PRIMITIVES or (name in FLOAT_PRIMITIVES and dtypes[0].kind != "f"):
+    if name not in PRIMITIVES or (name in FLOAT_PRIMITIVES and not is_float(dtypes[0])):
         raise Untraceable(f"it calls np.{name} on {dtypes[0]}")
     name = _LOGICAL.get(name, name) if dtypes[0] == BOOL else name
     return primitive(name, result_dtype, expressions)

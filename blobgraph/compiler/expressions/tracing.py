@@ -15,10 +15,11 @@ from blobgraph.compiler.expressions.symbols import CHECKS, IS_USERS, Symbol, con
 from blobgraph.compiler.trace import Formula, Node, Value, are_known
 from blobgraph.graph.operator import Operator, is_built_in
 from blobgraph.graph.spec import Shape, Spec
+from blobgraph.proto.dtypes import is_half, kind_of
 from blobgraph.sizes import RECORDING, example, is_variable, pinned, tentatively
 
 _LARGEST_SHARED = 4096  # bytes of arguments or tables
-_MOVES = {"input", "constant", "table", "reshape", "view", "concatenate"}
+_MOVES = {"reshape", "view", "concatenate", "where", "cast"}
 
 
 def trace_operator(node: Node[Operator]) -> Formula:
@@ -52,7 +53,7 @@ def _trace(node: Node[Operator]) -> Formula:
     try:
         with tentatively():
             formula = formula_of(node.op, node.inputs, node.outputs)
-            _check_dtypes(formula.expressions, node.inputs)
+            _check_dtypes(formula.expressions)
         return formula
     except Untraceable:
         if not is_variable([value.spec for value in (*node.inputs, *node.outputs)]):
@@ -118,25 +119,13 @@ def _conforming(returned: Any, outputs: Sequence[Value]) -> dict[int, Expression
     return {at: converted(results[at], outputs[at].spec.dtype) for at in needed}
 
 
-def _computes_in_float16(expression: Expression) -> bool:
-    """Whether it does more with float16 than move it, or cast it from or to float32."""
-    dtypes = {each.dtype.name for each in (expression, *expression.operands)}
-    is_move = expression.kind in _MOVES - {"constant"}
-    is_cast = expression.kind == "cast" and "float32" in dtypes
-    return "float16" in dtypes and not (is_move or is_cast)
-
-
-def _check_dtypes(used: Sequence[Expression], inputs: Sequence[Value]) -> None:
-    """Any dtype can be moved, and float64 cast. Arithmetic is for float32, integers and flags."""
-    work = {expression.kind for expression in used} - _MOVES
+def _check_dtypes(used: Sequence[Expression]) -> None:
+    """A half type can be moved and cast, but has no arithmetic; see `passes/widening.py`."""
     for expression in used:
         dtype = expression.dtype
-        if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+        if kind_of(dtype) not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
             raise Untraceable(f"kernels take no {dtype}")
-        if _computes_in_float16(expression):
-            raise Untraceable("kernels do not compute in float16")
-        if work - {"cast"} and expression.kind == "input" and dtype == np.float64:
-            name = inputs[expression.detail].name
-            raise Untraceable(f'"{name}" is {dtype}, and kernels take float32')
+        if expression.kind not in _MOVES and any(is_half(o.dtype) for o in expression.operands):
+            raise Untraceable(f"kernels do not compute in {expression.operands[0].dtype}")
         if expression.kind == "constant" and dtype.kind == "u" and expression.detail >> 63:
             raise Untraceable("one of its constants is too large")

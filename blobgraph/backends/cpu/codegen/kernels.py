@@ -14,6 +14,7 @@ from blobgraph.backends.cpu.tasks import task_count
 from blobgraph.backends.cpu.translator.module import Module
 from blobgraph.backends.interface import Launch
 from blobgraph.backends.loops import TRANSCENDENTALS, Nest, Program
+from blobgraph.proto.dtypes import is_float
 from blobgraph.sizes import largest, sizing
 
 
@@ -24,7 +25,7 @@ class Generated(Native):
         self._program, self._block_slot = program, block_slot
         self.name = self.label = program.summary()
         loops = [int] * (program.outer + program.inner)
-        constants = [float if c.kind == "f" else int for c in program.constants]
+        constants = [float if is_float(c) else int for c in program.constants]
         accesses = [Raw, *loops] * len(program.accesses)
         self.argument_types = [*loops, *accesses, *constants, *[int] * (block_slot is None)]
         swept = [i.name for i in program.instructions if i.stage % 2]

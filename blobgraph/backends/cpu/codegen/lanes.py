@@ -12,12 +12,10 @@ from blobgraph.graph.spec import BOOL, DType
 Operand: TypeAlias = "Lanes | float"
 
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
-_INFINITY, _HALF_INFINITY, _HALF_NAN = 0x7F800000, 0x7C00, 0x7E00
-_EXPONENT_GAP = (127 - 15) << 23  # between the biases of float32 and float16
 
 
 def lane_type(dtype: DType) -> Any:
-    """A float16, which is only ever moved or cast, counts as an integer."""
+    """A half type, which is only ever moved or cast, counts as an integer."""
     if dtype.kind == "f" and dtype.itemsize in _FLOATS:
         return _FLOATS[dtype.itemsize]
     return ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
@@ -137,11 +135,10 @@ class Lanes:
         return Lanes(self.b, self.b.bitcast(self.value, vector_of(lane_type(dtype))), dtype)
 
     def astype(self, dtype: Any) -> "Lanes":
+        """Between the dtypes of arithmetic; see `halves.cast` for the others."""
         old, new, b = self.dtype, np.dtype(dtype), self.b
         if new == old:
             return self
-        if np.float16 in (old, new):
-            return self._from_half() if old == np.float16 else self._to_half()
         if new == BOOL:
             return self.compare("!=", 0)
         if old.kind == "f" and new.kind != "f":
@@ -153,25 +150,6 @@ class Lanes:
         else:
             emit = {"f": b.fpext, "i": b.sext}.get(old.kind, b.zext)
         return Lanes(b, emit(self.value, vector_of(lane_type(new))), new)
-
-    def _from_half(self) -> "Lanes":
-        """To float32. LLVM's own casts would call a library on processors without F16C."""
-        bits = self.reinterpreted(np.uint16).astype(np.int32)
-        size = bits & 0x7FFF
-        subnormal = (size.astype(np.float32) * 2.0**-24).reinterpreted(np.int32)
-        finite = where(size < 0x400, subnormal, (size << 13) + _EXPONENT_GAP)
-        result = where(size < _HALF_INFINITY, finite, size << 13 | _INFINITY)
-        return (result | (bits & 0x8000) << 16).reinterpreted(np.float32)
-
-    def _to_half(self) -> "Lanes":
-        """From float32, with ties to even. Adding 0.5 rounds to the spacing of the subnormals."""
-        bits = self.reinterpreted(np.int32)
-        size = bits & 0x7FFFFFFF
-        subnormal = (abs(self) + 0.5).reinterpreted(np.int32) & 0x7FF
-        normal = (size - _EXPONENT_GAP + 0xFFF + (size >> 13 & 1)) >> 13
-        result = where(abs(self) < 2.0**-14, subnormal, normal.intrinsic("smin", _HALF_INFINITY))
-        result = where(size > _INFINITY, _HALF_NAN, result)
-        return (result | bits >> 16 & 0x8000).astype(np.uint16).reinterpreted(np.float16)
 
     def _truncated(self, dtype: DType) -> "Lanes":
         """As in NumPy on x86, what is out of range becomes the least int32 or int64."""

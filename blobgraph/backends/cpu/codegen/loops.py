@@ -13,12 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from blobgraph.backends.cpu.codegen.halves import cast
 from blobgraph.backends.cpu.codegen.lanes import Lanes, lane_type, splat, vector_of, where
 from blobgraph.backends.cpu.codegen.memory import INT64, Cursor, prefetch
 from blobgraph.backends.cpu.codegen.primitives import PRIMITIVES
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.loops import REDUCTIONS, Instruction, Program, Step, neutral_element
 from blobgraph.graph.spec import INT32
+from blobgraph.proto.dtypes import is_float
 
 ENTRY = "generated"
 _STRIP, _LINES_AT_ONCE = 1024, 4
@@ -87,7 +89,7 @@ class _Emitter:
 
     def read_constant(self, word: Any, dtype: Any) -> Lanes:
         whole = Lanes(self.b, splat(self.b, word), np.dtype(np.int64))
-        return (whole.reinterpreted(np.float64) if dtype.kind == "f" else whole).astype(dtype)
+        return cast(whole.reinterpreted(np.float64) if is_float(dtype) else whole, dtype)
 
     def share(self, extents: Sequence[Any], divided: Any, task: Any, tasks: Any) -> list[Any]:
         """The start and the end of each loop. Tasks divide one of them, between whole vectors."""
@@ -196,7 +198,7 @@ class _Emitter:
                 so_far = Lanes(b, b.load(self.sums[number]), dtype)
                 b.store(PRIMITIVES[REDUCTIONS[name]](term, so_far).value, self.sums[number])
             elif name == "cast":
-                self.values[number] = operands[0].astype(dtype)
+                self.values[number] = cast(operands[0], dtype)
             else:
                 self.values[number] = PRIMITIVES[name](*operands)
 

@@ -12,8 +12,8 @@ _IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
 
 
 def _extreme(relation: str) -> Callable[[Lanes, Lanes], Lanes]:
-    """A NaN on either side is passed on."""
-    return lambda a, b: where(a.compare(relation, b) | a.compare("!=", a), a, b)
+    """A NaN on either side is passed on. The inner choice is one instruction on x86."""
+    return lambda a, b: where(a.equals(a), where(a.compare(relation, b), a, b), a)
 
 
 def _transcendental(name: str) -> Callable[..., Lanes]:

@@ -28,7 +28,7 @@ from blobgraph.backends.loops import Instruction, Nest, Program
 from blobgraph.errors import Error
 from blobgraph.sizes import smallest
 
-_HEADERS = read_files(__file__, "divisor.cuh", "loops.cuh")
+_HEADERS = read_files(__file__, "divisor.cuh", "halves.cuh", "loops.cuh")
 _MOST_JOBS = 64
 _PER_THREAD = 4  # elements, where there is a choice
 _LOADS_IN_FLIGHT = 12  # of one thread; more would take too many registers

@@ -81,21 +81,3 @@ __device__ inline T from_bits(unsigned long long bits) {
     memcpy(&value, &bits, sizeof value);
     return value;
 }
-
-// Casts between float32 and the bits of a float16, for which NVRTC has no header of its own.
-constexpr int EXPONENT_GAP = (127 - 15) << 23, ALL_EXPONENT = 0x7F800000, HALF_INFINITY = 0x7C00;
-
-__device__ inline float from_half(unsigned short half) {
-    const int size = half & 0x7FFF;
-    const int bits = size < HALF_INFINITY ? (size << 13) + EXPONENT_GAP : size << 13 | ALL_EXPONENT;
-    const float result = size < 0x400 ? size * 0x1p-24f : __uint_as_float(bits);
-    return half & 0x8000 ? -result : result;
-}
-
-// Ties go to even.
-__device__ inline unsigned short to_half(float x) {
-    const int bits = __float_as_uint(x), size = bits & 0x7FFFFFFF, sign = bits >> 16 & 0x8000;
-    if (x != x) return sign | 0x7E00;
-    if (fabsf(x) < 0x1p-14f) return sign | int(rintf(fabsf(x) * 0x1p24f));
-    return sign | min((size - EXPONENT_GAP + 0xFFF + (size >> 13 & 1)) >> 13, HALF_INFINITY);
-}

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from blobgraph.backends.loops import FLOAT_PRIMITIVES
-from blobgraph.graph.spec import BOOL, DType
+from blobgraph.graph.spec import BOOL, FLOAT32, DType
+from blobgraph.proto.dtypes import is_half, kind_of
 from blobgraph.sizes import sizing
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
-_FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a float16 is only moved or cast
+_FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a half type is only moved or cast
 _IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
 
 # In the templates, {0}, {1} and {2} are the operands. {f} is the suffix of the C library's
@@ -65,7 +66,7 @@ def bits_of(number: float, dtype: DType) -> int:
 def primitive(name: str, dtype: DType, operands: Sequence[str]) -> str:
     """An expression. `dtype` is that of the last operand."""
     is_wide = dtype.itemsize == 8
-    return _TEMPLATES[dtype.kind][name].format(
+    return _TEMPLATES[kind_of(dtype)][name].format(
         *operands,
         all=", ".join(operands),
         f="" if is_wide else "f",
@@ -76,8 +77,10 @@ def primitive(name: str, dtype: DType, operands: Sequence[str]) -> str:
 
 def cast(x: str, old: DType, new: DType) -> str:
     """As in NumPy on x86, a float that is out of range becomes the least int32 or int64."""
-    if np.float16 in (old, new):
-        return f"from_half({x})" if old == np.float16 else f"to_half({x})"
+    if is_half(old):
+        return cast(f"from_{old.name}({x})", FLOAT32, new)
+    if is_half(new):
+        return f"to_{new.name}({x if np.can_cast(old, FLOAT32) else f'rounded_to_odd({x})'})"
     if old.kind == "f" and new.kind in "iu":
         wide = np.dtype(np.int32 if np.can_cast(new, np.int32) else np.int64)
         bits = 8 * wide.itemsize - 1
