@@ -25,6 +25,7 @@ from blobgraph.compat.workspaces import (
     SerializeBlob,
 )
 from blobgraph.graph.scope import CurrentNameScope as GetNameScope
+from blobgraph.graph.spec import Int8Tensor
 from blobgraph.proto import caffe2_pb2 as caffe2_pb2  # programs reach it through this module
 from blobgraph.proto.caffe2_pb2 import CUDA as GpuDeviceType
 from blobgraph.runtime.current import (
@@ -54,6 +55,8 @@ __all__ = [
     "FetchBlobs",
     "FetchCupy",
     "FetchImmediate",
+    "FetchInt8Blob",
+    "FetchInt8BlobRealVal",
     "GetBlobSizeBytes",
     "GetCUDAVersion",
     "GetCuDNNVersion",
@@ -64,6 +67,7 @@ __all__ = [
     "HasBlob",
     "ImmediateBlobs",
     "InferShapesAndTypes",
+    "Int8Tensor",
     "IsImmediate",
     "Nets",
     "NumCudaDevices",
@@ -103,6 +107,8 @@ FeedBlob = on_current(Workspace.FeedBlob)
 FetchBlob = on_current(Workspace.FetchBlob)
 FetchBlobs = on_current(Workspace.FetchBlobs)
 FetchCupy = on_current(Workspace.FetchCupy)
+FetchInt8Blob = on_current(Workspace.FetchInt8Blob)
+FetchInt8BlobRealVal = on_current(Workspace.FetchInt8BlobRealVal)
 HasBlob = on_current(Workspace.HasBlob)
 Nets = on_current(Workspace.Nets)
 ProfileNet = on_current(Workspace.ProfileNet)

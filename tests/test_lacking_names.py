@@ -42,9 +42,9 @@ raise SystemExit("never run")
 def Helper(model): model.Helper()
 graph = c2.Net("graph")
 graph.Relu("x", "y"), graph.Proto().CopyFrom(1), task.Task(), c2.DataType.FLOAT
-graph.Int8Conv([]), ops.Int8Add([]), ops.IfNet(1)
-workspace.StartMint(), brew.fc(1, weight_init=("OddFill", {})), c2.CreateOperator("Int8FC", [], [])
-self.model.net.Int8Relu([]), unrelated.Thing()
+graph.Int8LSTMUnit([]), ops.Int8Gather([]), ops.IfNet(1)
+workspace.StartMint(), brew.fc(1, weight_init=("OddFill", {})), c2.CreateOperator("Int8GroupNorm", [], [])
+self.model.net.Int8Tanh([]), unrelated.Thing()
 """
 
 
@@ -54,9 +54,9 @@ def test_lacking_modules_and_attributes_point_to_the_docs():
 
 def test_lacking_operators_point_to_the_docs():
     with pytest.raises(AttributeError, match=r"from-caffe2\.md"):
-        core.Net("net").Int8Conv([])
+        core.Net("net").Int8LSTMUnit([])
     with pytest.raises(Error, match=r"from-caffe2\.md"):
-        Workspace().RunOperatorOnce(core.CreateOperator("Int8Conv", [], []))
+        Workspace().RunOperatorOnce(core.CreateOperator("Int8LSTMUnit", [], []))
 
 
 def check(capsys, path, contents):
@@ -73,12 +73,12 @@ def test_check_lists_what_a_program_lacks(capsys, tmp_path, contents):
     assert status == 1
     assert found == [
         (":2:", "caffe2.python.task"),
-        (":8:", "Int8Add"),
-        (":8:", "Int8Conv"),
-        (":9:", "Int8FC"),
+        (":8:", "Int8Gather"),
+        (":8:", "Int8LSTMUnit"),
+        (":9:", "Int8GroupNorm"),
         (":9:", "OddFill"),
         (":9:", "caffe2.python.workspace.StartMint"),
-        (":10:", "Int8Relu"),
+        (":10:", "Int8Tanh"),
     ]
 
 
@@ -86,10 +86,10 @@ def test_check_looks_into_nested_nets(capsys, tmp_path):
     net = core.Net("net")
     net.Relu("x", "y")
     assert check(capsys, tmp_path / "net.pbtxt", str(net.Proto()).encode())[0] == 0
-    net.If("c", [], then_net=NetDef(op=[core.CreateOperator("Int8Conv", [], [])] * 2))
+    net.If("c", [], then_net=NetDef(op=[core.CreateOperator("Int8LSTMUnit", [], [])] * 2))
     status, output = check(capsys, tmp_path / "net.pb", net.Proto().SerializeToString())
     assert status == 1
-    assert "Int8Conv (2 uses)" in output
+    assert "Int8LSTMUnit (2 uses)" in output
 
 
 def test_check_says_that_python_2_cannot_run(capsys, tmp_path):

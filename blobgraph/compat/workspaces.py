@@ -7,6 +7,7 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.execution import ExecutionStep, Plan
 from blobgraph.graph.reference import BlobName, blob_name
+from blobgraph.graph.spec import Int8Tensor
 from blobgraph.io.blobs import from_records, to_records
 from blobgraph.proto.caffe2_pb2 import BlobProto, NetDef, OperatorDef, PlanDef
 from blobgraph.proto.reading import as_message
@@ -24,6 +25,8 @@ class StorableBlob(BlobHandle):
         proto.name = name
         if proto.HasField("tensor"):
             proto.tensor.name = name
+        if proto.HasField("qtensor"):
+            proto.qtensor.name = name
         return proto.SerializeToString()
 
     def deserialize(self, content: bytes) -> None:
@@ -44,6 +47,7 @@ def DeserializeBlob(name: BlobName, content: bytes) -> None:
 def GetBlobSizeBytes(name: BlobName) -> int:
     """The size of a tensor's elements, together with the lengths of any strings."""
     value = current().FetchBlob(name)
+    value = value.data if isinstance(value, Int8Tensor) else value
     require(isinstance(value, np.ndarray), f'Blob "{blob_name(name)}" holds no tensor.')
     return int(value.nbytes + (sum(map(len, value.flat)) if value.dtype == object else 0))
 

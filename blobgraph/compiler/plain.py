@@ -7,7 +7,7 @@ import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import Spec
+from blobgraph.graph.spec import Int8Tensor, Spec
 
 
 def protect(op: Operator, inputs: Sequence[Any]) -> list[Any]:
@@ -39,6 +39,8 @@ def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None
 
 
 def _conforming(result: Any, spec: Spec) -> Any:
+    if isinstance(result, Int8Tensor):
+        return result
     array = np.asarray(result, spec.dtype)
     require(array.shape == spec.shape, f"It gave {Spec.of(array)}, but its `infer` says {spec}.")
     return array

@@ -37,6 +37,8 @@ def knowing(spec: Spec, contents: tuple[Any, ...]) -> Spec:
 
 
 def _is_short(spec: Spec) -> bool:
+    if spec.quantization:
+        return False
     return kind_of(spec.dtype) in "biuf" and not is_variable(spec.shape) and spec.size <= MOST_KNOWN
 
 

@@ -22,7 +22,8 @@ class Role(enum.Enum):
 _LAYER = (Role.DATA, Role.WEIGHT, Role.BIAS)
 _LAYERS = (
     "AffineChannel Conv Conv1D Conv2D Conv3D ConvTranspose ElementwiseLinear FC FCTransposed "
-    "GroupNorm InstanceNorm LayerNorm PRelu RMSNorm"
+    "GroupNorm InstanceNorm LayerNorm PRelu RMSNorm Int8Conv Int8ConvRelu Int8ConvTranspose "
+    "Int8FC Int8FCRelu"
 )
 _LOSSES = (
     "Accuracy CrossEntropy LabelCrossEntropy SigmoidCrossEntropyWithLogits SoftmaxWithLoss "

@@ -23,6 +23,7 @@ class Elements:
     description: str
     conversion: str
     alike: bool = False
+    is_quantized: bool = False
 
 
 Floats = Annotated[Array, Elements("f", "floats", "float32", alike=True)]
@@ -91,6 +92,8 @@ class Schema:
             rule = self.input_at(index).elements
             if rule is None:
                 continue
+            if rule.is_quantized or spec.quantization:
+                _check_int8(names[index], spec, rule)
             if kind_of(spec.dtype) not in rule.kinds:
                 fix = f" Feed it with .astype(np.{rule.conversion}), or Cast it."
                 raise Error(
@@ -106,6 +109,18 @@ class Schema:
                     f"{specs[usual].dtype}. Feed it with .astype({module}.{specs[usual].dtype}), "
                     "or Cast it."
                 )
+
+
+def _check_int8(name: str, spec: Spec, rule: Elements) -> None:
+    if not rule.is_quantized:
+        raise Error(
+            f'"{name}" is an Int8 tensor, {spec}. Use an Int8 operator, or turn it into floats '
+            "with Int8Dequantize."
+        )
+    if not spec.quantization or spec.dtype.kind not in rule.kinds:
+        raise Error(
+            f'"{name}" must hold {rule.description}, but is {spec}. Make it with {rule.conversion}.'
+        )
 
 
 def _check_count(what: str, ports: tuple[Port, ...], count: int) -> None:

@@ -18,12 +18,23 @@ Shape: TypeAlias = tuple[int, ...]
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+UINT8: DType = np.dtype(np.uint8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 BOOL: DType = np.dtype(bool)
 
 MAX_TENSOR_BYTES = 1 << 40
 MAX_DIMENSIONS = 32
+
+
+class Quantization(NamedTuple):
+    """In an Int8 tensor, the integer q stands for the number (q - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+    def __str__(self) -> str:
+        return f"scale {self.scale:.6g}, zero point {self.zero_point}"
 
 
 class Spec(NamedTuple):
@@ -33,10 +44,12 @@ class Spec(NamedTuple):
     dtype: DType = FLOAT32
     known: tuple[Any, ...] | None = None
     """The elements, if they are few and follow from shapes and from Constant operators alone."""
+    quantization: Quantization | None = None
+    """Only an Int8 tensor has one, and only the Int8 operators take such a tensor."""
 
     @classmethod
     def of(cls, tensor: "Shaped") -> "Spec":
-        return cls(tensor.shape, tensor.dtype)
+        return cls(tensor.shape, tensor.dtype, None, getattr(tensor, "quantization", None))
 
     @classmethod
     def holding(cls, integers: Shape, dtype: DType = INT64) -> "Spec":
@@ -55,7 +68,11 @@ class Spec(NamedTuple):
         return self.size * self.dtype.itemsize
 
     def with_shape(self, *shape: int) -> "Spec":
-        return Spec(shape, self.dtype)
+        return Spec(shape, self.dtype, None, self.quantization)
+
+    def unquantized(self) -> "Spec":
+        """That of an Int8 tensor's integers. Any other spec is left as it is."""
+        return Spec(self.shape, self.dtype) if self.quantization else self
 
     def check_limits(self) -> None:
         if self.ndim > MAX_DIMENSIONS:
@@ -64,11 +81,41 @@ class Spec(NamedTuple):
             raise Error(f"The shape {list(self.shape)} has a negative size.")
         if math.prod(filter(None, self.shape)) * self.dtype.itemsize > MAX_TENSOR_BYTES:
             raise Error(f"{self} is past the limit of {MAX_TENSOR_BYTES >> 30} GiB for a tensor.")
+        if self.quantization:
+            self._check_quantization(*self.quantization)
+
+    def _check_quantization(self, scale: float, zero_point: int) -> None:
+        if self.dtype not in (UINT8, INT32):
+            raise Error(f"An Int8 tensor holds uint8, or int32 for a bias, but not {self.dtype}.")
+        if not 0 < scale < math.inf:
+            raise Error(f"An Int8 tensor's scale must be positive and finite, but is {scale}.")
+        limits = np.iinfo(self.dtype)
+        if not limits.min <= zero_point <= limits.max:
+            raise Error(f"The zero point must lie from {limits.min} to {limits.max}: {self}.")
 
     def __str__(self) -> str:
         if self.dtype == OPAQUE.dtype:
             return "(no tensor)"
-        return f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+        text = f"{'string' if self.dtype.hasobject else self.dtype}{list(self.shape)}"
+        return f"{text} ({self.quantization})" if self.quantization else text
+
+
+class Int8Tensor(NamedTuple):
+    """Integers `data` that stand for the numbers (data - zero_point) * scale."""
+
+    data: Array
+    scale: float
+    zero_point: int
+
+    @property
+    def spec(self) -> Spec:
+        quantization = Quantization(self.scale, self.zero_point)
+        return Spec(self.data.shape, self.data.dtype, None, quantization)
+
+    def real_values(self) -> Array:
+        """The numbers that it stands for, in float32."""
+        steps = self.data.astype(INT64) - self.zero_point
+        return np.asarray(steps.astype(FLOAT32) * np.float32(self.scale))
 
 
 class PinningSpec(Spec):
@@ -77,7 +124,7 @@ class PinningSpec(Spec):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
-        return iter((self.shape, self.dtype, self.known))
+        return iter((self.shape, self.dtype, self.known, self.quantization))
 
     @property
     def shape(self) -> Shape:

@@ -8,10 +8,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from blobgraph.errors import Error, require
-from blobgraph.graph.spec import Array
+from blobgraph.graph.spec import INT32, UINT8, Array, Int8Tensor
 from blobgraph.io.minidb import Record
 from blobgraph.io.reader import DBReader
-from blobgraph.proto.caffe2_pb2 import CPU, BlobProto, DBReaderProto, TensorProto
+from blobgraph.proto.caffe2_pb2 import CPU, BlobProto, DBReaderProto, QTensorProto, TensorProto
 from blobgraph.proto.reading import as_message
 from blobgraph.proto.tensors import (
     NumpyArrayToCaffe2Tensor,
@@ -20,11 +20,13 @@ from blobgraph.proto.tensors import (
     shaped,
     to_array,
 )
+from blobgraph.proto.wire import append_numbers, read_numbers
 
 CHUNK_SIZE = 1_000_000
 
 _CHUNK_MARK = "#%"
 _TENSOR = "Tensor"
+_INT8_DTYPES = {TensorProto.UINT8: UINT8, TensorProto.INT32: INT32}
 
 
 class Storable(NamedTuple):
@@ -53,10 +55,33 @@ def _load_reader(proto: BlobProto) -> DBReader:
     return reader
 
 
+def _save_int8(tensor: Int8Tensor) -> BlobProto:
+    data, scale, zero_point = tensor
+    data_type = TensorProto.UINT8 if data.dtype == UINT8 else TensorProto.INT32
+    proto = QTensorProto(dims=data.shape, data_type=data_type, scale=scale, bias=zero_point)
+    proto.precision, proto.is_signed = 8, False  # Caffe2 writes these for int32 too
+    append_numbers(proto, "data", data)
+    return BlobProto(qtensor=proto)
+
+
+def _load_int8(proto: BlobProto) -> Int8Tensor:
+    stored = proto.qtensor
+    require(stored.data_type in _INT8_DTYPES, "An Int8 tensor must hold uint8 or int32.")
+    numbers, dtype = read_numbers(stored, "data"), _INT8_DTYPES[stored.data_type]
+    data = shaped(numbers.astype(dtype), tuple(stored.dims))
+    is_whole = np.array_equal(data.ravel(), numbers) and stored.bias.is_integer()
+    require(is_whole, f"An Int8 tensor has values or a zero point that are no {dtype}.")
+    with np.errstate(over="ignore"):
+        tensor = Int8Tensor(data, float(np.float32(stored.scale)), int(stored.bias))
+    tensor.spec.check_limits()
+    return tensor
+
+
 # By the name of the type in Caffe2. Operators add the kinds that they make.
 STORABLE = {
     "std::string": Storable(bytes, lambda text: BlobProto(content=text), lambda p: p.content),
     "DBReader": Storable(DBReader, _save_reader, _load_reader),
+    "Int8TensorCPU": Storable(Int8Tensor, _save_int8, _load_int8),
 }
 
 
@@ -85,6 +110,8 @@ def _object_to_proto(name: str, value: object) -> BlobProto:
             proto.name, proto.type = name, type_name
             if proto.HasField("tensor"):
                 proto.tensor.name = name
+            if proto.HasField("qtensor"):
+                proto.qtensor.name = name
             return proto
     raise Error(f'Blob "{name}" holds a {type(value).__name__}, which cannot be saved.')
 
@@ -115,7 +142,10 @@ def from_records(records: Iterable[tuple[str, bytes]]) -> dict[str, Any]:
 def _parse(name: str, data: bytes) -> Any:
     proto = BlobProto.FromString(data)
     if proto.type in STORABLE:
-        return STORABLE[proto.type].load(proto)
+        try:
+            return STORABLE[proto.type].load(proto)
+        except Error as error:
+            raise Error(f'"{name}" cannot be loaded. {error}') from None
     if not proto.type or not proto.HasField("tensor"):
         require(
             not proto.HasField("content"), f'"{name}" is a {proto.type}, which is not supported.'

@@ -10,6 +10,7 @@ from blobgraph.graph.dataflow import left_unread
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobNames, blob_name, distinct_names
 from blobgraph.graph.roles import input_roles
+from blobgraph.graph.spec import UINT8, Int8Tensor
 from blobgraph.io.exports import Blobs, blobs_to_store
 from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, TensorProto
@@ -46,6 +47,9 @@ def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
         f'"{name}" holds no tensor, so an init net cannot make it. Leave it out.',
     )
     array = as_host_value(name, blob)
+    if isinstance(array, Int8Tensor):
+        _add_int8(net, name, array)
+        return
     if isinstance(array, bytes):
         array = np.array([array], object)
     if array.dtype.name in _WIDENED:
@@ -63,6 +67,16 @@ def add_tensor(net: NetDef, name: BlobName, blob: Any) -> None:
         append_numbers(op.arg.add(name="values"), "floats", array)
     else:
         op.arg.append(make_argument("values", [array.tobytes()] if array.dtype == "u1" else array))
+
+
+def _add_int8(net: NetDef, name: str, tensor: Int8Tensor) -> None:
+    data, scale, zero_point = tensor
+    is_bytes = data.dtype == UINT8
+    kind = "Int8GivenTensorFill" if is_bytes else "Int8GivenIntTensorFill"
+    values = data.tobytes() if is_bytes else data
+    given = {"shape": data.shape, "values": values, "Y_scale": scale, "Y_zero_point": zero_point}
+    op = net.op.add(type=kind, name="", output=[name])
+    op.arg.extend(make_argument(*item) for item in given.items())
 
 
 def _add_double(net: NetDef, name: str, array: Any) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from blobgraph.backends.selection import default_device, device_for
-from blobgraph.errors import Error, did_you_mean
+from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.reference import BlobName, as_list, blob_name
 from blobgraph.graph.scope import CurrentDeviceScope
+from blobgraph.graph.spec import Array, Int8Tensor
 from blobgraph.proto.caffe2_pb2 import DeviceOption
 from blobgraph.runtime.feeding import as_blob_value, as_cupy, as_fetched
 from blobgraph.runtime.tensor import Blob, Tensor
@@ -69,7 +70,7 @@ class BlobStore:
         return True
 
     def FeedBlob(self, name: BlobName, arr: Any, device_option: DeviceOption | None = None) -> bool:
-        """Copy an array, with its dtype, or a string into a blob.
+        """Copy an array, with its dtype, an `Int8Tensor` or a string into a blob.
 
         CuPy's, PyTorch's and other DLPack arrays on a GPU are copied without leaving it.
         """
@@ -81,12 +82,28 @@ class BlobStore:
         return True
 
     def FetchBlob(self, name: BlobName) -> Any:
-        """A NumPy copy of a blob's tensor, or its string. Anything else is only described."""
+        """A copy of a blob's array, `Int8Tensor` or string. Anything else is only described."""
         return as_fetched(self.blob(blob_name(name)))
 
     def FetchBlobs(self, names: Iterable[BlobName]) -> list[Any]:
         """`FetchBlob` for each name."""
         return [self.FetchBlob(name) for name in as_list(names)]
+
+    def FetchInt8Blob(self, name: BlobName) -> Int8Tensor:
+        """A copy of an Int8 tensor, with the fields `data`, `scale` and `zero_point`."""
+        tensor = self.blob(key := blob_name(name)).contents()
+        spec = tensor.form.spec
+        require(spec.quantization, f'Blob "{key}" holds no Int8 tensor, but {spec}. Use FetchBlob.')
+        fetched: Int8Tensor = tensor.read()
+        return fetched
+
+    def FetchInt8BlobRealVal(self, name: BlobName) -> Array:
+        """The floats that an Int8 tensor stands for."""
+        return self.FetchInt8Blob(name).real_values()
+
+    def fetch_int8_blob(self, name: BlobName) -> Int8Tensor:
+        """`FetchInt8Blob`, under the name that it has in Caffe2's workspace objects."""
+        return self.FetchInt8Blob(name)
 
     def FetchCupy(self, name: BlobName) -> Any:
         """A copy of a blob's tensor as a CuPy array. One that is on a GPU does not leave it."""

@@ -1,5 +1,6 @@
 """Converting values as they are fed into blobs, and as they are fetched."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,39 @@ import numpy as np
 from blobgraph.backends.exchange import borrow, export, export_device
 from blobgraph.backends.interface import DeviceArray, ForeignArray
 from blobgraph.errors import Error, require
-from blobgraph.graph.spec import Array, DType
+from blobgraph.graph.spec import Array, DType, Int8Tensor
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.proto.tensors import to_array
 from blobgraph.runtime.tensor import Blob
 
 
-def as_blob_value(name: str, value: Any) -> Array | ForeignArray | bytes:
-    """An array of a supported dtype in native byte order, or the bytes of a lone string."""
+def as_blob_value(name: str, value: Any) -> Array | ForeignArray | Int8Tensor | bytes:
+    """An array of a supported dtype in native byte order, an Int8 tensor, or a string's bytes."""
+    if isinstance(value, Int8Tensor):
+        return _checked_int8(name, value)
     try:
         return _converted(name, value)
     except (UnicodeError, MemoryError) as error:
         raise Error(f'Blob "{name}" cannot hold this: {error}') from None
 
 
-def as_host_value(name: str, value: Any) -> Array | bytes:
+def as_host_value(name: str, value: Any) -> Array | Int8Tensor | bytes:
     """`as_blob_value`, with an array on a GPU copied to the host."""
     converted = as_blob_value(name, value)
     return converted.on_host() if isinstance(converted, ForeignArray) else converted
+
+
+def _checked_int8(name: str, given: Int8Tensor) -> Int8Tensor:
+    """Its scale is rounded to float32, which is all that operators' arguments hold."""
+    try:
+        with np.errstate(over="ignore"):
+            scale = float(np.float32(float(given.scale)))
+        tensor = Int8Tensor(np.asarray(given.data), scale, operator.index(given.zero_point))
+        tensor.spec.check_limits()
+    except (Error, TypeError, ValueError, OverflowError) as error:
+        raise Error(f'Blob "{name}" cannot hold this Int8Tensor. {error}') from None
+    return tensor
 
 
 def _converted(name: str, value: Any) -> Array | ForeignArray | bytes:
@@ -78,13 +93,13 @@ class ObjectDescription(bytes):
         return bytes, (bytes(self),)
 
 
-def as_fetched(blob: Blob) -> Array | bytes:
+def as_fetched(blob: Blob) -> Array | Int8Tensor | bytes:
     if blob.tensor is None and blob.dropped_by is None:
         return ObjectDescription(f"{blob.name}, an empty blob: nothing has written it.".encode())
     value = blob.read()
     if isinstance(value, np.ndarray):
         return value.copy()
-    if isinstance(value, bytes):
+    if isinstance(value, bytes | Int8Tensor):
         return value
     return ObjectDescription(f"{blob.name}, an object of type {type(value).__name__}.".encode())
 
@@ -94,6 +109,7 @@ def as_cupy(blob: Blob) -> DeviceArray:
     tensor = blob.contents()
     spec, holder, _ = tensor.form
     require(not spec.dtype.hasobject, f'Blob "{blob.name}" holds no numbers; use FetchBlob.')
+    require(not spec.quantization, f'Blob "{blob.name}" holds an Int8 tensor; use FetchInt8Blob.')
     try:
         if (device := export_device(holder)) is not holder:
             moved = Blob(blob.name)

@@ -41,7 +41,8 @@ class BlobHandle:
 
     def is_tensor(self) -> bool:
         tensor = self._workspace.blob(self._name).tensor
-        return tensor is not None and tensor.form.spec != OPAQUE
+        spec = tensor.form.spec if tensor else OPAQUE
+        return spec != OPAQUE and not spec.quantization
 
     def tensor(self) -> TensorCopy:
         require(self.is_tensor(), f'Blob "{self._name}" holds no tensor.')

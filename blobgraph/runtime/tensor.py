@@ -16,7 +16,7 @@ from blobgraph.backends.interface import (
     allocate,
 )
 from blobgraph.errors import Error
-from blobgraph.graph.spec import OPAQUE, Array, Spec
+from blobgraph.graph.spec import OPAQUE, Array, Int8Tensor, Spec
 
 next_version = itertools.count(1).__next__
 
@@ -51,9 +51,11 @@ class Tensor:
         return cls(Form(spec, HOST), Memory(value, 0, 0))
 
     def read(self) -> Any:
-        """The contents on the host, in the declared order. This may be a view."""
+        """The contents on the host, in the declared order. An array may be a view."""
         array = self.form.device.download(self._array)
-        return array if self.form.layout is Layout.PLAIN else np.moveaxis(array, -1, 1)
+        array = array if self.form.layout is Layout.PLAIN else np.moveaxis(array, -1, 1)
+        quantization = self.form.spec.quantization
+        return Int8Tensor(array.copy(), *quantization) if quantization else array
 
     def on_device(self) -> DeviceArray:
         """A view of the contents where they lie, in the declared order."""
@@ -119,7 +121,7 @@ class Blob:
         return Tensor(form, old.memory, old.capacity)
 
     def store(self, value: object, device: Device | None, default: Device = HOST) -> None:
-        """Copy an array in, or hold on to any other object.
+        """Copy an array or an `Int8Tensor` in, or hold on to any other object.
 
         An array of the same shape goes to the same address, so that bound segments stay valid,
         unless `device` says otherwise.
@@ -127,11 +129,15 @@ class Blob:
         if isinstance(value, ForeignArray):
             self._store_foreign(value, device, default)
             return
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            array, spec = value, Spec(value.shape, value.dtype)
+        elif isinstance(value, Int8Tensor):
+            array, spec = value.data, value.spec
+        else:
             self.tensor = Tensor.wrapping(value.copy() if isinstance(value, np.ndarray) else value)
             return
-        tensor = self._tensor_for(Spec(value.shape, value.dtype), device, default)
-        tensor.write(value)
+        tensor = self._tensor_for(spec, device, default)
+        tensor.write(array)
         self.tensor = tensor
 
     def _store_foreign(self, value: ForeignArray, device: Device | None, default: Device) -> None:

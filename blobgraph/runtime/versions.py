@@ -35,8 +35,8 @@ def _dimensions(spec: Spec) -> Shape:
 
 
 def _outline(form: Form) -> tuple[object, ...]:
-    (shape, dtype, known), device, layout = form
-    return len(shape), known and len(known), dtype, device, layout
+    (shape, dtype, known, quantization), device, layout = form
+    return len(shape), known and len(known), dtype, quantization, device, layout
 
 
 _Pattern: TypeAlias = tuple[int | None, ...]
@@ -189,4 +189,4 @@ def _with_sizes(form: Form, pattern: _Pattern, sizes: list[Size]) -> Form:
     pairs = zip(pattern, _dimensions(spec))
     numbers: Shape = tuple(fixed if n is None else sizes[n] for n, fixed in pairs)  # type: ignore[misc]
     known = None if spec.known is None else numbers[spec.ndim :]
-    return form._replace(spec=Spec(numbers[: spec.ndim], spec.dtype, known))
+    return form._replace(spec=spec._replace(shape=numbers[: spec.ndim], known=known))

@@ -35,7 +35,10 @@ def _facts(blob: Blob) -> list[str]:
         return ["", type(blob.read()).__name__]
     if spec.dtype.hasobject:
         return [str(list(spec.shape)), "string", device.kind]
-    return [str(list(spec.shape)), spec.dtype.name, device.kind, *_range_and_flaws(blob.read())]
+    dtype, values = spec.dtype.name, blob.read()
+    if spec.quantization:
+        dtype, values = f"{dtype} ({spec.quantization})", values.real_values()
+    return [str(list(spec.shape)), dtype, device.kind, *_range_and_flaws(values)]
 
 
 def _range_and_flaws(values: Array) -> list[str]:

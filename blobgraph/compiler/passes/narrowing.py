@@ -123,7 +123,7 @@ def _part(whole: _Node, kind: str, x: Value, **arguments: list[int]) -> _Node:
 
 
 def _specs(node: _Node) -> list[Spec]:
-    return [value.spec for value in node.inputs]
+    return [value.spec.unquantized() for value in node.inputs]
 
 
 def _inferred(node: _Node) -> tuple[Spec, ...]:

@@ -1,0 +1,216 @@
+"""The Int8 operators that compute: products in integers, and all others in floats."""
+
+import math
+from typing import Any, ClassVar
+
+from blobgraph.compiler.expansion import make
+from blobgraph.graph.operator import Operator
+from blobgraph.graph.schema import Reals
+from blobgraph.graph.spec import Quantization
+from blobgraph.ops.common import Order, as_matrix, expect_size
+from blobgraph.ops.detection.roi_pooling import RoIAlign
+from blobgraph.ops.math.arithmetic import Add, Mul, Sum
+from blobgraph.ops.nn.activations import Relu, Sigmoid
+from blobgraph.ops.nn.convolution import Conv, ConvTranspose
+from blobgraph.ops.nn.dense import FC
+from blobgraph.ops.nn.pooling import AveragePool, MaxPool
+from blobgraph.ops.nn.rectifiers import LeakyRelu
+from blobgraph.ops.nn.resampling import ResizeNearest
+from blobgraph.ops.nn.softmax import Softmax
+from blobgraph.ops.quantized.int8_base import (
+    Int8,
+    Int8Bias,
+    Int8Expansion,
+    Int8Operator,
+    Requantize,
+)
+from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger, MatMulInteger
+
+
+class Int8Product(Int8Operator, abstract=True):
+    """Its sums are exact, in int32. The bias is added to them, whatever its own scale says."""
+
+    def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
+        """Add the integer product. Returns its name, and the axis of its channels."""
+        raise NotImplementedError
+
+    def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
+        x, w, *bias = e.inputs
+        factors = e.quantizations[x], e.quantizations[w]
+        sums, axis = self.sums(e, x, w, *(e.zero_point(each.zero_point) for each in factors))
+        for name in bias:
+            expect_size("The bias", e.specs[name], e.specs[sums].shape[axis])
+        factor = math.prod(each.scale for each in factors) / to.scale
+        lowest = to.zero_point * self.rectifies
+        rounding = {"factor": factor, "shift": to.zero_point, "lowest": lowest, "axis": axis}
+        return [e.add(Requantize, sums, *bias, **rounding)]
+
+
+class _Convolving(Int8Product):
+    product: ClassVar[type[Operator]]
+    order: Order = "NCHW"
+
+    def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
+        axis = 1 if self.order == "NCHW" else -1
+        return e.add(self.product, x, w, *zero_points, **self.settings()), axis
+
+    def run(self, x: Int8, w: Int8, b: Int8Bias | None = None) -> Any:  # type: ignore[override]
+        return self.run_expanded(x, w, b)
+
+
+class Int8Conv(_Convolving):
+    """Conv for Int8 tensors."""
+
+    counterpart, product, takes_dnnlowp = Conv, ConvInteger, True
+
+
+class Int8ConvRelu(Int8Conv):
+    """Conv and then Relu, for Int8 tensors."""
+
+    rectifies = True
+
+
+class Int8ConvTranspose(_Convolving):
+    """ConvTranspose for Int8 tensors."""
+
+    counterpart, product = ConvTranspose, ConvTransposeInteger
+
+
+class Int8FC(Int8Product):
+    """FC for Int8 tensors."""
+
+    counterpart, takes_dnnlowp = FC, True
+    axis: int = 1
+    axis_w: int = 1
+
+    def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
+        rank, (_, inputs) = e.specs[x].ndim, as_matrix(e.specs[x], self.axis)
+        if (axis := self.axis % rank) < rank - 1:
+            shape = [0] * axis + [int(inputs)]
+            e.extend([make("Reshape", [x], ["<rows>", "<shape>"], shape=shape, allow_zero=False)])
+            x = "<rows>"
+        if e.specs[w].shape != as_matrix(e.specs[w], self.axis_w, "axis_w"):
+            w = e.add("Flatten", w, axis=self.axis_w)
+        return e.add(MatMulInteger, x, w, *zero_points, trans_b=True), -1
+
+    def run(self, x: Int8, w: Int8, b: Int8Bias) -> Any:  # type: ignore[override]
+        return self.run_expanded(x, w, b)
+
+
+class Int8FCRelu(Int8FC):
+    """FC and then Relu, for Int8 tensors."""
+
+    rectifies = True
+
+
+class _Binary(Int8Operator):
+    takes_dnnlowp = True
+
+    def run(self, a: Int8, b: Int8) -> Any:  # type: ignore[override]
+        return self.run_expanded(a, b)
+
+
+class Int8Add(_Binary):
+    """Add for Int8 tensors."""
+
+    counterpart = Add
+
+
+class Int8AddRelu(Int8Add):
+    """Add and then Relu, for Int8 tensors."""
+
+    rectifies = True
+
+
+class Int8Mul(_Binary):
+    """Mul for Int8 tensors."""
+
+    counterpart = Mul
+
+
+class Int8Sum(Int8Operator):
+    """Sum for Int8 tensors."""
+
+    counterpart, takes_dnnlowp = Sum, True
+
+    def run(self, x: Int8, *more: Int8) -> Any:
+        return self.run_expanded(x, *more)
+
+
+class Int8SumRelu(Int8Sum):
+    """Sum and then Relu, for Int8 tensors."""
+
+    rectifies = True
+
+
+class Int8Relu(Int8Operator):
+    """Relu for an Int8 tensor, whose scale and zero point the result has by default."""
+
+    counterpart, keeps_scale, takes_dnnlowp = Relu, True, True
+
+
+class Int8LeakyRelu(Int8Operator):
+    """LeakyRelu for an Int8 tensor."""
+
+    counterpart = LeakyRelu
+
+
+class Int8Sigmoid(Int8Operator):
+    """Sigmoid for an Int8 tensor. Caffe2 needs Y_scale=1/256."""
+
+    counterpart = Sigmoid
+
+
+class Int8Softmax(Int8Operator):
+    """Softmax for an Int8 tensor. Caffe2 needs Y_scale=1/256."""
+
+    counterpart = Softmax
+
+
+class Int8MaxPool(Int8Operator):
+    """MaxPool for an Int8 tensor, whose scale and zero point the result has by default."""
+
+    counterpart, keeps_scale, takes_dnnlowp = MaxPool, True, True
+
+
+class Int8MaxPoolRelu(Int8MaxPool):
+    """MaxPool and then Relu, for an Int8 tensor."""
+
+    rectifies = True
+
+
+class Int8AveragePool(Int8Operator):
+    """AveragePool for an Int8 tensor. By default the padding counts, as zeros."""
+
+    counterpart = AveragePool
+    count_include_pad: bool = True
+
+
+class Int8AveragePoolRelu(Int8AveragePool):
+    """AveragePool and then Relu, for an Int8 tensor."""
+
+    rectifies = True
+
+
+class Int8ResizeNearest(Int8Operator):
+    """ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default."""
+
+    counterpart, keeps_scale = ResizeNearest, True
+    order: Order = "NHWC"
+
+
+class Int8RoIAlign(Int8Operator):
+    """RoIAlign for an Int8 map. As in Caffe2, a sample outside the map counts as the byte 0."""
+
+    counterpart = RoIAlign
+    order: Order = "NHWC"
+
+    def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
+        x, rois = e.inputs
+        (pooled,) = self.apply(e, e.add("DequantizeLinear", x, e.scale(1.0)), rois)
+        scale, zero_point = e.quantizations[x]
+        factor = scale / to.scale
+        return [e.add(Requantize, pooled, factor=factor, shift=to.zero_point - zero_point * factor)]
+
+    def run(self, x: Int8, rois: Reals) -> Any:  # type: ignore[override]
+        return self.run_expanded(x, rois)
