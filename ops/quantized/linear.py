@@ -6,7 +6,7 @@ import numpy as np
 
 from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
-from blobgraph.graph.operator import Operator
+from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Reals
 from blobgraph.graph.spec import FLOAT32, Array, DType, Result, Spec
 from blobgraph.ops.common import checked_axis, expect_shape, with_size
@@ -44,6 +44,10 @@ class _Linear(Operator):
             if self.block_size:
                 blocks = -(-x.shape[axis] // self.block_size)
                 expect_shape(role, numbers, with_size(x.shape, axis, blocks))
+            elif numbers.ndim > 1:
+                pairs = zip(numbers.shape[::-1], x.shape[::-1])
+                fits = numbers.ndim <= x.ndim and all(own in (1, size) for own, size in pairs)
+                require(fits, f"{role} is {numbers}, which does not broadcast to {x}.")
             else:
                 expect_shape(f"{role}, for axis {axis} of {x},", numbers, (x.shape[axis],))
 
@@ -55,10 +59,11 @@ class _Linear(Operator):
         if numbers.size == 1:
             return numbers.reshape(())
         axis = self.axis % x.ndim
-        if not self.block_size:
-            return numbers.reshape(with_size((1,) * x.ndim, axis, numbers.size))
-        whole_blocks = np.repeat(numbers, self.block_size, axis)
-        return whole_blocks[(*[slice(None)] * axis, slice(x.shape[axis]))]
+        if self.block_size:
+            whole_blocks = np.repeat(numbers, self.block_size, axis)
+            return whole_blocks[(*[slice(None)] * axis, slice(x.shape[axis]))]
+        along_axis = with_size((1,) * x.ndim, axis, numbers.size)
+        return numbers if numbers.ndim > 1 else numbers.reshape(along_axis)
 
     def sliced_with_result(self, axis: int, x: Spec, *numbers: Spec) -> list[int]:
         return [0] if all(each.size == 1 for each in numbers) else []
@@ -70,8 +75,8 @@ class QuantizeLinear(_Linear):
     """x / scale, rounded to the nearest or else the even integer, plus the zero point.
 
     The result has the zero point's type of 8 or 16 bits, which is uint8 if there is none, and stops
-    at that type's ends. The scale and the zero point hold one value, or one for each index along
-    `axis`, or one for each `block_size` elements along it. No gradient flows.
+    at that type's ends. The scale and the zero point hold one value, or a vector along `axis`, or
+    one value for each `block_size` elements along it, or else they broadcast. No gradient flows.
     """
 
     def infer(self, x: Spec, scale: Spec, zero_point: Spec | None = None) -> Spec:
@@ -98,3 +103,22 @@ class DequantizeLinear(_Linear):
 
     def run(self, x: Array, scale: Reals, zero_point: Array | None = None) -> Result:
         return dequantized(x, self.spread(scale, x), self.spread(zero_point, x))
+
+
+class DynamicQuantizeLinear(Operator):
+    """x in uint8, with the scale and the zero point that just cover its values and zero."""
+
+    outputs = "y scale zero_point"
+    gradient = no_gradient
+
+    def infer(self, x: Spec) -> Specs:
+        return Spec(x.shape, UINT8), Spec((), FLOAT32), Spec((), UINT8)
+
+    def run(self, x: Reals) -> Arrays:
+        # Going by rows lets threads share the work, in the kernel that computes x.
+        rows = np.atleast_1d(x).astype(FLOAT32)
+        low = rows.min(-1, initial=0).min(initial=0)
+        high = rows.max(-1, initial=0).max(initial=0)
+        scale = np.where(high == low, 1, (high - low) / 255)
+        zero_point = saturated(np.rint(-low / scale), UINT8)
+        return quantized(x, scale, zero_point), scale, zero_point

@@ -11,8 +11,9 @@ from blobgraph.compiler.passes.concatenation import find_homes
 from blobgraph.compiler.passes.constants import fold_constants
 from blobgraph.compiler.passes.dead_code import drop_dead_code
 from blobgraph.compiler.passes.frees import hoist_frees
-from blobgraph.compiler.passes.fusion import fuse, trace_operators
+from blobgraph.compiler.passes.fusion import delay_integer_products, fuse, trace_operators
 from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
+from blobgraph.compiler.passes.integers import compute_on_integers
 from blobgraph.compiler.passes.narrowing import narrow_gradients, narrow_to_picked_slices
 from blobgraph.compiler.passes.patterns import find_patterns
 from blobgraph.compiler.trace import Trace
@@ -22,6 +23,7 @@ PASSES: list[Callable[[Trace], None]] = [
     drop_dead_code,
     narrow_gradients,
     narrow_to_picked_slices,
+    compute_on_integers,
     move_scalars_to_the_device,
     hoist_frees,
     trace_operators,
@@ -29,6 +31,7 @@ PASSES: list[Callable[[Trace], None]] = [
     fold_constants,
     find_patterns,
     fuse,
+    delay_integer_products,
     find_homes,
 ]
 

@@ -5,6 +5,7 @@ from blobgraph.backends.interface import Device
 from blobgraph.compiler.expressions.expression import Untraceable
 from blobgraph.compiler.expressions.tracing import trace_operator
 from blobgraph.compiler.lowering import has_tuned_kernel
+from blobgraph.compiler.passes.integers import INTEGER_PRODUCTS
 from blobgraph.compiler.trace import Group, Node, Trace, Value, are_known
 from blobgraph.graph.operator import Operator
 
@@ -33,8 +34,14 @@ def fuse(trace: Trace) -> None:
     """Join each traced operator with the open groups that compute its inputs.
 
     A group is open until an operator outside it reads one of its results. So nothing between its
-    first and its last node depends on it, and all of it can run in the place of the last.
+    first and its last node depends on it, and all of it can run in the place of the last. The
+    sums of two integer products stay in two groups, so that each can be an epilogue.
     """
+    sums = {node.outputs[0] for node in trace.nodes if node.type in INTEGER_PRODUCTS}
+
+    def reads_sums(group: Group) -> bool:
+        return bool(sums) and any(not sums.isdisjoint(node.reads) for node in group.nodes)
+
     positions = {node: at for at, node in enumerate(trace.nodes)}
     open_groups: dict[Value, Group] = {}
     for node in trace.nodes:
@@ -47,6 +54,7 @@ def fuse(trace: Trace) -> None:
                 for value in member.outputs:
                     del open_groups[value]
             fits = len(source.nodes) + len(group.nodes) <= _MOST_NODES
+            fits = fits and not (reads_sums(source) and reads_sums(group))
             if may_fuse and fits and source.device is group.device:
                 group.nodes.extend(trace.groups.pop(source.nodes[-1]).nodes)
         if node.formula:
@@ -54,3 +62,18 @@ def fuse(trace: Trace) -> None:
             trace.groups[node] = group
         if may_fuse:
             open_groups |= {value: group for member in group.nodes for value in member.outputs}
+
+
+def delay_integer_products(trace: Trace) -> None:
+    """Move each to just before the first kernel that reads its sums, which may be its epilogue."""
+    waiting: dict[Value, Node[Operator]] = {}
+    nodes: list[Node[Operator]] = []
+    for node in trace.nodes:
+        kernel = trace.groups.get(node) or trace.patterns.get(node)
+        readers = kernel.nodes if kernel else [] if node.formula else [node]
+        nodes += [waiting.pop(x) for reader in readers for x in reader.reads if x in waiting]
+        if node.type in INTEGER_PRODUCTS:
+            waiting[node.outputs[0]] = node
+        else:
+            nodes.append(node)
+    trace.nodes = [*nodes, *waiting.values()]

@@ -71,7 +71,8 @@ class Converter:
         inputs = [x for name in op.input_names if (x := blobs.get(name))]
         is_whole = len(inputs) == len(op.input_names)
         can_run = op.is_pure and not isinstance(op, WorkspaceOperator)
-        if is_whole and can_run and all(x.array is not None for x in inputs):
+        can_fold = can_run and op.definition.type != "DequantizeLinear"  # weights stay small
+        if is_whole and can_fold and all(x.array is not None for x in inputs):
             arrays = _blaming(op, net_name, _run, [x.trials[0] for x in inputs])
             blobs.update((n, self.constant(a, n)) for n, a in zip(op.output_names, arrays))
             return

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from blobgraph.compiler.passes.integers import dequantized_weights
 from blobgraph.graph.dataflow import all_operators, nested_nets
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, find_operator, is_built_in
@@ -52,10 +53,11 @@ def split_off_constants(net: NetDef, fed: frozenset[str]) -> tuple[NetDef, NetDe
     constant = inputs - fed - writes.keys()
     # An operator that holds a net may write blobs that it does not list.
     can_fold = not any(map(nested_nets, net.op))
+    left_to_compiler = dequantized_weights(net)
     for op in net.op:
         is_sole_writer = all(writes[name] == 1 and name not in inputs for name in op.output)
         is_constant = find_operator(op.type).is_pure and constant.issuperset(op.input)
-        if can_fold and is_constant and is_sole_writer:
+        if can_fold and is_constant and is_sole_writer and left_to_compiler.isdisjoint(op.output):
             constant.update(op.output)
             once.op.append(op)
         else:

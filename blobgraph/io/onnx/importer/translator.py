@@ -15,6 +15,7 @@ from onnx.defs import OpSchema
 from blobgraph.errors import Error, require
 from blobgraph.files import naming
 from blobgraph.io.onnx.importer import rules  # noqa: F401  (fills the table)
+from blobgraph.io.onnx.importer.contrib import contrib_function
 from blobgraph.io.onnx.importer.files import ModelSource, Storage, Weights, dtype_of, read_model
 from blobgraph.io.onnx.importer.functions import body_for, function_of, has_function
 from blobgraph.io.onnx.importer.idioms import join_idioms
@@ -148,6 +149,7 @@ class _Scope:
 
     def _results(self, node: NodeProto, stem: str) -> Sequence[Value | None]:
         function = self.functions.get((node.domain, node.op_type, node.overload))
+        function = function or contrib_function(node)
         schema = None if function else self._schema(node)
         inputs = [self.look_up(name) if name else None for name in node.input]
         if schema:

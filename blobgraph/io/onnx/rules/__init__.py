@@ -17,6 +17,7 @@ from blobgraph.io.onnx.rules import (  # noqa: F401
     indexing,
     losses,
     normalization,
+    quantized,
     reductions,
     regions,
     shapes,

@@ -57,8 +57,8 @@ def _padding_to_cover(size: Size, span: int, stride: int) -> Size:
     )
 
 
-def _sliding(
-    op: Any, x: Operand, window: Any, image: Term | None = None, fill: float = 0
+def sliding(
+    op: Any, x: Operand, window: Any, image: Term | None = None, fill: Term | float = 0
 ) -> tuple[Term, dict[str, Any]]:
     """The image with its channels first, and attributes that give exactly the window's positions.
 
@@ -76,7 +76,7 @@ def _sliding(
 def convolution(op: Any, x: Operand, w: Operand, *bias: Operand) -> Term:
     w.fixed(*image_axes(op, w))
     window = op.convolution(x.spec, w.spec).window
-    image, geometry = _sliding(op, x, window)
+    image, geometry = sliding(op, x, window)
     filters = channels_first(op, w)
     y = image.op("Conv", filters, *bias, group=op.group, dilations=window.dilations, **geometry)
     return in_order(op, y, x.ndim)
@@ -116,20 +116,20 @@ def pooling(op: Any, x: Operand) -> Term:
         return in_order(op, padded.op(kind, **geometry, **more), x.ndim)
 
     if kind == "MaxPool":
-        return pooled(*_sliding(op, x, window, fill=-math.inf))
-    padded, geometry = _sliding(op, x, window, image)
+        return pooled(*sliding(op, x, window, fill=-math.inf))
+    padded, geometry = sliding(op, x, window, image)
     y = pooled(padded, geometry, count_include_pad=op.count_include_pad)
     if padded is image or op.count_include_pad:
         return y
     ones = x.beside(1).op("Expand", [1, 1, *sizes_channels_first(op, x)[2:]])
-    return y / pooled(*_sliding(op, x, window, ones))
+    return y / pooled(*sliding(op, x, window, ones))
 
 
 @converts("Im2Col")
 def to_columns(op: Any, x: Operand) -> Term:
     x.fixed(*image_axes(op, x))
     window = op.window(x.spec)
-    image, geometry = _sliding(op, x, window)
+    image, geometry = sliding(op, x, window)
     padded = image.op("Pad", geometry["pads"], None, [2, 3])
     cells = []
     for cell in itertools.product(*map(range, window.kernel)):
