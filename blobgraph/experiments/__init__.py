@@ -31,8 +31,14 @@ from blobgraph.experiments.settings import (
     load_settings,
     other_sections,
     settings_text,
+    with_overrides,
 )
-from blobgraph.experiments.snapshots import Snapshot, newest_snapshot, read_snapshot
+from blobgraph.experiments.snapshots import (
+    Snapshot,
+    newest_snapshot,
+    read_snapshot,
+    recorded_settings,
+)
 from blobgraph.train.replicas.ranks import Ranks, world
 
 __all__ = [
@@ -66,9 +72,11 @@ __all__ = [
     "read_labelled_picture",
     "read_picture",
     "read_snapshot",
+    "recorded_settings",
     "settings_text",
     "train",
     "until_stopped",
+    "with_overrides",
     "world",
     "write_picture",
     "writing_movie",

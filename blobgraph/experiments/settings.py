@@ -67,12 +67,16 @@ def load_settings(kind: type[T], path: PathLike | None = None, overrides: Overri
     if path is not None:
         with naming("read the settings in", path):
             changes = read_yaml(path)
-    for key, value in _pairs(overrides):
-        _override(changes, key.split("."), value)
+    changes = _overridden(changes, overrides)
     try:
         return from_mapping(kind, changes)
     except Error as error:
         raise Error(f'{error} (Settings: "{os.fspath(path)}")' if path else str(error)) from None
+
+
+def with_overrides(settings: T, overrides: Overrides) -> T:
+    """A copy with these changes."""
+    return typing.cast(T, _changed(settings, _overridden({}, overrides), ""))
 
 
 def from_mapping(kind: type[T], entries: Mapping[str, Any], where: str = "") -> T:
@@ -94,6 +98,12 @@ def _pairs(overrides: Overrides) -> list[tuple[str, Any]]:
         f"Overrides come in pairs of KEY VALUE, but these are {overrides!r:.200}.",
     )
     return list(zip(map(str, overrides[::2]), overrides[1::2]))
+
+
+def _overridden(changes: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    for key, value in _pairs(overrides):
+        _override(changes, key.split("."), value)
+    return changes
 
 
 def _override(changes: dict[str, Any], path: Sequence[str], value: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from blobgraph import __version__
 from blobgraph.errors import Error, import_extra, require, warn
 from blobgraph.experiments.order import Position
+from blobgraph.experiments.yaml_files import parse_yaml
 from blobgraph.files import FileError, PathLike, atomic_write, naming
 from blobgraph.graph.spec import Array
 from blobgraph.io import read_weights
@@ -73,6 +74,15 @@ def read_snapshot(path: PathLike) -> Snapshot:
     return Snapshot(
         state, Position(facts.step, facts.sample), facts.seed, facts.settings, facts.data
     )
+
+
+def recorded_settings(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in a checkpoint's metadata, if it is a snapshot's; otherwise none."""
+    try:
+        text = _parse(json.loads(metadata[_KEY])).settings if _KEY in metadata else ""
+    except (ValueError, LookupError, TypeError) as error:
+        raise Error(f"The snapshot is damaged ({error}).") from None
+    return parse_yaml(text) if text else {}
 
 
 def newest_snapshot(folder: PathLike) -> Path | None:

@@ -1,4 +1,4 @@
-"""SiamRPN++: training, tracking and evaluation, with pysot's experiment files and checkpoints."""
+"""SiamRPN++ and NanoTrack: tracking, training and evaluation, with their own files and weights."""
 
 from blobgraph.tracking.boxes import Box
 from blobgraph.tracking.data.preparation import LabelledFrame, coco_frames, prepare, video_frames
@@ -14,7 +14,7 @@ from blobgraph.tracking.evaluation.benchmarks import (
 from blobgraph.tracking.model.nets import TrackingNets
 from blobgraph.tracking.model.trained import Model, initial_weights
 from blobgraph.tracking.settings import Settings
-from blobgraph.tracking.tracker import Estimate, Tracker
+from blobgraph.tracking.tracker import Estimate, MultiTracker, Tracker
 from blobgraph.tracking.training import train
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Evaluation",
     "LabelledFrame",
     "Model",
+    "MultiTracker",
     "Samples",
     "Settings",
     "Tracker",

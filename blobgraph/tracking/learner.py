@@ -14,8 +14,6 @@ from blobgraph.tracking.model.nets import LOSSES, new_model, parameter_shapes, t
 from blobgraph.tracking.settings import Settings
 from blobgraph.workspace import Workspace
 
-_PARTS = "backbone", "neck", "rpn_head"
-
 
 class Learner:
     """Trains the parameters in a workspace, with the backbone frozen or with TRAIN_LAYERS free.
@@ -53,7 +51,8 @@ class Learner:
         for name, momentum in self.momenta.items():
             terms = [momentum, "momentum", self.gradients[name], "clip", name, "decay"]
             update.net.WeightedSum(terms, momentum)
-            update.net.WeightedSum([name, "one", momentum, f"{_part_of(name)}_step"], name)
+            step = "backbone_step" if _part_of(name) == "backbone" else "step"
+            update.net.WeightedSum([name, "one", momentum, step], name)
         for name in dict.fromkeys(self._statistics):
             undo.net.Copy(remember.net.Copy(name, f"{name}@before"), name)
         kept = [*LOSSES, "squared_norm", *self.gradients.values(), *self._squares.values()]
@@ -72,7 +71,7 @@ class Learner:
     def update(self, rate: float) -> None:
         """Step along the clipped gradients, with the backbone at LAYERS_LR times this rate."""
         clip = min(1, self.settings.train.grad_clip / (self._norm + 1e-6))
-        self._feed(clip=clip * self._share, neck_step=-rate, rpn_head_step=-rate)
+        self._feed(clip=clip * self._share, step=-rate)
         self._feed(backbone_step=-rate * self.settings.backbone.layers_lr)
         self._run(self._update)
 
@@ -83,9 +82,8 @@ class Learner:
     def gradient_norms(self) -> dict[str, float]:
         """Of each parameter and each part of the model, before clipping."""
         squares = {name: self._fetch(blob) for name, blob in self._squares.items()}
-        for part in _PARTS:
-            if members := [squares[name] for name in self._squares if _part_of(name) == part]:
-                squares[part] = sum(members)
+        for part in dict.fromkeys(map(_part_of, self._squares)):
+            squares[part] = sum(squares[name] for name in self._squares if _part_of(name) == part)
         return {name: self._share * math.sqrt(square) for name, square in squares.items()}
 
     def _run(self, model: ModelHelper, keep: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""From a mask's logits to a region of the frame."""
+"""From a mask's probabilities to a region of the frame."""
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from blobgraph.tracking.data.crops import warp
 _LEAST_AREA = 100
 
 
-def paste_mask(logits: Array, square: Box, width: int, height: int) -> Array:
+def paste_mask(probabilities: Array, square: Box, width: int, height: int) -> Array:
     """Each pixel's probability, in a frame of which the mask covers `square`."""
-    probabilities = np.exp(-np.logaddexp(0, -logits))
-    zoom = len(logits) / square.width
+    zoom = len(probabilities) / square.width
     frame = Box(-square.x * zoom, -square.y * zoom, width * zoom, height * zoom)
     return warp(probabilities, frame, (int(width), int(height)))
 

@@ -1,4 +1,4 @@
-"""An experiment's settings, with the keys and defaults of pysot's YAML files."""
+"""An experiment's settings, with the keys and defaults of pysot's and NanoTrack's YAML files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,9 +8,10 @@ from blobgraph.errors import require
 from blobgraph.experiments import Overrides, Section, from_mapping, load_settings, other_sections
 from blobgraph.files import PathLike
 from blobgraph.tracking.model.backbones import BACKBONES, Backbone
-from blobgraph.tracking.model.heads import HEADS, Head
+from blobgraph.tracking.model.heads import HEADS, AnchorHead, Head
 from blobgraph.tracking.model.mask_heads import MaskCorr
-from blobgraph.tracking.model.necks import NECKS, Neck
+from blobgraph.tracking.model.necks import NECKS, AdjustLayer, Neck
+from blobgraph.tracking.model.point_heads import DepthwiseBAN
 from blobgraph.tracking.schedules import SCHEDULES, Schedule
 
 LARGEST_SIDE = 4096
@@ -24,9 +25,15 @@ class BackboneSettings(Section):
     group = "BACKBONE"
     obsolete_keys = ("CHANNELS",)
 
-    type: Literal["resnet18", "resnet34", "resnet50", "alexnet", "alexnetlegacy", "mobilenetv2"] = (
-        "resnet50"
-    )
+    type: Literal[
+        "resnet18",
+        "resnet34",
+        "resnet50",
+        "alexnet",
+        "alexnetlegacy",
+        "mobilenetv2",
+        "mobilenetv3_small_v3",
+    ] = "resnet50"
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     pretrained: str = ""
     train_layers: tuple[str, ...] = ("layer2", "layer3", "layer4")
@@ -73,8 +80,33 @@ class RpnSettings:
     def __post_init__(self) -> None:
         _check_restated("RPN.WEIGHTED", self.weighted, self.build(), "weighted")
 
-    def build(self) -> Head:
+    def build(self) -> AnchorHead:
         return from_mapping(HEADS[self.type], self.kwargs, "RPN.KWARGS")
+
+
+@dataclass(frozen=True)
+class BanSettings:
+    """With BAN true, an anchor-free head takes the place of RPN, and POINT that of ANCHOR."""
+
+    ban: bool = False
+    type: Literal["DepthwiseBAN"] = "DepthwiseBAN"
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.build()
+
+    def build(self) -> DepthwiseBAN | None:
+        return from_mapping(DepthwiseBAN, self.kwargs, "BAN.KWARGS") if self.ban else None
+
+
+@dataclass(frozen=True)
+class PointSettings(Section):
+    group = "POINT"
+
+    stride: int = 16
+
+    def __post_init__(self) -> None:
+        self.limit("stride", 1)
 
 
 @dataclass(frozen=True)
@@ -132,13 +164,17 @@ class AnchorSettings(Section):
 class TrackSettings(Section):
     group = "TRACK"
 
-    type: Literal["SiamRPNTracker", "SiamRPNLTTracker", "SiamMaskTracker"] = "SiamRPNTracker"
+    type: Literal["SiamRPNTracker", "SiamRPNLTTracker", "SiamMaskTracker", "NanoTracker"] = (
+        "SiamRPNTracker"
+    )
     penalty_k: float = 0.04
     window_influence: float = 0.44
     lr: float = 0.4
     exemplar_size: int = 127
     instance_size: int = 255
     base_size: int = 8
+    output_size: int | None = None
+    """The side of the score map. It follows from the model, but must be right if it is given."""
     context_amount: float = 0.5
     lost_instance_size: int = 831
     confidence_low: float = 0.85
@@ -190,6 +226,7 @@ class WarmupSettings(Section):
 @dataclass(frozen=True)
 class TrainSettings(Section):
     group = "TRAIN"
+    obsolete_keys = ("NUM_CONVS",)
 
     thr_high: float = 0.6
     thr_low: float = 0.3
@@ -309,9 +346,11 @@ class Settings:
     backbone: BackboneSettings = field(default_factory=BackboneSettings)
     adjust: AdjustSettings = field(default_factory=AdjustSettings)
     rpn: RpnSettings = field(default_factory=RpnSettings)
+    ban: BanSettings = field(default_factory=BanSettings)
     mask: MaskSettings = field(default_factory=MaskSettings)
     refine: RefineSettings = field(default_factory=RefineSettings)
     anchor: AnchorSettings = field(default_factory=AnchorSettings)
+    point: PointSettings = field(default_factory=PointSettings)
     track: TrackSettings = field(default_factory=TrackSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
@@ -326,6 +365,16 @@ class Settings:
             self.mask.mask or self.track.type != "SiamMaskTracker",
             "TRACK.TYPE SiamMaskTracker needs MASK.MASK true.",
         )
+        require(not (self.mask.mask and self.ban.ban), "MASK.MASK true needs BAN.BAN false.")
+
+    def head(self) -> Head:
+        return self.ban.build() or self.rpn.build()
+
+    def neck(self) -> Neck | None:
+        """NanoTrack passes over an AdjustLayer that would keep the number of channels."""
+        neck = self.adjust.build()
+        is_idle = isinstance(neck, AdjustLayer) and neck.in_channels == neck.out_channels
+        return None if self.ban.ban and is_idle else neck
 
     @classmethod
     def load(cls, path: PathLike | None, overrides: Overrides = ()) -> "Settings":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,12 @@ def as_input(pictures: Sequence[Array]) -> Array:
 
 def mean_color(frame: Array) -> Array:
     return np.array(opencv().mean(frame)[:3])
+
+
+def nearest_within(indices: Array, count: Any) -> tuple[Array, Array]:
+    """The nearest indices from 0 to `count - 1`, and whether each was one of those."""
+    nearest = np.clip(indices, 0, count - 1)
+    return nearest, nearest == indices
 
 
 def cut_square(frame: Array, center: Array, side: int, size: int, outside: Array) -> Array:

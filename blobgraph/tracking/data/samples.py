@@ -13,6 +13,7 @@ from blobgraph.tracking.data.crops import as_input
 from blobgraph.tracking.data.datasets import Crop, Mixture
 from blobgraph.tracking.data.preparation import CONTEXT_SIDE
 from blobgraph.tracking.model.anchors import BACKGROUND, TARGET, AnchorTargets, Targets
+from blobgraph.tracking.model.points import PointTargets
 from blobgraph.tracking.settings import Augmentation, Settings
 
 
@@ -44,7 +45,8 @@ class Samples:
 
     def __init__(self, settings: Settings, seed: int) -> None:
         self._settings, self._seed = settings, seed
-        self.mixture, self._targets = Mixture(settings.dataset, seed), AnchorTargets(settings)
+        self.mixture = Mixture(settings.dataset, seed)
+        self._targets = PointTargets(settings) if settings.ban.ban else AnchorTargets(settings)
 
     def __getitem__(self, index: int) -> Sample:
         data, train = self._settings.dataset, self._settings.train

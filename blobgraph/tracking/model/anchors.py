@@ -30,7 +30,7 @@ class Targets(NamedTuple):
     labels: Array
     """[A, S, S] of IGNORED, BACKGROUND and TARGET."""
     deltas: Array
-    """[4, A, S, S]"""
+    """[4, A, S, S]: what the head should give."""
     weights: Array
     """[A, S, S]: how much each anchor's deltas count."""
 
@@ -50,9 +50,9 @@ class AnchorTargets:
         train, anchors = self._train, self._anchors
         overlap = overlaps(self._boxes, np.array(box))
         labels, weights = np.full(overlap.shape, IGNORED), np.zeros(overlap.shape, np.float32)
-        chosen = _some_of(overlap > train.thr_high, train.pos_num, random)
+        chosen = some_of(overlap > train.thr_high, train.pos_num, random)
         labels.flat[chosen], weights.flat[chosen] = TARGET, 1 / (len(chosen) + 1e-6)
-        others = _some_of(overlap < train.thr_low, train.total_num - train.pos_num, random)
+        others = some_of(overlap < train.thr_low, train.total_num - train.pos_num, random)
         labels.flat[others] = BACKGROUND
         center, size = np.reshape([box.center, box[2:]], (2, 2, 1, 1, 1))
         deltas = np.concatenate([(center - anchors[:2]) / anchors[2:], np.log(size / anchors[2:])])
@@ -67,7 +67,7 @@ class AnchorTargets:
         )
         labels = np.full(shape[1:], IGNORED)
         near = np.broadcast_to(rows[:, None] & columns, labels.shape)
-        labels.flat[_some_of(near, train.neg_num, random)] = BACKGROUND
+        labels.flat[some_of(near, train.neg_num, random)] = BACKGROUND
         return Targets(labels, np.zeros(shape, np.float32), np.zeros(shape[1:], np.float32))
 
     def _cell_of(self, at: float) -> int:
@@ -75,6 +75,6 @@ class AnchorTargets:
         return self._train.output_size // 2 + math.ceil(offset / self._stride + 0.5)
 
 
-def _some_of(candidates: Array, most: int, random: np.random.Generator) -> Array:
+def some_of(candidates: Array, most: int, random: np.random.Generator) -> Array:
     indices = np.flatnonzero(candidates)
     return random.choice(indices, min(most, len(indices)), replace=False)

@@ -1,7 +1,7 @@
-"""The backbones, all of stride 8. Each class holds the BACKBONE.KWARGS of its type."""
+"""The backbones. Each class holds the BACKBONE.KWARGS of its type."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from blobgraph.errors import require
 from blobgraph.models import BlockNames, Features, Stage, mobilenet_v2_features, resnet_features
@@ -121,6 +121,68 @@ def _pysot_names(stage: int, index: int) -> BlockNames:
     return BlockNames(f"layer{stage + 1}.{index}", *pairs)
 
 
+class _Block(NamedTuple):
+    """An inverted residual block of MobileNetV3."""
+
+    kernel: int
+    stride: int
+    hidden: int
+    squeezed: int
+    """The width of its squeeze and excitation, or 0 if it has none."""
+    channels: int
+
+
+@dataclass(frozen=True)
+class MobileNetV3(Backbone):
+    """MobileNetV3-Small as NanoTrack V3 cuts it: nine blocks, of which the last keeps stride 16."""
+
+    used_layers: tuple[int, ...] = (4,)
+
+    layer_names = ("features",)
+    blocks: ClassVar[tuple[_Block, ...]] = (
+        _Block(3, 2, 16, 8, 16),
+        _Block(3, 2, 72, 0, 24),
+        _Block(3, 1, 88, 0, 24),
+        _Block(5, 2, 96, 24, 40),
+        _Block(5, 1, 240, 64, 40),
+        _Block(5, 1, 240, 64, 40),
+        _Block(5, 1, 120, 32, 48),
+        _Block(5, 1, 144, 40, 48),
+        _Block(5, 1, 288, 72, 96),
+    )
+
+    def __post_init__(self) -> None:
+        require(self.used_layers == (4,), "This backbone has one level: used_layers must be [4].")
+
+    def add(self, layers: SiameseLayers, images: Features) -> list[Features]:
+        x = layers.hard_swish(
+            layers.normalized_conv(images, "features.0", 0, 16, 3, stride=2, pad=1)
+        )
+        for number, block in enumerate(self.blocks, 1):
+            x = self._block(layers.within(f"features.{number}"), x, block)
+        return [x]
+
+    @staticmethod
+    def _block(layers: SiameseLayers, x: Features, block: _Block) -> Features:
+        activate = layers.hard_swish if block.kernel == 5 else layers.relu
+
+        def depthwise(y: Features, at: int) -> Features:
+            window = {"stride": block.stride, "pad": block.kernel // 2, "group": block.hidden}
+            return layers.normalized_conv(y, "conv", at, block.hidden, block.kernel, **window)
+
+        def excite(y: Features, at: int) -> Features:
+            inner, names = layers.within(f"conv.{at}"), ("fc.0", "fc.2")
+            return inner.squeeze_and_excite(y, names, block.squeezed, "HardSigmoid")
+
+        if block.hidden == x.channels:
+            y, at = excite(activate(depthwise(x, 0)), 3), 4
+        else:
+            y = depthwise(activate(layers.normalized_conv(x, "conv", 0, block.hidden, 1)), 3)
+            y, at = activate(excite(y, 5) if block.squeezed else y), 7
+        y = layers.normalized_conv(y, "conv", at, block.channels, 1)
+        return layers.add(y, x, "sum") if block.stride == 1 and x.channels == y.channels else y
+
+
 BACKBONES: dict[str, type[Backbone]] = {
     "resnet18": ResNet18,
     "resnet34": ResNet34,
@@ -128,4 +190,5 @@ BACKBONES: dict[str, type[Backbone]] = {
     "alexnet": AlexNet,
     "alexnetlegacy": LegacyAlexNet,
     "mobilenetv2": MobileNetV2,
+    "mobilenetv3_small_v3": MobileNetV3,
 }

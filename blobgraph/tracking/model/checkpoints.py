@@ -14,9 +14,10 @@ from blobgraph.ops import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
 Weights = PathLike | Mapping[str, Array]
-"""A .pth or safetensors file, or its arrays."""
+"""A .pth or safetensors file, its https address, or its arrays."""
 
 OPTIMIZER_PREFIX = "optimizer/"
+HEAD_PREFIXES = "rpn_head.", "ban_head."
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -34,9 +35,12 @@ class WeightsReport(NamedTuple):
 
         It may leave out the mask heads and the backbone's last stages, but nothing in between.
         """
-        kinds, is_whole = set(map(_kind_of, shapes)), any(n.startswith("rpn_head.") for n in shapes)
+        kinds, is_whole = (
+            set(map(_kind_of, shapes)),
+            any(n.startswith(HEAD_PREFIXES) for n in shapes),
+        )
         return not self.missing and not any(
-            _kind_of(name) in kinds or (is_whole and name.startswith(("neck.", "rpn_head.")))
+            _kind_of(name) in kinds or (is_whole and name.startswith(("neck.", *HEAD_PREFIXES)))
             for name in self.unused
         )
 
@@ -58,16 +62,25 @@ def described(weights: Weights) -> str:
     return "The weights" if isinstance(weights, Mapping) else f'The weights in "{weights}"'
 
 
-def _renamed(arrays: Mapping[str, Array], shapes: Shapes) -> dict[str, Array]:
+def renamed(arrays: Mapping[str, Array], shapes: Shapes) -> dict[str, Array]:
     """The arrays under the model's names, without those that only training needs."""
     bare = {
         name.removeprefix("module."): array
         for name, array in arrays.items()
         if not (name.endswith("num_batches_tracked") or name.startswith(OPTIMIZER_PREFIX))
     }
+    if _has_idle_neck(bare):
+        bare = {n: x for n, x in bare.items() if n in shapes or not n.startswith("neck.")}
     prefixed = {f"features.{name}": array for name, array in bare.items()}
     stripped = {name.removeprefix("features."): array for name, array in bare.items()}
     return next((c for c in (bare, prefixed, stripped) if c.keys() & shapes.keys()), bare)
+
+
+def _has_idle_neck(arrays: Mapping[str, Array]) -> bool:
+    """NanoTrack stores a neck even if it passes over it; see `Settings.neck`."""
+    neck = arrays.get("neck.downsample.0.weight")
+    is_nanotrack = any(name.startswith("ban_head.") for name in arrays)
+    return is_nanotrack and neck is not None and len(set(neck.shape[:2])) == 1
 
 
 def _fitted(
@@ -88,19 +101,29 @@ def _fitted(
     return taken, report
 
 
+def open_weights(weights: Weights) -> io.Checkpoint:
+    if isinstance(weights, Mapping):
+        return io.Checkpoint(dict(weights), {})
+    path = io.download_weights(str(weights)) if io.is_address(weights) else weights
+    return io.read_checkpoint(path)
+
+
 def read_checkpoint(weights: Weights, shapes: Shapes) -> tuple[dict[str, Array], WeightsReport]:
     """The model's parameters that these weights hold, and a report of what does not match."""
-    arrays = weights if isinstance(weights, Mapping) else io.read_weights(weights)
-    return _fitted(_renamed(arrays, shapes), shapes, described(weights))
+    return _fitted(renamed(open_weights(weights).weights, shapes), shapes, described(weights))
 
 
 def read_backbone(source: str, shapes: Shapes) -> tuple[dict[str, Array], WeightsReport]:
     """`read_checkpoint` for a backbone alone, which may be an ImageNet ResNet on a model hub."""
     is_file = source.lower().endswith(_FILE_ENDINGS) and not Path(source).is_dir()
-    path = Path(source).expanduser() if is_file else models.locate(source)
+    path = (
+        Path(source).expanduser()
+        if is_file and not io.is_address(source)
+        else models.locate(source)
+    )
     own = {n.removeprefix("backbone."): s for n, s in shapes.items() if n.startswith("backbone.")}
     arrays = {name.removeprefix("backbone."): x for name, x in io.read_weights(path).items()}
-    arrays = _renamed(arrays, own)
+    arrays = renamed(arrays, own)
     if is_imagenet_resnet(arrays):
         arrays = from_imagenet(arrays)
     taken, report = _fitted(arrays, own, described(source))

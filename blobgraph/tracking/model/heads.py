@@ -4,7 +4,7 @@ A head has two halves: `kernels` sees the template alone, and so runs once for a
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from blobgraph.errors import require
 from blobgraph.modeling.parameter_info import ParameterTags
@@ -18,7 +18,7 @@ Kernels = dict[str, Features]
 _VALUES_PER_ANCHOR = {"cls": 2, "loc": 4}
 
 
-def _correlate(layers: SiameseLayers, op_type: str, x: Features, kernel: Features) -> Features:
+def correlate(layers: SiameseLayers, op_type: str, x: Features, kernel: Features) -> Features:
     y = getattr(layers.model.net, op_type)([x.blob, kernel.blob], layers.output("xcorr"))
     channels = x.channels if op_type == "XCorrDepthwise" else kernel.channels // x.channels
     return Features(y, channels, x.side and kernel.side and x.side - kernel.side + 1)
@@ -39,16 +39,16 @@ class DepthwiseBranch(NamedTuple):
 
     def correlation(self, kernels: Kernels, x: Features) -> Features:
         search = self._prepared(x, "conv_search")
-        return _correlate(self.layers, "XCorrDepthwise", search, kernels[self.layers.prefix])
+        return correlate(self.layers, "XCorrDepthwise", search, kernels[self.layers.prefix])
 
     def head(self, correlation: Features, channels: int) -> Features:
         y = self.layers.relu(self.layers.normalized_conv(correlation, "head", 0, self.hidden, 1))
         return self.layers.conv(y, "head.3", channels, 1, bias=True)
 
 
-@dataclass(frozen=True)
 class Head:
-    anchor_num: int = 5
+    scope: ClassVar[str]
+    """How the names of its parameters start."""
 
     def kernels(self, layers: SiameseLayers, levels: list[Features]) -> Kernels:
         raise NotImplementedError
@@ -60,6 +60,13 @@ class Head:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class AnchorHead(Head):
+    anchor_num: int = 5
+
+    scope = "rpn_head"
+
+
 def _only(levels: list[Features], key: str, stated: int | None) -> Features:
     require(len(levels) == 1, f"{len(levels)} levels are used, so RPN.TYPE must be MultiRPN.")
     check_channels(f"RPN.KWARGS.{key}", stated, levels)
@@ -67,7 +74,7 @@ def _only(levels: list[Features], key: str, stated: int | None) -> Features:
 
 
 @dataclass(frozen=True)
-class DepthwiseRPN(Head):
+class DepthwiseRPN(AnchorHead):
     in_channels: int | None = None
     out_channels: int = 256
 
@@ -85,7 +92,7 @@ class DepthwiseRPN(Head):
 
 
 @dataclass(frozen=True)
-class UPChannelRPN(Head):
+class UPChannelRPN(AnchorHead):
     feature_in: int | None = None
 
     def kernels(self, layers: SiameseLayers, levels: list[Features]) -> Kernels:
@@ -99,12 +106,12 @@ class UPChannelRPN(Head):
         self, layers: SiameseLayers, kernels: Kernels, levels: list[Features], name: str
     ) -> Features:
         x = layers.conv(levels[0], f"search_{name}_conv", levels[0].channels, 3, bias=True)
-        y = _correlate(layers.within(name), "XCorr", x, kernels[name])
+        y = correlate(layers.within(name), "XCorr", x, kernels[name])
         return layers.conv(y, "loc_adjust", y.channels, 1, bias=True) if name == "loc" else y
 
 
 @dataclass(frozen=True)
-class MultiRPN(Head):
+class MultiRPN(AnchorHead):
     in_channels: tuple[int, ...] | None = None
     weighted: bool = False
 
@@ -145,7 +152,7 @@ class MultiRPN(Head):
         return outputs[0]._replace(blob=net.WeightedSum(terms, result, grad_on_w=True))
 
 
-HEADS: dict[str, type[Head]] = {
+HEADS: dict[str, type[AnchorHead]] = {
     "DepthwiseRPN": DepthwiseRPN,
     "UPChannelRPN": UPChannelRPN,
     "MultiRPN": MultiRPN,

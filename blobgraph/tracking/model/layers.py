@@ -9,6 +9,8 @@ from blobgraph.model_helper import ModelHelper
 from blobgraph.modeling.parameter_info import ParameterTags
 from blobgraph.models import Features, Layers
 
+_GATES = {"Sigmoid": {}, "HardSigmoid": {"alpha": 1 / 6, "beta": 0.5}}
+
 
 class SiameseLayers(Layers):
     """`learns` says, given its full name, whether a layer is being trained."""
@@ -47,3 +49,33 @@ class SiameseLayers(Layers):
         """A convolution without bias and its BatchNorm: items `at` and `at + 1` of a sequence."""
         y = self.conv(x, f"{name}.{at}", channels, kernel, False, **window)
         return self.batch_norm(y, f"{name}.{at + 1}")
+
+    def hard_swish(self, x: Features) -> Features:
+        net = self.model.net
+        gate = net.HardSigmoid(x.blob, x.blob + "_gate", **_GATES["HardSigmoid"])
+        return x._replace(blob=net.Mul([x.blob, gate], x.blob + "_swish"))
+
+    def squeeze_and_excite(
+        self,
+        x: Features,
+        names: tuple[str, str],
+        hidden: int,
+        gate: str,
+        kernel: tuple[int, ...] = (),
+    ) -> Features:
+        """Scale each channel by what two layers and a gate make of all channels' means.
+
+        `kernel` ends the shapes of their weights, which some models store as 1x1 convolutions.
+        """
+        net = self.model.net
+
+        def connected(blob: BlobReference, name: str, inputs: int, outputs: int) -> Any:
+            parameters = self.uniform_filters(name, (outputs, inputs, *kernel), outputs)
+            return net.FC([blob, *parameters], self.output(name))
+
+        y = net.AveragePool(x.blob, self.output("means"), global_pooling=True)
+        y = connected(y, names[0], x.channels, hidden)
+        y = connected(net.Relu(y, y), names[1], hidden, x.channels)
+        scales = getattr(net, gate)(y, self.output("scales"), **_GATES[gate])
+        scaled = net.Mul([x.blob, scales], self.output("scaled"), broadcast=1, axis=0)
+        return x._replace(blob=scaled)

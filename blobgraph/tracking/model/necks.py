@@ -18,6 +18,13 @@ def check_channels(key: str, stated: int | Sequence[int] | None, levels: list[Fe
     require(listed == actual, f"{key} is {listed}, but the layers before it give {actual}.")
 
 
+def center_crop(layers: SiameseLayers, x: Features, side: int) -> Features:
+    start = ((x.side or 0) - side) // 2
+    starts, ends = [0, 0, start, start], [-1, -1, start + side, start + side]
+    center = layers.model.net.Slice(x.blob, layers.output("center"), starts=starts, ends=ends)
+    return Features(center, x.channels, side)
+
+
 class Neck:
     def add(self, layers: SiameseLayers, levels: list[Features]) -> list[Features]:
         raise NotImplementedError
@@ -32,10 +39,7 @@ def _adjust(layers: SiameseLayers, x: Features, channels: int, center_size: int)
         0 < center_size <= y.side,
         f"ADJUST.KWARGS.center_size is {center_size}, but the map has a side of {y.side}.",
     )
-    start = (y.side - center_size) // 2
-    starts, ends = [0, 0, start, start], [-1, -1, start + center_size, start + center_size]
-    center = layers.model.net.Slice(y.blob, layers.output("center"), starts=starts, ends=ends)
-    return Features(center, channels, center_size)
+    return center_crop(layers, y, center_size)
 
 
 @dataclass(frozen=True)

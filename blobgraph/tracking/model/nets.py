@@ -1,17 +1,15 @@
 """Putting backbone, neck and heads together: three nets that track, and one that learns."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
 from blobgraph import core
-from blobgraph.core import BlobReference
 from blobgraph.errors import require
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models import Features
 from blobgraph.proto import caffe2_pb2
 from blobgraph.tracking.model.heads import Kernels
 from blobgraph.tracking.model.layers import SiameseLayers
+from blobgraph.tracking.model.losses import cls_loss, iou_loss, l1_loss
 from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS, refine
 from blobgraph.tracking.model.necks import CROPPED_BELOW, check_channels
 from blobgraph.tracking.settings import Settings
@@ -44,35 +42,48 @@ class _Branch:
         side: int,
         learns: Callable[[str], bool] = lambda name: False,
     ) -> None:
-        self.head, self.layers = settings.rpn.build(), SiameseLayers(model, f"@{picture}", learns)
+        self.head, self.layers = settings.head(), SiameseLayers(model, f"@{picture}", learns)
+        self.side = side
         images = self.layers.images(picture, side=side)
         self.stages = settings.backbone.build().add(self.layers.within("backbone"), images)
         self.levels = self.stages[-1:] if settings.mask.mask else self.stages
         require(
             self.levels[-1].side, f"A {picture} of {side} pixels is too small for the backbone."
         )
-        if neck := settings.adjust.build():
+        if neck := settings.neck():
             self.levels = neck.add(self.layers.within("neck"), self.levels)
 
     def kernels(self) -> Kernels:
-        return self.head.kernels(self.layers.within("rpn_head"), self.levels)
+        return self.head.kernels(self.layers.within(self.head.scope), self.levels)
 
     def predict(self, kernels: Kernels) -> tuple[Features, Features]:
-        layers = self.layers.within("rpn_head")
+        layers = self.layers.within(self.head.scope)
         cls, loc = (self.head.predict(layers, kernels, self.levels, n) for n in ("cls", "loc"))
         return cls, loc
 
 
-def _check_side(scores: Features, settings: Settings, group: str, search: int) -> int:
-    """The side of the score map, which must be the one for which the anchors are laid out."""
-    sizes, side = getattr(settings, group.lower()), scores.side or 0
-    moves = (search - sizes.exemplar_size) // settings.anchor.stride + 1
+def _check_side(scores: Features, z: _Branch, x: _Branch, settings: Settings, group: str) -> int:
+    """The side of the score map, which must be the one for which anchors or points are laid out."""
+    sizes, side = getattr(settings, group.lower()), max(scores.side or 0, 0)
+    found = f"For a search of {x.side} pixels the model gives a score map of side {side}"
+    if settings.ban.ban:
+        stride, moves = settings.point.stride, (x.levels[0].side or 0) - (z.levels[0].side or 0)
+        require(
+            moves * stride == x.side - z.side and side % 2,
+            f"{found}. That must be odd, so that a point lies in the middle, and the search must "
+            f"exceed {group}.EXEMPLAR_SIZE by {moves} times POINT.STRIDE, which is {stride}.",
+        )
+    else:
+        laid_out = (x.side - z.side) // settings.anchor.stride + 1 + sizes.base_size
+        require(
+            side == laid_out and side > 0,
+            f"{found}, but {group}.EXEMPLAR_SIZE, {group}.BASE_SIZE and ANCHOR.STRIDE make it "
+            f"{laid_out}. A neck also takes any map narrower than {CROPPED_BELOW} for a "
+            "template's.",
+        )
     require(
-        side == moves + sizes.base_size and side > 0,
-        f"For a search of {search} pixels the model gives a score map of side {max(side, 0)}, but "
-        f"{group}.EXEMPLAR_SIZE, {group}.BASE_SIZE and ANCHOR.STRIDE make it "
-        f"{moves + sizes.base_size}. A neck also takes any map narrower than {CROPPED_BELOW} for "
-        "a template's.",
+        sizes.output_size in (None, side),
+        f"{group}.OUTPUT_SIZE is {sizes.output_size}, but the score map has the side {side}.",
     )
     return side
 
@@ -92,7 +103,7 @@ class TrackingNets:
         x = _Branch(self.search, settings, "search", settings.track.instance_size)
         kernels = z.kernels()
         outputs = list(x.predict(kernels))
-        _check_side(outputs[0], settings, "TRACK", settings.track.instance_size)
+        _check_side(outputs[0], z, x, settings, "TRACK")
         self.mask_inputs: list[str] = []
         self.mask_output = ""
         if head := settings.mask.build():
@@ -141,16 +152,15 @@ def training_model(settings: Settings, backbone_layers: tuple[str, ...]) -> Mode
         part, layer, *_ = name.split(".")
         return part != "backbone" or layer in backbone_layers
 
-    kernels = _Branch(model, settings, "template", sizes.exemplar_size, learns).kernels()
-    cls, loc = _Branch(model, settings, "search", sizes.search_size, learns).predict(kernels)
-    side = _check_side(cls, settings, "TRAIN", sizes.search_size)
-    require(
-        side == sizes.output_size,
-        f"TRAIN.OUTPUT_SIZE is {sizes.output_size}, but the model's score map has the side {side}.",
+    z = _Branch(model, settings, "template", sizes.exemplar_size, learns)
+    kernels = z.kernels()
+    x = _Branch(model, settings, "search", sizes.search_size, learns)
+    cls, loc = x.predict(kernels)
+    net, side = model.net, _check_side(cls, z, x, settings, "TRAIN")
+    losses = (
+        cls_loss(net, cls.blob, cls.channels // 2 * side**2),
+        iou_loss(net, loc.blob) if settings.ban.ban else l1_loss(net, loc.blob, sizes.batch_size),
     )
-    net = model.net
-    anchors = math.prod((settings.anchor.anchor_num, side, side))
-    losses = _cls_loss(net, cls.blob, anchors), _loc_loss(net, loc.blob, sizes.batch_size)
     weighted = [
         net.Scale(loss, f"weighted_{loss}", scale=weight)
         for loss, weight in zip(losses, (sizes.cls_weight, sizes.loc_weight))
@@ -167,25 +177,3 @@ def _end_backward_pass_at_frozen_layers(model: ModelHelper) -> None:
             op.arg.add(name="no_gradient_to_input", i=1)
         if learned.intersection(op.input):
             learned.update(op.output)
-
-
-def _cls_loss(net: core.Net, cls: BlobReference, anchors: int) -> Any:
-    """The classification loss, in which all positives together weigh as much as all negatives."""
-    by_class, _ = net.Reshape(cls, ["cls_by_class", "cls_shape"], shape=[-1, 2, anchors])
-    pairs = net.Transpose(by_class, "cls_pairs", axes=[0, 2, 1])
-    halves = [
-        net.SoftmaxWithLoss(
-            [pairs, "labels", f"is_{group}"],
-            [f"{group}_softmax", f"{group}_loss"],
-            axis=2,
-            scale=0.5,
-        )[1]
-        for group in ("positive", "negative")
-    ]
-    return net.Sum(halves, "cls_loss")
-
-
-def _loc_loss(net: core.Net, loc: BlobReference, batch_size: int) -> Any:
-    errors = net.Mul([net.Sub([loc, "deltas"], "loc_errors"), "delta_weights"], "weighted_errors")
-    total = net.SumElements(net.Abs(errors, "loc_distances"), "loc_distance")
-    return net.Scale(total, "loc_loss", scale=1 / batch_size)

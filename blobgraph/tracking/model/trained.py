@@ -2,30 +2,56 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from blobgraph.errors import require, warn
+from blobgraph.experiments import Overrides, with_overrides
+from blobgraph.files import PathLike
 from blobgraph.locks import fork_safe_lock
 from blobgraph.model_helper import ModelHelper
 from blobgraph.ops import Array
-from blobgraph.tracking.data.crops import as_input
+from blobgraph.tracking.data.crops import as_input, nearest_within
 from blobgraph.tracking.model.checkpoints import Weights, described, read_checkpoint
-from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS
+from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS, Window
 from blobgraph.tracking.model.nets import TrackingNets
+from blobgraph.tracking.model.published import settings_of
 from blobgraph.tracking.settings import Settings
 from blobgraph.workspace import Workspace
 
 
 class Prediction(NamedTuple):
-    """The raw outputs for A anchors in each of S x S cells."""
+    """The raw outputs for A anchors, or for one point, in each of S x S cells."""
 
     cls: Array
     """[2, A, S, S]: the logits of background and target."""
     loc: Array
-    """[4, A, S, S]: dx, dy, dw and dh."""
+    """[4, A, S, S]: dx, dy, dw and dh; or from a point, the distances to the box's sides."""
     mask_features: list[Array]
+
+    @classmethod
+    def of(cls, outputs: Sequence[Array]) -> "Prediction":
+        """From the search net's outputs for one picture."""
+        logits, loc, *features = outputs
+        cells = logits.shape[2:]
+        return cls(logits.reshape(2, -1, *cells), loc.reshape(4, -1, *cells), features)
+
+    def seen_by(self, row: Any, column: Any) -> list[Array]:
+        """The inputs of the mask net for this cell."""
+        windows = Window(0, 1, 1, 0, 0), *REFINE_WINDOWS
+        return [
+            _window(
+                maps, *(each.stride * at - each.pad + np.arange(each.side) for at in (row, column))
+            )
+            for maps, each in zip(self.mask_features, windows)
+        ]
+
+
+def _window(maps: Array, rows: Array, columns: Array) -> Array:
+    """These rows and columns of the maps, with zeros for those that lie outside them."""
+    (rows, has_row), (columns, has_column) = map(nearest_within, (rows, columns), maps.shape[2:])
+    return np.take(np.take(maps, rows, 2), columns, 3) * (has_row.reshape(-1, 1) & has_column)
 
 
 class Model:
@@ -44,26 +70,44 @@ class Model:
         for name, array in parameters.items():
             self._workspace.FeedBlob(name, array)
 
+    @classmethod
+    def load(
+        cls, weights: Weights, config: PathLike | None = None, overrides: Overrides = ()
+    ) -> "Model":
+        """From weights and an experiment's YAML file; see `Settings.load`.
+
+        Snapshots, and the published weights of NanoTrack V3 and pysot, need no such file.
+        """
+        if config is None:
+            return cls(with_overrides(settings_of(weights), overrides), weights)
+        return cls(Settings.load(config, overrides), weights)
+
+    def parameters(self) -> dict[str, Array]:
+        """A copy of the weights that it uses."""
+        with self._lock:
+            return {name: self._workspace.FetchBlob(name) for name in self._nets.shapes}
+
     def template(self, crop: Array) -> list[Array]:
         """All that `search` needs to know of the template, a BGR picture."""
         return self._run(self._nets.template, {"template": as_input([crop])}, self._nets.kernels)
 
     def search(self, template: Sequence[Array], crop: Array) -> Prediction:
         """Look for what `template` gave in a BGR picture."""
-        inputs = dict(zip(self._nets.kernels, template), search=as_input([crop]))
-        cls, loc, *features = self._run(self._nets.search, inputs, self._nets.outputs)
-        cells = cls.shape[2:]
-        return Prediction(cls.reshape(2, -1, *cells), loc.reshape(4, -1, *cells), features)
+        return self.search_batch([template], [crop])[0]
+
+    def search_batch(
+        self, templates: Sequence[Sequence[Array]], crops: Sequence[Array]
+    ) -> list[Prediction]:
+        """`search` for several pairs at once. The pictures must be of one size."""
+        kernels = map(np.concatenate, zip(*templates))
+        inputs = dict(zip(self._nets.kernels, kernels), search=as_input(crops))
+        outputs = self._run(self._nets.search, inputs, self._nets.outputs)
+        return [Prediction.of([x[n : n + 1] for x in outputs]) for n in range(len(crops))]
 
     def mask(self, prediction: Prediction, row: int, column: int) -> Array:
         """The logits of the square mask that this cell sees."""
         require(prediction.mask_features, "This model has no mask head; see MASK.MASK.")
-        correlation, *levels = prediction.mask_features
-        inputs = [correlation[:, :, row, column, None, None]]
-        for level, window in zip(levels, REFINE_WINDOWS):
-            top, left = (window.stride * at - window.pad for at in (row, column))
-            inputs.append(_window(level, top, left, window.side))
-        nets = self._nets
+        nets, inputs = self._nets, prediction.seen_by(row, column)
         (logits,) = self._run(nets.mask, dict(zip(nets.mask_inputs, inputs)), [nets.mask_output])
         return logits.reshape(math.isqrt(logits.size), -1)
 
@@ -75,16 +119,6 @@ class Model:
                 self._workspace.CreateNet(model.net, keep=keep)
             self._workspace.RunNet(model.net.Name())
             return self._workspace.FetchBlobs(keep)
-
-
-def _window(maps: Array, top: int, left: int, side: int) -> Array:
-    """A square of the maps, with zeros for what lies outside them."""
-    window = np.zeros((*maps.shape[:2], side, side), maps.dtype)
-    inside = maps[:, :, max(top, 0) : top + side, max(left, 0) : left + side]
-    window[:, :, max(-top, 0) :, max(-left, 0) :][:, :, : inside.shape[2], : inside.shape[3]] = (
-        inside
-    )
-    return window
 
 
 def initial_weights(settings: Settings, seed: int = 0) -> dict[str, Array]:
