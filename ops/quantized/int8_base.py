@@ -165,15 +165,17 @@ class Int8Operator(Composite, abstract=True):
         names = self.counterpart.schema().parameters if self.counterpart else ()
         return {name: value for name in names if (value := getattr(self, name, None)) is not None}
 
-    def run(self, x: Int8) -> Any:
-        return self.run_expanded(x)
-
     def run_expanded(self, *inputs: Any) -> list[Any]:
         given = [x for x in inputs if x is not None]
         expansion = self.expand(*map(_spec_of, given))
         y, *others = expansion.run([x.data if isinstance(x, Int8Tensor) else x for x in given])
         to = self.quantization(expansion)
         return [Int8Tensor(y, *to) if to else y, *others]
+
+
+class Int8Unary(Int8Operator, abstract=True):
+    def run(self, x: Int8) -> Any:
+        return self.run_expanded(x)
 
 
 def _is_setting(spec: Spec) -> bool:

@@ -22,6 +22,7 @@ from blobgraph.ops.quantized.int8_base import (
     Int8Bias,
     Int8Expansion,
     Int8Operator,
+    Int8Unary,
     Requantize,
 )
 from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger, MatMulInteger
@@ -54,7 +55,7 @@ class _Convolving(Int8Product):
         axis = 1 if self.order == "NCHW" else -1
         return e.add(self.product, x, w, *zero_points, **self.settings()), axis
 
-    def run(self, x: Int8, w: Int8, b: Int8Bias | None = None) -> Any:  # type: ignore[override]
+    def run(self, x: Int8, w: Int8, b: Int8Bias | None = None) -> Any:
         return self.run_expanded(x, w, b)
 
 
@@ -93,7 +94,7 @@ class Int8FC(Int8Product):
             w = e.add("Flatten", w, axis=self.axis_w)
         return e.add(MatMulInteger, x, w, *zero_points, trans_b=True), -1
 
-    def run(self, x: Int8, w: Int8, b: Int8Bias) -> Any:  # type: ignore[override]
+    def run(self, x: Int8, w: Int8, b: Int8Bias) -> Any:
         return self.run_expanded(x, w, b)
 
 
@@ -106,7 +107,7 @@ class Int8FCRelu(Int8FC):
 class _Binary(Int8Operator):
     takes_dnnlowp = True
 
-    def run(self, a: Int8, b: Int8) -> Any:  # type: ignore[override]
+    def run(self, a: Int8, b: Int8) -> Any:
         return self.run_expanded(a, b)
 
 
@@ -143,31 +144,31 @@ class Int8SumRelu(Int8Sum):
     rectifies = True
 
 
-class Int8Relu(Int8Operator):
+class Int8Relu(Int8Unary):
     """Relu for an Int8 tensor, whose scale and zero point the result has by default."""
 
     counterpart, keeps_scale, takes_dnnlowp = Relu, True, True
 
 
-class Int8LeakyRelu(Int8Operator):
+class Int8LeakyRelu(Int8Unary):
     """LeakyRelu for an Int8 tensor."""
 
     counterpart = LeakyRelu
 
 
-class Int8Sigmoid(Int8Operator):
+class Int8Sigmoid(Int8Unary):
     """Sigmoid for an Int8 tensor. Caffe2 needs Y_scale=1/256."""
 
     counterpart = Sigmoid
 
 
-class Int8Softmax(Int8Operator):
+class Int8Softmax(Int8Unary):
     """Softmax for an Int8 tensor. Caffe2 needs Y_scale=1/256."""
 
     counterpart = Softmax
 
 
-class Int8MaxPool(Int8Operator):
+class Int8MaxPool(Int8Unary):
     """MaxPool for an Int8 tensor, whose scale and zero point the result has by default."""
 
     counterpart, keeps_scale, takes_dnnlowp = MaxPool, True, True
@@ -179,7 +180,7 @@ class Int8MaxPoolRelu(Int8MaxPool):
     rectifies = True
 
 
-class Int8AveragePool(Int8Operator):
+class Int8AveragePool(Int8Unary):
     """AveragePool for an Int8 tensor. By default the padding counts, as zeros."""
 
     counterpart = AveragePool
@@ -192,7 +193,7 @@ class Int8AveragePoolRelu(Int8AveragePool):
     rectifies = True
 
 
-class Int8ResizeNearest(Int8Operator):
+class Int8ResizeNearest(Int8Unary):
     """ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default."""
 
     counterpart, keeps_scale = ResizeNearest, True
@@ -212,5 +213,5 @@ class Int8RoIAlign(Int8Operator):
         factor = scale / to.scale
         return [e.add(Requantize, pooled, factor=factor, shift=to.zero_point - zero_point * factor)]
 
-    def run(self, x: Int8, rois: Reals) -> Any:  # type: ignore[override]
+    def run(self, x: Int8, rois: Reals) -> Any:
         return self.run_expanded(x, rois)

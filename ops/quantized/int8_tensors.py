@@ -7,7 +7,7 @@ from blobgraph.graph.schema import Floats, Indices
 from blobgraph.graph.spec import Quantization
 from blobgraph.ops.common import Order
 from blobgraph.ops.math.fills import GivenTensorByteStringToUInt8Fill, GivenTensorIntFill
-from blobgraph.ops.quantized.int8_base import DNNLOWP, Int8, Int8Expansion, Int8Operator
+from blobgraph.ops.quantized.int8_base import DNNLOWP, Int8, Int8Expansion, Int8Operator, Int8Unary
 from blobgraph.ops.shape.joining import Concat
 from blobgraph.ops.shape.permuting import ChannelShuffle, Transpose
 from blobgraph.ops.shape.reshaping import Flatten, Reshape
@@ -26,7 +26,7 @@ class Int8Quantize(Int8Operator):
         return self.run_expanded(x)
 
 
-class Int8Dequantize(Int8Operator):
+class Int8Dequantize(Int8Unary):
     """The floats that an Int8 tensor stands for."""
 
     keeps_scale = takes_dnnlowp = True
@@ -42,7 +42,7 @@ class _Fill(Int8Operator):
     def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
         return self.apply(e)
 
-    def run(self) -> Any:  # type: ignore[override]
+    def run(self) -> Any:
         return self.run_expanded()
 
 
@@ -58,7 +58,7 @@ class Int8GivenIntTensorFill(_Fill):
     counterpart = GivenTensorIntFill
 
 
-class _Rearranging(Int8Operator):
+class _Rearranging(Int8Unary):
     """It moves the bytes themselves. Only those of another scale than the result's are changed."""
 
     keeps_scale = True
