@@ -43,7 +43,7 @@ def Helper(model): model.Helper()
 graph = c2.Net("graph")
 graph.Relu("x", "y"), graph.Proto().CopyFrom(1), task.Task(), c2.DataType.FLOAT
 graph.Int8LSTMUnit([]), ops.Int8Gather([]), ops.IfNet(1)
-workspace.StartMint(), brew.fc(1, weight_init=("OddFill", {})), c2.CreateOperator("Int8GroupNorm", [], [])
+workspace.StartMint(), brew.fc(1, weight_init=("OddFill", {})), c2.CreateOperator("Lars8", [], [])
 self.model.net.Int8Tanh([]), unrelated.Thing()
 """
 
@@ -75,7 +75,7 @@ def test_check_lists_what_a_program_lacks(capsys, tmp_path, contents):
         (":2:", "caffe2.python.task"),
         (":8:", "Int8Gather"),
         (":8:", "Int8LSTMUnit"),
-        (":9:", "Int8GroupNorm"),
+        (":9:", "Lars8"),
         (":9:", "OddFill"),
         (":9:", "caffe2.python.workspace.StartMint"),
         (":10:", "Int8Tanh"),

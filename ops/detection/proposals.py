@@ -17,7 +17,7 @@ from blobgraph.ops.detection.boxes import (
     expect_rois,
 )
 from blobgraph.ops.detection.geometry import ROTATED, UPRIGHT
-from blobgraph.ops.detection.suppression import overlaps_among, suppress
+from blobgraph.ops.detection.suppression import overlaps_among, ranked_as_in_caffe2, suppress
 
 
 class GenerateProposals(BoxDecoder):
@@ -51,9 +51,7 @@ class GenerateProposals(BoxDecoder):
         check_scores(scores)
         rois, best = [np.zeros((0, anchors.shape[1] + 1), scores.dtype)], [scores.ravel()[:0]]
         for image, info in enumerate(im_info):
-            starts, moves, box_scores = geometry.best_anchors(
-                scores[image], deltas[image], anchors, 1 / self.spatial_scale, self.pre_nms_topN
-            )
+            starts, moves, box_scores = self.best_anchors(scores[image], deltas[image], anchors)
             require(not np.isnan(moves).any(), "A delta is NaN.")
             size, least = info[1::-1], self.min_size * info[2]
             boxes = self.clip(self.decode(starts, moves), size)
@@ -64,6 +62,15 @@ class GenerateProposals(BoxDecoder):
             rois.append(np.insert(boxes[kept], 0, image, axis=1))
             best.append(box_scores[kept])
         return np.concatenate(rois), np.concatenate(best)
+
+    def best_anchors(self, scores: Array, deltas: Array, cell: Array) -> Arrays:
+        """`geometry.best_anchors`, with equal scores in Caffe2's order."""
+        kinds, rows, columns = scores.shape
+        best = ranked_as_in_caffe2(scores.ravel(), self.pre_nms_topN)
+        kind, place = np.divmod(best, rows * columns)
+        starts = geometry.anchors_at(cell, 1 / self.spatial_scale, place * kinds + kind, columns)
+        moves = deltas.reshape(*cell.shape, rows * columns)[kind, :, place]
+        return starts, moves, scores.ravel()[best]
 
 
 class _Collecting(BoxOperator):

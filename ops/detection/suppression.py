@@ -10,6 +10,7 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays
 from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import INT32, Array, Result, Spec
+from blobgraph.interrupts import import_whole
 from blobgraph.ops.detection.boxes import BoxOperator, check_finite, check_scores
 from blobgraph.ops.detection.geometry import (
     ROTATED,
@@ -24,6 +25,15 @@ from blobgraph.ops.sparse.lengths import check_lengths, starts_of
 Overlaps = Callable[[int, Array], Array]
 """The intersection over union of one box of a list with some others, all given by position."""
 SoftMethod = Literal["linear", "gaussian"]
+
+
+def ranked_as_in_caffe2(scores: Array, count: int = 0) -> Array:
+    """`best_first` for scores that are no NaNs, but equal ones come in Caffe2's order."""
+    order = best_first(scores, count + 1 if count > 0 else 0)
+    if not (scores[order[1:]] == scores[order[:-1]]).any():
+        return order[: count if count > 0 else None]
+    tied: Array = import_whole("blobgraph.ops.cpu.detection.ties").ranked(scores, count)
+    return tied
 
 
 def overlaps_among(boxes: Array, legacy_plus_one: bool) -> Overlaps:
@@ -164,8 +174,11 @@ class BoxWithNMSLimit(BoxOperator):
                 rule = self.soft_nms_method, self.nms, self.soft_nms_sigma
                 kept = soften(overlaps, rows, column, *rule, self.soft_nms_min_score_thres)
             else:
-                order = rows[best_first(column[rows])]
+                order = rows[ranked_as_in_caffe2(column[rows])]
                 kept = suppress(overlaps, order, self.nms, self.detections_per_im)
             found.append(np.stack([kept, np.full(len(kept), kind)], axis=1))
         pairs = np.concatenate(found)
-        return pairs[np.sort(best_first(scores[tuple(pairs.T)], self.detections_per_im))]
+        if not 0 < self.detections_per_im < len(pairs):
+            return pairs
+        best = pairs[ranked_as_in_caffe2(scores[tuple(pairs.T)])[: self.detections_per_im]]
+        return best[np.argsort(best[:, 1], kind="stable")]

@@ -5,17 +5,13 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, ClassVar, cast
 
-import numpy as np
-
 from blobgraph.compiler.expansion import Composite, Expansion, make
 from blobgraph.errors import require
 from blobgraph.graph.known import knowing
 from blobgraph.graph.operator import Operator, Specs
-from blobgraph.graph.schema import Elements, Indices, Port, Schema
-from blobgraph.graph.spec import FLOAT32, UINT8, Array, Int8Tensor, Quantization, Result, Spec
+from blobgraph.graph.schema import Elements, Port, Schema
+from blobgraph.graph.spec import UINT8, Array, Int8Tensor, Quantization, Spec
 from blobgraph.graph.strays import HINTS
-from blobgraph.ops.common import with_size
-from blobgraph.ops.quantized.linear import saturated
 from blobgraph.proto.caffe2_pb2 import TensorProto
 
 Int8 = Annotated[Any, Elements("u", "an Int8 tensor of bytes", "Int8Quantize", is_quantized=True)]
@@ -27,26 +23,6 @@ DNNLOWP = "DNNLOWP"
 """The engine of Caffe2's Int8 operators for servers, which differ from the default ones."""
 
 
-class Requantize(Operator, internal=True):
-    """(x + bias) * factor + shift, as the nearest byte from `lowest` on. The bias lies on `axis`."""
-
-    factor: float
-    shift: float
-    lowest: int = 0
-    axis: int = -1
-
-    def infer(self, x: Spec, bias: Spec | None = None) -> Spec:
-        return Spec(x.shape, UINT8)
-
-    def run(self, x: Array, bias: Indices | None = None) -> Result:
-        y = x.astype(FLOAT32)  # in which adding the bias cannot overflow
-        if bias is not None:
-            along_axis = with_size((1,) * x.ndim, self.axis % x.ndim, bias.size)
-            y = y + bias.astype(FLOAT32).reshape(along_axis)
-        y = np.rint(y * self.factor + self.shift)
-        return saturated(np.maximum(y, self.lowest) if self.lowest else y, UINT8)
-
-
 class Int8Expansion(Expansion):
     """Its values are plain tensors. It knows which of its inputs stand for Int8 tensors."""
 
@@ -54,8 +30,8 @@ class Int8Expansion(Expansion):
         super().__init__(inputs, [spec.unquantized() for spec in specs])
         self.quantizations = {n: s.quantization for n, s in zip(inputs, specs) if s.quantization}
 
-    def scale(self, scale: float) -> str:
-        return self.add("Constant", values=[scale])
+    def number(self, value: float) -> str:
+        return self.add("Constant", values=[value])
 
     def zero_point(self, zero_point: int) -> str:
         return self.add("Constant", values=[zero_point], dtype=TensorProto.UINT8)
@@ -65,11 +41,11 @@ class Int8Expansion(Expansion):
         if name not in self.quantizations:
             return name
         scale, zero_point = self.quantizations[name]
-        return self.add("DequantizeLinear", name, self.scale(scale), self.zero_point(zero_point))
+        return self.add("DequantizeLinear", name, self.number(scale), self.zero_point(zero_point))
 
     def quantize(self, name: str, to: Quantization) -> str:
         return self.add(
-            "QuantizeLinear", name, self.scale(to.scale), self.zero_point(to.zero_point)
+            "QuantizeLinear", name, self.number(to.scale), self.zero_point(to.zero_point)
         )
 
 

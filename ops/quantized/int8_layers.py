@@ -3,11 +3,14 @@
 import math
 from typing import Any, ClassVar
 
+import numpy as np
+
 from blobgraph.compiler.expansion import make
+from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.schema import Reals
-from blobgraph.graph.spec import Quantization
-from blobgraph.ops.common import Order, as_matrix, expect_size
+from blobgraph.graph.schema import Indices, Reals
+from blobgraph.graph.spec import FLOAT32, FLOAT64, UINT8, Quantization, Result, Spec
+from blobgraph.ops.common import Order, as_matrix, expect_size, with_size
 from blobgraph.ops.detection.roi_pooling import RoIAlign
 from blobgraph.ops.math.arithmetic import Add, Mul, Sum
 from blobgraph.ops.nn.activations import Relu, Sigmoid
@@ -23,9 +26,35 @@ from blobgraph.ops.quantized.int8_base import (
     Int8Expansion,
     Int8Operator,
     Int8Unary,
-    Requantize,
 )
+from blobgraph.ops.quantized.linear import saturated
 from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger, MatMulInteger
+
+
+class Requantize(Operator, internal=True):
+    """Integer sums, and a bias along `axis`, times `factor` as bytes from `lowest` on.
+
+    It rounds twice, as Caffe2's fixed-point arithmetic does. Rounding once would change three
+    results in a thousand, and that grows to most of them within a few dozen layers.
+    """
+
+    factor: float
+    zero_point: int
+    lowest: int
+    axis: int
+
+    def infer(self, sums: Spec, bias: Spec | None = None) -> Spec:
+        return Spec(sums.shape, UINT8)
+
+    def run(self, sums: Indices, bias: Indices | None = None) -> Result:
+        total = sums.astype(FLOAT64)  # in which neither the bias nor the factor loses a bit
+        if bias is not None:
+            along_axis = with_size((1,) * sums.ndim, self.axis % sums.ndim, bias.size)
+            total = total + bias.astype(FLOAT64).reshape(along_axis)
+        shift = 2.0 ** min(math.frexp(self.factor)[1], 0)
+        scaled = np.floor(total * (self.factor / shift) + 0.5).astype(FLOAT32) * shift
+        y = np.trunc(np.where(scaled < 0, scaled - 0.5, scaled + 0.5)) + self.zero_point
+        return saturated(np.maximum(y, self.lowest) if self.lowest else y, UINT8)
 
 
 class Int8Product(Int8Operator, abstract=True):
@@ -37,14 +66,19 @@ class Int8Product(Int8Operator, abstract=True):
 
     def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
         x, w, *bias = e.inputs
-        factors = e.quantizations[x], e.quantizations[w]
-        sums, axis = self.sums(e, x, w, *(e.zero_point(each.zero_point) for each in factors))
+        zero_points = (e.zero_point(e.quantizations[name].zero_point) for name in (x, w))
+        sums, axis = self.sums(e, x, w, *zero_points)
         for name in bias:
             expect_size("The bias", e.specs[name], e.specs[sums].shape[axis])
-        factor = math.prod(each.scale for each in factors) / to.scale
-        lowest = to.zero_point * self.rectifies
-        rounding = {"factor": factor, "shift": to.zero_point, "lowest": lowest, "axis": axis}
-        return [e.add(Requantize, sums, *bias, **rounding)]
+        factor = self.step(e) / to.scale
+        require(0 < factor < np.finfo(FLOAT32).max, "The scales of x, w and y are too far apart.")
+        limits = {"zero_point": to.zero_point, "lowest": to.zero_point * self.rectifies}
+        return [e.add(Requantize, sums, *bias, factor=factor, axis=axis, **limits)]
+
+    def step(self, e: Int8Expansion) -> float:
+        """What one unit of the sums and of the bias stands for, rounded as in Caffe2."""
+        with np.errstate(over="ignore"):
+            return float(np.float32(math.prod(e.quantizations[n].scale for n in e.inputs[:2])))
 
 
 class _Convolving(Int8Product):
@@ -208,10 +242,9 @@ class Int8RoIAlign(Int8Operator):
 
     def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
         x, rois = e.inputs
-        (pooled,) = self.apply(e, e.add("DequantizeLinear", x, e.scale(1.0)), rois)
         scale, zero_point = e.quantizations[x]
-        factor = scale / to.scale
-        return [e.add(Requantize, pooled, factor=factor, shift=to.zero_point - zero_point * factor)]
+        (pooled,) = self.apply(e, e.add("DequantizeLinear", x, e.number(scale)), rois)
+        return [e.quantize(e.add("Sub", pooled, e.number(zero_point * scale), broadcast=True), to)]
 
     def run(self, x: Int8, rois: Reals) -> Any:
         return self.run_expanded(x, rois)
