@@ -49,7 +49,8 @@ class Spec(NamedTuple):
 
     @classmethod
     def of(cls, tensor: "Shaped") -> "Spec":
-        return cls(tensor.shape, tensor.dtype, None, getattr(tensor, "quantization", None))
+        quantization = tensor.quantization if isinstance(tensor, Spec) else None
+        return cls(tensor.shape, tensor.dtype, None, quantization)
 
     @classmethod
     def holding(cls, integers: Shape, dtype: DType = INT64) -> "Spec":
