@@ -52,7 +52,8 @@ def uses(route: str) -> bool:
 
 def vectors() -> str:
     """Which instruction set's vector width and tiles CPU kernels use. Any runs on any host."""
-    return _choice("BLOBGRAPH_VECTORS", "auto", "sse", "avx2", "avx512", "neon")
+    sets = "sse", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "neon"
+    return _choice("BLOBGRAPH_VECTORS", "auto", *sets)
 
 
 class Job(NamedTuple):

@@ -1,6 +1,6 @@
 """What a tuned kernel uses to turn a node into steps."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ class Builder:
         self._homes = trace.homes
         self._reserved: dict[Value, View] = {}
         """The concatenations of which a part has been written."""
-        self.offers: deque[Offer] = deque(maxlen=_EPILOGUE_REACH)
+        self.offers: list[Offer] = []
         self._optional: set[Storage] = set()
         """The results that their kernels need not store."""
         self._originals: dict[Value, tuple[Buffer, Form]] = {}
@@ -298,7 +298,7 @@ class Builder:
         """
         launch = self.steps[-1]
         assert isinstance(launch, Launch)
-        self.offers.append(Offer(launch, result, rows, columns))
+        self.offers = [Offer(launch, result, rows, columns), *self.offers[:_EPILOGUE_REACH]]
         self._optional.update([result.storage] * is_optional)
 
     def take_offer(self, offer: Offer) -> bool:

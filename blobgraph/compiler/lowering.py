@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.interface import Device
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expansion import Composite, Expansion
 from blobgraph.compiler.steps import PlainCall
 from blobgraph.compiler.trace import Node, Pattern, Trace
 from blobgraph.graph.operator import Operator
@@ -20,6 +21,8 @@ Allocator: TypeAlias = Callable[[str, Spec], Array]
 EagerKernel: TypeAlias = Callable[..., tuple[Array, ...] | None]
 U = TypeVar("U", bound=EagerKernel)
 PatternFinder: TypeAlias = Callable[[Trace], Iterable[Pattern]]
+Expander: TypeAlias = Callable[..., Expansion | None]
+E = TypeVar("E", bound=Expander)
 
 ANY_DEVICE = "any"
 PLAIN = "plain"
@@ -34,6 +37,7 @@ class _Entry(NamedTuple):
 _entries: dict[tuple[str, type[Operator]], list[_Entry]] = defaultdict(list)
 _eager_kernels: dict[type[Operator], EagerKernel] = {}
 _pattern_finders: dict[str, list[PatternFinder]] = defaultdict(list)
+_expanders: dict[tuple[str, type[Operator]], Expander] = {}
 _packages: dict[str, str] = {}
 
 
@@ -90,6 +94,19 @@ def finds_patterns(device: str) -> Callable[[PatternFinder], PatternFinder]:
     return register
 
 
+def expands(device: str, *operators: type[Operator]) -> Callable[[E], E]:
+    """Register a function that spells these operators with others, for one kind of device.
+
+    It gets the operator and its inputs' specs, and may return None to leave the operator as it is.
+    """
+
+    def register(expand: E) -> E:
+        _expanders.update({(device, operator): expand for operator in operators})
+        return expand
+
+    return register
+
+
 def provide_kernels(device: str, package: str) -> None:
     """Name the package to import when this kind of device is first used."""
     _packages[device] = package
@@ -105,17 +122,36 @@ def pattern_finders(device: str) -> list[PatternFinder]:
     return _pattern_finders[device]
 
 
+def _family(operator: type[Operator]) -> list[type[Operator]]:
+    """A subclass that computes something else must not inherit its parent's kernels."""
+    return [kind for kind in operator.__mro__ if getattr(kind, "run", None) is operator.run]
+
+
 def _candidates(device: str, operator: type[Operator]) -> list[_Entry]:
     _load(device)
-    # A subclass that computes something else must not inherit its parent's kernels.
-    family = [kind for kind in operator.__mro__ if getattr(kind, "run", None) is operator.run]
-    keys = [(where, kind) for kind in family for where in (device, ANY_DEVICE)]
+    keys = [(where, kind) for kind in _family(operator) for where in (device, ANY_DEVICE)]
     return [entry for key in keys for entry in _entries.get(key, ())]
+
+
+def _expander(device: str, operator: type[Operator]) -> Expander | None:
+    _load(device)
+    return next(filter(None, (_expanders.get((device, kind)) for kind in _family(operator))), None)
+
+
+def expansion_of(node: Node[Operator]) -> Expansion | None:
+    """The simpler operators that take a node's place on its device, if any do."""
+    specs = [value.spec for value in node.inputs]
+    if isinstance(node.op, Composite):
+        return node.op.expand(*specs)
+    expand = _expander(node.device.kind, type(node.op))
+    return expand(node.op, *specs) if expand else None
 
 
 def devices_tuned_for(operator: type[Operator]) -> list[str]:
     """The kinds of device on which at least some uses of this operator have a tuned kernel."""
-    devices = {device for device in _packages if _candidates(device, operator)}
+    devices = {
+        kind for kind in _packages if _candidates(kind, operator) or _expander(kind, operator)
+    }
     return sorted(devices | {HOST.kind} if operator in _eager_kernels else devices)
 
 

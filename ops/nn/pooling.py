@@ -6,11 +6,12 @@ import numpy as np
 
 from blobgraph.autograd import Backward, via
 from blobgraph.errors import require
-from blobgraph.graph.schema import Floats
+from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.math.sums import narrowed, wide_sum, widest
 from blobgraph.ops.nn.windows import Window, Windowed
+from blobgraph.proto.dtypes import is_float
 
 
 class Pooling(Windowed, abstract=True):
@@ -45,9 +46,9 @@ class Pooling(Windowed, abstract=True):
 class MaxPool(Pooling):
     """The maximum of each window. Where several elements tie, the first gets the gradient."""
 
-    def run(self, x: Floats) -> Result:
-        window = self.window(x)
-        padded = window.padded(self.channels_last(x), -np.inf)
+    def run(self, x: Numbers) -> Result:
+        window, lowest = self.window(x), -np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
+        padded = window.padded(self.channels_last(x), lowest)
         return self.in_order(reduce(np.maximum, (padded[tap] for tap in window.taps())))
 
     def gradient(self, g: Backward) -> None:

@@ -1,7 +1,7 @@
 """Exact products of 8-bit integers. Scales, biases and rounding are operators of their own."""
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,12 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Elements
-from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
+from blobgraph.graph.spec import FLOAT64, INT32, Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_size
 from blobgraph.ops.nn.convolution import _Convolving, _Transposed
 from blobgraph.sizes import broadcast_shapes
 
 Bytes = Annotated[Array, Elements("iu", "uint8 or int8", "uint8")]
-INT32 = np.dtype(np.int32)
 
 
 def largest_factor(role: str, factor: Spec, zero: Spec | None) -> int:
@@ -36,18 +35,45 @@ def expect_no_overflow(terms: int, largest_term: int) -> None:
     )
 
 
-def centred(factor: Array, zero: Array | None, vector_shape: Shape = (-1,)) -> Array:
-    """A factor less its zero point, in float64, whose sums are exact and much faster in NumPy."""
-    wide = factor.astype(np.float64)
-    if zero is None:
-        return wide
-    shape = () if zero.size == 1 else vector_shape if zero.ndim == 1 else zero.shape
-    return wide - zero.reshape(shape)
+class Spread(NamedTuple):
+    """How several zero points lie over their factor."""
+
+    axis: int
+    """From the end."""
+    groups: int = 1
+    """The first axis has this many parts, each with zero points of its own."""
 
 
-class _IntegerConvolving(_Convolving):
+def centred(factor: Array, zero: Array | None, spread: Spread, dtype: DType) -> Array:
+    """A factor less its zero points, as floats."""
+    wide = factor.astype(dtype)
+    if zero is None or zero.size == 1:
+        return wide if zero is None else wide - zero.astype(dtype).reshape(())
+    if spread.groups > 1:
+        wide = wide.reshape(spread.groups, -1, *factor.shape[1:])
+    batch = (spread.groups,) if spread.groups > 1 else zero.shape[:-2]
+    shape = [*batch, *[1] * (wide.ndim - len(batch))]
+    shape[spread.axis] = -1
+    wide = wide - zero.astype(dtype).reshape(shape)
+    return wide.reshape(factor.shape)
+
+
+class IntegerProduct(Operator, abstract=True):
+    """Its inputs are two factors, and then their optional zero points."""
+
     gradient = no_gradient
 
+    def spreads(self, rank: int) -> tuple[Spread, Spread]:
+        """Of each factor's zero points, where the second factor has this rank."""
+        raise NotImplementedError
+
+    def factors(self, left: Array, right: Array, *zeros: Array | None) -> list[Array]:
+        """Less their zero points, in float64. Its sums are exact, and faster than NumPy's ints."""
+        triples = zip((left, right), zeros, self.spreads(right.ndim))
+        return [centred(*triple, FLOAT64) for triple in triples]
+
+
+class _IntegerConvolving(IntegerProduct, _Convolving):
     def infer(
         self, x: Spec, w: Spec, x_zero: Spec | None = None, w_zero: Spec | None = None
     ) -> Spec:
@@ -73,28 +99,30 @@ class ConvInteger(_IntegerConvolving):
     value, or one for each output channel. Sums so long that they could overflow are refused.
     """
 
+    def spreads(self, rank: int) -> tuple[Spread, Spread]:
+        return Spread(-1), Spread(-rank)
+
     def run(
         self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
     ) -> Result:
-        image, filters = centred(x, x_zero), centred(w, w_zero, (-1,) + (1,) * (w.ndim - 1))
-        y = self.convolution(x, w).forward(self.channels_last(image), self.channels_last(filters))
-        return self.in_order(y).astype(INT32)
+        image, filters = map(self.channels_last, self.factors(x, w, x_zero, w_zero))
+        return self.in_order(self.convolution(x, w).forward(image, filters)).astype(INT32)
 
 
 class ConvTransposeInteger(_Transposed, _IntegerConvolving):
     """ConvTranspose of x - x_zero with w - w_zero, exactly, in int32. See ConvInteger."""
 
+    def spreads(self, rank: int) -> tuple[Spread, Spread]:
+        return Spread(-1), Spread(1 - rank if self.order == "NCHW" else -1, self.group)
+
     def run(
         self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
     ) -> Result:
-        conv, filters = self.convolution(x, w), self.channels_last(w)
-        grouped = filters.reshape(conv.groups, conv.outputs * conv.window.cells, conv.inputs)
-        filters = centred(grouped, w_zero, (conv.groups, 1, conv.inputs)).reshape(filters.shape)
-        y = conv.input_gradient(filters, self.channels_last(centred(x, x_zero)))
-        return self.in_order(y).astype(INT32)
+        image, filters = map(self.channels_last, self.factors(x, w, x_zero, w_zero))
+        return self.in_order(self.convolution(x, w).input_gradient(filters, image)).astype(INT32)
 
 
-class MatMulInteger(Operator):
+class MatMulInteger(IntegerProduct):
     """(a - a_zero) · (b - b_zero), exactly, in int32, with the shapes of NumPy's matmul.
 
     a and b each hold uint8 or int8, and a zero point has the dtype of its tensor. `trans_b`
@@ -104,7 +132,9 @@ class MatMulInteger(Operator):
     """
 
     trans_b: bool = False
-    gradient = no_gradient
+
+    def spreads(self, rank: int) -> tuple[Spread, Spread]:
+        return Spread(-2), Spread(-2 if self.trans_b else -1)
 
     def stack_shapes(self, a: Shaped, b: Shaped) -> tuple[Shape, Shape]:
         """The shapes of the factors as [..., rows, depth] and [..., depth, columns]."""
@@ -144,5 +174,6 @@ class MatMulInteger(Operator):
     def run(
         self, a: Bytes, b: Bytes, a_zero: Bytes | None = None, b_zero: Bytes | None = None
     ) -> Result:
-        right = b.swapaxes(-1, -2) if self.trans_b and b.ndim > 1 else b
-        return np.asarray(centred(a, a_zero, (-1, 1)) @ centred(right, b_zero)).astype(INT32)
+        left, right = self.factors(a, b, a_zero, b_zero)
+        right = right.swapaxes(-1, -2) if self.trans_b and b.ndim > 1 else right
+        return np.asarray(left @ right).astype(INT32)

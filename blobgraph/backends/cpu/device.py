@@ -24,7 +24,7 @@ class CpuDevice(Device):
         target, pool = _module("target"), _module("thread_pool")
         return (
             f"{target.CPU_NAME}, {target.WIDTH} floats to a vector "
-            f"({target.INSTRUCTION_SET}), {pool.SIZE} threads"
+            f"({target.VECTORS}), {pool.SIZE} threads"
         )
 
     def allocate(self, nbytes: int) -> Memory:

@@ -106,6 +106,27 @@ def nothing() -> F32:
     raise NotImplementedError
 
 
+@primitive(lambda b, pointer: b.bitcast(pointer, FLOAT.as_pointer()))
+def as_floats(pointer: Any) -> F32:
+    """The same address as another type, as with the next three."""
+    raise NotImplementedError
+
+
+@primitive(lambda b, pointer: b.bitcast(pointer, INT32.as_pointer()))
+def as_integers(pointer: Any) -> I32:
+    raise NotImplementedError
+
+
+@primitive(lambda b, pointer: b.bitcast(pointer, INT64.as_pointer()))
+def as_longs(pointer: Any) -> I64:
+    raise NotImplementedError
+
+
+@primitive(lambda b, pointer: b.bitcast(pointer, BYTE.as_pointer()))
+def as_bytes(pointer: Any) -> Raw:
+    raise NotImplementedError
+
+
 def _emit_read_index(b: Any, data: Any, size: Any, index: Any) -> Any:
     element = b.gep(data, [b.mul(index, size)])
     wide, narrow = fork(b, b.icmp_signed("==", size, INT64(8)))

@@ -23,13 +23,19 @@ def _host_features() -> str:
         return ""
 
 
-def _instruction_set() -> str:
+def host_has(features: str) -> bool:
+    """Whether the processor has all of these, by LLVM's names."""
+    return {f"+{name}" for name in features.split()} <= {*CPU_FEATURES.split(",")}
+
+
+def _vectors() -> str:
     if (chosen := settings.vectors()) != "auto":
         return chosen
     if platform.machine().lower() in ("arm64", "aarch64"):
         return "neon"
-    features = CPU_FEATURES.split(",")
-    return "avx512" if "+avx512f" in features else "avx2" if "+fma" in features else "sse"
+    if host_has("avx512f"):
+        return "avx512_vnni" if host_has("avx512vnni") else "avx512"
+    return "avx2_vnni" if host_has("avxvnni") else "avx2" if host_has("fma") else "sse"
 
 
 def _second_level_cache() -> int:
@@ -43,5 +49,8 @@ CACHE_FLOATS = min(max(_second_level_cache(), 64 * 1024), 512 * 1024)
 CPU_NAME = str(llvm.get_host_cpu_name())
 CPU_FEATURES = _host_features()
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-INSTRUCTION_SET = _instruction_set()
+VECTORS = _vectors()
+INSTRUCTION_SET = VECTORS.removesuffix("_vnni")
+HAS_VNNI = VECTORS != INSTRUCTION_SET
+"""Whether one instruction adds up products of bytes without saturating."""
 WIDTH, TILE_ROWS, TILE_VECTORS = _GEOMETRIES[INSTRUCTION_SET]

@@ -71,7 +71,7 @@ def _emit(b: Builder, nodes: Sequence[Node[Operator]], outputs: list[Value] | No
 
 def _offer_for(b: Builder, kernel: Kernel, renaming: Renaming) -> Offer | None:
     """If the kernel can be the epilogue of a launch, take that launch out of the steps."""
-    for offer in reversed(b.offers):
+    for offer in b.offers:
         if recorded := renaming.recorded.get(offer.result.storage):
             matrix = Buffer(recorded, offer.result.dtype, offer.result.offset)
             if kernel.maps(matrix, offer.rows, offer.columns) and b.take_offer(offer):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from blobgraph.compiler.expansion import Composite, make
+from blobgraph.compiler.expansion import make
+from blobgraph.compiler.lowering import expansion_of
 from blobgraph.compiler.packs import Pack, Unpack
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
@@ -16,10 +17,9 @@ def expand_composites(trace: Trace) -> None:
 
 
 def _parts(node: Node[Operator], packed: _Packed) -> Iterator[Node[Operator]]:
-    if not isinstance(node.op, Composite):
+    if (expansion := expansion_of(node)) is None:
         yield node
         return
-    expansion = node.op.expand(*(value.spec for value in node.inputs))
     values = dict(zip(expansion.inputs, node.inputs))
     results = dict(zip(expansion.outputs, node.outputs))
     for op in expansion.ops:

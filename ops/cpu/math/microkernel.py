@@ -1,14 +1,15 @@
 """The one matrix product behind FC, Conv and all their gradients.
 
 A tile of the result stays in registers while its sum runs. The right operand comes in
-panels of `PANEL` columns; the left one may have any strides, and so needs no packing.
+panels of `PANEL` columns; the left one may have any strides, and so needs no packing. What the
+numbers are is up to a `Format`.
 """
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -28,13 +29,11 @@ from blobgraph.backends.cpu.translator.values import (
     FLOAT,
     INT64,
     assemble,
-    call_llvm,
     kind_of,
     leaf_types,
     leaves,
 )
 from blobgraph.backends.cpu.vectors import (
-    SUFFIX,
     VECTOR,
     emit_clamp,
     emit_load,
@@ -42,10 +41,11 @@ from blobgraph.backends.cpu.vectors import (
     emit_store,
     emit_store_parts,
 )
+from blobgraph.ops.cpu.math.formats import FLOATS, SMALL_INTEGERS, Format
 
 PANEL = TILE_VECTORS * WIDTH
 _UNROLL = 4
-_MOST_TERMS = 8192
+_MOST_TERMS = 8192  # longer sums of float32 would drift
 _BLOCK_FLOATS = CACHE_FLOATS // 4  # of the right operand, which stays in the second-level cache
 _TILE_SIZES = list(itertools.product(sorted({2, 4, TILE_ROWS}), range(1, TILE_VECTORS + 1)))
 
@@ -141,8 +141,10 @@ def _counting(b: Any, start: Any, end: Any, step: int) -> Iterator[Any]:
 class _TileEmitter:
     """Emits the microkernel for one tile size, as its own function so that it has all registers."""
 
-    def __init__(self, function: Any, tile: Tile, height: int, vectors: int) -> None:
-        self.b = ir.IRBuilder(function.append_basic_block())
+    def __init__(
+        self, function: Any, numbers: Format, tile: Tile, height: int, vectors: int
+    ) -> None:
+        self.b, self.numbers = ir.IRBuilder(function.append_basic_block()), numbers
         self.tile = assemble(kind_of(tile), iter(function.args))
         self.emit(height, vectors)
         self.b.ret_void()
@@ -187,22 +189,22 @@ class _TileEmitter:
                 self.apply_epilogue(targets, sums, in_last)
 
     def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
-        b, columns = self.b, [self.at(self.tile.b.data, j * WIDTH) for j in range(TILE_VECTORS)]
+        b, (load_right, multiply_add, words, _) = self.b, self.numbers
+        packed_step = INT64(TILE_VECTORS * words)
+        columns = [self.at(self.tile.b.data, j * words) for j in range(TILE_VECTORS)]
         columns = [*columns, self.at(self.tile.b.data, self.tile.b.panel)][: len(sums[0])]
 
         def add_term(offset: Any, start: Any) -> None:
-            right = [emit_load(b, self.at(column, start)) for column in columns]
+            right = [load_right(b, self.at(column, start)) for column in columns]
             for source, row in zip(sources, sums):
                 left = emit_splat(b, b.load(self.at(source, offset)))
                 for factor, cell in zip(right, row):
-                    # Unlike fma, fmuladd does not become a library call on cores without one.
-                    name = f"llvm.fmuladd.{SUFFIX}"
-                    b.store(call_llvm(b, name, VECTOR, left, factor, b.load(cell)), cell)
+                    b.store(multiply_add(b, b.load(cell), left, factor), cell)
 
         # Only fixed strides are worth unrolling: others would need a register for each offset.
         is_packed = b.and_(
             b.icmp_signed("==", self.tile.a.step, INT64(1)),
-            b.icmp_signed("==", self.tile.b.step, INT64(PANEL)),
+            b.icmp_signed("==", self.tile.b.step, packed_step),
         )
         if len(columns) > TILE_VECTORS:  # a wide tile has no registers to spare for unrolling
             is_packed = BIT(False)
@@ -212,7 +214,7 @@ class _TileEmitter:
                 b, self.at(self.tile.ahead, b.mul(first, INT64(CACHE_LINE // _UNROLL))), 2
             )
             for k in (b.add(first, INT64(extra)) for extra in range(_UNROLL)):
-                add_term(k, b.mul(k, INT64(PANEL)))
+                add_term(k, b.mul(k, packed_step))
         with _counting(b, unrolled, self.tile.depth, 1) as k:
             add_term(b.mul(k, self.tile.a.step), b.mul(k, self.tile.b.step))
 
@@ -223,6 +225,19 @@ class _TileEmitter:
             for target, row in zip(targets, sums)
             for j, cell in enumerate(row)
         ]
+        if self.numbers.has_float_sums:
+            self.add_and_clamp(cells)
+        parts = []
+        for cell, offset, count in cells:
+            if count is None:
+                emit_store(b, self.at(self.tile.c, offset), b.load(cell))
+            else:
+                parts.append((self.at(self.tile.c, offset), b.load(cell)))
+        if parts:
+            emit_store_parts(b, parts, in_last)
+
+    def add_and_clamp(self, cells: Sequence[tuple[Any, Any, Any]]) -> None:
+        b = self.b
         with self.if_given(self.tile.epilogue.addend):
             for cell, offset, count in cells:
                 addend = emit_load(b, self.at(self.tile.epilogue.addend, offset), count)
@@ -235,24 +250,17 @@ class _TileEmitter:
             low, high = emit_splat(b, low), emit_splat(b, high)
             for cell, _, _ in cells:
                 b.store(emit_clamp(b, b.load(cell), low, high), cell)
-        parts = []
-        for cell, offset, count in cells:
-            if count is None:
-                emit_store(b, self.at(self.tile.c, offset), b.load(cell))
-            else:
-                parts.append((self.at(self.tile.c, offset), b.load(cell)))
-        if parts:
-            emit_store_parts(b, parts, in_last)
 
 
-def _call_tile(b: Any, tile: Tile) -> None:
+def _call_tile(b: Any, numbers: Format, tile: Tile) -> None:
     signature = ir.FunctionType(ir.VoidType(), leaf_types(kind_of(tile)))
     (rows, columns, *_), done = tile, b.append_basic_block()
     for height, vectors in _TILE_SIZES:
-        function = ir.Function(b.module, signature, f"tile_{height}x{vectors}")
+        name = b.module.get_unique_name(f"tile_{height}x{vectors}")
+        function = ir.Function(b.module, signature, name)
         function.attributes.add("noinline")
         function.linkage = "internal"
-        _TileEmitter(function, tile, height, vectors)
+        _TileEmitter(function, numbers, tile, height, vectors)
         fits_rows = b.icmp_signed("<=", rows, INT64(height))
         with b.if_then(b.and_(fits_rows, b.icmp_signed("<=", columns, INT64(vectors * WIDTH)))):
             b.call(function, leaves(tile))
@@ -261,25 +269,28 @@ def _call_tile(b: Any, tile: Tile) -> None:
     b.position_at_end(done)
 
 
-@primitive(_call_tile)
-def _multiply_tile(tile: Tile) -> None:
-    """The microkernel, in the smallest of its sizes that fits."""
-    raise NotImplementedError
-
-
 @inline
 def _multiply_at_once(
-    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, epilogue: Epilogue
+    multiply_tile: Callable[[Tile], None],
+    packed_step: int,
+    rows: int,
+    columns: int,
+    depth: int,
+    a: Left,
+    b: Right,
+    c: F32,
+    c_row: int,
+    epilogue: Epilogue,
 ) -> None:
     height, width = (_WIDE_ROWS, _WIDE) if PANEL < columns <= _WIDE else (TILE_ROWS, PANEL)
-    panels = ceil_div(columns, width)
-    blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // (depth * PANEL)))
+    panels, panel_size = ceil_div(columns, width), depth * packed_step
+    blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // panel_size))
     block, fetched = ceil_div(panels, max(blocks, 1)), depth * (CACHE_LINE // _UNROLL)
     for number in range(blocks):
         first, last = number * block, min((number + 1) * block, panels)
         # The first tiles fetch the next block, and the others the next rows.
-        ahead, unfetched = b.data + last * b.panel, block * depth * PANEL if b.step == PANEL else 0
-        is_on_rows = False
+        ahead, is_on_rows = b.data + last * b.panel, False
+        unfetched = block * panel_size if b.step == packed_step else 0
         for i in stepping(0, rows, height):
             if unfetched <= 0 or is_on_rows:
                 ahead, is_on_rows = a.data + (i + height) * a.row, True
@@ -297,26 +308,50 @@ def _multiply_at_once(
                     epilogue=shifted(epilogue, p * PANEL, at),
                     ahead=ahead if unfetched > 0 else panel,
                 )
-                _multiply_tile(tile)
+                multiply_tile(tile)
                 ahead, unfetched = ahead + fetched, unfetched - fetched
 
 
-@routine
-def multiply(
-    rows: int, columns: int, depth: int, a: Left, b: Right, c: F32, c_row: int, epilogue: Epilogue
-) -> int:
-    """c[rows, columns] = epilogue(a[rows, depth] · b[depth, columns])."""
-    terms = depth if depth <= _MOST_TERMS else _MOST_TERMS // 4  # or float32 sums would drift
-    for first in stepping(0, depth, terms):
-        part = (
-            adding(c) if first else Epilogue(epilogue.shift, epilogue.addend, -math.inf, math.inf)
-        )
-        if first + terms >= depth:
-            part = Epilogue(part.shift, part.addend, epilogue.low, epilogue.high)
-        left = Left(a.data + first * a.step, a.row, a.step)
-        right = Right(b.data + first * b.step, b.step, b.panel)
-        _multiply_at_once(rows, columns, min(terms, depth - first), left, right, c, c_row, part)
-    return 0
+Multiply: TypeAlias = Callable[[int, int, int, Left, Right, F32, int, Epilogue], int]
+
+
+def multiplier(numbers: Format) -> Multiply:
+    """The routine for products in this format."""
+    packed_step, may_drift = TILE_VECTORS * numbers.right_words, numbers.has_float_sums
+
+    @primitive(lambda b, tile: _call_tile(b, numbers, tile))
+    def multiply_tile(tile: Tile) -> None:
+        """The microkernel, in the smallest of its sizes that fits."""
+        raise NotImplementedError
+
+    @routine
+    def multiply(
+        rows: int,
+        columns: int,
+        depth: int,
+        a: Left,
+        b: Right,
+        c: F32,
+        c_row: int,
+        epilogue: Epilogue,
+    ) -> int:
+        """c[rows, columns] = epilogue(a[rows, depth] · b[depth, columns])."""
+        terms = _MOST_TERMS // 4 if may_drift and depth > _MOST_TERMS else depth
+        unbounded = Epilogue(epilogue.shift, epilogue.addend, -math.inf, math.inf)
+        for first in stepping(0, depth, terms):
+            part = adding(c) if first else unbounded
+            if first + terms >= depth:
+                part = Epilogue(part.shift, part.addend, epilogue.low, epilogue.high)
+            left = Left(a.data + first * a.step, a.row, a.step)
+            right = Right(b.data + first * b.step, b.step, b.panel)
+            sizes = rows, columns, min(terms, depth - first)
+            _multiply_at_once(multiply_tile, packed_step, *sizes, left, right, c, c_row, part)
+        return 0
+
+    return multiply
+
+
+multiply, multiply_integers = multiplier(FLOATS), multiplier(SMALL_INTEGERS)
 
 
 def cycles_to_multiply(rows: int, columns: int, depth: int) -> float:

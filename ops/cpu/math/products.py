@@ -30,7 +30,7 @@ from blobgraph.ops.cpu.math.stacks import (
     Strided,
     corner,
     loop_table,
-    offset_of,
+    offset_in,
     read_matrices,
     rows_of,
     write_matrices,
@@ -105,7 +105,7 @@ def _multiply_each(
         top, bottom = portion(part // column_parts, row_parts, rows, TILE_ROWS)
         first, last = portion(part % column_parts, column_parts, columns, PANEL)
         height, width, c_row = bottom - top, last - first, c.first.row
-        at = offset_of(c, result * summed) + top * c_row + first
+        at = offset_in(c.loops, result * summed) + top * c_row + first
         target = c.first.data + at
         for term in range(summed):
             n = result * summed + term

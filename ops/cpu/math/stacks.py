@@ -35,8 +35,9 @@ NO_STACK = None, 0, 0, None
 
 
 @inline
-def offset_of(stack: Stack, number: int) -> int:
-    offset, loop = 0, stack.loops
+def offset_in(loops: I64, number: int) -> int:
+    """Where this iteration of a `loop_table` lies."""
+    offset, loop = 0, loops
     while number and is_given(loop):
         number, index = divmod(number, loop[0])
         offset, loop = offset + index * loop[1], loop + 2
@@ -53,7 +54,7 @@ def corner(matrix: Strided, i: int, j: int) -> Strided:
 def rows_of(stack: Stack, number: int, top: int) -> Strided:
     """One of the matrices, from row `top` onwards."""
     data, row, column = stack.first
-    return Strided(data + (offset_of(stack, number) + top * row), row, column)
+    return Strided(data + (offset_in(stack.loops, number) + top * row), row, column)
 
 
 @inline

@@ -86,6 +86,22 @@ def direct_cycles(conv: Convolution) -> float:
     return f.groups * cycles_to_multiply(output_pixels(g), f.outputs, f.depth)
 
 
+def divide(
+    groups: int, rows: int, columns: int, cycles: float, copies_rows: bool
+) -> tuple[int, Parts]:
+    """The number of tasks for a product in each group, and how each product is cut."""
+    tiles, panels = ceil_div(rows, TILE_ROWS), ceil_div(columns, PANEL)
+    tasks = task_count(cycles, groups * tiles * panels)
+    # Threads divide the larger operand, and all read the smaller one.
+    wanted = ceil_div(tasks, groups)
+    across = choose(rows > columns, 1, smallest(wanted, panels))
+    if copies_rows:  # each part of the columns copies the same ones again
+        across = smallest(across, thread_pool.SIZE)
+        wanted = smallest(wanted, across * ceil_div(rows, _LEAST_PATCHES))
+    parts = Parts(smallest(ceil_div(wanted, across), tiles), across)
+    return smallest(tasks, groups * parts.rows * parts.columns), parts
+
+
 def _patches_at_once(depth: int) -> int:
     return max(_LEAST_PATCHES, _PATCH_FLOATS // patch_stride(depth) // TILE_ROWS * TILE_ROWS)
 
@@ -149,21 +165,11 @@ class Forward:
         self, b: Builder, x: Buffer, packed: Buffer, y: Buffer, epilogue: Any, pitch: int = 0
     ) -> None:
         g, f, pixels = self.geometry, self.filters, output_pixels(self.geometry)
-        tiles, panels = ceil_div(pixels, TILE_ROWS), ceil_div(f.outputs, PANEL)
         is_unfolded = not is_pointwise(self.conv)
-        tasks = task_count(
-            direct_cycles(self.conv) + f.depth * f.outputs, f.groups * tiles * panels
-        )
-        # Threads divide the larger operand, and all read the smaller one.
-        wanted = ceil_div(tasks, f.groups)
-        columns = choose(pixels > f.outputs, 1, smallest(wanted, panels))
-        if is_unfolded:  # each part of the columns unfolds the same patches again
-            columns = smallest(columns, thread_pool.SIZE)
-            wanted = smallest(wanted, columns * ceil_div(pixels, _LEAST_PATCHES))
-        parts = Parts(smallest(ceil_div(wanted, columns), tiles), columns)
+        cycles = direct_cycles(self.conv) + f.depth * f.outputs
+        tasks, parts = divide(f.groups, pixels, f.outputs, cycles, is_unfolded)
         at_once = smallest(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
         patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
-        tasks = smallest(tasks, f.groups * parts.rows * parts.columns)
         target = y, pitch or f.groups * f.outputs
         b.launch(_convolve, tasks, x, g, packed, f, target, epilogue, parts, patches, at_once, None)
         if target[1] == f.groups * f.outputs:

@@ -53,7 +53,7 @@ class Place(NamedTuple):
 
 
 @inline
-def _start_of_line(g: Geometry, line: int) -> Place:
+def start_of_line(g: Geometry, line: int) -> Place:
     """What the places of a line of the output have in common."""
     sample, level, row = split_line(g, line)
     (front, back), (top, bottom) = taps_inside(g.z, level), taps_inside(g.y, row)
@@ -63,7 +63,7 @@ def _start_of_line(g: Geometry, line: int) -> Place:
 
 
 @inline
-def _place(g: Geometry, start: Place, column: int) -> Place:
+def place_at(g: Geometry, start: Place, column: int) -> Place:
     left, right = taps_inside(g.x, column)
     corner = start.corner + (origin(g.x, column) + left) * g.channels
     output = start.output + column * g.channels
@@ -103,9 +103,9 @@ def _take_maximum(x: F32, g: Geometry, place: Place, y: F32) -> None:
 def _max_pool(task: Task, x: F32, g: Geometry, y: F32) -> None:
     start, end = share(task, output_lines(g), 1)
     for line in range(start, end):
-        first = _start_of_line(g, line)
+        first = start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, first, column)
+            place = place_at(g, first, column)
             if _is_two_by_two(place, 1):
                 _take_maximum(x, g, _two_by_two(place, 1), y)
             elif _is_two_by_two(place, 2):
@@ -159,9 +159,9 @@ def _max_unpool(task: Task, x: F32, y: F32, dy: F32, g: Geometry, dx: F32) -> No
     for line in range(start, end):
         if adds:
             _clear_new_sample(dx, g, line)
-        first = _start_of_line(g, line)
+        first = start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, first, column)
+            place = place_at(g, first, column)
             if _is_two_by_two(place, 1) and not adds:
                 _route_back(x, y, dy, g, _two_by_two(place, 1), False, dx)
             elif _is_two_by_two(place, 2) and not adds:
@@ -196,9 +196,9 @@ def _window_sum(corner: F32, g: Geometry, place: Place, count: int) -> Vector:
 def _average_pool(task: Task, x: F32, g: Geometry, counts_padding: int, y: F32) -> None:
     start, end = share(task, output_lines(g), 1)
     for line in range(start, end):
-        first = _start_of_line(g, line)
+        first = start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, first, column)
+            place = place_at(g, first, column)
             for c in range(0, g.channels, WIDTH):
                 n = g.channels - c
                 total = _window_sum(x + (place.corner + c), g, place, n)
@@ -210,9 +210,9 @@ def _average_unpool(task: Task, dy: F32, g: Geometry, counts_padding: int, dx: F
     start, end = share(task, output_lines(g), g.z.positions * g.y.positions)
     for line in range(start, end):
         _clear_new_sample(dx, g, line)
-        first = _start_of_line(g, line)
+        first = start_of_line(g, line)
         for column in range(g.x.positions):
-            place = _place(g, first, column)
+            place = place_at(g, first, column)
             for c in range(0, g.channels, WIDTH):
                 n = g.channels - c
                 part = load_some(dy + (place.output + c), n) / _divisor(g, place, counts_padding)
@@ -223,7 +223,7 @@ def _average_unpool(task: Task, dy: F32, g: Geometry, counts_padding: int, dx: F
                             store_some(at, load_some(at, n) + part, n)
 
 
-def _describe(node: Node[Any]) -> tuple[Geometry, Layout, float]:
+def describe(node: Node[Any]) -> tuple[Geometry, Layout, float]:
     op, x = node.op, node.inputs[0].spec
     batch, channels, _ = op.split_shape(x)
     window = op.window(x)
@@ -240,7 +240,7 @@ def _needs_windows(node: Node[Any]) -> bool:
 
 @tuned("cpu", MaxPool, AveragePool, when=_needs_windows)
 def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
-    g, layout, cycles = _describe(node)
+    g, layout, cycles = describe(node)
     x, y = b.read(node.inputs[0], layout), b.write(node.outputs[0], layout)
     tasks = task_count(cycles, output_lines(g))
     if isinstance(node.op, MaxPool):
@@ -251,7 +251,7 @@ def pool(b: Builder, node: Node[MaxPool | AveragePool]) -> None:
 
 @tuned("cpu", MaxPoolGradient, AveragePoolGradient, when=_needs_windows)
 def pool_gradient(b: Builder, node: Node[MaxPoolGradient | AveragePoolGradient]) -> None:
-    g, layout, cycles = _describe(node)
+    g, layout, cycles = describe(node)
     dy = b.read(node.inputs[2], layout)
     if isinstance(node.op, MaxPoolGradient):
         x, y = (b.read(value, layout) for value in node.inputs[:2])

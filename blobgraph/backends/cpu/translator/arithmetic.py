@@ -69,8 +69,8 @@ def binary(b: Any, name: str, left: Value, right: Value) -> Value:
         if name in ("lshift", "rshift"):
             return _shift(b, name, left, right)
         return getattr(b, _ON_INTS[name])(left, right)
-    if kind == BIT and name in _ON_BITS:
-        return getattr(b, name)(left, right)
+    if (kind == BIT and name in _ON_BITS) or (kind == INT32 and name in _ON_INTS):
+        return getattr(b, _ON_INTS[name])(left, right)
     if kind in (FLOAT, DOUBLE) and name in _COMPARISONS:
         compare = b.fcmp_unordered if name == "ne" else b.fcmp_ordered
         return compare(_COMPARISONS[name], left, right)
@@ -82,12 +82,17 @@ def binary(b: Any, name: str, left: Value, right: Value) -> Value:
 
 
 def _as_vectors(b: Any, *operands: Value) -> list[Any]:
-    """A number stands for a vector of float32, and that is widened beside one of float64."""
+    """A number stands for a vector of int32 or float32. The latter is widened beside float64."""
     kinds = [kind for kind in map(kind_of, operands) if isinstance(kind, ir.VectorType)]
     lanes = kinds[0].count
+
+    def lane(number: Value) -> Any:
+        if kinds[0].element == INT32:
+            return b.trunc(convert(b, number, INT64), INT32)
+        return convert(b, number, FLOAT)
+
     vectors = [
-        value if kind_of(value) in kinds else broadcast(b, convert(b, value, FLOAT), lanes)
-        for value in operands
+        value if kind_of(value) in kinds else broadcast(b, lane(value), lanes) for value in operands
     ]
     if {vector.type.element for vector in vectors} == {FLOAT, DOUBLE}:
         return [b.fpext(vector, ir.VectorType(DOUBLE, lanes)) for vector in vectors]

@@ -1,0 +1,51 @@
+"""The number formats of the microkernel. Each specialises two small functions.
+
+All that surrounds them counts in *words* of 32 bits, and carries those as float32 whatever they
+hold. The left operand and the result have a word for each element, and `depth` counts the words in
+a row of the left operand. A format says what those words and the right operand mean.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from blobgraph.backends.cpu.integers import emit_dot_pairs, emit_dot_quads
+from blobgraph.backends.cpu.target import HAS_VNNI, WIDTH
+from blobgraph.backends.cpu.translator.values import call_llvm
+from blobgraph.backends.cpu.vectors import INTEGERS, SUFFIX, VECTOR, emit_load
+
+
+class Format(NamedTuple):
+    load_right: Callable[[Any, Any], Any]
+    """Emits the load of `WIDTH` columns of the right operand, given a builder and a pointer."""
+    multiply_add: Callable[[Any, Any, Any, Any], Any]
+    """Emits sums + left * right, given a builder and those three vectors."""
+    right_words: int = WIDTH
+    """How many words `load_right` reads."""
+    has_float_sums: bool = True
+    """Without them, an `Epilogue` may only shift."""
+
+
+def _multiply_add_floats(b: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Unlike fma, fmuladd does not become a library call on cores without one."""
+    return call_llvm(b, f"llvm.fmuladd.{SUFFIX}", VECTOR, left, right, sums)
+
+
+FLOATS = Format(emit_load, _multiply_add_floats)
+"""Every word is a float32."""
+
+TERMS = 4 if HAS_VNNI else 2
+"""How many consecutive terms of an integer product share a word."""
+
+
+def _multiply_add_integers(b: Any, *vectors: Any) -> Any:
+    emit_dot = emit_dot_quads if TERMS == 4 else emit_dot_pairs
+    return b.bitcast(emit_dot(b, *(b.bitcast(vector, INTEGERS) for vector in vectors)), VECTOR)
+
+
+SMALL_INTEGERS = Format(emit_load, _multiply_add_integers, has_float_sums=False)
+"""The left operand holds numbers from 0 to 255, and the right one from -128 to 127. The result and
+the shift are int32, which wrap around.
+
+With VNNI, the numbers are bytes. Otherwise they are int16, since the older instruction that
+multiplies bytes saturates.
+"""
