@@ -23,6 +23,7 @@ from blobgraph.ops.math.logic import NE
 from blobgraph.ops.math.products import BatchMatMul, BatchMatMulGradient
 from blobgraph.ops.math.selection import Select, SelectGradient
 from blobgraph.ops.nn.softmax import Softmax, SoftmaxGradient
+from blobgraph.proto.dtypes import widened
 from blobgraph.sizes import is_variable
 
 _GRADIENTS = {Add: AddGradient, Mul: MulGradient, Div: DivGradient}
@@ -100,7 +101,7 @@ def _number_in(value: Value) -> float | None:
 
 
 def _suits_a_kernel(value: Value) -> bool:
-    return value.spec.dtype in (FLOAT32, BOOL) and bool(value.size)
+    return widened(value.spec.dtype) in (FLOAT32, BOOL) and bool(value.size)
 
 
 class _Search:

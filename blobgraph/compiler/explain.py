@@ -88,7 +88,8 @@ def _operator_facts(
     segment: CompiledSegment, node: Node[Operator], steps: list[str], copies: list[str]
 ) -> OperatorFacts:
     builder = segment.builder
-    outputs = {v.name: builder.original(v)[1] for v in node.outputs if builder.is_written(v)}
+    values = *node.outputs, *segment.declared_outputs[node]
+    outputs = {v.name: builder.original(v)[1] for v in values if builder.is_written(v)}
     if node in segment.fused:
         anchor = anchor_node.op if (anchor_node := segment.fused[node]) else None
         return OperatorFacts(node.op, "fused", outputs, steps, copies, anchor)

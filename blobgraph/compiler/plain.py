@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import Int8Tensor, Spec
+from blobgraph.graph.operator import Operator, is_built_in
+from blobgraph.graph.spec import FLOAT32, Int8Tensor, Spec
+from blobgraph.proto.dtypes import is_float, is_half
 
 
 def protect(op: Operator, inputs: Sequence[Any]) -> list[Any]:
@@ -21,14 +22,19 @@ def protect(op: Operator, inputs: Sequence[Any]) -> list[Any]:
 
 
 def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None) -> list[Any]:
-    """Call `run`, and return a result for each output. As in kernels, NaNs raise no warning."""
+    """Call `run`, and return a result for each output. As in kernels, NaNs raise no warning.
+
+    Our operators compute in float32 what they are given in a half type.
+    """
+    is_widened = _computes_with_halves(op, inputs)
     with np.errstate(all="ignore"):
-        returned = op.run(*inputs)
+        returned = op.run(*(_widened(op, inputs) if is_widened else inputs))
         count = len(op.output_names)
         results = list(returned if isinstance(returned, tuple | list) else [returned])[:count]
         require(len(results) == count, f"It gave {len(results)} results for {count} outputs.")
         if specs is None:
             results = [np.asarray(r) if isinstance(r, np.generic) else r for r in results]
+            results = _rounded(op, results, inputs) if is_widened else results
         else:
             results = [_conforming(result, spec) for result, spec in zip(results, specs)]
     if count > 1:  # storing one output may overwrite an input, of which a later one is a view
@@ -36,6 +42,33 @@ def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None
             is_view = isinstance(result, np.ndarray) and not result.flags.writeable
             results[index] = result.copy() if is_view else result
     return results
+
+
+def _holds_halves(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and is_half(x.dtype)
+
+
+def _computes_with_halves(op: Operator, inputs: Sequence[Any]) -> bool:
+    """An input that may be of any dtype, flags too, is only moved, or is read for its bits."""
+    rules = (op.schema().input_at(at).elements for at, x in enumerate(inputs) if _holds_halves(x))
+    return any(rule and "b" not in rule.kinds for rule in rules) and is_built_in(type(op))
+
+
+def _widened(op: Operator, inputs: Sequence[Any]) -> list[Any]:
+    tables = op.table_positions()
+    return [
+        x.astype(FLOAT32) if _holds_halves(x) and at not in tables else x
+        for at, x in enumerate(inputs)
+    ]
+
+
+def _rounded(op: Operator, results: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+    """With no shape rule to tell, new floats take the type of the first input that has floats."""
+    dtype = next(x.dtype for x in inputs if isinstance(x, np.ndarray) and is_float(x.dtype))
+    return [
+        y.astype(dtype) if getattr(y, "dtype", None) == FLOAT32 and at not in op.updates else y
+        for at, y in enumerate(results)
+    ]
 
 
 def _conforming(result: Any, spec: Spec) -> Any:

@@ -44,6 +44,8 @@ class CompiledSegment:
         self.net_name, self.dropped = net_name, list(dropped)
         self.nodes = list(trace.nodes)
         """One for each operator in the net's order, including those that the passes remove."""
+        self.declared_outputs = {node: list(node.outputs) for node in self.nodes}
+        """Passes may give a node others, such as a slice of one, or one in float32."""
         forms = [(value.name, form) for value, form in trace.inputs.items()]
 
         self._optimize(trace)
@@ -121,18 +123,19 @@ def lower_trace(b: Builder, trace: Trace, net_name: str = "") -> dict[Node[Opera
         except Error as error:
             raise node.blame(error, net_name) from None
     b.drop_unread_results()
-    return kernels
+    return {node: kernel for node, kernel in kernels.items() if not node.is_conversion}
 
 
 def _lower_group(b: Builder, group: Group) -> dict[Node[Operator], str]:
     """Lower those of its nodes that no hand-written kernel has fused."""
     if not (nodes := [node for node in group.nodes if node not in b.fused]):
         return {}
-    b.node, b.device = nodes[0], group.device
-    b.fused |= dict.fromkeys(nodes[1:], nodes[0])
-    with b.folding(nodes[0]):
+    anchor = next((node for node in nodes if not node.is_conversion), nodes[0])
+    b.node, b.device = anchor, group.device
+    b.fused |= {node: anchor for node in nodes if node is not anchor}
+    with b.folding(anchor):
         lower_group(b, nodes)
-    return {nodes[0]: f"{group.device.kind} generated"}
+    return {anchor: f"{group.device.kind} generated"}
 
 
 def _lower_pattern(b: Builder, pattern: Pattern) -> str:

@@ -64,6 +64,8 @@ class Node(Generic[Op]):
     """Set if it gets a generated kernel."""
     obstacle: str = ""
     """If it could not be traced, a clause that says why."""
+    is_conversion: bool = False
+    """True for a cast that lets a float32 kernel serve a half type. Explanations leave it out."""
     part_of: "Node[Operator] | None" = None
     """The composite operator or the loop that it comes from."""
 

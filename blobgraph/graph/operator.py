@@ -56,6 +56,9 @@ class Operator:
     updates: ClassVar[Mapping[int, int]] = {}
     """Output index to input index, where `run` changes that input in place and returns it."""
 
+    tables: ClassVar[tuple[int, ...]] = ()
+    """The inputs of which it reads only some rows. They are never cast as a whole."""
+
     given_by_inputs: ClassVar[Mapping[str, int]] = {}
     """Argument name to input index, where that optional input takes the argument's place."""
 
@@ -122,6 +125,10 @@ class Operator:
         also have outputs that are sums over the slices.
         """
         return []
+
+    def table_positions(self) -> set[int]:
+        """The inputs of which it reads or updates only some rows."""
+        return {*self.tables, *self.updates.values()}
 
     def renamed(self, inputs: Sequence[str], outputs: Sequence[str]) -> OperatorDef:
         """A definition that does the same with other blobs."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from blobgraph.errors import Error
 from blobgraph.graph.spec import OPAQUE, Array, Spec
-from blobgraph.proto.dtypes import is_bfloat16, kind_of
+from blobgraph.proto.dtypes import is_bfloat16, kind_of, widened
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -23,11 +23,14 @@ class Elements:
     description: str
     conversion: str
     alike: bool = False
+    mixes_halves: bool = False
+    """Whether float16, bfloat16 and float32 count as alike, since all are computed in float32."""
     is_quantized: bool = False
 
 
-Floats = Annotated[Array, Elements("f", "floats", "float32", alike=True)]
+Floats = Annotated[Array, Elements("f", "floats", "float32", alike=True, mixes_halves=True)]
 Numbers = Annotated[Array, Elements("fiu", "numbers", "float32", alike=True)]
+Summands = Annotated[Array, Elements("fiu", "numbers", "float32", alike=True, mixes_halves=True)]
 Alike = Annotated[Array, Elements("fiubO", "a tensor", "float32", alike=True)]
 Reals = Annotated[Array, Elements("f", "floats", "float32")]
 Indices = Annotated[Array, Elements("i", "integers", "int32")]
@@ -101,7 +104,8 @@ class Schema:
                     + fix * (spec != OPAQUE)
                 )
             first = first_of.setdefault(rule, index) if rule.alike else index
-            if spec.dtype != specs[first].dtype:
+            dtypes = spec.dtype, specs[first].dtype
+            if len(set(map(widened, dtypes) if rule.mixes_halves else dtypes)) > 1:
                 odd, usual = (first, index) if spec.dtype == np.float32 else (index, first)
                 module = "ml_dtypes" if is_bfloat16(specs[usual].dtype) else "np"
                 raise Error(

@@ -970,6 +970,39 @@ class Signatures:
             group: int = 1
             no_gradient_to_input: bool = False
         """
+    def ConvInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., **kwargs: Any) -> Any:
+        r"""ConvInteger([x, w, x_zero?, w_zero?], [y])
+
+        Conv of x - x_zero with w - w_zero, exactly, in int32. The padding counts as x_zero.
+
+        x and w each hold uint8 or int8, and a zero point has the dtype of its tensor. w_zero holds one
+        value, or one for each output channel. Sums so long that they could overflow are refused.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            group: int = 1
+        """
     def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""ConvTranspose([x, w, b?], [y])
 
@@ -1002,6 +1035,40 @@ class Signatures:
             round_up: bool = False
             group: int = 1
             no_gradient_to_input: bool = False
+            adj: int = None
+            adj_h: int = None
+            adj_w: int = None
+            adjs: list of int = ()
+        """
+    def ConvTransposeInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+        r"""ConvTransposeInteger([x, w, x_zero?, w_zero?], [y])
+
+        ConvTranspose of x - x_zero with w - w_zero, exactly, in int32. See ConvInteger.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            group: int = 1
             adj: int = None
             adj_h: int = None
             adj_w: int = None
@@ -1177,6 +1244,15 @@ class Signatures:
             add_axis: bool = False
             split: list of int = ()
         """
+    def DequantizeLinear(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""DequantizeLinear([x, scale, zero_point?], [y])
+
+        (x - zero_point) * scale in float32, for integers x. It undoes QuantizeLinear.
+
+        Arguments:
+            axis: int = 1
+            block_size: int = 0
+        """
     def DequeueBlobs(self, inputs: _In = ..., outputs: _Out = ..., *, timeout_secs: float | None = ..., **kwargs: Any) -> Any:
         r"""DequeueBlobs([queue], [blobs*])
 
@@ -1280,6 +1356,11 @@ class Signatures:
         Arguments:
             ratio: float = 0.5
             is_test: bool = False
+        """
+    def DynamicQuantizeLinear(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""DynamicQuantizeLinear([x], [y, scale, zero_point])
+
+        x in uint8, with the scale and the zero point that just cover its values and zero.
         """
     def EQ(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""EQ([a, b], [c])
@@ -1611,7 +1692,7 @@ class Signatures:
             max_mismatched_ratio: float = 0.01
             max_empty_ratio: float = 1.0
         """
-    def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
+    def GaussianFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., dtype: int | str | None = ..., mean: float | None = ..., std: float | None = ..., **kwargs: Any) -> Any:
         r"""GaussianFill([like?], [y])
 
         Normally distributed floats.
@@ -1620,6 +1701,7 @@ class Signatures:
             shape: list of int = ()
             extra_shape: list of int = ()
             input_as_shape: bool = False
+            dtype: int or str = 1
             mean: float = 0.0
             std: float = 1.0
         """
@@ -1994,6 +2076,497 @@ class Signatures:
         Arguments:
             order: "NCHW" or "NHWC" = 'NCHW'
             epsilon: float = 1e-05
+        """
+    def Int8Add(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Add([a, b], [y])
+
+        Add for Int8 tensors.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8AddRelu(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8AddRelu([a, b], [y])
+
+        Add and then Relu, for Int8 tensors.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8AveragePool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8AveragePool([x], [y])
+
+        AveragePool for an Int8 tensor. By default the padding counts, as zeros.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            global_pooling: bool = False
+            count_include_pad: bool = True
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8AveragePoolRelu(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., count_include_pad: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8AveragePoolRelu([x], [y])
+
+        AveragePool and then Relu, for an Int8 tensor.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            global_pooling: bool = False
+            count_include_pad: bool = True
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8ChannelShuffle(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., group: int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8ChannelShuffle([x], [y])
+
+        ChannelShuffle for an Int8 tensor.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            group: int = 1
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Concat(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Concat([x, more*], [y, sizes?])
+
+        Concat for Int8 tensors. Without `axis` or `order`, it joins them along the first axis.
+
+        Arguments:
+            axis: int = None
+            order: "NCHW" or "NHWC" = None
+            add_axis: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Conv(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Conv([x, w, b?], [y])
+
+        Conv for Int8 tensors.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            group: int = 1
+            no_gradient_to_input: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8ConvRelu(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8ConvRelu([x, w, b?], [y])
+
+        Conv and then Relu, for Int8 tensors.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            group: int = 1
+            no_gradient_to_input: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8ConvTranspose([x, w, b?], [y])
+
+        ConvTranspose for Int8 tensors.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            group: int = 1
+            no_gradient_to_input: bool = False
+            adj: int = None
+            adj_h: int = None
+            adj_w: int = None
+            adjs: list of int = ()
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Dequantize(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Dequantize([x], [y])
+
+        The floats that an Int8 tensor stands for.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8FC(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., axis_w: int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8FC([x, w, b], [y])
+
+        FC for Int8 tensors.
+
+        Arguments:
+            axis: int = 1
+            axis_w: int = 1
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8FCRelu(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., axis_w: int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8FCRelu([x, w, b], [y])
+
+        FC and then Relu, for Int8 tensors.
+
+        Arguments:
+            axis: int = 1
+            axis_w: int = 1
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Flatten(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Flatten([x], [y])
+
+        Flatten for an Int8 tensor.
+
+        Arguments:
+            axis: int = 1
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8GivenIntTensorFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Any | None = ..., dtype: int | str | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8GivenIntTensorFill([], [y])
+
+        An Int8 tensor of the listed int32 `values`, which is what a layer takes as its bias.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: any = ()
+            dtype: int or str = None
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8GivenTensorFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., values: Sequence[bytes] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8GivenTensorFill([], [y])
+
+        An Int8 tensor of the bytes in the string `values`.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            values: list of bytes
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8LeakyRelu(self, inputs: _In = ..., outputs: _Out = ..., *, alpha: float | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8LeakyRelu([x], [y])
+
+        LeakyRelu for an Int8 tensor.
+
+        Arguments:
+            alpha: float = 0.01
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8MaxPool(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8MaxPool([x], [y])
+
+        MaxPool for an Int8 tensor, whose scale and zero point the result has by default.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            global_pooling: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8MaxPoolRelu(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., global_pooling: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8MaxPoolRelu([x], [y])
+
+        MaxPool and then Relu, for an Int8 tensor.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NCHW'
+            kernel: int = None
+            kernel_h: int = None
+            kernel_w: int = None
+            kernels: list of int = ()
+            stride: int = None
+            stride_h: int = None
+            stride_w: int = None
+            strides: list of int = ()
+            dilation: int = None
+            dilation_h: int = None
+            dilation_w: int = None
+            dilations: list of int = ()
+            pad: int = None
+            pad_t: int = None
+            pad_l: int = None
+            pad_b: int = None
+            pad_r: int = None
+            pads: list of int = ()
+            legacy_pad: int = 0
+            same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
+            round_up: bool = False
+            global_pooling: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Mul(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Mul([a, b], [y])
+
+        Mul for Int8 tensors.
+
+        Arguments:
+            broadcast: bool = False
+            axis: int = -1
+            axis_str: str = ''
+            order: str = 'NCHW'
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Quantize(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Quantize([x], [y])
+
+        Floats as the nearest bytes of an Int8 tensor. Halves go to the even number of steps.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Relu(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Relu([x], [y])
+
+        Relu for an Int8 tensor, whose scale and zero point the result has by default.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Reshape(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., allow_zero: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Reshape([x, new_shape?], [y, old_shape])
+
+        Reshape for an Int8 tensor.
+
+        Arguments:
+            shape: list of int = None
+            allow_zero: bool = None
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8ResizeNearest(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., height_scale: float | None = ..., width_scale: float | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8ResizeNearest([x], [y])
+
+        ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NHWC'
+            height_scale: float = 1.0
+            width_scale: float = 1.0
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8RoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8RoIAlign([x, rois], [y])
+
+        RoIAlign for an Int8 map. As in Caffe2, a sample outside the map counts as the byte 0.
+
+        Arguments:
+            order: "NCHW" or "NHWC" = 'NHWC'
+            spatial_scale: float = 1.0
+            pooled_h: int = 1
+            pooled_w: int = 1
+            sampling_ratio: int = -1
+            aligned: bool = False
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Sigmoid(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Sigmoid([x], [y])
+
+        Sigmoid for an Int8 tensor. Caffe2 needs Y_scale=1/256.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Slice(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., dim: int | None = ..., start_idx: int | None = ..., end_idx: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Slice([x, starts?, ends?], [y])
+
+        Slice for an Int8 tensor. It also cuts the one axis `dim` from `start_idx` to `end_idx`.
+
+        Arguments:
+            given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
+            starts: list of int = ()
+            ends: list of int = ()
+            Y_scale: float = None
+            Y_zero_point: int = None
+            dim: int = None
+            start_idx: int = 0
+            end_idx: int = -1
+        """
+    def Int8Softmax(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Softmax([x], [y])
+
+        Softmax for an Int8 tensor. Caffe2 needs Y_scale=1/256.
+
+        Arguments:
+            axis: int = 1
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Sum(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Sum([x, more*], [y])
+
+        Sum for Int8 tensors.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8SumRelu(self, inputs: _In = ..., outputs: _Out = ..., *, Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8SumRelu([x, more*], [y])
+
+        Sum and then Relu, for Int8 tensors.
+
+        Arguments:
+            Y_scale: float = None
+            Y_zero_point: int = None
+        """
+    def Int8Transpose(self, inputs: _In = ..., outputs: _Out = ..., *, axes: Sequence[int] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+        r"""Int8Transpose([x], [y])
+
+        Transpose for an Int8 tensor.
+
+        Arguments:
+            axes: list of int = ()
+            Y_scale: float = None
+            Y_zero_point: int = None
         """
     def IntIndexCreate(self, inputs: _In = ..., outputs: _Out = ..., *, max_elements: int | None = ..., **kwargs: Any) -> Any:
         r"""IntIndexCreate([], [index])
@@ -2490,7 +3063,7 @@ class Signatures:
             global_pooling: bool = False
             p: float = 2.0
         """
-    def MSRAFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MSRAFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
         r"""MSRAFill([like?], [y])
 
         Normal floats of variance 2 / fan-out, where the second dimension counts the inputs.
@@ -2499,6 +3072,7 @@ class Signatures:
             shape: list of int = ()
             extra_shape: list of int = ()
             input_as_shape: bool = False
+            dtype: int or str = 1
         """
     def MakeTwoClass(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""MakeTwoClass([x], [y])
@@ -2526,6 +3100,19 @@ class Signatures:
             trans_b: bool = False
             axis_a: int = 1
             axis_b: int = 1
+        """
+    def MatMulInteger(self, inputs: _In = ..., outputs: _Out = ..., *, trans_b: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""MatMulInteger([a, b, a_zero?, b_zero?], [y])
+
+        (a - a_zero) · (b - b_zero), exactly, in int32, with the shapes of NumPy's matmul.
+
+        a and b each hold uint8 or int8, and a zero point has the dtype of its tensor. `trans_b`
+        transposes b's matrices. a_zero holds one value, or one for each row of the result: as a vector,
+        or in the shape [..., rows, 1]. So does b_zero for the columns, as a vector or in the shape
+        [..., 1, columns]. Sums so long that they could overflow are refused.
+
+        Arguments:
+            trans_b: bool = False
         """
     def Max(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Max([x, more*], [y])
@@ -3109,6 +3696,19 @@ class Signatures:
             quantile: float
             abs: bool = True
             tol: float = 0.001
+        """
+    def QuantizeLinear(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., block_size: int | None = ..., **kwargs: Any) -> Any:
+        r"""QuantizeLinear([x, scale, zero_point?], [y])
+
+        x / scale, rounded to the nearest or else the even integer, plus the zero point.
+
+        The result has the zero point's type of 8 or 16 bits, which is uint8 if there is none, and stops
+        at that type's ends. The scale and the zero point hold one value, or a vector along `axis`, or
+        one value for each `block_size` elements along it, or else they broadcast. No gradient flows.
+
+        Arguments:
+            axis: int = 1
+            block_size: int = 0
         """
     def RMSNorm(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., eps: float | None = ..., **kwargs: Any) -> Any:
         r"""RMSNorm([x, scale, bias?], [y, inverse_root?])
@@ -4518,7 +5118,7 @@ class Signatures:
         Arguments:
             upper: bool = True
         """
-    def UniformFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+    def UniformFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., dtype: int | str | None = ..., min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
         r"""UniformFill([like?, low?, high?], [y])
 
         Uniform floats from `min` to `max`, or between the second and third inputs.
@@ -4527,6 +5127,7 @@ class Signatures:
             shape: list of int = ()
             extra_shape: list of int = ()
             input_as_shape: bool = False
+            dtype: int or str = 1
             min: float = 0
             max: float = 1
         """
@@ -4725,7 +5326,7 @@ class Signatures:
 
         y[n,c,i,j] is the sum over u and v of x[n,c,i+u,j+v] · k[n,c,u,v].
         """
-    def XavierFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., **kwargs: Any) -> Any:
+    def XavierFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
         r"""XavierFill([like?], [y])
 
         Uniform floats within ±sqrt(3 / fan-in), where the first dimension counts the outputs.
@@ -4734,6 +5335,7 @@ class Signatures:
             shape: list of int = ()
             extra_shape: list of int = ()
             input_as_shape: bool = False
+            dtype: int or str = 1
         """
     def Xor(self, inputs: _In = ..., outputs: _Out = ..., *, broadcast: bool | int | None = ..., axis: int | None = ..., axis_str: str | None = ..., order: str | None = ..., **kwargs: Any) -> Any:
         r"""Xor([a, b], [c])

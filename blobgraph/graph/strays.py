@@ -46,7 +46,6 @@ _CUSTOMARY: tuple[tuple[str, str, Condition], ...] = (
     ("ChannelShuffle", "kernel", _one_of(1)),
     ("FileStoreHandlerCreate", "path", _always),
     ("FileStoreHandlerCreate", "prefix", _always),
-    ("(Gaussian|MSRA|Uniform|Xavier)Fill", "dtype", _one_of(TensorProto.FLOAT, "float")),
     ("GivenTensorByteStringToUInt8Fill", "dtype", _one_of(TensorProto.STRING, TensorProto.UINT8)),
     ("GRUUnit", "forget_bias", _one_of(0)),
     ("MSRAFill", "std", _always),

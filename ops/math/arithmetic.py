@@ -7,7 +7,7 @@ import numpy as np
 from blobgraph.autograd import Backward, via
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator
-from blobgraph.graph.schema import Floats, Numbers
+from blobgraph.graph.schema import Floats, Numbers, Summands
 from blobgraph.graph.spec import Result, Spec
 from blobgraph.ops.common import Elementwise, expect_shape, expect_size
 from blobgraph.ops.math.broadcasting import Binary, BinaryGradient
@@ -116,7 +116,7 @@ class Sqr(Elementwise):
 class Sum(Elementwise):
     """The sum of tensors of one shape."""
 
-    def run(self, x: Numbers, *more: Numbers) -> Result:
+    def run(self, x: Summands, *more: Summands) -> Result:
         return reduce(np.add, more, x)
 
     def gradient(self, g: Backward) -> None:

@@ -15,7 +15,7 @@ from blobgraph.graph.schema import Numbers
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_size
 from blobgraph.proto.caffe2_pb2 import TensorProto
-from blobgraph.proto.dtypes import is_float, to_dtype
+from blobgraph.proto.dtypes import is_float, is_half, to_dtype, widened
 from blobgraph.proto.wire import read_numbers
 
 
@@ -223,7 +223,22 @@ class RandomFill(Fill, abstract=True):
     is_pure = False
 
 
-class GaussianFill(RandomFill):
+class RandomFloatFill(RandomFill, abstract=True):
+    dtype: int | str = TensorProto.FLOAT
+
+    @classmethod
+    def unheeded(cls, arguments: Mapping[str, Any], inputs: int) -> dict[str, str]:
+        complaints, asked = super().unheeded(arguments, inputs), arguments.get("dtype", cls.dtype)
+        if widened(to_dtype(cls.schema().parameters["dtype"].convert(asked))) != FLOAT32:
+            complaints["dtype"] = f"It cannot heed dtype={asked!r}. Cast its result."
+        return complaints
+
+    def element_type(self) -> DType:
+        """Caffe2 ignores `dtype`, so a stored net may name any."""
+        return dtype if is_half(dtype := to_dtype(self.dtype)) else FLOAT32
+
+
+class GaussianFill(RandomFloatFill):
     """Normally distributed floats."""
 
     mean: float = 0.0
@@ -234,7 +249,7 @@ class GaussianFill(RandomFill):
         return self.rng.standard_normal(shape, np.float32) * self.std + self.mean
 
 
-class XavierFill(RandomFill):
+class XavierFill(RandomFloatFill):
     """Uniform floats within ±sqrt(3 / fan-in), where the first dimension counts the outputs."""
 
     def values_for(self, shape: Shape) -> Array:
@@ -242,7 +257,7 @@ class XavierFill(RandomFill):
         return (self.rng.random(shape, np.float32) * 2 - 1) * limit
 
 
-class MSRAFill(RandomFill):
+class MSRAFill(RandomFloatFill):
     """Normal floats of variance 2 / fan-out, where the second dimension counts the inputs."""
 
     def values_for(self, shape: Shape) -> Array:
@@ -266,7 +281,7 @@ class _BoundedFill(RandomFill):
         return self.filled(like, self.draw(least, most, self.shape_for(like)))
 
 
-class UniformFill(_BoundedFill):
+class UniformFill(_BoundedFill, RandomFloatFill):
     """Uniform floats from `min` to `max`, or between the second and third inputs."""
 
     def draw(self, low: float, high: float, shape: Shape) -> Array:

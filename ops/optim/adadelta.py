@@ -41,7 +41,7 @@ class Adadelta(_Adadelta):
         self, parameter: Spec, moment: Spec, step_moment: Spec, gradient: Spec, lr: Spec
     ) -> Specs:
         check_dense(parameter, gradient, lr, moment, step_moment)
-        return [parameter] * 3
+        return parameter, moment, step_moment
 
     def run(
         self, parameter: Floats, moment: Floats, step_moment: Floats, gradient: Floats, lr: Reals
@@ -60,7 +60,7 @@ class SparseAdadelta(_Adadelta):
         self, table: Spec, moment: Spec, step_moment: Spec, indices: Spec, gradient: Spec, lr: Spec
     ) -> Specs:
         check_sparse(table, indices, gradient, lr, moment, step_moment)
-        return [table] * 3
+        return table, moment, step_moment
 
     def run(
         self,

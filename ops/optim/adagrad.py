@@ -8,7 +8,7 @@ import numpy as np
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Elements, Floats, Indices, Reals
-from blobgraph.graph.spec import Array, Spec
+from blobgraph.graph.spec import Array, DType, Shaped, Spec
 from blobgraph.ops.common import expect_size
 from blobgraph.ops.optim.adaptive import (
     Adaptive,
@@ -20,14 +20,20 @@ from blobgraph.ops.optim.adaptive import (
 )
 from blobgraph.ops.optim.sgd import distinct_rounds
 from blobgraph.ops.sparse.indexing import rows_at
+from blobgraph.proto.dtypes import widened
 
 Moment = Annotated[Array, Elements("fi", "floats", "float32")]
 """Programs start one as np.full(shape, 0), so integers pass, and become floats."""
 
 
+def _moment_dtype(moment: Shaped, parameter: Shaped) -> DType:
+    """A half type and float32 may be mixed. Any other moment takes on the parameter's dtype."""
+    return moment.dtype if widened(moment.dtype) == widened(parameter.dtype) else parameter.dtype
+
+
 def _updated(table: Spec, moment: Spec) -> Specs:
     """A segment cannot update a blob that changes its dtype."""
-    return (table, moment) if moment.dtype == table.dtype else None
+    return (table, moment) if moment.dtype == _moment_dtype(moment, table) else None
 
 
 class _Adagrad(Adaptive):
@@ -57,7 +63,7 @@ class Adagrad(_Adagrad):
 
     def infer(self, parameter: Spec, moment: Spec, gradient: Spec, lr: Spec) -> Specs:
         check_dense(parameter, gradient, lr, moment)
-        return [parameter] * 4
+        return parameter, Spec(moment.shape, _moment_dtype(moment, parameter)), parameter, parameter
 
     def run(self, parameter: Floats, moment: Moment, gradient: Floats, lr: Reals) -> Arrays:
         return self.step(parameter, moment, gradient.reshape(parameter.shape), lr.item())
@@ -77,7 +83,7 @@ class SparseAdagrad(_Adagrad):
     def run(
         self, table: Floats, moment: Moment, indices: Indices, gradient: Floats, lr: Reals
     ) -> Arrays:
-        moment = moment.astype(table.dtype, copy=False)
+        moment = moment.astype(_moment_dtype(moment, table), copy=False)
         update_rows(partial(self.step, lr=lr.item()), (table, moment), indices, gradient)
         return table, moment
 
@@ -119,7 +125,7 @@ class RowWiseSparseAdagrad(RowWise, _Adagrad):
         lr: Reals,
         counts: Reals | None = None,
     ) -> Arrays:
-        moment = moment.astype(table.dtype, copy=False)
+        moment = moment.astype(_moment_dtype(moment, table), copy=False)
         rows, moments = rows_at(indices, len(table)), as_column(moment, table)
         slices = gradient.reshape(len(rows), *table.shape[1:])
         decays = np.full(len(rows), self.weight_decay, table.dtype)

@@ -68,7 +68,7 @@ class Adam(_Adam):
     ) -> Specs:
         self.check(iteration)
         check_dense(parameter, gradient, lr, first, second)
-        return [parameter] * 4
+        return parameter, first, second, parameter
 
     def run(
         self,
@@ -185,7 +185,7 @@ class DecayAdagrad(_Averaging):
     ) -> Specs:
         self.check(iteration)
         check_dense(parameter, gradient, lr, first, second)
-        return [parameter] * 3
+        return parameter, first, second
 
     def run(
         self,

@@ -35,7 +35,7 @@ class AdamW(Operator):
             require(0 <= beta < 1, f"{name}={beta:g} must be at least 0 and less than 1.")
         for name, value in (("epsilon", self.epsilon), ("weight_decay", self.weight_decay)):
             require(value >= 0, f"{name}={value:g} must not be negative.")
-        return [parameter] * 3
+        return parameter, first, second
 
     def run(
         self,

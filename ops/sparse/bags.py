@@ -44,6 +44,8 @@ def table_gradient(op: Operator, g: Backward) -> Symbol:
 class SparseLengthsSum(Totalling):
     """The sum of each bag of `table[indices]`. An empty bag gives zeros."""
 
+    tables = (0,)
+
     def infer(self, table: Spec, indices: Spec, lengths: Spec) -> Spec:
         return bags_spec(table, indices, lengths)
 
@@ -78,6 +80,7 @@ class SparseLengthsWeightedSum(Operator):
     The weights count as constants, unless `grad_on_weights` asks for their gradient.
     """
 
+    tables = (0,)
     grad_on_weights: bool = False
 
     def infer(self, table: Spec, weights: Spec, indices: Spec, lengths: Spec) -> Spec:
@@ -113,6 +116,7 @@ class SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient(Operator):
     """The gradient of SparseLengthsWeightedSum, for the table and the weights."""
 
     outputs = "drows dweights"
+    tables = (3,)
 
     def infer(self, weights: Spec, dy: Spec, lengths: Spec, table: Spec, indices: Spec) -> Specs:
         expect_shape("The weights", weights, indices.shape)
@@ -128,6 +132,8 @@ class SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient(Operator):
 
 class SparseLengthsPositionalWeightedSum(Operator):
     """SparseLengthsSum, in which the i-th row of every bag is multiplied by `weights[i]`."""
+
+    tables = (0,)
 
     def infer(self, table: Spec, weights: Spec, indices: Spec, lengths: Spec) -> Spec:
         expect_rank("The weights", weights, 1, 1)

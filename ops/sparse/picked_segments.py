@@ -10,6 +10,8 @@ from blobgraph.ops.sparse.segments import Segmenting, per_row
 
 
 class _Picking(Segmenting):
+    tables = (0,)
+
     def infer(self, table: Spec, *lists: Spec) -> Spec | None:
         *weights, indices, ids = lists
         expect_rank("The table", table, 1)

@@ -19,7 +19,9 @@ from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.expressions.symbols import Symbol
 from blobgraph.compiler.trace import Value
-from blobgraph.graph.spec import INT64, Shape
+from blobgraph.graph.spec import INT64, DType, Shape
+from blobgraph.proto.dtypes import is_half, widened
+from blobgraph.sizes import sizing
 
 
 class Axis(NamedTuple):
@@ -129,7 +131,7 @@ def _traced(
 ) -> tuple[Expression, list[Access]]:
     inputs = (Expression("input", (), s.buffer.dtype, detail=at) for at, s in enumerate(sources))
     loads = [Access(buffer, joined(zip(shape[::-1], steps[::-1]))) for buffer, steps in sources]
-    return function(*map(Symbol, inputs)).expression, loads
+    return function(*(Symbol(x.cast(widened(x.dtype))) for x in inputs)).expression, loads
 
 
 class Bins(NamedTuple):
@@ -185,6 +187,33 @@ class Templates(ABC):
         target = Access(y, joined([(math.prod(shape), 1)]))
         self.b.generate(Kernel(Statement.of(element.cast(y.dtype), loads, target)).nest())
         return y
+
+    def cast(self, x: Buffer, count: int, dtype: DType) -> Buffer:
+        if x.dtype == dtype:
+            return x
+        return self.compute(np.positive, (count,), View(x, (1,)), y=self.b.scratch(count, dtype))
+
+    def in_order(self, count: int) -> Rows:
+        """The rows from 0 up to `count`."""
+        return Rows(self.b.table(sizing(np.arange)(0, count, 1, INT64)), count)
+
+    def gathered(self, table: Buffer, axis: Axis, rows: Rows) -> Buffer:
+        """`table[rows]` in scratch memory, as float32 if the table is of a half type."""
+        count = rows.length * axis.inner
+        self.gather(table, axis, rows, picked := self.b.scratch(count, table.dtype))
+        return self.cast(picked, count, widened(table.dtype))
+
+    def in_float32(self, table: Value, rows: Rows) -> tuple[Buffer, Axis, Rows]:
+        """A float32 table that has these rows, and where they are in it."""
+        buffer, axis = self.b.read(table), Axis.of(table)
+        if not is_half(buffer.dtype):
+            return buffer, axis, rows
+        picked = self.gathered(buffer, axis, rows)
+        return picked, axis._replace(length=rows.length), self.in_order(rows.length)
+
+    def put(self, x: Buffer, width: int, rows: Rows, table: Buffer) -> None:
+        """`assign`, with x cast to the table's dtype."""
+        self.assign(self.cast(x, rows.length * width, table.dtype), width, rows, table)
 
     def check(self, condition: Callable[..., Any], shape: Shape, *sources: View) -> None:
         """Refuse the input unless this holds for each element."""

@@ -9,6 +9,7 @@ from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64
 from blobgraph.ops.templates.interface import Templates
+from blobgraph.proto.dtypes import is_half, widened
 
 Templated: TypeAlias = Callable[[Templates, Builder, Node[Any]], None]
 Test: TypeAlias = Callable[[Node[Any]], bool]
@@ -18,9 +19,17 @@ _lowerings: list[tuple[Templated, tuple[type[Operator], ...], Test]] = []
 
 
 def gives_floats(node: Node[Any]) -> bool:
-    """Whether it computes float32 from float32, indices, lengths and masks."""
-    dtypes = {value.spec.dtype for value in node.inputs}
-    return dtypes <= {FLOAT32, INT32, INT64, BOOL} and node.outputs[0].spec.dtype == FLOAT32
+    """Whether it computes float32 from float32, indices, lengths and masks.
+
+    A table of which it reads or updates some rows may also be of a half type.
+    """
+    tables = node.op.table_positions()
+    dtypes = {
+        widened(x.spec.dtype) if at in tables else x.spec.dtype for at, x in enumerate(node.inputs)
+    }
+    others = (y.spec.dtype for at, y in enumerate(node.outputs) if at not in node.op.updates)
+    is_usual = dtypes <= {FLOAT32, INT32, INT64, BOOL} and not any(map(is_half, others))
+    return is_usual and widened(node.outputs[0].spec.dtype) == FLOAT32
 
 
 def templated(*operators: type[Operator], when: Test = gives_floats) -> Callable[[T], T]:

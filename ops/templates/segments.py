@@ -22,9 +22,9 @@ def reduction_of(op: Any) -> Reduction:
 @templated(bags.SparseLengthsSum, bags.SparseLengthsWeightedSum)
 def embedding_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, *given, indices, lengths), (y,) = node.inputs, node.outputs
-    groups = t.runs(lengths, indices.size, t.rows(indices, Bounds(0, table.shape[0])))
-    weights = b.read(given[0]) if given else None
-    t.reduce(b.read(table), Axis.of(table), groups, b.write(y), reduction_of(node.op), weights)
+    x, axis, rows = t.in_float32(table, t.rows(indices, Bounds(0, table.shape[0])))
+    groups, weights = t.runs(lengths, indices.size, rows), b.read(given[0]) if given else None
+    t.reduce(x, axis, groups, b.write(y), reduction_of(node.op), weights)
 
 
 @templated(segments.LengthsSum, segments.LengthsMax)
@@ -76,28 +76,25 @@ def weighted_bags_gradient(t: Templates, b: Builder, node: Node[Any]) -> None:
     (weights, dy, lengths, *given, indices), (drows, *dweights) = node.inputs, node.outputs
     owners, width = t.owners(t.runs(lengths, weights.size)), Axis.of(dy).inner
     if given:
-        rows = t.rows(indices, Bounds(0, given[0].shape[0]))
-        t.dots(b.read(given[0]), rows, b.read(dy), owners, width, b.write(dweights[0]))
+        x, _, rows = t.in_float32(given[0], t.rows(indices, Bounds(0, given[0].shape[0])))
+        t.dots(x, rows, b.read(dy), owners, width, b.write(dweights[0]))
     t.spread(b.read(dy), width, owners, Factors(weights=b.read(weights)), b.write(drows))
 
 
 def gathered(t: Templates, table: Value, rows: Rows) -> Buffer:
-    """`table[rows]`, in scratch memory."""
-    axis = Axis.of(table)
-    picked = t.b.scratch(rows.length * axis.inner, table.spec.dtype)
-    t.gather(t.b.read(table), axis, rows, picked)
-    return picked
+    return t.gathered(t.b.read(table), Axis.of(table), rows)
 
 
 @templated(bags.SparseLengthsPositionalWeightedSum)
 def positional_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, weights, indices, lengths), (y,) = node.inputs, node.outputs
-    groups = t.runs(lengths, indices.size, t.rows(indices, Bounds(0, table.shape[0])))
+    x, axis, rows = t.in_float32(table, t.rows(indices, Bounds(0, table.shape[0])))
+    groups = t.runs(lengths, indices.size, rows)
     places = View(t.owners(groups, weights.size).numbers, (1,))
     t.check(lambda place: place >= 0, indices.shape, places)
     positions = t.compute(lambda place: place % weights.size, indices.shape, places)
     factors = gathered(t, weights, Rows(positions, indices.size))
-    t.reduce(b.read(table), Axis.of(table), groups, b.write(y), weights=factors)
+    t.reduce(x, axis, groups, b.write(y), weights=factors)
 
 
 @templated(

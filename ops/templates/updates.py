@@ -13,6 +13,7 @@ from blobgraph.ops.sparse.indexing import CopyRowsToTensor
 from blobgraph.ops.templates.interface import Axis, Bounds, Rows, Rule, Templates, Update
 from blobgraph.ops.templates.registry import gives_floats, templated
 from blobgraph.ops.templates.segments import gathered
+from blobgraph.proto.dtypes import is_half
 
 _ITERATIONS = Bounds(0, np.iinfo(np.int64).max)
 
@@ -27,13 +28,33 @@ def _state(b: Builder, node: Node[Any]) -> list[Buffer]:
     return [b.update(node.inputs[old], node.outputs[new]) for new, old in node.op.updates.items()]
 
 
+def _update(t: Templates, table: Value, rows: Rows, width: int, *updates: Update) -> None:
+    """Of a half type, only the rows that change are widened, updated and put back."""
+    first, length = updates[0], table.shape[0]
+    widths = {"table": width, "first": width, "second": 1 if first.is_row_wise else width}
+    state = {name: buffer for name in widths if (buffer := getattr(first, name))}
+    if not any(is_half(buffer.dtype) for buffer in state.values()):
+        t.update(rows, width, *updates)
+        return
+    # All updates of a repeated row go to its last copy, which is also the last to be put back.
+    t.assign(t.in_order(rows.length).numbers, 1, rows, last_copies := t.integers(length))
+    places = Rows(t.gathered(last_copies, Axis(1, length, 1), rows), rows.length)
+    copies: dict[str, Any] = {
+        name: t.gathered(buffer, Axis(1, length, widths[name]), rows)
+        for name, buffer in state.items()
+    }
+    t.update(places, width, *(update._replace(**copies) for update in updates))
+    for name, buffer in state.items():
+        t.put(copies[name], widths[name], rows, buffer)
+
+
 @templated(sgd.ScatterWeightedSum)
 def scatter_weighted_sum(t: Templates, b: Builder, node: Node[sgd.ScatterWeightedSum]) -> None:
     old, weight, indices, *terms = node.inputs
     rows, (table,) = _rows_and_width(t, old, indices), _state(b, node)
     pairs = zip(map(b.read, terms[::2]), map(b.read, terms[1::2]))
     scaling = Update(Rule.SCALE, table, b.read(terms[0]), b.read(weight))
-    t.update(*rows, scaling, *(Update(Rule.ADD, table, *pair) for pair in pairs))
+    _update(t, old, *rows, scaling, *(Update(Rule.ADD, table, *pair) for pair in pairs))
 
 
 @templated(sgd.SparseMomentumSGDUpdate)
@@ -49,7 +70,7 @@ def sparse_momentum_sgd(t: Templates, b: Builder, node: Node[sgd.SparseMomentumS
         steps=b.write(node.outputs[0], over=b.read(gradient)),
         momentum=op.momentum,
     )
-    t.update(*rows, update)
+    _update(t, old, *rows, update)
 
 
 @templated(
@@ -70,7 +91,7 @@ def sparse_adagrad(t: Templates, b: Builder, node: Node[Any]) -> None:
         epsilon=op.epsilon,
         weight_decay=op.weight_decay,
     )
-    t.update(*rows, update)
+    _update(t, old, *rows, update)
 
 
 @templated(
@@ -90,7 +111,7 @@ def sparse_adadelta(t: Templates, b: Builder, node: Node[adadelta.SparseAdadelta
         gain=1 - op.decay,
         epsilon=op.epsilon,
     )
-    t.update(*rows, update)
+    _update(t, old, *rows, update)
 
 
 @templated(adam.SparseAdam)
@@ -113,7 +134,7 @@ def sparse_adam(t: Templates, b: Builder, node: Node[adam.SparseAdam]) -> None:
         gain=1 - op.beta2,
         epsilon=op.epsilon,
     )
-    t.update(*rows, update)
+    _update(t, old, *rows, update)
 
 
 @templated(CopyRowsToTensor)
@@ -121,7 +142,7 @@ def copy_row(t: Templates, b: Builder, node: Node[CopyRowsToTensor]) -> None:
     old, indices, row = node.inputs
     rows, width = _rows_and_width(t, old, indices)
     copies = t.compute(np.positive, (rows.length, width), View(b.read(row), (0, 1)))
-    t.assign(copies, width, rows, *_state(b, node))
+    t.put(copies, width, rows, *_state(b, node))
 
 
 @templated(constraints.EnsureClipped)
@@ -132,15 +153,14 @@ def clip_rows(t: Templates, b: Builder, node: Node[constraints.EnsureClipped]) -
         return
     rows, width = _rows_and_width(t, old, others[0])
     clipped = t.compute(clip, (rows.length * width,), View(gathered(t, old, rows), (1,)))
-    t.assign(clipped, width, rows, *_state(b, node))
+    t.put(clipped, width, rows, *_state(b, node))
 
 
 @templated(constraints.SparseNormalize)
 def normalize_rows(t: Templates, b: Builder, node: Node[constraints.SparseNormalize]) -> None:
     old, indices, *_ = node.inputs
     (rows, width), squares = _rows_and_width(t, old, indices), b.scratch(indices.size)
-    t.dots(b.read(old), rows, b.read(old), rows, width, squares)
-    sources = View(gathered(t, old, rows), (width, 1)), View(squares, (1, 0))
-    t.assign(
-        t.compute(node.op.scaled, (rows.length, width), *sources), width, rows, *_state(b, node)
-    )
+    picked, each = gathered(t, old, rows), t.in_order(rows.length)
+    t.dots(picked, each, picked, each, width, squares)
+    sources = View(picked, (width, 1)), View(squares, (1, 0))
+    t.put(t.compute(node.op.scaled, (rows.length, width), *sources), width, rows, *_state(b, node))

@@ -18,6 +18,7 @@ from tests.robustness.examples import BUILT_IN, LACKING, MATRIX, examples, write
 from tests.robustness.limits import capped_memory, capped_time, needs_linux
 from tests.robustness.mistakes import mistakes, with_value
 from tests.robustness.uses import ints, use
+from tests.support import slow
 
 pytestmark = needs_linux
 
@@ -111,6 +112,19 @@ def test_mistakes(op_type):
         print(mistake)  # shown if it fails
         with capped_memory(2 << 30):
             check(mistake)
+
+
+@slow
+@pytest.mark.parametrize("op_type", sorted({*BUILT_IN} - LACKING))
+def test_halves(op_type):
+    """With all of its floats in float16, and with only the first of them."""
+    valid = examples()[op_type][0]
+    floats = [at for at, x in enumerate(valid.inputs) if getattr(x, "dtype", None) == np.float32]
+    for positions in {tuple(floats), tuple(floats[:1])} - {()}:
+        narrow = valid
+        for at in positions:
+            narrow = narrow.with_input(at, valid.inputs[at].astype(np.float16))
+        check(narrow)
 
 
 def far_values(op_type, port, x):

@@ -16,6 +16,7 @@ from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
 from blobgraph.compiler.passes.integers import compute_on_integers
 from blobgraph.compiler.passes.narrowing import narrow_gradients, narrow_to_picked_slices
 from blobgraph.compiler.passes.patterns import find_patterns
+from blobgraph.compiler.passes.widening import widen_halves
 from blobgraph.compiler.trace import Trace
 
 PASSES: list[Callable[[Trace], None]] = [
@@ -26,6 +27,7 @@ PASSES: list[Callable[[Trace], None]] = [
     compute_on_integers,
     move_scalars_to_the_device,
     hoist_frees,
+    widen_halves,
     trace_operators,
     drop_dead_code,
     fold_constants,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32
+from blobgraph.proto.dtypes import widened
 
 
 def _follows_from(node: Node[Operator], constants: set[Value]) -> bool:
@@ -32,7 +33,7 @@ def fold_constants(trace: Trace) -> None:
 
     def is_weight(value: Value) -> bool:
         uses = (r in folded or not (r.formula or r.inputs[0] is value) for r in readers[value])
-        return value not in kept and value.spec.dtype == FLOAT32 and all(uses)
+        return value not in kept and widened(value.spec.dtype) == FLOAT32 and all(uses)
 
     for node in reversed(candidates):
         if all(is_weight(value) for value in node.outputs if value.is_needed):

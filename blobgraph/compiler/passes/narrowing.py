@@ -6,7 +6,8 @@ The gradient of that value is zero but for the same slice, so the backward pass 
 from blobgraph.compiler.expansion import make
 from blobgraph.compiler.trace import Node, Trace, Value, are_known
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32, Spec
+from blobgraph.graph.spec import Spec
+from blobgraph.proto.dtypes import is_float
 
 _Node = Node[Operator]
 _Slice = tuple[int, int]
@@ -57,7 +58,7 @@ def narrow_gradients(trace: Trace) -> None:
 
 def _has_kernels(node: _Node) -> bool:
     """Then widening its results is traced, and does not read the stand-in for their shape."""
-    return all(value.spec.dtype == FLOAT32 and value.size for value in node.outputs)
+    return all(is_float(value.spec.dtype) and value.size for value in node.outputs)
 
 
 def _linear_inputs(node: _Node) -> list[Value]:

@@ -11,7 +11,6 @@ from blobgraph.backends.cuda.signature import Lasting
 from blobgraph.backends.cuda.source import Grid, Source
 from blobgraph.backends.interface import Device, allocate
 from blobgraph.compiler.builder import Builder
-from blobgraph.compiler.lowering import any_dtype
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, INT32, INT64, Spec
@@ -42,6 +41,10 @@ class _Stream:
 _streams: WeakKeyDictionary[Operator, _Stream] = WeakKeyDictionary()
 
 
+def _gives_float32(node: Node[Any]) -> bool:
+    return node.outputs[0].spec.dtype == FLOAT32
+
+
 def _draw(b: Builder, op: Operator, name: str, count: int, *arguments: Any) -> None:
     if op not in _streams:
         _streams[op] = _Stream(b.device)
@@ -50,20 +53,20 @@ def _draw(b: Builder, op: Operator, name: str, count: int, *arguments: Any) -> N
     advance(b, stream, stream)
 
 
-@on_gpu(fills.GaussianFill, when=lambda node: node.op.std >= 0)
+@on_gpu(fills.GaussianFill, when=lambda node: _gives_float32(node) and node.op.std >= 0)
 def gaussian_fill(b: Builder, node: Node[fills.GaussianFill]) -> None:
     op, (y,) = node.op, node.outputs
     _draw(b, op, "gaussian_fill", y.size, b.write(y), op.mean, op.std)
 
 
-@on_gpu(fills.MSRAFill, when=any_dtype)
+@on_gpu(fills.MSRAFill, when=_gives_float32)
 def msra_fill(b: Builder, node: Node[fills.MSRAFill]) -> None:
     (y,) = node.outputs
     fan_out = math.prod(y.shape[:1] + y.shape[2:])
     _draw(b, node.op, "gaussian_fill", y.size, b.write(y), 0, math.sqrt(2 / fan_out))
 
 
-@on_gpu(fills.XavierFill, when=any_dtype)
+@on_gpu(fills.XavierFill, when=_gives_float32)
 def xavier_fill(b: Builder, node: Node[fills.XavierFill]) -> None:
     (y,) = node.outputs
     limit = math.sqrt(3 / math.prod(y.shape[1:]))
@@ -71,7 +74,8 @@ def xavier_fill(b: Builder, node: Node[fills.XavierFill]) -> None:
 
 
 def _has_finite_range(node: Node[fills.UniformFill]) -> bool:
-    return len(node.inputs) < 2 and 0 <= node.op.max - node.op.min < math.inf
+    is_finite = 0 <= node.op.max - node.op.min < math.inf
+    return _gives_float32(node) and len(node.inputs) < 2 and is_finite
 
 
 @on_gpu(fills.UniformFill, when=_has_finite_range)
