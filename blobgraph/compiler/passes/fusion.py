@@ -5,7 +5,7 @@ from blobgraph.backends.interface import Device
 from blobgraph.compiler.expressions.expression import Untraceable
 from blobgraph.compiler.expressions.tracing import trace_operator
 from blobgraph.compiler.lowering import has_tuned_kernel
-from blobgraph.compiler.passes.integers import INTEGER_PRODUCTS
+from blobgraph.compiler.passes.integers import INTEGER_PRODUCTS, MOVES
 from blobgraph.compiler.trace import Group, Node, Trace, Value, are_known
 from blobgraph.graph.operator import Operator
 
@@ -34,8 +34,10 @@ def fuse(trace: Trace) -> None:
     """Join each traced operator with the open groups that compute its inputs.
 
     A group is open until an operator outside it reads one of its results. So nothing between its
-    first and its last node depends on it, and all of it can run in the place of the last. The
-    sums of two integer products stay in two groups, so that each can be an epilogue.
+    first and its last node depends on it, and all of it can run in the place of the last.
+
+    A group that reads an integer product is to be its epilogue. So it takes no second such group,
+    and no rearranging, which by itself is only a view.
     """
     sums = {node.outputs[0] for node in trace.nodes if node.type in INTEGER_PRODUCTS}
 
@@ -54,7 +56,7 @@ def fuse(trace: Trace) -> None:
                 for value in member.outputs:
                     del open_groups[value]
             fits = len(source.nodes) + len(group.nodes) <= _MOST_NODES
-            fits = fits and not (reads_sums(source) and reads_sums(group))
+            fits = fits and not (reads_sums(source) and (node.type in MOVES or reads_sums(group)))
             if may_fuse and fits and source.device is group.device:
                 group.nodes.extend(trace.groups.pop(source.nodes[-1]).nodes)
         if node.formula:

@@ -67,7 +67,7 @@ class _Parts(list[_Node]):
         name = f"{kind} for {self.whole.outputs[0].name}"
         outputs = [name, *self.whole.op.output_names[1:]] if kind == self.whole.type else [name]
         op = make(kind, [x.name for x in inputs], outputs, **arguments)
-        specs = op.output_specs([x.spec for x in inputs]) or ()
+        specs = op.output_specs([x.spec.unquantized() for x in inputs]) or ()
         values = [Value(name, specs[0]), *self.whole.outputs[1 : len(specs)]]
         self.append(Node(op, self.whole.device, [*inputs], values, part_of=self.whole))
         return values[0]

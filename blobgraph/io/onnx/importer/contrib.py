@@ -42,7 +42,7 @@ def _between_conversions(
     kind: str, inputs: list[str], settings: dict[str, Any]
 ) -> Iterator[NodeProto]:
     """The inputs are triples of integers, scale and zero point; and the result's last two."""
-    operands = [inputs.pop(0)] if kind == "Where" else []
+    operands, inputs = (inputs[:1], inputs[1:]) if kind == "Where" else ([], inputs)
     inputs = [*inputs[2:], *inputs[:2]] if kind == "Concat" else inputs
     end = (len(inputs) - 1) // 3 * 3
     for at in range(0, end, 3):

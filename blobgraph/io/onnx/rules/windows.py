@@ -5,6 +5,8 @@ import math
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from blobgraph.errors import require
 from blobgraph.io.onnx.registry import converts
 from blobgraph.io.onnx.rules.layouts import (
@@ -116,7 +118,8 @@ def pooling(op: Any, x: Operand) -> Term:
         return in_order(op, padded.op(kind, **geometry, **more), x.ndim)
 
     if kind == "MaxPool":
-        return pooled(*sliding(op, x, window, fill=-math.inf))
+        least = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -math.inf
+        return pooled(*sliding(op, x, window, fill=least))
     padded, geometry = sliding(op, x, window, image)
     y = pooled(padded, geometry, count_include_pad=op.count_include_pad)
     if padded is image or op.count_include_pad:

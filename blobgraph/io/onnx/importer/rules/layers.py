@@ -72,7 +72,8 @@ def transposed_convolution(n: Node, x: Value, w: Value, bias: Value | None = Non
 def _has_kernel(n: Node, x: Value) -> bool:
     """Whether Caffe2's pooling operators take these windows."""
     pads = zip(n["pads"] or (), n["kernel_shape"] * 2)
-    return x.is_float and {*(n["dilations"] or [1])} == {1} and all(p < k for p, k in pads)
+    is_usual = x.is_float or x.dtype.itemsize == 1
+    return is_usual and {*(n["dilations"] or [1])} == {1} and all(p < k for p, k in pads)
 
 
 def _over_windows(n: Node, x: Operand, function: str = "sum") -> str:
