@@ -12,11 +12,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
+from PIL import Image
 
 from blobgraph import brew, cli, io, model_helper, tracking
 from blobgraph.experiments import settings_text
+from blobgraph.io.onnx import import_onnx
 from tests.detection import support as detecting
+from tests.quantization import models as quantizing
 from tests.ranks import support as ranks
 from tests.support import HAS_TIME, PAGES, ROOT, code_blocks, run_python
 from tests.tracking.support import moving_square, tiny, training_on, write_sequence
@@ -104,7 +108,9 @@ def test_each_reason_is_still_needed():
     assert all(any(part in command for command in commands) for part in ADDED)
 
 
-OWN_TESTS = "docs/detection.md", "docs/devices.md", "docs/scaling.md", "docs/tracking.md"
+OWN_TESTS = [
+    f"docs/{page}.md" for page in ("detection", "devices", "quantization", "scaling", "tracking")
+]
 
 
 def write_nets():
@@ -127,6 +133,17 @@ def test_a_page_about_programs_and_nets(page, follow):
 def test_devices(follow):
     write_nets()
     assert float(re.search(r"after 500 steps: (\S+)", follow("docs/devices.md"))[1]) < 1.8
+
+
+def test_quantization(follow):
+    onnx.save(quantizing.convnet(), "float.onnx")
+    for net, name in zip(import_onnx("float.onnx"), ["float_init.pb", "float.pb"]):
+        io.write_net(net, name)
+    np.savez("inputs.npz", **quantizing.convnet_input(0))
+    np.save("batch.npy", quantizing.convnet_input(0)["x"])
+    Path("photos").mkdir()
+    Image.effect_noise((40, 30), 50).save("photos/noise.png")
+    assert follow("docs/quantization.md").count("of 5 layers are in Int8") == 3
 
 
 def test_tracking(follow):

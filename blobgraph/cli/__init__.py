@@ -8,7 +8,19 @@ import warnings
 from collections.abc import Sequence
 
 import blobgraph
-from blobgraph.cli import check, compile, detect, explain, export, info, profile, run, show, track
+from blobgraph.cli import (
+    check,
+    compile,
+    detect,
+    explain,
+    export,
+    info,
+    profile,
+    quantize,
+    run,
+    show,
+    track,
+)
 from blobgraph.cli.parser import Parser
 from blobgraph.errors import Error
 
@@ -21,6 +33,7 @@ _COMMANDS = {
     "explain": explain,
     "profile": profile,
     "export": export,
+    "quantize": quantize,
     "compile": compile,
     "info": info,
 }

@@ -1,0 +1,73 @@
+"""What the quantizer gives: a model, and a report on its layers."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from blobgraph.files import PathLike
+from blobgraph.graph.spec import Spec
+from blobgraph.io.onnx.export import export_onnx
+from blobgraph.io.onnx.loading import init_net_for
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.predictor import Predictor
+from blobgraph.view.tables import Table, counted, text_of
+
+
+class LayerReport(NamedTuple):
+    """Each error is that of the model's outputs, if nothing else is rounded; or None if untried."""
+
+    name: str
+    type: str
+    weight_error: float | None
+    input_error: float | None
+    output_error: float | None
+    why_in_floats: str
+    """Empty if the layer is quantized."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class QuantizedModel:
+    """An Int8 model. Printing it gives the report."""
+
+    predict_net: NetDef
+    weights: dict[str, Any]
+    layers: list[LayerReport]
+    error: float
+    """The root mean square of the outputs' error on the samples, over their standard deviation."""
+    _inputs: dict[str, Spec] = field(default_factory=dict)
+    _free_axes: dict[str, dict[int, str]] = field(default_factory=dict)
+    _free_batch: bool = True
+
+    @property
+    def init_net(self) -> NetDef:
+        """A net that fills the weights."""
+        return init_net_for(self.weights, f"{self.predict_net.name}_init")
+
+    def predictor(self) -> Predictor:
+        """The model, ready to run."""
+        return Predictor(self.weights, self.predict_net)
+
+    def to_onnx(self, path: PathLike | None = None) -> Any:
+        """The model as an `onnx.ModelProto`, which is also written to `path` if there is one."""
+        read = {name for op in self.predict_net.op for name in op.input}
+        return export_onnx(
+            self.weights,
+            self.predict_net,
+            self._inputs,
+            path,
+            constants=sorted(read.intersection(self.weights)),
+            free_batch=self._free_batch,
+            free_axes=self._free_axes,
+        )
+
+    def __repr__(self) -> str:
+        table = Table(["layer", "type", ">weights", ">input", ">output", "computes in"])
+        for name, kind, *errors, why in self.layers:
+            cells = ("" if error is None else f"{error:.2%}" for error in errors)
+            table.add(name, kind, *cells, f"floats: {why}" if why else "int8")
+        count = sum(not layer.why_in_floats for layer in self.layers)
+        return text_of(
+            "The error in the model's outputs from rounding each part alone:",
+            table,
+            f"{count} of {counted(len(self.layers), 'layer')} are in Int8. On the samples, the "
+            f"error of the outputs is {self.error:.2%} of their standard deviation.",
+        )

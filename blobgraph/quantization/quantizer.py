@@ -1,0 +1,162 @@
+"""The steps from a float model to an Int8 model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from blobgraph.errors import did_you_mean, require
+from blobgraph.graph.reference import BlobNames, distinct_names
+from blobgraph.graph.spec import Spec
+from blobgraph.io.onnx.converter import needed_operators
+from blobgraph.quantization.calibration import Observed, Runner, observe
+from blobgraph.quantization.effects import measure_effects, probes_for, relative_error
+from blobgraph.quantization.equalization import equalize
+from blobgraph.quantization.graph import Graph, Sample, graph_of
+from blobgraph.quantization.layers import Layer, Rounded, find_layers
+from blobgraph.quantization.model import LayerReport, QuantizedModel
+from blobgraph.quantization.samples import in_pieces, named_samples
+from blobgraph.quantization.selection import Selection, select
+from blobgraph.quantization.sites import Site, find_sites
+from blobgraph.quantization.sources import Source, read_source
+from blobgraph.quantization.writing import Grid, Int8Writer, TrialWriter, Writer
+from blobgraph.runtime.serving.analysis import inputs_of
+
+TOLERANCE = 0.07
+
+_FLOPS_PER_TRIAL = 4e10  # which limits the samples that each effect is measured on
+_MOST_TRIED = 32  # samples
+_SMALLEST_RANGE = 1e-15
+
+
+def quantize(
+    model: Any, samples: Any, *, exclude: BlobNames = (), tolerance: float = TOLERANCE
+) -> QuantizedModel:
+    """An Int8 model for a float model, which is left unchanged.
+
+    `model` is an ONNX model or its path, a `Predictor`, or a pair of an init net (or a dict of
+    parameters) and a predict net. `samples` is one batch of typical inputs, or an iterable of them.
+    Each is an array, or for several inputs a dict of arrays or a list in the net's order.
+
+    The layers that `exclude` names stay in floats; a name may have wildcards, as in `"head.*"`. So
+    do the most harmful of the others, until the error of the outputs is expected to be within
+    `tolerance` times their standard deviation.
+    """
+    require(tolerance > 0, f"The tolerance must be positive, such as 0.05, not {tolerance}.")
+    source = read_source(model)
+    pieces = _samples_for(source, samples)
+    graph = graph_of(source.net, source.weights, pieces[0])
+    layers = find_layers(graph)
+    require(
+        layers,
+        "The model has nothing to quantize: no convolution, product or embedding table with "
+        "constant weights in float32, outside branches and loops.",
+    )
+    excluded = _matching(layers, distinct_names(exclude))
+    candidates = [layer for layer in layers if layer not in excluded]
+    equalize(graph, candidates, observe(graph, pieces, candidates))
+
+    sites = find_sites(graph, candidates)
+    observed = observe(graph, pieces, candidates, [site.blob for site in sites])
+    grids = {x.blob: grid for x in sites if (grid := _grid(observed[x.blob]))}
+    idle = [site for site in sites if site.blob not in grids]
+    tried = Selection(frozenset(candidates), frozenset(sites)).without([], idle)
+    rounded = _rounded_weights(tried, grids, observed)
+    usual = _to_try(pieces, observed.values(), sum(layer.flops for layer in layers))
+
+    def arguments(selection: Selection) -> tuple[Any, ...]:
+        own = [site for site in sites if site in selection.sites]
+        weights = {layer: rounded[layer] for layer in layers if layer in selection.layers}
+        shared = {site.blob for site in own if site.is_shared}
+        return graph, {site.blob: grids[site.blob] for site in own}, shared, weights
+
+    effects = measure_effects(TrialWriter(*arguments(tried)), usual)
+    chosen = select(tried, effects, tolerance)
+    reasons = dict.fromkeys(layers, "it is excluded")
+    reasons |= dict.fromkeys(candidates, "its input is zero in all samples")
+    reasons |= dict.fromkeys(tried.layers, "its error is too large")
+    reasons |= dict.fromkeys(chosen.layers, "")
+    net, weights = Int8Writer(*arguments(chosen)).write()
+    reports = [_report(layer, sites, effects, reasons[layer]) for layer in layers]
+    error = _error(graph, Int8Writer(*arguments(chosen)), pieces)
+    return QuantizedModel(net, weights, reports, error, *_signature(source, pieces))
+
+
+def _samples_for(source: Source, given: Any) -> list[Sample]:
+    net, weights, dtypes, shapes = source
+    inputs, used = inputs_of(net), needed_operators(net, net.external_output)[1]
+    needed = [x for x in inputs if x not in weights and (x in used or x in dtypes)]
+    samples = named_samples(given, inputs, needed, dtypes)
+    fixed = [shape[0] for shape in shapes.values() if shape and isinstance(shape[0], int)]
+    return in_pieces(samples, Runner(net, weights, net.external_output), next(iter(fixed), None))
+
+
+def _matching(layers: Sequence[Layer], patterns: Iterable[str]) -> set[Layer]:
+    found: set[Layer] = set()
+    for pattern in patterns:
+        own = {x for x in layers if any(n == pattern or fnmatchcase(n, pattern) for n in x.aliases)}
+        hint = did_you_mean(pattern, [name for layer in layers for name in layer.aliases])
+        require(own, f'No layer is named "{pattern}", so it cannot be excluded.{hint}')
+        found |= own
+    return found
+
+
+def _grid(observed: Observed) -> Grid | None:
+    """It clips nothing but outliers, since the largest activations tend to matter most."""
+    lows, highs, _ = observed.without_outliers()
+    low, high = float(lows.min()), float(highs.max())
+    return Grid.covering(low, high) if high - low > _SMALLEST_RANGE else None
+
+
+def _rounded_weights(
+    selection: Selection, grids: Mapping[str, Grid], observed: Mapping[Any, Observed]
+) -> dict[Layer, Rounded]:
+    rounded = {layer: layer.rounded(1, None) for layer in selection.layers if layer.is_table}
+    for site in selection.sites:
+        for layer in site.readers:
+            means = observed[layer].without_outliers().means.mean(0)
+            rounded[layer] = layer.rounded(grids[site.blob].scale, means)
+    return rounded
+
+
+def _to_try(samples: Sequence[Sample], observed: Iterable[Observed], flops: int) -> list[Sample]:
+    """Some of the samples with the fewest outliers."""
+    oddness = sum((~each.is_usual for each in observed), np.zeros(len(samples)))
+    usual = np.flatnonzero(oddness <= np.median(oddness))
+    count = int(np.clip(_FLOPS_PER_TRIAL / max(flops, 1), 1, min(_MOST_TRIED, len(usual))))
+    return [samples[usual[at * len(usual) // count]] for at in range(count)]
+
+
+def _report(
+    layer: Layer, sites: Sequence[Site], effects: Mapping[Any, float], why: str
+) -> LayerReport:
+    x = next((site.blob for site in sites if layer in site.readers), None)
+    y = next((site.blob for site in sites if layer is site.writer), None)
+    return LayerReport(
+        layer.name, layer.type, effects.get(layer), effects.get(x), effects.get(y), why
+    )
+
+
+def _error(graph: Graph, writer: Writer, samples: Sequence[Sample]) -> float:
+    blobs = probes_for(graph, (step.y for step in graph.steps if isinstance(step, Layer)))
+    runners = (Runner(*each.write(blobs), blobs) for each in (writer, Writer(graph)))
+    some = samples[:: -(-len(samples) // _MOST_TRIED)]
+    got, wanted = ([runner.run(sample) for sample in some] for runner in runners)
+    return relative_error(got, wanted, blobs)
+
+
+def _signature(
+    source: Source, samples: Sequence[Sample]
+) -> tuple[dict[str, Spec], dict[str, dict[int, str]], bool]:
+    """The inputs' specs, the axes that are declared free or that vary, and whether the batch is."""
+    free: dict[str, dict[int, str]] = {}
+    names: dict[tuple[int, ...], str] = {}
+    for blob in samples[0]:
+        sizes = enumerate(zip(*(sample[blob].shape for sample in samples)))
+        varying = {at: names.setdefault(n, f"size{len(names)}") for at, n in sizes if len({*n}) > 1}
+        declared = enumerate(source.shapes.get(blob, ()))
+        named = {axis: size for axis, size in declared if isinstance(size, str)}
+        free[blob] = {axis: name for axis, name in varying.items() if axis} | named
+    specs = {name: Spec.of(x) for name, x in samples[0].items()}
+    return specs, free, not source.shapes

@@ -1,0 +1,61 @@
+"""The forms in which a float model can be given."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from blobgraph.errors import require
+from blobgraph.graph.dataflow import all_operators
+from blobgraph.graph.spec import DType
+from blobgraph.io.nets import as_net
+from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.runtime.predictor import Predictor
+
+_QUANTIZED = "Int8", "QuantizeLinear", "DequantizeLinear", "ConvInteger", "MatMulInteger"
+
+
+class Source(NamedTuple):
+    """A copy of the user's model."""
+
+    net: NetDef
+    weights: dict[str, Any]
+    dtypes: dict[str, DType]
+    shapes: dict[str, tuple[int | str, ...]]
+    """Of the inputs, as far as an ONNX model declares them. A free size has a name."""
+
+
+def read_source(model: Any) -> Source:
+    dtypes: dict[str, DType] = {}
+    shapes: dict[str, tuple[int | str, ...]] = {}
+    if isinstance(model, tuple | list):
+        require(len(model) == 2, "Give the init net and the predict net as a pair.")
+        init, net = model
+        model = Predictor(init if isinstance(init, Mapping) else as_net(init), as_net(net))
+    elif not isinstance(model, Predictor):
+        (dtypes, shapes), model = _declared(model), Predictor(model)
+    weights, encoded, *_ = model.__getstate__()
+    net = NetDef.FromString(encoded)
+    net.external_output[:] = net.external_output[:] or net.op[-1].output[:1]
+    for op in all_operators(net):
+        require(
+            not op.type.startswith(_QUANTIZED),
+            f'The model is quantized already: it has {op.type}, at "{"".join(op.output[:1])}". '
+            "Give the float model that it was made from.",
+        )
+    return Source(net, weights, dtypes, shapes)
+
+
+def _declared(model: Any) -> tuple[dict[str, DType], dict[str, tuple[int | str, ...]]]:
+    from blobgraph.io.onnx.importer.files import read_model
+    from blobgraph.io.onnx.loading import read_onnx
+
+    dtypes = {x.name: x.declared for x in read_onnx(model).inputs}
+    types = {x.name: x.type.tensor_type for x in read_model(model)[0].graph.input}
+    shapes = {
+        name: tuple(
+            size.dim_value if size.dim_value > 0 else size.dim_param or f"size{axis}"
+            for axis, size in enumerate(types[name].shape.dim)
+        )
+        for name in dtypes
+        if types[name].HasField("shape")
+    }
+    return dtypes, shapes
