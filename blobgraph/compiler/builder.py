@@ -233,6 +233,7 @@ class Builder:
 
     def update(self, old: Value, new: Value, layout: Layout = Layout.PLAIN) -> Buffer:
         """An output that starts with an input's contents. In place, that costs nothing."""
+        assert old.spec.dtype == new.spec.dtype
         source = self.read(old, layout)
         target = self.write(new, layout, over=source)
         self.copy(source, target, old.size)

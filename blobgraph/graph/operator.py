@@ -57,7 +57,7 @@ class Operator:
     """Output index to input index, where `run` changes that input in place and returns it."""
 
     tables: ClassVar[tuple[int, ...]] = ()
-    """The inputs of which it reads only some rows. They are never cast as a whole."""
+    """The inputs of which it reads some rows at most. Halves among them are not widened."""
 
     given_by_inputs: ClassVar[Mapping[str, int]] = {}
     """Argument name to input index, where that optional input takes the argument's place."""

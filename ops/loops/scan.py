@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.compiler.expansion import flops_of, run_in_turn
+from blobgraph.errors import require
 from blobgraph.graph.dataflow import read_before_written
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.spec import INT32, Array, Spec
@@ -96,7 +97,18 @@ class Loop(Operator, abstract=True):
         return [spec.with_shape(self.scan.steps, *spec.shape) for spec in specs]
 
     def infer(self, *inputs: Spec) -> Specs:
-        return self._stacks() + [Spec.of(self.scan.specs[c.name]) for c in self.scan.carries]
+        """The lowering hands values on as bytes, so their dtypes must agree."""
+        scan, outside = self.scan, dict(zip(self.input_names, inputs))
+        handed = [(name, outside[stacked(name)]) for name in scan.sequences]
+        handed += [(carry.name, scan.specs[carry.next]) for carry in scan.carries]
+        handed += [(carry.name, outside[carry.initial]) for carry in scan.carries if carry.initial]
+        for name, given in handed:
+            require(
+                given.dtype == scan.specs[name].dtype,
+                f'"{name}" is {scan.specs[name].dtype} in a step, but gets {given.dtype}. Give the '
+                "states, their first values and their gradients one dtype.",
+            )
+        return self._stacks() + [Spec.of(scan.specs[carry.name]) for carry in scan.carries]
 
     def flops(self, *inputs: Spec) -> int:
         return self.scan.steps * flops_of(self.scan.body, self.scan.specs)

@@ -47,6 +47,7 @@ class PaddingMask(Operator):
     """
 
     outputs = "mask"
+    tables = (1,)  # so that `hidden` suits the keys' own type
     gradient = no_gradient
 
     @staticmethod

@@ -171,6 +171,16 @@ def test_a_recurrent_net_and_its_gradient(half):
     assert_close(wide(ws.FetchBlob(gradient)), exact.FetchBlob(gradient), 8 * epsilon(half))
 
 
+def test_a_loop_refuses_a_gradient_of_another_type():
+    model = ModelHelper("lstm")
+    y, *_ = rnn_cell.LSTM(model, "x", "lengths", None, 3, 8, "lstm")
+    model.AddGradientOperators({y: "dy"})
+    ws = fed(Work(model, {"x": random(5, 2, 3), "lengths": np.int32([5, 3])}, "y"), np.float32)
+    ws.FeedBlob("dy", random(5, 2, 8, dtype=np.float16))
+    with pytest.raises(Error, match="is float32 in a step, but gets float16"):
+        ws.RunNetOnce(model.net)
+
+
 @each_half
 def test_random_fills(half):
     y = run_operator("GaussianFill", [], shape=[4000], mean=3.0, dtype=half.name)

@@ -117,10 +117,10 @@ def test_mistakes(op_type):
 @slow
 @pytest.mark.parametrize("op_type", sorted({*BUILT_IN} - LACKING))
 def test_halves(op_type):
-    """With all of its floats in float16, and with only the first of them."""
+    """With all of its floats in float16, and with each of them in turn."""
     valid = examples()[op_type][0]
     floats = [at for at, x in enumerate(valid.inputs) if getattr(x, "dtype", None) == np.float32]
-    for positions in {tuple(floats), tuple(floats[:1])} - {()}:
+    for positions in {tuple(floats), *zip(floats)} - {()}:
         narrow = valid
         for at in positions:
             narrow = narrow.with_input(at, valid.inputs[at].astype(np.float16))
