@@ -26,7 +26,7 @@ def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None
 
     Our operators compute in float32 what they are given in a half type.
     """
-    is_widened = _computes_with_halves(op, inputs)
+    is_widened = computes_with_halves(op, inputs)
     with np.errstate(all="ignore"):
         returned = op.run(*(_widened(op, inputs) if is_widened else inputs))
         count = len(op.output_names)
@@ -45,11 +45,14 @@ def call_plain(op: Operator, inputs: Sequence[Any], specs: Sequence[Spec] | None
 
 
 def _holds_halves(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and is_half(x.dtype)
+    return isinstance(x, np.ndarray | Spec) and is_half(x.dtype)
 
 
-def _computes_with_halves(op: Operator, inputs: Sequence[Any]) -> bool:
-    """An input that may be of any dtype, flags too, is only moved, or is read for its bits."""
+def computes_with_halves(op: Operator, inputs: Sequence[Any]) -> bool:
+    """Whether one of our operators has a half where only numbers will do.
+
+    An input that may hold anything, flags too, is only moved, or is read for its bits.
+    """
     rules = (op.schema().input_at(at).elements for at, x in enumerate(inputs) if _holds_halves(x))
     return any(rule and "b" not in rule.kinds for rule in rules) and is_built_in(type(op))
 

@@ -84,7 +84,7 @@ def test_pytorch_tensors(is_real):
     ws.FeedBlob("x", (2 * torch.tensor(X, device=device, requires_grad=True)).transpose(0, 2))
     assert np.array_equal(ws.FetchBlob("x"), 2 * X.swapaxes(0, 2))
     with pytest.raises(Error, match='Blob "x" cannot'):
-        ws.FeedBlob("x", torch.zeros(2, dtype=torch.bfloat16, device=device))
+        ws.FeedBlob("x", torch.zeros(2, dtype=torch.complex64, device=device))
     if is_real:
         assert ws.blob("x").contents().form.device is open_gpu(0)
         assert np.array_equal(torch.from_dlpack(ws.FetchCupy("x")).cpu(), ws.FetchBlob("x"))

@@ -23,6 +23,7 @@ from blobgraph.errors import Error
 from blobgraph.graph.spec import Spec
 from blobgraph.sizes import FIXED
 from tests.cuda import nvrtc
+from tests.half_casts import HALVES, nearest
 from tests.support import random
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -159,6 +160,17 @@ def truncated(number, dtype):
     low, high = (-1, 2**64) if dtype == "uint64" else (-(2**bits), 2**bits)
     whole = int(number) if low < number < high else -(2**bits)
     return np.array(whole % 2**64, np.uint64).astype(dtype)
+
+
+@pytest.mark.parametrize("half", HALVES, ids=str)
+def test_casts_of_halves(half):
+    """This shows them to NVRTC. test_layers.py tries every value."""
+    x = edge_cases("float64")
+    draft = Draft(len(x))
+    narrow = draft.add(1, "cast", half, draft.load(1, x))
+    back = draft.store(1, draft.add(1, "cast", "float32", narrow))
+    run(draft)
+    np.testing.assert_array_equal(back, nearest(x, half).astype(np.float32))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

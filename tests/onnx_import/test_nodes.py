@@ -7,6 +7,7 @@ from blobgraph.errors import Error
 from blobgraph.io.onnx import backend, export_onnx, import_onnx
 from blobgraph.utils import load_trainable_model
 from blobgraph.workspace import Workspace
+from tests.half_casts import HALVES
 from tests.onnx_import.cases import CASES, feed
 from tests.onnx_import.support import assert_same, compare, make_model, run_theirs
 from tests.support import SHARED, needs_shared, random, run_python, slow
@@ -79,16 +80,16 @@ def test_a_layer_that_is_spelt_out_becomes_one_operator(name, types):
     assert [op.type for op in net.op if op.type != "Constant"] == types
 
 
-def test_halves_are_computed_in_float32_but_a_cast_rounds():
-    x = {"x": np.float16([300, 1e-3, 2049])}
-    nodes = "a = Mul(x, x) b = Div(a, x) c = Cast<to = 1>(b) d = Exp(third) e = Cast<to = 10>(d)"
-    model = make_model(
-        f"{nodes} f = Cast<to = 1>(e)", x, 20, {"third": np.float32(1 / 3)}, "b, c, f"
-    )
+@pytest.mark.parametrize(("half", "number"), [*zip(HALVES, (10, 16))], ids=str)
+def test_halves_are_computed_in_float32_but_a_cast_rounds(half, number):
+    x = {"x": np.array([300, 1e-3, 2049], half)}
+    nodes = "a = Mul(x, x) b = Div(a, x) c = Cast<to = 1>(b) d = Exp(third)"
+    casts = f"e = Cast<to = {number}>(d) f = Cast<to = 1>(e)"
+    model = make_model(f"{nodes} {casts}", x, 20, {"third": np.float32(1 / 3)}, "b, c, f")
     b, c, f = backend.run_model(model, x)
     np.testing.assert_array_equal(b, x["x"], strict=True)
     assert c.dtype == f.dtype == np.float32
-    assert f == np.float16(np.exp(1 / 3))
+    assert f == half.type(np.exp(1 / 3))
 
 
 def test_a_bad_index_is_an_error():

@@ -8,18 +8,19 @@ import numpy as np
 
 from blobgraph.autograd.nested import effects_of
 from blobgraph.compiler.expressions.symbols import listed
-from blobgraph.compiler.plain import call_plain, protect
+from blobgraph.compiler.plain import call_plain, computes_with_halves, protect
 from blobgraph.errors import Error, require
 from blobgraph.graph.dataflow import Access, live_operators
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, blame
-from blobgraph.graph.spec import Shaped, Spec
+from blobgraph.graph.spec import FLOAT16, FLOAT32, Shaped, Spec
 from blobgraph.io.onnx import rules  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.expressions import from_expressions
 from blobgraph.io.onnx.registry import RULES, Rule
 from blobgraph.io.onnx.terms import MOST_FOLLOWED, Operand, Source, Term, spec_of
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto.dtypes import is_float, is_half
 from blobgraph.runtime.eager import WorkspaceOperator
 
 SCALES = (1, 2, 7)
@@ -86,7 +87,7 @@ class Converter:
         if self._is_freed(op, inputs):
             op = _with_free_batch(op)
         results = [self._trial(op, net_name, rule, inputs, at) for at in range(self._trials)]
-        built = rule.build(op, *inputs)
+        built = rule.build(op, *_in_one_type(op, inputs))
         terms = [built] if isinstance(built, Term) else list(built)
         for index, (name, trials) in enumerate(zip(op.output_names, zip(*results))):
             source = Source(lacking_from=op.definition)
@@ -119,6 +120,21 @@ class Converter:
             self._has_guessed = True
             return rule.guess(op, _STAND_INS[at if at < len(SCALES) else 0], *given)
         return [s if s.known is None else listed(s.known, s.dtype, s.shape) for s in specs]
+
+
+def _in_one_type(op: Operator, inputs: list[Operand]) -> list[Operand]:
+    """ONNX mixes no floats, and has few operators for bfloat16. So those compute in float32."""
+    floats = {x.dtype for x in inputs if is_float(x.dtype)}
+    if floats == {FLOAT16} or not computes_with_halves(op, [x.spec for x in inputs]):
+        return inputs
+    return [_widened(x) if is_half(x.dtype) else x for x in inputs]
+
+
+def _widened(x: Operand) -> Operand:
+    source = x.cast(FLOAT32).source
+    source.name = x.source.name and f"{x.source.name}:float"
+    trials = (Spec(t.shape) if isinstance(t, Spec) else t.astype(FLOAT32) for t in x.trials)
+    return Operand(source, list(trials))
 
 
 def _with_free_batch(reshape: Any) -> Any:

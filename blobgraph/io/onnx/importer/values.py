@@ -17,8 +17,6 @@ from blobgraph.proto.dtypes import is_float, widened
 
 MOST_INLINED = 64  # elements of a constant that the net itself holds
 
-HALF = np.dtype(np.float16)
-
 Type = tuple[DType, tuple[int | None, ...] | None]
 
 

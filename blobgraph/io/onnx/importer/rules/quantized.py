@@ -7,8 +7,8 @@ from blobgraph.graph.spec import FLOAT32, INT32
 from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
 from blobgraph.io.onnx.importer.rules.layers import convolution, geometry
-from blobgraph.io.onnx.importer.values import HALF, Value
-from blobgraph.proto.dtypes import DATA_TYPES
+from blobgraph.io.onnx.importer.values import Value
+from blobgraph.proto.dtypes import DATA_TYPES, is_half
 
 
 def _unless_zero(zero_point: Value | None) -> Value | None:
@@ -26,10 +26,10 @@ def quantize(n: Node, x: Value, scale: Value, zero: Value | None = None) -> Oper
     require(not n["precision"], "it states a precision")
     require(scale.is_float, "its scale is an integer")
     floats, divisor, where = n.cast(x, FLOAT32), n.setting(scale), n.pick("axis block_size")
-    if scale.declared == HALF:  # the quotient is rounded to that type first
+    if is_half(scale.declared):  # the quotient is rounded to that type first
         ones = n("ConstantFill", x, value=1, dtype=DATA_TYPES[INT32])
         quotient = n("Div", floats, n("DequantizeLinear", ones, divisor, **where))
-        floats, divisor = n("HalfToFloat", n("FloatToHalf", quotient)), np.float32(1)
+        floats, divisor = n.cast(n.cast(quotient, scale.declared), FLOAT32), np.float32(1)
     return n("QuantizeLinear", floats, divisor, zero or np.zeros((), n.dtype), **where)
 
 
