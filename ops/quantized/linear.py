@@ -8,27 +8,34 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Reals
-from blobgraph.graph.spec import FLOAT32, Array, DType, Result, Spec
+from blobgraph.graph.spec import FLOAT32, INT32, Array, DType, Result, Spec
 from blobgraph.ops.common import checked_axis, expect_shape, with_size
 
 UINT8 = np.dtype(np.uint8)
 
 
+def _within(x: Any, low: Any, high: Any) -> Any:
+    """Unlike np.clip, it turns NaN into `low`, and is one instruction for each bound."""
+    x = np.where(x > low, x, low)
+    return np.where(x < high, x, high)
+
+
 def saturated(whole: Any, dtype: DType) -> Any:
     """Whole floats as integers of this type, or else its nearest end. NaN gives the lowest."""
-    limits = np.iinfo(dtype)
-    whole = np.where(whole > limits.min, whole, limits.min)
-    return np.where(whole < limits.max, whole, limits.max).astype(dtype)
+    return _within(whole, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
 def quantized(x: Any, scale: Any, zero_point: Any, dtype: DType = UINT8) -> Any:
     """The nearest integers, with halves going to the even one. The arguments broadcast."""
-    return saturated(np.rint(x / scale) + zero_point, dtype)
+    limits, zero_point = np.iinfo(dtype), zero_point.astype(INT32)
+    low, high = ((end - zero_point).astype(FLOAT32) for end in (limits.min, limits.max))
+    return (np.rint(_within(x / scale, low, high)).astype(INT32) + zero_point).astype(dtype)
 
 
 def dequantized(q: Any, scale: Any, zero_point: Any) -> Any:
     """The floats that the integers stand for. The arguments broadcast."""
-    return (q.astype(FLOAT32) - zero_point) * scale
+    floats = q.astype(FLOAT32)
+    return (floats if zero_point is None else floats - zero_point) * scale
 
 
 class _Linear(Operator):
@@ -54,7 +61,7 @@ class _Linear(Operator):
     def spread(self, numbers: Array | None, x: Array) -> Any:
         """A scale or a zero point as floats that broadcast with x."""
         if numbers is None:
-            return 0
+            return np.float32(0)
         numbers = numbers.astype(FLOAT32)
         if numbers.size == 1:
             return numbers.reshape(())
@@ -102,7 +109,8 @@ class DequantizeLinear(_Linear):
         return Spec(x.shape, FLOAT32)
 
     def run(self, x: Array, scale: Reals, zero_point: Array | None = None) -> Result:
-        return dequantized(x, self.spread(scale, x), self.spread(zero_point, x))
+        zero = None if zero_point is None else self.spread(zero_point, x)
+        return dequantized(x, self.spread(scale, x), zero)
 
 
 class DynamicQuantizeLinear(Operator):

@@ -81,8 +81,19 @@ def _constant(x: Symbol) -> Any:
 @_stands_for(np.where)
 def _where(condition: Any, chosen: Any, otherwise: Any) -> Symbol:
     dtype = common_dtype(chosen, otherwise)
-    operands = converted(condition, BOOL), converted(chosen, dtype), converted(otherwise, dtype)
-    return primitive("where", dtype, operands)
+    flags = converted(condition, BOOL)
+    options = (_as_compared(converted(option, dtype), flags) for option in (chosen, otherwise))
+    return primitive("where", dtype, (flags, *options))
+
+
+def _as_compared(option: Expression, flags: Expression) -> Expression:
+    """A bound that is compared and chosen is one constant, so that the two make one instruction."""
+    if option.kind != "constant" or flags.kind != "less":
+        return option
+    bounds = (each.operands[0] if each.kind == "view" else each for each in flags.operands)
+    alike = (b for b in bounds if b.kind == "constant" and b.dtype == option.dtype)
+    fixed = (b for b in alike if not is_variable((b.detail, option.detail)))
+    return next((b for b in fixed if repr(b.detail) == repr(option.detail)), option)  # 0.0 != -0.0
 
 
 @_stands_for(np.clip)

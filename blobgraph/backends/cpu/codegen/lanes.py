@@ -6,12 +6,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from blobgraph.backends.cpu.target import WIDTH
-from blobgraph.graph.spec import BOOL, DType
+from blobgraph.backends.cpu.target import INSTRUCTION_SET, WIDTH, host_has
+from blobgraph.graph.spec import BOOL, FLOAT32, INT32, DType
 
 Operand: TypeAlias = "Lanes | float"
 
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
+
+_NATIVE_CASTS = {
+    instruction: f"llvm.x86.{name}"
+    for kind, feature, *names in [
+        ("avx512", "avx512f", "avx512.mask.cvtps2dq.512", "avx512.mask.cvttps2dq.512"),
+        ("avx2", "avx", "avx.cvt.ps2dq.256", "avx.cvtt.ps2dq.256"),
+    ]
+    if kind == INSTRUCTION_SET and host_has(feature)
+    for instruction, name in zip(("cvtps2dq", "cvttps2dq"), names)
+}
+_CURRENT_ROUNDING = ir.IntType(32)(4)
 
 
 def lane_type(dtype: DType) -> Any:
@@ -154,11 +165,29 @@ class Lanes:
     def _truncated(self, dtype: DType) -> "Lanes":
         """As in NumPy on x86, what is out of range becomes the least int32 or int64."""
         wide = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
+        if self._has_native_cast(dtype):
+            return self._natively("cvttps2dq").astype(dtype)
         emit = self.b.fptoui if dtype == np.uint64 else self.b.fptosi
         least = -(1 << 8 * wide.itemsize - 1)
         fits = (self > -1) & (self < 2.0**64) if dtype == np.uint64 else abs(self) < -float(least)
         result = Lanes(self.b, emit(self.value, vector_of(lane_type(wide))), wide)
         return where(fits, result, least).astype(dtype)
+
+    def rounded_to(self, dtype: DType) -> "Lanes":
+        """`rint` and then `astype`, for which x86 has one instruction."""
+        is_native = self._has_native_cast(dtype)
+        return (self._natively("cvtps2dq") if is_native else self.intrinsic("rint")).astype(dtype)
+
+    def _has_native_cast(self, dtype: DType) -> bool:
+        fits = dtype.kind in "iu" and np.can_cast(dtype, INT32)
+        return bool(_NATIVE_CASTS) and self.dtype == FLOAT32 and fits
+
+    def _natively(self, instruction: str) -> "Lanes":
+        """x86's own casts of float32 to int32 need no test of the range."""
+        kind = vector_of(lane_type(INT32))
+        unmasked = kind(None), ir.IntType(WIDTH)(-1), _CURRENT_ROUNDING
+        arguments = self.value, *(unmasked if WIDTH == 16 else ())
+        return Lanes(self.b, call(self.b, _NATIVE_CASTS[instruction], kind, *arguments), INT32)
 
     def any(self) -> Any:
         """Whether any of these flags is set, as one flag."""

@@ -197,10 +197,18 @@ class _Emitter:
                 term = where(mask, operands[0], self.neutral(instruction)) if mask else operands[0]
                 so_far = Lanes(b, b.load(self.sums[number]), dtype)
                 b.store(PRIMITIVES[REDUCTIONS[name]](term, so_far).value, self.sums[number])
+            elif name == "cast" and (unrounded := self.before_rounding(instruction)):
+                self.values[number] = unrounded.rounded_to(dtype)
             elif name == "cast":
                 self.values[number] = cast(operands[0], dtype)
             else:
                 self.values[number] = PRIMITIVES[name](*operands)
+
+    def before_rounding(self, cast: Instruction) -> Lanes | None:
+        """x, if this casts rint(x) to integers and x is at hand."""
+        source = self.program.instructions[cast.operands[0]]
+        fits = source.name == "rint" and source.stage == cast.stage and cast.dtype.kind in "iu"
+        return self.values[source.operands[0]] if fits else None
 
 
 class _ColumnEmitter(_Emitter):
