@@ -78,6 +78,7 @@ def emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
 
 
 def emit_dot_quads(b: Any, so_far: Any, left: Any, right: Any) -> Any:
+    """Like `dot_pairs`, for four uint8 on the left and four int8 on the right."""
     if _QUADS_INTRINSIC is None:
         return b.add(so_far, _emit_portable_dot(b, left, right, 4, is_left_signed=False))
     return call_llvm(b, _QUADS_INTRINSIC, INTEGERS, so_far, left, right)
@@ -86,12 +87,6 @@ def emit_dot_quads(b: Any, so_far: Any, left: Any, right: Any) -> Any:
 @primitive(emit_dot_pairs)
 def dot_pairs(so_far: Integers, left: Integers, right: Integers) -> Integers:
     """Add to each lane the products of its two int16 on the left with its two on the right."""
-    raise NotImplementedError
-
-
-@primitive(emit_dot_quads)
-def dot_quads(so_far: Integers, left: Integers, right: Integers) -> Integers:
-    """Add to each lane the products of its four uint8 on the left with its four int8."""
     raise NotImplementedError
 
 

@@ -8,8 +8,9 @@ a row of the left operand. A format says what those words and the right operand 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from blobgraph.backends.cpu.integers import emit_dot_pairs, emit_dot_quads
+from blobgraph.backends.cpu.integers import Integers, emit_dot_pairs, emit_dot_quads
 from blobgraph.backends.cpu.target import HAS_VNNI, WIDTH
+from blobgraph.backends.cpu.translator.module import primitive
 from blobgraph.backends.cpu.translator.values import call_llvm
 from blobgraph.backends.cpu.vectors import INTEGERS, SUFFIX, VECTOR, emit_load
 
@@ -36,10 +37,17 @@ FLOATS = Format(emit_load, _multiply_add_floats)
 TERMS = 4 if HAS_VNNI else 2
 """How many consecutive terms of an integer product share a word."""
 
+_emit_dot = emit_dot_quads if HAS_VNNI else emit_dot_pairs
+
+
+@primitive(_emit_dot)
+def dot_words(so_far: Integers, left: Integers, right: Integers) -> Integers:
+    """Add to each lane the products of its `TERMS` numbers on the left and on the right."""
+    raise NotImplementedError
+
 
 def _multiply_add_integers(b: Any, *vectors: Any) -> Any:
-    emit_dot = emit_dot_quads if TERMS == 4 else emit_dot_pairs
-    return b.bitcast(emit_dot(b, *(b.bitcast(vector, INTEGERS) for vector in vectors)), VECTOR)
+    return b.bitcast(_emit_dot(b, *(b.bitcast(vector, INTEGERS) for vector in vectors)), VECTOR)
 
 
 SMALL_INTEGERS = Format(emit_load, _multiply_add_integers, has_float_sums=False)

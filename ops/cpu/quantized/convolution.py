@@ -14,7 +14,7 @@ from blobgraph.backends.cpu.jit import Task, kernel
 from blobgraph.backends.cpu.pointers import Raw
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import ceil_div, elementwise_tasks, share
-from blobgraph.backends.interface import Buffer
+from blobgraph.backends.interface import Buffer, Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access
@@ -143,9 +143,28 @@ def _matrices(conv: Convolution, channels: int) -> Matrices:
     return Matrices(conv.groups, conv.outputs, runs, run, channels)
 
 
+@kernel
+def _interleave(task: Task, x: Raw, batch: int, planes: int, pixels: int, y: Raw) -> None:
+    start, end = share(task, pixels, 64)
+    for plane in range(batch * planes):
+        source, target = (
+            x + plane * pixels,
+            y + (plane // planes * planes * pixels + plane % planes),
+        )
+        for pixel in range(start, end):
+            target[pixel * planes] = source[pixel]
+
+
 def _image(b: Builder, node: Node[Any], conv: Convolution) -> Image:
-    shape = conv.batch, *conv.window.image, conv.groups * conv.inputs
-    return Image(b.read(node.inputs[0], pixel_layout(node.op)), shape)
+    x, layout, channels = node.inputs[0], pixel_layout(node.op), conv.groups * conv.inputs
+    shape = conv.batch, *conv.window.image, channels
+    if channels >= WIDTH or layout.applied_to(x.spec) in (Layout.PLAIN, b.layout_among(x)):
+        return Image(b.read(x, layout), shape)
+    # For the few planes of a picture, a generated copy would have hardly any lanes at work.
+    pixels, buffer = math.prod(conv.window.image), b.scratch(x.size, x.spec.dtype)
+    tasks = elementwise_tasks(x.size, 1)
+    b.launch(_interleave, tasks, b.read(x), conv.batch, channels, pixels, buffer)
+    return Image(buffer, shape)
 
 
 def _convolve(

@@ -15,6 +15,7 @@ from blobgraph.ops.cpu.math.packing import packed_size
 from blobgraph.ops.cpu.quantized.zero_points import TOP_BIT, ZeroPoints, zero_at
 
 _BITS = 32 // TERMS
+_ONES = sum(1 << term * _BITS for term in range(TERMS))
 
 
 class Matrices(NamedTuple):
@@ -29,11 +30,15 @@ class Matrices(NamedTuple):
 
 
 class Packed(NamedTuple):
+    """A vector may be read past the end of each part."""
+
     panels: I32
     zeros: I32
-    """For each column, its zero point as a signed number. A vector may be read past the last."""
+    """For each column, its zero point as a signed number."""
     sums: I32
     """For each column, the sum of its terms' distances from the zero point."""
+    ones: I32
+    """A column with 1 for each term, and 0 for the padding."""
 
 
 @inline
@@ -64,6 +69,10 @@ def _pack(
     task: Task, w: Raw, is_transposed: int, zeros: ZeroPoints, m: Matrices, packed: Packed
 ) -> None:
     terms, words = m.runs * m.run, words_of(m)
+    if task.number == 0:
+        for k in range(words):
+            used = min(m.run - k % ceil_div(m.run, TERMS) * TERMS, TERMS)
+            packed.ones[k] = _ONES >> (TERMS - used) * _BITS
     start, end = share(task, m.number * m.columns, PANEL)
     for index in range(start, end):
         matrix, j = divmod(index, m.columns)
@@ -78,7 +87,7 @@ def _pack(
 def pack(b: Builder, w: Buffer, is_transposed: bool, zeros: Any, m: Matrices) -> tuple[Buffer, ...]:
     """The argument for `Packed`, from dense matrices. If transposed, their columns are rows."""
     columns, size = m.number * m.columns, m.number * packed_size(words_of(m), m.columns)
-    packed = tuple(b.scratch(count, INT32) for count in (size, columns + WIDTH, columns + WIDTH))
+    packed = tuple(b.scratch(n + WIDTH, INT32) for n in (size, columns, columns, words_of(m)))
     tasks = task_count(2 * columns * m.runs * m.run, ceil_div(columns, PANEL))
     b.launch(_pack, tasks, w, is_transposed, zeros, m, packed)
     return packed

@@ -12,8 +12,6 @@ import math
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu.integers import (
-    dot_pairs,
-    dot_quads,
     integer_total,
     load_some_words,
     load_words,
@@ -42,7 +40,7 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import any_dtype, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import Shape, dense_strides
-from blobgraph.ops.cpu.math.formats import TERMS
+from blobgraph.ops.cpu.math.formats import TERMS, dot_words
 from blobgraph.ops.cpu.math.microkernel import (
     PANEL,
     Epilogue,
@@ -119,8 +117,8 @@ class Blocks(NamedTuple):
 def _unfold(
     image: Raw, windows: Windows, m: Matrices, corners: I64, count: int, patches: I32, row: int
 ) -> int:
-    """Copy each window into a row of words. What pads a run to whole words is zero."""
-    words, spare_bits = ceil_div(m.run, TERMS), -m.run % TERMS * (32 // TERMS)
+    """Copy each window into a row of words. What pads a run to whole words is arbitrary."""
+    words = ceil_div(m.run, TERMS)
     for run in range(windows.runs):
         source, target = image + windows.offsets[run], patches + run * words
         if words <= WIDTH:
@@ -130,22 +128,16 @@ def _unfold(
             for i in range(count):
                 for j in range(0, words, WIDTH):
                     store_words(target + (i * row + j), load_words(source + (corners[i] + 4 * j)))
-        if spare_bits:
-            for i in range(count):
-                target[i * row + words - 1] &= 0xFFFFFFFF >> spare_bits
     return 0
 
 
 @inline
-def _add_up_rows(a: Left, count: int, words: int, sums: I32) -> None:
+def _add_up_rows(a: Left, count: int, words: int, ones: I32, sums: I32) -> None:
     for i in range(count):
         total = splat_integer(0)
         for k in range(0, words, WIDTH):
             terms = load_some_words(as_integers(a.data) + (i * a.row + k), words - k)
-            if TERMS == 4:
-                total = dot_quads(total, terms, splat_integer(0x01010101))
-            else:
-                total = dot_pairs(total, terms, splat_integer(0x00010001))
+            total = dot_words(total, terms, load_words(ones + k))
         sums[i] = integer_total(total)
 
 
@@ -259,7 +251,7 @@ def _multiply(
                 find_corners(x, top, count, corners)
                 _unfold(x.data + offset, x, m, corners, count, patches, a.row)
             if not is_symmetric:
-                _add_up_rows(a, count, words, row_sums)
+                _add_up_rows(a, count, words, w.ones, row_sums)
             if zeros.size > 1:
                 for i in range(count):
                     row_zeros[i] = zero_at(zeros, offset // x.step + top + i) - zero
