@@ -142,13 +142,18 @@ class _Queue:
         self._last_to_refuse = place
 
     def _add_job(self, step: Step, nest: Nest, kernel: Any) -> None:
-        """It passes no hand-written launch or check, and nothing that it would race with."""
+        """It passes no check, and nothing that it would race with.
+
+        It passes a hand-written launch only if it reads nothing but inputs, as does the rounding of
+        a layer's weights.
+        """
         reads, results = _accessed(nest, "load"), _accessed(nest, "store")
         writes = results.union(*(storage.may_reuse for storage in results))
         # Traced operators write each element once, so the parts of a Concat are independent.
         fresh = results if step.node and step.node.formula else set()
+        is_of_inputs = reads and not any(self._last_write[storage] for storage in reads)
         after = max(
-            self._last_by_hand,
+            0 if is_of_inputs else self._last_by_hand,
             self._last_to_refuse,
             *(self._last_write[storage] for storage in reads | (writes - fresh)),
             *(self._last_read[storage] for storage in writes),

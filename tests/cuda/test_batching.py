@@ -50,6 +50,15 @@ def test_single_numbers_that_read_one_rate_share_a_launch():
     assert len(compare_devices(build, {"rate": random(1)})) <= 2
 
 
+def test_work_on_the_weights_of_all_layers_shares_a_launch():
+    def build(net):
+        for at in range(4):
+            net.MatMul(["x", net.Tanh(f"w{at}", f"squashed{at}")], "x")
+
+    blobs = {name: random(4, 4, seed=at) for at, name in enumerate(["x", "w0", "w1", "w2", "w3"])}
+    assert compare_devices(build, blobs).count("generated(tanh)") == 1
+
+
 def test_the_running_statistics_of_all_layers_are_written_back_at_once():
     def build(net):
         for at in range(4):
