@@ -93,7 +93,7 @@ def show_progress(step: int, steps: int, loss: float) -> None:
     )
 
 
-def train(images: np.ndarray, labels: np.ndarray, steps: int, seed: int) -> None:
+def train(images: np.ndarray, labels: np.ndarray, steps: int, seed: int, precision: str) -> None:
     ranks, batch = world(), min(BATCH, len(labels))
     require(ranks.size <= batch, f"{ranks.size} processes cannot share batches of {batch}.")
     own = np.arange(ranks.rank, batch, ranks.size)
@@ -107,7 +107,7 @@ def train(images: np.ndarray, labels: np.ndarray, steps: int, seed: int) -> None
     model.param_init_net.set_rand_seed(seed)
     workspace.RunNetOnce(model.param_init_net)
     ranks.broadcast(model.params)
-    workspace.CreateNet(model.net, input_blobs=["data", "label"], keep=[loss])
+    workspace.CreateNet(model.net, input_blobs=["data", "label"], keep=[loss], precision=precision)
 
     batches = shifted_batches(images, labels, np.random.default_rng(seed))
     losses = []
@@ -122,10 +122,10 @@ def train(images: np.ndarray, labels: np.ndarray, steps: int, seed: int) -> None
                 show_progress(step, steps, mean)
 
 
-def accuracy(images: np.ndarray, labels: np.ndarray) -> float:
+def accuracy(images: np.ndarray, labels: np.ndarray, precision: str) -> float:
     model = model_helper.ModelHelper(name="test", init_params=False)
     scores = add_lenet(model)
-    workspace.CreateNet(model.net, keep=[scores])
+    workspace.CreateNet(model.net, keep=[scores], precision=precision)
     hits = 0
     for start in range(0, len(images), 500):
         workspace.FeedBlob("data", images[start : start + 500, None])
@@ -139,6 +139,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder with MNIST's four files")
     parser.add_argument("--steps", type=int, help="default: 4000 on MNIST, else 1000")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--precision", default="float32", help="or tf32, bfloat16 or float16")
     options, ranks = parser.parse_args(), world()
     steps = (4000 if options.data else 1000) if options.steps is None else options.steps
     require(
@@ -148,9 +149,9 @@ def main() -> None:
     training, test = load_mnist(options.data) if options.data else load_small_digits()
     if ranks.is_first:
         print(f"{len(training[1])} digits to train on, {len(test[1])} to test on")
-    train(*training, steps, options.seed)
+    train(*training, steps, options.seed, options.precision)
     if ranks.is_first:
-        print(f"test accuracy: {accuracy(*test):.2%}")
+        print(f"test accuracy: {accuracy(*test, options.precision):.2%}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from blobgraph.backends.cuda.cudnn import Cudnn
 from blobgraph.backends.cuda.device import open_gpu
 from blobgraph.backends.cuda.libraries import NotInstalled
 from blobgraph.backends.distributed.nccl import load_nccl
+from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import BlobgraphWarning, Error, require
 from blobgraph.graph.spec import Array, Shape
 from blobgraph.proto import caffe2_pb2
@@ -31,6 +33,8 @@ from blobgraph.workspace import Workspace
 _SECONDS = 120
 _RUNS = 3  # launched one by one, captured, and replayed
 _BATCH, _CLASSES = 4, 10
+_BOTH = "cublas", "cudnn"
+_LIBRARIES: dict[str, type[Cublas] | type[Cudnn]] = {"cuBLAS": Cublas, "cuDNN": Cudnn}
 
 
 class Route(NamedTuple):
@@ -38,15 +42,20 @@ class Route(NamedTuple):
     helpers: tuple[str, ...] = ()
     """The other switches that are on."""
     library: type[Cublas] | type[Cudnn] | None = None
+    precision: Precision = "float32"
+    tolerance: float = TOLERANCES[False]
 
 
 ROUTES = {
     "kernels": Route("own kernels"),
     "cublas": Route("cuBLAS", library=Cublas),
     "cudnn": Route("cuDNN", library=Cudnn),
-    "tf32": Route("TF32", ("cublas", "cudnn")),
-    "graphs": Route("capture", ("cublas", "cudnn")),
-    "tuning": Route("tuning", ("cublas", "cudnn")),
+    "graphs": Route("capture", _BOTH),
+    "tuning": Route("tuning", _BOTH),
+    # A sum that ends in another last digit may round the other way, in each of several layers.
+    "tf32": Route("TF32", _BOTH, precision="tf32", tolerance=4e-3),
+    "bfloat16": Route("bfloat16", _BOTH, precision="bfloat16", tolerance=3e-2),
+    "float16": Route("float16", _BOTH, precision="float16", tolerance=4e-3),
 }
 
 
@@ -61,7 +70,9 @@ def check_routes() -> bool:
         outcomes = list(pool.map(_in_own_process, ROUTES))
     print(f"\n{'route':13}{'result':9}{'switch':26}detail")
     for (name, route), (verdict, detail) in zip(ROUTES.items(), outcomes):
-        switch = f"{settings.SWITCHES[name]}={settings.uses(name):d}"
+        switch = f'precision="{name}"'
+        if route.precision == "float32":
+            switch = f"{settings.SWITCHES[name]}={settings.uses(name):d}"
         print(f"{route.title:13}{verdict:9}{switch:26}{detail}")
     nccl = _load_nccl()
     print(f"{'NCCL':13}{nccl.verdict:9}{'':26}{nccl.detail}")
@@ -131,30 +142,36 @@ def _inputs(shapes: dict[str, Shape], seed: int) -> dict[str, Array]:
 
 
 def _try_route(name: str) -> Outcome:
-    route = ROUTES[name]
-    if route.library and isinstance(found := open_gpu(0).library(route.library), NotInstalled):
+    route, gpu = ROUTES[name], open_gpu(0)
+    is_rounded = route.precision != "float32"
+    if route.library and isinstance(found := gpu.library(route.library), NotInstalled):
         return Outcome("absent", str(found))
+    if route.precision == "bfloat16" and not find_spec("ml_dtypes"):
+        return Outcome("absent", "It needs the extra 'bfloat16'.")
     net, shapes = _sample_net(has_other_layers=name in ("kernels", "graphs"))
     written = [blob for op in net.Proto().op for blob in op.output]
     on_gpu, on_cpu, errors = Workspace(), Workspace(), dict[str, float]()
     for run in range(_RUNS):
         for ws, device in ((on_gpu, caffe2_pb2.CUDA), (on_cpu, caffe2_pb2.CPU)):
             net.Proto().device_option.device_type = device
-            option, dtype = core.DeviceOption(device), np.float32 if ws is on_gpu else np.float64
+            option = core.DeviceOption(device)
+            dtype = np.float32 if ws is on_gpu or is_rounded else np.float64
             for blob, array in _inputs(shapes, run).items():
                 ws.FeedBlob(blob, array.astype(dtype), option)
             ws.FeedBlob("label", np.arange(_BATCH, dtype=np.int32), option)
             if not run:
-                ws.CreateNet(net.Proto().SerializeToString())
+                ws.CreateNet(net.Proto().SerializeToString(), precision=route.precision)
             ws.RunNet(net.Name())
         for blob, got, want in zip(written, on_gpu.FetchBlobs(written), on_cpu.FetchBlobs(written)):
             error = np.nan_to_num(np.abs(got - want).max() / np.abs(want).max(), nan=np.inf)
             errors[blob] = max(errors.get(blob, 0), float(error))
     for blob, error in errors.items():
-        require(error <= TOLERANCES[name == "tf32"], f'Blob "{blob}" is off by {error:.1e}.')
+        require(error <= route.tolerance, f'Blob "{blob}" is off by {error:.1e}.')
     kernels = " ".join(timing.kernel for timing in profile(on_gpu.created_net(net.Name()), 1))
-    used = [title for title in ("cuBLAS", "cuDNN") if title in kernels]
-    require(not route.library or route.title in used, "It takes none of the layers.")
+    used = [title for title in _LIBRARIES if title in kernels]
+    for title, library in _LIBRARIES.items():
+        is_due = (is_rounded or library is route.library) and type(gpu.library(library)) is library
+        require(title in used or not is_due, f"{title} takes none of the layers.")
     through = f", through {' and '.join(used)}" if used else ""
     return Outcome("ok", f"off by {max(errors.values()):.0e} at most{through}")
 

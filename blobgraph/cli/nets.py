@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 
 from blobgraph.cli.shapes import NamedShape, add_shape_option, as_shapes
+from blobgraph.compiler.rounding import PRECISIONS
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.spec import Spec
 from blobgraph.io.nets import read_net
@@ -25,6 +26,9 @@ def add_net_options(parser: argparse.ArgumentParser, is_optional: bool = False) 
         "--keep-all",
         action="store_true",
         help="keep every blob, as RunNet does, and not only the external outputs",
+    )
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="float32", help="of products and convolutions"
     )
 
 
@@ -51,7 +55,7 @@ def load_net(options: argparse.Namespace, workspace: Workspace) -> CompiledNet:
     if init.op:
         workspace.RunNetOnce(init)
     keep = None if options.keep_all else list(net.external_output) or None
-    compiled = CompiledNet(net, workspace, keep)
+    compiled = CompiledNet(net, workspace, keep, options.precision)
     inputs = {*net.external_input, *compiled.readers}
     for name, shape, dtype in shapes:
         if name not in inputs:

@@ -50,12 +50,9 @@ class CompiledSegment:
 
         self._optimize(trace)
         self.builder = Builder(trace)
-        self.kernels = {
-            node.whole: f"{node.device.kind} expanded" if node.part_of else kernel
-            for node, kernel in lower_trace(self.builder, trace, net_name).items()
-        }
-        fused = self.builder.fused.items()
-        self.fused = {node: anchor and anchor.whole for node, anchor in fused if not node.part_of}
+        self.kernels = _of_whole_operators(lower_trace(self.builder, trace, net_name), trace)
+        fused = ((node, anchor and anchor.whole) for node, anchor in self.builder.fused.items())
+        self.fused = {node: to for node, to in fused if not node.part_of and to is not node}
         """The net's operators that need no steps, each with the one that does its work."""
         self.builder.steps = batch_launches(self.builder.steps)
         self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}
@@ -107,6 +104,22 @@ class CompiledSegment:
 
     def variable_constants(self, sizes: Sizes) -> dict[Storage, Memory]:
         return {s: _upload(s.device, sizes(s.constant)) for s in self._variable_constants}
+
+
+def _of_whole_operators(
+    kernels: dict[Node[Operator], str], trace: Trace
+) -> dict[Node[Operator], str]:
+    """An operator that others have replaced is "expanded", unless one of them does its products."""
+    remaining = set(trace.nodes)
+    names = {
+        node.whole: kernel if node.whole in remaining else f"{node.device.kind} expanded"
+        for node, kernel in kernels.items()
+    }
+    for node, kernel in kernels.items():
+        if node.part_of and node.precision != "float32":
+            name = kernel if node.part_of is node.whole else f"{node.device.kind} expanded"
+            names[node.whole] = f"{name} in {node.precision}"
+    return names
 
 
 def lower_trace(b: Builder, trace: Trace, net_name: str = "") -> dict[Node[Operator], str]:

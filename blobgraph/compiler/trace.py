@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from blobgraph.backends.interface import Device, Form
 from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import OperatorError, blame
@@ -68,6 +69,8 @@ class Node(Generic[Op]):
     """True for a cast that lets a float32 kernel serve a half type. Explanations leave it out."""
     part_of: "Node[Operator] | None" = None
     """The composite operator or the loop that it comes from."""
+    precision: Precision = "float32"
+    """What the net asks of its products. Of the parts, only a product of rounded factors has it."""
 
     @property
     def whole(self) -> "Node[Operator]":
@@ -127,6 +130,7 @@ class Placed(NamedTuple):
 
     op: Operator
     device: Device
+    precision: Precision = "float32"
 
 
 @dataclass
@@ -146,7 +150,7 @@ def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_nam
     """Infer the operators' shapes in order, up to the first whose shapes cannot be inferred."""
     trace = Trace()
     latest: dict[str, Value] = {}
-    for op, device in ops:
+    for op, device, precision in ops:
         if type(op).infer is Operator.infer:
             break
         input_specs: list[Spec] = []
@@ -162,7 +166,7 @@ def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_nam
         if specs is None or any(spec.dtype.hasobject for spec in specs):
             break
         outputs = [Value(name, spec) for name, spec in zip(op.output_names, specs, strict=True)]
-        trace.nodes.append(Node(op, device, inputs, outputs))
+        trace.nodes.append(Node(op, device, inputs, outputs, precision=precision))
         trace.inputs.update((value, forms[name]) for name, value in entering.items())
         trace.outputs.update(zip(op.output_names, outputs))
         latest.update(entering)

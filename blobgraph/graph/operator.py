@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,16 @@ STREAMS: ContextVar[Callable[..., np.random.Generator] | None] = ContextVar("str
 """While this is set, it gives each operator its random stream, by the names of its outputs."""
 
 IF_CAFFE2S = " If Caffe2 has it, blobgraph lacks it; docs/from-caffe2.md lists what is missing."
+
+
+class SumsOfProducts(NamedTuple):
+    """An operator as sums of products, which a lower precision may take to tensor cores."""
+
+    bare: "Operator"
+    """It computes the sums from the first inputs. A further input is a bias."""
+    factors: Mapping[int, tuple[int, int]]
+    """For each output, the two inputs that it multiplies. Any other output is a bias's gradient."""
+    bias_axis: int = -1
 
 
 class Operator:
@@ -110,6 +120,10 @@ class Operator:
     def flops(self, *inputs: Any, **_: Any) -> int:
         """The multiplications and additions for inputs of these specs, where they are many."""
         return 0
+
+    def products(self) -> SumsOfProducts | None:
+        """If it is a matrix product, a convolution or a gradient of one: what it multiplies."""
+        return None
 
     def picked_slice(self, *inputs: Any, **_: Any) -> tuple[int, int] | None:
         """If its result is one slice of its first input: the axis, from the end, and the index."""

@@ -3,10 +3,14 @@
 import copy
 import weakref
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from functools import partial
 
+from blobgraph import settings
+from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.interface import Device, Form, Memory, allocate
 from blobgraph.backends.selection import device_for
+from blobgraph.compiler.rounding import Precision, dtype_for
 from blobgraph.compiler.segment import CompiledSegment
 from blobgraph.compiler.trace import Placed, Trace, trace_segment
 from blobgraph.errors import Error, did_you_mean, warn
@@ -24,6 +28,9 @@ from blobgraph.runtime.versions import FormOf, Versions
 
 _FEWEST_VERSIONS, _MOST_VERSIONS = 8, 64  # compiled versions kept of each segment, for other shapes
 _KEPT_OPERATORS = 32_000  # in all versions together, so a small net keeps more of them
+
+_ENCLOSING: ContextVar[Precision] = ContextVar("precision", default="float32")
+"""The precision of the net whose eager operator, such as an If, is running."""
 
 
 class _Inputs(dict[str, Tensor]):
@@ -44,12 +51,19 @@ class CompiledNet:
     """A NetDef, ready to run in one workspace. The NetDef must not change afterwards.
 
     With `keep`, only those blobs, and those that carry state from run to run, outlive a run. It
-    holds the workspace weakly, so that a dropped workspace frees its memory at once.
+    holds the workspace weakly, so that a dropped workspace frees its memory at once. Without a
+    `precision`, a branch or a loop's body has that of the net around it.
     """
 
     def __init__(
-        self, net: NetDef, workspace: BlobStore, keep: Collection[str] | None = None
+        self,
+        net: NetDef,
+        workspace: BlobStore,
+        keep: Collection[str] | None = None,
+        precision: Precision | None = None,
     ) -> None:
+        self.precision = _ENCLOSING.get() if precision is None else precision
+        dtype_for(self.precision)  # refuses an unknown one, or one whose extra is missing
         self.proto = net
         self.name = net.name
         self.ops = [self._place(index) for index in range(len(net.op))]
@@ -119,11 +133,13 @@ class CompiledNet:
             guesses = ", ".join(f'"{name}" (did you mean "{to}"?)' for name, to in misspelt.items())
             where = describe(op.definition, self.name)
             warn(f"{op.definition.type} ignores the unknown arguments {guesses}.{where}")
-        return Placed(op, device_for(device_option_of(op.definition, self.proto)))
+        device = device_for(device_option_of(op.definition, self.proto))
+        is_overruled = self.precision == "float32" and device is not HOST and settings.uses("tf32")
+        return Placed(op, device, "tf32" if is_overruled else self.precision)
 
     def _blobs_used_unnamed(self) -> set[str] | None:
         names: set[str] = set()
-        for op, _ in self.ops:
+        for op, *_ in self.ops:
             unnamed = op.blobs_used_unnamed() if isinstance(op, WorkspaceOperator) else set()
             if unnamed is None:
                 return None
@@ -163,7 +179,8 @@ class CompiledNet:
 
     def _alone(self, placed: Placed) -> "CompiledNet":
         """A net of just this operator. The operator keeps its state, such as its random stream."""
-        single = CompiledNet(NetDef(name=self.name, op=[placed.op.definition]), self.workspace)
+        net = NetDef(name=self.name, op=[placed.op.definition])
+        single = CompiledNet(net, self.workspace, precision=self.precision)
         single.ops[0] = placed
         return single
 
@@ -177,7 +194,7 @@ class CompiledNet:
         while index < end:
             bound = self.segment_at(index)
             if bound is None:
-                self._run_eagerly(index)
+                self.run_eagerly(index)
                 index += 1
             elif bound.length == end and bound.can_repeat:
                 bound.run(times)
@@ -187,10 +204,15 @@ class CompiledNet:
                 index += bound.length
         return 1 if end else times
 
-    def _run_eagerly(self, index: int) -> None:
-        op = self.ops[index].op
-        run_eagerly(op, self.workspace, self.name)
+    def run_eagerly(self, index: int) -> str:
+        """Returns the name of the kernel."""
+        op, token = self.ops[index].op, _ENCLOSING.set(self.precision)
+        try:
+            kernel = run_eagerly(op, self.workspace, self.name)
+        finally:
+            _ENCLOSING.reset(token)
         self.last_eager_outputs[index] = {n: self.form_in_workspace(n) for n in op.output_names}
+        return kernel
 
     def segment_at(self, start: int) -> BoundSegment | None:
         """The segment that starts here; None if this operator must run eagerly."""

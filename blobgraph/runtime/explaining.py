@@ -49,7 +49,7 @@ def explain(net: CompiledNet) -> Iterator[Part]:
             if isinstance(obstacle, Error) and not has_assumed:
                 raise
             reason = _OUTDATED if isinstance(obstacle, Error) else str(obstacle)
-            rest = [OperatorFacts(op, "", {}, [], []) for op, _ in net.ops[start:]]
+            rest = [OperatorFacts(op, "", {}, [], []) for op, *_ in net.ops[start:]]
             yield Part("Not compiled yet", SegmentFacts(rest, [], {}), reason)
             return
         if trace.nodes:

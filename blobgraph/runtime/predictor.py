@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from blobgraph.autograd.nested import check_nesting
+from blobgraph.compiler.rounding import Precision, dtype_for
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.files import PathLike
 from blobgraph.graph.dataflow import all_operators
@@ -29,6 +30,8 @@ from blobgraph.runtime.workspace import NetLike, Workspace
 
 _MOST_SETUPS = 4  # kinds of call that stay compiled, each with working memory of its own
 
+_State: TypeAlias = tuple[dict[str, Any], bytes, Held, frozenset[str], Precision]
+
 
 class _Setup(NamedTuple):
     """What serves the calls that have certain inputs and outputs."""
@@ -42,15 +45,20 @@ class Predictor:
     """Runs `init_net` once, in a workspace of its own, and `predict_net` for each call of `run`.
 
     In place of the init net, it also takes the parameters as a mapping from names to arrays.
-    In place of both nets, it takes an ONNX model or its path.
+    In place of both nets, it takes an ONNX model or its path. `precision` is that of `CreateNet`.
     Threads that share it run at the same time on one copy of the weights, unless the net has state
     or effects. It can be pickled and copied. Every call must give the inputs that the init net has
     no real value for, and all that an earlier call gave.
     """
 
     def __init__(
-        self, init_net: NetLike | Mapping[str, Any] | PathLike, predict_net: NetLike | None = None
+        self,
+        init_net: NetLike | Mapping[str, Any] | PathLike,
+        predict_net: NetLike | None = None,
+        precision: Precision = "float32",
     ) -> None:
+        dtype_for(precision)  # refuses a wrong one now, and not in the first call
+        self._precision = precision
         if predict_net is None:  # by name, since files belong to a later layer
             predict_net, init_net, *_ = import_whole("blobgraph.io.onnx.loading").read_onnx(
                 init_net
@@ -114,7 +122,7 @@ class Predictor:
                 self._fed |= fed
         return results
 
-    def __getstate__(self) -> tuple[dict[str, Any], bytes, Held, frozenset[str]]:
+    def __getstate__(self) -> _State:
         """The parameters as they are now, and nothing of what was compiled or of any call."""
         workspace = self._workspace
         with self._turn:
@@ -126,12 +134,18 @@ class Predictor:
                 f'This Predictor cannot be pickled or copied, since blob "{name}" holds no tensor. '
                 "Make another from the init net and the predict net.",
             )
-        return parameters, self._net.SerializeToString(), self._kept_alive, self._fed
+        return (
+            parameters,
+            self._net.SerializeToString(),
+            self._kept_alive,
+            self._fed,
+            self._precision,
+        )
 
-    def __setstate__(self, state: tuple[dict[str, Any], bytes, Held, frozenset[str]]) -> None:
-        parameters, encoded, functions, fed = state
+    def __setstate__(self, state: _State) -> None:
+        parameters, encoded, functions, fed = state[:4]
         register_anew(net := NetDef.FromString(encoded), functions)
-        Predictor.__init__(self, parameters, net)
+        Predictor.__init__(self, parameters, net, *state[4:])
         self._fed = fed
 
     def _set_up(self, fed: frozenset[str], wanted: tuple[str, ...]) -> _Setup:
@@ -151,14 +165,14 @@ class Predictor:
         constants = {name for op in once.op for name in op.output}
         if (shared := self._folded.get(fed)) is None:
             shared = overlay(self._workspace, constants)
-            shared.RunNetOnce(once)
+            shared.RunNetOnce(once, self._precision)
             self._folded[fed] = shared
         effects = list(operators_with_effects(each_run))
         # Such an operator may read its own output, as a Python function can.
         carried = self._read_parameters.union(*(op.output for op in effects))
         state = (carried & self._written) - fed - self._resets.keys()
         own = fed | (self._written - constants - state - self._emptied)
-        lanes = Lanes(shared, each_run, own, wanted)
+        lanes = Lanes(shared, each_run, own, wanted, self._precision)
         return _Setup(lanes, self._turn if state or effects else nullcontext())
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> dict[str, Any]:

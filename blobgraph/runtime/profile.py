@@ -16,7 +16,6 @@ from blobgraph.errors import require
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.operator import Operator
 from blobgraph.runtime.binding import BoundSegment
-from blobgraph.runtime.eager import run_eagerly
 from blobgraph.runtime.executor import CompiledNet
 
 
@@ -33,7 +32,7 @@ class Timing(NamedTuple):
 
 
 def _timed(work: Callable[[], object], net: CompiledNet) -> float:
-    devices = {device for _, device in net.ops}
+    devices = {device for _, device, _ in net.ops}
     for device in devices:
         device.synchronize()
     start = time.perf_counter()
@@ -92,7 +91,7 @@ def _time_run(net: CompiledNet) -> Iterator[Timing]:
         if bound is None:
             fetched = _copies_for(net, op.input_names, to_host=True)
             start = time.perf_counter()
-            kernel = run_eagerly(op, net.workspace, net.name)
+            kernel = net.run_eagerly(index)
             seconds = time.perf_counter() - start
             stored = _copies_for(net, op.output_names, to_host=False)
             yield Timing(op, kernel + fetched + stored, seconds)
@@ -103,7 +102,7 @@ def _time_run(net: CompiledNet) -> Iterator[Timing]:
 
 def profile(net: CompiledNet, runs: int) -> list[Timing]:
     """Run the net that often, and give a timing for each of its operators."""
-    samples: dict[Operator, list[Timing]] = {op: [] for op, _ in net.ops}
+    samples: dict[Operator, list[Timing]] = {op: [] for op, *_ in net.ops}
     with net.lock:
         for timing in itertools.chain.from_iterable(_time_run(net) for _ in range(runs)):
             samples[timing.op].append(timing)

@@ -8,6 +8,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.graph.displays import Display, views
 from blobgraph.graph.execution import ExecutionStep, Plan
@@ -111,11 +112,14 @@ class Workspace(BlobStore):
         overwrite: bool = False,
         input_blobs: BlobNames | None = None,
         keep: BlobNames | None = None,
+        precision: Precision = "float32",
     ) -> bool:
         """Check a net as it is now, and keep it for `RunNet`.
 
         Its inputs must exist, or be named in `input_blobs`. With `keep`, a run leaves only those
-        blobs and the net's own inputs, and is free to skip, fuse and overwrite the rest.
+        blobs and the net's own inputs, and is free to skip, fuse and overwrite the rest. A
+        `precision` of "tf32", "bfloat16" or "float16" rounds the factors of products and
+        convolutions, for a GPU's tensor cores. Blobs stay float32.
         """
         proto = as_message(NetDef, net)
         require(proto.name, "The net has no name, which RunNet needs. Set net.name first.")
@@ -125,7 +129,7 @@ class Workspace(BlobStore):
         )
         for name in as_list(input_blobs):
             self.CreateBlob(name)
-        compiled = self.compile(copy.deepcopy(proto), _names(keep))
+        compiled = self.compile(copy.deepcopy(proto), _names(keep), precision)
         for created in list(self._nets.values()):
             created.release_if_abandoned()
         if proto.name not in self._nets:
@@ -145,9 +149,11 @@ class Workspace(BlobStore):
             self._nets[wanted].successor = name
             NET_NAMES.contest(wanted)
 
-    def compile(self, net: NetDef, keep: list[str] | None = None) -> CompiledNet:
+    def compile(
+        self, net: NetDef, keep: list[str] | None = None, precision: Precision | None = None
+    ) -> CompiledNet:
         """Check that the net's inputs exist, and prepare it to run without registering its name."""
-        compiled = CompiledNet(net, self, keep)
+        compiled = CompiledNet(net, self, keep, precision)
         if missing := [name for name in compiled.required_blobs() if not self.HasBlob(name)]:
             raise missing_blobs_error(compiled, missing, self.Blobs())
         return compiled
@@ -187,19 +193,21 @@ class Workspace(BlobStore):
         """
         return profile_net(self.created_net(name), runs)
 
-    def ExplainNet(self, net: str | NetLike, keep: BlobNames | None = None) -> Display:
+    def ExplainNet(
+        self, net: str | NetLike, keep: BlobNames | None = None, precision: Precision | None = None
+    ) -> Display:
         """What the compiler makes of a net for the blobs that are here. Nothing is run.
 
         It shows the segments and why each ends, what is fused, the layouts, the kernels, what runs
         in NumPy or crosses devices, and the memory plan. A created net is shown as it was created;
-        any other, or one that is given a `keep`, as `CreateNet(net, keep=keep)` would make it.
+        any other, or one that is given a `keep` or a `precision`, as `CreateNet` would make it.
         """
         proto = self.created_net(net).proto if isinstance(net, str) else as_message(NetDef, net)
         created = self._nets.get(proto.name)
-        if keep is None and created and created.runs_the_same_as(proto):
+        if keep is None and precision is None and created and created.runs_the_same_as(proto):
             compiled = created.compiled
         else:
-            compiled = CompiledNet(proto, self, _names(keep))
+            compiled = CompiledNet(proto, self, _names(keep), precision)
         return views().explanation(compiled.name, list(explain(compiled)))
 
     def created_net(self, net: str | NetLike) -> CompiledNet:
@@ -215,9 +223,9 @@ class Workspace(BlobStore):
             raise Error(f'Net "{name}" was not created; call CreateNet on it first.{hint}')
         return self._nets[name]
 
-    def RunNetOnce(self, net: NetLike) -> bool:
+    def RunNetOnce(self, net: NetLike, precision: Precision = "float32") -> bool:
         """Run a net without keeping it."""
-        self.compile(as_message(NetDef, net)).run()
+        self.compile(as_message(NetDef, net), precision=precision).run()
         return True
 
     def RunOperatorOnce(self, operator: OperatorDef | bytes) -> bool:

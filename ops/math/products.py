@@ -6,7 +6,7 @@ import numpy as np
 
 from blobgraph.autograd import Backward
 from blobgraph.errors import Error, require
-from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.operator import Arrays, Operator, Specs, SumsOfProducts
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_rank, expect_shape, expect_size
@@ -17,6 +17,9 @@ from blobgraph.sizes import broadcast_shapes
 class _Transposing(Operator):
     trans_a: bool = False
     trans_b: bool = False
+
+    def products(self) -> SumsOfProducts:
+        return SumsOfProducts(self, {0: (0, 1)})
 
     def gradient_products(self) -> list[tuple[str, str, str, dict[str, int]]]:
         """For each operand: its name, and the factors and flags of the product for its gradient."""
@@ -137,6 +140,10 @@ class _Batched(_Transposing):
         except ValueError:
             raise Error(f"{batches} do not broadcast.") from None
 
+    def product_flops(self, a: Shaped, b: Shaped) -> int:
+        inner = self.stack_shapes(a, b)[0][-2 if self.trans_a else -1]
+        return 2 * inner * math.prod(self.product_shape(a, b))
+
     def result_shape(self, a: Shaped, b: Shaped) -> Shape:
         *batch, rows, columns = self.product_shape(a, b)
         shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
@@ -161,8 +168,7 @@ class BatchMatMul(_Batched):
         return [0] if self.is_by_rows(axis, b) else []
 
     def flops(self, a: Spec, b: Spec) -> int:
-        inner = self.stack_shapes(a, b)[0][-2 if self.trans_a else -1]
-        return 2 * inner * math.prod(self.product_shape(a, b))
+        return self.product_flops(a, b)
 
     def run(self, a: Floats, b: Floats) -> Result:
         return np.matmul(*self.stacks(a, b)).reshape(self.result_shape(a, b))
@@ -181,6 +187,12 @@ class BatchMatMulGradient(_Batched):
     def infer(self, a: Spec, b: Spec, dy: Spec) -> Specs:
         expect_shape("dy", dy, self.result_shape(a, b))
         return a, b
+
+    def products(self) -> SumsOfProducts:
+        return SumsOfProducts(self, {0: (1, 2), 1: (0, 2)})
+
+    def flops(self, a: Spec, b: Spec, dy: Spec) -> int:
+        return 2 * self.product_flops(a, b)
 
     def sliced_with_result(self, axis: int, a: Spec, b: Spec, dy: Spec) -> list[int]:
         return [0, 2] if self.is_by_rows(axis, b) else []

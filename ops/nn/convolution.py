@@ -7,7 +7,7 @@ import numpy as np
 
 from blobgraph.autograd import Backward
 from blobgraph.errors import require
-from blobgraph.graph.operator import Arrays, Specs
+from blobgraph.graph.operator import Arrays, Specs, SumsOfProducts
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
@@ -68,6 +68,10 @@ class Convolution(NamedTuple):
 
 class _Convolving(Windowed):
     group: int = 1
+
+    @property
+    def channel_axis(self) -> int:
+        return 1 if self.order == "NCHW" else -1
 
     def filter_sizes(self, x: Shaped, w: Shaped) -> tuple[int, int, tuple[int, ...]]:
         expect_rank("x", x, 3)
@@ -140,6 +144,10 @@ class _Forward(_Convolving):
     def flops(self, x: Spec, w: Spec, b: Spec | None = None) -> int:
         return self.convolution(x, w).flops
 
+    def products(self) -> SumsOfProducts:
+        unbiased = type(self)(self.renamed(self.input_names[:2], self.output_names))
+        return SumsOfProducts(unbiased, {0: (0, 1)}, self.channel_axis)
+
     def gradient(self, g: Backward) -> None:
         wiring = "x w dy -> dw db" + " dx" * (not self.no_gradient_to_input)
         flags = {} if len(self.input_names) == 3 else {"no_bias": 1}
@@ -158,6 +166,9 @@ class _Backward(_Convolving):
     def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
         has_dx = len(self.output_names) + self.no_bias == 3
         return (1 + has_dx) * self.convolution(x, w).flops
+
+    def products(self) -> SumsOfProducts:
+        return SumsOfProducts(self, {0: (0, 2), 2 - self.no_bias: (1, 2)}, self.channel_axis)
 
     def gradients(self, dw: Array, dx: Array, dy: Array) -> Arrays:
         """The outputs, from channels-last arrays."""

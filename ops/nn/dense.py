@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from blobgraph.autograd import via
+from blobgraph.compiler.expansion import make
 from blobgraph.errors import require
-from blobgraph.graph.operator import Arrays, Operator, Specs
+from blobgraph.graph.operator import Arrays, Operator, Specs, SumsOfProducts
 from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import as_matrix, expect_shape, expect_size
@@ -55,6 +56,10 @@ class FC(_Dense):
     def flops(self, x: Spec, w: Spec, b: Spec) -> int:
         return 2 * math.prod(self.sizes(x, w))
 
+    def products(self) -> SumsOfProducts:
+        flags = {"axis_a": self.axis, "axis_b": self.axis_w, "trans_b": type(self) is FC}
+        return SumsOfProducts(make("MatMul", ["x", "w"], ["y"], **flags), {0: (0, 1)})
+
     gradient = via("FCGradient", "x w dy -> dw db dx")
 
 
@@ -68,6 +73,9 @@ class FCGradient(_Dense):
 
     def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
         return 2 * (len(self.output_names) - 1) * math.prod(self.sizes(x, w))
+
+    def products(self) -> SumsOfProducts:
+        return SumsOfProducts(self, {0: (0, 2), 2: (1, 2)})
 
     def run(self, x: Floats, w: Floats, dy: Floats) -> Arrays:
         rows, inputs, outputs = self.sizes(x, w)

@@ -66,7 +66,9 @@ def test_operands_come_in_the_order_of_the_headers(direction):
     ("library", "names"),
     [
         ("cublas", "COMPUTE_32F COMPUTE_32F_FAST_TF32 GEMM_DEFAULT"),
-        ("cudnn", "DATA_FLOAT CROSS_CORRELATION TENSOR_NCHW TENSOR_NHWC DEFAULT_MATH FMA_MATH"),
+        ("cublas", "MATH_DISALLOW_REDUCED_PRECISION_REDUCTION"),
+        ("cudnn", "DATA_FLOAT DATA_HALF DATA_BFLOAT16 CROSS_CORRELATION TENSOR_NCHW TENSOR_NHWC"),
+        ("cudnn", "DEFAULT_MATH TENSOR_OP_MATH FMA_MATH"),
     ],
 )
 def test_constants_are_those_of_the_headers(library, names):
@@ -110,12 +112,13 @@ from ctypes import byref, c_int
 from types import SimpleNamespace
 from blobgraph.backends.cuda import cublas, cudnn
 from blobgraph.backends.cuda.libraries import Library
+from blobgraph.proto.dtypes import to_dtype
 
 Library("cublas", cublas.PROTOTYPES, "cublasGetStatusName")
 library = Library("cudnn", cudnn.PROTOTYPES, "cudnnGetErrorString")
-for is_last in (False, True):
+for is_last, kind in ((False, "float"), (True, "float"), (True, "float16"), (True, "bfloat16")):
     shapes = (2, 6, 17, 19), (8, 3, 3, 5), (2, 8, 8, 7)
-    problem = cudnn.Problem(*shapes, (1, 2), (2, 3), (2, 1), 2, is_last, False)
+    problem = cudnn.Problem(*shapes, (1, 2), (2, 3), (2, 1), 2, is_last, False, to_dtype(kind))
     described = cudnn.Described(SimpleNamespace(library=library), problem)
     sizes, tell = [c_int() for _ in "nchw"], library.native.cudnnGetConvolution2dForwardOutputDim
     x, w = (described._tensors[name] for name in "xw")
@@ -127,4 +130,4 @@ for is_last in (False, True):
 def test_the_real_libraries_load_and_take_our_descriptors():
     for library in BINDINGS:
         installed_files(library)
-    assert run_python("-c", PROGRAM).stdout == "0 2 8 8 7\n" * 2
+    assert run_python("-c", PROGRAM).stdout == "0 2 8 8 7\n" * 4

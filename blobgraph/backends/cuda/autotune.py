@@ -20,21 +20,23 @@ from blobgraph.backends.cuda.source import Grid, Source
 from blobgraph.backends.interface import Buffer, Launch, Memory, Storage, allocate, storages_of
 from blobgraph.errors import Error
 from blobgraph.files import atomic_write
-from blobgraph.graph.spec import FLOAT32, Array, Spec
+from blobgraph.graph.spec import FLOAT32, Array, DType, Spec
 
 Candidate = Callable[[Sequence[Buffer]], Sequence[Launch]]
 """Gives the launches that compute the last buffer from the others, or raises `Error`."""
 
 TOLERANCES = {False: 1e-4, True: 1e-2}
-"""The allowed error relative to the largest result, without and with TF32."""
+"""The allowed error relative to the largest result, in float32 and in a lower precision."""
 
 _SCRAMBLE = Source(__file__, "autotune.cu")["scramble"]
 _COMPARED = 1 << 18  # elements at each end of the result
+_CHOICES = 1 << 12  # different numbers in an operand
+_BYTE = np.dtype(np.uint8)
 _SAMPLES = 3
 _HOPELESS = 1.5  # a candidate this many times slower than the best is timed only once
 
 _MOST_ATTEMPTS = 3
-_RULES = 2  # part of the cache key: raise it when the trials change
+_RULES = 3  # part of the cache key: raise it when the trials change
 
 _rankings: dict[str, list[str]] = {}
 _attempts: Counter[str] = Counter()
@@ -51,7 +53,8 @@ class _Trial(NamedTuple):
 
 
 _TRIALS = (
-    _Trial("equal numbers", 0.1, 0, least_tolerance=1e-3),  # on which a long sum drifts the most
+    # On these a long sum drifts the most. They are small, so that it stays within float16's range.
+    _Trial("equal numbers", 0.0125, 0, least_tolerance=1e-3),
     _Trial("an image with one NaN", has_nan=True),  # which must stay within its windows
     _Trial("random numbers"),
 )
@@ -62,11 +65,13 @@ class Choice(NamedTuple):
 
     candidates: Mapping[str, Candidate]
     sizes: Sequence[int]
-    """The number of elements in each float32 buffer."""
+    """The number of elements in each buffer."""
     image: int
     """The index of the buffer that holds the image, where one trial puts a NaN."""
     repeats: int
     """How often a timed graph repeats the work, so that the cost of launching it is small."""
+    dtype: DType = FLOAT32
+    tolerance: float = TOLERANCES[False]
 
 
 def ranking(gpu: Gpu, kind: object, choice: Choice) -> list[str]:
@@ -140,7 +145,12 @@ class _Bench:
     def __init__(self, gpu: Gpu, choice: Choice) -> None:
         self._gpu, self._repeats = gpu, choice.repeats
         self._sizes, self._image = choice.sizes, choice.image
-        self._buffers = [Buffer(Storage(gpu, n * FLOAT32.itemsize), FLOAT32) for n in choice.sizes]
+        self._dtype, self._tolerance = choice.dtype, choice.tolerance
+        *self._buffers, self._choices = (
+            Buffer(Storage(gpu, size * choice.dtype.itemsize), choice.dtype)
+            for size in (*choice.sizes, _CHOICES)
+        )
+        self._choices_memory = allocate(gpu, self._choices.storage.nbytes, "timing a layer")
         self._memories: dict[Storage, Memory] = {}
         self._expected: dict[_Trial, Array] = {}
 
@@ -170,7 +180,8 @@ class _Bench:
         return best
 
     def _bind(self, launches: Sequence[Launch]) -> Replay:
-        memories, shared = dict(self._memories), {buffer.storage for buffer in self._buffers}
+        memories = self._memories | {self._choices.storage: self._choices_memory}
+        shared = {buffer.storage for buffer in self._buffers}
         for storage in (storage for launch in launches for storage in storages_of(launch)):
             if storage not in memories:
                 memories[storage] = allocate(self._gpu, storage.nbytes, "timing a layer")
@@ -179,24 +190,32 @@ class _Bench:
 
     def _fill(self, trial: _Trial) -> None:
         """Fill all buffers, the result's too, so that no other candidate's result is left there."""
-        numbers = trial.level, trial.spread
+        self._upload(
+            self._choices_memory, trial.level + trial.spread * np.linspace(-1, 1, _CHOICES)
+        )
+        choices = self._choices, _CHOICES, self._dtype.itemsize
         fills = [
-            Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, seed, *numbers, size))
+            Launch(self._gpu, _SCRAMBLE, Grid.over(size), (buffer, *choices, seed, size))
             for seed, (buffer, size) in enumerate(zip(self._buffers, self._sizes))
         ]
         self._bind(fills).run(1)
         if trial.has_nan:
-            corner = self._buffers[self._image].view(self._memories.__getitem__, Spec((1,)))
-            self._gpu.upload(corner, np.full(1, np.nan, FLOAT32))
+            self._upload(self._memories[self._buffers[self._image].storage], np.full(1, np.nan))
+
+    def _upload(self, memory: Memory, numbers: Array) -> None:
+        """As bytes, since CuPy may lack the dtype."""
+        contents = numbers.astype(self._dtype).view(_BYTE)
+        self._gpu.upload(memory.view(Spec.of(contents)), contents)
 
     def _check_result(self, trial: _Trial) -> None:
         result, size = self._buffers[-1], self._sizes[-1]
         count, locate = min(size, _COMPARED), self._memories.__getitem__
-        ends = ((result + at).view(locate, Spec((count,))) for at in {0, size - count})
-        got = np.concatenate([self._gpu.download(end) for end in ends])
+        spec = Spec((count * self._dtype.itemsize,), _BYTE)
+        ends = [self._gpu.download((result + at).view(locate, spec)) for at in {0, size - count}]
+        got = np.concatenate(ends).view(self._dtype).astype(FLOAT32)
         expected = self._expected.get(trial, got)
         counts = ~(np.isnan(expected) & trial.has_nan)
         error, scale = (np.abs(x).max(initial=0, where=counts) for x in (got - expected, expected))
-        if not error <= max(TOLERANCES[settings.uses("tf32")], trial.least_tolerance) * scale:
+        if not error <= max(self._tolerance, trial.least_tolerance) * scale:
             raise Unsuited(f"It is off by {error:.1e} in results of {scale:.1e}, on {trial.name}.")
         self._expected[trial] = expected

@@ -20,6 +20,7 @@ from blobgraph.graph.spec import INT32, Array
 from blobgraph.locks import cached_property
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_AMPERE = 8
 
 
 class Context(Device):
@@ -46,15 +47,19 @@ class Context(Device):
             yield
 
     @cached_property
-    def _description(self) -> str:
-        facts = self.cupy.cuda.runtime.getDeviceProperties(self.index)
+    def _facts(self) -> Any:
+        return self.cupy.cuda.runtime.getDeviceProperties(self.index)
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return bool(self._facts["major"] >= _AMPERE)
+
+    def describe(self) -> str:
+        facts = self._facts
         return (
             f"{facts['name'].decode()}, sm_{facts['major']}{facts['minor']}, "
             f"{facts['totalGlobalMem'] / 2**30:.0f} GiB"
         )
-
-    def describe(self) -> str:
-        return self._description
 
     def allocate(self, nbytes: int) -> Memory:
         with self.current():

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from blobgraph.backends.cuda.context import Context
 from blobgraph.backends.cuda.libraries import ONE, ZERO, Library, Prototypes
 from blobgraph.errors import require
-from blobgraph.graph.spec import Shape
+from blobgraph.graph.spec import FLOAT32, DType, Shape
 
-DATA_FLOAT, CROSS_CORRELATION, TENSOR_NCHW, TENSOR_NHWC = 0, 1, 0, 1
-DEFAULT_MATH, FMA_MATH = 0, 3  # the default allows TF32
+DATA_FLOAT, DATA_HALF, DATA_BFLOAT16 = 0, 2, 9
+CROSS_CORRELATION, TENSOR_NCHW, TENSOR_NHWC = 1, 0, 1
+DEFAULT_MATH, TENSOR_OP_MATH, FMA_MATH = 0, 1, 3  # the default allows TF32
+_DATA_TYPES = {"float32": DATA_FLOAT, "float16": DATA_HALF, "bfloat16": DATA_BFLOAT16}
 WORKSPACE_ALIGNMENT = 256
 _PROBLEMS_KEPT = 1024
 _MOST_ALGORITHMS = 16
@@ -84,6 +86,14 @@ class Problem(NamedTuple):
     groups: int
     is_channels_last: bool
     uses_tf32: bool
+    dtype: DType = FLOAT32
+    """Of all three tensors. Sums are float32."""
+
+    @property
+    def math(self) -> int:
+        if self.dtype != FLOAT32:
+            return TENSOR_OP_MATH
+        return DEFAULT_MATH if self.uses_tf32 else FMA_MATH
 
 
 def call_name(direction: Direction) -> str:
@@ -120,11 +130,11 @@ class Described:
         x, y, w, self._window = map(self._create, ("Tensor", "Tensor", "Filter", "Convolution"))
         self._tensors = {"x": x, "w": w, "y": y}
         order = TENSOR_NHWC if problem.is_channels_last else TENSOR_NCHW
-        call("cudnnSetTensor4dDescriptor", x, order, DATA_FLOAT, *problem.x)
-        call("cudnnSetTensor4dDescriptor", y, order, DATA_FLOAT, *problem.y)
-        call("cudnnSetFilter4dDescriptor", w, DATA_FLOAT, order, *problem.w)
+        kind = _DATA_TYPES[problem.dtype.name]
+        call("cudnnSetTensor4dDescriptor", x, order, kind, *problem.x)
+        call("cudnnSetTensor4dDescriptor", y, order, kind, *problem.y)
+        call("cudnnSetFilter4dDescriptor", w, kind, order, *problem.w)
         geometry = *problem.pads, *problem.strides, *problem.dilations
-        math = DEFAULT_MATH if problem.uses_tf32 else FMA_MATH
         call(
             "cudnnSetConvolution2dDescriptor",
             self._window,
@@ -133,7 +143,7 @@ class Described:
             DATA_FLOAT,
         )
         call("cudnnSetConvolutionGroupCount", self._window, problem.groups)
-        call("cudnnSetConvolutionMathType", self._window, math)
+        call("cudnnSetConvolutionMathType", self._window, problem.math)
         self._workspace_sizes: dict[tuple[Direction, int], int] = {}
 
     def _create(self, kind: str) -> c_void_p:

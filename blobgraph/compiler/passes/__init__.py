@@ -16,6 +16,7 @@ from blobgraph.compiler.passes.host_scalars import move_scalars_to_the_device
 from blobgraph.compiler.passes.integers import compute_on_integers
 from blobgraph.compiler.passes.narrowing import narrow_gradients, narrow_to_picked_slices
 from blobgraph.compiler.passes.patterns import find_patterns
+from blobgraph.compiler.passes.precision import round_products
 from blobgraph.compiler.passes.widening import widen_halves
 from blobgraph.compiler.trace import Trace
 
@@ -25,6 +26,7 @@ PASSES: list[Callable[[Trace], None]] = [
     narrow_gradients,
     narrow_to_picked_slices,
     compute_on_integers,
+    round_products,
     move_scalars_to_the_device,
     hoist_frees,
     widen_halves,

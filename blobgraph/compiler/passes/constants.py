@@ -36,7 +36,9 @@ def fold_constants(trace: Trace) -> None:
         return value not in kept and widened(value.spec.dtype) == FLOAT32 and all(uses)
 
     for node in reversed(candidates):
-        if all(is_weight(value) for value in node.outputs if value.is_needed):
+        # A weight may come with single numbers, such as its scale, that any kernel may read.
+        numbers = {value for value in node.outputs[1:] if value.size == 1} - kept
+        if all(is_weight(v) for v in node.outputs if v.is_needed and v not in numbers):
             folded.add(node)
     for node in candidates:
         if node in folded and all(value.is_read_only for value in node.reads):

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from blobgraph.compiler.rounding import Precision
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.executor import CompiledNet
 from blobgraph.runtime.feeding import as_fetched
@@ -35,12 +36,17 @@ class Lanes:
     """
 
     def __init__(
-        self, shared: Workspace, net: NetDef, own: Collection[str], outputs: Sequence[str]
+        self,
+        shared: Workspace,
+        net: NetDef,
+        own: Collection[str],
+        outputs: Sequence[str],
+        precision: Precision,
     ) -> None:
         self._shared, self._own, self._outputs = shared, own, outputs
         written = {name for op in net.op for name in op.output}
         workspace = overlay(shared, own)
-        self.net = workspace.compile(net, [name for name in outputs if name in written])
+        self.net = workspace.compile(net, [name for name in outputs if name in written], precision)
         self._idle = deque([_Lane(workspace, self.net)], maxlen=os.cpu_count() or 1)
 
     def run(self, inputs: Mapping[str, Any], emptied: Iterable[str]) -> list[Any]:

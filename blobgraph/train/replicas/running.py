@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import require
 from blobgraph.graph.net import Net
 from blobgraph.graph.reference import BlobName, BlobNames, BlobReference, as_list, blob_name
@@ -16,18 +17,20 @@ from blobgraph.train.replicas.jobs import keep_ranks_equal
 from blobgraph.train.replicas.ranks import world
 
 
-def CreateNet(model: ModelHelper, overwrite: bool = False) -> None:
-    current().CreateNet(model.net, overwrite)
+def CreateNet(
+    model: ModelHelper, overwrite: bool = False, precision: Precision = "float32"
+) -> None:
+    current().CreateNet(model.net, overwrite, precision=precision)
 
 
-def RunInitNet(model: ModelHelper) -> None:
+def RunInitNet(model: ModelHelper, precision: Precision = "float32") -> None:
     """Give all replicas the same first parameters, and create the net."""
     current().RunNetOnce(model.param_init_net)
     if model.gradient_ops_added:
         made = set(_initialized(model))
         fed = [p for p in model.GetAllParams("") if str(p) not in made and current().HasBlob(p)]
         world().broadcast(fed)
-    CreateNet(model)
+    CreateNet(model, precision=precision)
 
 
 def RunNet(model: ModelHelper, num_iterations: int) -> None:

@@ -7,7 +7,6 @@ import itertools
 import math
 from typing import NamedTuple
 
-from blobgraph import settings
 from blobgraph.backends.cuda.cublas import Cublas, Gemm, Matrices
 from blobgraph.backends.cuda.source import Grid, Source, ceil_div
 from blobgraph.backends.interface import Buffer
@@ -108,12 +107,17 @@ class BlasProduct:
         return all(count <= MOST_COPIED for count in copies)
 
     @property
+    def is_direct(self) -> bool:
+        """Whether cuBLAS does all of it. Our kernels that would help it take only float32."""
+        return bool(self._a.as_it_lies() and self._b.as_it_lies()) and not self._has_sums
+
+    @property
     def _has_sums(self) -> bool:
         """Whether the products go to scratch first, to be summed or copied into the result."""
         lying = self._c.as_it_lies()
         return not lying or lying.is_transposed or self._c.shape[0] < self._c.sizes[GROUP]
 
-    def launch(self, b: Builder, cublas: Cublas) -> None:
+    def launch(self, b: Builder, cublas: Cublas, uses_tf32: bool) -> None:
         """Groups that the result lacks are summed."""
         result, sizes = self._c, self._contraction.sizes
         (kept, m, n), groups = result.shape, sizes[GROUP]
@@ -124,7 +128,7 @@ class BlasProduct:
         operands = self._a.packed(b), self._b.packed(b), sums
         of_a, of_b, of_c = (operand.as_it_lies() for operand in operands)
         assert of_a and of_b and of_c
-        gemm = Gemm(m, n, self._a.shape[2], groups, of_a, of_b, of_c, settings.uses("tf32"))
+        gemm = Gemm(m, n, self._a.shape[2], groups, of_a, of_b, of_c, uses_tf32, sums.start.dtype)
         b.launch(cublas.product(gemm), None, *(operand.start for operand in operands))
         if kept < groups:
             add_parts(b, self._contraction._replace(sizes={**sizes, GROUP: 1}), sums.start, groups)

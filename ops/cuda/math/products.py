@@ -15,7 +15,7 @@ from blobgraph.compiler.expressions.nests import Access
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import Shape, dense_strides
 from blobgraph.ops.cuda.common import on_gpu
-from blobgraph.ops.cuda.nn.convolution import Products, along_a_line
+from blobgraph.ops.cuda.nn.convolution import Products, along_a_line, takes_product
 from blobgraph.ops.math.products import BatchMatMul, BatchMatMulGradient, MatMul
 from blobgraph.ops.nn.convolution import Convolution
 
@@ -47,7 +47,7 @@ def _size(axes: _Axes) -> int:
 def _arranged(b: Builder, tensor: _Tensor, axes: _Axes) -> Buffer:
     if tensor.axes == axes:
         return tensor.buffer
-    copy = _Tensor(b.scratch(_size(axes)), axes)
+    copy = _Tensor(b.scratch(_size(axes), tensor.buffer.dtype), axes)
     b.copy_elements(tensor.along(axes), copy.along(axes))
     return copy.buffer
 
@@ -61,7 +61,9 @@ def _multiply(b: Builder, left: _Tensor, right: _Tensor, result: _Tensor) -> str
     if result.axes != batch + rows + columns:
         if result.axes == batch + columns + rows:
             return _multiply(b, right, left, result)
-        product = _Tensor(b.scratch(_size(result.axes)), batch + rows + columns)
+        product = _Tensor(
+            b.scratch(_size(result.axes), result.buffer.dtype), batch + rows + columns
+        )
         route = _multiply(b, left, right, product)
         b.copy_elements(product.along(result.axes), result.along(result.axes))
         return route
@@ -109,7 +111,7 @@ def _forward(b: Builder, node: Node[MatMul] | Node[BatchMatMul], axes: Sequence[
     return _multiply(b, *map(_Tensor, buffers, axes))
 
 
-@on_gpu(MatMul, has_library=True)
+@on_gpu(MatMul, when=takes_product, has_library=True)
 def mat_mul(b: Builder, node: Node[MatMul]) -> str:
     op, (left, right, *like) = node.op, (value.spec for value in node.inputs)
     sizes = dict(
@@ -118,12 +120,12 @@ def mat_mul(b: Builder, node: Node[MatMul]) -> str:
     return _forward(b, node, [_axes((sizes[i], sizes[j]), (i, j)) for i, j in _sides(op)])
 
 
-@on_gpu(BatchMatMul, has_library=True)
+@on_gpu(BatchMatMul, when=takes_product, has_library=True)
 def batch_mat_mul(b: Builder, node: Node[BatchMatMul]) -> str:
     return _forward(b, node, _stack_axes(node))
 
 
-@on_gpu(BatchMatMulGradient, has_library=True)
+@on_gpu(BatchMatMulGradient, when=takes_product, has_library=True)
 def batch_mat_mul_gradient(b: Builder, node: Node[BatchMatMulGradient]) -> str:
     left, right, dy = map(_Tensor, map(b.read, node.inputs), _stack_axes(node))
     routes = [

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from blobgraph.backends.cuda.cudnn import BACKWARD_FILTER, FORWARD, Direction
 from blobgraph.backends.cuda.source import ceil_div
 from blobgraph.backends.interface import Buffer
-from blobgraph.graph.spec import Shape
+from blobgraph.graph.spec import FLOAT32, DType, Shape
 from blobgraph.ops.common import Order
 from blobgraph.ops.cuda.math.contraction import Contraction
 from blobgraph.ops.cuda.math.views import View
@@ -41,6 +41,9 @@ class Product(NamedTuple):
     """With a window in two dimensions."""
     order: Order
     direction: Direction
+    dtype: DType = FLOAT32
+    is_rounded: bool = False
+    """Whether the factors have no more digits than TF32, which then loses nothing."""
 
     def shape(self, operand: str) -> Shape:
         """The shape of x, w or y in NCHW order."""
@@ -54,6 +57,11 @@ class Product(NamedTuple):
     @property
     def result_shape(self) -> Shape:
         return self.shape(self.direction.operands[-1])
+
+    @property
+    def sizes(self) -> list[int]:
+        """The numbers of elements in both factors and in the result."""
+        return [math.prod(self.shape(operand)) for operand in self.direction.operands]
 
     def contractions(self, operands: Sequence[Buffer]) -> list[Contraction]:
         window, buffers = self.conv.window, dict(zip(self.direction.operands, operands))

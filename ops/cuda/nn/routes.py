@@ -14,6 +14,9 @@ from blobgraph.backends.cuda.launcher import Call
 from blobgraph.backends.cuda.libraries import Unsuited
 from blobgraph.backends.interface import Buffer, Launch
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.expressions.expression import Expression
+from blobgraph.compiler.expressions.indexing import joined
+from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.trace import Trace
 from blobgraph.errors import Error, require
 from blobgraph.graph.spec import FLOAT32
@@ -25,7 +28,7 @@ from blobgraph.ops.cuda.nn.epilogue import apply_in_place
 from blobgraph.sizes import example, largest, pinned, sizing
 
 Route = Callable[[Builder, Product, Sequence[Buffer], Epilogue], None]
-"""A route adds its launches, or raises `Error` before it has added any."""
+"""A route adds its launches, or raises `Error`."""
 
 OWN = "own"
 LEAST_TUNED_FLOPS = 1 << 22
@@ -58,10 +61,12 @@ def launch_product(
     if is_tuned and routes:
         routes = {OWN: _own, **routes} if may_use_own else routes
         names = _ranking(gpu, product, routes, epilogue != NO_EPILOGUE)
+    start = len(b.steps)
     for name in names:
         try:
             routes[name](b, product, operands, epilogue)
         except Error:
+            del b.steps[start:]
             continue
         return name
     _own(b, product, operands, epilogue)
@@ -70,13 +75,13 @@ def launch_product(
 
 def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue: bool) -> list[str]:
     """Autotune the routes. Similar batch and image sizes share a ranking, as detection needs."""
-    (batch, *channels, window), order, direction = product
+    (batch, *channels, window), order, direction, dtype, is_rounded = product
     scale = [size.bit_length() for size in (batch, math.prod(window.positions))]
     product = example(product)  # the ranking serves all that have its key
     geometry = window.kernel, window.strides, window.dilations, window.pads
     libraries = gpu.library(Cublas), gpu.library(Cudnn)
     versions = [getattr(library, "version", None) for library in libraries]
-    manner = direction.name, order, has_epilogue, settings.uses("tf32"), versions
+    manner = direction.name, order, has_epilogue, dtype.name, is_rounded, versions
 
     def launches(route: Route, buffers: Sequence[Buffer]) -> list[Launch]:
         b = Builder(Trace())
@@ -85,12 +90,13 @@ def _ranking(gpu: Gpu, product: Product, routes: dict[str, Route], has_epilogue:
         route(b, product, operands, Epilogue(shift=shift) if has_epilogue else NO_EPILOGUE)
         return cast(list[Launch], b.steps)
 
-    sizes = [math.prod(product.shape(operand)) for operand in direction.operands]
     choice = autotune.Choice(
         {name: partial(launches, routes[name]) for name in sorted(routes, key=_trust)},
-        [product.result_shape[1], *sizes],
+        [product.result_shape[1], *product.sizes],
         2 if direction.operands[0] == "w" else 1,
         max(1, min(_FLOPS_PER_SAMPLE // product.conv.flops, _MOST_REPEATS)),
+        dtype,
+        autotune.TOLERANCES[is_rounded],
     )
     return autotune.ranking(gpu, pinned((*scale, *channels, *geometry, *manner)), choice)
 
@@ -100,11 +106,29 @@ def _trust(name: str) -> tuple[bool, str]:
 
 
 def _own(b: Builder, product: Product, operands: Sequence[Buffer], epilogue: Epilogue) -> None:
-    if depthwise.suits(product):
+    if product.dtype != FLOAT32:
+        _in_float32(_own, b, product, operands)
+    elif depthwise.suits(product):
         depthwise.launch(b, product, operands, epilogue)
-        return
-    for contraction in product.contractions(operands):
-        contract(b, contraction, epilogue)
+    else:
+        for contraction in product.contractions(operands):
+            contract(b, contraction, epilogue)
+
+
+def _in_float32(route: Route, b: Builder, product: Product, operands: Sequence[Buffer]) -> None:
+    """Take a product of half floats through a route that needs float32, to the same result."""
+    sizes = product.sizes
+    wide = [b.scratch(size) for size in sizes]
+    for factor in range(2):
+        _cast(b, operands[factor], wide[factor], sizes[factor])
+    route(b, product._replace(dtype=FLOAT32), wide, NO_EPILOGUE)
+    _cast(b, wide[-1], operands[-1], sizes[-1])
+
+
+def _cast(b: Builder, source: Buffer, target: Buffer, count: int) -> None:
+    element = Expression("input", (), source.dtype, detail=0).cast(target.dtype)
+    load, store = (Access(buffer, joined([(count, 1)])) for buffer in (source, target))
+    b.generate(Kernel(Statement.of(element, [load], store)).nest())
 
 
 def _apply_epilogue_in_place(
@@ -134,11 +158,15 @@ def _cublas_routes(gpu: Gpu, product: Product) -> dict[str, Route]:
         calls = [BlasProduct(each.grouped_by("n") if by_sample else each) for each in filled]
         if not all(call.fits() for call in calls):
             raise Unsuited("Its copies would be too large.")
+        is_direct = filled == contractions and all(call.is_direct for call in calls)
+        if product.dtype != FLOAT32 and not is_direct:
+            _in_float32(partial(route, by_sample), b, product, operands)
+            return
         for contraction in contractions:
             if contraction not in filled:  # pixels that no tap reaches
                 contract(b, contraction)
         for call in calls:
-            call.launch(b, cublas)
+            call.launch(b, cublas, product.is_rounded)
         _apply_epilogue_in_place(b, product, operands[-1], epilogue)
 
     routes: dict[str, Route] = {}
@@ -156,7 +184,7 @@ def _problem(product: Product) -> Problem:
         )
     geometry = window.pads, window.strides, window.dilations, product.conv.groups
     x, w, y = map(product.shape, "xwy")
-    return Problem(x, w, y, *geometry, product.order == "NHWC", settings.uses("tf32"))
+    return Problem(x, w, y, *geometry, product.order == "NHWC", product.is_rounded, product.dtype)
 
 
 @sizing

@@ -1,4 +1,4 @@
-"""cuDNN's classic float32 convolutions, after its manual."""
+"""cuDNN's classic convolutions with float32 sums, after its manual."""
 
 import ctypes
 import itertools
@@ -10,9 +10,21 @@ import numpy as np
 from cupy import memory
 from cupy.streams import demand
 
-from .exports import Handle, Library, NotSupported, as_multiplied, blend, factor_at, floats_at
+from .exports import (
+    BFLOAT16,
+    FLOAT,
+    HALF,
+    Handle,
+    Library,
+    NotSupported,
+    as_multiplied,
+    blend,
+    factor_at,
+    floats_at,
+)
 
-FLOAT, NCHW, NHWC, CROSS_CORRELATION, DEFAULT_MATH, FMA_MATH = 0, 0, 1, 1, 0, 3
+NCHW, NHWC, CROSS_CORRELATION, DEFAULT_MATH, TENSOR_OP_MATH, FMA_MATH = 0, 1, 1, 0, 1, 3
+DTYPES = {0: FLOAT, 2: HALF, 9: BFLOAT16}
 PERFORMANCE = struct.Struct("iifNii3i4x")
 
 library = Library(
@@ -30,9 +42,9 @@ library = Library(
 
 class Tensor:
     def set(self, order, dtype, *shape):
-        demand(order in (NCHW, NHWC) and dtype == FLOAT, "A wrong format or data type.")
+        demand(order in (NCHW, NHWC) and dtype in DTYPES, "A wrong format or data type.")
         demand(min(shape) > 0 and math.prod(shape) < 2**31, f"No tensor has the shape {shape}.")
-        self.order, self.shape = order, shape
+        self.order, self.dtype, self.shape = order, DTYPES[dtype], shape
 
     def within(self, floats):
         n, c, h, w = self.shape
@@ -51,6 +63,8 @@ class Convolution:
 
     def check(self, x, w, y):
         demand(x.order == w.order == y.order, "The tensors differ in their format.")
+        demand(x.dtype == w.dtype == y.dtype, "The tensors differ in their data type.")
+        demand(x.dtype == FLOAT or self.math == TENSOR_OP_MATH, "It would not use tensor cores.")
         channels_fit = x.shape[1] == w.shape[1] * self.groups and w.shape[0] % self.groups == 0
         demand(channels_fit, "The channels do not fit the groups.")
         axes = zip(x.shape[2:], w.shape[2:], self.pads, self.strides, self.dilations)
@@ -106,7 +120,7 @@ def cudnnSetFilter4dDescriptor(filters, dtype, order, k, c, h, w):
 @library.export("void*, int, int, int, int, int, int, int, int")
 def cudnnSetConvolution2dDescriptor(conv, pad_h, pad_w, u, v, dilation_h, dilation_w, mode, dtype):
     demand(min(pad_h, pad_w) >= 0 and min(u, v, dilation_h, dilation_w) > 0, "A wrong geometry.")
-    demand((mode, dtype) == (CROSS_CORRELATION, FLOAT), "A wrong mode or data type.")
+    demand((mode, DTYPES[dtype]) == (CROSS_CORRELATION, FLOAT), "A wrong mode or data type.")
     conv = library.get(conv, Convolution)
     conv.pads, conv.strides, conv.dilations = (pad_h, pad_w), (u, v), (dilation_h, dilation_w)
 
@@ -119,7 +133,7 @@ def cudnnSetConvolutionGroupCount(conv, groups):
 
 @library.export("void*, int")
 def cudnnSetConvolutionMathType(conv, math_type):
-    demand(math_type in (DEFAULT_MATH, FMA_MATH), "This math type may compute in float16.")
+    demand(math_type in (DEFAULT_MATH, TENSOR_OP_MATH, FMA_MATH), "It may convert to float16.")
     library.get(conv, Convolution).math = math_type
 
 
@@ -177,8 +191,8 @@ class Direction:
         demand(algorithm not in self.varying, "This algorithm's results vary from run to run.")
         demand(nbytes >= self.workspace_for(conv, tensors, algorithm), "Too small a workspace.")
         demand(space % 128 == 0, "A misaligned workspace.")
-        given = zip((a, b, c), tensors.values())
-        pointers = [floats_at(at, math.prod(tensor.shape), alignment=16) for at, tensor in given]
+        given, dtype = zip((a, b, c), tensors.values()), tensors["x"].dtype
+        pointers = [floats_at(at, math.prod(each.shape), dtype, alignment=16) for at, each in given]
         pointers.append(memory.Pointer(space, nbytes))
         pairs = [(p, written) for written in pointers[2:] for p in pointers if p is not written]
         demand(not any(p.overlaps(written) for p, written in pairs), "Tensors overlap.")
@@ -197,7 +211,7 @@ class Direction:
             blend(tensors[self.operands[-1]].within(result), alpha, product, beta)
 
         name = f"cudnnConvolution{self.name}"
-        library.queue(library.get(handle, Handle), name, convolve, *pointers)
+        library.queue(library.get(handle, Handle), name, convolve, dtype, *pointers)
 
 
 FORWARD = Direction("Forward", "xwy", 8, general=(0, 1, 2), special=(4, 5, 6, 7), varying=())

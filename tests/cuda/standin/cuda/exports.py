@@ -4,9 +4,11 @@ import ctypes
 import inspect
 import itertools
 
+import ml_dtypes
 import numpy as np
 from cupy import memory, streams
 from cupy.building import build
+from cupy.cuda import runtime
 from cupy.streams import demand
 
 from . import pathfinder
@@ -17,6 +19,7 @@ _TYPES = {
     "size_t": ctypes.c_size_t,
     "void*": ctypes.c_void_p,
 }
+FLOAT, HALF, BFLOAT16 = map(np.dtype, (np.float32, np.float16, ml_dtypes.bfloat16))
 _addresses = itertools.count(1 << 41, 8)  # too large for an int, so that cutting one shows
 
 
@@ -91,9 +94,10 @@ class Library:
         self.get(address, kind)
         del self._objects[address]
 
-    def queue(self, handle, name, compute, *pointers):
-        """Have the handle's stream call `compute` with the floats behind each pointer."""
+    def queue(self, handle, name, compute, dtype, *pointers):
+        """Have the handle's stream call `compute` with the numbers behind each pointer."""
         demand(handle.stream, "The handle would use the default stream.")
+        demand(dtype != BFLOAT16 or _has_ampere(handle), "This GPU cannot multiply bfloat16.")
         if status := self.failure():
             raise Failure(status)
 
@@ -101,7 +105,7 @@ class Library:
             streams.launches[name] += 1
             stream.milliseconds += pathfinder.costs[self.name]
             with np.errstate(all="ignore"):
-                compute(*(pointer.bytes_on(stream).view(np.float32) for pointer in pointers))
+                compute(*(pointer.bytes_on(stream).view(dtype) for pointer in pointers))
 
         streams.calls[self.name] += 1
         handle.stream.queue(work)
@@ -110,14 +114,19 @@ class Library:
 class Handle:
     def __init__(self):
         self.device, self.stream, self.workspace = streams.current.device, None, None
+        self.math = 0
 
     def set_stream(self, address):
         self.stream, self.workspace = streams.stream_at(address), None
         demand(self.stream.device_id == self.device, "The stream is another device's.")
 
 
-def floats_at(address, count, alignment):
-    pointer = memory.Pointer(address, 4 * count)
+def _has_ampere(handle):
+    return runtime.getDeviceProperties(handle.device)["major"] >= 8
+
+
+def floats_at(address, count, dtype, alignment):
+    pointer = memory.Pointer(address, dtype.itemsize * count)
     demand(not pointer.is_pinned and address % alignment == 0, "A misplaced or misaligned tensor.")
     return pointer
 
@@ -128,12 +137,15 @@ def factor_at(address):
 
 
 def as_multiplied(array, uses_tf32):
-    """In float64, with only the ten bits of mantissa that TF32 keeps if that is allowed."""
-    if uses_tf32:
-        array = ((array.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+    """In float64, with only ten bits of mantissa if TF32 is allowed.
+
+    Tensor cores drop the other bits, and a library need not round before they do.
+    """
+    if uses_tf32 and array.dtype == FLOAT:
+        array = (array.view(np.uint32) & 0xFFFFE000).view(np.float32)
     return array.astype(np.float64)
 
 
 def blend(target, alpha, product, beta):
     """With a beta of zero, the target is not read."""
-    target[...] = alpha * product + (beta * target if beta else 0)
+    target[...] = (alpha * product + (beta * target if beta else 0)).astype(FLOAT)

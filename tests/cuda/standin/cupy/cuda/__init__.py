@@ -24,7 +24,7 @@ class CUDADriverError(RuntimeError):
 
 def _device_properties(index):
     streams.check_index(index)
-    facts = {"name": b"Stand-in on the host", "major": 0, "minor": 0}
+    facts = {"name": b"Stand-in on the host", "major": 9, "minor": 0}
     return facts | {"totalGlobalMem": memory.CAPACITY}
 
 
