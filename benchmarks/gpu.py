@@ -1,4 +1,4 @@
-"""Time blobgraph on a GPU beside eager and graphed PyTorch, in float32 and with TF32."""
+"""Time blobgraph on a GPU beside eager and graphed PyTorch, in float32 and in lower precisions."""
 
 import argparse
 import gc
@@ -12,20 +12,43 @@ import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import works
+from benchmarks.architectures import Architecture, transformer
 from benchmarks.race import ROOT, duration
-from blobgraph import core, settings
+from blobgraph import core
 from blobgraph.backends.selection import default_device
 from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Workspace
 
 SAMPLE_SECONDS, SAMPLES = 0.05, 7
 STEPS_BEFORE_COMPARING = 3
-TOLERANCES = {"float32": 2e-3, "TF32": 5e-2}
 LAYOUTS = ("contiguous", "channels-last")
+TRANSFORMER = Architecture("Transformer encoder, 512 tokens", transformer, (512, 768), 1, 32)
+
+
+class Mode(NamedTuple):
+    """Our precision, and what PyTorch may do."""
+
+    precision: str
+    tolerance: float
+    tf32_convolutions: bool = True
+    tf32_products: bool = False
+    autocast: bool = False
+
+
+MODES = {
+    "float32": Mode("float32", 2e-3, tf32_convolutions=False),
+    "tf32, against PyTorch's defaults": Mode("tf32", 5e-2),
+    "tf32": Mode("tf32", 5e-2, tf32_products=True),
+    "bfloat16, against autocast": Mode("bfloat16", 2e-1, autocast=True),
+    "float16, against autocast": Mode("float16", 5e-2, autocast=True),
+}
+IN_ALL_MODES = "resnet50", "resnet50-train", "transformer", "transformer-train"
+"""The other works are timed in float32 and against PyTorch's defaults."""
 
 # Each with its targets against eager and against graphed PyTorch.
 WORKS = {
@@ -45,30 +68,44 @@ WORKS = {
         1.0,
         None,
     ),
+    "transformer": (
+        works.Work(f"{TRANSFORMER.title}, batch 1", partial(works.inference_of, TRANSFORMER)),
+        2.5,
+        1.1,
+    ),
+    "transformer-train": (
+        works.Work("The same, training step, batch 32", partial(works.training_of, TRANSFORMER)),
+        1.0,
+        None,
+    ),
 }
 
 
-def ours(work):
+def ours(work, precision):
     """A step, a function that waits for all steps, and the outputs after the first few."""
     ws, name = Workspace(), caffe2_pb2.NetDef.FromString(work.net).name
     for blob, array in work.blobs.items():
         ws.FeedBlob(blob, array)
     ws.RunOperatorsOnce(core.CreateOperator("CreateMutex", [], m) for m in work.mutexes)
-    ws.CreateNet(work.net, keep=work.outputs if getattr(work, "keep", True) else None)
+    keep = work.outputs if getattr(work, "keep", True) else None
+    ws.CreateNet(work.net, keep=keep, precision=precision)
     ws.RunNet(name, STEPS_BEFORE_COMPARING)
     return partial(ws.RunNet, name), default_device().synchronize, ws.FetchBlobs(work.outputs)
 
 
-def pytorch(work, layout, is_graphed):
+def pytorch(work, mode, layout, is_graphed):
     import torch
 
     from benchmarks.contenders import pytorch as peer
 
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = settings.uses("tf32")
+    torch.backends.cudnn.allow_tf32 = mode.tf32_convolutions
+    torch.backends.cuda.matmul.allow_tf32 = mode.tf32_products
     torch.set_grad_enabled(work.kind != "inference")
     tensors = peer.tensors_of(work, layout, "cuda")
-    if work.kind == "inference":
+    if mode.autocast:
+        step = peer.with_autocast(work, tensors, getattr(torch, mode.precision))
+    elif work.kind == "inference":
         step = partial(peer.Forward(work, tensors, work.outputs), tensors["data"])
     else:
         step = peer.STEPS[work.kind](work, tensors, layout)
@@ -87,7 +124,7 @@ def pytorch(work, layout, is_graphed):
         step = partial(lambda _its_tensors: graph.replay(), step)  # a graph keeps none alive
     else:
         outputs = step()
-    return step, torch.cuda.synchronize, [output.detach().cpu().numpy() for output in outputs]
+    return step, torch.cuda.synchronize, [y.detach().float().cpu().numpy() for y in outputs]
 
 
 def seconds_per_step(step, wait):
@@ -105,15 +142,15 @@ def seconds_per_step(step, wait):
     return statistics.median(sample(steps) for _ in range(SAMPLES))
 
 
-def time_peer(work, is_graphed, expected, tolerance):
+def time_peer(work, mode, is_graphed, expected):
     """The seconds of the faster layout among those that give our outputs, or None."""
     times = []
     for layout in LAYOUTS:
         try:
-            step, wait, outputs = pytorch(work, layout, is_graphed)
+            step, wait, outputs = pytorch(work, mode, layout, is_graphed)
             pairs = [(got.ravel(), want.ravel()) for got, want in zip(outputs, expected)]
             error = np.max([np.abs(got - want).max() / np.abs(got).max() for got, want in pairs])
-            if not error < tolerance:
+            if not error < mode.tolerance:
                 raise RuntimeError(f"its outputs and ours differ by {error:.1e}")
             times.append(seconds_per_step(step, wait))
         except Exception as failure:
@@ -131,14 +168,13 @@ def print_rows(name):
             (folder / "net.pb").read_bytes(),
             dict(np.load(folder / "blobs.npz")),
         )
-    for precision, tolerance in TOLERANCES.items():
-        os.environ[settings.SWITCHES["tf32"]] = f"{precision == 'TF32':d}"
-        step, wait, outputs = ours(saved)
+    for title, mode in list(MODES.items())[: None if name in IN_ALL_MODES else 2]:
+        step, wait, outputs = ours(saved, mode.precision)
         seconds = seconds_per_step(step, wait)
         del step
-        cells = [work.title, precision, duration(seconds)]
+        cells = [work.title, title, duration(seconds)]
         for is_graphed, target in zip((False, True), targets):
-            peer = time_peer(saved, is_graphed, outputs, tolerance)
+            peer = time_peer(saved, mode, is_graphed, outputs)
             cells += [duration(peer), f"**{peer / seconds:.2f}**"] if peer else ["failed", ""]
             cells.append(
                 f"{target}{', missed' * (not peer or peer < target * seconds)}" if target else ""
@@ -153,7 +189,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.works) - set(WORKS):
         parser.error(f"there is no work {', '.join(sorted(unknown))}")
-    os.environ["BLOBGRAPH_DEVICE"] = "cuda"
+    os.environ.update(BLOBGRAPH_DEVICE="cuda", BLOBGRAPH_TF32="0")
     if options.rows_of:
         print_rows(options.rows_of)
         return 0

@@ -141,6 +141,33 @@ def _inference(work, tensors, variant):
     return lambda: frozen(data)
 
 
+def with_autocast(work, tensors, dtype):
+    """A step of inference, whose weights are cast in advance, or of training with loss scaling."""
+    device = tensors["data"].device.type
+    # Its cache of cast weights does not go with graphs, and no weight is used twice.
+    autocast = torch.autocast(device, dtype, cache_enabled=False)
+    if work.kind == "inference":
+        layers = (op for op in work.forward if op["type"] in ("Conv", "FC"))
+        tensors |= {name: tensors[name].to(dtype) for op in layers for name in op["inputs"][1:]}
+        infer = autocast(Forward(work, tensors, work.outputs).forward)
+        return lambda: infer(tensors["data"])
+    forward = autocast(Forward(work, tensors, work.outputs[:1]).forward)
+    parameters = [tensors[name].requires_grad_() for name in work.parameters]
+    optimizer = torch.optim.SGD(parameters, fused=True, **work.sgd)
+    # From its usual start it would skip the first steps, which are compared with ours.
+    scaler = torch.amp.GradScaler(device, init_scale=256, enabled=dtype is torch.float16)
+
+    def step():
+        optimizer.zero_grad()
+        (loss,) = forward(tensors["data"])
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        return [loss, *(tensors[name] for name in work.outputs[1:])]
+
+    return step
+
+
 def _correlation(work, tensors, variant):
     forward = Forward(work, tensors, ["y"])
     leaves = [tensors[name].requires_grad_() for name in ("data", "k") if "dy" in tensors]
