@@ -2,6 +2,7 @@
 
 from blobgraph.io.downloads import download_weights, is_address
 from blobgraph.io.nets import read_net, write_net
+from blobgraph.io.plain_pickles import read_pickle, write_pickle
 from blobgraph.io.weights import Checkpoint, read_checkpoint, read_weights, write_weights
 
 __all__ = [
@@ -10,7 +11,9 @@ __all__ = [
     "is_address",
     "read_checkpoint",
     "read_net",
+    "read_pickle",
     "read_weights",
     "write_net",
+    "write_pickle",
     "write_weights",
 ]

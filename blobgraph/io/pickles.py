@@ -52,16 +52,17 @@ class Reference:
 
 
 def parse(
-    stream: io.BytesIO, known: Mapping[str, Any] | None = None
+    stream: io.BytesIO, known: Mapping[str, Any] | None = None, limit: int = MAX_INSTRUCTIONS
 ) -> tuple[Any, list[Reference]]:
     """The next pickle in the stream, and its references, but for those that `known` resolves.
 
     Dicts come as calls, so none is hashed.
     """
     machine = _Machine(known or {})
+    too_long = f"It is past the limit of {limit / 1e6:.3g} million instructions."
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-            require(count < MAX_INSTRUCTIONS, "It is past the limit of 2 million instructions.")
+            require(count < limit, too_long)
             machine.step(opcode.name, argument)
         return machine.stack.pop(), machine.references
     except (ValueError, LookupError, DeprecationWarning) as error:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -25,6 +24,7 @@ from blobgraph.io.arrays import (
 )
 from blobgraph.io.onnx.loading import is_onnx, read_initializers
 from blobgraph.io.pickles import Name, parse
+from blobgraph.io.plain_pickles import SIGNATURES, dump
 from blobgraph.io.unpickling import Allowance, Rebuilder
 
 _WEIGHTS_KEYS = ("state_dict", "blobs", "model_state_dict", "model")
@@ -67,7 +67,7 @@ def read_checkpoint(path: PathLike, *, keep_bfloat16: bool = False) -> Checkpoin
         if head[4:9] == b"\0\0\0\0{" and head[:3] not in (b"\x80\x04\x95", b"\x80\x05\x95"):
             return Checkpoint(*read_safetensors(file.read(), keep_bfloat16))
         require(
-            head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+            head.startswith(SIGNATURES),
             f"It is none of .pth, .pkl, safetensors and .npz.{guess_kind(head)}",
         )
         stream = io.BytesIO(file.read())
@@ -135,20 +135,9 @@ def _weights_key(content: dict[Any, Any]) -> Any:
     return found[0] if found else None
 
 
-class _Pickler(pickle.Pickler):
-    """Names `numpy.ndarray` for arrays. NumPy 2 would name a module that older ones lack."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return NotImplemented
-        return np.ndarray, ((0,),), (1, value.shape, value.dtype, False, value.tobytes())
-
-
 def _write_pickle(arrays: dict[str, Array], file: BinaryIO, metadata: dict[str, str]) -> None:
     require("blobs" not in metadata, 'A .pkl file reserves the name "blobs".')
     arrays = {name: in_numpys_dtype(array) for name, array in arrays.items()}
     for name, array in arrays.items():
         require(array.nbytes < 1 << 31, f'"{name}" is past the limit of 2 GiB. Use safetensors.')
-    pickler = _Pickler(file, protocol=2)
-    pickler.fast = True  # keeps no copy of what it has written
-    pickler.dump({"blobs": arrays, **metadata})
+    dump({"blobs": arrays, **metadata}, file)
