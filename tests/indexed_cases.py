@@ -182,6 +182,7 @@ def selections(d):
     yield Case("BatchOneHot", [x, d.lengths, values], is_exact=True)
     x = random(*d.one_of((2, 9, 3, 5), (1, 4, 1, 2)))
     places, count = np.float32(_places(d, x.shape, d.count)), np.float32([d.one_of(0, 7)])
+    places[2::3, 0] = -1  # padding
     inputs, arguments = [x, random(d.count, 4, seed=1), places, count], {"beta": 0.5, "scale": 3.0}
     yield Case("SelectSmoothL1Loss", inputs, "y", arguments)
     yield Case("SelectSmoothL1LossGradient", [*inputs, LR], "y", arguments)
@@ -308,6 +309,7 @@ def _refusals():
     loss = Case("SelectSmoothL1Loss", inputs)
     yield loss, 2, [[0, 2, 1, 2]], "first channel"
     yield loss, 2, [[0, 1, -1, 2]], "row"
+    yield loss, 2, [[-2, 1, 1, 2]], "image"
     yield loss, 2, [[0, 1, 0.5, 2]], "whole numbers"
     x, rois, one = random(2, 1, 2, 3), np.float32([[1, 0, 0, 2, 1]]), random(1, 1, 1, 1)
     pooling, unpooling = (

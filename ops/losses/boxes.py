@@ -11,6 +11,8 @@ from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 
+LOWEST_PLACE = -1, 0, 0, 0
+
 
 class ScaledLoss(Operator, abstract=True):
     """A sum of terms, times `scale` and divided by an amount that is at least one."""
@@ -89,21 +91,24 @@ class _Selecting(_Huber):
         expect_size("The targets, four for each place,", targets, places.size)
         expect_size("The count", count, 1)
 
-    def selection(self, x: Array, places: Array) -> tuple[Array, ...]:
-        """The index of each place's four channels."""
+    def selection(self, x: Array, targets: Array, places: Array) -> tuple[tuple[Array, ...], Array]:
+        """The index of each place's four channels, and their targets, without the padding."""
         require((places == np.floor(places)).all(), "The places must be whole numbers.")
         columns = places.reshape(-1, 4).T
         ends = x.shape[0], x.shape[1] - 3, *x.shape[2:]
-        for role, column, end in zip(("image", "first channel", "row", "column"), columns, ends):
-            check_indices(f"The {role}", column, end)
-        image, channel, row, column = columns.astype(np.intp)[..., None]
-        return image, channel + np.arange(4), row, column
+        roles = "image", "first channel", "row", "column"
+        for role, column, end, lowest in zip(roles, columns, ends, LOWEST_PLACE):
+            check_indices(f"The {role}", column, end, lowest)
+        counts = columns[0] >= 0
+        image, channel, row, column = columns[:, counts].astype(np.intp)[..., None]
+        return (image, channel + np.arange(4), row, column), targets.reshape(-1, 4)[counts]
 
 
 class SelectSmoothL1Loss(_Selecting):
     """SmoothL1Loss at some places of a map, without weights, and divided by max(count, 1).
 
     Each place is a row (image, channel, y, x), and stands for that channel and the next three.
+    A row whose image is -1 is padding, and does not count.
     """
 
     def infer(self, x: Spec, targets: Spec, places: Spec, count: Spec) -> Spec:
@@ -111,7 +116,8 @@ class SelectSmoothL1Loss(_Selecting):
         return x.with_shape()
 
     def run(self, x: Floats, targets: Floats, places: Reals, count: Reals) -> Result:
-        return self.loss(self.huber(x[self.selection(x, places)] - targets.reshape(-1, 4)), count)
+        at, wanted = self.selection(x, targets, places)
+        return self.loss(self.huber(x[at] - wanted), count)
 
     gradient = via("SelectSmoothL1LossGradient", "x targets places count dy -> dx")
 
@@ -123,7 +129,7 @@ class SelectSmoothL1LossGradient(_Selecting):
         return x
 
     def run(self, x: Floats, targets: Floats, places: Reals, count: Reals, dy: Floats) -> Result:
-        at, dx = self.selection(x, places), np.zeros_like(x)
-        slopes = self.slopes(x[at] - targets.reshape(-1, 4))
+        (at, wanted), dx = self.selection(x, targets, places), np.zeros_like(x)
+        slopes = self.slopes(x[at] - wanted)
         np.add.at(dx, at, self.loss_gradient(dy, slopes, count))
         return dx

@@ -78,6 +78,12 @@ def position_sensitive(x, rois):
     Case("SmoothL1Loss", BOXES, smooth_l1, beta=0.5, scale=2.0),
     Case("SmoothL1Loss", [box[:0] for box in BOXES], lambda *_: 0.0),
     Case("SelectSmoothL1Loss", [MAP, random(3, 4), PLACES, COUNT], select_smooth_l1, beta=0.5),
+    Case(
+        "SelectSmoothL1Loss",
+        [MAP, random(4, 4), np.vstack([floats([[-1, 0, 0, 0]]), PLACES]), COUNT],
+        lambda x, targets, places, count: select_smooth_l1(x, targets[1:], places[1:], count),
+        beta=0.5,
+    ),
     Case("SelectSmoothL1Loss", [MAP, random(0, 4), PLACES[:0], floats([0])], lambda *_: 0.0),
     Case("SigmoidCrossEntropyLoss", [MAP, BINARY], lambda *a: np.mean(cross_entropies(*a))),
     Case("SigmoidCrossEntropyLoss", [MAP, np.full_like(BINARY, -1)], lambda *_: 0.0),
