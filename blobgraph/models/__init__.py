@@ -3,7 +3,7 @@
 from blobgraph.models.layers import Features, Layers, Stage
 from blobgraph.models.mobilenet import BlockNames, mobilenet_v2, mobilenet_v2_features
 from blobgraph.models.pretrained import load_classifier, load_weights, locate
-from blobgraph.models.resnet import RESNET_BLOCKS, Bottleneck, resnet, resnet_features
+from blobgraph.models.resnet import RESNET_BLOCKS, Bottleneck, resnet, resnet_features, resnet_stage
 
 __all__ = [
     "RESNET_BLOCKS",
@@ -19,4 +19,5 @@ __all__ = [
     "mobilenet_v2_features",
     "resnet",
     "resnet_features",
+    "resnet_stage",
 ]

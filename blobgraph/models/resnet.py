@@ -62,6 +62,16 @@ def _block(
     return layers.relu(layers.add(y, x, name))
 
 
+def resnet_stage(
+    layers: Layers, x: Features, depth: int, number: int, stage: Stage, bottleneck: Bottleneck
+) -> Features:
+    """The blocks of one stage, whose `number` is from 1 to 4."""
+    variant, scale = bottleneck if depth >= 50 else None, 2 ** (number - 1)
+    for index in range(RESNET_BLOCKS[depth][number - 1]):
+        x = _block(layers, x, f"layer{number}.{index}", scale, variant, stage.from_block(index))
+    return x
+
+
 def resnet_features(
     layers: Layers,
     images: Features,
@@ -81,11 +91,8 @@ def resnet_features(
     stem = layers.conv(images, "conv1", 64, 7, stride=2, pad=stem_pad)
     outputs = [layers.relu(layers.batch_norm(stem, "bn1"))]
     x = layers.max_pool(outputs[0], "maxpool", 3, stride=2, pad=1)
-    variant = bottleneck if depth >= 50 else None
-    for number, (stage, count) in enumerate(zip(stages, RESNET_BLOCKS[depth]), 1):
-        for index in range(count):
-            name, scale = f"layer{number}.{index}", 2 ** (number - 1)
-            x = _block(layers, x, name, scale, variant, stage.from_block(index))
+    for number, stage in enumerate(stages[: len(CLASSIFIER_STAGES)], 1):
+        x = resnet_stage(layers, x, depth, number, stage, bottleneck)
         if after_stage:
             after_stage(number, x)
         outputs.append(x)
