@@ -17,7 +17,7 @@ from benchmarks.race import ROOT, duration, engines_for, race
 from benchmarks.works import _listing
 from blobgraph import core, settings, workspace
 from blobgraph.detection import Detector, build_model, load_config
-from blobgraph.detection.geometry import cell_anchors, distributed_names
+from blobgraph.detection.geometry import distributed_names, grids
 
 CONFIG = ROOT / "examples/faster_rcnn_R-50-FPN.yaml"
 INPUTS, OUTPUTS = ["gpu_0/data", "gpu_0/im_info"], ["gpu_0/cls_prob", "gpu_0/bbox_pred"]
@@ -49,7 +49,7 @@ def _for_caffe2(detector: Detector, blobs: dict[str, np.ndarray]) -> core.Net:
             net.ResizeNearest(inputs, outputs, height_scale=2.0, width_scale=2.0)
         elif op.type == "GeneratePaddedProposals":
             level = int(outputs[0][-1])
-            blobs[f"anchors{level}"] = cell_anchors(config.fpn, level)
+            blobs[f"anchors{level}"] = next(g.anchors for g in grids(config) if g.level == level)
             net.GenerateProposals(
                 [*inputs, f"anchors{level}"],
                 outputs,
@@ -60,7 +60,7 @@ def _for_caffe2(detector: Detector, blobs: dict[str, np.ndarray]) -> core.Net:
                 min_size=0.0,
             )
         elif op.type == "CollectRpnProposals":
-            outputs = [f"gpu_0/{name}" for name in ("rois", *distributed_names("rois", config.fpn))]
+            outputs = [f"gpu_0/{name}" for name in ("rois", *distributed_names("rois", config))]
             count = config.test.rpn_post_nms_top_n
             net.CollectAndDistributeFpnRpnProposals(inputs, outputs, rpn_post_nms_topN=count)
         elif op.type not in ("StopGradient", "UnpadRois", "DistributeFpnProposals"):

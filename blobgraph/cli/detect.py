@@ -87,9 +87,8 @@ def _train(options: argparse.Namespace) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from blobgraph.detection import Detector
+    from blobgraph.detection import Detector, evaluate
     from blobgraph.detection.data.datasets import read_datasets
-    from blobgraph.detection.evaluation import average_precision
 
     config = _config(options, "TEST")
     datasets = read_datasets(config.test)
@@ -97,12 +96,9 @@ def _evaluate(options: argparse.Namespace) -> int:
     _prepare_file(options.out, options.config, config.test.weights, *config.test.datasets)
     detector = Detector(config)
     for dataset in datasets:
-        kinds = average_precision.scored_kinds(detector, dataset)
-        results = average_precision.detect_all(detector, dataset, _show_progress)
-        if options.out:
-            average_precision.write_results(results, options.out)
-        print(f"{dataset.path}: {len(dataset.images)} images, {len(results)} detections")
-        for kind, scores in average_precision.score(results, dataset, kinds).items():
+        results = evaluate(detector, dataset, options.out, _show_progress)
+        print(f"{dataset.path}: {len(dataset.images)} images")
+        for kind, scores in results.items():
             cells = (f"{name} {f'{x:.3f}' if x >= 0 else '  -  '}" for name, x in scores.items())
             print(f"{kind:9}", *cells, sep="  ")
     return 0

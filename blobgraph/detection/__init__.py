@@ -5,7 +5,7 @@ from blobgraph.detection.data.loader import RoIDataLoader
 from blobgraph.detection.detections import Detections
 from blobgraph.detection.detector import Detector
 from blobgraph.detection.drawing import draw
-from blobgraph.detection.evaluation.average_precision import evaluate
+from blobgraph.detection.evaluation.measuring import evaluate
 from blobgraph.detection.model.nets import build_model
 from blobgraph.detection.training import Trainer, train
 

@@ -8,23 +8,27 @@ from blobgraph.detection.architecture import (
     MAX_SIDE,
     BoxHead,
     Fpn,
+    GroupNorm,
     KeypointHead,
     MaskHead,
     Model,
     ResNets,
+    RetinaNet,
+    RoiHead,
+    SingleLevelRpn,
 )
-from blobgraph.detection.unimplemented import (
+from blobgraph.detection.refinements import (
     BoxAugmentation,
     BoxVoting,
-    GroupNorm,
     KeypointAugmentation,
     MaskAugmentation,
-    RetinaNet,
-    SingleLevelRpn,
+    SoftNms,
 )
 from blobgraph.errors import require
 from blobgraph.experiments import Overrides, Section, fixed, load_settings
 from blobgraph.files import PathLike
+
+_C4_LEVELS = range(4, 5)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Solver(Section):
     max_iter: int = 40000
     momentum: float = 0.9
     weight_decay: float = 0.0005
-    weight_decay_gn: float = fixed(0.0)
+    weight_decay_gn: float = 0.0
     warm_up_iters: int = 500
     warm_up_factor: float = 1 / 3
     warm_up_method: Literal["linear", "constant"] = "linear"
@@ -50,7 +54,7 @@ class Solver(Section):
     log_lr_change_threshold: float = fixed(1.1)
 
     def check(self) -> None:
-        self.limit("base_lr lrs weight_decay warm_up_iters", 0)
+        self.limit("base_lr lrs weight_decay weight_decay_gn warm_up_iters", 0)
         self.limit("gamma momentum warm_up_factor", 0, 1)
         self.limit("step_size max_iter scale_momentum_threshold", 1)
         if self.lr_policy.startswith("steps_"):
@@ -74,7 +78,8 @@ class Stage(Section):
     rpn_post_nms_top_n: int = 2000
     rpn_nms_thresh: float = 0.7
     rpn_min_size: float = 0
-    proposal_files: tuple[str, ...] = fixed(())
+    proposal_files: tuple[str, ...] = ()
+    """For a model without an RPN: a file for each of the data sets."""
     generate_proposals_on_gpu: bool = fixed(False)
 
     def check(self) -> None:
@@ -99,7 +104,7 @@ class Train(Stage):
     copy_weights: bool = fixed(False)
     dropout: bool | float = fixed(False)
     gt_min_area: float = -1
-    crowd_filter_thresh: float = fixed(0.7)
+    crowd_filter_thresh: float = 0.7
     batch_size_per_im: int = 64
     fg_fraction: float = 0.25
     fg_thresh: float = 0.5
@@ -123,14 +128,6 @@ class Train(Stage):
 
 
 @dataclass(frozen=True)
-class SoftNms(Section):
-    group = "TEST.SOFT_NMS"
-    enabled: bool = False
-    method: Literal["linear", "gaussian"] = "linear"
-    sigma: float = 0.5
-
-
-@dataclass(frozen=True)
 class Test(Stage):
     group = "TEST"
     scale: int = 600
@@ -139,10 +136,10 @@ class Test(Stage):
     detections_per_im: int = 100
     bbox_reg: bool = True
     force_json_dataset_eval: bool = False
-    precomputed_proposals: bool = fixed(False)
-    soft_nms: SoftNms = SoftNms()
+    precomputed_proposals: bool = False
+    """It has no effect: MODEL says whether they are needed."""
+    soft_nms: SoftNms = field(default_factory=SoftNms)
     proposal_limit: int = 2000
-    """It has no effect, since it limits PROPOSAL_FILES, which are not implemented."""
     num_test_images: int = fixed(-1)
     bbox_vote: BoxVoting = field(default_factory=BoxVoting)
     bbox_aug: BoxAugmentation = field(default_factory=BoxAugmentation)
@@ -154,7 +151,9 @@ class Test(Stage):
         self.limit("scale", 1, MAX_SIDE)
         self.limit("nms", 1e-6, 1)
         self.limit("score_thresh", 0, 1)
-        self.soft_nms.limit("sigma", 1e-6)
+        for part in self.soft_nms, self.bbox_vote, self.bbox_aug, self.mask_aug, self.kps_aug:
+            if part.enabled:
+                part.check()
 
 
 @dataclass(frozen=True)
@@ -179,7 +178,7 @@ class Config(Section):
     use_nccl: bool = False
     memonger: bool = True
     memonger_share_activations: bool = False
-    dedup_boxes: float = fixed(1 / 16)
+    dedup_boxes: float = 1 / 16
     eps: float = fixed(1e-14)
     vis: bool = fixed(False)
     vis_th: float = 0.9
@@ -198,27 +197,110 @@ class Config(Section):
     retinanet: RetinaNet = field(default_factory=RetinaNet)
 
     @property
+    def has_rpn(self) -> bool:
+        return (self.model.faster_rcnn or self.model.rpn_only) and not self.retinanet.retinanet_on
+
+    @property
+    def has_roi_heads(self) -> bool:
+        return not (self.model.rpn_only or self.retinanet.retinanet_on)
+
+    @property
+    def takes_proposals(self) -> bool:
+        """Whether the RoIs come from outside, as in Fast R-CNN."""
+        return self.has_roi_heads and not self.has_rpn
+
+    @property
+    def roi_heads(self) -> list[RoiHead]:
+        has = self.model
+        heads = [self.fast_rcnn, *[self.mrcnn] * has.mask_on, *[self.krcnn] * has.keypoints_on]
+        return heads if self.has_roi_heads else []
+
+    @property
+    def roi_levels(self) -> range:
+        """The levels that RoIs are pooled from. Level L has a stride of 2^L pixels."""
+        return self.fpn.roi_levels if self.fpn.fpn_on else _C4_LEVELS
+
+    @property
+    def anchor_levels(self) -> range:
+        return self.fpn.rpn_levels if self.fpn.fpn_on else _C4_LEVELS
+
+    @property
+    def size_step(self) -> int:
+        """The sides of the blob `data` are multiples of this."""
+        return self.fpn.coarsest_stride if self.fpn.fpn_on else 1
+
+    @property
     def mask_classes(self) -> int:
         """How many masks the head gives for each RoI."""
         return self.model.num_classes if self.mrcnn.cls_specific_mask else 1
 
     def check(self) -> None:
         """Check the values. Construction does not, since Detectron's defaults are incomplete."""
-        for section in (self.model, self.fpn, self.fast_rcnn, self.solver, self.train, self.test):
+        self._check_family()
+        for section in self.model, self.group_norm, self.solver, self.train, self.test:
             section.check()
-        if self.model.mask_on:
-            self.mrcnn.check()
-        if self.model.keypoints_on:
-            self.krcnn.check()
+        self._check_body()
+        self._check_heads()
         self.limit("num_gpus", 1)
         self.limit("rng_seed", 0, 2**31)
         self.data_loader.limit("num_threads minibatch_queue_size blobs_queue_capacity", 1, 1024)
+
+    def _check_family(self) -> None:
+        model, is_retinanet, aug = self.model, self.retinanet.retinanet_on, self.test.bbox_aug
+        require(
+            (model.type == "retinanet") == is_retinanet,
+            "MODEL.TYPE retinanet and RETINANET.RETINANET_ON True must be set together.",
+        )
+        family, excluded = "RetinaNet", ["mask_on", "keypoints_on", "faster_rcnn", "rpn_only"]
+        if not is_retinanet:
+            family, excluded = "MODEL.RPN_ONLY", excluded[:2] if model.rpn_only else []
+        for name in excluded:
+            require(not getattr(model, name), f"{model.key(name)} must be False with {family}.")
+        require(
+            not (aug.enabled and model.rpn_only),
+            "TEST.BBOX_AUG.ENABLED must be False with MODEL.RPN_ONLY.",
+        )
+        require(
+            not aug.enabled or aug.is_union or self.takes_proposals,
+            "TEST.BBOX_AUG.SCORE_HEUR and COORD_HEUR must be UNION. Only with precomputed "
+            "proposals do all views have the same boxes to average.",
+        )
+
+    def _check_body(self) -> None:
+        fpn, body, is_retinanet = self.fpn, self.model.conv_body, self.retinanet.retinanet_on
+        has_pyramid = body.startswith("FPN.")
+        require(
+            fpn.fpn_on == has_pyramid,
+            f"FPN.FPN_ON must be {has_pyramid} for MODEL.CONV_BODY {body}.",
+        )
+        require(has_pyramid or not is_retinanet, "RetinaNet needs a MODEL.CONV_BODY with an FPN.")
+        if has_pyramid:
+            fpn.need("multilevel_rois" * self.has_roi_heads)
+            fpn.need("multilevel_rpn" * (not self.takes_proposals))
+        (fpn if has_pyramid else self.rpn).check()
         self.resnets.limit("num_groups width_per_group", 1)
         is_plain = (self.resnets.num_groups, self.resnets.width_per_group) == (1, 64)
         require(
             is_plain or self.model.has_bottlenecks,
             "RESNETS.NUM_GROUPS and RESNETS.WIDTH_PER_GROUP need a depth of 50 or more.",
         )
+
+    def _check_heads(self) -> None:
+        if self.retinanet.retinanet_on:
+            self.retinanet.check()
+        for head in self.roi_heads:
+            head.check()
+        box, mask = self.fast_rcnn, self.mrcnn
+        require(
+            not (self.has_roi_heads and box.is_res5 and self.fpn.fpn_on),
+            f"FAST_RCNN.ROI_BOX_HEAD {box.roi_box_head} needs a C4 MODEL.CONV_BODY.",
+        )
+        if self.model.mask_on and mask.shares_res5:
+            require(
+                box.is_res5 and box.pooling == mask.pooling,
+                f"MRCNN.ROI_MASK_HEAD {mask.roi_mask_head} needs ResNet.add_ResNet_roi_conv5_head "
+                "as FAST_RCNN.ROI_BOX_HEAD, and the same ROI_XFORM settings as that.",
+            )
 
 
 def load_config(path: PathLike, overrides: Overrides = ()) -> Config:

@@ -1,12 +1,14 @@
 """What a detector finds in one image."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from blobgraph.detection.config import Config
 from blobgraph.detection.masks import run_lengths
 from blobgraph.experiments.coco import Category
+from blobgraph.files import PathLike
 from blobgraph.ops import Array
 
 
@@ -50,3 +52,13 @@ class Detections:
                 record["keypoints"] = np.c_[points, np.ones(len(points))].ravel().tolist()
             records.append(record)
         return records
+
+
+class AnyDetector(Protocol):
+    """What evaluation needs of a detector; see `Detector`."""
+
+    config: Config
+    categories: list[Category]
+    knows_categories: bool
+
+    def __call__(self, image: PathLike | Array) -> Detections: ...

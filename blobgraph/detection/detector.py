@@ -3,29 +3,32 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from blobgraph.detection import geometry, masks
+from blobgraph.detection import masks
+from blobgraph.detection.candidates import find_candidates
 from blobgraph.detection.config import Config, load_config
 from blobgraph.detection.data.datasets import assumed_categories
-from blobgraph.detection.data.minibatch import as_batch, prepare
-from blobgraph.detection.decoding import final_boxes, find_keypoints
+from blobgraph.detection.data.mirroring import order_for
+from blobgraph.detection.data.proposal_files import as_boxes, tidy
+from blobgraph.detection.decoding import find_all_keypoints
 from blobgraph.detection.detections import Detections
-from blobgraph.detection.geometry import Blobs
-from blobgraph.detection.model.layers import scoped
+from blobgraph.detection.model.inference import Nets
 from blobgraph.detection.model.nets import build_model
 from blobgraph.detection.model.weights import initialize, read_model_weights, select_all
-from blobgraph.errors import require
+from blobgraph.detection.suppression import Candidates, final_boxes
+from blobgraph.detection.views import merge_heatmaps, merge_masks, views
+from blobgraph.errors import Error, require
 from blobgraph.experiments import as_bgr, read_picture
+from blobgraph.experiments.coco import Category
 from blobgraph.files import PathLike
 from blobgraph.locks import fork_safe_lock
 from blobgraph.ops import Array
 from blobgraph.workspace import Workspace
 
-_BOX_OUTPUTS = "rois", "cls_prob", "bbox_pred"
-_HEAD_OUTPUTS = {"mask": "mask_fcn_probs", "keypoint": "kps_score"}
+_PROPOSAL = Category(1, "object")
 
 
 class Detector:
@@ -33,6 +36,9 @@ class Detector:
 
     `weights` is a file or a mapping of arrays, by default TEST.WEIGHTS. With `keep_blobs`, every
     blob can be fetched from `workspace` after a call. Calls from several threads take turns.
+
+    A model without an RPN must also be called with `proposals`, which are rows (x1, y1, x2, y2).
+    An RPN alone finds proposals, best first, whose category is "object".
     """
 
     def __init__(
@@ -54,68 +60,60 @@ class Detector:
         """The categories of the classes 1, 2, ..."""
         self.knows_categories = found.categories is not None
         """False if the weights do not name them, so that they are assumed."""
-        self._create_nets(keep_blobs)
+        if config.model.rpn_only:
+            self.categories, self.knows_categories = [_PROPOSAL], True
+        self._mirrored_keypoints = self._keypoint_orders()
+        self._nets = Nets(self.model, self.workspace, keep_blobs)
         self._lock = fork_safe_lock()
 
-    def _create_nets(self, keep_blobs: bool) -> None:
-        model, fpn = self.model, self.config.fpn
-        pyramid = [str(model.pyramid[level].blob) for level in fpn.roi_levels if model.head_nets]
-        nets = [(model.net, ["data", "im_info"], [*map(scoped, _BOX_OUTPUTS), *pyramid])]
-        for head, net in model.head_nets.items():
-            name = f"{head}_rois"
-            rois = [name] if model.is_padded else geometry.distributed_names(name, fpn)
-            nets.append((net, rois, [scoped(_HEAD_OUTPUTS[head])]))
-        for net, inputs, outputs in nets:
-            fed, keep = list(map(scoped, inputs)), None if keep_blobs else outputs
-            self.workspace.CreateNet(net, input_blobs=fed, keep=keep)
-
-    def __call__(self, image: PathLike | Array) -> Detections:
+    def _keypoint_orders(self) -> Array:
+        """For each category, the keypoint that each becomes in a mirror, if a view needs that."""
         config, test = self.config, self.config.test
+        flips = config.model.keypoints_on and any(v.is_flipped for v in views(test, test.kps_aug))
+        categories = self.categories if flips else []
+        try:
+            return np.array([order_for(category, categories, config) for category in categories])
+        except Error as error:
+            raise Error(f"TEST.KPS_AUG cannot flip the picture. {error}") from None
+
+    def __call__(self, image: PathLike | Array, proposals: ArrayLike | None = None) -> Detections:
         picture = read_picture(image) if isinstance(image, str | os.PathLike) else as_bgr(image)
-        scaled, scale = prepare(picture, test.scale, test.max_size, config)
-        data, size = as_batch([scaled], config), picture.shape[:2]
+        given, has = self._usable(proposals, picture), self.config.model
         with self._lock:
-            self._feed({"data": data, "im_info": np.array([[*data.shape[2:], scale]], np.float32)})
-            self.workspace.RunNet(self.model.net)
-            rows = list(map(self._fetch, _BOX_OUTPUTS))
-            rois, probabilities, deltas = (x[rows[0][:, 0] >= 0] for x in rows)  # without padding
-            boxes, scores, classes = final_boxes(
-                rois[:, 1:] / scale, probabilities, deltas, size, config
-            )
-            outputs = {head: self._run_head(head, boxes * scale) for head in self.model.head_nets}
-        return Detections(
-            boxes,
-            scores,
-            classes,
-            [self.categories[number - 1] for number in classes],
-            self._masks(outputs["mask"], boxes, classes, size) if "mask" in outputs else None,
-            self._keypoints(outputs["keypoint"], boxes) if "keypoint" in outputs else None,
+            found = find_candidates(self._nets, picture, given)
+            found = found if has.rpn_only else final_boxes(found, self.config.test)
+            pasted = self._masks(picture, found) if has.mask_on else None
+            keypoints = self._keypoints(picture, found) if has.keypoints_on else None
+        categories = [self.categories[number - 1] for number in found.classes]
+        return Detections(*found, categories, pasted, keypoints)
+
+    def _usable(self, proposals: ArrayLike | None, picture: Array) -> Array | None:
+        if not self.config.takes_proposals:
+            require(proposals is None, "This model takes no proposals. Only one without RPN does.")
+            return None
+        require(
+            proposals is not None,
+            "This model has no RPN, and needs proposals: give them to `detect eval` with "
+            "--proposals, or in Python as detector(image, proposals).",
         )
+        boxes = tidy(as_boxes(proposals, "The proposals"), *picture.shape[1::-1])
+        return boxes[: max(self.config.test.proposal_limit, 0) or None]
 
-    def _feed(self, blobs: Blobs) -> None:
-        for name, array in blobs.items():
-            self.workspace.FeedBlob(scoped(name), array)
+    def _masks(self, picture: Array, found: Candidates) -> Array:
+        test, (boxes, _, classes) = self.config.test, found
+        squares = [
+            masks.of_own_class(self._nets.run_head("mask", picture, view, boxes), classes)
+            for view in views(test, test.mask_aug)
+        ]
+        merged, threshold = merge_masks(squares, test), self.config.mrcnn.thresh_binarize
+        return masks.paste_all(merged, boxes, classes, picture.shape[:2], threshold)
 
-    def _fetch(self, name: str) -> Any:
-        return self.workspace.FetchBlob(scoped(name))
-
-    def _run_head(self, head: str, boxes: Array) -> Any:
-        """Run a head on these boxes, using the pyramid that the main net left in the workspace."""
-        name, rois = f"{head}_rois", geometry.as_rois(boxes)
-        self._feed({name: rois})
-        if not self.model.is_padded:
-            self._feed(geometry.distribute(name, rois, self.config.fpn))
-        self.workspace.RunNet(self.model.head_nets[head])
-        return self._fetch(_HEAD_OUTPUTS[head])
-
-    def _masks(self, squares: Array, boxes: Array, classes: Array, size: tuple[int, ...]) -> Array:
-        pasted = np.zeros((len(boxes), *size), bool)
-        own = squares[np.arange(len(boxes)), np.minimum(classes, self.config.mask_classes - 1)]
-        for mask, square, box in zip(pasted, own, boxes):
-            masks.paste(mask, square, box, self.config.mrcnn.thresh_binarize)
-        return pasted
-
-    def _keypoints(self, heatmaps: Array, boxes: Array) -> Array:
-        head = self.config.krcnn
-        found = [find_keypoints(*pair, head.inference_min_size) for pair in zip(heatmaps, boxes)]
-        return np.array(found, np.float32).reshape(len(boxes), 4, head.num_keypoints)
+    def _keypoints(self, picture: Array, found: Candidates) -> Array:
+        test, (boxes, _, classes), heatmaps = self.config.test, found, []
+        for view in views(test, test.kps_aug):
+            maps = self._nets.run_head("keypoint", picture, view, boxes)
+            if view.is_flipped:
+                maps = maps[np.arange(len(maps))[:, None], self._mirrored_keypoints[classes - 1]]
+            heatmaps.append(maps)
+        merged = merge_heatmaps(heatmaps, boxes, test)
+        return find_all_keypoints(merged, boxes, self.config.krcnn.inference_min_size)

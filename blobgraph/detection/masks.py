@@ -63,6 +63,21 @@ class _Bitmap(Shape):
         return cells
 
 
+def of_own_class(squares: Array, classes: Array) -> Array:
+    """[n, 1, side, side] from [n, classes, side, side]. A single square serves all classes."""
+    return squares[np.arange(len(squares)), np.minimum(classes, squares.shape[1] - 1), None]
+
+
+def paste_all(
+    squares: Array, boxes: Array, classes: Array, size: tuple[int, ...], threshold: float
+) -> Array:
+    """For each box, the mask of its class in an image of this (height, width)."""
+    pasted = np.zeros((len(boxes), *size), bool)
+    for mask, (square,), box in zip(pasted, of_own_class(squares, classes), boxes):
+        paste(mask, square, box, threshold)
+    return pasted
+
+
 def paste(mask: Array, probabilities: Array, box: Array, threshold: float) -> None:
     """Write a square of probabilities, which covers the box, into the mask of a whole image."""
     side, (height, width) = len(probabilities), mask.shape

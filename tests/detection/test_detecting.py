@@ -8,8 +8,8 @@ import pytest
 from blobgraph.cli import main
 from blobgraph.detection import Detections, Detector, draw, load_config
 from blobgraph.detection.data.datasets import COCO_CATEGORIES, PERSON_KEYPOINTS, check_pictures
-from blobgraph.detection.decoding import final_boxes
 from blobgraph.detection.evaluation.average_precision import score
+from blobgraph.detection.suppression import Candidates, final_boxes
 from blobgraph.errors import Error
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, read_coco
 from blobgraph.experiments.pictures import read_picture
@@ -68,11 +68,11 @@ def test_a_photo_is_turned_upright(detector, labels, tmp_path):
     ],
 )
 def test_boxes_suppress_those_of_their_own_class(changes, want):
-    boxes = np.float32([[0, 0, 9, 9], [0, 0, 9, 7], [20, 20, 29, 29]])
-    chances = np.float32([[0.1, 0.9, 0], [0.1, 0.6, 0.3], [0.3, 0.7, 0]])
-    deltas = np.zeros((3, 12), np.float32)
-    _, scores, _ = final_boxes(boxes, chances, deltas, (40, 40), tiny_config(**changes))
-    assert scores.tolist() == pytest.approx(want)
+    boxes = np.float32([[0, 0, 9, 9], [0, 0, 9, 7], [0, 0, 9, 7], [20, 20, 29, 29]])
+    candidates = Candidates(boxes, np.float32([0.9, 0.6, 0.3, 0.7]), np.int32([1, 1, 2, 1]))
+    assert final_boxes(candidates, tiny_config(**changes).test).scores.tolist() == pytest.approx(
+        want
+    )
 
 
 def test_the_labels_themselves_score_one_and_nothing_scores_zero(labels):

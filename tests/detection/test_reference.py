@@ -24,9 +24,19 @@ from tests.support import SHARED, assert_close, needs_shared, slow
 pytestmark = needs_shared
 FOLDER = SHARED / "reference/detection"
 KINDS = ["faster", "mask", "keypoint"]
+CONFIGS = FOLDER / "configs"
+FAMILIES = {
+    "retinanet": "12_2017_baselines/retinanet_R-50-FPN_1x",
+    "mask_gn": "04_2018_gn_baselines/e2e_mask_rcnn_R-50-FPN_2x_gn",
+    "mask_c4": "12_2017_baselines/e2e_mask_rcnn_R-50-C4_1x",
+    "rpn": "12_2017_baselines/rpn_R-50-FPN_1x",
+    "fast": "12_2017_baselines/fast_rcnn_R-50-FPN_1x",
+}
 
 
 def file_of(kind, ending):
+    if kind in FAMILIES:
+        return CONFIGS / f"{FAMILIES[kind]}.{ending}"
     return FOLDER / f"e2e_{kind}_rcnn_R-50-FPN_1x.{ending}"
 
 
@@ -122,6 +132,19 @@ def assert_same_wiring(ours, theirs):
     assert wiring(ours) == wiring(theirs)
     fed, wanted = ({n for op in net.op if feeds(op) for n in op.output} for net in (ours, theirs))
     assert wanted <= fed
+    assert numbers(ours) == numbers(theirs)
+
+
+def numbers(net):
+    """The arguments of each forward operator, but for those that have their default values."""
+    plain = {"stride": 1, "pad": 0, "dilation": 1, "scale": 1, "normalize": 1, "spatial": 0}
+    return {
+        (op.type, op.output[0], a.name, round(a.f + a.i, 6))
+        for op in net.op
+        if not (feeds(op) or op.is_gradient_op or op.type == "ConstantFill")
+        for a in op.arg
+        if not (a.s or a.ints or "search" in a.name or a.f + a.i == plain.get(a.name))
+    }
 
 
 def wiring(net):
@@ -139,30 +162,33 @@ def fills(net):
         deviation = arguments["std"] if op.type == "GaussianFill" else 0
         return op.type, list(arguments.get("shape", [])), arguments.get("value", 0), deviation
 
-    return {op.output[0]: described(op) for op in net.op if op.output != ["gpu_0/wd_gn"]}
+    return {op.output[0]: described(op) for op in net.op}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *FAMILIES])
 def test_the_nets_are_detectrons(kind):
     config, theirs = load_config(file_of(kind, "yaml")), recorded_net(kind, "train_net")
     assert all(core.IsOperator(op.type) for op in theirs.op)
     ours = build_model(config, is_training=True)
     assert_same_wiring(ours.net.Proto(), theirs)
     assert fills(ours.param_init_net.Proto()) == fills(recorded_net(kind, "param_init_net"))
-
-    def numbers(net):
-        return {
-            (op.type, op.output[0], a.name, round(a.f + a.i, 6))
-            for op in net.op
-            if not feeds(op)
-            for a in op.arg
-            if a.name in ("scale", "beta", "normalize", "momentum") and a.f + a.i != 1
-        }
-
-    assert numbers(ours.net.Proto()) == numbers(theirs)
     ours = build_model(config)
     for name, net in {"test": ours.net, **ours.head_nets}.items():
         assert_same_wiring(net.Proto(), recorded_net(kind, f"{name}_net"))
+
+
+def test_all_of_detectrons_configs_load():
+    assert len([load_config(path) for path in CONFIGS.rglob("*.yaml")]) == 87
+
+
+@slow
+def test_all_of_detectrons_configs_build():
+    for path in CONFIGS.rglob("*.yaml"):
+        training, testing = (build_model(load_config(path), x) for x in (True, False))
+        assert training.losses and training.momenta and testing.outputs, path
+        saved = set(map(str, training.GetAllParams("")))
+        for name in map(str, testing.GetAllParams("")):
+            assert name in saved or name.replace("_[mask]_", "") in saved, (path, name)
 
 
 def with_our_feeding(theirs, feeding):

@@ -9,7 +9,7 @@ from blobgraph.errors import BlobgraphWarning, Error
 from blobgraph.io import read_weights, write_weights
 from blobgraph.model_helper import ModelHelper
 from tests.detection.support import RECIPE, tiny_config
-from tests.support import SHARED, assert_close, needs_shared, random
+from tests.support import assert_close, random
 
 
 @pytest.mark.parametrize(
@@ -18,14 +18,13 @@ from tests.support import SHARED, assert_close, needs_shared, random
         ("MODEL.TYPE", "retinanet"),
         ("MODEL.CONV_BODY", "ResNet.add_ResNet50_conv4_body"),
         ("MODEL.RPN_ONLY", "True"),
-        ("MODEL.FASTER_RCNN", "False"),
         ("MODEL.NUM_CLASSES", "1"),
-        ("FPN.USE_GN", "True"),
+        ("GROUP_NORM.DIM_PER_GP", "4"),
         ("FPN.MULTILEVEL_ROIS", "False"),
         ("FPN.RPN_MAX_LEVEL", "7"),
-        ("TEST.BBOX_AUG.ENABLED", "True"),
-        ("TRAIN.PROPOSAL_FILES", "('proposals.pkl',)"),
-        ("TEST.BBOX_VOTE.ENABLED", "True"),
+        ("RETINANET.RETINANET_ON", "True"),
+        ("FAST_RCNN.ROI_BOX_HEAD", "ResNet.add_ResNet_roi_conv5_head"),
+        ("TEST.BBOX_VOTE.SCORING_METHOD", "MEDIAN"),
         ("TEST.KPS_AUG.HFLIP", "True"),
         ("TEST.NUM_TEST_IMAGES", "10"),
         ("TRAIN.DROPOUT", "0.5"),
@@ -52,17 +51,6 @@ def test_keys_behind_a_switch_that_is_off_are_free():
     assert load_config(RECIPE, unused).test.bbox_aug.scales == (400, 500)
 
 
-@needs_shared
-@pytest.mark.parametrize("model", ["e2e_mask_rcnn_R-50-FPN_2x", "keypoint_rcnn_R-50-FPN_1x"])
-def test_detectrons_configs_with_augmentation_load_without_it(model):
-    path = SHARED / f"reference/detection/configs/test_time_aug/{model}.yaml"
-    with pytest.raises(Error, match="not implemented"):
-        load_config(path)
-    off = {f"TEST.{x}.ENABLED": False for x in ("BBOX_VOTE", "BBOX_AUG", "MASK_AUG", "KPS_AUG")}
-    off |= {"TRAIN.PROPOSAL_FILES": (), "TEST.PROPOSAL_FILES": (), "MODEL.FASTER_RCNN": True}
-    assert load_config(path, off | {"FPN.MULTILEVEL_RPN": True}).test.scale == 800
-
-
 def test_keys_that_detectron_has_retired_give_a_warning():
     with pytest.warns(BlobgraphWarning, match="RPN.ON"):
         load_config(RECIPE, ["RPN.ON", "True"])
@@ -87,8 +75,8 @@ def test_weights_for_another_model_are_refused(blobs, changes, complaint):
         Detector(tiny_config(**changes), blobs)
 
 
-def test_an_address_is_not_fetched():
-    with pytest.raises(Error, match="Download the file"):
+def test_only_https_is_fetched():
+    with pytest.raises(Error, match="Only https"):
         Detector(tiny_config(), "nowhere://weights/R-50.pkl")
 
 

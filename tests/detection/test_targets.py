@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blobgraph.boxes import decode, encode
+from blobgraph.boxes import decode, distribute, encode
 from blobgraph.detection import geometry
-from blobgraph.detection.architecture import Fpn
 from blobgraph.detection.data.minibatch import Minibatches
 from blobgraph.detection.data.roidb import build_roidb, pack, unpack
 from blobgraph.detection.data.rpn_targets import AnchorField
@@ -33,7 +32,7 @@ def roidb(labels, config):
 
 def test_the_anchors_are_detectrons():
     want = [[-84, -40, 99, 55], [-56, -56, 71, 71], [-36, -80, 51, 95]]
-    assert geometry.cell_anchors(Fpn(), 4).tolist() == want
+    assert geometry.grids(tiny_config(FPN__RPN_ANCHOR_START_SIZE=32))[2].anchors.tolist() == want
 
 
 @given(seeds)
@@ -46,7 +45,7 @@ def test_decoding_undoes_encoding(seed):
 @given(seeds, st.integers(0, 20))
 def test_distributed_rois_can_be_put_back_in_order(seed, count):
     rois = geometry.as_rois(some_boxes(seed, count, 600))
-    *levels, restore = geometry.distribute("rois", rois, Fpn()).values()
+    *levels, restore = distribute(rois, range(2, 6), 4, 224)
     assert np.array_equal(np.concatenate(levels)[restore], rois)
 
 

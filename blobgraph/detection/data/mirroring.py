@@ -4,7 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from blobgraph.detection.config import Config
+from blobgraph.detection.data.datasets import keypoint_names
 from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.experiments.coco import Category
 
 _SIDES = ("left", "right"), ("lft", "rgt"), ("l", "r")
 _OTHER_SIDE = {side: other for pair in _SIDES for side, other in (pair, pair[::-1])}
@@ -13,6 +16,18 @@ REMEDY = (
     'Put "left" and "right" in the names of pairs, list the pairs as TRAIN.KEYPOINT_PAIRS ([] if '
     "there are none), or set TRAIN.USE_FLIPPED False."
 )
+
+
+def order_for(category: Category, categories: Sequence[Category], config: Config) -> list[int]:
+    """`mirrored_order` for one of the categories. If it names no keypoints, it has the others'."""
+    count, pairs = config.krcnn.num_keypoints, config.train.keypoint_pairs
+    if pairs == ():
+        return list(range(count))
+    names = keypoint_names([category, *categories], count)
+    require(
+        names, f'To mirror keypoints, the categories must name them under "keypoints". {REMEDY}'
+    )
+    return mirrored_order(names, pairs)
 
 
 def mirrored_order(

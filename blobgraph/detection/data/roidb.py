@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from blobgraph.boxes import clip
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.datasets import check_pictures, keypoint_names
-from blobgraph.detection.data.mirroring import REMEDY, check_pairs, mirrored_order
+from blobgraph.detection.data.mirroring import check_pairs, order_for
+from blobgraph.detection.data.proposal_files import proposals_of, tidy
+from blobgraph.detection.geometry import areas, mirrored
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, Segmentation
 from blobgraph.ops import Array
@@ -33,6 +35,8 @@ class Entry:
     flipped: bool = False
     sample: int = 0
     """Counts the images that training has used. Random choices follow from it and the seed."""
+    proposals: Array = field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    """The precomputed ones. Like `segms`, they are not mirrored in a flipped entry."""
 
 
 def build_roidb(datasets: Sequence[Dataset], config: Config) -> list[Entry]:
@@ -42,8 +46,13 @@ def build_roidb(datasets: Sequence[Dataset], config: Config) -> list[Entry]:
         try:
             _check_categories(dataset, categories, config)
             classes = {category.id: number for number, category in enumerate(categories, 1)}
-            found = [(image, _entry(image, classes, config)) for image in dataset.images]
-            usable = [(image, entry) for image, entry in found if _is_usable(entry, config)]
+            found = [_entry(image, classes, config) for image in dataset.images]
+            if config.takes_proposals:
+                proposals = proposals_of(dataset, config.train)
+                found = [_with_proposals(*pair, config) for pair in zip(found, proposals)]
+            usable = [
+                (i, entry) for i, entry in zip(dataset.images, found) if _is_usable(entry, config)
+            ]
             _check_labels([entry for _, entry in usable], config)
             check_pictures([image for image, _ in usable])
         except Error as error:
@@ -86,29 +95,41 @@ def _check_labels(entries: list[Entry], config: Config) -> None:
     )
 
 
-def _entry(image: Image, classes: dict[int, int], config: Config) -> Entry:
+def objects_of(image: Image, least_area: float = 0) -> tuple[list[Annotation], Array]:
+    """The labels that count, and their boxes, which are cut to the image."""
     labels = [
-        label
-        for label in image.annotations
-        if not label.is_ignored and label.area > 0 and label.area >= config.train.gt_min_area
+        x for x in image.annotations if not x.is_ignored and x.area >= least_area and x.area > 0
     ]
     corners = np.array([label.box for label in labels], np.float64).reshape(-1, 4)
     corners[:, 2:] = corners[:, :2] + np.maximum(corners[:, 2:] - 1, 0)
     boxes = clip(corners, (image.width, image.height)).astype(np.float32)
     has_extent = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    labels = [label for label, is_kept in zip(labels, has_extent) if is_kept]
+    return [label for label, is_kept in zip(labels, has_extent) if is_kept], boxes[has_extent]
+
+
+def _entry(image: Image, classes: dict[int, int], config: Config) -> Entry:
+    labels, boxes = objects_of(image, config.train.gt_min_area)
     count = config.krcnn.num_keypoints if config.model.keypoints_on else 0
     keypoints = np.array([_keypoints(label, count) for label in labels], np.int32)
     return Entry(
         image.path,
         image.width,
         image.height,
-        boxes[has_extent],
+        boxes,
         np.array([classes[label.category_id] for label in labels], np.int32),
         np.array([label.is_crowd for label in labels], bool),
         [label.segmentation if config.model.mask_on else None for label in labels],
         keypoints.reshape(len(labels), count, 3).transpose(0, 2, 1),
     )
+
+
+def _with_proposals(entry: Entry, proposals: Array, config: Config) -> Entry:
+    """Those that lie mostly within a crowd are left out: they may show an object or not."""
+    boxes, crowds = tidy(proposals, entry.width, entry.height), entry.boxes[entry.is_crowd, None]
+    low, high = np.maximum(boxes[:, :2], crowds[..., :2]), np.minimum(boxes[:, 2:], crowds[..., 2:])
+    shares = np.maximum(high - low + 1, 0).prod(axis=2) / areas(boxes)
+    limit = config.train.crowd_filter_thresh
+    return replace(entry, proposals=boxes[~(shares > limit).any(axis=0)] if limit > 0 else boxes)
 
 
 def _keypoints(label: Annotation, count: int) -> Sequence[float]:
@@ -132,22 +153,17 @@ def _keypoint_orders(entries: list[Entry], categories: list[Category], config: C
     count = config.krcnn.num_keypoints if config.model.keypoints_on else 0
     orders, pairs = np.tile(np.arange(count), (len(categories) + 1, 1)), config.train.keypoint_pairs
     labelled = {n for e in entries for n in e.gt_classes[e.gt_keypoints[:, 2].any(axis=1)].tolist()}
-    named = {n: keypoint_names([categories[n - 1], *categories], count) for n in sorted(labelled)}
+    named = [keypoint_names([categories[n - 1], *categories], count) for n in labelled]
     if named and pairs:
-        check_pairs(pairs, [name for names in named.values() for name in names])
-    for number, names in named.items() if pairs != () else ():
-        require(
-            names,
-            f'To mirror keypoints, the categories must name them under "keypoints". {REMEDY}',
-        )
-        orders[number] = mirrored_order(names, pairs)
+        check_pairs(pairs, [name for names in named for name in names])
+    for number in sorted(labelled):
+        orders[number] = order_for(categories[number - 1], categories, config)
     return orders
 
 
 def _flipped(entry: Entry, keypoint_orders: Array) -> Entry:
-    boxes, order = entry.boxes.copy(), keypoint_orders[entry.gt_classes][:, None]
+    boxes, order = mirrored(entry.boxes, entry.width), keypoint_orders[entry.gt_classes][:, None]
     keypoints = np.take_along_axis(entry.gt_keypoints, order, axis=2)
-    boxes[:, [0, 2]] = entry.width - 1 - boxes[:, [2, 0]]
     keypoints[:, 0] = np.where(keypoints[:, 2] > 0, entry.width - 1 - keypoints[:, 0], 0)
     return replace(entry, boxes=boxes, gt_keypoints=keypoints, flipped=True)
 

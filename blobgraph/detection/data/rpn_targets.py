@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blobgraph.boxes import anchors_at, encode, overlaps
+from blobgraph.boxes import encode
 from blobgraph.detection.config import Config
-from blobgraph.detection.geometry import Blobs, cell_anchors
+from blobgraph.detection.data.anchors import Anchors, match
+from blobgraph.detection.geometry import Blobs, Grid, grids
 from blobgraph.ops import Array
 
 KINDS = "labels_int32", "bbox_targets", "bbox_inside_weights", "bbox_outside_weights"
@@ -15,26 +16,18 @@ SAMPLED_NAMES = ["rpn_sampled_places_int32", *(f"rpn_sampled_{kind}" for kind in
 """The anchors that count, as rows (level, image, anchor, y, x), and their rows of each kind."""
 
 
-def wide_side(config: Config, level: int) -> int:
+def wide_side(config: Config, grid: Grid) -> int:
     """The side of a level's square of cells that holds the largest training image."""
     stride = config.fpn.coarsest_stride
-    return math.ceil(stride * math.ceil(config.train.max_size / stride) / (1 << level))
+    return math.ceil(stride * math.ceil(config.train.max_size / stride) / grid.stride)
 
 
 class AnchorField:
     """The anchors of all levels, over a square that holds the largest training image."""
 
     def __init__(self, config: Config) -> None:
-        self._train, fpn = config.train, config.fpn
-        self._levels = np.array(fpn.rpn_levels)
-        self._sides = np.array([wide_side(config, level) for level in fpn.rpn_levels])
-        self._per_cell = len(fpn.rpn_aspect_ratios)
-        by_level = [
-            anchors_at(cell_anchors(fpn, level), 2**level, np.arange(n * n * self._per_cell), n)
-            for level, n in zip(fpn.rpn_levels, self._sides.tolist())
-        ]
-        self._starts = np.cumsum([0, *map(len, by_level)])
-        self._anchors = np.concatenate(by_level)
+        self._train, all_grids = config.train, grids(config)
+        self._anchors = Anchors(all_grids, [[wide_side(config, grid)] * 2 for grid in all_grids])
 
     def sample(
         self, image: int, size: Sequence[int], objects: Array, rng: np.random.Generator
@@ -44,13 +37,15 @@ class AnchorField:
         Every image gets as many rows, so that shapes stay. Those that are left have the level -1.
         """
         inside = self._inside(*size)
-        anchors = self._anchors[inside]
+        anchors = self._anchors.boxes[inside]
         labels, positives, matches = self._label(anchors, objects, rng)
         counted = np.flatnonzero(labels >= 0)
-        rows, used = min(self._train.rpn_batch_size_per_im, len(self._anchors)), slice(len(counted))
+        rows = min(self._train.rpn_batch_size_per_im, len(self._anchors.boxes))
+        used = slice(len(counted))
         places, own_labels = np.full((rows, 5), -1, np.int32), np.full((rows, 1), -1, np.int32)
         deltas, inside_weights, outside_weights = np.zeros((3, rows, 4), np.float32)
-        places[used], own_labels[used, 0] = self._places(image, inside[counted]), labels[counted]
+        places[used] = self._anchors.places(image, inside[counted])
+        own_labels[used, 0] = labels[counted]
         deltas[np.searchsorted(counted, positives)] = encode(anchors[positives], objects[matches])
         inside_weights[:], outside_weights[used] = own_labels == 1, 1 / max(len(counted), 1)
         return dict(
@@ -58,7 +53,7 @@ class AnchorField:
         )
 
     def _inside(self, height: float, width: float) -> Array:
-        slack, (x1, y1, x2, y2) = self._train.rpn_straddle_thresh, self._anchors.T
+        slack, (x1, y1, x2, y2) = self._train.rpn_straddle_thresh, self._anchors.boxes.T
         if slack < 0:
             return np.arange(len(x1))
         fits = (x1 >= -slack) & (y1 >= -slack) & (x2 < width + slack) & (y2 < height + slack)
@@ -68,22 +63,15 @@ class AnchorField:
         self, anchors: Array, objects: Array, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         """Each anchor's label; the anchors that regress; and the object of each of those."""
-        train, ious = self._train, overlaps(objects, anchors)
-        best, best_of_object = ious.max(axis=0, initial=0), ious.max(axis=1, initial=0)[:, None]
-        is_closest = ((ious == best_of_object) & (best_of_object > 0)).any(axis=0)
-        positives = np.flatnonzero(is_closest | (best >= train.rpn_positive_overlap))
+        train = self._train
+        best, positives, matches = match(anchors, objects, train.rpn_positive_overlap)
         most = int(train.rpn_fg_fraction * train.rpn_batch_size_per_im)
         if len(positives) > most:
-            positives = rng.choice(positives, most, replace=False)
+            drawn = rng.choice(len(positives), most, replace=False)
+            positives, matches = positives[drawn], matches[drawn]
         negatives = np.flatnonzero(best < train.rpn_negative_overlap)
         if len(negatives) > (room := train.rpn_batch_size_per_im - len(positives)):
             negatives = rng.choice(negatives, room)
         labels = np.full(len(anchors), -1, np.int32)
         labels[positives], labels[negatives] = 1, 0
-        return labels, positives, ious[:, positives].argmax(axis=0) if len(objects) else positives
-
-    def _places(self, image: int, indices: Array) -> Array:
-        at = np.searchsorted(self._starts, indices, side="right") - 1
-        cell, anchor = np.divmod(indices - self._starts[at], self._per_cell)
-        y, x = np.divmod(cell, self._sides[at])
-        return np.stack([self._levels[at], np.full_like(at, image), anchor, y, x], axis=1)
+        return labels, positives, matches

@@ -3,15 +3,14 @@
 import contextlib
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from blobgraph.detection.data.datasets import are_cocos, check_pictures, keypoint_names
-from blobgraph.detection.detector import Detector
-from blobgraph.errors import Error, import_extra, require
-from blobgraph.experiments import read_labelled_picture
+from blobgraph.detection.config import Config
+from blobgraph.detection.data.datasets import are_cocos, keypoint_names
+from blobgraph.errors import Error, import_extra
 from blobgraph.experiments.coco import Annotation, Dataset
 from blobgraph.files import PathLike, atomic_write, naming
 
@@ -24,48 +23,8 @@ _FIELDS = {"box": "bbox", "mask": "segmentation", "keypoint": "keypoints"}
 _OTHER_SIGMA = 0.05  # how exactly a keypoint can be labelled, where it is not one of COCO's
 
 
-def detect_all(
-    detector: Detector, dataset: Dataset, progress: Callable[[int, int], None] | None = None
-) -> list[Record]:
-    """COCO results for every image, with the data set's category ids."""
-    ids, records = _category_ids(detector, dataset), []
-    check_pictures(dataset.images)
-    for done, image in enumerate(dataset.images, 1):
-        found = detector(read_labelled_picture(image.path, image.width, image.height))
-        for record, number in zip(found.to_coco(image.id), found.classes):
-            if number in ids:
-                records.append(record | {"category_id": ids[number]})
-        if progress:
-            progress(done, len(dataset.images))
-    return records
-
-
-def _category_ids(detector: Detector, dataset: Dataset) -> dict[int, int]:
-    """The data set's category id for each of the model's classes that it has."""
-    own, theirs = detector.categories, dataset.categories
-    by_name = {category.name: category.id for category in theirs}
-    ids = {n: by_name[c.name] for n, c in enumerate(own, 1) if c.name in by_name}
-    ids |= {n: c.id for n, c in enumerate(own, 1) if c in theirs}  # names may be used twice
-    if not detector.knows_categories and len(ids) < len(own) == len(theirs):
-        return {number: category.id for number, category in enumerate(theirs, 1)}
-    require(
-        ids,
-        f'The model finds {[c.name for c in own[:5]]}, but the categories of "{dataset.path}" '
-        f"are named {[c.name for c in theirs[:5]]}.",
-    )
-    return ids
-
-
-def evaluate(detector: Detector, dataset: Dataset) -> Scores:
-    """Run the detector on the data set, and score each kind of result that it has labels for."""
-    kinds = scored_kinds(detector, dataset)
-    return score(detect_all(detector, dataset), dataset, kinds)
-
-
-def scored_kinds(detector: Detector, dataset: Dataset) -> list[str]:
-    config = detector.config
+def scored_kinds(config: Config, dataset: Dataset) -> list[str]:
     labels = [label for image in dataset.images for label in image.annotations]
-    require(labels, f'"{dataset.path}" has no annotations to compare with.')
     has_masks = config.model.mask_on and any(label.segmentation for label in labels)
     counts = {len(label.keypoints) // 3 for label in labels if config.model.keypoints_on} - {0}
     if counts - {config.krcnn.num_keypoints}:

@@ -1,84 +1,39 @@
-"""The region proposal network and the box, mask and keypoint heads, with their losses."""
-
-from typing import Any
+"""The box, mask and keypoint heads, with their losses."""
 
 import numpy as np
 
 from blobgraph.core import BlobReference
-from blobgraph.detection.architecture import RoiHead
-from blobgraph.detection.data.rpn_targets import KINDS, SAMPLED_NAMES, wide_side
-from blobgraph.detection.geometry import level_rule
-from blobgraph.detection.model.layers import DetectionModel, Fill, gaussian
+from blobgraph.detection.architecture import RES5_SIDE
+from blobgraph.detection.model.backbone import add_res5
+from blobgraph.detection.model.layers import MSRA, DetectionModel, Fill, gaussian, unscoped
+from blobgraph.detection.model.pooling import pool
 from blobgraph.models import Features
 
 
-def add_rpn(model: DetectionModel) -> None:
-    """One small head that scores and moves the anchors of every level."""
-    fpn, fill = model.config.fpn, gaussian(0.01)
-    anchors = len(fpn.rpn_aspect_ratios)
-
-    def shared(x: Features, name: str, level: int, channels: int, kernel: int) -> Features:
-        owner = f"{name}_fpn{fpn.rpn_min_level}"
-        return model.conv(x, f"{name}_fpn{level}", channels, kernel, fill, owner)
-
-    for level in fpn.rpn_levels:
-        hidden = model.relu(shared(model.pyramid[level], "conv_rpn", level, fpn.dim, 3))
-        logits = shared(hidden, "rpn_cls_logits", level, anchors, 1)
-        deltas = shared(hidden, "rpn_bbox_pred", level, 4 * anchors, 1)
-        model.net.Sigmoid(logits.blob, f"rpn_cls_probs_fpn{level}")
-        if model.is_training:
-            _add_rpn_losses(model, logits, deltas, level)
+def _res5(model: DetectionModel, rois: str, tag: str = "") -> Features:
+    head = model.config.fast_rcnn
+    x = pool(model, rois, f"{tag}pool5", head)
+    return add_res5(model, x, head.roi_xform_resolution // RES5_SIDE, tag)
 
 
-def _add_rpn_losses(model: DetectionModel, logits: Features, deltas: Features, level: int) -> None:
-    net, train, side = model.net, model.config.train, wide_side(model.config, level)
-    wide = net.ScatterToAnchors(
-        SAMPLED_NAMES,
-        [f"rpn_{kind}_wide_fpn{level}" for kind in KINDS],
-        level=level,
-        shape=[train.ims_per_batch, logits.channels, side, side],
-        fills=[-1, 0, 0, 0],
-    )
-    labels, *regression = (
-        net.SpatialNarrowAs([blob, like.blob], f"rpn_{kind}_fpn{level}")
-        for blob, kind, like in zip(wide, KINDS, (logits, deltas, deltas, deltas))
-    )
-    scale = 1 / (train.rpn_batch_size_per_im * train.ims_per_batch)
-    model.losses += [
-        net.SigmoidCrossEntropyLoss(
-            [logits.blob, labels], f"loss_rpn_cls_fpn{level}", normalize=0, scale=scale
-        ),
-        net.SmoothL1Loss([deltas.blob, *regression], f"loss_rpn_bbox_fpn{level}", beta=1 / 9),
-    ]
-
-
-def _pool(model: DetectionModel, rois: str, name: str, head: RoiHead) -> Features:
-    """A small square of features for each RoI, taken from the level that suits its size."""
-    net, fpn, side, parts = model.net, model.config.fpn, head.roi_xform_resolution, []
-    bins: dict[str, Any] = {"pooled_h": side, "pooled_w": side}
-    ratio = head.roi_xform_sampling_ratio
-    if model.is_padded:
-        inputs = [rois, *(model.pyramid[level].blob for level in fpn.roi_levels)]
-        pooled = net.PyramidRoIAlign(inputs, name, sampling_ratio=ratio, **bins, **level_rule(fpn))
-        return Features(pooled, fpn.dim)
-    for level in fpn.roi_levels:
-        inputs, output = [model.pyramid[level].blob, f"{rois}_fpn{level}"], f"{name}_fpn{level}"
-        grid = bins | {"spatial_scale": 1 / 2**level}
-        if head.roi_xform_method == "RoIAlign":
-            parts.append(net.RoIAlign(inputs, output, sampling_ratio=ratio, **grid))
-        else:
-            parts.append(net.RoIPoolF(inputs, [output, f"_argmax_{output}"], **grid)[0])
-    shuffled, _ = net.Concat(parts, [f"{name}_shuffled", f"_concat_{name}"], axis=0)
-    pooled = net.BatchPermutation([shuffled, f"{rois}_idx_restore_int32"], name)
-    return Features(pooled, fpn.dim)
+def _box_features(model: DetectionModel) -> Features:
+    """A vector for each RoI."""
+    head = model.config.fast_rcnn
+    if head.is_res5:
+        x = model.res5 = _res5(model, "rois")
+        return x._replace(blob=model.net.AveragePool(x.blob, "res5_pool", kernel=RES5_SIDE))
+    x = pool(model, "rois", "roi_feat", head)
+    for number in range(1, head.num_stacked_convs + 1) if head.is_convolutional else ():
+        layer = f"head_conv{number}", head.conv_head_dim, 3, MSRA
+        x = model.relu(model.conv_unit(x, *layer, head.uses_gn))
+    x = x._replace(channels=x.channels * head.roi_xform_resolution**2)
+    for name in ["fc6"] if head.is_convolutional else ["fc6", "fc7"]:
+        x = model.relu(model.fc(x, name, head.mlp_head_dim))
+    return x
 
 
 def add_box_head(model: DetectionModel) -> None:
-    net, config, head = model.net, model.config, model.config.fast_rcnn
-    x = _pool(model, "rois", "roi_feat", head)
-    x = x._replace(channels=x.channels * head.roi_xform_resolution**2)
-    for name in ("fc6", "fc7"):
-        x = model.relu(model.fc(x, name, head.mlp_head_dim))
+    net, config, x = model.net, model.config, _box_features(model)
     scores = model.fc(x, "cls_score", config.model.num_classes, gaussian(0.01)).blob
     deltas = model.fc(x, "bbox_pred", 4 * config.model.box_classes, gaussian(0.001)).blob
     if not model.is_training:
@@ -116,12 +71,26 @@ def _fill(kind: str, deviation: float) -> Fill:
     return gaussian(deviation) if kind == "GaussianFill" else (kind, {})
 
 
+def _mask_features(model: DetectionModel, fill: Fill) -> Features:
+    head = model.config.mrcnn
+    if head.shares_res5 and model.res5 and model.is_training:  # the box head has computed them
+        x = model.res5
+        name = f"_[mask]_{unscoped(x.blob)}_sliced"
+        return x._replace(blob=model.net.SampleAs([x.blob, "roi_has_mask_int32"], name))
+    if head.shares_res5:
+        return _res5(model, "mask_rois", "_[mask]_")
+    tag = "_mask_" if head.uses_gn else "_[mask]_"
+    x = pool(model, "mask_rois", f"{tag}roi_feat", head)
+    for number in range(1, head.convolutions + 1):
+        layer = f"{tag}fcn{number}", head.dim_reduced, 3, fill, head.uses_gn
+        x = model.relu(model.conv_unit(x, *layer, dilation=head.dilation))
+    return x
+
+
 def add_mask_head(model: DetectionModel) -> None:
     head = model.config.mrcnn
-    x, fill = _pool(model, "mask_rois", "_[mask]_roi_feat", head), _fill(head.conv_init, 0.001)
-    for number in range(1, head.convolutions + 1):
-        name = f"_[mask]_fcn{number}"
-        x = model.relu(model.conv(x, name, head.dim_reduced, 3, fill, dilation=head.dilation))
+    fill = _fill(head.conv_init, 0.001)
+    x = _mask_features(model, fill)
     x = model.relu(model.enlarge(x, "conv5_mask", head.dim_reduced, 2, fill))
     # MSRAFill scales by the number of outputs, and so would blow up a single one.
     fill = fill if head.cls_specific_mask else gaussian(0.001)
@@ -135,7 +104,7 @@ def add_mask_head(model: DetectionModel) -> None:
 
 def add_keypoint_head(model: DetectionModel) -> None:
     head = model.config.krcnn
-    x = _pool(model, "keypoint_rois", "_[pose]_roi_feat", head)
+    x = pool(model, "keypoint_rois", "_[pose]_roi_feat", head)
     for number in range(1, head.num_stacked_convs + 1):
         layer = f"conv_fcn{number}", head.conv_head_dim, head.conv_head_kernel
         x = model.relu(model.conv(x, *layer, _fill(head.conv_init, 0.01)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from blobgraph import brew
 from blobgraph.core import BlobReference, Net, ScopedBlobReference
-from blobgraph.detection.config import Config
+from blobgraph.detection.config import Config, Stage
 from blobgraph.model_helper import ModelHelper
 from blobgraph.modeling.initializers import Initializer
 from blobgraph.models import Features
@@ -16,6 +16,7 @@ QUEUE = "roi_blobs_queue"
 
 Fill = tuple[str, dict[str, Any]]
 XAVIER: Fill = ("XavierFill", {})
+MSRA: Fill = ("MSRAFill", {})
 
 
 def gaussian(deviation: float) -> Fill:
@@ -41,9 +42,24 @@ class DetectionModel(ModelHelper):
         self.losses: list[BlobReference] = []
         self.metrics: list[BlobReference] = []
         self.momenta: list[BlobReference] = []
+        self.group_norm_scales: list[BlobReference] = []
         self.pyramid: dict[int, Features] = {}
+        """The body's features, by level. A C4 body has only level 4."""
+        self.body_size = 0
+        """How many of the net's first operators compute those."""
+        self.res5: Features | None = None
+        """The box head's features of each RoI, if a mask head can share them."""
+        self.inputs: list[BlobReference] = []
+        """For inference: `data`, and then `im_info` for an RPN, or `rois` if they are given."""
+        self.outputs: list[BlobReference] = []
+        """For inference: `rois`, `cls_prob` and `bbox_pred`. An RPN alone gives each level's RoIs
+        and then their scores, and RetinaNet each level's probabilities and then its deltas."""
         self.head_nets: dict[str, Net] = {}
         """For inference: the nets "mask" and "keypoint", which run on the final boxes."""
+
+    @property
+    def stage(self) -> Stage:
+        return self.config.train if self.is_training else self.config.test
 
     def conv(
         self,
@@ -53,18 +69,41 @@ class DetectionModel(ModelHelper):
         kernel: int,
         fill: Fill = XAVIER,
         owner: str | None = None,
+        bias: float = 0.0,
         **arguments: Any,
     ) -> Features:
         """A convolution that pads to keep the size. It may use the parameters of an `owner`."""
         pad = kernel // 2 * arguments.get("dilation", 1)
         if owner in (None, name):
+            fills = fill, ("ConstantFill", {"value": bias}) if bias else None
             y = brew.conv(
-                self, x.blob, name, x.channels, channels, kernel, fill, pad=pad, **arguments
+                self, x.blob, name, x.channels, channels, kernel, *fills, pad=pad, **arguments
             )
         else:
             inputs = [x.blob, f"{owner}_w", f"{owner}_b"]
             y = self.net.Conv(inputs, name, kernel=kernel, pad=pad, **arguments)
         return Features(y, channels)
+
+    def conv_unit(
+        self,
+        x: Features,
+        name: str,
+        channels: int,
+        kernel: int,
+        fill: Fill,
+        uses_gn: bool,
+        **arguments: Any,
+    ) -> Features:
+        """A convolution that is followed either by its bias or by GroupNorm."""
+        y = self.conv(x, name, channels, kernel, fill, no_bias=uses_gn, **arguments)
+        return self.group_norm(y) if uses_gn else y
+
+    def group_norm(self, x: Features) -> Features:
+        settings, name = self.config.group_norm, f"{unscoped(x.blob)}_gn"
+        groups = settings.groups_of(x.channels)
+        y = brew.spatial_gn(self, x.blob, name, x.channels, group=groups, epsilon=settings.epsilon)
+        self.group_norm_scales.append(ScopedBlobReference(f"{name}_s"))
+        return x._replace(blob=y)
 
     def enlarge(
         self, x: Features, name: str, channels: int, kernel: int, fill: Fill, factor: int = 2

@@ -37,9 +37,9 @@ def add_gradients_and_update(model: DetectionModel) -> None:
         {loss: net.ConstantFill(loss, loss + "_grad", value=share) for loss in model.losses}
     )
     world().allreduce_gradients(model)
-    rate, one, decay = (
-        init_net.ConstantFill([], name, shape=[1], value=value)
-        for name, value in (("lr", 0.0), ("one", 1.0), ("wd", solver.weight_decay))
+    values = {"lr": 0.0, "one": 1.0, "wd": solver.weight_decay, "wd_gn": solver.weight_decay_gn}
+    rate, one, decay, gn_decay = (
+        init_net.ConstantFill([], name, shape=[1], value=value) for name, value in values.items()
     )
     for parameter, gradient in model.param_to_grad.items():
         velocity = init_net.ConstantFill(parameter, parameter + "_momentum", value=0.0)
@@ -47,7 +47,8 @@ def add_gradients_and_update(model: DetectionModel) -> None:
         if parameter in model.biases:
             net.Scale(gradient, gradient, scale=2.0)
         else:
-            net.WeightedSum([gradient, one, parameter, decay], gradient)
+            own_decay = gn_decay if parameter in model.group_norm_scales else decay
+            net.WeightedSum([gradient, one, parameter, own_decay], gradient)
         net.MomentumSGDUpdate(
             [gradient, velocity, rate, parameter],
             [gradient, velocity, parameter],

@@ -36,10 +36,19 @@ _MEANINGS = (
     "RESNETS.STRIDE_1X1",
     "FPN.RPN_ANCHOR_START_SIZE",
     "FPN.RPN_ASPECT_RATIOS",
+    "RPN.SIZES",
+    "RPN.ASPECT_RATIOS",
+    "RETINANET.ANCHOR_SCALE",
+    "RETINANET.ASPECT_RATIOS",
+    "GROUP_NORM.NUM_GROUPS",
+    "GROUP_NORM.DIM_PER_GP",
 )
 _ATTR_DICT = "tag:yaml.org,2002:python/object/new:detectron.utils.collections.AttrDict"
-_BACKBONE = re.compile(r"conv1_w|res_conv1_bn_[sb]|res\d_\d+_branch\w+_[wsb]")
-_BY_CLASS = re.compile(r"(cls_score|bbox_pred|mask_fcn_logits|kps_score(_lowres)?)_[wb]")
+_BACKBONE = re.compile(r"conv1_(w|gn_[sb])|res_conv1_bn_[sb]|res\d_\d+_branch\w+_[wsb]")
+_BY_CLASS = re.compile(
+    r"(cls_score|bbox_pred|retnet_cls_pred_fpn\d|mask_fcn_logits|kps_score(_lowres)?)_[wb]"
+)
+_PLACE_IN_STACK = re.compile(r"(res\d_|_fcn|head_conv|_conv_n)\d+")
 
 log = logging.getLogger(__name__)
 
@@ -90,16 +99,10 @@ def cfg_entry(config: Config) -> str:
 
 
 def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -> Weights:
-    """The weights in a file, in a Hugging Face repository, or in a mapping."""
+    """The weights in a file, at an https address, in a Hugging Face repository, or in a mapping."""
     if isinstance(source, Mapping):
         weights = Weights("that were given", dict(source))
     else:
-        require(
-            not re.match(r"\w+://", str(source)),
-            f'The weights "{source}" are an address, and blobgraph does not fetch those. Download '
-            "the file, and give its path with --weights. To train, an ImageNet ResNet from Hugging "
-            "Face also does: --weights timm/resnet50.a1_in1k --set RESNETS.STRIDE_1X1 False.",
-        )
         blobs, metadata = read_checkpoint(locate(source))
         weights = Weights(f'"{source}"', blobs)
         if "cfg" in metadata and "BBOX_REG_WEIGHTS" not in str(metadata["cfg"]).upper():
@@ -117,8 +120,8 @@ def _read_facts(blob: Array, weights: Weights) -> None:
     try:
         facts = json.loads(blob.astype(np.uint8).tobytes())
         weights.categories = [Category(int(i), str(n), tuple(k)) for i, n, k in facts["categories"]]
-        weights.settings = {key: facts["settings"][key] for key in _MEANINGS}
-    except (ValueError, LookupError, TypeError):
+        weights.settings = {key: x for key, x in facts["settings"].items() if key in _MEANINGS}
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise Error(f'Their blob "{FACTS}" is damaged.') from None
 
 
@@ -141,10 +144,9 @@ def _checked(name: str, array: Array, shape: tuple[int, ...] | None) -> Array:
 
 def _require_no_deeper(weights: Weights, names: Sequence[str]) -> None:
     """Refuse weights of a deeper body or head. They would load, since they hold all it needs."""
-    families = {re.sub(r"\d+", "", name) for name in names}
+    stacks = {_PLACE_IN_STACK.sub(r"\1", name) for name in names}
     for name in sorted(weights.blobs.keys() - set(names)):
-        is_stacked = _BACKBONE.fullmatch(name) or "_fcn" in name
-        is_surplus = is_stacked and re.sub(r"\d+", "", name) in families
+        is_surplus = _PLACE_IN_STACK.search(name) and _PLACE_IN_STACK.sub(r"\1", name) in stacks
         require(not is_surplus, f'They are for a deeper model, which also has "{name}".')
 
 
@@ -156,7 +158,9 @@ def select_all(model: DetectionModel, weights: Weights) -> Blobs:
             if (array := _find(name, weights.blobs)) is not None:
                 selected[name] = _checked(name, array, shape)
             elif _BACKBONE.fullmatch(name) or scoped(name) in model.params:
-                is_backbone = not any(key.startswith("fpn_") for key in weights.blobs)
+                is_backbone = not any(
+                    key.startswith(("fpn_", "conv_rpn", "cls_")) for key in weights.blobs
+                )
                 hint = " They seem to be a backbone, from which training can start."
                 raise Error(f'They lack "{name}".{hint if is_backbone else ""}')
         _require_no_deeper(weights, list(shapes))
@@ -176,7 +180,8 @@ def select_for_training(model: DetectionModel, weights: Weights) -> Blobs:
         for name, shape in shapes.items():
             if (array := _find(name, weights.blobs)) is None:
                 require(
-                    not _BACKBONE.fullmatch(name), f'They lack "{name}". Check MODEL.CONV_BODY.'
+                    not _BACKBONE.fullmatch(name),
+                    f'They lack "{name}". Check MODEL.CONV_BODY and RESNETS.',
                 )
             elif array.shape != shape and _BY_CLASS.fullmatch(name):
                 log.info('"%s" starts anew: the weights have the shape %s.', name, array.shape)
