@@ -4320,6 +4320,7 @@ class Signatures:
         SmoothL1Loss at some places of a map, without weights, and divided by max(count, 1).
 
         Each place is a row (image, channel, y, x), and stands for that channel and the next three.
+        A row whose image is -1 is padding, and does not count.
 
         Arguments:
             scale: float = 1.0
