@@ -95,6 +95,9 @@ class Buffer:
     def __add__(self, elements: int) -> "Buffer":
         return Buffer(self.storage, self.dtype, self.offset + elements * self.dtype.itemsize)
 
+    def reinterpreted(self, dtype: DType) -> "Buffer":
+        return Buffer(self.storage, dtype, self.offset)
+
     def with_sizes(self, replace: Callable[[Size], Any]) -> "Buffer":
         offset: Any = self.offset
         return Buffer(self.storage, self.dtype, replace(offset)) if type(offset) is Size else self

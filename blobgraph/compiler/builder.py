@@ -19,12 +19,14 @@ from blobgraph.backends.interface import (
     storages_of,
 )
 from blobgraph.backends.loops import Nest
+from blobgraph.compiler.expressions.expression import Expression
 from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.steps import Move, Step, flatten
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, Array, DType, Shape, Spec
+from blobgraph.proto.dtypes import is_half
 from blobgraph.sizes import example, is_same_shape, sizing
 
 _EPILOGUE_REACH = 12  # steps
@@ -57,6 +59,7 @@ class Builder:
         self.prepackings: list[Prepacking] = []
         self._is_prepacking = False
         self._folded: dict[Value, Prepacking] = {}
+        self._folders = {y: node for node in trace.nodes if node.is_folded for y in node.outputs}
         self._homes = trace.homes
         self._reserved: dict[Value, View] = {}
         """The concatenations of which a part has been written."""
@@ -93,6 +96,18 @@ class Builder:
 
     def is_kept(self, value: Value) -> bool:
         return value in self._kept
+
+    def exact_dtype(self, value: Value) -> DType:
+        """Its own; or, if it is a weight that was only widened and rearranged, the original one."""
+        node = self._folders.get(value)
+        if not (node and node.formula) or value.spec.dtype != FLOAT32:
+            return value.spec.dtype
+        source = node.formula.results[node.outputs.index(value)]
+        while source.kind in ("view", "reshape"):
+            source = source.operands[0]
+        if source.kind == "cast" and is_half(source.operands[0].dtype):
+            return source.operands[0].dtype
+        return self.exact_dtype(node.inputs[source.detail]) if source.kind == "input" else FLOAT32
 
     def is_used_beyond(self, value: Value, nodes: Collection[Node[Operator]]) -> bool:
         is_stored = value in self._kept or value in self._reserved
@@ -271,6 +286,12 @@ class Builder:
             self.transpose(source.buffer, target.buffer, *sizes)
         else:
             self.generate(Kernel(statement).nest(), device)
+
+    def convert(self, source: Buffer, target: Buffer, count: int) -> None:
+        """Copy into a buffer of another dtype."""
+        element, runs = Expression("input", (), source.dtype, detail=0), joined([(count, 1)])
+        ends = [Access(source, runs)], Access(target, runs)
+        self.generate(Kernel(Statement.of(element.cast(target.dtype), *ends)).nest())
 
     def clear(self, buffer: Buffer, count: int) -> None:
         self.generate(Kernel(Statement.clear(buffer, count)).nest())

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -189,8 +190,8 @@ class _TileEmitter:
                 self.apply_epilogue(targets, sums, in_last)
 
     def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
-        b, (load_right, multiply_add, words, _) = self.b, self.numbers
-        packed_step = INT64(TILE_VECTORS * words)
+        b, (load_right, multiply_add, per_word, _) = self.b, self.numbers
+        words, packed_step = WIDTH // per_word, INT64(PANEL // per_word)
         columns = [self.at(self.tile.b.data, j * words) for j in range(TILE_VECTORS)]
         columns = [*columns, self.at(self.tile.b.data, self.tile.b.panel)][: len(sums[0])]
 
@@ -315,9 +316,10 @@ def _multiply_at_once(
 Multiply: TypeAlias = Callable[[int, int, int, Left, Right, F32, int, Epilogue], int]
 
 
+@cache
 def multiplier(numbers: Format) -> Multiply:
     """The routine for products in this format."""
-    packed_step, may_drift = TILE_VECTORS * numbers.right_words, numbers.has_float_sums
+    packed_step, may_drift = PANEL // numbers.per_word, numbers.has_float_sums
 
     @primitive(lambda b, tile: _call_tile(b, numbers, tile))
     def multiply_tile(tile: Tile) -> None:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
 from blobgraph.backends.cpu.moves import transpose
 from blobgraph.backends.cpu.pointers import F32, is_given
-from blobgraph.backends.cpu.target import TILE_ROWS, WIDTH
+from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, share, task_count
 from blobgraph.backends.cpu.vectors import load, load_some, splat, store
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
+from blobgraph.compiler.trace import Value
+from blobgraph.graph.spec import FLOAT32
 from blobgraph.ops.cpu.math.microkernel import PANEL, Right
 from blobgraph.ops.cpu.math.stacks import Strided, corner
 
@@ -31,8 +33,8 @@ def packed_size(depth: int, columns: int) -> int:
 
 
 @inline
-def panels_at(packed: F32, depth: int, column: int) -> Right:
-    return Right(packed + column * depth, PANEL, PANEL * depth)
+def panels_at(packed: F32, depth: int, column: int, per_word: int = 1) -> Right:
+    return Right(packed + column * depth // per_word, PANEL // per_word, PANEL // per_word * depth)
 
 
 @inline
@@ -103,6 +105,16 @@ def pack(
     packed, tasks = b.scratch(size), task_count(size, size // (PANEL * matrix.depth))
     b.launch(_pack, tasks, source, matrix, groups, scale, packed)
     return packed
+
+
+def narrowed(b: Builder, packed: Buffer, weights: Value) -> Buffer:
+    """Packed weights in the half type that they came from, unless they stay in the cache anyway."""
+    dtype, size = b.exact_dtype(weights), packed.storage.nbytes // FLOAT32.itemsize
+    if dtype == FLOAT32 or size <= CACHE_FLOATS // 4:
+        return packed
+    halves = b.scratch(size, dtype)
+    b.convert(packed, halves, size)
+    return halves
 
 
 @inline

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from blobgraph.backends.cpu.jit import Task, kernel, routine
+from blobgraph.backends.cpu.jit import Kernel, Task, kernel, routine
 from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
 from blobgraph.backends.cpu.target import TILE_ROWS
 from blobgraph.backends.cpu.tasks import ceil_div, portion, share, stepping, task_count
@@ -11,8 +11,9 @@ from blobgraph.backends.interface import Buffer, Layout
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
-from blobgraph.graph.spec import Shape, dense_strides
+from blobgraph.graph.spec import FLOAT32, Shape, dense_strides
 from blobgraph.ops.cpu.epilogue import write_with_epilogue
+from blobgraph.ops.cpu.math.formats import WEIGHT_FORMATS, Format
 from blobgraph.ops.cpu.math.microkernel import (
     NO_EPILOGUE,
     PANEL,
@@ -20,10 +21,11 @@ from blobgraph.ops.cpu.math.microkernel import (
     Left,
     adding,
     cycles_to_multiply,
+    multiplier,
     multiply,
     shifted,
 )
-from blobgraph.ops.cpu.math.packing import Matrix, as_right, pack, packed_size, panels_at
+from blobgraph.ops.cpu.math.packing import Matrix, as_right, narrowed, pack, packed_size, panels_at
 from blobgraph.ops.cpu.math.stacks import (
     Matrices,
     Stack,
@@ -86,37 +88,47 @@ class Sizes(NamedTuple):
     column_parts: int
 
 
-@kernel
-def _multiply_each(
-    task: Task,
-    a: Stack,
-    b: Stack,
-    c: Stack,
-    sizes: Sizes,
-    epilogue: Epilogue,
-    blocks: ThreadScratch,
-    generated: BlockEpilogue,
-) -> None:
-    """Without `blocks`, b is prepacked. Only then is there an epilogue."""
-    results, summed, rows, depth, columns, row_parts, column_parts = sizes
-    start, end = share(task, results * row_parts * column_parts, 1)
-    for piece in range(start, end):
-        result, part = divmod(piece, row_parts * column_parts)
-        top, bottom = portion(part // column_parts, row_parts, rows, TILE_ROWS)
-        first, last = portion(part % column_parts, column_parts, columns, PANEL)
-        height, width, c_row = bottom - top, last - first, c.first.row
-        at = offset_in(c.loops, result * summed) + top * c_row + first
-        target = c.first.data + at
-        for term in range(summed):
-            n = result * summed + term
-            left, right = rows_of(a, n, top), rows_of(b, n, 0)
-            if is_given(blocks.start):
-                right, block = corner(right, 0, first), scratch_of(blocks, task)
-                multiply_strided(height, width, depth, left, right, target, c_row, term, block)
-            else:
-                panels, own = panels_at(right.data, depth, first), shifted(epilogue, first, at)
-                multiply(height, width, depth, Left(*left), panels, target, c_row, own)
-        finish_block(generated, target, c_row, top, bottom, first, last)
+def _multiplier_of_stacks(numbers: Format) -> Kernel:
+    """The kernel for a prepacked right operand in this format."""
+    multiply, per_word = multiplier(numbers), numbers.per_word
+
+    @kernel
+    def _multiply_each(
+        task: Task,
+        a: Stack,
+        b: Stack,
+        c: Stack,
+        sizes: Sizes,
+        epilogue: Epilogue,
+        blocks: ThreadScratch,
+        generated: BlockEpilogue,
+    ) -> None:
+        """Without `blocks`, b is prepacked. Only then is there an epilogue."""
+        results, summed, rows, depth, columns, row_parts, column_parts = sizes
+        start, end = share(task, results * row_parts * column_parts, 1)
+        for piece in range(start, end):
+            result, part = divmod(piece, row_parts * column_parts)
+            top, bottom = portion(part // column_parts, row_parts, rows, TILE_ROWS)
+            first, last = portion(part % column_parts, column_parts, columns, PANEL)
+            height, width, c_row = bottom - top, last - first, c.first.row
+            at = offset_in(c.loops, result * summed) + top * c_row + first
+            target = c.first.data + at
+            for term in range(summed):
+                n = result * summed + term
+                left, right = rows_of(a, n, top), rows_of(b, n, 0)
+                if is_given(blocks.start):
+                    right, block = corner(right, 0, first), scratch_of(blocks, task)
+                    multiply_strided(height, width, depth, left, right, target, c_row, term, block)
+                else:
+                    panels = panels_at(right.data, depth, first, per_word)
+                    own = shifted(epilogue, first, at)
+                    multiply(height, width, depth, Left(*left), panels, target, c_row, own)
+            finish_block(generated, target, c_row, top, bottom, first, last)
+
+    return _multiply_each
+
+
+_MULTIPLY_EACH = {dtype: _multiplier_of_stacks(each) for dtype, each in WEIGHT_FORMATS.items()}
 
 
 class _Loop(NamedTuple):
@@ -172,10 +184,10 @@ def _launch(
     parts = row_parts * column_parts  # a task for each, or some would get twice the others' work
     tables = (loop_table(b, ((loop.extent, loop[at]) for loop in batch)) for at in (1, 2, 3))
     b.launch(
-        _multiply_each,
+        _MULTIPLY_EACH[right.buffer.dtype.name],
         choose(parts > 1, results * parts, smallest(tasks, results)),
         (left.buffer, rows.a, depth.a, next(tables)),
-        (right.buffer, depth.b, right.strides[-1], next(tables)),
+        (right.buffer.reinterpreted(FLOAT32), depth.b, right.strides[-1], next(tables)),
         (target.buffer, rows.c, 1, next(tables)),
         Sizes(results, summed, rows.extent, depth.extent, columns, row_parts, column_parts),
         epilogue or NO_EPILOGUE,
@@ -188,8 +200,9 @@ def _launch(
 
 def _prepack(b: Builder, weights: Value, batch: Shape, matrix: Matrix) -> Matrices:
     with b.prepacking(weights):
-        packed = pack(b, b.read(weights), matrix, math.prod(batch))
-    strides = dense_strides((*batch, packed_size(matrix.depth, matrix.columns)))[:-1]
+        packed = narrowed(b, pack(b, b.read(weights), matrix, math.prod(batch)), weights)
+    words = packed_size(matrix.depth, matrix.columns) // WEIGHT_FORMATS[packed.dtype.name].per_word
+    strides = dense_strides((*batch, words))[:-1]
     return Matrices(packed, (*batch, matrix.depth, matrix.columns), (*strides, 0, 0))
 
 

@@ -8,6 +8,7 @@ from blobgraph.compiler.lowering import tuned
 from blobgraph.compiler.trace import Node, Value
 from blobgraph.ops.cpu.epilogue import compose, write_rows_with_epilogue, write_with_epilogue
 from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
+from blobgraph.ops.cpu.math.packing import narrowed
 from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
 from blobgraph.ops.cpu.nn.geometry import fits_geometry, pixel_layout
@@ -75,6 +76,8 @@ def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layou
     with b.prepacking(w, *(value for affine in affines for value in affine.values())):
         scale, shift = compose(b, affines, conv.groups * conv.outputs)
         filters = algorithm.prepare(b, b.read(w, layout), scale)
+        if isinstance(algorithm, direct.Forward) and scale is None:  # scaled ones would be rounded
+            filters = narrowed(b, filters, w)
     if isinstance(algorithm, direct.Forward | winograd.Forward):
         target = write_rows_with_epilogue(b, y, layout, shift, conv.groups * conv.outputs)
         algorithm.apply(b, b.read(x, layout), filters, *target)
@@ -98,6 +101,7 @@ def _apply(
         target = write_with_epilogue(b, result, layout, shift)
     with b.prepacking(w):
         filters = algorithm.prepare(b, b.read(w, layout), None)
+        filters = narrowed(b, filters, w) if isinstance(algorithm, direct.Forward) else filters
     algorithm.apply(b, b.read(source, layout), filters, *target)
 
 

@@ -7,12 +7,14 @@ and so a fully connected layer, needs no unfolding: its pixels already are the r
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu import thread_pool
-from blobgraph.backends.cpu.jit import Task, inline, kernel
+from blobgraph.backends.cpu.jit import Kernel, Task, inline, kernel
 from blobgraph.backends.cpu.pointers import F32, BlockEpilogue, finish_block, is_given, nothing
 from blobgraph.backends.cpu.target import CACHE_FLOATS, TILE_ROWS, WIDTH
 from blobgraph.backends.cpu.tasks import CACHE_LINE, ceil_div, portion, share, stepping, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
+from blobgraph.graph.spec import FLOAT32
+from blobgraph.ops.cpu.math.formats import WEIGHT_FORMATS, Format
 from blobgraph.ops.cpu.math.microkernel import (
     PANEL,
     Epilogue,
@@ -20,6 +22,7 @@ from blobgraph.ops.cpu.math.microkernel import (
     Right,
     adding,
     cycles_to_multiply,
+    multiplier,
     multiply,
     shifted,
 )
@@ -112,40 +115,49 @@ def _pixels_at_once(f: Filters) -> int:
     return max(_LEAST_PATCHES, rows // TILE_ROWS * TILE_ROWS)
 
 
-@kernel
-def _convolve(
-    task: Task,
-    x: F32,
-    g: Geometry,
-    packed: F32,
-    f: Filters,
-    y: F32,
-    y_row: int,
-    epilogue: Epilogue,
-    parts: Parts,
-    patches: ThreadScratch,
-    at_once: int,
-    generated: BlockEpilogue,
-) -> None:
-    patch_row = patch_stride(f.depth)
-    step = at_once if is_given(patches.start) or generated[0] else output_pixels(g)
-    first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
-    for piece in range(first_piece, last_piece):
-        group, row_part = piece // parts.columns % f.groups, piece // (parts.columns * f.groups)
-        start, end = portion(row_part, parts.rows, output_pixels(g), TILE_ROWS)
-        left, right = portion(piece % parts.columns, parts.columns, f.outputs, PANEL)
-        weights = panels_at(packed + group * packed_size(f.depth, f.outputs), f.depth, left)
-        source, column = x + group * f.inputs, group * f.outputs + left
-        for pixel in stepping(start, end, step):
-            count, at = min(step, end - pixel), pixel * y_row + column
-            rows = Left(source + pixel * g.channels, g.channels, 1)
-            if is_given(patches.start):
-                rows = Left(scratch_of(patches, task), patch_row, 1)
-                unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
-            own_epilogue = shifted(epilogue, column, at)
-            multiply(count, right - left, f.depth, rows, weights, y + at, y_row, own_epilogue)
-            last = column + right - left
-            finish_block(generated, y + at, y_row, pixel, pixel + count, column, last)
+def _convolver(numbers: Format) -> Kernel:
+    """The kernel for filters in this format."""
+    multiply, per_word = multiplier(numbers), numbers.per_word
+
+    @kernel
+    def _convolve(
+        task: Task,
+        x: F32,
+        g: Geometry,
+        packed: F32,
+        f: Filters,
+        y: F32,
+        y_row: int,
+        epilogue: Epilogue,
+        parts: Parts,
+        patches: ThreadScratch,
+        at_once: int,
+        generated: BlockEpilogue,
+    ) -> None:
+        patch_row = patch_stride(f.depth)
+        step = at_once if is_given(patches.start) or generated[0] else output_pixels(g)
+        first_piece, last_piece = share(task, parts.rows * f.groups * parts.columns, 1)
+        for piece in range(first_piece, last_piece):
+            group, row_part = piece // parts.columns % f.groups, piece // (parts.columns * f.groups)
+            start, end = portion(row_part, parts.rows, output_pixels(g), TILE_ROWS)
+            left, right = portion(piece % parts.columns, parts.columns, f.outputs, PANEL)
+            weights = panels_at(packed, f.depth, group * packed_size(1, f.outputs) + left, per_word)
+            source, column = x + group * f.inputs, group * f.outputs + left
+            for pixel in stepping(start, end, step):
+                count, at = min(step, end - pixel), pixel * y_row + column
+                rows = Left(source + pixel * g.channels, g.channels, 1)
+                if is_given(patches.start):
+                    rows = Left(scratch_of(patches, task), patch_row, 1)
+                    unfold(source, g, f.inputs, pixel, count, 0, f.depth, rows.data, patch_row)
+                own_epilogue = shifted(epilogue, column, at)
+                multiply(count, right - left, f.depth, rows, weights, y + at, y_row, own_epilogue)
+                last = column + right - left
+                finish_block(generated, y + at, y_row, pixel, pixel + count, column, last)
+
+    return _convolve
+
+
+_CONVOLVE = {dtype: _convolver(numbers) for dtype, numbers in WEIGHT_FORMATS.items()}
 
 
 class Forward:
@@ -171,7 +183,8 @@ class Forward:
         at_once = smallest(pixels, _patches_at_once(f.depth) if is_unfolded else _pixels_at_once(f))
         patches = thread_scratch(b, at_once * patch_stride(f.depth)) if is_unfolded else (None, 0)
         target = y, pitch or f.groups * f.outputs
-        b.launch(_convolve, tasks, x, g, packed, f, target, epilogue, parts, patches, at_once, None)
+        convolve, words = _CONVOLVE[packed.dtype.name], packed.reinterpreted(FLOAT32)
+        b.launch(convolve, tasks, x, g, words, f, target, epilogue, parts, patches, at_once, None)
         if target[1] == f.groups * f.outputs:
             b.offer_epilogue(y, pixels, f.groups * f.outputs)
 
