@@ -69,5 +69,6 @@ def test_but_not_when_that_would_round_them(half):
     scaled_after, scaled_before = core.Net("after"), core.Net("before")
     scaled_after.Mul([scaled_after.FC(["x", "w", "b"]), "s"], "y")
     widened = scaled_before.Cast("w", to=core.DataType.FLOAT)
-    scaled_before.FC(["x", scaled_before.Mul([widened, "s"], broadcast=1, axis=0), "b"], "y")
+    x, b = (scaled_before.Cast(name, to=core.DataType.FLOAT) for name in "xb")
+    scaled_before.FC([x, scaled_before.Scale(widened, scale=1.1), b], "y")
     assert compare(scaled_after, feeds, half) == compare(scaled_before, feeds, half) == 1

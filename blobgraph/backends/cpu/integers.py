@@ -74,7 +74,9 @@ def emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
     if _PAIRS_INTRINSIC is None:
         return b.add(so_far, _emit_portable_dot(b, left, right, 2, is_left_signed=True))
     factors = b.bitcast(left, _PAIRS), b.bitcast(right, _PAIRS)
-    return b.add(so_far, call_llvm(b, _PAIRS_INTRINSIC, INTEGERS, *factors))
+    total = b.add(so_far, call_llvm(b, _PAIRS_INTRINSIC, INTEGERS, *factors))
+    # Without this barrier, LLVM reorders long sums so that they need more registers than there are.
+    return b.asm(ir.FunctionType(INTEGERS, [INTEGERS]), "", "=v,0", [total], side_effect=True)
 
 
 def emit_dot_quads(b: Any, so_far: Any, left: Any, right: Any) -> Any:
