@@ -7,6 +7,7 @@ from pathlib import Path
 
 import blobgraph  # noqa: F401  (registers the operators)
 from blobgraph.autograd import no_gradient
+from blobgraph.compiler.expansion import Composite
 from blobgraph.compiler.lowering import devices_tuned_for
 from blobgraph.files import atomic_write
 from blobgraph.graph.operator import OPERATORS, Operator
@@ -22,13 +23,16 @@ marks an optional blob and `*` any number of them. An argument without a default
 
 Each entry says which kernel the operator has on each device, for the usual float32 cases. A
 *hand-written* one is made for that device. A *generated* one is compiled from the operator's NumPy
-code, and is fused with its neighbours. Where a GPU has *none*, the operator runs on the CPU, and
-where the CPU has none, it runs in NumPy or Python.
+code, and is fused with its neighbours. Some operators are replaced by simpler ones, their *parts*.
+Where a GPU has *none*, the operator runs on the CPU, and where the CPU has none, it runs in NumPy
+or Python.
 """
 
 
 def kernels(name: str) -> dict[str, str]:
-    """For each device, "hand-written", "generated" or "none"."""
+    """For each device, "hand-written", "generated", "those of its parts" or "none"."""
+    if issubclass(OPERATORS[name], Composite):
+        return dict.fromkeys(DEVICES, "those of its parts")
     tuned = devices_tuned_for(OPERATORS[name])
     otherwise = "generated" if formulas().get(name) else "none"
     return {device: "hand-written" if device in tuned else otherwise for device in DEVICES}

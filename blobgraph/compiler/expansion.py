@@ -57,13 +57,16 @@ def flops_of(ops: Iterable[Operator], specs: dict[str, Spec]) -> int:
 
 
 class Expansion:
-    """Operators that lead from inputs of certain specs to the outputs, and all values' specs."""
+    """Operators that lead from inputs of certain specs to the outputs, and all values' specs.
+
+    To them, an Int8 tensor is its plain integers.
+    """
 
     def __init__(self, inputs: Sequence[str], specs: Sequence[Spec]) -> None:
         self.inputs = list(inputs)
         self.ops: list[Operator] = []
         self.outputs: list[str] = []
-        self.specs = dict(zip(inputs, specs, strict=True))
+        self.specs = dict(zip(inputs, map(Spec.unquantized, specs), strict=True))
 
     def extend(self, ops: Sequence[Operator]) -> None:
         infer_in_turn(ops, self.specs)
@@ -92,6 +95,10 @@ class Composite(Operator, abstract=True):
 
     def expand(self, *inputs: Spec) -> Expansion:
         raise NotImplementedError
+
+    def expand_for_export(self, *inputs: Spec) -> Expansion | None:
+        """Operators that an exported model may have in its place, whatever its sizes are."""
+        return None
 
     def infer(self, *inputs: Spec) -> Specs:
         expansion = self.expand(*inputs)

@@ -123,7 +123,8 @@ def _check_int8(name: str, spec: Spec, rule: Elements) -> None:
         )
     if not spec.quantization or spec.dtype.kind not in rule.kinds:
         raise Error(
-            f'"{name}" must hold {rule.description}, but is {spec}. Make it with {rule.conversion}.'
+            f'"{name}" must hold {rule.description}, but is {spec}. Use Int8Quantize or one of '
+            "the Int8 fills, or feed a workspace.Int8Tensor."
         )
 
 
@@ -163,7 +164,7 @@ def _read_parameters(operator: type) -> dict[str, Parameter]:
     return {
         name: Parameter(name, hint, getattr(operator, name, REQUIRED))
         for name, hint in get_type_hints(operator).items()
-        if get_origin(hint) is not ClassVar and not name.startswith("_")
+        if ClassVar not in (hint, get_origin(hint)) and not name.startswith("_")
     }
 
 

@@ -11,7 +11,7 @@ from blobgraph.graph.definitions import as_it_runs, instantiate
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import blame
 from blobgraph.graph.reference import blob_name
-from blobgraph.graph.spec import INT32, OPAQUE, Spec
+from blobgraph.graph.spec import INT32, OPAQUE, Int8Tensor, Quantization, Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.dtypes import kind_of
 
@@ -79,7 +79,9 @@ def given_specs(shapes: Mapping[Any, Any]) -> tuple[dict[str, Spec], set[str]]:
     for blob, shape in shapes.items():
         name = blob_name(blob)
         if isinstance(shape, Spec | np.ndarray | np.generic):
-            specs[name] = Spec(shape.shape, shape.dtype)
+            specs[name] = Spec.of(shape)
+        elif isinstance(shape, Int8Tensor):
+            specs[name] = shape.spec
         elif isinstance(shape, Sequence) and all(isinstance(size, Integral) for size in shape):
             specs[name] = Spec(tuple(map(int, shape)))
             untyped.add(name)
@@ -97,7 +99,9 @@ def _infer(op: Operator, inputs: list[Spec], guessed: set[str]) -> tuple[Spec, .
         if name not in guessed or wanted is None:
             continue
         if kind_of(spec.dtype) not in wanted.kinds:
-            as_wanted[index] = as_integers[index] = Spec(spec.shape, np.dtype(wanted.conversion))
+            quantization = Quantization(1.0, 0) if wanted.is_quantized else None
+            suited = Spec(spec.shape, np.dtype(wanted.conversion), None, quantization)
+            as_wanted[index] = as_integers[index] = suited
         elif index > 0 and "i" in wanted.kinds and not wanted.alike:
             as_integers[index] = Spec(spec.shape, INT32)
     try:

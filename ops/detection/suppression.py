@@ -22,9 +22,11 @@ from blobgraph.ops.detection.geometry import (
 )
 from blobgraph.ops.sparse.lengths import check_lengths, starts_of
 
-Overlaps = Callable[[int, Array], Array]
-"""The intersection over union of one box of a list with some others, all given by position."""
+Overlaps = Callable[[Array, Array], Array]
+"""The intersection over union of pairs of a list's boxes, given by positions that broadcast."""
 SoftMethod = Literal["linear", "gaussian"]
+
+_BLOCK = 96  # boxes that `suppress` compares with each other at once
 
 
 def ranked_as_in_caffe2(scores: Array, count: int = 0) -> Array:
@@ -45,30 +47,40 @@ def overlaps_among(boxes: Array, legacy_plus_one: bool) -> Overlaps:
     )
 
 
-def _rotated_overlaps(boxes: Array, one: int, others: Array) -> Array:
-    """Clamps each other box's outline into this box. The area inside it is their intersection."""
-    box, rest = boxes[one], boxes[others].T[..., None]
+def _rotated_overlaps(boxes: Array, one: Array, others: Array) -> Array:
+    """Clamps the other box's outline into the one box. The area inside it is their intersection."""
+    one, others = np.broadcast_arrays(one, others)
+    box, rest = (boxes[positions.ravel()].T[..., None] for positions in (one, others))
     # Points are complex numbers, in the frame in which `box` is upright and centred.
     corners = np.array([-1, 1, 1, -1]) * rest[2] / 2 + np.array([-1j, -1j, 1j, 1j]) * rest[3] / 2
     corners = corners * np.exp(-1j * np.radians(rest[4])) + rest[0] + 1j * rest[1]
     corners = (corners - (box[0] + 1j * box[1])) * np.exp(1j * np.radians(box[4]))
     starts, sides = corners[..., None], (np.roll(corners, -1, axis=1) - corners)[..., None]
-    x_limits, y_limits = np.outer(box[2:4], [-0.5, 0.5])
+    x_limits, y_limits = box[2:4, ..., None] * [-0.5, 0.5]
     crossings = (x_limits - starts.real) / sides.real, (y_limits - starts.imag) / sides.imag
     stops = np.concatenate([np.zeros(starts.shape), *crossings], axis=2)
     stops = np.sort(np.nan_to_num(stops).clip(0, 1), axis=2)
-    points = (starts + stops * sides).reshape(len(others), 4 * stops.shape[2])
-    x, y = points.real.clip(*x_limits), points.imag.clip(*y_limits)
+    points = (starts + stops * sides).reshape(others.size, 4 * stops.shape[2])
+    x, y = points.real.clip(-box[2] / 2, box[2] / 2), points.imag.clip(-box[3] / 2, box[3] / 2)
     shared = np.abs((x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1)) / 2
-    return share_of_union(shared, box[2] * box[3] + boxes[others, 2] * boxes[others, 3])
+    areas = box[2] * box[3] + rest[2] * rest[3]
+    return share_of_union(shared, areas.ravel()).reshape(others.shape)
 
 
 def suppress(overlaps: Overlaps, order: Array, threshold: float, most: int = 0) -> Array:
     """Of boxes from best to worst, those that overlap no kept one by more than the threshold."""
     kept: list[int] = []
-    while len(order) and not 0 < most <= len(kept):
-        kept.append(order[0])
-        order = order[1:][overlaps(order[0], order[1:]) <= threshold]
+    for start in range(0, len(order), _BLOCK):
+        block = order[start : start + _BLOCK]
+        if kept:
+            block = block[(overlaps(np.array(kept)[:, None], block) <= threshold).all(axis=0)]
+        are_apart, stays = overlaps(block[:, None], block) <= threshold, np.ones(len(block), bool)
+        for at, position in enumerate(block.tolist()):
+            if stays[at]:
+                kept.append(position)
+                stays &= are_apart[at]
+        if 0 < most <= len(kept):
+            return np.array(kept[:most], np.intp)
     return np.array(kept, np.intp)
 
 

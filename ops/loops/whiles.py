@@ -35,6 +35,8 @@ def _most_rounds(op: Rounds, specs: tuple[Spec, ...]) -> int:
         return 0
     if any(spec.dtype.hasobject for spec in specs):
         return 0
+    if any(spec.quantization for spec in within.values()):  # a scan hands on no scales
+        return 0
     return max(1, _MOST_BYTES // sum(within[name].nbytes for name in op.saved))
 
 

@@ -12,7 +12,18 @@ from blobgraph.errors import require
 from blobgraph.graph.known import knowing
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Numbers
-from blobgraph.graph.spec import FLOAT32, INT32, INT64, Array, DType, Result, Shape, Shaped, Spec
+from blobgraph.graph.spec import (
+    FLOAT16,
+    FLOAT32,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    Result,
+    Shape,
+    Shaped,
+    Spec,
+)
 from blobgraph.ops.common import expect_size
 from blobgraph.proto.caffe2_pb2 import TensorProto
 from blobgraph.proto.dtypes import is_float, is_half, to_dtype, widened
@@ -91,6 +102,12 @@ class ConstantFill(Fill):
     def run(self, like: Array | None = None, value: Array | None = None) -> Result:
         given = self.constant() if value is None else value.reshape(())
         return broadcast_to(given.astype(self.element_type()), self.shape_for(like))
+
+
+class Float16ConstantFill(ConstantFill):
+    """ConstantFill in float16, unless `dtype` says otherwise."""
+
+    dtype: int | str = TensorProto.FLOAT16
 
 
 class ZerosLike(Operator):
@@ -287,6 +304,13 @@ class UniformFill(_BoundedFill, RandomFloatFill):
     def draw(self, low: float, high: float, shape: Shape) -> Array:
         require(math.isfinite(high - low), f"The range from {low} to {high} must be finite.")
         return self.rng.uniform(low, high, shape)
+
+
+class Float16UniformFill(UniformFill):
+    """UniformFill in float16."""
+
+    def element_type(self) -> DType:
+        return FLOAT16
 
 
 class UniformIntFill(_BoundedFill):

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, ClassVar, cast
 
+import numpy as np
+
 from blobgraph.compiler.expansion import Composite, Expansion, make
 from blobgraph.errors import require
 from blobgraph.graph.known import knowing
@@ -14,21 +16,26 @@ from blobgraph.graph.spec import UINT8, Array, Int8Tensor, Quantization, Spec
 from blobgraph.graph.strays import HINTS
 from blobgraph.proto.caffe2_pb2 import TensorProto
 
-Int8 = Annotated[Any, Elements("u", "an Int8 tensor of bytes", "Int8Quantize", is_quantized=True)]
-Int8Bias = Annotated[
-    Any, Elements("i", "an Int8 tensor of int32", "Int8GivenIntTensorFill", is_quantized=True)
-]
+Int8 = Annotated[Any, Elements("u", "an Int8 tensor of bytes", "uint8", is_quantized=True)]
+Int8Bias = Annotated[Any, Elements("i", "an Int8 tensor of int32", "int32", is_quantized=True)]
 
 DNNLOWP = "DNNLOWP"
 """The engine of Caffe2's Int8 operators for servers, which differ from the default ones."""
 
 
 class Int8Expansion(Expansion):
-    """Its values are plain tensors. It knows which of its inputs stand for Int8 tensors."""
+    """It knows the scales and zero points of its inputs."""
 
     def __init__(self, inputs: Sequence[str], specs: Sequence[Spec]) -> None:
-        super().__init__(inputs, [spec.unquantized() for spec in specs])
+        super().__init__(inputs, specs)
         self.quantizations = {n: s.quantization for n, s in zip(inputs, specs) if s.quantization}
+
+    def extend(self, ops: Sequence[Operator]) -> None:
+        """An error is left for the Int8 operator to take the blame, since users know only that."""
+        for op in ops:
+            specs = op.output_specs([self.specs[name] for name in op.input_names])
+            self.specs.update(zip(op.output_names, specs or ()))
+        self.ops += ops
 
     def number(self, value: float) -> str:
         return self.add("Constant", values=[value])
@@ -108,14 +115,22 @@ class Int8Operator(Composite, abstract=True):
         usual = e.quantizations[e.inputs[0]] if self.keeps_scale else Quantization(1.0, 0)
         scale = usual.scale if self.Y_scale is None else self.Y_scale
         zero_point = usual.zero_point if self.Y_zero_point is None else self.Y_zero_point
+        if self.definition.engine == DNNLOWP:
+            if self.keeps_scale and len(e.inputs) == 1:
+                return usual
+            if self.rectifies:  # all steps go to the part of the range that a Relu leaves
+                return Quantization(float(np.float32(scale * (255 - zero_point)) / 255), 0)
         return Quantization(scale, zero_point)
 
     def expand(self, *inputs: Spec) -> Int8Expansion:
         e = Int8Expansion(self.input_names, inputs)
-        e.outputs = self.build(e, self._checked_quantization(e))
+        e.outputs = self.build(e, self.checked_quantization(e))
         return e
 
-    def _checked_quantization(self, e: Int8Expansion) -> Quantization:
+    def expand_for_export(self, *inputs: Spec) -> Int8Expansion:
+        return self.expand(*inputs)
+
+    def checked_quantization(self, e: Int8Expansion) -> Quantization:
         to = self.quantization(e)
         Spec((), UINT8, None, to).check_limits()
         return cast(Quantization, to)

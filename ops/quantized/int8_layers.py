@@ -75,6 +75,14 @@ class Int8Product(Int8Operator, abstract=True):
         limits = {"zero_point": to.zero_point, "lowest": to.zero_point * self.rectifies}
         return [e.add(Requantize, sums, *bias, factor=factor, axis=axis, **limits)]
 
+    def expand_for_export(self, *inputs: Spec) -> Int8Expansion:
+        """The float layer between conversions, which other runtimes give to integer kernels."""
+        e = Int8Expansion(self.input_names, inputs)
+        factors = [e.dequantize(name) for name in e.inputs[:2]]
+        bias = [e.add("DequantizeLinear", name, e.number(self.step(e))) for name in e.inputs[2:]]
+        e.outputs = self.in_floats(e, self.checked_quantization(e), *factors, *bias)
+        return e
+
     def step(self, e: Int8Expansion) -> float:
         """What one unit of the sums and of the bias stands for, rounded as in Caffe2."""
         with np.errstate(over="ignore"):
@@ -154,7 +162,7 @@ class Int8Add(_Binary):
 class Int8AddRelu(Int8Add):
     """Add and then Relu, for Int8 tensors."""
 
-    rectifies = True
+    rectifies, takes_dnnlowp = True, False
 
 
 class Int8Mul(_Binary):
@@ -211,7 +219,7 @@ class Int8MaxPool(Int8Unary):
 class Int8MaxPoolRelu(Int8MaxPool):
     """MaxPool and then Relu, for an Int8 tensor."""
 
-    rectifies = True
+    rectifies, takes_dnnlowp = True, False
 
 
 class Int8AveragePool(Int8Unary):

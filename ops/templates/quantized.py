@@ -41,7 +41,11 @@ def _operands(
     return [codes, View(pairs, (2, 0)), View(pairs + 1, (2, 0))]
 
 
-@templated(quantized.Fused8BitRowwiseQuantizedToFloat, when=_gives_floats)
+def _is_all_float32(node: Node[Any]) -> bool:
+    return _gives_floats(node) and node.op.scaling_type == FLOAT32
+
+
+@templated(quantized.Fused8BitRowwiseQuantizedToFloat, when=_is_all_float32)
 def restore_table(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table,), (y,) = node.inputs, node.outputs
     count, width, _ = Axis.of(y, -1)

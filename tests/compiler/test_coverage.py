@@ -14,7 +14,6 @@ BELONG_ON_THE_HOST = """
     Allgather FileStoreHandlerCreate
     CheckCounterDone CountDown CountUp CreateCounter CreateMutex ResetCounter RetrieveCount
     CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
-    RecurrentNetwork RecurrentNetworkGradient
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
     LastNWindowCollector WeightedSampleDequeueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
@@ -39,6 +38,7 @@ SHAPE_DEPENDS_ON_DATA = """
 RARELY_USED = """
     BatchBucketOneHot BatchBucketize BisectPercentile BooleanUnmask Find
     FloatToFused8BitRowwiseQuantized GatherByKey GatherPadding HalfFloatToFused8BitRowwiseQuantized
+    FloatToFused8BitRowwiseQuantizedHalfScaleBias HalfFloatToFused8BitRowwiseQuantizedHalfScaleBias
     Histogram IndexHash IntegralImage IntegralImageGradient LambdaRankNdcg LengthsToOffsets
     LengthsToRanges LengthsTopK MergeFeatureTensorsGradient
     PackedInt8BGRANHWCToNCHWCStylizerPreprocess PairWiseLoss PairWiseLossGradient Percentile
@@ -50,7 +50,7 @@ RARELY_USED = """
     Resize ResizeGradient ReverseSequences ScatterRows ScatterRowsGradient SortedPositions
 """
 ALSO_LACKING = {
-    "cpu": "GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
+    "cpu": "Float16UniformFill GaussianFill MSRAFill UniformFill UniformIntFill XavierFill",
     "cuda": "Unique",
 }
 

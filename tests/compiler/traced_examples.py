@@ -11,6 +11,7 @@ import numpy as np
 
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.backends.interface import Form
+from blobgraph.compiler.expansion import Composite
 from blobgraph.compiler.expressions.expression import Untraceable
 from blobgraph.compiler.expressions.tracing import trace_operator
 from blobgraph.compiler.trace import Placed, trace_segment
@@ -27,7 +28,7 @@ def _as_a_shape(x):
 
 def formula_of(use):
     """What tracing it gives, or None. An input that decides a shape is taken as known."""
-    if use.needs_workspace:
+    if use.needs_workspace or issubclass(OPERATORS[use.op_type], Composite):
         return None
     placed = Placed(OPERATORS[use.op_type](use.definition()), HOST)
     for spec_of in (Spec.of, _as_a_shape):

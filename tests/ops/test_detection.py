@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blobgraph.errors import Error
-from blobgraph.ops.detection.suppression import overlaps_among
+from blobgraph.ops.detection.suppression import overlaps_among, ranked_as_in_caffe2, suppress
 from tests.support import assert_close, check_gradients, random, run_operator
 
 f32 = np.float32
@@ -195,3 +195,25 @@ def test_the_peak_of_a_quadratic_is_found_exactly():
     got = run_operator("HeatmapMaxKeypoint", inputs, should_output_softmax=True)
     chance = np.exp(heat).max() / np.exp(heat).sum()
     assert_close(got.ravel(), [10 + 4.9 * 2, 20 + 2.75 * 3, 3, chance])
+
+
+@pytest.mark.parametrize(("size", "most"), [(4, 0), (4, 110), (5, 0)])
+def test_suppressing_in_blocks_keeps_what_a_loop_keeps(size, most):
+    rng = np.random.default_rng(size)
+    corners, sides = rng.uniform(0, 99, (250, 2)), rng.uniform(5, 20, (250, 3))
+    boxes = np.hstack([corners, corners + sides[:, :2] if size == 4 else sides * [1, 1, 9]])
+    overlaps, order, want = overlaps_among(boxes, False), rng.permutation(250), []
+    for box in order:
+        want += [box] * bool((overlaps(box, np.array(want, int)) <= 0.3).all())
+    assert 110 < len(want) < 250
+    assert suppress(overlaps, order, 0.3, most).tolist() == want[: most or None]
+
+
+@pytest.mark.parametrize("count", [0, 1, 17, 999, 1000])
+def test_ranking_with_ties_sorts(count):
+    """A rise and a fall make poor pivots, and so reach the heap sort within the introsort."""
+    rng = np.random.default_rng(count)
+    for scores in rng.integers(0, 9, 1000), np.ones(1000), -np.abs(np.arange(-500, 500)):
+        order = ranked_as_in_caffe2(f32(scores), count)
+        assert len(set(order)) == len(order)
+        assert scores[order].tolist() == sorted(scores, reverse=True)[: count or None]

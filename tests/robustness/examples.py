@@ -288,6 +288,19 @@ WRITTEN_OUT = [
         )
     ),
     use("SparseLengthsWeightedSumFused8BitRowwise", FUSED, VECTOR, PICKS, LENGTHS),
+    use("GatherFused8BitRowwise", FUSED, PICKS),
+    use("SparseLengthsSum8BitRowwiseSparse", FUSED, PICKS, LENGTHS, ints(1, -1, 3, 0)),
+    use("SparseLengthsMean8BitRowwiseSparse", FUSED, PICKS, LENGTHS, ints(1, -1, 3, 0)),
+    use("SparseLengthsWeightedSum8BitRowwiseSparse", FUSED, VECTOR, PICKS, LENGTHS, PICKS),
+    use("Int8GivenTensorFill", shape=[2], values="ab", Y_scale=0.5),
+    use("Int8GivenIntTensorFill", shape=[2], values=[1, -1]),
+    use("Int8Reshape", BYTES, outputs=2, shape=[-1]),
+    use("Int8Slice", BYTES, dim=1, start_idx=1),
+    use("Int8RoIAlign", np.uint8(IMAGE * 255), ROIS, pooled_h=2, Y_scale=0.05),
+    *(
+        use(f"Int8{kind}", np.uint8(IMAGE * 255), np.uint8(floats(N, N, 2, 2) * 255), PICKS)
+        for kind in ("Conv", "ConvRelu", "ConvTranspose")
+    ),
     use("TTSparseLengthsSum", *CORES, PICKS, LENGTHS, outputs=4),
     use("WeightedSampleDequeueBlobs", closed_queue, closed_queue, outputs=2),
     replace(
@@ -353,6 +366,8 @@ def _candidates(port):
     kinds = port.elements.kinds if port.elements else "f"
     arrays = [floats(*shape) for shape in SHAPES]
     numbers = [np.resize(PICKS, shape) for shape in sorted(SHAPES, key=lambda s: s != (N,))]
+    if kinds == "u":
+        return [np.uint8(x * 255) for x in arrays]
     if kinds == "b":
         return [np.asarray(x > 0.5) for x in arrays]
     return arrays * ("f" in kinds) + numbers * ("i" in kinds)

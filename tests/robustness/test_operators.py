@@ -17,7 +17,7 @@ from tests.cpu.conftest import fenced_cpu  # noqa: F401  (puts guard zones round
 from tests.robustness.examples import BUILT_IN, LACKING, MATRIX, examples, write_databases
 from tests.robustness.limits import capped_memory, capped_time, needs_linux
 from tests.robustness.mistakes import mistakes, with_value
-from tests.robustness.uses import ints, use
+from tests.robustness.uses import ints, stored, use
 from tests.support import slow
 
 pytestmark = needs_linux
@@ -37,6 +37,7 @@ ANY_INTEGER = {
     *("LengthsSplit", "LengthsTile", "LengthsToOffsets", "LengthsToRanges", "NumpyTile"),
     *("SparseToDenseMask", "SparseToDenseMaskGradient", "IsMemberOf"),
     *("CosineEmbeddingCriterion", "CosineEmbeddingCriterionGradient", "RowWiseCounter"),
+    *("Int8Conv", "Int8ConvRelu", "Int8ConvTranspose", "Int8FC", "Int8FCRelu", "Int8Slice"),
 }
 ANY_INTEGER_PORTS = {"iteration", "groups", "keys", "queries", "inputs", "pairs"}
 
@@ -83,10 +84,11 @@ def check(use):
         return
     for index, x in enumerate(use.inputs):
         if f"x{index}" not in use.outputs:
-            np.testing.assert_array_equal(outcome.FetchBlob(f"x{index}"), x, "an input changed")
-    for name, want in dict(zip(use.outputs, use.run_plain())).items():
+            after = stored(outcome.FetchBlob(f"x{index}"))
+            np.testing.assert_array_equal(after, x, "an input changed")
+    for name, want in dict(zip(use.outputs, map(stored, use.run_plain()))).items():
         if isinstance(want, np.ndarray):
-            got = outcome.FetchBlob(name)
+            got = stored(outcome.FetchBlob(name))
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
             if OPERATORS[use.op_type].is_pure and use.is_moderate:
                 assert_alike(got, want)
@@ -148,7 +150,7 @@ def assert_refused_later(valid, index, wrong):
     ws = valid.workspace()
     net = ws.compile(valid.net())
     net.run()
-    ws.FeedBlob(f"x{index}", wrong)
+    ws.FeedBlob(f"x{index}", valid.as_fed(index, wrong))
     with capped_memory(1 << 29), pytest.raises(Error, match=valid.op_type):
         net.run()
         pytest.fail(f"{valid.with_input(index, wrong)} was accepted")

@@ -11,6 +11,7 @@ from blobgraph.graph.operator import OPERATORS
 from tests.cpu.conftest import fenced_cpu  # noqa: F401  (puts guard zones round every buffer)
 from tests.robustness.examples import BUILT_IN, LACKING, N, examples
 from tests.robustness.test_operators import folder, surroundings  # noqa: F401
+from tests.robustness.uses import stored
 from tests.support import HAS_TIME
 
 STEPS = 24 if HAS_TIME else 5
@@ -30,12 +31,12 @@ def resized(use, sizes):
 
 def outcome(ws, use):
     for index, x in enumerate(use.inputs):
-        ws.FeedBlob(f"x{index}", x)
+        ws.FeedBlob(f"x{index}", use.as_fed(index, x))
     try:
         ws.RunNet("use")
     except Error as error:
         return [str(error)]
-    return ws.FetchBlobs(use.outputs)
+    return [*map(stored, ws.FetchBlobs(use.outputs))]
 
 
 def created(use):

@@ -7,7 +7,7 @@ import numpy as np
 from blobgraph import core, utils
 from blobgraph.compiler.plain import call_plain, protect
 from blobgraph.graph.operator import OPERATORS
-from blobgraph.graph.spec import Spec
+from blobgraph.graph.spec import Int8Tensor, Spec
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.workspace import Workspace
 
@@ -24,8 +24,8 @@ class Use:
     def definition(self):
         names = [f"x{i}" for i in range(len(self.inputs))]
         # As in a stored net, so that arguments which overrule each other reach the operator.
-        stored = [utils.MakeArgument(*pair) for pair in self.arguments.items()]
-        return core.CreateOperator(self.op_type, names, list(self.outputs), arg=stored)
+        given = [utils.MakeArgument(*pair) for pair in self.arguments.items()]
+        return core.CreateOperator(self.op_type, names, list(self.outputs), arg=given)
 
     def net(self):
         return NetDef(name="use", op=[self.definition()])
@@ -36,8 +36,15 @@ class Use:
             if callable(value):
                 value(ws, f"x{index}")
             else:
-                ws.FeedBlob(f"x{index}", value)
+                ws.FeedBlob(f"x{index}", self.as_fed(index, value))
         return ws
+
+    def as_fed(self, index, x):
+        """Integers become an Int8 tensor where the operator takes one."""
+        schema = OPERATORS[self.op_type].schema()
+        rule = schema.inputs and schema.input_at(index).elements
+        is_int8 = rule and rule.is_quantized and x.dtype.str[1:] in ("u1", "i4")
+        return Int8Tensor(x.astype(x.dtype.name), 0.03125, 100) if is_int8 else x
 
     @property
     def needs_workspace(self):
@@ -53,7 +60,8 @@ class Use:
         """The results of the definition's own `infer` and `run`, with no engine around them."""
         op = OPERATORS[self.op_type](self.definition())
         inputs = [np.array(x, x.dtype.newbyteorder("="), order="C") for x in self.inputs]
-        specs = op.output_specs([Spec.of(x) for x in inputs])
+        inputs = [self.as_fed(index, x) for index, x in enumerate(inputs)]
+        specs = op.output_specs([getattr(x, "spec", None) or Spec.of(x) for x in inputs])
         return call_plain(op, protect(op, inputs), specs)
 
     def with_input(self, index, value):
@@ -71,6 +79,11 @@ class Use:
 
 def use(op_type, *inputs, outputs=1, **arguments):
     return Use(op_type, inputs, arguments, tuple(f"y{i}" for i in range(outputs)))
+
+
+def stored(value):
+    """An Int8 tensor's integers, or else the value itself."""
+    return value.data if isinstance(value, Int8Tensor) else value
 
 
 def floats(*shape):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from blobgraph.autograd.nested import effects_of
+from blobgraph.compiler.expansion import Composite, make
 from blobgraph.compiler.expressions.symbols import listed
 from blobgraph.compiler.plain import call_plain, computes_with_halves, protect
 from blobgraph.errors import Error, require
@@ -14,7 +15,7 @@ from blobgraph.graph.dataflow import Access, live_operators
 from blobgraph.graph.definitions import instantiate
 from blobgraph.graph.operator import OPERATORS, Operator
 from blobgraph.graph.origins import OperatorError, blame
-from blobgraph.graph.spec import FLOAT16, FLOAT32, Shaped, Spec
+from blobgraph.graph.spec import FLOAT16, FLOAT32, Int8Tensor, Shaped, Spec
 from blobgraph.io.onnx import rules  # noqa: F401  (fills the table)
 from blobgraph.io.onnx.expressions import from_expressions
 from blobgraph.io.onnx.registry import RULES, Rule
@@ -46,7 +47,15 @@ class Converter:
         self.refusals: list[tuple[OperatorDef, str]] = []
 
     def constant(self, array: Any, name: str) -> Operand:
-        return Operand(Source(array=array, name=name), [array] * self._trials)
+        quantization = None
+        if isinstance(array, Int8Tensor):
+            array, quantization = array.data, array.spec.quantization
+        return Operand(Source(array=array, name=name), [array] * self._trials, quantization)
+
+    def real_values(self, name: str, blobs: Blobs) -> None:
+        """If the blob holds an Int8 tensor, which ONNX lacks, let it hold its floats."""
+        if (x := blobs.get(name)) and x.quantization:
+            self._convert(make("Int8Dequantize", [name], [name]), "", blobs)
 
     def follow(self, net: NetDef, blobs: Blobs, positions: Iterable[int]) -> None:
         """Update `blobs` by the operators at these positions."""
@@ -71,6 +80,8 @@ class Converter:
     def _convert(self, op: Operator, net_name: str, blobs: Blobs) -> None:
         inputs = [x for name in op.input_names if (x := blobs.get(name))]
         is_whole = len(inputs) == len(op.input_names)
+        if is_whole and self._convert_parts(op, net_name, inputs, blobs):
+            return
         can_run = op.is_pure and not isinstance(op, WorkspaceOperator)
         can_fold = can_run and op.definition.type != "DequantizeLinear"  # weights stay small
         if is_whole and can_fold and all(x.array is not None for x in inputs):
@@ -95,6 +106,28 @@ class Converter:
                 source = terms[index].cast(trials[0].dtype).source
             source.name = source.name or name
             blobs[name] = Operand(source, trials)
+
+    def _convert_parts(
+        self, op: Operator, net_name: str, inputs: list[Operand], blobs: Blobs
+    ) -> bool:
+        """Convert a composite operator's parts, if it offers some. They see no Int8 tensors."""
+        if not isinstance(op, Composite) and not any(x.quantization for x in inputs):
+            return False
+        specs = [x.fixed_spec()._replace(quantization=x.quantization) for x in inputs]
+        results = _blaming(op, net_name, type(op).output_specs, specs)
+        require(results is not None, "its shape depends on data")
+        if not isinstance(op, Composite) or not (expansion := op.expand_for_export(*specs)):
+            return False
+        own: Blobs = {n: Operand(x.source, x.trials) for n, x in zip(expansion.inputs, inputs)}
+        for part in expansion.ops:
+            self._convert(part, net_name, own)
+        for name, inner, spec in zip(op.output_names, expansion.outputs, results):
+            y = own[inner]
+            assert y is not None
+            if y.source.name == inner:
+                y.source.name = name
+            blobs[name] = Operand(y.source, y.trials, spec.quantization)
+        return True
 
     def _is_freed(self, op: Any, inputs: list[Operand]) -> bool:
         if not (self._at_given_batch and op.definition.type == "Reshape" and len(inputs) == 1):

@@ -18,7 +18,7 @@ from blobgraph.graph.origins import describe
 from blobgraph.graph.reference import BlobNames, as_list, blob_name, distinct_names
 from blobgraph.graph.roles import Role, input_roles
 from blobgraph.graph.shapes import given_specs
-from blobgraph.graph.spec import Array, Spec
+from blobgraph.graph.spec import Array, Int8Tensor, Spec
 from blobgraph.io.exports import ask_about
 from blobgraph.io.nets import NetSource, as_net
 from blobgraph.io.onnx import control  # noqa: F401  (fills the table)
@@ -65,6 +65,8 @@ def export_onnx(
     require(wanted, "The net's last operator has no output. Say which outputs to export.")
     vouched = set(distinct_names(constants))
     given = given_specs(shapes)[0]
+    for name in (name for name, spec in given.items() if spec.quantization):
+        raise Error(f'ONNX has no Int8 tensors. Let the net make "{name}" with Int8Quantize.')
     inputs, weights = _inputs_and_weights(proto, wanted, given, parameters, vouched)
     axes = named_axes(free_axes or {}, given, inputs)
     convert = partial(_convert, proto, wanted, weights)
@@ -82,7 +84,7 @@ def _inputs_and_weights(
     given: Mapping[str, Spec],
     parameters: Any,
     constants: set[str],
-) -> tuple[dict[str, Spec], dict[str, Array]]:
+) -> tuple[dict[str, Spec], dict[str, Array | Int8Tensor]]:
     blobs = {name for op in all_operators(net) for name in (*op.input, *op.output)}
     for name in itertools.chain(wanted, given, constants):
         if name not in blobs and name not in net.external_input:
@@ -97,7 +99,7 @@ def _inputs_and_weights(
     )
     tensors = {n: workspace.blob(n).tensor for n in names if workspace.HasBlob(n)}
     weights = {name: tensor.read() for name, tensor in tensors.items() if tensor}
-    arrays = {name: value for name, value in weights.items() if isinstance(value, np.ndarray)}
+    arrays = {name: x for name, x in weights.items() if isinstance(x, np.ndarray | Int8Tensor)}
     missing = [name for name in names if name not in weights]
     require(
         not missing,
@@ -124,11 +126,13 @@ def _inputs_and_weights(
     return {name: spec for name, spec in given.items() if name in needed}, arrays
 
 
-def _may_be_data(name: str, role: Role, array: Array, is_from_workspace: bool) -> bool:
+def _may_be_data(name: str, role: Role, array: Array | Int8Tensor, is_from_workspace: bool) -> bool:
     """Whether an input with a value may be data instead of a parameter.
 
     A workspace also holds the last batch, while an init net or a dict usually holds only the model.
     """
+    if isinstance(array, Int8Tensor):
+        return role is Role.DATA or (is_from_workspace and role is Role.UNKNOWN)
     if not is_from_workspace:
         return role is Role.LABEL or (role is Role.DATA and is_float(array.dtype))
     is_in_layer = role in (Role.WEIGHT, Role.BIAS, Role.TABLE)
@@ -163,7 +167,7 @@ def _as_workspace(parameters: Any, net: NetDef, names: Collection[str]) -> Works
 def _convert(
     net: NetDef,
     wanted: Sequence[str],
-    weights: Mapping[str, Array],
+    weights: Mapping[str, Array | Int8Tensor],
     trials: Sequence[Trial],
     at_given_batch: Sequence[int] = (),
 ) -> Converted:
@@ -172,6 +176,8 @@ def _convert(
     blobs: Blobs = {name: converter.constant(array, name) for name, array in weights.items()}
     blobs.update(fed)
     converter.follow(net, blobs, needed_operators(net, wanted)[0])
+    for name in wanted:
+        converter.real_values(name, blobs)
     results = {name: value for name in wanted if (value := blobs.get(name))}
     for source in everything_in(list(results.values())):
         if source.lacking_from is not None:

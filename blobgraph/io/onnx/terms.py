@@ -9,7 +9,7 @@ import numpy as np
 
 from blobgraph.errors import require
 from blobgraph.graph.known import knowing
-from blobgraph.graph.spec import BOOL, INT64, Array, DType, Shape, Shaped, Spec
+from blobgraph.graph.spec import BOOL, INT64, Array, DType, Quantization, Shape, Shaped, Spec
 from blobgraph.proto.caffe2_pb2 import OperatorDef
 from blobgraph.proto.dtypes import kind_of
 
@@ -179,9 +179,11 @@ def spec_of(x: Shaped, kinds: str = "i") -> Spec:
 class Operand(Term):
     """A blob's value, with its shape, or its contents where known, in each trial."""
 
-    def __init__(self, source: Source, trials: Sequence[Shaped]) -> None:
+    def __init__(
+        self, source: Source, trials: Sequence[Shaped], quantization: Quantization | None = None
+    ) -> None:
         super().__init__(source, trials[0].dtype)
-        self.trials = trials
+        self.trials, self.quantization = trials, quantization
         self.shape: Shape = trials[0].shape
         self.spec, self.ndim = Spec(self.shape, self.dtype), len(self.shape)
 
