@@ -79,7 +79,7 @@ def given_specs(shapes: Mapping[Any, Any]) -> tuple[dict[str, Spec], set[str]]:
     for blob, shape in shapes.items():
         name = blob_name(blob)
         if isinstance(shape, Spec | np.ndarray | np.generic):
-            specs[name] = Spec.of(shape)
+            specs[name] = Spec.of(shape if isinstance(shape, Spec) else np.asarray(shape))
         elif isinstance(shape, Int8Tensor):
             specs[name] = shape.spec
         elif isinstance(shape, Sequence) and all(isinstance(size, Integral) for size in shape):

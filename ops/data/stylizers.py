@@ -6,9 +6,9 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Reals
-from blobgraph.graph.spec import Result, Spec
+from blobgraph.graph.spec import UINT8, Result, Spec
 from blobgraph.ops.common import expect_rank, expect_size
-from blobgraph.ops.sparse.quantized import UINT8, Bytes
+from blobgraph.ops.sparse.quantized import Bytes
 
 OPAQUE_ALPHA = 255
 

@@ -143,15 +143,15 @@ class Int8Operator(Composite, abstract=True):
         y, *others = self.apply(e, *inputs)
         return [e.quantize(e.add("Relu", y) if self.rectifies else y, to), *others]
 
-    def apply(self, e: Expansion, *inputs: str) -> list[str]:
+    def apply(self, e: Int8Expansion, *inputs: str) -> list[str]:
         """Add the counterpart."""
         assert self.counterpart is not None
         ports: Sequence[Port] = self.counterpart.schema().outputs
         outputs = [f"<{port.name}>" for port in ports]
-        e.extend([make(self.counterpart, inputs, outputs, **self.settings())])
+        e.extend([make(self.counterpart, inputs, outputs, **self.settings(e))])
         return outputs
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, e: Int8Expansion) -> dict[str, Any]:
         """The counterpart's arguments."""
         names = self.counterpart.schema().parameters if self.counterpart else ()
         return {name: value for name in names if (value := getattr(self, name, None)) is not None}

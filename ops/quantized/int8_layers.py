@@ -10,7 +10,7 @@ from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Reals
 from blobgraph.graph.spec import FLOAT32, FLOAT64, UINT8, Quantization, Result, Spec
-from blobgraph.ops.common import Order, as_matrix, expect_size, with_size
+from blobgraph.ops.common import Order, as_matrix, expect_rank, expect_size, with_size
 from blobgraph.ops.detection.roi_pooling import RoIAlign
 from blobgraph.ops.math.arithmetic import Add, Mul, Sum
 from blobgraph.ops.nn.activations import Relu, Sigmoid
@@ -72,8 +72,8 @@ class Int8Product(Int8Operator, abstract=True):
             expect_size("The bias", e.specs[name], e.specs[sums].shape[axis])
         factor = self.step(e) / to.scale
         require(0 < factor < np.finfo(FLOAT32).max, "The scales of x, w and y are too far apart.")
-        limits = {"zero_point": to.zero_point, "lowest": to.zero_point * self.rectifies}
-        return [e.add(Requantize, sums, *bias, factor=factor, axis=axis, **limits)]
+        rounding: dict[str, Any] = {"factor": factor, "zero_point": to.zero_point, "axis": axis}
+        return [e.add(Requantize, sums, *bias, lowest=to.zero_point * self.rectifies, **rounding)]
 
     def expand_for_export(self, *inputs: Spec) -> Int8Expansion:
         """The float layer between conversions, which other runtimes give to integer kernels."""
@@ -95,7 +95,7 @@ class _Convolving(Int8Product):
 
     def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
         axis = 1 if self.order == "NCHW" else -1
-        return e.add(self.product, x, w, *zero_points, **self.settings()), axis
+        return e.add(self.product, x, w, *zero_points, **self.settings(e)), axis
 
     def run(self, x: Int8, w: Int8, b: Int8Bias | None = None) -> Any:
         return self.run_expanded(x, w, b)
@@ -236,10 +236,29 @@ class Int8AveragePoolRelu(Int8AveragePool):
 
 
 class Int8ResizeNearest(Int8Unary):
-    """ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default."""
+    """ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default.
+
+    `output_size`, a height and a width that are multiples of x's, overrules the two factors.
+    """
 
     counterpart, keeps_scale = ResizeNearest, True
     order: Order = "NHWC"
+    output_size: tuple[int, ...] = ()
+
+    def settings(self, e: Int8Expansion) -> dict[str, Any]:
+        if not self.output_size:
+            return super().settings(e)
+        expect_rank("x", x := e.specs[e.inputs[0]], 4, 4)
+        image = [int(x.shape[self.order.index(axis)]) for axis in "HW"]
+        pairs = list(zip(self.output_size, image))
+        fits = len(self.output_size) == 2 and all(old and not new % old for new, old in pairs)
+        require(fits, f"output_size={list(self.output_size)} must be a multiple of {image}.")
+        height, width = (new / old for new, old in pairs)
+        return {"order": self.order, "height_scale": height, "width_scale": width}
+
+    def expand_for_export(self, *inputs: Spec) -> Int8Expansion:
+        require(not self.output_size, "it needs height_scale and width_scale for output_size")
+        return super().expand_for_export(*inputs)
 
 
 class Int8RoIAlign(Int8Operator):

@@ -106,11 +106,11 @@ class Int8Slice(_Rearranging):
     start_idx: int = 0
     end_idx: int = -1
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, e: Int8Expansion) -> dict[str, Any]:
         if self.dim is None:
-            return super().settings()
+            return super().settings(e)
         require(0 <= self.dim < 32, f"dim={self.dim} must count an axis from the front.")
-        require(not super().settings(), "Give either `dim`, or `starts` and `ends`.")
+        require(not super().settings(e), "Give either `dim`, or `starts` and `ends`.")
         before = [0] * self.dim, [-1] * self.dim
         return {"starts": [*before[0], self.start_idx], "ends": [*before[1], self.end_idx]}
 
@@ -124,9 +124,9 @@ class Int8Concat(_Rearranging):
     counterpart, outputs, takes_dnnlowp = Concat, "y sizes?", True
     order: Order | None = None
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, e: Int8Expansion) -> dict[str, Any]:
         is_first_axis = self.order is None and self.definition.engine != DNNLOWP
-        return ({"axis": 0} if is_first_axis else {}) | super().settings()
+        return ({"axis": 0} if is_first_axis else {}) | super().settings(e)
 
     def run(self, x: Int8, *more: Int8) -> Any:
         return self.run_expanded(x, *more)

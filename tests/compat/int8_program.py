@@ -72,6 +72,7 @@ def others():
     yield "Concat NHWC", int8("Int8Concat", ["x", "x2"], **NHWC, **LIKE_X)
     yield "ChannelShuffle", int8("Int8ChannelShuffle", "x", group=2, kernel=1, **NHWC, **LIKE_X)
     yield "ResizeNearest", int8("Int8ResizeNearest", "x", width_scale=1.5, **LIKE_X)
+    yield "ResizeNearest to", int8("Int8ResizeNearest", "x", output_size=[4, 6], **LIKE_X)
     for kind in "MaxPool", "MaxPoolRelu":
         yield kind, int8(f"Int8{kind}", "x", **window, **LIKE_X)
     for kind in "AveragePool", "AveragePoolRelu":

@@ -22,9 +22,8 @@ def test_onnx_runtime_is_a_few_steps_off_at_most(source):
     assert sum(len(w.raw_data) for w in model.graph.initializer) < 1500  # the weights stay bytes
     feed = {"data": random(3, 4, 6, 6)}
     features, scores = run_net(net, WEIGHTS | feed, ["map", "scores"])
-    for got, want, step in zip(
-        run_model(model, feed), [features, scores.real_values()], [0.07, 0.05]
-    ):
+    wanted = [(features, 0.07), (scores.real_values(), 0.05)]
+    for got, (want, step) in zip(run_model(model, feed), wanted, strict=True):
         assert got.shape == want.shape
         assert np.abs(got - want).max() < 2.5 * step and np.abs(got - want).mean() < 0.2 * step
 

@@ -197,6 +197,7 @@ def test_the_peak_of_a_quadratic_is_found_exactly():
     assert_close(got.ravel(), [10 + 4.9 * 2, 20 + 2.75 * 3, 3, chance])
 
 
+@pytest.mark.filterwarnings("ignore:.* in divide")  # operators run with these turned off
 @pytest.mark.parametrize(("size", "most"), [(4, 0), (4, 110), (5, 0)])
 def test_suppressing_in_blocks_keeps_what_a_loop_keeps(size, most):
     rng = np.random.default_rng(size)

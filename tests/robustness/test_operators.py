@@ -38,6 +38,7 @@ ANY_INTEGER = {
     *("SparseToDenseMask", "SparseToDenseMaskGradient", "IsMemberOf"),
     *("CosineEmbeddingCriterion", "CosineEmbeddingCriterionGradient", "RowWiseCounter"),
     *("Int8Conv", "Int8ConvRelu", "Int8ConvTranspose", "Int8FC", "Int8FCRelu", "Int8Slice"),
+    "DequantizeLinear",
 }
 ANY_INTEGER_PORTS = {"iteration", "groups", "keys", "queries", "inputs", "pairs"}
 
