@@ -52,7 +52,11 @@ class CompiledSegment:
         self.builder = Builder(trace)
         self.kernels = _of_whole_operators(lower_trace(self.builder, trace, net_name), trace)
         fused = ((node, anchor and anchor.whole) for node, anchor in self.builder.fused.items())
-        self.fused = {node: to for node, to in fused if not node.part_of and to is not node}
+        self.fused = {
+            node.whole: to
+            for node, to in fused
+            if to is not node.whole and not (node.part_of and node.whole in self.kernels)
+        }
         """The net's operators that need no steps, each with the one that does its work."""
         self.builder.steps = batch_launches(self.builder.steps)
         self.inputs = {value.name: self._storage_of(value) for value in trace.inputs}

@@ -1232,13 +1232,12 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
         """
-    def DepthSplit(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def DepthSplit(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""DepthSplit([x, sizes?], [part, more*])
 
         Split, as the oldest nets call it.
 
         Arguments:
-            given_by_inputs: ClassVar = {'split': 1}
             axis: int = None
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
@@ -1528,6 +1527,18 @@ class Signatures:
 
         The `k[i]` largest values of row i along the last axis, end to end, and their columns.
         """
+    def Float16ConstantFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., value: Any | None = ..., dtype: int | str | None = ..., **kwargs: Any) -> Any:
+        r"""Float16ConstantFill([like?, value?], [y])
+
+        ConstantFill in float16, unless `dtype` says otherwise.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            value: any = None
+            dtype: int or str = 12
+        """
     def Float16SparseNormalize(self, inputs: _In = ..., outputs: _Out = ..., *, use_max_norm: bool | int | None = ..., norm: float | None = ..., **kwargs: Any) -> Any:
         r"""Float16SparseNormalize([table, indices, gradient?], [y])
 
@@ -1537,10 +1548,28 @@ class Signatures:
             use_max_norm: bool = True
             norm: float = 1.0
         """
+    def Float16UniformFill(self, inputs: _In = ..., outputs: _Out = ..., *, shape: Sequence[int] | None = ..., extra_shape: Sequence[int] | None = ..., input_as_shape: bool | int | None = ..., dtype: int | str | None = ..., min: float | None = ..., max: float | None = ..., **kwargs: Any) -> Any:
+        r"""Float16UniformFill([like?, low?, high?], [y])
+
+        UniformFill in float16.
+
+        Arguments:
+            shape: list of int = ()
+            extra_shape: list of int = ()
+            input_as_shape: bool = False
+            dtype: int or str = 1
+            min: float = 0
+            max: float = 1
+        """
     def FloatToFused8BitRowwiseQuantized(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""FloatToFused8BitRowwiseQuantized([x], [y])
 
         x as a fused table, with rows along the last axis.
+        """
+    def FloatToFused8BitRowwiseQuantizedHalfScaleBias(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""FloatToFused8BitRowwiseQuantizedHalfScaleBias([x], [y])
+
+        x as a fused table whose scales and biases are float16.
         """
     def FloatToHalf(self, inputs: _In = ..., outputs: _Out = ..., *, clip: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""FloatToHalf([x], [y])
@@ -1586,6 +1615,16 @@ class Signatures:
             beta: float = 1.0
             lambda1: float = 0.001
             lambda2: float = 0.001
+        """
+    def Fused8BitRowwiseQuantizedHalfScaleBiasToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedHalfScaleBiasToFloat([table], [y])
+
+        The floats that a fused table with float16 scales and biases stands for.
+        """
+    def Fused8BitRowwiseQuantizedHalfScaleBiasToHalfFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""Fused8BitRowwiseQuantizedHalfScaleBiasToHalfFloat([table], [y])
+
+        Fused8BitRowwiseQuantizedHalfScaleBiasToFloat. As in Caffe2, this too gives float32.
         """
     def Fused8BitRowwiseQuantizedToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""Fused8BitRowwiseQuantizedToFloat([table], [y])
@@ -1660,6 +1699,11 @@ class Signatures:
         r"""GatherByKey([keys, part, more*], [y])
 
         The reverse of Partition: the partitions' rows, in the order of the keys.
+        """
+    def GatherFused8BitRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""GatherFused8BitRowwise([table, indices], [y])
+
+        The floats that these rows of a fused table stand for.
         """
     def GatherPadding(self, inputs: _In = ..., outputs: _Out = ..., *, padding_width: int | None = ..., end_padding_width: int | None = ..., **kwargs: Any) -> Any:
         r"""GatherPadding([data, lengths?], [start, end?])
@@ -1893,6 +1937,11 @@ class Signatures:
         r"""HalfFloatToFused8BitRowwiseQuantized([x], [y])
 
         FloatToFused8BitRowwiseQuantized, under the name that Caffe2 has for float16.
+        """
+    def HalfFloatToFused8BitRowwiseQuantizedHalfScaleBias(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""HalfFloatToFused8BitRowwiseQuantizedHalfScaleBias([x], [y])
+
+        FloatToFused8BitRowwiseQuantizedHalfScaleBias, under the name that Caffe2 has for float16.
         """
     def HalfToFloat(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""HalfToFloat([x], [y])
@@ -2479,10 +2528,12 @@ class Signatures:
             Y_scale: float = None
             Y_zero_point: int = None
         """
-    def Int8ResizeNearest(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., height_scale: float | None = ..., width_scale: float | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
+    def Int8ResizeNearest(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., height_scale: float | None = ..., width_scale: float | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., output_size: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Int8ResizeNearest([x], [y])
 
         ResizeNearest for an Int8 tensor, whose scale and zero point the result has by default.
+
+        `output_size`, a height and a width that are multiples of x's, overrules the two factors.
 
         Arguments:
             order: "NCHW" or "NHWC" = 'NHWC'
@@ -2490,6 +2541,7 @@ class Signatures:
             width_scale: float = 1.0
             Y_scale: float = None
             Y_zero_point: int = None
+            output_size: list of int = ()
         """
     def Int8RoIAlign(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., spatial_scale: float | None = ..., pooled_h: int | None = ..., pooled_w: int | None = ..., sampling_ratio: int | None = ..., aligned: bool | int | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., **kwargs: Any) -> Any:
         r"""Int8RoIAlign([x, rois], [y])
@@ -2515,13 +2567,12 @@ class Signatures:
             Y_scale: float = None
             Y_zero_point: int = None
         """
-    def Int8Slice(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., dim: int | None = ..., start_idx: int | None = ..., end_idx: int | None = ..., **kwargs: Any) -> Any:
+    def Int8Slice(self, inputs: _In = ..., outputs: _Out = ..., *, starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., Y_scale: float | None = ..., Y_zero_point: int | None = ..., dim: int | None = ..., start_idx: int | None = ..., end_idx: int | None = ..., **kwargs: Any) -> Any:
         r"""Int8Slice([x, starts?, ends?], [y])
 
         Slice for an Int8 tensor. It also cuts the one axis `dim` from `start_idx` to `end_idx`.
 
         Arguments:
-            given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
             starts: list of int = ()
             ends: list of int = ()
             Y_scale: float = None
@@ -4451,7 +4502,7 @@ class Signatures:
 
         The number of elements of x, as int64.
         """
-    def Slice(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def Slice(self, inputs: _In = ..., outputs: _Out = ..., *, starts: Sequence[int] | None = ..., ends: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Slice([x, starts?, ends?], [y])
 
         x from `starts` up to `ends` along its first axes. Two more inputs may give these instead.
@@ -4459,7 +4510,6 @@ class Signatures:
         A negative bound counts from one past the end, so that an end of -1 takes all that is left.
 
         Arguments:
-            given_by_inputs: ClassVar = {'starts': 1, 'ends': 2}
             starts: list of int = ()
             ends: list of int = ()
         """
@@ -4667,6 +4717,11 @@ class Signatures:
 
         The mean of each bag of `table[indices]`. An empty bag gives zeros.
         """
+    def SparseLengthsMean8BitRowwiseSparse(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsMean8BitRowwiseSparse([table, indices, lengths, mapping], [y])
+
+        SparseLengthsMean on a pruned fused table, in which a missing row counts as zeros.
+        """
     def SparseLengthsMean8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsMean8BitsRowwise([table, indices, lengths, scaling], [y])
 
@@ -4686,6 +4741,11 @@ class Signatures:
         r"""SparseLengthsSum([table, indices, lengths], [y])
 
         The sum of each bag of `table[indices]`. An empty bag gives zeros.
+        """
+    def SparseLengthsSum8BitRowwiseSparse(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsSum8BitRowwiseSparse([table, indices, lengths, mapping], [y])
+
+        SparseLengthsSum on a pruned fused table. `mapping` gives each index's row, or else -1.
         """
     def SparseLengthsSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsSum8BitsRowwise([table, indices, lengths, scaling], [y])
@@ -4711,6 +4771,11 @@ class Signatures:
 
         Arguments:
             grad_on_weights: bool = False
+        """
+    def SparseLengthsWeightedSum8BitRowwiseSparse(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""SparseLengthsWeightedSum8BitRowwiseSparse([table, weights, indices, lengths, mapping], [y])
+
+        SparseLengthsWeightedSum on a pruned fused table.
         """
     def SparseLengthsWeightedSum8BitsRowwise(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
         r"""SparseLengthsWeightedSum8BitsRowwise([table, weights, indices, lengths, scaling], [y])
@@ -4863,7 +4928,7 @@ class Signatures:
             order: "NCHW" or "NHWC" = 'NCHW'
             scale: float = 1.0
         """
-    def Split(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def Split(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""Split([x, sizes?], [part, more*])
 
         x cut along `axis` into the sizes that `split` or a second input gives, or else evenly.
@@ -4871,13 +4936,12 @@ class Signatures:
         With `add_axis`, each part has the size one, and that axis is dropped.
 
         Arguments:
-            given_by_inputs: ClassVar = {'split': 1}
             axis: int = None
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
             split: list of int = ()
         """
-    def SplitByLengths(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., use_scaling_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
+    def SplitByLengths(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., order: str | None = ..., add_axis: bool | int | None = ..., split: Sequence[int] | None = ..., use_scaling_lengths: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""SplitByLengths([x, sizes?], [part, more*])
 
         Split, in which the lengths are shared out evenly, and each part is as large as their sum.
@@ -4885,7 +4949,6 @@ class Signatures:
         With `use_scaling_lengths`, the sums may be a fixed fraction of the parts' sizes.
 
         Arguments:
-            given_by_inputs: ClassVar = {'split': 1}
             axis: int = None
             order: "NCHW" or "NHWC" = 'NCHW'
             add_axis: bool = False
@@ -5081,13 +5144,12 @@ class Signatures:
         Arguments:
             alpha: float = 1.0
         """
-    def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, given_by_inputs: Any | None = ..., tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
+    def Tile(self, inputs: _In = ..., outputs: _Out = ..., *, tiles: int | None = ..., axis: int | None = ..., **kwargs: Any) -> Any:
         r"""Tile([x, tiles?, axis?], [y])
 
         `tiles` copies of x, joined along `axis`. Two more inputs may give these instead.
 
         Arguments:
-            given_by_inputs: ClassVar = {'tiles': 1, 'axis': 2}
             tiles: int = None
             axis: int = None
         """
