@@ -19,7 +19,7 @@ from blobgraph.compiler.expressions.indexing import joined
 from blobgraph.compiler.expressions.nests import Access, Kernel, Statement
 from blobgraph.compiler.expressions.symbols import Symbol
 from blobgraph.compiler.trace import Value
-from blobgraph.graph.spec import INT64, DType, Shape
+from blobgraph.graph.spec import INT64, Array, DType, Shape
 from blobgraph.proto.dtypes import is_half, widened
 from blobgraph.sizes import sizing
 
@@ -134,6 +134,11 @@ def _traced(
     return function(*(Symbol(x.cast(widened(x.dtype))) for x in inputs)).expression, loads
 
 
+@sizing
+def _counting(count: int) -> Array:
+    return np.arange(count, dtype=INT64)
+
+
 class Bins(NamedTuple):
     """A grid of boxes of cells for each region of some maps. All buffers hold int32."""
 
@@ -195,7 +200,7 @@ class Templates(ABC):
 
     def in_order(self, count: int) -> Rows:
         """The rows from 0 up to `count`."""
-        return Rows(self.b.table(sizing(np.arange)(0, count, 1, INT64)), count)
+        return Rows(self.b.table(_counting(count)), count)
 
     def gathered(self, table: Buffer, axis: Axis, rows: Rows) -> Buffer:
         """`table[rows]` in scratch memory, as float32 if the table is of a half type."""

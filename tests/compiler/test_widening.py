@@ -123,6 +123,29 @@ def test_a_table_is_never_widened_as_a_whole(half, build):
 
 
 @each_half
+def test_bags_of_any_number_of_rows(half):
+    net, table = core.Net("bags"), random(9, 5, dtype=half)
+    net.SparseLengthsSum(["table", "ids", "lengths"], "y")
+    ws = created(net, table=table, ids=np.int32([0]), lengths=np.int32([1]))
+    for count in range(2, 7):
+        ws.FeedBlob("ids", ids := np.arange(count, dtype=np.int32) ** 2 % 9)
+        ws.FeedBlob("lengths", np.int32([count]))
+        ws.RunNet(net)
+        assert_close(ws.FetchBlob("y"), wide(table)[ids].sum(0, keepdims=True))
+
+
+@each_half
+def test_float32_parameters_and_statistics_stay_so_beside_halves(half):
+    work = half_nets.convolutions()
+    ws, model = fed(work, np.float32), work.model
+    ws.FeedBlob("data", work.inputs["data"].astype(half))
+    ws.RunNetOnce(model.net)
+    lasting = [*model.GetAllParams(), *model.param_to_grad.values()]
+    assert {ws.FetchBlob(name).dtype for name in lasting} == {np.dtype(np.float32)}
+    assert {ws.FetchBlob(name).dtype for name in ("bn", "c2_grad", "logits")} == {half}
+
+
+@each_half
 def test_a_bad_index_is_named_and_changes_nothing(half):
     net, table = core.Net("updating"), random(4, 3, dtype=half)
     net.SparseAdagrad(["table", "moment", "ids", "grad", "lr"], ["table", "moment"])

@@ -4,7 +4,7 @@ import pytest
 
 from blobgraph.workspace import Workspace
 from tests import half_nets, indexed_cases
-from tests.cuda.support import GPU, at_length
+from tests.cuda.support import GPU, at_length, operator_on_gpu, placements
 from tests.half_casts import HALVES
 from tests.support import random
 
@@ -24,6 +24,14 @@ def test_training():
 @at_length
 def test_training_a_transformer():
     half_nets.check_training(GPU, BFLOAT16, half_nets.small_transformer, keeps_all=False)
+
+
+def test_a_random_fill():
+    ws, net = operator_on_gpu("GaussianFill", [], shape=[1000], mean=3.0, dtype="float16")
+    assert placements(ws, net) == [("GaussianFill", "cuda")]
+    ws.RunNet(net)
+    y = ws.FetchBlob("y0")
+    assert (y.dtype, y.mean(dtype=float)) == (FLOAT16, pytest.approx(3, abs=0.2))
 
 
 def test_bfloat16_goes_to_cupy_and_back():

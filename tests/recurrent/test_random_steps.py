@@ -98,7 +98,7 @@ def test_outputs_and_gradients(seed):
     leaves = "x", "z", "w", "u", "b", *(f"{old}_first" for old in links)
     kept = [gradients[name] for name in leaves if name in gradients]
 
-    # In float32 the loops are native, and in float64 their operators run in NumPy.
+    # In float32 the loops are native, and in float64 their products run in NumPy.
     native = Workspace()
     native.CreateNet(
         net, input_blobs=[*leaves, *(f"dy{at}" for at in used)], keep=[*outputs, *kept]
