@@ -7,6 +7,7 @@ import pytest
 
 from blobgraph import brew, core, model_helper, optimizer, rnn_cell
 from blobgraph.backends.interface import storages_of
+from blobgraph.cli import main
 from blobgraph.errors import Error
 from blobgraph.workspace import Predictor, Workspace
 from tests import rounded_cases
@@ -144,6 +145,20 @@ def test_a_predictor_keeps_its_precision_when_pickled(precision):
     predictor = Predictor({"w": W, "b": B}, net, precision=precision)
     for each in predictor, pickle.loads(pickle.dumps(predictor)):
         assert_close(each.run([X])[0], dense(X, W, B, precision), 1e-6)
+
+
+def test_an_onnx_model_takes_the_precision(tmp_path, capsys):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> '
+        "dense (float[6, 8] x) => (float[6, 8] y) { y = Gemm<transB = 1>(x, w, b) }"
+    )
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (W, B), "wb"))
+    onnx.save(model, path := tmp_path / "dense.onnx")
+    (y,) = Predictor(path, precision="bfloat16").run([X])
+    assert_close(y, dense(X, W, B, "bfloat16"), 1e-6)
+    assert main(["explain", str(path), "--precision", "tf32"]) == 0
+    assert " in tf32" in capsys.readouterr().out
 
 
 @each_precision
