@@ -147,7 +147,7 @@ class Converter:
         is_short = specs is None or all(spec.size <= MOST_FOLLOWED for spec in specs)
         if is_short and op.is_pure and all(isinstance(x, np.ndarray) for x in given):
             return list(_blaming(op, net_name, _run, given))
-        if specs is None:
+        if specs is None or rule.is_capped:
             if rule.guess is None:
                 raise Error("its shape depends on data")
             self._has_guessed = True

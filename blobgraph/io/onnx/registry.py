@@ -16,14 +16,19 @@ class Rule(NamedTuple):
     guess: Guess | None
     """Where shapes depend on data: from the operator, a stand-in for such a size, and the
     inputs' specs or arrays, to the outputs' specs."""
+    is_capped: bool = False
+    """Whether a size has an upper limit. Trials that all reach it would take it for fixed, so the
+    guess counts even where the shapes are known."""
 
 
 RULES: dict[str, Rule] = {}
 
 
-def converts(types: str, guess: Guess | None = None) -> Callable[[Build], Build]:
+def converts(
+    types: str, guess: Guess | None = None, is_capped: bool = False
+) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
-        RULES.update(dict.fromkeys(types.split(), Rule(build, guess)))
+        RULES.update(dict.fromkeys(types.split(), Rule(build, guess, is_capped)))
         return build
 
     return register

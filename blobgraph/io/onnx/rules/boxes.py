@@ -137,7 +137,11 @@ def detect(
     ]
 
 
-@converts("CollectRpnProposals")
+def _collected(op: Any, some: int, first: Shaped, *_: Shaped) -> list[Spec]:
+    return [Spec((some, 5), first.dtype)]
+
+
+@converts("CollectRpnProposals", guess=_collected, is_capped=True)
 def collect(op: Any, *inputs: Operand) -> Term:
     levels = len(inputs) // 2
     scores = joined([each.as_vector() for each in inputs[levels:]], 0)
@@ -175,8 +179,8 @@ def distribute(op: Any, rois: Term) -> list[Term]:
     ]
 
 
-def _collected_and_shared_out(op: Any, some: int, first: Shaped, *_: Shaped) -> Sequence[Spec]:
-    rois = Spec((some, 5), first.dtype)
+def _collected_and_shared_out(op: Any, some: int, *inputs: Shaped) -> Sequence[Spec]:
+    (rois,) = _collected(op, some, *inputs)
     return [rois, *_shared_out(op, some, rois)]
 
 
