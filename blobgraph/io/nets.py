@@ -9,7 +9,9 @@ from google.protobuf.message import EncodeError
 from blobgraph.autograd.nested import check_nesting
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, atomic_write, guess_kind, naming
+from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.net import Net
+from blobgraph.graph.operator import find_operator
 from blobgraph.io.messages import TryReadProtoWithClass, read_bytes
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.proto.reading import as_message
@@ -18,6 +20,7 @@ from blobgraph.proto.wire import MAX_MESSAGE_BYTES
 NetSource: TypeAlias = Net | NetDef | bytes | PathLike
 
 _TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
+_HARMLESS = ("Dropout", "If", "NanCheck")  # though they are not pure
 
 
 def _is_name(text: str | bytes) -> bool:
@@ -37,6 +40,18 @@ def read_net(path: PathLike) -> NetDef:
     """The net in a binary or text file."""
     with naming("read the net", path):
         return _parse_net(read_bytes(path))
+
+
+def require_harmless(net: NetDef) -> None:
+    """Refuse a net that does more than compute, such as one that calls Python or writes files.
+
+    Use it before you run a model that someone else made.
+    """
+    for op in all_operators(net):
+        require(
+            op.type in _HARMLESS or find_operator(op.type).is_pure,
+            f"It has the operator {op.type}, which does more than compute, and so is not run.",
+        )
 
 
 def as_net(source: NetSource) -> NetDef:
