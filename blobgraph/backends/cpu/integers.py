@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from blobgraph.backends.cpu.jit import inline
 from blobgraph.backends.cpu.pointers import I32, Raw, as_floats
-from blobgraph.backends.cpu.target import INSTRUCTION_SET, WIDTH, host_has
+from blobgraph.backends.cpu.target import HAS_VNNI, INSTRUCTION_SET, WIDTH, host_has
 from blobgraph.backends.cpu.translator.module import primitive
 from blobgraph.backends.cpu.translator.values import ANNOTATIONS, BYTE, INT32, INT64, call_llvm
 from blobgraph.backends.cpu.vectors import (
@@ -25,7 +25,8 @@ from blobgraph.backends.cpu.vectors import (
 )
 
 _SHORT = ir.IntType(16)
-_BYTES, _PAIRS = ir.VectorType(BYTE, WIDTH), ir.VectorType(_SHORT, 2 * WIDTH)
+_BYTES, _QUADS = ir.VectorType(BYTE, WIDTH), ir.VectorType(BYTE, 4 * WIDTH)
+_PAIRS = ir.VectorType(_SHORT, 2 * WIDTH)
 
 
 def _intrinsic(*candidates: tuple[str, str, str]) -> str | None:
@@ -46,6 +47,15 @@ _QUADS_INTRINSIC = _intrinsic(
     ("avx2", "avxvnni", "avx512.vpdpbusd.256"),
     ("avx2", "avx512vnni avx512vl", "avx512.vpdpbusd.256"),
 )
+_SHORT_SUMS_INTRINSIC = _intrinsic(
+    ("avx512", "avx512bw", "avx512.pmaddubs.w.512"),
+    ("avx2", "avx2", "avx2.pmadd.ub.sw"),
+    ("sse", "ssse3", "ssse3.pmadd.ub.sw.128"),
+)
+
+LIMITS_PAIRS = not HAS_VNNI and _SHORT_SUMS_INTRINSIC is not None
+"""Whether `dot_quads` adds up pairs of products in 16 bits, and so needs them to be small."""
+LARGEST_PAIR = 128  # 255 times this fits into an int16
 
 
 class Integers(Protocol):
@@ -59,7 +69,7 @@ class Integers(Protocol):
 
 ANNOTATIONS[Integers] = INTEGERS
 
-# ---- Dot products within each lane. Neither of the two can saturate. ----
+# ---- Dot products within each lane. ----
 
 
 def _emit_portable_dot(b: Any, left: Any, right: Any, terms: int, is_left_signed: bool) -> Any:
@@ -70,7 +80,7 @@ def _emit_portable_dot(b: Any, left: Any, right: Any, terms: int, is_left_signed
     return reduce(b.add, [b.shuffle_vector(products, products, pick) for pick in picks])
 
 
-def emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
+def _emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
     if _PAIRS_INTRINSIC is None:
         return b.add(so_far, _emit_portable_dot(b, left, right, 2, is_left_signed=True))
     factors = b.bitcast(left, _PAIRS), b.bitcast(right, _PAIRS)
@@ -80,13 +90,26 @@ def emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
 
 
 def emit_dot_quads(b: Any, so_far: Any, left: Any, right: Any) -> Any:
-    """Like `dot_pairs`, for four uint8 on the left and four int8 on the right."""
-    if _QUADS_INTRINSIC is None:
-        return b.add(so_far, _emit_portable_dot(b, left, right, 4, is_left_signed=False))
-    return call_llvm(b, _QUADS_INTRINSIC, INTEGERS, so_far, left, right)
+    if HAS_VNNI and _QUADS_INTRINSIC:
+        return call_llvm(b, _QUADS_INTRINSIC, INTEGERS, so_far, left, right)
+    if LIMITS_PAIRS and _SHORT_SUMS_INTRINSIC:
+        factors = b.bitcast(left, _QUADS), b.bitcast(right, _QUADS)
+        pairs = call_llvm(b, _SHORT_SUMS_INTRINSIC, _PAIRS, *factors)
+        return _emit_dot_pairs(b, so_far, pairs, _PAIRS(1))
+    return b.add(so_far, _emit_portable_dot(b, left, right, 4, is_left_signed=False))
 
 
-@primitive(emit_dot_pairs)
+@primitive(emit_dot_quads)
+def dot_quads(so_far: Integers, left: Integers, right: Integers) -> Integers:
+    """Add to each lane the products of its four uint8 on the left with its four int8 on the right.
+
+    If it `LIMITS_PAIRS`, neither the first two int8 nor the last two may add up to more than
+    `LARGEST_PAIR` in size.
+    """
+    raise NotImplementedError
+
+
+@primitive(_emit_dot_pairs)
 def dot_pairs(so_far: Integers, left: Integers, right: Integers) -> Integers:
     """Add to each lane the products of its two int16 on the left with its two on the right."""
     raise NotImplementedError
@@ -147,20 +170,11 @@ def store_some_words(target: I32 | Raw, value: Integers, count: int) -> None:
     store_some(as_floats(target), _floats(value), count)
 
 
-def _emit_widen(b: Any, source: Any, wide: Any) -> Any:
-    narrow = b.load(b.bitcast(source, ir.VectorType(BYTE, wide.count).as_pointer()), align=1)
-    return b.bitcast(b.zext(narrow, wide), INTEGERS)
-
-
-@primitive(lambda b, source: _emit_widen(b, source, INTEGERS))
+@primitive(
+    lambda b, source: b.zext(b.load(b.bitcast(source, _BYTES.as_pointer()), align=1), INTEGERS)
+)
 def load_bytes(source: Raw) -> Integers:
     """A uint8 for each lane."""
-    raise NotImplementedError
-
-
-@primitive(lambda b, source: _emit_widen(b, source, _PAIRS))
-def load_byte_pairs(source: Raw) -> Integers:
-    """Two uint8 for each lane, widened to int16."""
     raise NotImplementedError
 
 

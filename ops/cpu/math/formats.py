@@ -12,9 +12,8 @@ from llvmlite import ir
 
 from blobgraph.backends.cpu.codegen.halves import cast
 from blobgraph.backends.cpu.codegen.lanes import Lanes
-from blobgraph.backends.cpu.integers import Integers, emit_dot_pairs, emit_dot_quads
-from blobgraph.backends.cpu.target import HAS_VNNI, WIDTH
-from blobgraph.backends.cpu.translator.module import primitive
+from blobgraph.backends.cpu.integers import emit_dot_quads
+from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.translator.values import call_llvm
 from blobgraph.backends.cpu.vectors import INTEGERS, SUFFIX, VECTOR, emit_load
 from blobgraph.graph.spec import FLOAT16, FLOAT32
@@ -59,26 +58,12 @@ WEIGHT_FORMATS = {
 }
 """By the right operand's dtype. It is widened as it is loaded, and all else is float32."""
 
-TERMS = 4 if HAS_VNNI else 2
-"""How many consecutive terms of an integer product share a word."""
 
-_emit_dot = emit_dot_quads if HAS_VNNI else emit_dot_pairs
-
-
-@primitive(_emit_dot)
-def dot_words(so_far: Integers, left: Integers, right: Integers) -> Integers:
-    """Add to each lane the products of its `TERMS` numbers on the left and on the right."""
-    raise NotImplementedError
+def _multiply_add_bytes(b: Any, *vectors: Any) -> Any:
+    return b.bitcast(emit_dot_quads(b, *(b.bitcast(each, INTEGERS) for each in vectors)), VECTOR)
 
 
-def _multiply_add_integers(b: Any, *vectors: Any) -> Any:
-    return b.bitcast(_emit_dot(b, *(b.bitcast(vector, INTEGERS) for vector in vectors)), VECTOR)
-
-
-SMALL_INTEGERS = Format(emit_load, _multiply_add_integers, has_float_sums=False)
-"""The left operand holds numbers from 0 to 255, and the right one from -128 to 127. The result and
-the shift are int32, which wrap around.
-
-With VNNI, the numbers are bytes. Otherwise they are int16, since the older instruction that
-multiplies bytes saturates.
+BYTES = Format(emit_load, _multiply_add_bytes, has_float_sums=False)
+"""A word holds four consecutive terms: uint8 on the left, and on the right int8 that keep to the
+limits of `dot_quads`. The result and the shift are int32, which wrap around.
 """

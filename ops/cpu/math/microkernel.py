@@ -42,7 +42,7 @@ from blobgraph.backends.cpu.vectors import (
     emit_store,
     emit_store_parts,
 )
-from blobgraph.ops.cpu.math.formats import FLOATS, SMALL_INTEGERS, Format
+from blobgraph.ops.cpu.math.formats import BYTES, FLOATS, Format
 
 PANEL = TILE_VECTORS * WIDTH
 _UNROLL = 4
@@ -353,7 +353,7 @@ def multiplier(numbers: Format) -> Multiply:
     return multiply
 
 
-multiply, multiply_integers = multiplier(FLOATS), multiplier(SMALL_INTEGERS)
+multiply, multiply_bytes = multiplier(FLOATS), multiplier(BYTES)
 
 
 def cycles_to_multiply(rows: int, columns: int, depth: int) -> float:

@@ -26,12 +26,7 @@ from blobgraph.ops.cpu.nn.direct import is_pointwise
 from blobgraph.ops.cpu.nn.geometry import pixel_layout
 from blobgraph.ops.cpu.quantized import depthwise
 from blobgraph.ops.cpu.quantized.packing import Matrices, pack
-from blobgraph.ops.cpu.quantized.products import (
-    ITEMSIZE,
-    NO_SCATTER,
-    along_a_line,
-    multiply_windows,
-)
+from blobgraph.ops.cpu.quantized.products import NO_SCATTER, along_a_line, multiply_windows
 from blobgraph.ops.cpu.quantized.staging import Image
 from blobgraph.ops.cpu.quantized.zero_points import ZeroPoints, factors_of, zero_at
 from blobgraph.ops.nn.convolution import Convolution
@@ -180,7 +175,7 @@ def _convolve(
     rows = conv.batch * math.prod(window.positions)
     if is_pointwise(conv):
         x, window, runs = Image(x.buffer, (1, rows, x.shape[-1])), along_a_line(rows), (1,)
-    lefts, rights = (loop_table(b, [(conv.groups, n)]) for n in (conv.inputs * ITEMSIZE, 1))
+    lefts, rights = (loop_table(b, [(conv.groups, n)]) for n in (conv.inputs, 1))
     batch, result = (conv.groups, lefts, rights, 0, m.channels), (y, conv.groups * m.channels)
     zeros = factors_of(node)[0].zero_points(b)
     multiply_windows(b, x, zeros, window, runs, packed, m, rows, batch, (*result, scatter))

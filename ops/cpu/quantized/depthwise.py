@@ -96,7 +96,7 @@ def _convolve(
 
 def convolve(b: Builder, conv: Convolution, x: Image, zeros: Any, w: Buffer, y: Buffer) -> None:
     window, channels = conv.window, conv.groups
-    windows = stage(b, x, zeros, window, 1).windows(b, window, window.kernel)
+    windows = stage(b, x, zeros, window).windows(b, window, window.kernel)
     pixels, row = conv.batch * math.prod(window.positions), padded_row(channels)
     at_once = largest(1, _BLOCK_WORDS // row // _PIXELS) * _PIXELS
     tasks = task_count(pixels * row // WIDTH * (window.cells + 8), ceil_div(pixels, _PIXELS))

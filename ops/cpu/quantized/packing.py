@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from blobgraph.backends.cpu.integers import LARGEST_PAIR, LIMITS_PAIRS
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import I32, Raw
 from blobgraph.backends.cpu.target import WIDTH
@@ -9,13 +10,11 @@ from blobgraph.backends.cpu.tasks import ceil_div, share, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.graph.spec import INT32
-from blobgraph.ops.cpu.math.formats import TERMS
 from blobgraph.ops.cpu.math.microkernel import PANEL
 from blobgraph.ops.cpu.math.packing import packed_size
+from blobgraph.ops.cpu.quantized.outliers import Outliers
+from blobgraph.ops.cpu.quantized.staging import EACH_BYTE
 from blobgraph.ops.cpu.quantized.zero_points import TOP_BIT, ZeroPoints, zero_at
-
-_BITS = 32 // TERMS
-_ONES = sum(1 << term * _BITS for term in range(TERMS))
 
 
 class Matrices(NamedTuple):
@@ -39,55 +38,89 @@ class Packed(NamedTuple):
     """For each column, the sum of its terms' distances from the zero point."""
     ones: I32
     """A column with 1 for each term, and 0 for the padding."""
+    outliers: Outliers
+    """They are left out unless the processor `LIMITS_PAIRS`."""
 
 
 @inline
 def words_of(m: Matrices) -> int:
     """The depth of the product, as the microkernel counts it."""
-    return m.runs * ceil_div(m.run, TERMS)
+    return m.runs * ceil_div(m.run, 4)
 
 
 @inline
-def _pack_column(source: Raw, step: int, flip: int, m: Matrices, target: I32) -> int:
-    """Returns the sum of its numbers."""
-    total = 0
-    for _ in range(m.runs):
-        for first in range(0, m.run, TERMS):
-            word = 0
-            for term in range(TERMS):
-                if first + term < m.run:
-                    number = (source[(first + term) * step] ^ flip) - TOP_BIT
-                    word |= (number & ((1 << _BITS) - 1)) << (term * _BITS)
-                    total += number
-            target[0], target = word, target + PANEL
-        source += m.run * step
-    return total
+def outliers_of(packed: Packed, m: Matrices, matrix: int, column: int) -> Outliers:
+    """Of the vector that starts at this column. There is room for one in each row."""
+    vector, words = matrix * ceil_div(m.columns, WIDTH) + column // WIDTH, words_of(m)
+    rows, numbers = packed.outliers
+    return Outliers(rows + vector * words * WIDTH, numbers + vector * (words + 1))
+
+
+@inline
+def _pair(source: Raw, step: int, flip: int, count: int) -> tuple[int, int]:
+    """Two signed terms. Those past the `count` are zero."""
+    first = (source[0] ^ flip) - TOP_BIT if count > 0 else 0
+    return first, (source[step] ^ flip) - TOP_BIT if count > 1 else 0
+
+
+@inline
+def _pack_word(source: Raw, step: int, flip: int, count: int) -> tuple[int, int, int]:
+    """Up to four terms as a word, its outliers as another, and the sum of them all."""
+    word = outliers = total = 0
+    for at in range(0, 4, 2):
+        first, second = _pair(source + at * step, step, flip, count - at)
+        moved = second if LIMITS_PAIRS and abs(first + second) > LARGEST_PAIR else 0
+        word |= (first & 0xFF | (second - moved & 0xFF) << 8) << 8 * at
+        outliers |= (moved & 0xFF) << 8 * (at + 1)
+        total += first + second
+    return word, outliers, total
 
 
 @kernel
 def _pack(
     task: Task, w: Raw, is_transposed: int, zeros: ZeroPoints, m: Matrices, packed: Packed
 ) -> None:
-    terms, words = m.runs * m.run, words_of(m)
-    if task.number == 0:
+    terms, words, vectors = m.runs * m.run, words_of(m), ceil_div(m.columns, WIDTH)
+    across, down = (terms, 1) if is_transposed else (1, m.columns)
+    start, end = share(task, m.number * vectors, 1)
+    for number in range(start, end):
+        matrix, left = number // vectors, number % vectors * WIDTH
+        lanes, column = min(WIDTH, m.columns - left), matrix * m.columns + left
+        for j in range(lanes):
+            zero = zero_at(zeros, matrix * m.channels + (left + j) % m.channels) - TOP_BIT
+            packed.zeros[column + j], packed.sums[column + j] = zero, -terms * zero
+        panel = matrix * packed_size(words, m.columns) + left // PANEL * PANEL * words
+        own, found = outliers_of(packed, m, matrix, left), 0
         for k in range(words):
-            used = min(m.run - k % ceil_div(m.run, TERMS) * TERMS, TERMS)
-            packed.ones[k] = _ONES >> (TERMS - used) * _BITS
-    start, end = share(task, m.number * m.columns, PANEL)
-    for index in range(start, end):
-        matrix, j = divmod(index, m.columns)
-        first, step = (j * terms, 1) if is_transposed else (j, m.columns)
-        lane = matrix * packed_size(words, m.columns) + j // PANEL * PANEL * words + j % PANEL
-        source = w + (matrix * terms * m.columns + first)
-        total = _pack_column(source, step, zeros.flip, m, packed.panels + lane)
-        zero = zero_at(zeros, matrix * m.channels + j % m.channels) - TOP_BIT
-        packed.zeros[index], packed.sums[index] = zero, total - terms * zero
+            run, first = divmod(4 * k, 4 * ceil_div(m.run, 4))
+            source = w + (matrix * terms * m.columns + left * across + (run * m.run + first) * down)
+            target, any_outliers = packed.panels + (panel + k * PANEL + left % PANEL), 0
+            for j in range(lanes):
+                word, outliers, total = _pack_word(
+                    source + j * across, down, zeros.flip, m.run - first
+                )
+                target[j], any_outliers = word, any_outliers | outliers
+                packed.sums[column + j] += total
+                if LIMITS_PAIRS:
+                    own.rows[found * WIDTH + j] = outliers
+            if any_outliers:
+                own.numbers[found + 1], found = k, found + 1
+            if number == 0:
+                packed.ones[k] = EACH_BYTE >> 8 * max(first + 4 - m.run, 0)
+        if LIMITS_PAIRS:
+            own.numbers[0] = found
 
 
-def pack(b: Builder, w: Buffer, is_transposed: bool, zeros: Any, m: Matrices) -> tuple[Buffer, ...]:
+def pack(b: Builder, w: Buffer, is_transposed: bool, zeros: Any, m: Matrices) -> tuple[Any, ...]:
     """The argument for `Packed`, from dense matrices. If transposed, their columns are rows."""
-    columns, size = m.number * m.columns, m.number * packed_size(words_of(m), m.columns)
-    packed = tuple(b.scratch(n + WIDTH, INT32) for n in (size, columns, columns, words_of(m)))
-    tasks = task_count(2 * columns * m.runs * m.run, ceil_div(columns, PANEL))
-    b.launch(_pack, tasks, w, is_transposed, zeros, m, packed)
+    words, columns, vectors = (
+        words_of(m),
+        m.number * m.columns,
+        m.number * ceil_div(m.columns, WIDTH),
+    )
+    sizes = m.number * packed_size(words, m.columns), columns, columns, words
+    of_outliers = vectors * words * WIDTH, vectors * (words + 1)
+    outliers = (b.scratch(size, INT32) if LIMITS_PAIRS else None for size in of_outliers)
+    packed = *(b.scratch(size + WIDTH, INT32) for size in sizes), *outliers
+    b.launch(_pack, task_count(8 * columns * words, vectors), w, is_transposed, zeros, m, packed)
     return packed

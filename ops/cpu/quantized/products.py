@@ -12,6 +12,8 @@ import math
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu.integers import (
+    LIMITS_PAIRS,
+    dot_quads,
     integer_total,
     load_some_words,
     load_words,
@@ -40,19 +42,19 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.lowering import any_dtype, tuned
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import Shape, dense_strides
-from blobgraph.ops.cpu.math.formats import TERMS, dot_words
 from blobgraph.ops.cpu.math.microkernel import (
     PANEL,
     Epilogue,
     Left,
     cycles_to_multiply,
-    multiply_integers,
+    multiply_bytes,
 )
 from blobgraph.ops.cpu.math.packing import packed_size, padded_row, panels_at
 from blobgraph.ops.cpu.math.stacks import loop_table, offset_in
 from blobgraph.ops.cpu.nn.direct import Parts, divide
 from blobgraph.ops.cpu.nn.im2col import patch_stride
-from blobgraph.ops.cpu.quantized.packing import Matrices, Packed, pack, words_of
+from blobgraph.ops.cpu.quantized.outliers import add_outliers
+from blobgraph.ops.cpu.quantized.packing import Matrices, Packed, outliers_of, pack, words_of
 from blobgraph.ops.cpu.quantized.staging import (
     VECTOR_BYTES,
     Image,
@@ -67,7 +69,6 @@ from blobgraph.ops.nn.windows import Window
 from blobgraph.ops.quantized.products import MatMulInteger
 from blobgraph.sizes import broadcast_shapes, choose, largest, smallest
 
-ITEMSIZE = 4 // TERMS
 _BLOCK_WORDS = CACHE_FLOATS // 8  # of the right operand, for one block of the result
 _FEW_ROWS = 6 * TILE_ROWS
 
@@ -118,7 +119,7 @@ def _unfold(
     image: Raw, windows: Windows, m: Matrices, corners: I64, count: int, patches: I32, row: int
 ) -> int:
     """Copy each window into a row of words. What pads a run to whole words is arbitrary."""
-    words = ceil_div(m.run, TERMS)
+    words = ceil_div(m.run, 4)
     for run in range(windows.runs):
         source, target = image + windows.offsets[run], patches + run * words
         if words <= WIDTH:
@@ -137,7 +138,7 @@ def _add_up_rows(a: Left, count: int, words: int, ones: I32, sums: I32) -> None:
         total = splat_integer(0)
         for k in range(0, words, WIDTH):
             terms = load_some_words(as_integers(a.data) + (i * a.row + k), words - k)
-            total = dot_words(total, terms, load_words(ones + k))
+            total = dot_quads(total, terms, load_words(ones + k))
         sums[i] = integer_total(total)
 
 
@@ -260,7 +261,11 @@ def _multiply(
                 shift = Epilogue(as_floats(shifts + j), nothing(), -math.inf, math.inf)
                 panels = panels_at(packed, words, j)
                 whole = ceil_div(width, WIDTH) * WIDTH  # which spares a ragged edge
-                multiply_integers(count, whole, words, a, panels, as_floats(block), row, shift)
+                multiply_bytes(count, whole, words, a, panels, as_floats(block), row, shift)
+                if LIMITS_PAIRS:
+                    for c in range(0, width, WIDTH):
+                        own = outliers_of(w, m, matrix, j + c)
+                        add_outliers(own, a, count, block + c, row)
                 if not is_symmetric:
                     _subtract_outer(block, row, count, width, row_sums, w_zeros + j)
                 if zeros.size > 1:
@@ -302,11 +307,11 @@ def multiply_windows(
     y: tuple[Any, ...],
 ) -> None:
     """Multiply `rows` windows of x, which consist of `runs`, for each product of the batch."""
-    is_unfolded = len(x.shape) > 3 or window != along_a_line(x.shape[1]) or m.run % TERMS != 0
+    is_unfolded = len(x.shape) > 3 or window != along_a_line(x.shape[1]) or m.run % 4 != 0
     reads_beyond = is_unfolded and m.run % VECTOR_BYTES != 0
     *_, flip = zeros
-    if ITEMSIZE > 1 or flip or reads_beyond or is_padded(window):
-        x = stage(b, x, zeros, window, ITEMSIZE)
+    if flip or reads_beyond or is_padded(window):
+        x = stage(b, x, zeros, window)
     cycles = batch[0] * cycles_to_multiply(rows + TILE_ROWS, m.columns, words_of(m) + 16)
     tasks, parts = divide(batch[0], rows, m.columns, cycles, is_unfolded)
     blocks = _blocks(rows, m, is_unfolded)
@@ -331,7 +336,7 @@ def mat_mul_integer(b: Builder, node: Node[MatMulInteger]) -> None:
     if m.number == 1:
         of_a, of_w, rows = [], [], all_rows
     shape = broadcast_shapes(of_a, of_w)
-    lefts = _batch_table(b, shape, tuple(of_a), rows * depth * ITEMSIZE)
+    lefts = _batch_table(b, shape, tuple(of_a), rows * depth)
     batch = math.prod(shape), lefts, _batch_table(b, shape, tuple(of_w), 1), rows, 0
     x, line = Image(b.read(a.value), (1, all_rows, depth)), along_a_line(all_rows)
     result = y, columns, NO_SCATTER

@@ -1,4 +1,4 @@
-"""Staging an image of bytes: copying it into its padding, as unsigned numbers of 8 or 16 bits.
+"""Staging an image of bytes: copying it into its padding, as unsigned numbers.
 
 The kernels that read it then need not know of edges. It ends in some slack, so that they can read
 whole vectors anywhere.
@@ -9,20 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobgraph.backends.cpu.integers import (
-    Integers,
-    load_byte_pairs,
-    load_words,
-    splat_integer,
-    store_words,
-)
+from blobgraph.backends.cpu.integers import load_words, splat_integer, store_words
 from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import I64, Raw
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import elementwise_tasks, share
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
-from blobgraph.graph.spec import INT64, Shape, dense_strides
+from blobgraph.graph.spec import INT64, UINT8, Shape, dense_strides
 from blobgraph.ops.cpu.math.stacks import loop_table, offset_in
 from blobgraph.ops.cpu.nn.geometry import (
     Geometry,
@@ -36,34 +30,26 @@ from blobgraph.ops.nn.windows import Window
 from blobgraph.sizes import sizing
 
 VECTOR_BYTES = 4 * WIDTH
+EACH_BYTE = 0x01010101
 
 
 @inline
-def _repeated(number: int, itemsize: int) -> Integers:
-    return splat_integer(number * (0x01010101 if itemsize == 1 else 0x00010001))
-
-
-@inline
-def _put(source: Raw | None, bits: int, count: int, itemsize: int, target: Raw) -> None:
+def _put(source: Raw | None, bits: int, count: int, target: Raw) -> None:
     """target = source ^ bits; or just the bits, without a source."""
-    if count * itemsize < VECTOR_BYTES:
+    if count < VECTOR_BYTES:
         for i in range(count):
-            target[(i + 1) * itemsize - 1] = 0
-            target[i * itemsize] = bits if source is None else source[i] ^ bits
+            target[i] = bits if source is None else source[i] ^ bits
         return
-    lanes = VECTOR_BYTES // itemsize
-    for first in range(0, count, lanes):
-        at, values = min(first, count - lanes), _repeated(bits, itemsize)  # the last one overlaps
-        if source is not None:
-            values ^= load_words(source + at) if itemsize == 1 else load_byte_pairs(source + at)
-        store_words(target + at * itemsize, values)
+    for first in range(0, count, VECTOR_BYTES):
+        at = min(first, count - VECTOR_BYTES)  # the last vector overlaps its neighbour
+        values = splat_integer(bits * EACH_BYTE)
+        store_words(target + at, values if source is None else values ^ load_words(source + at))
 
 
-@inline
-def _stage_pixels(
-    x: Raw, g: Geometry, zeros: ZeroPoints, start: int, end: int, itemsize: int, staged: Raw
-) -> None:
-    blank, size = zero_at(zeros, 0), g.channels * itemsize
+@kernel
+def _stage(task: Task, x: Raw, g: Geometry, zeros: ZeroPoints, staged: Raw) -> None:
+    """The positions of `g` are the pixels of the staged image."""
+    (start, end), blank, size = share(task, output_pixels(g), 1), zero_at(zeros, 0), g.channels
     while start < end:
         line, left = divmod(start, g.x.positions)
         right, target = min(left + end - start, g.x.positions), staged + (start - left) * size
@@ -73,20 +59,10 @@ def _stage_pixels(
         if 0 <= level < g.z.size and 0 <= row < g.y.size:
             last = min(max(g.x.pad + g.x.size, first), right)
         source = x + offset_of(g, sample * g.z.size + level, row, first - g.x.pad)
-        _put(None, blank, (first - left) * g.channels, itemsize, target + left * size)
-        _put(source, zeros.flip, (last - first) * g.channels, itemsize, target + first * size)
-        _put(None, blank, (right - last) * g.channels, itemsize, target + last * size)
+        _put(None, blank, (first - left) * size, target + left * size)
+        _put(source, zeros.flip, (last - first) * size, target + first * size)
+        _put(None, blank, (right - last) * size, target + last * size)
         start += right - left
-
-
-@kernel
-def _stage(task: Task, x: Raw, g: Geometry, zeros: ZeroPoints, itemsize: int, staged: Raw) -> None:
-    """The positions of `g` are the pixels of the staged image."""
-    start, end = share(task, output_pixels(g), 1)
-    if itemsize == 1:  # only so that the compiler knows it
-        _stage_pixels(x, g, zeros, start, end, 1, staged)
-    else:
-        _stage_pixels(x, g, zeros, start, end, 2, staged)
 
 
 def is_padded(window: Window) -> bool:
@@ -103,20 +79,14 @@ def _reaches(window: Window) -> Shape:
 
 
 class Image(NamedTuple):
-    """Channels-last unsigned numbers, of the shape [batch, *sizes, channels]."""
+    """Channels-last bytes, of the shape [batch, *sizes, channels]."""
 
     buffer: Buffer
     shape: Shape
-    itemsize: int = 1
-
-    @property
-    def strides(self) -> Shape:
-        """In bytes."""
-        return tuple(stride * self.itemsize for stride in dense_strides(self.shape))
 
     def windows(self, b: Builder, window: Window, runs: Shape) -> tuple[Any, ...]:
         """The argument for `Windows`, with this many runs along each axis."""
-        sample, *strides, _ = self.strides
+        sample, *strides, _ = dense_strides(self.shape)
         steps = [step * stride for step, stride in zip(window.strides, strides)]
         *lines, line = (self.shape[0], sample), *zip(window.positions, steps)
         gaps = tuple(dilation * stride for dilation, stride in zip(window.dilations, strides))
@@ -129,20 +99,20 @@ def _offsets(counts: Shape, gaps: Shape) -> Any:
     return np.array(gaps, INT64) @ np.indices(counts, INT64).reshape(len(counts), -1)
 
 
-def stage(b: Builder, x: Image, zeros: Any, window: Window, itemsize: int) -> Image:
+def stage(b: Builder, x: Image, zeros: Any, window: Window) -> Image:
     """`zeros` is the argument for the `ZeroPoints` of x."""
     batch, *_, channels = x.shape
     sizes = _reaches(window)
     shape = batch, *sizes, channels
     count = math.prod(shape)
-    staged = b.scratch(count * itemsize + VECTOR_BYTES, np.dtype(np.uint8))
+    staged = b.scratch(count + VECTOR_BYTES, UINT8)
     g = geometry_of(batch, channels, window._replace(positions=sizes))
-    b.launch(_stage, elementwise_tasks(count * itemsize // 4), x.buffer, g, zeros, itemsize, staged)
-    return Image(staged, shape, itemsize)
+    b.launch(_stage, elementwise_tasks(count // 4), x.buffer, g, zeros, staged)
+    return Image(staged, shape)
 
 
 class Windows(NamedTuple):
-    """Where the window of each output pixel lies in an image without padding, in bytes."""
+    """Where the window of each output pixel lies in an image without padding."""
 
     data: Raw
     width: int
@@ -152,7 +122,7 @@ class Windows(NamedTuple):
     """The `loop_table` of the lines' first corners."""
     offsets: I64
     runs: int
-    """A window consists of runs of adjacent numbers, which start this far from its corner."""
+    """A window consists of runs of adjacent bytes, which start this far from its corner."""
 
 
 @inline
