@@ -10,6 +10,7 @@ from blobgraph.graph.spec import Array
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.quantization.graph import Graph, Sample, workspace_with
 from blobgraph.quantization.layers import Layer
+from blobgraph.quantization.rounding import Moments
 from blobgraph.quantization.writing import Writer
 
 _OUTLIER = 8  # times as far from zero as the median sample reaches
@@ -72,6 +73,16 @@ def observe(
             )
             rows[key].append(np.stack([x.min(0, initial=0), x.max(0, initial=0), means]))
     return {key: Observed(*np.stack(own, 1)) for key, own in rows.items()}
+
+
+def moments_of(
+    graph: Graph, samples: Sequence[Sample], layers: Iterable[Layer]
+) -> dict[Layer, Moments]:
+    moments = {layer: Moments(layer, len(samples)) for layer in layers if Moments.suit(layer)}
+    for values in _results(graph, samples, {layer.x for layer in moments}):
+        for layer, own in moments.items():
+            own.add(values[layer.x])
+    return moments
 
 
 def _results(

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +17,6 @@ from blobgraph.quantization.graph import Graph
 
 _AFFINE = {"Add", "AffineChannel", "Div", "ElementwiseLinear", "Mul", "Scale", "SpatialBN", "Sub"}
 _SMALLEST_TABLE = 1024  # elements; a smaller one saves nothing
-_LARGEST_WEIGHT = 127  # in steps; -128 would make the rounding lopsided
-_LARGEST_BIAS = 2**24  # in steps of the sums, which float32 still counts exactly
-
-
-class Rounded(NamedTuple):
-    """A layer's parameters for 8 bits."""
-
-    steps: Array
-    """The weights in int8."""
-    scales: Array
-    bias: Array
-    bias_scales: Array
-    """Those of the sums, for each output. The bias is stored in such steps."""
 
 
 @dataclass(eq=False)
@@ -87,6 +74,11 @@ class Layer:
         return self.type == "Gather"
 
     @property
+    def sums_alike(self) -> bool:
+        """Whether each of its sums uses all of an output's weights."""
+        return self.type not in ("ConvTranspose", "Gather")
+
+    @property
     def inputs(self) -> int:
         groups, _, inputs, _ = self.w.shape
         return int(groups * inputs)
@@ -94,6 +86,15 @@ class Layer:
     def by_channel(self, x: Array) -> Array:
         """An input as [anything, channels]."""
         return (np.moveaxis(x, 1, -1) if self.axis == 1 else x).reshape(-1, self.inputs)
+
+    def cells_of(self, x: Array) -> list[Array]:
+        """For each cell of the kernel, the inputs that it meets, with their channels last."""
+        if not self.is_convolution:
+            return [self.by_channel(x)]
+        op: Any = find_operator(self.type)(self.op)
+        window = op.convolution(x, Spec(self.stored[0])).window
+        padded = window.padded(op.channels_last(x))
+        return [padded[tap] for tap in window.taps()]
 
     def as_stored(self, w: Array) -> Array:
         shape, axes = self.stored
@@ -106,17 +107,6 @@ class Layer:
     def map_outputs(self, factors: Array, shifts: Array | float = 0) -> None:
         self.w = (self.w * factors.reshape(len(self.w), -1, 1, 1)).astype(FLOAT32)
         self.bias = (self.bias * factors + shifts).astype(FLOAT32)
-
-    def rounded(self, x_scale: float, means: Array | None) -> Rounded:
-        """Rounding shifts each output's mean, given the inputs' means. The bias takes that back."""
-        scales = abs(self.w).max((2, 3), keepdims=True) / _LARGEST_WEIGHT
-        for_bias = abs(self.bias).reshape(scales.shape) / (_LARGEST_BIAS * x_scale)
-        scales = np.maximum(scales, for_bias).clip(min=1e-20).astype(FLOAT32)
-        steps, bias = np.rint(self.w / scales), self.bias
-        if means is not None and self.type != "ConvTranspose":  # whose outputs see different cells
-            errors = (steps * scales - self.w).sum(3) * means.reshape(len(self.w), 1, -1)
-            bias = (bias - errors.sum(2).ravel()).astype(FLOAT32)
-        return Rounded(steps.astype(np.int8), scales.ravel(), bias, scales.ravel() * x_scale)
 
 
 def find_layers(graph: Graph) -> list[Layer]:

@@ -10,12 +10,13 @@ from blobgraph.errors import did_you_mean, require
 from blobgraph.graph.reference import BlobNames, distinct_names
 from blobgraph.graph.spec import Spec
 from blobgraph.io.onnx.converter import needed_operators
-from blobgraph.quantization.calibration import Observed, Runner, observe
+from blobgraph.quantization.calibration import Observed, Runner, moments_of, observe
 from blobgraph.quantization.effects import measure_effects, probes_for, relative_error
 from blobgraph.quantization.equalization import equalize
 from blobgraph.quantization.graph import Graph, Sample, graph_of
-from blobgraph.quantization.layers import Layer, Rounded, find_layers
+from blobgraph.quantization.layers import Layer, find_layers
 from blobgraph.quantization.model import LayerReport, QuantizedModel
+from blobgraph.quantization.rounding import rounded
 from blobgraph.quantization.samples import in_pieces, named_samples
 from blobgraph.quantization.selection import Selection, select
 from blobgraph.quantization.sites import Site, find_sites
@@ -62,16 +63,22 @@ def quantize(
     grids = {x.blob: grid for x in sites if (grid := _grid(observed[x.blob]))}
     idle = [site for site in sites if site.blob not in grids]
     tried = Selection(frozenset(candidates), frozenset(sites)).without([], idle)
-    rounded = _rounded_weights(tried, grids, observed)
-    usual = _to_try(pieces, observed.values(), sum(layer.flops for layer in layers))
+    usual = _usual(pieces, observed.values())
+    moments = moments_of(graph, _spread_over(usual, np.inf), tried.layers)
+    parameters = {layer: rounded(layer) for layer in tried.layers if layer.is_table}
+    for site in tried.sites:
+        for layer in site.readers:
+            means = observed[layer].without_outliers().means.mean(0)
+            parameters[layer] = rounded(layer, grids[site.blob].scale, means, moments.get(layer))
 
     def arguments(selection: Selection) -> tuple[Any, ...]:
         own = [site for site in sites if site in selection.sites]
-        weights = {layer: rounded[layer] for layer in layers if layer in selection.layers}
+        weights = {layer: parameters[layer] for layer in layers if layer in selection.layers}
         shared = {site.blob for site in own if site.is_shared}
         return graph, {site.blob: grids[site.blob] for site in own}, shared, weights
 
-    effects = measure_effects(TrialWriter(*arguments(tried)), usual)
+    affordable = _FLOPS_PER_TRIAL / max(sum(layer.flops for layer in layers), 1)
+    effects = measure_effects(TrialWriter(*arguments(tried)), _spread_over(usual, affordable))
     chosen = select(tried, effects, tolerance)
     reasons = dict.fromkeys(layers, "it is excluded")
     reasons |= dict.fromkeys(candidates, "its input is zero in all samples")
@@ -109,23 +116,15 @@ def _grid(observed: Observed) -> Grid | None:
     return Grid.covering(low, high) if high - low > _SMALLEST_RANGE else None
 
 
-def _rounded_weights(
-    selection: Selection, grids: Mapping[str, Grid], observed: Mapping[Any, Observed]
-) -> dict[Layer, Rounded]:
-    rounded = {layer: layer.rounded(1, None) for layer in selection.layers if layer.is_table}
-    for site in selection.sites:
-        for layer in site.readers:
-            means = observed[layer].without_outliers().means.mean(0)
-            rounded[layer] = layer.rounded(grids[site.blob].scale, means)
-    return rounded
-
-
-def _to_try(samples: Sequence[Sample], observed: Iterable[Observed], flops: int) -> list[Sample]:
-    """Some of the samples with the fewest outliers."""
+def _usual(samples: Sequence[Sample], observed: Iterable[Observed]) -> list[Sample]:
+    """Those with the fewest outliers."""
     oddness = sum((~each.is_usual for each in observed), np.zeros(len(samples)))
-    usual = np.flatnonzero(oddness <= np.median(oddness))
-    count = int(np.clip(_FLOPS_PER_TRIAL / max(flops, 1), 1, min(_MOST_TRIED, len(usual))))
-    return [samples[usual[at * len(usual) // count]] for at in range(count)]
+    return [samples[at] for at in np.flatnonzero(oddness <= np.median(oddness))]
+
+
+def _spread_over(samples: Sequence[Sample], most: float) -> list[Sample]:
+    count = int(np.clip(most, 1, min(_MOST_TRIED, len(samples))))
+    return [samples[at * len(samples) // count] for at in range(count)]
 
 
 def _report(
@@ -141,7 +140,7 @@ def _report(
 def _error(graph: Graph, writer: Writer, samples: Sequence[Sample]) -> float:
     blobs = probes_for(graph, (step.y for step in graph.steps if isinstance(step, Layer)))
     runners = (Runner(*each.write(blobs), blobs) for each in (writer, Writer(graph)))
-    some = samples[:: -(-len(samples) // _MOST_TRIED)]
+    some = _spread_over(samples, np.inf)
     got, wanted = ([runner.run(sample) for sample in some] for runner in runners)
     return relative_error(got, wanted, blobs)
 

@@ -12,7 +12,8 @@ from blobgraph.proto.arguments import make_argument
 from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.quantization.graph import Graph, pruned
-from blobgraph.quantization.layers import Layer, Rounded
+from blobgraph.quantization.layers import Layer
+from blobgraph.quantization.rounding import Rounded
 
 _GRID_TYPES = DATA_TYPES[np.dtype(np.float32)], DATA_TYPES[np.dtype(np.uint8)]
 
