@@ -8,7 +8,7 @@ import numpy as np
 
 from blobgraph.errors import did_you_mean, require
 from blobgraph.graph.reference import BlobNames, distinct_names
-from blobgraph.graph.spec import Spec
+from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.onnx.converter import needed_operators
 from blobgraph.quantization.calibration import Observed, Runner, moments_of, observe
 from blobgraph.quantization.effects import measure_effects, probes_for, relative_error
@@ -28,6 +28,7 @@ TOLERANCE = 0.07
 
 _FLOPS_PER_TRIAL = 4e10  # which limits the samples that each effect is measured on
 _MOST_TRIED = 32  # samples
+_HEADROOM = 3  # standard deviations
 _SMALLEST_RANGE = 1e-15
 
 
@@ -110,10 +111,17 @@ def _matching(layers: Sequence[Layer], patterns: Iterable[str]) -> set[Layer]:
 
 
 def _grid(observed: Observed) -> Grid | None:
-    """It clips nothing but outliers, since the largest activations tend to matter most."""
+    """It is to clip nothing but outliers, since the largest activations tend to matter most."""
     lows, highs, _ = observed.without_outliers()
-    low, high = float(lows.min()), float(highs.max())
+    low, high = -_expected_peak(-lows), _expected_peak(highs)
     return Grid.covering(low, high) if high - low > _SMALLEST_RANGE else None
+
+
+def _expected_peak(peaks: Array) -> float:
+    """The more the higher half of the peaks is spread, the further later inputs will exceed it."""
+    middle = np.median(peaks)
+    spread = np.sqrt(2 * np.square((peaks - middle).clip(min=0)).mean())
+    return float(max(peaks.max(), middle + _HEADROOM * spread))
 
 
 def _usual(samples: Sequence[Sample], observed: Iterable[Observed]) -> list[Sample]:

@@ -113,6 +113,21 @@ def test_the_bias_takes_back_what_rounding_the_weights_adds_on_average():
     assert abs((got - data @ w).mean()) < 0.1  # and not 80
 
 
+@pytest.mark.parametrize("groups", [1, 4])
+def test_the_errors_of_weights_whose_inputs_go_together_cancel(groups):
+    w = normal(0, 8, 4 // groups, 3, 3)
+    w -= w.mean((2, 3), keepdims=True)  # it finds edges, and the pictures have few
+    signature = "(float[n, 4, 9, 9] x) => (float[n, 8, 7, 7] y)"
+    model = onnx_model(signature, f"y = Conv<group = {groups}>(x, w)", w=w)
+    data = normal(1, 64, 4, 1, 1) + normal(2, 64, 4, 9, 9) / 20
+    scales = abs(w).max((1, 2, 3), keepdims=True) / 127
+    nearest = onnx_model(
+        signature, f"y = Conv<group = {groups}>(x, w)", w=np.rint(w / scales) * scales
+    )
+    plain = error_of(*(session(each).run(None, {"x": data})[0] for each in (nearest, model)))
+    assert 0 < quantize(model, data, tolerance=np.inf).layers[0].weight_error < plain / 2
+
+
 def test_an_outlier_among_the_samples_does_not_set_the_ranges():
     data = normal(0, 640, 24)
     data[77, 3] = 1e6
