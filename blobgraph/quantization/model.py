@@ -48,13 +48,12 @@ class QuantizedModel:
 
     def to_onnx(self, path: PathLike | None = None) -> Any:
         """The model as an `onnx.ModelProto`, which is also written to `path` if there is one."""
-        read = {name for op in self.predict_net.op for name in op.input}
         return export_onnx(
             self.weights,
             self.predict_net,
             self._inputs,
             path,
-            constants=sorted(read.intersection(self.weights)),
+            constants=list(self.weights),
             free_batch=self._free_batch,
             free_axes=self._free_axes,
         )
