@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from blobgraph.compiler.expansion import Composite, Expansion, make
 from blobgraph.errors import require
 from blobgraph.graph.known import knowing
 from blobgraph.graph.operator import Operator, Specs
-from blobgraph.graph.schema import Elements, Port, Schema
-from blobgraph.graph.spec import UINT8, Array, Int8Tensor, Quantization, Spec
+from blobgraph.graph.schema import Elements, Schema
+from blobgraph.graph.spec import FLOAT32, UINT8, Array, DType, Int8Tensor, Quantization, Spec
 from blobgraph.graph.strays import HINTS
 from blobgraph.proto.caffe2_pb2 import TensorProto
 
@@ -64,6 +64,7 @@ class Int8Operator(Composite, abstract=True):
 
     counterpart: ClassVar[type[Operator] | None] = None
     """The operator that it stands for, whose arguments and outputs it has too."""
+    stored_as: ClassVar[DType] = UINT8
     rectifies: ClassVar[bool] = False
     """True if a Relu follows that."""
     keeps_scale: ClassVar[bool] = False
@@ -95,7 +96,8 @@ class Int8Operator(Composite, abstract=True):
             return None
         expansion = self.expand(*inputs)
         y, *others = (expansion.specs[name] for name in expansion.outputs)
-        return [Spec(y.shape, y.dtype, None, self.quantization(expansion)), *others]
+        to = None if y.dtype == FLOAT32 else self.quantization(expansion)
+        return [Spec(y.shape, y.dtype, None, to), *others]
 
     def _check_engine(self) -> None:
         engine = self.definition.engine
@@ -107,16 +109,19 @@ class Int8Operator(Composite, abstract=True):
         settings = self.arguments.keys() - self.schema().parameters.keys() - HINTS
         given = sorted(name for name in settings if self.arguments[name])
         require(not given, f"blobgraph lacks the arguments {given} of {DNNLOWP}. {advice}")
-        is_static = self.keeps_scale or None not in (self.Y_scale, self.Y_zero_point)
+        is_static = self._only_passes_scale_on() or None not in (self.Y_scale, self.Y_zero_point)
         require(is_static, f"With {DNNLOWP} it needs Y_scale and Y_zero_point. {advice}")
 
-    def quantization(self, e: Int8Expansion) -> Quantization | None:
+    def _only_passes_scale_on(self) -> bool:
+        return self.keeps_scale and len(self.input_names) == 1
+
+    def quantization(self, e: Int8Expansion) -> Quantization:
         """That of the result."""
         usual = e.quantizations[e.inputs[0]] if self.keeps_scale else Quantization(1.0, 0)
         scale = usual.scale if self.Y_scale is None else self.Y_scale
         zero_point = usual.zero_point if self.Y_zero_point is None else self.Y_zero_point
         if self.definition.engine == DNNLOWP:
-            if self.keeps_scale and len(e.inputs) == 1:
+            if self._only_passes_scale_on():
                 return usual
             if self.rectifies:  # all steps go to the part of the range that a Relu leaves
                 return Quantization(float(np.float32(scale * (255 - zero_point)) / 255), 0)
@@ -124,16 +129,13 @@ class Int8Operator(Composite, abstract=True):
 
     def expand(self, *inputs: Spec) -> Int8Expansion:
         e = Int8Expansion(self.input_names, inputs)
-        e.outputs = self.build(e, self.checked_quantization(e))
+        to = self.quantization(e)
+        Spec((), self.stored_as, None, to).check_limits()
+        e.outputs = self.build(e, to)
         return e
 
     def expand_for_export(self, *inputs: Spec) -> Int8Expansion:
         return self.expand(*inputs)
-
-    def checked_quantization(self, e: Int8Expansion) -> Quantization:
-        to = self.quantization(e)
-        Spec((), UINT8, None, to).check_limits()
-        return cast(Quantization, to)
 
     def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
         """Add the operators, and name their results. By default, it computes in floats."""
@@ -146,8 +148,7 @@ class Int8Operator(Composite, abstract=True):
     def apply(self, e: Int8Expansion, *inputs: str) -> list[str]:
         """Add the counterpart."""
         assert self.counterpart is not None
-        ports: Sequence[Port] = self.counterpart.schema().outputs
-        outputs = [f"<{port.name}>" for port in ports]
+        outputs = [f"<{port.name}>" for port in self.counterpart.schema().outputs]
         e.extend([make(self.counterpart, inputs, outputs, **self.settings(e))])
         return outputs
 
@@ -160,8 +161,7 @@ class Int8Operator(Composite, abstract=True):
         given = [x for x in inputs if x is not None]
         expansion = self.expand(*map(_spec_of, given))
         y, *others = expansion.run([x.data if isinstance(x, Int8Tensor) else x for x in given])
-        to = self.quantization(expansion)
-        return [Int8Tensor(y, *to) if to else y, *others]
+        return [y if y.dtype == FLOAT32 else Int8Tensor(y, *self.quantization(expansion)), *others]
 
 
 class Int8Unary(Int8Operator, abstract=True):

@@ -27,15 +27,15 @@ from blobgraph.ops.quantized.int8_base import (
     Int8Operator,
     Int8Unary,
 )
-from blobgraph.ops.quantized.linear import saturated
 from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger, MatMulInteger
 
 
 class Requantize(Operator, internal=True):
     """Integer sums, and a bias along `axis`, times `factor` as bytes from `lowest` on.
 
-    It rounds twice, as Caffe2's fixed-point arithmetic does. Rounding once would change three
-    results in a thousand, and that grows to most of them within a few dozen layers.
+    Caffe2 rounds after multiplying by the factor's mantissa, and again after shifting by its
+    exponent. That is the same as one rounding after a nudge away from zero. Without it, three
+    results in a thousand would differ, and most of them after a few dozen layers.
     """
 
     factor: float
@@ -51,10 +51,14 @@ class Requantize(Operator, internal=True):
         if bias is not None:
             along_axis = with_size((1,) * sums.ndim, self.axis % sums.ndim, bias.size)
             total = total + bias.astype(FLOAT64).reshape(along_axis)
-        shift = 2.0 ** min(math.frexp(self.factor)[1], 0)
-        scaled = np.floor(total * (self.factor / shift) + 0.5).astype(FLOAT32) * shift
-        y = np.trunc(np.where(scaled < 0, scaled - 0.5, scaled + 0.5)) + self.zero_point
-        return saturated(np.maximum(y, self.lowest) if self.lowest else y, UINT8)
+        exponent, middle = math.frexp(self.factor)[1], self.zero_point + 0.5
+        nudge = 2.0 ** (exponent - 1) if exponent < 0 else 0.0
+        offset: Any = middle + nudge
+        if self.lowest < self.zero_point:  # else no negative sum shows
+            offset = np.where(total < 0, middle - nudge, offset)
+        y = total * self.factor + offset
+        y = np.where(y > self.lowest, y, self.lowest)
+        return np.where(y < 255, y, 255).astype(UINT8)  # which rounds down
 
 
 class Int8Product(Int8Operator, abstract=True):
@@ -80,7 +84,7 @@ class Int8Product(Int8Operator, abstract=True):
         e = Int8Expansion(self.input_names, inputs)
         factors = [e.dequantize(name) for name in e.inputs[:2]]
         bias = [e.add("DequantizeLinear", name, e.number(self.step(e))) for name in e.inputs[2:]]
-        e.outputs = self.in_floats(e, self.checked_quantization(e), *factors, *bias)
+        e.outputs = self.in_floats(e, self.quantization(e), *factors, *bias)
         return e
 
     def step(self, e: Int8Expansion) -> float:

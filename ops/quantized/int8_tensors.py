@@ -4,7 +4,7 @@ from typing import Any
 
 from blobgraph.errors import require
 from blobgraph.graph.schema import Floats, Indices
-from blobgraph.graph.spec import Quantization
+from blobgraph.graph.spec import INT32, Quantization
 from blobgraph.ops.common import Order
 from blobgraph.ops.math.fills import GivenTensorByteStringToUInt8Fill, GivenTensorIntFill
 from blobgraph.ops.quantized.int8_base import DNNLOWP, Int8, Int8Expansion, Int8Operator, Int8Unary
@@ -31,9 +31,6 @@ class Int8Dequantize(Int8Unary):
 
     keeps_scale = takes_dnnlowp = True
 
-    def quantization(self, e: Int8Expansion) -> None:
-        return None
-
     def build(self, e: Int8Expansion, to: Quantization) -> list[str]:
         return [e.dequantize(e.inputs[0])]
 
@@ -55,7 +52,7 @@ class Int8GivenTensorFill(_Fill):
 class Int8GivenIntTensorFill(_Fill):
     """An Int8 tensor of the listed int32 `values`, which is what a layer takes as its bias."""
 
-    counterpart = GivenTensorIntFill
+    counterpart, stored_as = GivenTensorIntFill, INT32
 
 
 class _Rearranging(Int8Unary):

@@ -65,6 +65,18 @@ def test_a_result_is_the_nearest_byte_to_the_float_operators(seed):
         assert np.abs(got.data - steps).max() < 0.502, kind
 
 
+@pytest.mark.parametrize("factor", [0.75, 0.5, 0.25, 0.3, 1 / 64, 0.0123, 3e-6])
+def test_sums_are_rounded_as_in_fixed_point(factor):
+    near_halves = np.rint(np.arange(-130.5, 130) / factor).astype(np.int64)
+    sums = (near_halves[:, None] + np.arange(-2, 3)).ravel()
+    mantissa, exponent = np.frexp(np.float32(factor))
+    high = (sums * int(mantissa * 2**31) + 2**30) >> 31
+    want = np.sign(high) * ((np.abs(high) + 2**-exponent // 2) >> -exponent) + 128
+    x, w = (Int8Tensor(np.zeros((n, 1), np.uint8), s, 0) for n, s in [(1, 1), (len(sums), factor)])
+    got = run_operator("Int8FC", [x, w, Int8Tensor(np.int32(sums), 1, 0)], **to(1.0, 128))
+    np.testing.assert_array_equal(got.data[0], want.clip(0, 255))
+
+
 def test_a_huge_bias_does_not_wrap_around():
     ones, largest = Int8Tensor(np.uint8([[255]]), 1, 0), Int8Tensor(np.int32([2**31 - 1]), 1, 0)
     assert run_operator("Int8FC", [ones, ones, largest], **to(2.0**24, 0)).data == 128
