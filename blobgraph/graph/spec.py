@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -112,6 +112,12 @@ class Int8Tensor(NamedTuple):
     def spec(self) -> Spec:
         quantization = Quantization(self.scale, self.zero_point)
         return Spec(self.data.shape, self.data.dtype, None, quantization)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise Error(
+            f"The Int8 tensor {self.spec} is no plain array. Take its `data` or its "
+            "`real_values()`, or in a net use Int8Dequantize."
+        )
 
     def real_values(self) -> Array:
         """The numbers that it stands for, in float32."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.graph.reference import blob_name
-from blobgraph.graph.spec import Array, Spec
+from blobgraph.graph.spec import Array, Int8Tensor, Spec
 from blobgraph.proto.dtypes import is_bfloat16, kind_of
 from blobgraph.proto.tensors import from_bfloat16
 from blobgraph.runtime.feeding import as_host_value
@@ -37,6 +37,8 @@ def as_arrays(parameters: Mapping[Any, Any]) -> dict[str, Array]:
 
 
 def _numbers(name: str, value: Any) -> Array:
+    if isinstance(value, Int8Tensor):
+        raise Error(f'"{name}" is an Int8 tensor, whose scale only the operator Save can store.')
     array = np.asarray(as_host_value(name, value), order="C")
     require(
         kind_of(array.dtype) in "fiub", f'"{name}" holds strings. Use the operator Save for it.'

@@ -7,7 +7,7 @@ import numpy as np
 
 from blobgraph.errors import import_extra, require
 from blobgraph.graph.reference import BlobName, blob_name
-from blobgraph.graph.spec import Array
+from blobgraph.graph.spec import Array, Int8Tensor
 from blobgraph.proto.dtypes import kind_of
 from blobgraph.runtime.current import current
 from blobgraph.view.tables import printable
@@ -57,7 +57,8 @@ def _fetched(source: BlobName | Array, order: Order, most: int) -> tuple[str, Ar
     require(order in ("NCHW", "NHWC"), f'The order is "NCHW" or "NHWC", not {order!r}.')
     require(most > 0, f"most={most} must be positive.")
     name = printable(blob_name(source)) if isinstance(source, BlobName) else ""
-    values = np.asarray(current().FetchBlob(source) if isinstance(source, BlobName) else source)
+    given = current().FetchBlob(source) if isinstance(source, BlobName) else source
+    values = given.real_values() if isinstance(given, Int8Tensor) else np.asarray(given)
     require(
         values.ndim == 4 and values.size and kind_of(values.dtype) in "fiub",
         f"{name or 'The array'} must hold numbers in four dimensions, but is "

@@ -9,6 +9,7 @@ import pytest
 from blobgraph import core, workspace
 from blobgraph.compiler.steps import PlainCall
 from blobgraph.errors import Error
+from blobgraph.io import write_weights
 from blobgraph.predictor import mobile_exporter
 from blobgraph.proto.caffe2_pb2 import BlobProto, TensorProto
 from blobgraph.runtime import executor
@@ -158,6 +159,8 @@ def test_files_exports_and_copies_keep_the_scales(tmp_path):
     predictor = copy.deepcopy(Predictor(*mobile_exporter.Export(loaded, net, WEIGHTS)))
     for got, want in zip(predictor.run([random(1, 4, 4, 4)], list(WEIGHTS)), WEIGHTS.values()):
         assert_same(got, want)
+    with pytest.raises(Error, match='"conv_w" is an Int8 tensor'):
+        write_weights(WEIGHTS, tmp_path / "weights.npz")
 
 
 @pytest.mark.parametrize(
@@ -196,6 +199,7 @@ def test_an_impossible_tensor_is_not_fed(wrong):
     ("kind", "inputs", "arguments", "complaint"),
     [
         ("Cast", [X], {"to": TensorProto.FLOAT}, '"x0" is an Int8 tensor.*Int8Dequantize'),
+        ("Summarize", [X], {}, "no plain array.*Int8Dequantize"),
         ("Flatten", [X], {}, '"x0" is an Int8 tensor'),
         ("Int8Quantize", [X], {}, '"x0" is an Int8 tensor'),
         ("Int8Relu", [bias(2)], {}, "must hold an Int8 tensor of bytes"),
@@ -205,6 +209,7 @@ def test_an_impossible_tensor_is_not_fed(wrong):
         ("Int8FC", [X, int8(3, 64), bias(2)], {}, "bias must hold 3 values"),
         ("Int8Conv", [X, int8(3, 1, 1, 5)], {"order": "NHWC"}, "Int8Conv.*4 channels"),
         ("Int8Sum", [X, X], {"engine": "DNNLOWP"}, "needs Y_scale and Y_zero_point"),
+        ("Int8Concat", [X, X], {"engine": "DNNLOWP"}, "needs Y_scale and Y_zero_point"),
         ("Int8Sigmoid", [X], {"engine": "DNNLOWP", **to(1.0, 0)}, "lacks .* DNNLOWP"),
         ("Int8Conv", [X, X], {"engine": "DNNLOWP_ACC16", **to(1.0, 0)}, "lacks .*ACC16"),
     ],
