@@ -8,6 +8,7 @@ from blobgraph.backends.interface import Device, Form
 from blobgraph.compiler.expressions.expression import Expression
 from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import require
+from blobgraph.graph.dataflow import nested_nets
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.origins import OperatorError, blame
 from blobgraph.graph.spec import Shape, Spec
@@ -91,8 +92,10 @@ class Node(Generic[Op]):
         return any(value.is_read_only for value in self.outputs)
 
     def blame(self, cause: Exception, net_name: str, sizes: Sizes = FIXED) -> OperatorError:
-        specs = sizes([value.spec for value in self.inputs])
-        return blame(cause, self.op.definition, net_name, specs)
+        """It names an operator that the user knows: one of the net, or of a loop's body."""
+        node: Node[Operator] = self if nested_nets(self.whole.op.definition) else self.whole
+        specs = sizes([value.spec for value in node.inputs])
+        return blame(cause, node.op.definition, net_name, specs)
 
 
 class Group(NamedTuple):
