@@ -83,12 +83,17 @@ def affine_of(node: Node[Operator], order: str) -> Affine | None:
     return None
 
 
-def fuse_affines(b: Builder, value: Value, order: str) -> tuple[Value, list[Affine]]:
-    """Fuse the per-channel scales and shifts that follow. Returns the value to write, and those."""
+def fuse_affines(
+    b: Builder, value: Value, order: str, fixed_only: bool = False
+) -> tuple[Value, list[Affine]]:
+    """Fuse the per-channel scales and shifts that follow. Returns the value to write, and those.
+
+    With `fixed_only`, it stops at one whose numbers the net computes.
+    """
     affines = []
     while (reader := b.sole_reader(value)) and reader.inputs[0] is value:
         affine = affine_of(reader, order)
-        if affine is None:
+        if affine is None or (fixed_only and not all(v.is_read_only for v in affine.values())):
             break
         affines.append(affine)
         value = b.fuse(reader)

@@ -36,10 +36,10 @@ def _compose(
 
 
 def compose(
-    b: Builder, affines: list[Affine], channels: int
+    b: Builder, affines: list[Affine], channels: int, shift: Buffer | None = None
 ) -> tuple[Buffer | None, Buffer | None]:
-    """One scale and one shift that do the same as the affine maps in turn."""
-    scale = shift = None
+    """One scale and one shift that do the same as adding `shift` and then the affine maps."""
+    scale = None
     for affine in affines:
         if scale is None and shift is None and affine.values() == [affine.bias]:
             shift = b.read(affine.values()[0])

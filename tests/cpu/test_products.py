@@ -149,7 +149,7 @@ def test_winograd_is_chosen_where_it_pays_and_can_be_turned_off(monkeypatch):
 
     assert (algorithm(64, 32), algorithm(2, 32), algorithm(256, 2)) == (
         "winograd",
-        "direct",
+        "shallow",
         "direct",
     )
     monkeypatch.setenv("BLOBGRAPH_WINOGRAD", "0")

@@ -9,7 +9,7 @@ from blobgraph.compiler.trace import Node, Value
 from blobgraph.ops.cpu.epilogue import compose, write_rows_with_epilogue, write_with_epilogue
 from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
 from blobgraph.ops.cpu.math.packing import narrowed
-from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, winograd
+from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, merging, shallow, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
 from blobgraph.ops.cpu.nn.geometry import fits_geometry, pixel_layout
 from blobgraph.ops.epilogue import Affine, fuse_affines
@@ -42,7 +42,7 @@ def _forward(conv: Convolution, is_read_only: bool) -> Algorithm:
         return depthwise.Forward(conv)
     if points := winograd.chosen_points(conv, is_read_only):
         return winograd.Forward(conv, points)
-    return direct.Forward(conv)
+    return shallow.Forward(conv) if shallow.applies(conv) else direct.Forward(conv)
 
 
 def _backward(conv: Convolution, is_read_only: bool) -> Algorithm:
@@ -67,16 +67,40 @@ def _weight_gradient(b: Builder, conv: Convolution, x: Buffer, dy: Buffer, dw: B
     return direct.Forward.name
 
 
+def _values_of(affines: list[Affine]) -> list[Value]:
+    return [value for affine in affines for value in affine.values()]
+
+
+def _with_affines(
+    b: Builder, node: Node[Any], order: str, fixed_only: bool = False
+) -> tuple[Value, list[Affine]]:
+    """Fuse the scales and shifts that follow a layer. The first of all is its own bias."""
+    y, affines = fuse_affines(b, node.outputs[0], order, fixed_only)
+    return y, [*(Affine(bias=value) for value in node.inputs[2:]), *affines]
+
+
 def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layout) -> str:
-    x, w, *bias = node.inputs
+    x, w, *_ = node.inputs
     order = "NCHW" if layout is Layout.CHANNELS_LAST else "NHWC"
-    y, affines = fuse_affines(b, node.outputs[0], order)
-    affines = [*(Affine(bias=value) for value in bias), *affines]
+    y, affines = _with_affines(b, node, order)
+    channels, sources = conv.groups * conv.outputs, [w, *_values_of(affines)]
+    is_fixed = type(node.op) is Conv and all(value.is_read_only for value in sources)
+    if second := is_fixed and merging.mergeable(b, y, conv, order):
+        b.fuse(second)
+        mixing, (y, later) = second.inputs[1], _with_affines(b, second, order, fixed_only=True)
+        conv = conv._replace(outputs=mixing.shape[0])
+        sources += [mixing, *_values_of(later)]
     algorithm = _forward(conv, w.is_read_only)
-    with b.prepacking(w, *(value for affine in affines for value in affine.values())):
-        scale, shift = compose(b, affines, conv.groups * conv.outputs)
-        filters = algorithm.prepare(b, b.read(w, layout), scale)
-        if isinstance(algorithm, direct.Forward) and scale is None:  # scaled ones would be rounded
+    with b.prepacking(*sources):
+        filters: Any = b.read(w, layout)
+        scale, shift = compose(b, affines, channels)
+        if second:
+            filters = merging.mixed(b, mixing, filters, w.size // channels, scale)
+            shift = shift and merging.mixed(b, mixing, shift, 1)
+            scale, shift = compose(b, later, conv.outputs, shift)
+        filters = algorithm.prepare(b, filters, scale)
+        # Only the microkernel widens filters, and scaled or merged ones would be rounded.
+        if type(algorithm) is direct.Forward and scale is None and not second:
             filters = narrowed(b, filters, w)
     if isinstance(algorithm, direct.Forward | winograd.Forward):
         target = write_rows_with_epilogue(b, y, layout, shift, conv.groups * conv.outputs)
