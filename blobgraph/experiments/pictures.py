@@ -43,6 +43,13 @@ def _ascii_suffix(path: PathLike) -> str:
 
 def as_bgr(picture: Any) -> Array:
     """Takes grey, BGR and BGRA arrays of 8 or 16 bits, or of other numbers from 0 to 255."""
+    if (
+        isinstance(picture, np.ndarray)
+        and picture.dtype == np.uint8
+        and picture.size
+        and picture.shape[2:] == (3,)
+    ):
+        return np.ascontiguousarray(picture)  # the usual frame, for which the checks take a while
     if hasattr(picture, "getbands"):  # Pillow's, whose order is RGB
         is_deep = picture.mode.startswith("I;16")
         picture = picture if is_deep else np.asarray(picture.convert("RGB"))[..., ::-1]

@@ -11,6 +11,8 @@ from blobgraph.tracking.evaluation.benchmarks import (
     run_benchmark,
     write_plots,
 )
+from blobgraph.tracking.exporting.files import export
+from blobgraph.tracking.fine_tuning import fine_tuning_settings
 from blobgraph.tracking.model.nets import TrackingNets
 from blobgraph.tracking.model.trained import Model, initial_weights
 from blobgraph.tracking.settings import Settings
@@ -31,7 +33,9 @@ __all__ = [
     "Video",
     "coco_frames",
     "evaluate",
+    "export",
     "find_videos",
+    "fine_tuning_settings",
     "initial_weights",
     "open_video",
     "prepare",

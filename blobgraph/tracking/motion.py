@@ -4,7 +4,8 @@ This is plain arithmetic on arrays, with no branch on their values. So the track
 and the export records the very same code as operators.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from blobgraph.ops import Array
 from blobgraph.tracking.boxes import with_context
 from blobgraph.tracking.model.anchors import anchor_grid, decode
 from blobgraph.tracking.model.points import decode_distances, point_grid
-from blobgraph.tracking.settings import Settings
+from blobgraph.tracking.settings import AnchorSettings, PointSettings, Settings
 
 _LEAST_SIDE = 10
 _LOST_WINDOW_INFLUENCE = 0.001
@@ -98,26 +99,20 @@ class Search:
 
     def _choose(self, cls: Array, loc: Array) -> tuple[Array, Array, Any, Any]:
         """The best candidate, after penalties for distance and for a change of size or shape."""
-        track, (_, anchors, side, _) = self._settings.track, cls.shape
+        settings, track, (_, anchors, side, _) = self._settings, self._settings.track, cls.shape
         scores = sigmoid(cls[1] - cls[0]).reshape(-1)
-        boxes = self._decode(loc).reshape(4, -1)
+        boxes = _decoder(settings.ban.ban, settings.point, settings.anchor, side)(loc).reshape(
+            4, -1
+        )
         (width, height), (widths, heights) = self._old.size * self._zoom, boxes[2:]
         resizing = _change(with_context(widths, heights) / with_context(width, height))
         reshaping = _change(width / height * heights / widths)
         penalties = np.exp(-track.penalty_k * (resizing * reshaping - 1))
         influence = _LOST_WINDOW_INFLUENCE if self._is_lost else track.window_influence
-        cells, window = _cells_and_window(anchors, side)
-        best = np.argmax(penalties * scores * (1 - influence) + window * influence)
-        cell, box, score, penalty = (
-            np.take(x, best, -1) for x in (cells, boxes, scores, penalties)
-        )
-        return cell, box, score, penalty
-
-    def _decode(self, loc: Array) -> Array:
-        settings, side = self._settings, loc.shape[-1]
-        if settings.ban.ban:
-            return decode_distances(loc, point_grid(settings.point.stride, side))
-        return decode(loc, anchor_grid(settings.anchor, side))
+        merits = penalties * scores * (1 - influence) + _window(anchors, side) * influence
+        best = np.argmax(merits)
+        box, score, penalty = (np.take(x, best, -1) for x in (boxes, scores, penalties))
+        return best // np.array([1, side]) % side, box, score, penalty
 
 
 def _context(settings: Settings, place: Place) -> Any:
@@ -129,7 +124,16 @@ def _change(ratio: Any) -> Any:
 
 
 @lru_cache
-def _cells_and_window(anchors: int, side: int) -> tuple[Array, Array]:
-    """For each candidate, its column and row, and the Hann window there."""
-    _, rows, columns = np.indices((anchors, side, side)).reshape(3, -1)
-    return np.stack([columns, rows]), np.hanning(side)[rows] * np.hanning(side)[columns]
+def _decoder(
+    has_points: bool, point: PointSettings, anchor: AnchorSettings, side: int
+) -> Callable[[Array], Array]:
+    """From the output "loc" to each candidate's centre and size."""
+    if has_points:
+        return partial(decode_distances, points=point_grid(point.stride, side))
+    return partial(decode, anchors=anchor_grid(anchor, side))
+
+
+@lru_cache
+def _window(anchors: int, side: int) -> Array:
+    """The Hann window's value for each candidate."""
+    return np.tile(np.outer(np.hanning(side), np.hanning(side)).ravel(), anchors)

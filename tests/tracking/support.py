@@ -3,7 +3,10 @@
 import cv2
 import numpy as np
 
-from blobgraph.tracking import Box, Settings
+from blobgraph.tracking import Box, Settings, initial_weights
+from tests.support import SHARED
+
+NANOTRACK = SHARED / "data/nanotrack/nanotrackv3.pth"
 
 TINY = {
     "BACKBONE.TYPE": "alexnet",
@@ -66,3 +69,14 @@ def write_movie(path, frames):
     for frame in frames:
         writer.write(frame)
     writer.release()
+
+
+def lively_weights(settings):
+    """Random weights whose outputs vary with the picture, yet are of a usual size."""
+    random = np.random.default_rng(0)
+    weights = initial_weights(settings)
+    for array in weights.values():
+        if array.ndim > 1:
+            array[:] = random.normal(0, (1.5 / array[0].size) ** 0.5, array.shape)
+    next(iter(weights.values()))[:] /= 128
+    return weights

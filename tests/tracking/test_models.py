@@ -10,6 +10,7 @@ from blobgraph.tracking.model.backbones import ResNet18
 from blobgraph.tracking.model.checkpoints import read_backbone
 from blobgraph.tracking.model.layers import SiameseLayers
 from blobgraph.tracking.model.nets import TrackingNets, parameter_shapes
+from blobgraph.tracking.model.published import PUBLISHED, published_settings, settings_of
 from tests.support import assert_close, random
 from tests.tracking.support import TINY, tiny
 
@@ -102,6 +103,22 @@ def test_prefixes_and_the_report(tmp_path):
         "backbone.features.14.bias"
         in read_backbone(str(tmp_path / "alexnet.safetensors"), shapes)[0]
     )
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_models_are_told_by_their_shapes(name):
+    shapes = TrackingNets(published_settings(name)).shapes
+    assert (
+        settings_of({f"module.{n}": np.broadcast_to(0, s) for n, s in shapes.items()}).meta_arc
+        == name
+    )
+
+
+def test_other_weights_need_a_config():
+    with pytest.raises(RuntimeError, match=r"do not say what model .* --config"):
+        Model.load(initial_weights(tiny()))
+    with pytest.raises(RuntimeError, match="not a tracker's"):
+        Model.load({"fc.bias": np.zeros(3)})
 
 
 def test_weights_that_do_not_fit_are_named():

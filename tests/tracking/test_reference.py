@@ -11,6 +11,7 @@ from blobgraph.tracking import Box, Model, Settings, Tracker
 from blobgraph.tracking.data.samples import Sample, as_blobs
 from blobgraph.tracking.learner import Learner
 from blobgraph.tracking.model.anchors import Targets
+from blobgraph.tracking.model.published import settings_of
 from blobgraph.workspace import Workspace
 from tests.support import SHARED, needs_shared, slow
 
@@ -47,6 +48,8 @@ def test_outputs_and_tracked_boxes(name):
     first, *frames = np.load(REFERENCE / "dragonbaby_frames.npz")["frames"]
     model = RecordingModel(Settings.load(REFERENCE / f"{name}.yaml"), weights)
     assert model.report == ([], [])
+    told = settings_of(weights)
+    assert (told.meta_arc, told.track) == (name, model.settings.track)
     tracker = Tracker(model)
     tracker.init(first, want["init_box"])
     estimates = [tracker.track(frame) for frame in frames]

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blobgraph.tracking import Model, Settings, Tracker, initial_weights
+from blobgraph.tracking import Model, MultiTracker, Settings, Tracker, initial_weights
 from blobgraph.tracking.data import crops
 from blobgraph.tracking.model.trained import Prediction
-from tests.tracking.support import moving_square, tiny
+from tests.tracking.support import lively_weights, moving_square, tiny
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,22 @@ def test_trackers_share_a_model_without_meeting(model):
         tracker.init(frames[0], box)
     together = zip(*([tracker.track(frame)[:2] for tracker in trackers] for frame in frames[1:]))
     assert list(map(list, together)) == [follow(model, frames, box) for box in boxes]
+
+
+def test_targets_in_batches_move_as_they_do_alone():
+    """There are more than one batch takes, and some get lost, and so are cropped otherwise."""
+    frames, random = moving_square(4)[0], np.random.default_rng(0)
+    boxes, weights = random.uniform(10, 60, (11, 4)), lively_weights(tiny())
+    scores = [follow(Model(tiny(), weights), frames[:2], box)[0][1] for box in boxes[:2]]
+    changes = {"TRACK.TYPE": "SiamRPNLTTracker", "TRACK.LOST_INSTANCE_SIZE": 191}
+    model = Model(tiny(changes | {"TRACK.CONFIDENCE_LOW": np.mean(scores)}), weights)
+    tracker = MultiTracker(model)
+    tracker.init(frames[0], boxes)
+    for box, found in zip(boxes, zip(*map(tracker.track, frames[1:])), strict=True):
+        want = [(*box, score) for box, score in follow(model, frames, box)]
+        np.testing.assert_allclose([(*x.box, x.score) for x in found], want, atol=1e-3)
+    tracker.init(frames[0], [])
+    assert tracker.track(frames[1]) == []
 
 
 def test_mistakes_are_named(model):

@@ -1,6 +1,5 @@
 """Cutting squares out of frames."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,10 +27,15 @@ def nearest_within(indices: Array, count: Any) -> tuple[Array, Array]:
     return nearest, nearest == indices
 
 
+def first_pixel(center: Array, side: Any) -> Any:
+    """The column and the row at which a square starts."""
+    return np.floor(center - (side + 1) / 2 + 0.5)
+
+
 def cut_square(frame: Array, center: Array, side: int, size: int, outside: Array) -> Array:
     """The whole pixels round a centre, resized to `size`, with the colour `outside` past edges."""
     cv2 = opencv()
-    left, top = (math.floor(at - (side + 1) / 2 + 0.5) for at in center)
+    left, top = map(int, first_pixel(center, side))
     if side > _LARGEST_COPY:  # nearly all of it is outside, so sample it in place
         step = side / size
         back = np.array([[step, 0, left + (step - 1) / 2], [0, step, top + (step - 1) / 2]])
@@ -42,7 +46,7 @@ def cut_square(frame: Array, center: Array, side: int, size: int, outside: Array
     inside = frame[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
     square = inside
     if inside.shape[:2] != (side, side):
-        square = np.tile(outside, (side, side, 1))
+        square = np.tile(np.tile(outside, (side, 1)), (side, 1, 1))  # whole rows copy faster
         square[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
     return np.asarray(cv2.resize(square, (size, size)))
 

@@ -19,9 +19,11 @@ def check_channels(key: str, stated: int | Sequence[int] | None, levels: list[Fe
 
 
 def center_crop(layers: SiameseLayers, x: Features, side: int) -> Features:
-    start = ((x.side or 0) - side) // 2
-    starts, ends = [0, 0, start, start], [-1, -1, start + side, start + side]
-    center = layers.model.net.Slice(x.blob, layers.output("center"), starts=starts, ends=ends)
+    start, center = ((x.side or 0) - side) // 2, x.blob
+    for axis, name in (2, "rows"), (3, "center"):  # Caffe2 slices one axis at a time
+        starts, ends = [0, 0, 0, 0], [-1, -1, -1, -1]
+        starts[axis], ends[axis] = start, start + side
+        center = layers.model.net.Slice(center, layers.output(name), starts=starts, ends=ends)
     return Features(center, x.channels, side)
 
 

@@ -1,5 +1,6 @@
 """Putting backbone, neck and heads together: three nets that track, and one that learns."""
 
+import math
 from collections.abc import Callable
 
 from blobgraph import core
@@ -105,7 +106,7 @@ class TrackingNets:
         outputs = list(x.predict(kernels))
         _check_side(outputs[0], z, x, settings, "TRACK")
         self.mask_inputs: list[str] = []
-        self.mask_output = ""
+        self.mask_output, self.mask_side = "", 0
         if head := settings.mask.build():
             check_channels("MASK.KWARGS.in_channels", head.in_channels, z.levels)
             kernels |= head.branch(z.layers).kernels(z.levels[0])
@@ -121,6 +122,7 @@ class TrackingNets:
                 ]
                 mask = refine(layers.within("refine_head"), inputs[0], inputs[1:])
             self.mask_inputs, self.mask_output = _names(inputs), str(mask.blob)
+            self.mask_side = (mask.side or 0) * math.isqrt(mask.channels)
         self.kernels, self.outputs = _names(list(kernels.values())), _names(outputs)
         self.shapes = parameter_shapes(self.template)
 

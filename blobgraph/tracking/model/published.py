@@ -1,6 +1,7 @@
 """The experiments of published weights, and how to tell which one a file belongs to."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from blobgraph.errors import Error, require
@@ -72,7 +73,7 @@ def settings_of(weights: Weights) -> Settings:
     )
     try:
         if recorded := recorded_settings(checkpoint.metadata):
-            return from_mapping(Settings, recorded)
+            return replace(from_mapping(Settings, recorded), cuda=True)
     except Error as error:
         raise Error(f"{subject} record settings that cannot be used. {error}") from None
     for settings in map(published_settings, PUBLISHED):

@@ -1,18 +1,17 @@
 """A trained model, ready to run."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from blobgraph import core
 from blobgraph.errors import require, warn
 from blobgraph.experiments import Overrides, with_overrides
 from blobgraph.files import PathLike
 from blobgraph.locks import fork_safe_lock
-from blobgraph.model_helper import ModelHelper
 from blobgraph.ops import Array
-from blobgraph.tracking.data.crops import as_input, nearest_within
+from blobgraph.tracking.data.crops import nearest_within
 from blobgraph.tracking.model.checkpoints import Weights, described, read_checkpoint
 from blobgraph.tracking.model.mask_heads import REFINE_WINDOWS, Window
 from blobgraph.tracking.model.nets import TrackingNets
@@ -48,7 +47,7 @@ class Prediction(NamedTuple):
         ]
 
 
-def _window(maps: Array, rows: Array, columns: Array) -> Array:
+def _window(maps: Array, rows: Array, columns: Array) -> Any:
     """These rows and columns of the maps, with zeros for those that lie outside them."""
     (rows, has_row), (columns, has_column) = map(nearest_within, (rows, columns), maps.shape[2:])
     return np.take(np.take(maps, rows, 2), columns, 3) * (has_row.reshape(-1, 1) & has_column)
@@ -66,6 +65,8 @@ class Model:
         )
         if self.report.unused:
             warn(f"{subject} have more than the config asks for: {self.report}")
+        self._template_net = _on_pictures(self._nets.template.net, "template")
+        self._search_net = _on_pictures(self._nets.search.net, "search")
         self._workspace, self._lock = Workspace(), fork_safe_lock()
         for name, array in parameters.items():
             self._workspace.FeedBlob(name, array)
@@ -89,7 +90,9 @@ class Model:
 
     def template(self, crop: Array) -> list[Array]:
         """All that `search` needs to know of the template, a BGR picture."""
-        return self._run(self._nets.template, {"template": as_input([crop])}, self._nets.kernels)
+        return self._run(
+            self._template_net, {"template_pictures": np.stack([crop])}, self._nets.kernels
+        )
 
     def search(self, template: Sequence[Array], crop: Array) -> Prediction:
         """Look for what `template` gave in a BGR picture."""
@@ -100,25 +103,36 @@ class Model:
     ) -> list[Prediction]:
         """`search` for several pairs at once. The pictures must be of one size."""
         kernels = map(np.concatenate, zip(*templates))
-        inputs = dict(zip(self._nets.kernels, kernels), search=as_input(crops))
-        outputs = self._run(self._nets.search, inputs, self._nets.outputs)
+        inputs = dict(zip(self._nets.kernels, kernels), search_pictures=np.stack(crops))
+        outputs = self._run(self._search_net, inputs, self._nets.outputs)
         return [Prediction.of([x[n : n + 1] for x in outputs]) for n in range(len(crops))]
 
     def mask(self, prediction: Prediction, row: int, column: int) -> Array:
         """The logits of the square mask that this cell sees."""
         require(prediction.mask_features, "This model has no mask head; see MASK.MASK.")
         nets, inputs = self._nets, prediction.seen_by(row, column)
-        (logits,) = self._run(nets.mask, dict(zip(nets.mask_inputs, inputs)), [nets.mask_output])
-        return logits.reshape(math.isqrt(logits.size), -1)
+        (logits,) = self._run(
+            nets.mask.net, dict(zip(nets.mask_inputs, inputs)), [nets.mask_output]
+        )
+        return logits.reshape(nets.mask_side, -1)
 
-    def _run(self, model: ModelHelper, inputs: Mapping[str, Array], keep: list[str]) -> list[Array]:
+    def _run(self, net: core.Net, inputs: Mapping[str, Array], keep: list[str]) -> list[Array]:
         with self._lock:
             for name, array in inputs.items():
                 self._workspace.FeedBlob(name, array)
-            if model.net.Name() not in self._workspace.Nets():
-                self._workspace.CreateNet(model.net, keep=keep)
-            self._workspace.RunNet(model.net.Name())
+            if net.Name() not in self._workspace.Nets():
+                self._workspace.CreateNet(net, keep=keep)
+            self._workspace.RunNet(net.Name())
             return self._workspace.FetchBlobs(keep)
+
+
+def _on_pictures(net: core.Net, blob: str) -> core.Net:
+    """The net for a stack of pictures as they are, which it converts faster than NumPy would."""
+    whole = net.Clone(f"{blob}_pictures", op_id_mask=[])
+    floats = whole.Cast(f"{blob}_pictures", f"{blob}_floats", to=core.DataType.FLOAT)
+    whole.Transpose(floats, blob, axes=[0, 3, 1, 2])
+    whole.AppendNet(net)
+    return whole
 
 
 def initial_weights(settings: Settings, seed: int = 0) -> dict[str, Array]:
