@@ -17,7 +17,8 @@ import pytest
 from PIL import Image
 
 from blobgraph import brew, cli, io, model_helper, tracking
-from blobgraph.experiments import settings_text
+from blobgraph.experiments import Position, Snapshot, settings_text
+from blobgraph.experiments.snapshots import write_snapshot
 from blobgraph.io.onnx import import_onnx
 from tests.detection import support as detecting
 from tests.quantization import models as quantizing
@@ -30,6 +31,7 @@ CANNOT_RUN = {
     "make demo": "installs an environment; test_programs.py runs its program",
     "make test": "is what runs this test",
     "srun ": "needs Slurm",
+    "blobgraph track run 0 ": "needs a camera; tracking/test_command.py pretends one",
     "python -m benchmarks ": "takes minutes, and needs the peers",
     "python3 -m benchmarks.gpu_report": "needs a GPU",
 }
@@ -43,6 +45,7 @@ SMALL_DETECTOR = " ".join(
 )
 ADDED = {
     "blobgraph track train --config experiment.yaml": f"{ONE_PAIR} {NARROW} TRAIN.EPOCH 1",
+    "blobgraph track train --weights": f"{ONE_PAIR} TRAIN.EPOCH 1",
     "python examples/train_tracker.py": f"--videos 2 {ONE_PAIR} TRAIN.START_EPOCH 8",
     "blobgraph detect train --config examples/": SMALL_DETECTOR,
     "python examples/mnist.py": "--data digits --steps 2",
@@ -147,10 +150,9 @@ def test_quantization(follow):
 
 
 def test_tracking(follow):
-    Path("config.yaml").write_text(settings_text(tiny()))
     Path("experiment.yaml").write_text(*code_blocks("docs/tracking.md", "yaml"))
-    io.write_weights(tracking.initial_weights(tiny()), "model.safetensors")
-    Path("model.pth").symlink_to("model.safetensors")  # only PyTorch writes a real one
+    small = Snapshot(tracking.initial_weights(tiny()), Position(0, 0), 0, settings_text(tiny()))
+    write_snapshot(small, Path("nanotrackv3.pth"))  # a stand-in, which tells its model too
     for folder in "videos", "VIDEOS", "OTB100":
         frames, boxes = write_sequence(Path(folder, "clip"), 2)
     tracking.write_regions(boxes, "results/mine/clip.txt")
@@ -172,6 +174,9 @@ def test_tracking(follow):
     shown = follow("docs/tracking.md")
     assert len(tracking.read_regions("boxes.txt")) == 2
     assert len(list(tracking.open_video("shown.mp4").frames())) == 2
+    assert len(Path("both.txt").read_text().splitlines()) == 4
+    assert Path("tuned/checkpoint_e1.safetensors").exists() and Path("tracker.onnx").exists()
+    assert Path("for_caffe2/predict_net.pb").exists()
     assert 'ROOT: "data/clips/crop511"' in shown
     assert "CLIPS: 1 videos, used 5000 times" in Path("logs/train.log").read_text()
     assert Path("snapshot/checkpoint_e1.safetensors").exists()

@@ -1,54 +1,19 @@
 """What the subcommands of `blobgraph track` do."""
 
 import argparse
-import itertools
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 from blobgraph import tracking
 from blobgraph.cli.outputs import check_outputs
+from blobgraph.cli.parser import check_overrides
+from blobgraph.cli.track_run import PROGRESS_EVERY, run
 from blobgraph.errors import import_extra, require
-from blobgraph.experiments import world, writing_movie
-from blobgraph.tracking.data.regions import parse_box
-from blobgraph.tracking.drawing import draw
+from blobgraph.experiments import world
 from blobgraph.tracking.evaluation.protocols import find_protocol
-
-_PROGRESS_EVERY = 100
-
-
-def _run(options: argparse.Namespace) -> None:
-    require(options.frames is None or options.frames > 0, "--frames must be 1 or more.")
-    video = tracking.open_video(options.source, with_truth=options.box is None)
-    require(options.box or video.truth, f'"{video.path}" has no ground truth. Give --box x,y,w,h.')
-    box, size = parse_box(options.box) if options.box else video.first_box(), video.frame_size()
-    box.check_within(*size)
-    inputs = video.path, *video.files, video.truth_path, options.config, options.weights
-    check_outputs([options.out, options.video], inputs)
-    with ExitStack() as stack:
-        if options.video:
-            add_frame = stack.enter_context(writing_movie(options.video, video.frame_rate()))
-        tracker = tracking.Tracker.load(options.config, options.weights, options.overrides)
-        boxes: list[tracking.Box] = []
-        try:
-            for frame in itertools.islice(video.frames(), options.frames):
-                if not boxes:
-                    tracker.init(frame, box)
-                estimate = tracker.track(frame) if boxes else tracking.Estimate(box, 1.0)
-                boxes.append(estimate.box)
-                if options.video:
-                    add_frame(draw(frame, estimate))
-                if len(boxes) % _PROGRESS_EVERY == 0:
-                    print(f"frame {len(boxes)}: score {estimate.score:.2f}", file=sys.stderr)
-        except BaseException:
-            if len(boxes) > 1:
-                tracking.write_regions(boxes, partial := f"{options.out}.partial")
-                print(f'The {len(boxes)} boxes so far are in "{partial}".', file=sys.stderr)
-            raise
-        tracking.write_regions(boxes, options.out)
-    print(f'Wrote {len(boxes)} boxes to "{options.out}".')
+from blobgraph.tracking.exporting.files import exported_files
 
 
 def _prepare(options: argparse.Namespace) -> None:
@@ -67,26 +32,54 @@ def _prepare(options: argparse.Namespace) -> None:
 
 def _counted(frames: Iterable[tracking.LabelledFrame]) -> Iterator[tracking.LabelledFrame]:
     for number, frame in enumerate(frames, 1):
-        if number % (10 * _PROGRESS_EVERY) == 0:
+        if number % (10 * PROGRESS_EVERY) == 0:
             print(f"picture {number}: {frame.video}", file=sys.stderr)
         yield frame
 
 
 def _train(options: argparse.Namespace) -> None:
+    require(options.config or options.weights, "Give --config, or --weights to fine-tune.")
     world()
-    tracking.train(tracking.Settings.load(options.config, options.overrides), options.seed)
+    overrides = [*options.overrides, *_data_overrides(options.data)]
+    if options.config:
+        start = ["TRAIN.PRETRAINED", options.weights] if options.weights else []
+        check_overrides(overrides := overrides + start)
+        settings = tracking.Settings.load(options.config, overrides)
+    else:
+        check_overrides(overrides)
+        settings = tracking.fine_tuning_settings(options.weights, overrides)
+    tracking.train(settings, options.seed)
+
+
+def _data_overrides(folders: list[Path]) -> list[str]:
+    names, words = [f"DATA{number}" for number in range(1, len(folders) + 1)], []
+    for name, folder in zip(names, folders):
+        require(
+            (folder / "train.json").is_file(),
+            f'"{folder}" has no train.json. --data takes what `blobgraph track prepare` has made.',
+        )
+        words += [f"DATASET.{name}.ROOT", f"{folder}/crop511"]
+        words += [f"DATASET.{name}.ANNO", f"{folder}/train.json"]
+    return words and [*words, "DATASET.NAMES", json.dumps(names)]
+
+
+def _export(options: argparse.Namespace) -> None:
+    check_outputs(exported_files(options.out), [options.config, options.weights])
+    model = tracking.Model.load(options.weights, options.config, options.overrides)
+    for path in tracking.export(model, options.out):
+        print(f'Wrote "{path}".')
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    require(bool(options.config) == bool(options.weights), "Give both --config and --weights.")
-    require(options.config or options.results, "Give --config and --weights, or --results.")
-    require(options.config or not options.overrides, f"{options.overrides} needs a --config.")
+    require(options.weights or not options.config, "--config needs --weights.")
+    require(options.weights or options.results, "Give --weights, or --results.")
+    require(options.weights or not options.overrides, f"{options.overrides} needs --weights.")
     find_protocol(options.protocol)
     import_extra("matplotlib", "tracking", "Evaluation")
     videos, folders = tracking.find_videos(options.videos), options.results
     evaluations = {str(f): tracking.evaluate(videos, f, options.protocol) for f in folders}
     out = options.out or Path("results", Path(options.videos).resolve().stem)
-    if options.config:
+    if options.weights:
         out = options.out or out / Path(options.weights).stem
         tracker = tracking.Tracker.load(options.config, options.weights, options.overrides)
         tracking.run_benchmark(tracker, videos, out, options.protocol, print)
@@ -101,4 +94,4 @@ def _evaluate(options: argparse.Namespace) -> None:
     print("\nPlots:", *plots)
 
 
-TASKS = {"run": _run, "prepare": _prepare, "train": _train, "eval": _evaluate}
+TASKS = {"run": run, "prepare": _prepare, "train": _train, "eval": _evaluate, "export": _export}

@@ -23,6 +23,11 @@ class Box(NamedTuple):
         """The box with this centre."""
         return cls(float(x - width / 2), float(y - height / 2), float(width), float(height))
 
+    @classmethod
+    def of_pixels(cls, left: float, top: float, right: float, bottom: float) -> "Box":
+        """From the first and the last column and row that it covers, as a detector gives them."""
+        return cls(float(left), float(top), float(right - left + 1), float(bottom - top + 1))
+
     @property
     def center(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2

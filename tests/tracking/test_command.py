@@ -1,14 +1,30 @@
+import itertools
 import json
 import os
 import re
+import signal
+from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from blobgraph import cli, tracking
-from tests.tracking.support import moving_square, write_movie, write_sequence
+from blobgraph import cli, detection, tracking
+from blobgraph.experiments import Movie
+from blobgraph.tracking.boxes import overlaps
+from tests.experiments.test_movies import pretend_camera
+from tests.https import Reply, serving
+from tests.support import SHARED, needs_shared, slow
+from tests.tracking.support import (
+    NANOTRACK,
+    moving_square,
+    tiny,
+    training_on,
+    write_movie,
+    write_sequence,
+)
 
 
 def track(*arguments):
@@ -38,6 +54,94 @@ def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
     assert len(lines) == 5 and lines[0] == "40,30,32,24"
 
 
+def test_run_follows_several_targets_as_it_follows_each(tmp_path, videos, experiment):
+    boxes, out = ["40,30,32,24", "100,70,20,40"], tmp_path / "out.txt"
+    options = videos / "first", *experiment, "--out", out
+    assert track("run", *options, "--box", boxes[0], "--box", boxes[1]) == 0
+    table = np.loadtxt(out, delimiter=",")
+    assert table[:, :2].tolist() == [[frame, n] for frame in range(1, 6) for n in (1, 2)]
+    assert (table[:2, 6] == 1).all() and (table[2:, 6] < 1).all()
+    for number, box in enumerate(boxes):
+        assert track("run", *options, "--box", box) == 0
+        np.testing.assert_allclose(table[number::2, 2:6], np.loadtxt(out, delimiter=","), atol=1e-3)
+
+
+def test_run_starts_from_the_detections_that_are_asked_for(
+    tmp_path, monkeypatch, videos, experiment, capsys
+):
+    corners = np.float32([[40, 30, 71, 53], [5, 5, 24, 24], [90, 60, 99, 79]])
+    found = SimpleNamespace(boxes=corners, scores=[0.9, 0.8, 0.4], names=["cat", "dog", "cat"])
+    monkeypatch.setattr(detection, "load_detector", lambda *_: lambda frame: found)
+    options = (
+        videos / "first",
+        *experiment,
+        "--detect",
+        "any",
+        "--frames",
+        1,
+        "--out",
+        tmp_path / "out",
+    )
+    for choice, want in [
+        ("", "1,1,40,30,32,24,1 1,2,5,5,20,20,1"),
+        ("--class Cat", "1,1,40,30,32,24,1"),
+        ("--class cat --min-score 0.3", "1,1,40,30,32,24,1 1,2,90,60,10,20,1"),
+    ]:
+        assert track("run", *options, *choice.split()) == 0
+        assert (tmp_path / "out").read_text().split() == want.split()
+    assert track("run", *options, "--class", "cow") == 1
+    assert "It sees cat 0.90, dog 0.80" in capsys.readouterr().err
+
+
+@needs_shared
+@slow
+def test_a_published_detector_starts_a_published_tracker(tmp_path):
+    video, out = SHARED / "data/tracking/Human3", tmp_path / "out.txt"
+    detector = "--detect", SHARED / "conformance/trained/mask_rcnn_2go_int8", "--class", "person"
+    assert track("run", video, "--weights", NANOTRACK, *detector, "--frames", 9, "--out", out) == 0
+    table = np.loadtxt(out, delimiter=",")
+    truth = np.array(tracking.open_video(video).truth[8])
+    assert overlaps(table[table[:, 0] == 9, 2:6], truth).max() > 0.5
+
+
+def test_ctrl_c_at_a_camera_leaves_whole_files(tmp_path, monkeypatch, experiment):
+    monkeypatch.chdir(tmp_path)
+    write_movie("seen.avi", moving_square(9)[0])
+    pretend_camera(monkeypatch, tmp_path / "seen.avi")
+    real, count = tracking.MultiTracker.track, itertools.count(2)
+
+    def interrupted(tracker, frame):
+        if next(count) == 4:
+            signal.raise_signal(signal.SIGINT)
+        return real(tracker, frame)
+
+    monkeypatch.setattr(tracking.MultiTracker, "track", interrupted)
+    options = "--box", "40,30,32,24", "--out", "out.txt", "--video", "shown.mp4"
+    assert track("run", 0, *experiment, *options) == 0
+    assert len(tracking.read_regions("out.txt")) == len(list(Movie("shown.mp4"))) == 4
+    assert sorted(os.listdir()) == ["out.txt", "seen.avi", "shown.mp4"]  # noqa: PTH208
+
+
+def test_a_snapshot_needs_no_config_to_run_or_to_be_fine_tuned(
+    tmp_path, monkeypatch, videos, crops
+):
+    monkeypatch.chdir(tmp_path)
+    settings = tiny(training_on(crops, "first") | {"TRAIN.EPOCH": 1, "TRACK.LR": 0.9})
+    snapshot = tracking.train(settings)
+    assert tracking.Model.load(snapshot).settings == settings
+    with serving(tmp_path, monkeypatch) as server:
+        server.replies["/mine.safetensors"] = Reply(snapshot.read_bytes())
+        weights = "--weights", f"{server.address}/mine.safetensors"
+        assert track("eval", videos / "first", *weights) == 0
+        small = "TRAIN.EPOCH", 1, "TRAIN.BATCH_SIZE", 2, "DATASET.VIDEOS_PER_EPOCH", 2
+        assert track("train", *weights, "--data", Path(crops.root).parent, *small) == 0
+    assert len(server.requests) == 1 and Path("results/first/mine/first.txt").exists()
+    before, after = map(tracking.Model.load, (snapshot, "snapshot/checkpoint_e1.safetensors"))
+    assert after.settings.track == settings.track
+    name = "rpn_head.loc.head.3.weight"
+    assert 0 < abs(after.parameters()[name] - before.parameters()[name]).max() < 0.01
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
@@ -52,6 +156,11 @@ def test_run_takes_a_video_file_and_a_box(tmp_path, experiment):
         ("absent", 'no file or folder "absent"'),
         ("text.mp4 --box 1,2,3,4", 'video "text.mp4"'),
         ("off", "groundtruth_rect.txt.*outside the frame"),
+        ("0", "A camera has no ground truth"),
+        ("good --box 1,2,3,4 --detect text.mp4", "either --box or --detect"),
+        ("good --class person", "need --detect"),
+        ("good --box 1,2,3,4 --box 500,2,3,4 --video shown.avi", "500,2,3,4 lies outside"),
+        ("good --weights http://127.0.0.1/w.pth", "Only https"),
         ("good --frames 0", "--frames"),
         ("good --out good/groundtruth_rect.txt", "would destroy"),
         ("good --out good", "is a folder"),
@@ -85,7 +194,7 @@ def test_a_warning_names_no_line_of_code(tmp_path, videos, experiment, capsys):
     assert re.fullmatch("blobgraph track: warning: BACKBONE.CHANNELS .*\n", capsys.readouterr().err)
 
 
-@pytest.mark.parametrize("option", ["--box", "--out", "--weights", "--cfg"])
+@pytest.mark.parametrize("option", ["--out", "--weights", "--cfg"])
 def test_a_second_value_for_an_option_is_refused(experiment, capsys, option):
     with pytest.raises(SystemExit):
         track("run", *experiment, "clip.avi", "--box", "1,2,3,4", "--out", "a", option, "5,6,7,8")

@@ -5,13 +5,14 @@ import shutil
 from blobgraph import tracking
 from blobgraph.tracking.model.nets import training_model
 from tests.support import code_blocks
+from tests.tracking.support import tiny, training_on
 
 
-def test_the_examples_run(tmp_path, monkeypatch, videos, experiment):
+def test_the_examples_run(tmp_path, monkeypatch, videos, crops, experiment):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(videos, "videos")
     shutil.copy(experiment[1], "config.yaml")
-    shutil.copy(experiment[3], "model.safetensors")
+    shutil.copy(tracking.train(tiny(training_on(crops, "small"))), "nanotrackv3.pth")  # a stand-in
     exec("\n".join(code_blocks("docs/tracking.md", "python")), {})
     assert (tmp_path / "results/success.png").exists()
 
