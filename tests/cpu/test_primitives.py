@@ -68,6 +68,20 @@ def test_casts_and_reductions(dtype):
     assert_as_numpy(lambda x: [x.max(), x.min(), x.sum().astype(np.int64), x.any(), x.all()], x)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
+def test_rounding_to_integers_takes_halves_to_the_even_one(dtype):
+    x = np.float32([-0.5, 0.5, 1.5, 2.5, 2.5000002, 3.4999998, 126.5, 127.4, *np.arange(12) / 4])
+    assert_as_numpy(lambda x: [np.rint(x).astype(dtype), np.rint(-x).astype(np.int16)], x)
+
+
+def test_a_bound_that_is_compared_and_chosen_keeps_its_own_value():
+    def each(x):
+        bounded = np.where(x > 2, x, 2), np.where(x < 0.0, x, -0.0), np.where(x < 1, x, 3)
+        return [*bounded, 1 / bounded[1]]
+
+    assert_as_numpy(each, edge_cases(np.float32))
+
+
 def test_large_floats_are_cut_towards_zero():
     x = np.float32([-(2.0**31), -1e9, -1.5, 2.0**31 - 128])
     assert_as_numpy(lambda x: [x.astype(np.int32), (x * 2.0**32).astype(np.int64)], x)

@@ -11,7 +11,7 @@ from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
 from blobgraph.ops.cpu.math.packing import narrowed
 from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, merging, shallow, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
-from blobgraph.ops.cpu.nn.geometry import fits_geometry, pixel_layout
+from blobgraph.ops.cpu.nn.geometry import along_a_line, fits_geometry, pixel_layout
 from blobgraph.ops.epilogue import Affine, fuse_affines
 from blobgraph.ops.nn.convolution import (
     Conv,
@@ -22,7 +22,6 @@ from blobgraph.ops.nn.convolution import (
 )
 from blobgraph.ops.nn.correlation import XCorr, XCorrGradient
 from blobgraph.ops.nn.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
-from blobgraph.ops.nn.windows import Window
 
 
 class Algorithm(Protocol):
@@ -188,7 +187,7 @@ def _as_convolution(node: Node[FC | FCGradient]) -> Convolution:
     rows, inputs, outputs = node.op.sizes(node.inputs[0].spec, node.inputs[1].spec)
     if isinstance(node.op, FCTransposed | FCTransposedGradient):
         inputs, outputs = outputs, inputs
-    return Convolution(1, 1, inputs, outputs, Window((rows,), (1,), (1,), (1,), (0,), (rows,)))
+    return Convolution(1, 1, inputs, outputs, along_a_line(rows))
 
 
 @tuned("cpu", FC)

@@ -23,10 +23,11 @@ from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import INT32, Array, Shape, dense_strides
 from blobgraph.ops.cpu.math.stacks import loop_table
 from blobgraph.ops.cpu.nn.direct import is_pointwise
-from blobgraph.ops.cpu.nn.geometry import pixel_layout
+from blobgraph.ops.cpu.nn.geometry import along_a_line, pixel_layout
 from blobgraph.ops.cpu.quantized import depthwise
 from blobgraph.ops.cpu.quantized.packing import Matrices, pack
-from blobgraph.ops.cpu.quantized.products import NO_SCATTER, along_a_line, multiply_windows
+from blobgraph.ops.cpu.quantized.products import multiply_windows
+from blobgraph.ops.cpu.quantized.results import NO_PHASES
 from blobgraph.ops.cpu.quantized.staging import Image
 from blobgraph.ops.cpu.quantized.zero_points import ZeroPoints, factors_of, zero_at
 from blobgraph.ops.nn.convolution import Convolution
@@ -116,7 +117,7 @@ def _phase_filters(
 
 @sizing
 def _places(window: Window, positions: Shape) -> Array:
-    """The table for `Scatter.places`. `window` leads from the result back to x."""
+    """The table for `Phases.places`. `window` leads from the result back to x."""
     rank, grid = len(positions), np.indices((*positions, *window.strides))
     axes = zip(grid[:rank], grid[rank:], window.strides, window.pads)
     pixels = [at * stride + phase - pad % stride for at, phase, stride, pad in axes]
@@ -166,19 +167,19 @@ def _convolve(
     b: Builder,
     node: Node[Any],
     conv: Convolution,
-    packed: tuple[Buffer, ...],
+    packed: Any,
     m: Matrices,
     y: Buffer,
-    scatter: tuple[Any, ...] = NO_SCATTER,
+    phases: Any = NO_PHASES,
 ) -> None:
     x, window, runs = _image(b, node, conv), conv.window, _runs(conv)
     rows = conv.batch * math.prod(window.positions)
     if is_pointwise(conv):
         x, window, runs = Image(x.buffer, (1, rows, x.shape[-1])), along_a_line(rows), (1,)
     lefts, rights = (loop_table(b, [(conv.groups, n)]) for n in (conv.inputs, 1))
-    batch, result = (conv.groups, lefts, rights, 0, m.channels), (y, conv.groups * m.channels)
+    batch, result = (conv.groups, rows, lefts, rights, 0, m.channels), (y, conv.groups * m.channels)
     zeros = factors_of(node)[0].zero_points(b)
-    multiply_windows(b, x, zeros, window, runs, packed, m, rows, batch, (*result, scatter))
+    multiply_windows(b, x, zeros, window, runs, packed, m, batch, result, phases)
 
 
 def _is_up_to_3d(node: Node[Any]) -> bool:
@@ -217,6 +218,8 @@ def conv_transpose_integer(b: Builder, node: Node[ConvTransposeInteger]) -> None
         filters = _phase_filters(b, b.read(w.value, layout), zeros, back, conv)
         packed = pack(b, filters, True, zeros, m)
     positions, pixels = conv.window.positions, math.prod(back.window.image)
-    scatter = b.table(_places(back.window, positions)), math.prod(positions), pixels
-    _convolve(b, node, conv, packed, m, y, scatter)
+    places, count = b.table(_places(back.window, positions)), math.prod(back.window.strides)
+    _convolve(
+        b, node, conv, packed, m, y, (places, count, m.channels, math.prod(positions), pixels)
+    )
     b.offer_epilogue(y, back.batch * pixels, back.groups * back.inputs, is_optional=True)

@@ -12,7 +12,7 @@ from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.builder import Builder
 from blobgraph.graph.spec import INT32
 from blobgraph.ops.cpu.math.packing import padded_row
-from blobgraph.ops.cpu.quantized.products import deliver
+from blobgraph.ops.cpu.quantized.results import Block, Result, deliver
 from blobgraph.ops.cpu.quantized.staging import Image, Windows, find_corners, stage
 from blobgraph.ops.cpu.quantized.zero_points import ZeroPoints, zero_at
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
@@ -91,7 +91,7 @@ def _convolve(
             corners[i] = corners[0]
         for i in range(0, count, _PIXELS):
             _sum_pixels(x, corners + i, zero, w, channels, block + i * row, row)
-        deliver(block, row, top, top + count, 0, channels, y, channels, generated)
+        deliver(Block(block, row, count, channels), top, 0, Result(y, channels), generated)
 
 
 def convolve(b: Builder, conv: Convolution, x: Image, zeros: Any, w: Buffer, y: Buffer) -> None:

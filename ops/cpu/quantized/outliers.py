@@ -33,6 +33,12 @@ class Outliers(NamedTuple):
 
 
 @inline
+def outliers_at(first: Outliers, words: int, vector: int) -> Outliers:
+    """Those of a later vector. Each has room for as many rows as the panel has."""
+    return Outliers(first.rows + vector * words * WIDTH, first.numbers + vector * (words + 1))
+
+
+@inline
 def _load_three(c: I32, row: int) -> _Three:
     return load_words(c), load_words(c + row), load_words(c + 2 * row)
 

@@ -12,7 +12,7 @@ from blobgraph.compiler.builder import Builder
 from blobgraph.graph.spec import INT32
 from blobgraph.ops.cpu.math.microkernel import PANEL
 from blobgraph.ops.cpu.math.packing import packed_size
-from blobgraph.ops.cpu.quantized.outliers import Outliers
+from blobgraph.ops.cpu.quantized.outliers import Outliers, outliers_at
 from blobgraph.ops.cpu.quantized.staging import EACH_BYTE
 from blobgraph.ops.cpu.quantized.zero_points import TOP_BIT, ZeroPoints, zero_at
 
@@ -49,11 +49,11 @@ def words_of(m: Matrices) -> int:
 
 
 @inline
-def outliers_of(packed: Packed, m: Matrices, matrix: int, column: int) -> Outliers:
-    """Of the vector that starts at this column. There is room for one in each row."""
-    vector, words = matrix * ceil_div(m.columns, WIDTH) + column // WIDTH, words_of(m)
-    rows, numbers = packed.outliers
-    return Outliers(rows + vector * words * WIDTH, numbers + vector * (words + 1))
+def matrix_at(first: Packed, m: Matrices, number: int) -> Packed:
+    words, column = words_of(m), number * m.columns
+    panels = first.panels + number * packed_size(words, m.columns)
+    outliers = outliers_at(first.outliers, words, number * ceil_div(m.columns, WIDTH))
+    return Packed(panels, first.zeros + column, first.sums + column, first.ones, outliers)
 
 
 @inline
@@ -76,39 +76,47 @@ def _pack_word(source: Raw, step: int, flip: int, count: int) -> tuple[int, int,
     return word, outliers, total
 
 
+@inline
+def _pack_vector(
+    w: Raw, across: int, down: int, flip: int, m: Matrices, left: int, to: Packed
+) -> None:
+    """The columns from `left` on, of a matrix with these strides. It adds their terms to `sums`."""
+    words, lanes, found = words_of(m), min(WIDTH, m.columns - left), 0
+    panel = to.panels + (left // PANEL * PANEL * words + left % PANEL)
+    own = outliers_at(to.outliers, words, left // WIDTH)
+    for k in range(words):
+        run, first = divmod(4 * k, 4 * ceil_div(m.run, 4))
+        source, has_outliers = w + (left * across + (run * m.run + first) * down), False
+        for j in range(lanes):
+            word, outliers, total = _pack_word(source + j * across, down, flip, m.run - first)
+            panel[k * PANEL + j] = word
+            to.sums[left + j] += total
+            if LIMITS_PAIRS:
+                own.rows[found * WIDTH + j], has_outliers = outliers, has_outliers or outliers != 0
+        if has_outliers:
+            own.numbers[found + 1], found = k, found + 1
+    if LIMITS_PAIRS:
+        own.numbers[0] = found
+
+
 @kernel
 def _pack(
     task: Task, w: Raw, is_transposed: int, zeros: ZeroPoints, m: Matrices, packed: Packed
 ) -> None:
-    terms, words, vectors = m.runs * m.run, words_of(m), ceil_div(m.columns, WIDTH)
+    terms, vectors = m.runs * m.run, ceil_div(m.columns, WIDTH)
     across, down = (terms, 1) if is_transposed else (1, m.columns)
+    if task.number == 0:
+        for k in range(words_of(m)):
+            padding = 4 * (k % ceil_div(m.run, 4) + 1) - m.run
+            packed.ones[k] = EACH_BYTE >> 8 * max(padding, 0)
     start, end = share(task, m.number * vectors, 1)
     for number in range(start, end):
         matrix, left = number // vectors, number % vectors * WIDTH
-        lanes, column = min(WIDTH, m.columns - left), matrix * m.columns + left
-        for j in range(lanes):
-            zero = zero_at(zeros, matrix * m.channels + (left + j) % m.channels) - TOP_BIT
-            packed.zeros[column + j], packed.sums[column + j] = zero, -terms * zero
-        panel = matrix * packed_size(words, m.columns) + left // PANEL * PANEL * words
-        own, found = outliers_of(packed, m, matrix, left), 0
-        for k in range(words):
-            run, first = divmod(4 * k, 4 * ceil_div(m.run, 4))
-            source = w + (matrix * terms * m.columns + left * across + (run * m.run + first) * down)
-            target, any_outliers = packed.panels + (panel + k * PANEL + left % PANEL), 0
-            for j in range(lanes):
-                word, outliers, total = _pack_word(
-                    source + j * across, down, zeros.flip, m.run - first
-                )
-                target[j], any_outliers = word, any_outliers | outliers
-                packed.sums[column + j] += total
-                if LIMITS_PAIRS:
-                    own.rows[found * WIDTH + j] = outliers
-            if any_outliers:
-                own.numbers[found + 1], found = k, found + 1
-            if number == 0:
-                packed.ones[k] = EACH_BYTE >> 8 * max(first + 4 - m.run, 0)
-        if LIMITS_PAIRS:
-            own.numbers[0] = found
+        own = matrix_at(packed, m, matrix)
+        for j in range(left, min(left + WIDTH, m.columns)):
+            zero = zero_at(zeros, matrix * m.channels + j % m.channels) - TOP_BIT
+            own.zeros[j], own.sums[j] = zero, -terms * zero
+        _pack_vector(w + matrix * terms * m.columns, across, down, zeros.flip, m, left, own)
 
 
 def pack(b: Builder, w: Buffer, is_transposed: bool, zeros: Any, m: Matrices) -> tuple[Any, ...]:

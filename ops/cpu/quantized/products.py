@@ -20,18 +20,15 @@ from blobgraph.backends.cpu.integers import (
     splat_integer,
     store_words,
 )
-from blobgraph.backends.cpu.jit import Task, inline, kernel, routine
+from blobgraph.backends.cpu.jit import Task, inline, kernel
 from blobgraph.backends.cpu.pointers import (
     I32,
     I64,
     BlockEpilogue,
     Raw,
-    as_bytes,
     as_floats,
     as_integers,
     as_longs,
-    copy_bytes,
-    finish_block,
     is_given,
     nothing,
 )
@@ -49,12 +46,21 @@ from blobgraph.ops.cpu.math.microkernel import (
     cycles_to_multiply,
     multiply_bytes,
 )
-from blobgraph.ops.cpu.math.packing import packed_size, padded_row, panels_at
+from blobgraph.ops.cpu.math.packing import padded_row, panels_at
 from blobgraph.ops.cpu.math.stacks import loop_table, offset_in
 from blobgraph.ops.cpu.nn.direct import Parts, divide
+from blobgraph.ops.cpu.nn.geometry import along_a_line
 from blobgraph.ops.cpu.nn.im2col import patch_stride
-from blobgraph.ops.cpu.quantized.outliers import add_outliers
-from blobgraph.ops.cpu.quantized.packing import Matrices, Packed, outliers_of, pack, words_of
+from blobgraph.ops.cpu.quantized.outliers import add_outliers, outliers_at
+from blobgraph.ops.cpu.quantized.packing import Matrices, Packed, matrix_at, pack, words_of
+from blobgraph.ops.cpu.quantized.results import (
+    NO_PHASES,
+    Block,
+    Phases,
+    Result,
+    deliver,
+    deliver_phases,
+)
 from blobgraph.ops.cpu.quantized.staging import (
     VECTOR_BYTES,
     Image,
@@ -70,13 +76,16 @@ from blobgraph.ops.quantized.products import MatMulInteger
 from blobgraph.sizes import broadcast_shapes, choose, largest, smallest
 
 _BLOCK_WORDS = CACHE_FLOATS // 8  # of the right operand, for one block of the result
-_FEW_ROWS = 6 * TILE_ROWS
+_WIDEST = 512
+_FEW_ROWS, _MOST_ROWS = 6 * TILE_ROWS, 40 * TILE_ROWS
+_EPILOGUE_WORDS = 16  # a typical epilogue takes as long as this much more depth
 
 
 class Batch(NamedTuple):
     """Products that are computed together, as for the groups of a convolution."""
 
     number: int
+    rows: int
     left: I64
     right: I64
     """The `loop_table`s of each one's first byte on the left, and of its matrix on the right."""
@@ -85,51 +94,55 @@ class Batch(NamedTuple):
     """How far each one's result lies from the one before."""
 
 
-class Scatter(NamedTuple):
-    """For a transposed convolution, in which each row of the product holds several pixels."""
+class Blocking(NamedTuple):
+    """How many rows and columns are computed at a time, and whether the rows must be copied."""
 
-    places: I32
-    """For each row of a sample and each of those pixels, its number in the sample or else -1."""
-    rows: int
-    pixels: int
-    """Of a sample: the product's rows, and the result's pixels."""
-
-
-NO_SCATTER = None, 0, 0
-
-
-class Result(NamedTuple):
-    data: I32
-    """It is left out if only the epilogue reads it."""
-    row: int
-    scatter: Scatter
-
-
-class Blocks(NamedTuple):
-    """The rows of each product, and how many rows and columns are computed at a time."""
-
-    rows: int
     height: int
     width: int
     is_unfolded: int
 
 
-@routine
-def _unfold(
-    image: Raw, windows: Windows, m: Matrices, corners: I64, count: int, patches: I32, row: int
-) -> int:
+class _Scratch(NamedTuple):
+    block: I32
+    corners: I64
+    row_sums: I32
+    row_zeros: I32
+    """How far each row's zero point lies from the first."""
+    shifts: I32
+    patches: I32
+
+
+@inline
+def _scratch_sizes(m: Matrices, blocking: Blocking) -> tuple[int, int, int, int]:
+    """In words: the block, a number for each row, one for each column, and the patches."""
+    height, width, is_unfolded = blocking
+    patches = is_unfolded * height * patch_stride(words_of(m))
+    return height * padded_row(width), padded_row(height), padded_row(m.columns), patches
+
+
+@inline
+def _divided(start: I32, m: Matrices, blocking: Blocking) -> _Scratch:
+    block, rows, columns, _ = _scratch_sizes(m, blocking)
+    corners = start + block
+    sums, zeros, shifts = corners + 2 * rows, corners + 3 * rows, corners + 4 * rows
+    return _Scratch(start, as_longs(corners), sums, zeros, shifts, shifts + columns)
+
+
+@inline
+def _unfold(image: Raw, x: Windows, m: Matrices, top: int, count: int, own: _Scratch) -> Left:
     """Copy each window into a row of words. What pads a run to whole words is arbitrary."""
-    words = ceil_div(m.run, 4)
-    for run in range(windows.runs):
-        source, target = image + windows.offsets[run], patches + run * words
-        if words <= WIDTH:
+    words, row, corners = ceil_div(m.run, 4), patch_stride(words_of(m)), own.corners
+    find_corners(x, top, count, corners)
+    for run in range(x.runs):
+        source, target = image + x.offsets[run], own.patches + run * words
+        if words <= WIDTH:  # which spares the inner loop
             for i in range(count):
                 store_words(target + i * row, load_words(source + corners[i]))
-        else:
-            for i in range(count):
-                for j in range(0, words, WIDTH):
-                    store_words(target + (i * row + j), load_words(source + (corners[i] + 4 * j)))
-    return 0
+            continue
+        for i in range(count):
+            for j in range(0, words, WIDTH):
+                store_words(target + (i * row + j), load_words(source + (corners[i] + 4 * j)))
+    return Left(as_floats(own.patches), row, 1)
 
 
 @inline
@@ -143,17 +156,18 @@ def _add_up_rows(a: Left, count: int, words: int, ones: I32, sums: I32) -> None:
 
 
 @inline
-def _subtract_outer(block: I32, row: int, count: int, width: int, down: I32, across: I32) -> None:
-    """block[i, j] -= down[i] * across[j], in whole vectors."""
-    for i in range(count):
+def _subtract_outer(block: Block, down: I32, across: I32) -> None:
+    """block[i, j] -= down[i] * across[j]"""
+    for i in range(block.height):
         factor = down[i]
-        for j in range(0, width, WIDTH):
-            at = block + (i * row + j)
+        for j in range(0, block.width, WIDTH):
+            at = block.data + (i * block.row + j)
             store_words(at, load_words(at) - load_words(across + j) * factor)
 
 
 @inline
-def _is_all_zero(numbers: I32, count: int) -> bool:
+def _are_all_zero(numbers: I32, count: int) -> bool:
+    """They are signed bytes."""
     bits = splat_integer(0)
     for j in range(0, count, WIDTH):
         bits |= load_some_words(numbers + j, count - j) & 0xFF
@@ -161,56 +175,16 @@ def _is_all_zero(numbers: I32, count: int) -> bool:
 
 
 @inline
-def deliver(
-    block: I32,
-    row: int,
-    top: int,
-    bottom: int,
-    left: int,
-    right: int,
-    y: I32,
-    y_row: int,
-    generated: BlockEpilogue,
-) -> None:
-    """Store a block of the result, if that is wanted, and apply the epilogue to it."""
-    if is_given(y):
-        for i in range(top, bottom):
-            source, target = block + (i - top) * row, y + (i * y_row + left)
-            copy_bytes(as_bytes(source), as_bytes(target), 4 * (right - left))
-    finish_block(generated, block, row, top, bottom, left, right)
-
-
-@inline
-def _scatter(
-    line: I32,
-    number: int,
-    left: int,
-    right: int,
-    m: Matrices,
-    base: int,
-    y: Result,
-    generated: BlockEpilogue,
-) -> None:
-    """Deliver the columns from `left` to `right` of one row, pixel by pixel."""
-    sample, within = divmod(number, y.scatter.rows)
-    places = y.scatter.places + within * (m.columns // m.channels)
-    for phase in range(left // m.channels, ceil_div(right, m.channels)):
-        if places[phase] >= 0:
-            pixel, start = sample * y.scatter.pixels + places[phase], phase * m.channels
-            first, last = max(left - start, 0), min(right - start, m.channels)
-            run, channels = line + (start + first - left), (base + first, base + last)
-            deliver(run, 0, pixel, pixel + 1, *channels, y.data, y.row, generated)
-
-
-@inline
-def _scratch_layout(m: Matrices, blocks: Blocks) -> tuple[int, int, int, int, int]:
-    """After a thread's block: where its corners, row terms, shifts and patches start, and end."""
-    corners = blocks.height * padded_row(blocks.width)
-    terms = corners + padded_row(2 * blocks.height)
-    shifts = terms + padded_row(2 * blocks.height)
-    patches = shifts + padded_row(m.columns)
-    end = patches + blocks.is_unfolded * blocks.height * patch_stride(words_of(m))
-    return corners, terms, shifts, patches, end
+def _multiply_block(a: Left, w: Packed, words: int, left: int, shifts: I32, block: Block) -> None:
+    """block = a · w + shifts, for the columns from `left` on."""
+    shift = Epilogue(as_floats(shifts + left), nothing(), -math.inf, math.inf)
+    panels = panels_at(as_floats(w.panels), words, left)
+    width = ceil_div(block.width, WIDTH) * WIDTH  # which spares a ragged edge
+    multiply_bytes(block.height, width, words, a, panels, as_floats(block.data), block.row, shift)
+    if LIMITS_PAIRS:
+        for j in range(0, width, WIDTH):
+            outliers = outliers_at(w.outliers, words, (left + j) // WIDTH)
+            add_outliers(outliers, a, block.height, block.data + j, block.row)
 
 
 @kernel
@@ -218,80 +192,62 @@ def _multiply(
     task: Task,
     x: Windows,
     zeros: ZeroPoints,
-    w: Packed,
+    packed: Packed,
     m: Matrices,
     batch: Batch,
     y: Result,
+    phases: Phases,
     parts: Parts,
-    blocks: Blocks,
+    blocking: Blocking,
     scratch: ThreadScratch,
     generated: BlockEpilogue,
 ) -> None:
-    block, places = as_integers(scratch_of(scratch, task)), _scratch_layout(m, blocks)
-    corners, row_sums = as_longs(block + places[0]), block + places[1]
-    row_zeros, shifts, patches = row_sums + blocks.height, block + places[2], block + places[3]
-    words, row = words_of(m), padded_row(blocks.width)
+    own = _divided(as_integers(scratch_of(scratch, task)), m, blocking)
+    words, zero, row = words_of(m), zero_at(zeros, 0), padded_row(blocking.width)
     first_piece, last_piece = share(task, parts.rows * batch.number * parts.columns, 1)
     for piece in range(first_piece, last_piece):
         row_part, n = divmod(piece // parts.columns, batch.number)
-        start, end = portion(row_part, parts.rows, blocks.rows, TILE_ROWS)
+        start, end = portion(row_part, parts.rows, batch.rows, TILE_ROWS)
         left, right = portion(piece % parts.columns, parts.columns, m.columns, PANEL)
-        offset, matrix = offset_in(batch.left, n), offset_in(batch.right, n)
-        packed = as_floats(w.panels + matrix * packed_size(words, m.columns))
-        w_zeros, w_sums = w.zeros + matrix * m.columns, w.sums + matrix * m.columns
-        is_symmetric, zero = _is_all_zero(w_zeros + left, right - left), zero_at(zeros, 0)
+        offset, w = offset_in(batch.left, n), matrix_at(packed, m, offset_in(batch.right, n))
+        is_symmetric = _are_all_zero(w.zeros + left, right - left)
         for j in range(left, right, WIDTH):
-            store_words(shifts + j, load_words(w_sums + j) * -zero)
-        strips = ceil_div(end - start, blocks.height)
+            store_words(own.shifts + j, load_words(w.sums + j) * -zero)
+        strips = ceil_div(end - start, blocking.height)
         for strip in range(strips):
-            top, bottom = portion(strip, strips, end - start, TILE_ROWS)
-            top, count = start + top, bottom - top
+            first, last = portion(strip, strips, end - start, TILE_ROWS)
+            top, height = start + first, last - first
             a = Left(as_floats(x.data + (offset + top * x.step)), x.step // 4, 1)
-            if blocks.is_unfolded:
-                a = Left(as_floats(patches), patch_stride(words), 1)
-                find_corners(x, top, count, corners)
-                _unfold(x.data + offset, x, m, corners, count, patches, a.row)
+            if blocking.is_unfolded:
+                a = _unfold(x.data + offset, x, m, top, height, own)
             if not is_symmetric:
-                _add_up_rows(a, count, words, w.ones, row_sums)
+                _add_up_rows(a, height, words, w.ones, own.row_sums)
             if zeros.size > 1:
-                for i in range(count):
-                    row_zeros[i] = zero_at(zeros, offset // x.step + top + i) - zero
-            for j in stepping(left, right, blocks.width):
-                width = min(blocks.width, right - j)
-                shift = Epilogue(as_floats(shifts + j), nothing(), -math.inf, math.inf)
-                panels = panels_at(packed, words, j)
-                whole = ceil_div(width, WIDTH) * WIDTH  # which spares a ragged edge
-                multiply_bytes(count, whole, words, a, panels, as_floats(block), row, shift)
-                if LIMITS_PAIRS:
-                    for c in range(0, width, WIDTH):
-                        own = outliers_of(w, m, matrix, j + c)
-                        add_outliers(own, a, count, block + c, row)
+                for i in range(height):
+                    own.row_zeros[i] = zero_at(zeros, offset // x.step + top + i) - zero
+            for j in stepping(left, right, blocking.width):
+                block = Block(own.block, row, height, min(blocking.width, right - j))
+                _multiply_block(a, w, words, j, own.shifts, block)
                 if not is_symmetric:
-                    _subtract_outer(block, row, count, width, row_sums, w_zeros + j)
+                    _subtract_outer(block, own.row_sums, w.zeros + j)
                 if zeros.size > 1:
-                    _subtract_outer(block, row, count, width, row_zeros, w_sums + j)
-                i, base = n * batch.row_step + top, n * batch.column_step
-                if is_given(y.scatter.places):
-                    for k in range(count):
-                        _scatter(block + k * row, i + k, j, j + width, m, base, y, generated)
+                    _subtract_outer(block, own.row_zeros, w.sums + j)
+                if is_given(phases.places):
+                    deliver_phases(block, top, j, n * batch.column_step, phases, y, generated)
                 else:
-                    bounds = i, i + count, base + j, base + j + width
-                    deliver(block, row, *bounds, y.data, y.row, generated)
+                    deliver(
+                        block, n * batch.row_step + top, n * batch.column_step + j, y, generated
+                    )
 
 
-def along_a_line(pixels: int) -> Window:
-    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
-
-
-def _blocks(rows: int, m: Matrices, is_unfolded: bool) -> Blocks:
+def _blocking(rows: int, m: Matrices, is_unfolded: bool) -> Blocking:
     """A right operand that stays in the cache is read for every few rows; a larger one seldom."""
-    words = words_of(m)
-    panels = ceil_div(m.columns, PANEL)
+    words, panels = words_of(m), ceil_div(m.columns, PANEL)
     across = ceil_div(panels, largest(1, _BLOCK_WORDS // (words * PANEL)))
-    many = largest(_FEW_ROWS, CACHE_FLOATS // 4 // words // TILE_ROWS * TILE_ROWS)
-    height = choose(words * m.columns <= CACHE_FLOATS // 4, _FEW_ROWS, smallest(many, 240))
-    width = smallest(ceil_div(panels, across) * PANEL, 512)
-    return Blocks(rows, smallest(height, ceil_div(rows, TILE_ROWS) * TILE_ROWS), width, is_unfolded)
+    many = largest(_FEW_ROWS, smallest(2 * _BLOCK_WORDS // words, _MOST_ROWS))
+    height = smallest(rows, choose(words * m.columns <= 2 * _BLOCK_WORDS, _FEW_ROWS, many))
+    width = smallest(ceil_div(panels, across) * PANEL, _WIDEST)
+    return Blocking(ceil_div(height, TILE_ROWS) * TILE_ROWS, width, is_unfolded)
 
 
 def multiply_windows(
@@ -300,24 +256,28 @@ def multiply_windows(
     zeros: Any,
     window: Window,
     runs: Shape,
-    packed: tuple[Buffer, ...],
+    packed: Any,
     m: Matrices,
-    rows: int,
-    batch: tuple[Any, ...],
-    y: tuple[Any, ...],
+    batch: Any,
+    y: Any,
+    phases: Any = NO_PHASES,
 ) -> None:
-    """Multiply `rows` windows of x, which consist of `runs`, for each product of the batch."""
-    is_unfolded = len(x.shape) > 3 or window != along_a_line(x.shape[1]) or m.run % 4 != 0
+    """Multiply the windows of x, which consist of `runs`, by packed matrices.
+
+    What has no type here is the argument for the kernel's parameter of that name.
+    """
+    is_unfolded = window != along_a_line(x.shape[1]) or m.run % 4 != 0
     reads_beyond = is_unfolded and m.run % VECTOR_BYTES != 0
-    *_, flip = zeros
-    if flip or reads_beyond or is_padded(window):
+    if ZeroPoints(*zeros).flip or reads_beyond or is_padded(window):
         x = stage(b, x, zeros, window)
-    cycles = batch[0] * cycles_to_multiply(rows + TILE_ROWS, m.columns, words_of(m) + 16)
-    tasks, parts = divide(batch[0], rows, m.columns, cycles, is_unfolded)
-    blocks = _blocks(rows, m, is_unfolded)
-    scratch = thread_scratch(b, _scratch_layout(m, blocks)[-1])
-    windows = x.windows(b, window, runs)
-    b.launch(_multiply, tasks, windows, zeros, packed, m, batch, y, parts, blocks, scratch, None)
+    count, rows, *_ = batch
+    cycles = cycles_to_multiply(rows + TILE_ROWS, m.columns, words_of(m) + _EPILOGUE_WORDS)
+    tasks, parts = divide(count, rows, m.columns, count * cycles, is_unfolded)
+    blocking = _blocking(rows, m, is_unfolded)
+    block, by_rows, by_columns, patches = _scratch_sizes(m, blocking)
+    scratch = thread_scratch(b, block + 4 * by_rows + by_columns + patches)
+    factors = x.windows(b, window, runs), zeros, packed, m
+    b.launch(_multiply, tasks, factors, batch, y, phases, parts, blocking, scratch, None)
 
 
 def _batch_table(b: Builder, batch: Shape, own: Shape, size: int) -> Buffer | None:
@@ -337,8 +297,7 @@ def mat_mul_integer(b: Builder, node: Node[MatMulInteger]) -> None:
         of_a, of_w, rows = [], [], all_rows
     shape = broadcast_shapes(of_a, of_w)
     lefts = _batch_table(b, shape, tuple(of_a), rows * depth)
-    batch = math.prod(shape), lefts, _batch_table(b, shape, tuple(of_w), 1), rows, 0
+    batch = math.prod(shape), rows, lefts, _batch_table(b, shape, tuple(of_w), 1), rows, 0
     x, line = Image(b.read(a.value), (1, all_rows, depth)), along_a_line(all_rows)
-    result = y, columns, NO_SCATTER
-    multiply_windows(b, x, a.zero_points(b), line, (1,), packed, m, rows, batch, result)
+    multiply_windows(b, x, a.zero_points(b), line, (1,), packed, m, batch, (y, columns))
     b.offer_epilogue(y, math.prod(shape) * rows, columns, is_optional=True)
