@@ -46,7 +46,7 @@ class Spread(NamedTuple):
 
 def centred(factor: Array, zero: Array | None, spread: Spread, dtype: DType) -> Array:
     """A factor less its zero points, as floats."""
-    wide = factor.astype(dtype)
+    wide: Array = factor.astype(dtype)
     if zero is None or zero.size == 1:
         return wide if zero is None else wide - zero.astype(dtype).reshape(())
     if spread.groups > 1:

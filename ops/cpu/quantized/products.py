@@ -60,6 +60,7 @@ from blobgraph.ops.cpu.quantized.results import (
     Result,
     deliver,
     deliver_phases,
+    placed,
 )
 from blobgraph.ops.cpu.quantized.staging import (
     VECTOR_BYTES,
@@ -227,6 +228,8 @@ def _multiply(
                     own.row_zeros[i] = zero_at(zeros, offset // x.step + top + i) - zero
             for j in stepping(left, right, blocking.width):
                 block = Block(own.block, row, height, min(blocking.width, right - j))
+                corner = n * batch.row_step + top, n * batch.column_step + j
+                block, target = (block, y) if is_given(phases.places) else placed(block, *corner, y)
                 _multiply_block(a, w, words, j, own.shifts, block)
                 if not is_symmetric:
                     _subtract_outer(block, own.row_sums, w.zeros + j)
@@ -235,9 +238,7 @@ def _multiply(
                 if is_given(phases.places):
                     deliver_phases(block, top, j, n * batch.column_step, phases, y, generated)
                 else:
-                    deliver(
-                        block, n * batch.row_step + top, n * batch.column_step + j, y, generated
-                    )
+                    deliver(block, *corner, target, generated)
 
 
 def _blocking(rows: int, m: Matrices, is_unfolded: bool) -> Blocking:

@@ -7,15 +7,18 @@ from blobgraph.backends.cpu.pointers import (
     I32,
     BlockEpilogue,
     as_bytes,
+    as_integers,
     copy_bytes,
     finish_block,
     is_given,
+    nothing,
 )
+from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import ceil_div
 
 
 class Block(NamedTuple):
-    """Sums in a thread's scratch memory. Its rows have room for whole vectors."""
+    """Some of the sums. Its rows have room for whole vectors."""
 
     data: I32
     row: int
@@ -45,6 +48,15 @@ class Phases(NamedTuple):
 
 NO_PHASES = None, 0, 0, 0, 0
 """The argument for `Phases` in any other product."""
+
+
+@inline
+def placed(block: Block, top: int, left: int, y: Result) -> tuple[Block, Result]:
+    """Move a block into the result, if that spares a copy. Also gives where to deliver it."""
+    if not is_given(y.data) or block.width % WIDTH:
+        return block, y
+    within = Block(y.data + (top * y.row + left), y.row, block.height, block.width)
+    return within, Result(as_integers(nothing()), 0)
 
 
 @inline
