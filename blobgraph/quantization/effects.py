@@ -57,6 +57,7 @@ def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Laye
     graph = writer.graph
     probes: dict[Layer | str, set[str]] = {x: probes_for(graph, [x]) for x in writer.grids}
     probes |= {layer: probes_for(graph, layer.output) for layer in writer.layers}
+    probes = {key: set(map(writer.operand, blobs)) for key, blobs in probes.items()}
     outputs = set(graph.header.external_output).union(*probes.values())
     net, weights = writer.write(outputs)
     runner = Runner(net, weights, outputs)

@@ -119,13 +119,13 @@ def _look_at_a_run(graph: Graph, net: NetDef, sample: Sample) -> None:
     fixed = {*graph.weights, *(name for op in once.op for name in op.output)} - graph.pinned
     for name in filter(workspace.tensor_in, workspace.Blobs()):
         if isinstance(value := workspace.FetchBlob(name), np.ndarray):
-            graph.specs[name] = spec_of(value, "if")
+            graph.specs[name] = spec_of(value, "if" if name in fixed else "i")
             graph.constants |= {name: value} if name in fixed else {}
     read = {*graph.readers(), *graph.exposed}
     for index, op in enumerate(net.op):
         specs = [graph.specs[name] for name in op.input if name in graph.specs]
         is_plain = len(specs) == len(op.input) and graph.pinned.isdisjoint(op.output)
         results = instantiate(net, index).output_specs(specs) if is_plain else None
-        pairs = zip(op.output, results or ())
-        if results is None or any(y.dtype.kind in "iu" and name in read for name, y in pairs):
+        unknown = (y for name, y in zip(op.output, results or ()) if name in read and not y.known)
+        if results is None or any(y.dtype.kind in "iu" for y in unknown):
             graph.discrete.update(op.output)

@@ -25,8 +25,9 @@ class Layer:
     """The original, but for arguments that describe another form of the weights."""
     weights_name: str
     results: list[str]
-    """The blobs of the operators that it has taken in."""
+    """What the user's net calls the results of the operators that it has taken in."""
     x: str
+    y: str
     w: Array
     """As [groups, outputs, inputs, cells], with the channels of one group."""
     bias: Array
@@ -47,10 +48,6 @@ class Layer:
     def aliases(self) -> list[str]:
         """All that a user may know it by."""
         return [*self.results, self.weights_name, *filter(None, [self.op.name])]
-
-    @property
-    def y(self) -> str:
-        return self.results[-1]
 
     @property
     def type(self) -> str:
@@ -147,7 +144,18 @@ def _as_layer(graph: Graph, definition: OperatorDef) -> Layer | None:
     moved = np.moveaxis(w, axes, (0, 1))
     grouped = moved.reshape(groups, len(moved) // groups, moved.shape[1], -1)
     bias = biases[0].ravel() if biases else np.zeros(len(moved), FLOAT32)
-    return Layer(plain, parameters[0], [y], x, grouped, bias, (w.shape, axes), axis, flops)
+    return Layer(
+        plain,
+        parameters[0],
+        [graph.names.wanted_for(y)],
+        x,
+        y,
+        grouped,
+        bias,
+        (w.shape, axes),
+        axis,
+        flops,
+    )
 
 
 def _is_usual(op: Any, w: Array, biases: list[Array]) -> bool:
@@ -198,5 +206,6 @@ def _fold(graph: Graph, layer: Layer, definition: OperatorDef) -> bool:
     if not (specs and specs[0].shape == pixel.shape and (abs(factors) + abs(shifts) < 1e12).all()):
         return False
     layer.map_outputs(factors, shifts)
-    layer.results.append(definition.output[0])
+    layer.y = definition.output[0]
+    layer.results.append(graph.names.wanted_for(layer.y))
     return True

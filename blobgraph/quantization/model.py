@@ -9,7 +9,7 @@ from blobgraph.io.onnx.export import export_onnx
 from blobgraph.io.onnx.loading import init_net_for
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.runtime.predictor import Predictor
-from blobgraph.view.tables import Table, counted, text_of
+from blobgraph.view.tables import Table, text_of
 
 
 class LayerReport(NamedTuple):
@@ -67,6 +67,6 @@ class QuantizedModel:
         return text_of(
             "The error in the model's outputs from rounding each part alone:",
             table,
-            f"{count} of {counted(len(self.layers), 'layer')} are in Int8. On the samples, the "
+            f"Layers in Int8: {count} of {len(self.layers)}. On the samples, the "
             f"error of the outputs is {self.error:.2%} of their standard deviation.",
         )

@@ -34,6 +34,12 @@ def named_samples(
         except Error as error:
             raise Error(f"Sample {number} cannot be used. {error}") from None
     require(samples, "There are no samples. Give some inputs like those that the model will get.")
+    firsts = {name: x.ravel()[:1] for name, x in samples[0].items()}
+    require(
+        any((x != firsts[name]).any() for sample in samples for name, x in sample.items()),
+        "Each input holds one value throughout the samples, which shows nothing of the ranges that "
+        "real inputs need. Give typical inputs.",
+    )
     return samples
 
 
@@ -53,7 +59,7 @@ def _by_name(sample: Any, inputs: Sequence[str], needed: Sequence[str]) -> Mappi
 
 def _checked(name: str, value: Any, declared: DType | None) -> Any:
     array = np.asarray(as_host_value(name, value))
-    require(array.ndim == 0 or len(array), f'"{name}" is empty.')
+    require(array.size, f'"{name}" is empty.')
     if kind_of(array.dtype) == "f":
         require(not np.isnan(array).any(), f'"{name}" holds NaN.')
     if declared is None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from blobgraph.errors import require
 from blobgraph.graph.dataflow import all_operators
+from blobgraph.graph.net import Net
 from blobgraph.graph.spec import DType
 from blobgraph.io.nets import as_net
 from blobgraph.proto.caffe2_pb2 import NetDef
@@ -31,6 +32,7 @@ def read_source(model: Any) -> Source:
         init, net = model
         model = Predictor(init if isinstance(init, Mapping) else as_net(init), as_net(net))
     elif not isinstance(model, Predictor):
+        require(not isinstance(model, Net | NetDef), "Give the net in a pair with its parameters.")
         (dtypes, shapes), model = _declared(model), Predictor(model)
     weights, encoded, *_ = model.__getstate__()
     net = NetDef.FromString(encoded)

@@ -94,14 +94,14 @@ class Writer:
         self.ops.append(OperatorDef(type=kind, input=inputs, output=[y], arg=arguments))
         return y
 
-    def round_trip(self, x: str, grid: Grid) -> str:
-        """The blob that holds x rounded to the grid."""
+    def round_trip(self, x: str, grid: Grid, y: str) -> None:
+        """Let y be x, rounded to the grid."""
         numbers = [
             self.add("Constant", [], self.fresh(f"{x}/{role}"), values=[n], shape=[], dtype=dtype)
             for role, n, dtype in zip(grid._fields, grid, _GRID_TYPES)
         ]
         integers = self.add("QuantizeLinear", [x, *numbers], self.fresh(f"{x}/uint8"))
-        return self.add("DequantizeLinear", [integers, *numbers], self.fresh(f"{x}/rounded"))
+        self.add("DequantizeLinear", [integers, *numbers], y)
 
 
 class RoundingWriter(Writer):
@@ -116,10 +116,11 @@ class RoundingWriter(Writer):
     ) -> None:
         super().__init__(graph)
         self.grids, self.shared, self.layers = grids, shared, layers
-        self._rounded: dict[str, str] = {}
+        self._rounded = {x: self.fresh(f"{x}/rounded") for x in grids}
 
     def wrote(self, blobs: Iterable[str]) -> None:
-        self._rounded |= {x: self.round_trip(x, self.grids[x]) for x in blobs if x in self.grids}
+        for x in filter(self.grids.__contains__, blobs):
+            self.round_trip(x, self.grids[x], self._rounded[x])
 
     def operand(self, blob: str, reader: Layer | None = None) -> str:
         is_rounded = reader in self.layers if reader else blob in self.shared
@@ -132,10 +133,10 @@ class TrialWriter(RoundingWriter):
     def switch(self, x: str) -> str:
         return f"{x}/is rounded"
 
-    def round_trip(self, x: str, grid: Grid) -> str:
+    def round_trip(self, x: str, grid: Grid, y: str) -> None:
         self.weights[self.switch(x)] = np.array(False)
-        choices = [self.switch(x), super().round_trip(x, grid), x]
-        return self.add("Select", choices, self.fresh(f"{x}/tried"))
+        super().round_trip(x, grid, tried := self.fresh(f"{x}/tried"))
+        self.add("Select", [self.switch(x), tried, x], y)
 
 
 class Int8Writer(RoundingWriter):

@@ -30,7 +30,7 @@ def test_nets_and_arrays_give_nets_or_onnx(capsys):
     start, feed = "quantize predict.pb --init init.pb a.npy b.npz --exclude second", mlp_input(2)
     assert main(f"{start} -o int8.pb --init-output int8_init.pb".split()) == 0
     assert main(f"{start} -o int8.onnx".split()) == 0
-    assert "2 of 3 layers are in Int8" in capsys.readouterr().out
+    assert "Layers in Int8: 2 of 3" in capsys.readouterr().out
     (want,) = session(mlp()).run(None, feed)
     for model in Predictor("int8.onnx"), Predictor(*map(read_net, ["int8_init.pb", "int8.pb"])):
         assert 0.001 < error_of(model.run(feed)[0], want) < 0.05

@@ -188,6 +188,19 @@ def test_errors_are_measured_before_a_choice_and_branches_are_left_alone():
     assert error_on(quantized, model, mlp_input(0) | {"flag": np.array(False)}) < 0.05
 
 
+def test_an_output_that_only_tells_sizes_is_no_choice_and_a_layer_keeps_its_name():
+    net = core.Net("exported")
+    net.Relu(net.Conv(["x", "w"], "c", kernel=1), "c")
+    net.Conv([net.Concat(["c", "c"], ["both", "sizes"])[0], "u"], "y", kernel=1)
+    net.AddExternalOutput("y", "sizes")
+    weights = {"w": normal(0, 4, 3, 1, 1), "u": normal(1, 4, 8, 1, 1)}
+    first, _ = quantize((weights, net), normal(2, 9, 3, 5, 5)).layers
+    weights["u"] = 0 * weights["u"]
+    unseen, _ = quantize((weights, net), normal(2, 9, 3, 5, 5)).layers
+    assert (first.name, unseen.output_error) == ("c", 0)
+    assert first.output_error > 0.001
+
+
 def test_shared_weights_are_stored_once():
     nodes = "a = MatMul(x, w) r = Relu(a) y = MatMul(r, w)"
     model = onnx_model("(float[1, 24] x) => (float[1, 24] y)", nodes, w=(24, 24))
@@ -201,11 +214,12 @@ def test_shared_weights_are_stored_once():
     ("samples", "options", "message"),
     [
         ([], {}, "There are no samples"),
+        (np.zeros((9, 24)), {}, "one value throughout"),
         ("x.npy", {}, "must be arrays"),
         (np.zeros((0, 24)), {}, 'Sample 1 .*"x" is empty'),
         ([np.ones((2, 24)), np.full((2, 24), np.nan)], {}, 'Sample 2 .*"x" holds NaN'),
         ([np.ones((1, 24)), np.full((1, 24), np.inf)], {}, 'sample 2, "x" holds NaN or infinity'),
-        ([np.ones((1, 24)), np.ones((1, 23))], {}, "does not run on sample 2"),
+        ([np.ones((1, 24)), np.zeros((1, 23))], {}, "does not run on sample 2"),
         ({"X": np.ones((2, 24))}, {}, 'no input "X".*"x"'),
         ([[np.ones((2, 24))] * 2], {}, r"takes \['x'\], but it has 2"),
         (np.ones((2, 24), np.uint8), {}, "is uint8, but the model takes float32"),
