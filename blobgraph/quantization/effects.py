@@ -11,6 +11,7 @@ from blobgraph.proto.dtypes import kind_of
 from blobgraph.quantization.calibration import Runner
 from blobgraph.quantization.graph import Graph, Sample
 from blobgraph.quantization.layers import Layer
+from blobgraph.quantization.sites import Site
 from blobgraph.quantization.writing import TrialWriter
 
 Results = Sequence[Mapping[str, Any]]
@@ -52,24 +53,24 @@ def probes_for(graph: Graph, changed: Iterable[str]) -> set[str]:
     return {name for name, spec in last.items() if spec and kind_of(spec.dtype) == "f"}
 
 
-def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Layer | str, float]:
-    """The error that each of the writer's layers causes by its weights, and each of its tensors."""
-    graph = writer.graph
-    probes: dict[Layer | str, set[str]] = {x: probes_for(graph, [x]) for x in writer.grids}
-    probes |= {layer: probes_for(graph, layer.output) for layer in writer.layers}
-    probes = {key: set(map(writer.operand, blobs)) for key, blobs in probes.items()}
+def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Layer | Site, float]:
+    """The error that each of the selected layers causes by its weights, and each of the sites."""
+    graph, (layers, sites) = writer.graph, writer.selection
+    changed: dict[Layer | Site, str] = {layer: layer.y for layer in layers}
+    changed |= {site: site.blob for site in sites}
+    probes = {part: {*map(writer.operand, probes_for(graph, [x]))} for part, x in changed.items()}
     outputs = set(graph.header.external_output).union(*probes.values())
     net, weights = writer.write(outputs)
     runner = Runner(net, weights, outputs)
     exact, effects = [runner.run(sample) for sample in samples], {}
-    for key, blobs in probes.items():
-        if isinstance(key, Layer):
-            steps, scales, bias, _ = writer.layers[key]
-            w = key.as_stored(steps * scales.reshape(len(steps), -1, 1, 1))
-            change = dict(zip(writer.parameters[key], (w, bias)))
+    for part, blobs in probes.items():
+        if isinstance(part, Layer):
+            steps, scales, bias, _ = writer.rounded[part]
+            w = part.as_stored(steps * scales.reshape(len(steps), -1, 1, 1))
+            change = dict(zip(writer.parameters[part], (w, bias)))
         else:
-            change = {writer.switch(key): np.array(True)}
+            change = {writer.switch(part): np.array(True)}
         runner.feed(change)
-        effects[key] = relative_error([runner.run(x, blobs) for x in samples], exact, blobs)
+        effects[part] = relative_error([runner.run(x, blobs) for x in samples], exact, blobs)
         runner.feed({name: weights[name] for name in change if name in weights})
     return effects

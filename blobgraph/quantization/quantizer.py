@@ -16,7 +16,7 @@ from blobgraph.quantization.equalization import equalize
 from blobgraph.quantization.graph import Graph, Sample, graph_of
 from blobgraph.quantization.layers import Layer, find_layers
 from blobgraph.quantization.model import LayerReport, QuantizedModel
-from blobgraph.quantization.rounding import rounded
+from blobgraph.quantization.rounding import Rounded, rounded
 from blobgraph.quantization.samples import in_pieces, named_samples
 from blobgraph.quantization.selection import Selection, select
 from blobgraph.quantization.sites import Site, find_sites
@@ -62,32 +62,22 @@ def quantize(
     sites = find_sites(graph, candidates)
     observed = observe(graph, pieces, candidates, [site.blob for site in sites])
     grids = {x.blob: grid for x in sites if (grid := _grid(observed[x.blob]))}
-    idle = [site for site in sites if site.blob not in grids]
-    tried = Selection(frozenset(candidates), frozenset(sites)).without([], idle)
+    idle = [part for x in sites if x.blob not in grids for part in (x, *x.readers)]
+    tried = Selection(candidates, sites).without(idle)
     usual = _usual(pieces, observed.values())
-    moments = moments_of(graph, _spread_over(usual, np.inf), tried.layers)
-    parameters = {layer: rounded(layer) for layer in tried.layers if layer.is_table}
-    for site in tried.sites:
-        for layer in site.readers:
-            means = observed[layer].without_outliers().means.mean(0)
-            parameters[layer] = rounded(layer, grids[site.blob].scale, means, moments.get(layer))
-
-    def arguments(selection: Selection) -> tuple[Any, ...]:
-        own = [site for site in sites if site in selection.sites]
-        weights = {layer: parameters[layer] for layer in layers if layer in selection.layers}
-        shared = {site.blob for site in own if site.is_shared}
-        return graph, {site.blob: grids[site.blob] for site in own}, shared, weights
+    numbers = grids, _rounded_weights(graph, tried, grids, observed, usual)
 
     affordable = _FLOPS_PER_TRIAL / max(sum(layer.flops for layer in layers), 1)
-    effects = measure_effects(TrialWriter(*arguments(tried)), _spread_over(usual, affordable))
+    effects = measure_effects(TrialWriter(graph, tried, *numbers), _spread_over(usual, affordable))
     chosen = select(tried, effects, tolerance)
     reasons = dict.fromkeys(layers, "it is excluded")
     reasons |= dict.fromkeys(candidates, "its input is zero in all samples")
     reasons |= dict.fromkeys(tried.layers, "its error is too large")
-    reasons |= dict.fromkeys(chosen.layers, "")
-    net, weights = Int8Writer(*arguments(chosen)).write()
+    reasons |= dict.fromkeys(chosen.layers, "only its weights can be rounded")
+    reasons |= dict.fromkeys(chosen.on_integers, "")
+    net, weights = Int8Writer(graph, chosen, *numbers).write()
     reports = [_report(layer, sites, effects, reasons[layer]) for layer in layers]
-    error = _error(graph, Int8Writer(*arguments(chosen)), pieces)
+    error = _error(graph, Int8Writer(graph, chosen, *numbers), pieces)
     return QuantizedModel(net, weights, reports, error, *_signature(source, pieces))
 
 
@@ -124,6 +114,22 @@ def _expected_peak(peaks: Array) -> float:
     return float(max(peaks.max(), middle + _HEADROOM * spread))
 
 
+def _rounded_weights(
+    graph: Graph,
+    selection: Selection,
+    grids: Mapping[str, Grid],
+    observed: Mapping[Any, Observed],
+    samples: Sequence[Sample],
+) -> dict[Layer, Rounded]:
+    moments = moments_of(graph, _spread_over(samples, np.inf), selection.layers)
+    weights = {layer: rounded(layer) for layer in selection.layers if layer.is_table}
+    for site in selection.sites:
+        for layer in site.readers:
+            means = observed[layer].without_outliers().means.mean(0)
+            weights[layer] = rounded(layer, grids[site.blob].scale, means, moments.get(layer))
+    return weights
+
+
 def _usual(samples: Sequence[Sample], observed: Iterable[Observed]) -> list[Sample]:
     """Those with the fewest outliers."""
     oddness = sum((~each.is_usual for each in observed), np.zeros(len(samples)))
@@ -138,8 +144,8 @@ def _spread_over(samples: Sequence[Sample], most: float) -> list[Sample]:
 def _report(
     layer: Layer, sites: Sequence[Site], effects: Mapping[Any, float], why: str
 ) -> LayerReport:
-    x = next((site.blob for site in sites if layer in site.readers), None)
-    y = next((site.blob for site in sites if layer is site.writer), None)
+    x = next((site for site in sites if layer in site.readers), None)
+    y = next((site for site in sites if layer is site.writer), None)
     return LayerReport(
         layer.name, layer.type, effects.get(layer), effects.get(x), effects.get(y), why
     )

@@ -1,43 +1,53 @@
 """Leaving in floats what does the most harm for the least gain, until the error is tolerable."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from blobgraph.quantization.layers import Layer
 from blobgraph.quantization.sites import Site
 
-_ONLY_ELSEWHERE = 0.1  # the worth of a gain that only other runtimes have
+_WORTH_OF_STORING = 0.03  # a tensor in 8 bits, beside that of multiplying it in 8 bits
 
 
 class Selection(NamedTuple):
-    layers: frozenset[Layer]
-    sites: frozenset[Site]
+    layers: Sequence[Layer]
+    """Those whose weights are rounded."""
+    sites: Sequence[Site]
 
-    def without(self, layers: Collection[Layer], sites: Collection[Site] = ()) -> "Selection":
-        """A layer needs its input in integers, and a tensor is rounded only for a layer's sake."""
-        kept = self.layers.difference(layers, *(site.readers for site in sites))
-        useful = (x for x in self.sites if not kept.isdisjoint(x.readers or [x.writer]))
-        return Selection(kept, frozenset(useful).difference(sites))
+    @property
+    def on_integers(self) -> set[Layer]:
+        """The layers that read nothing but integers."""
+        fed = {layer for site in self.sites for layer in site.readers}
+        return {layer for layer in self.layers if layer.is_table or layer in fed}
+
+    def without(self, parts: Collection[Layer | Site]) -> "Selection":
+        """A tensor is rounded only for the sake of a layer that is computed on integers."""
+        layers = [layer for layer in self.layers if layer not in parts]
+        sites = [site for site in self.sites if site not in parts]
+        served = Selection(layers, sites).on_integers
+        return Selection(layers, [site for site in sites if not served.isdisjoint(site.layers)])
+
+    def worth(self) -> tuple[float, int]:
+        """The arithmetic that it speeds up, and the weights that it shrinks."""
+        stored = (site.layers[0].flops for site in self.sites if not site.readers)
+        flops = sum(layer.flops for layer in self.on_integers) + _WORTH_OF_STORING * sum(stored)
+        return flops, sum(layer.w.size for layer in self.layers)
 
 
-def select(whole: Selection, effects: Mapping[Layer | str, float], tolerance: float) -> Selection:
+def select(whole: Selection, effects: Mapping[Layer | Site, float], tolerance: float) -> Selection:
     """The errors are taken to be independent, so that their squares add up."""
-    flops = max(sum(layer.flops for layer in whole.layers), 1)
-    size = max(sum(layer.w.size for layer in whole.layers), 1)
+    totals = [max(total, 1) for total in whole.worth()]
 
-    def harm(layers: Collection[Layer], sites: Collection[Site]) -> float:
-        keys: list[Layer | str] = [*layers, *(site.blob for site in sites)]
-        return sum(sorted(min(effects[key], 1e6) ** 2 for key in keys))
+    def harm_and_worth(selection: Selection) -> tuple[float, float]:
+        harm = sum(min(effects[part], 1e3) ** 2 for parts in selection for part in parts)
+        return harm, sum(own / total for own, total in zip(selection.worth(), totals))
 
     def merit(smaller: Selection) -> float:
-        layers, sites = chosen.layers - smaller.layers, chosen.sites - smaller.sites
-        elsewhere = sum(site.writer.flops for site in sites if site.writer) * _ONLY_ELSEWHERE
-        work, saved = sum(x.flops for x in layers), sum(x.w.size for x in layers)
-        return harm(layers, sites) / ((work + elsewhere) / flops + saved / size)
+        less_harm, less_worth = harm_and_worth(smaller)
+        return (harm - less_harm) / max(worth - less_worth, 1e-12)
 
-    chosen = whole
-    while harm(*chosen) > tolerance**2:
-        layers = [chosen.without([x]) for x in sorted(chosen.layers, key=lambda x: x.name)]
-        sites = [chosen.without([], [x]) for x in sorted(chosen.sites, key=lambda x: x.blob)]
-        chosen = max(layers + sites, key=merit)
+    chosen, (harm, worth) = whole, harm_and_worth(whole)
+    while harm > tolerance**2:
+        chosen = max((chosen.without([part]) for parts in chosen for part in parts), key=merit)
+        harm, worth = harm_and_worth(chosen)
     return chosen

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from blobgraph.compiler.passes.integers import MAX_POOLS
 from blobgraph.quantization.graph import Graph
@@ -13,13 +14,21 @@ _CLIPPING = {"Clip", "Relu"}
 
 @dataclass(eq=False)
 class Site:
+    """A blob as some of its readers see it."""
+
     blob: str
+    is_shared: bool
+    """Whether it is for the operators that are no layers. An image is costly to store twice."""
     readers: list[Layer] = field(default_factory=list)
-    """They read it as it is, or pooled or reshaped."""
+    """The layers that read it: as it is, or pooled or reshaped."""
+    neighbours: list[Layer] = field(default_factory=list)
+    """If it has no readers, the layers whose input or output it is."""
     writer: Layer | None = None
     """The convolution that gives it. Other runtimes' integer kernels must end in a rounding."""
-    is_shared: bool = False
-    """Whether all operators read the rounded values. Images are too large to store twice."""
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self.readers or self.neighbours
 
 
 def find_sites(graph: Graph, layers: Iterable[Layer]) -> list[Site]:
@@ -39,11 +48,21 @@ def find_sites(graph: Graph, layers: Iterable[Layer]) -> list[Site]:
         if len(following) == 1 and following[0].type in _CLIPPING:
             y = following[0].output[0]
         if y in inner and graph.is_plain_float(y) and y not in graph.exposed:
-            sites.setdefault(y, Site(y, is_shared=True)).writer = layer
+            site = sites.setdefault(y, Site(y, is_shared=True))
+            site.writer, site.neighbours = layer, [layer]
     for layer in products:
         x = origin(layer.x) if origin(layer.x) in sites else layer.x
-        sites.setdefault(x, Site(x)).readers.append(layer)
-    return list(sites.values())
+        sites.setdefault(x, Site(x, is_shared=False)).readers.append(layer)
+    return [part for site in sites.values() for part in _split(site, readers[site.blob])]
+
+
+def _split(site: Site, steps: list[Any]) -> list[Site]:
+    """A residual sum may suffer more from a rounding than the layers do, and can do without it."""
+    is_direct = site.readers and all(layer.x == site.blob for layer in site.readers)
+    if not (site.is_shared and is_direct) or all(isinstance(step, Layer) for step in steps):
+        return [site]
+    for_others = Site(site.blob, is_shared=True, neighbours=site.readers, writer=site.writer)
+    return [Site(site.blob, is_shared=False, readers=site.readers), for_others]
 
 
 def _before_layers(graph: Graph) -> set[str]:

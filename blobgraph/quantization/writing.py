@@ -14,6 +14,8 @@ from blobgraph.proto.dtypes import DATA_TYPES
 from blobgraph.quantization.graph import Graph, pruned
 from blobgraph.quantization.layers import Layer
 from blobgraph.quantization.rounding import Rounded
+from blobgraph.quantization.selection import Selection
+from blobgraph.quantization.sites import Site
 
 _GRID_TYPES = DATA_TYPES[np.dtype(np.float32)], DATA_TYPES[np.dtype(np.uint8)]
 
@@ -52,7 +54,7 @@ class Writer:
         net = pruned(self.graph.header, self.ops, outputs)
         return net, {x: self.weights[x] for x in net.external_input if x in self.weights}
 
-    def wrote(self, blobs: Iterable[str]) -> None:
+    def wrote(self, blobs: Collection[str]) -> None:
         """For a subclass that adds operators after these blobs."""
 
     def operand(self, blob: str, reader: Layer | None = None) -> str:
@@ -94,53 +96,59 @@ class Writer:
         self.ops.append(OperatorDef(type=kind, input=inputs, output=[y], arg=arguments))
         return y
 
-    def round_trip(self, x: str, grid: Grid, y: str) -> None:
-        """Let y be x, rounded to the grid."""
-        numbers = [
-            self.add("Constant", [], self.fresh(f"{x}/{role}"), values=[n], shape=[], dtype=dtype)
-            for role, n, dtype in zip(grid._fields, grid, _GRID_TYPES)
-        ]
-        integers = self.add("QuantizeLinear", [x, *numbers], self.fresh(f"{x}/uint8"))
-        self.add("DequantizeLinear", [integers, *numbers], y)
-
 
 class RoundingWriter(Writer):
-    """It rounds tensors to their grids, for the `layers` alone unless they are `shared`."""
+    """It rounds the selected tensors to their grids."""
 
     def __init__(
         self,
         graph: Graph,
+        selection: Selection,
         grids: Mapping[str, Grid],
-        shared: Collection[str],
-        layers: Mapping[Layer, Rounded],
+        rounded: Mapping[Layer, Rounded],
     ) -> None:
         super().__init__(graph)
-        self.grids, self.shared, self.layers = grids, shared, layers
-        self._rounded = {x: self.fresh(f"{x}/rounded") for x in grids}
+        self.selection, self.grids, self.rounded = selection, grids, rounded
+        self.seen_as = {site: self.fresh(f"{site.blob}/rounded") for site in selection.sites}
+        self._sites: dict[tuple[str, Layer | None], Site] = {}
+        for site in selection.sites:
+            readers = [*site.readers, *[None] * site.is_shared]
+            self._sites |= {(site.blob, reader): site for reader in readers}
 
-    def wrote(self, blobs: Iterable[str]) -> None:
-        for x in filter(self.grids.__contains__, blobs):
-            self.round_trip(x, self.grids[x], self._rounded[x])
+    def wrote(self, blobs: Collection[str]) -> None:
+        for x in (x for x in blobs if any(site.blob == x for site in self.seen_as)):
+            inputs = [
+                self.add(
+                    "Constant", [], self.fresh(f"{x}/{role}"), values=[n], shape=[], dtype=kind
+                )
+                for role, n, kind in zip(Grid._fields, self.grids[x], _GRID_TYPES)
+            ]
+            inputs.insert(0, self.add("QuantizeLinear", [x, *inputs], self.fresh(f"{x}/uint8")))
+            for site in (site for site in self.seen_as if site.blob == x):
+                self.dequantize(site, inputs)
+
+    def dequantize(self, site: Site, inputs: list[str]) -> None:
+        self.add("DequantizeLinear", inputs, self.seen_as[site])
 
     def operand(self, blob: str, reader: Layer | None = None) -> str:
-        is_rounded = reader in self.layers if reader else blob in self.shared
-        return self._rounded.get(blob, blob) if is_rounded else blob
+        site = self._sites.get((blob, reader))
+        return self.seen_as[site] if site else blob
 
 
 class TrialWriter(RoundingWriter):
     """Its layers stay in floats, and each tensor is rounded only while its switch is on."""
 
-    def switch(self, x: str) -> str:
-        return f"{x}/is rounded"
+    def switch(self, site: Site) -> str:
+        return f"{self.seen_as[site]}/is on"
 
-    def round_trip(self, x: str, grid: Grid, y: str) -> None:
-        self.weights[self.switch(x)] = np.array(False)
-        super().round_trip(x, grid, tried := self.fresh(f"{x}/tried"))
-        self.add("Select", [self.switch(x), tried, x], y)
+    def dequantize(self, site: Site, inputs: list[str]) -> None:
+        self.weights[self.switch(site)] = np.array(False)
+        tried = self.add("DequantizeLinear", inputs, self.fresh(f"{site.blob}/tried"))
+        self.add("Select", [self.switch(site), tried, site.blob], self.seen_as[site])
 
 
 class Int8Writer(RoundingWriter):
-    """It stores equal weights once."""
+    """It also rounds the selected weights, and stores equal ones once."""
 
     @cached_property
     def _stored(self) -> dict[tuple[Any, ...], str]:
@@ -153,10 +161,10 @@ class Int8Writer(RoundingWriter):
         return self._stored[key]
 
     def layer(self, layer: Layer) -> None:
-        if layer not in self.layers:
+        if layer not in self.selection.layers:
             super().layer(layer)
             return
-        (steps, scales, bias, bias_scales), name = self.layers[layer], layer.name
+        (steps, scales, bias, bias_scales), name = self.rounded[layer], layer.name
         w = self.weight(f"{name}/weight", layer.as_stored(steps))
         scale = self.weight(f"{name}/weight_scale", scales)
         if layer.is_table:

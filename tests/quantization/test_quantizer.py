@@ -88,12 +88,26 @@ def test_the_report_blames_the_layer_that_does_harm_and_that_stays_in_floats():
     w[:, 23:] = 0
     model, data = mlp(w1=w.T), normal(0, 256, 24) + 300 * normal(1, 256, 1)
     quantized = quantize(model, data)
-    assert in_floats(quantized) == {"first": "its error is too large"}
+    assert in_floats(quantized) == {"first": "only its weights can be rounded"}
     assert quantized.layers[0].input_error > 0.5 > 0.02 > quantized.layers[1].input_error
     assert error_on(quantized, model, {"x": data}) < 0.03
     forced = quantize(model, data, tolerance=np.inf)
     assert error_on(forced, model, {"x": data}) == pytest.approx(forced.error, rel=0.05)
     assert forced.error == pytest.approx(forced.layers[0].input_error, rel=0.1)
+
+
+def test_a_residual_sum_reads_floats_if_rounding_harms_only_that():
+    model = onnx_model(
+        "(float[n, 8, 4, 4] x, float[n, 8, 4, 4] offset) => (float[n, 8, 4, 4] y)",
+        "c = Conv(x, w) s = Add(c, x) y = Sub(s, offset)",
+        w=normal(0, 8, 8, 1, 1) / 1000,
+    )
+    offset = 100 * normal(1, 40, 8, 4, 4)
+    feed = {"x": offset + normal(2, 40, 8, 4, 4), "offset": offset}
+    quantized = quantize(model, feed)
+    assert not in_floats(quantized)
+    assert error_on(quantized, model, feed) < 0.02
+    assert error_on(quantize(model, feed, tolerance=np.inf), model, feed) > 0.3
 
 
 def test_features_and_channels_of_very_different_sizes_are_evened_out():
