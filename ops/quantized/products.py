@@ -46,7 +46,7 @@ class Spread(NamedTuple):
 
 def centred(factor: Array, zero: Array | None, spread: Spread, dtype: DType) -> Array:
     """A factor less its zero points, as floats."""
-    wide: Array = factor.astype(dtype)
+    wide = factor.astype(dtype)
     if zero is None or zero.size == 1:
         return wide if zero is None else wide - zero.astype(dtype).reshape(())
     if spread.groups > 1:
@@ -54,8 +54,8 @@ def centred(factor: Array, zero: Array | None, spread: Spread, dtype: DType) -> 
     batch = (spread.groups,) if spread.groups > 1 else zero.shape[:-2]
     shape = [*batch, *[1] * (wide.ndim - len(batch))]
     shape[spread.axis] = -1
-    wide = wide - zero.astype(dtype).reshape(shape)
-    return wide.reshape(factor.shape)
+    distances: Array = wide - zero.astype(dtype).reshape(shape)
+    return distances.reshape(factor.shape)
 
 
 class IntegerProduct(Operator, abstract=True):

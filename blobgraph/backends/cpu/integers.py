@@ -69,7 +69,7 @@ class Integers(Protocol):
 
 ANNOTATIONS[Integers] = INTEGERS
 
-# ---- Dot products within each lane. ----
+# ---- Dot products within each lane ----
 
 
 def _emit_portable_dot(b: Any, left: Any, right: Any, terms: int, is_left_signed: bool) -> Any:

@@ -143,10 +143,8 @@ def _matrices(conv: Convolution, channels: int) -> Matrices:
 def _interleave(task: Task, x: Raw, batch: int, planes: int, pixels: int, y: Raw) -> None:
     start, end = share(task, pixels, 64)
     for plane in range(batch * planes):
-        source, target = (
-            x + plane * pixels,
-            y + (plane // planes * planes * pixels + plane % planes),
-        )
+        sample, channel = divmod(plane, planes)
+        source, target = x + plane * pixels, y + (sample * planes * pixels + channel)
         for pixel in range(start, end):
             target[pixel * planes] = source[pixel]
 
@@ -219,7 +217,6 @@ def conv_transpose_integer(b: Builder, node: Node[ConvTransposeInteger]) -> None
         packed = pack(b, filters, True, zeros, m)
     positions, pixels = conv.window.positions, math.prod(back.window.image)
     places, count = b.table(_places(back.window, positions)), math.prod(back.window.strides)
-    _convolve(
-        b, node, conv, packed, m, y, (places, count, m.channels, math.prod(positions), pixels)
-    )
+    phases = places, count, m.channels, math.prod(positions), pixels
+    _convolve(b, node, conv, packed, m, y, phases)
     b.offer_epilogue(y, back.batch * pixels, back.groups * back.inputs, is_optional=True)
