@@ -90,3 +90,14 @@ def check(case, precision, device=None, **scales):
         assert np.isfinite(got).all()
         assert_close(got, np.clip(got, low[name], high[name]), 1e-6)
     return explanation
+
+
+def check_uneven_samples(case, device=None):
+    """A huge sample changes no bit of the others' results in float16."""
+    blobs = blobs_for(case)
+    usual = run(case, blobs, device, precision="float16")[0]["y"]
+    blobs["x"][0] *= 1e25
+    results, exact = (run(case, blobs, device, precision=p)[0] for p in ("float16", "float32"))
+    assert np.array_equal(results["y"][1:], usual[1:])
+    for name, got in results.items():
+        assert_close(got, exact[name], 3e-3)

@@ -32,6 +32,10 @@ def _leading_bits(x: Any, dropped: int) -> Any:
     return spread - (spread - x)
 
 
+def _along_first_axes(unit: Array, x: Array) -> Array:
+    return unit.reshape((*unit.shape, *[1] * (x.ndim - unit.ndim)))
+
+
 class RoundToTf32(Operator, abstract=True):
     def run(self, x: Array) -> Result:
         rounded = _leading_bits(x, 13)
@@ -47,16 +51,19 @@ class RoundToFloat16(Operator, abstract=True):
     """x as a multiple of a unit, which is the power of two that gives y a norm of about 128.
 
     No sum of products of two such tensors exceeds the product of their norms, so none overflows.
+    Each slice along the axes before `axis` has its own unit, so that a huge one spoils no other.
     """
 
     outputs = "y unit"
+    axis: int
 
     def run(self, x: Array) -> Arrays:
         finite = np.where(np.isfinite(x), x, 0).astype(FLOAT64)
-        wanted = np.maximum(np.sqrt(np.sum(finite * finite)) / _SCALED_NORM, _LEAST_UNIT)
+        norms = np.sqrt(np.sum(finite * finite, axis=tuple(range(self.axis, x.ndim))))
+        wanted = np.maximum(norms / _SCALED_NORM, _LEAST_UNIT)
         nearest = _leading_bits(wanted, 52)
         unit = np.where(nearest > wanted, nearest / 2, nearest)
-        return x * (1 / unit).astype(FLOAT32), unit
+        return x * _along_first_axes((1 / unit).astype(FLOAT32), x), unit
 
 
 ROUNDINGS: dict[Precision, type[Operator]] = {
@@ -71,7 +78,8 @@ class Restore(Operator, abstract=True):
 
     def run(self, like: Array, x: Array, *units: Array) -> Result:
         y = x.astype(FLOAT32).reshape(like.shape)
-        return y * reduce(np.multiply, units) if units else y
+        scales = [_along_first_axes(unit, y) for unit in units]
+        return y * reduce(np.multiply, scales) if scales else y
 
 
 class RestoreWithBias(Restore, abstract=True):

@@ -38,6 +38,8 @@ class SumsOfProducts(NamedTuple):
     factors: Mapping[int, tuple[int, int]]
     """For each output, the two inputs that it multiplies. Any other output is a bias's gradient."""
     bias_axis: int = -1
+    sample_axes: tuple[int, ...] = ()
+    """For the first factors: the axis up to which their axes are the result's, and not summed."""
 
 
 class Operator:

@@ -18,9 +18,6 @@ class _Transposing(Operator):
     trans_a: bool = False
     trans_b: bool = False
 
-    def products(self) -> SumsOfProducts:
-        return SumsOfProducts(self, {0: (0, 1)})
-
     def gradient_products(self) -> list[tuple[str, str, str, dict[str, int]]]:
         """For each operand: its name, and the factors and flags of the product for its gradient."""
         ta, tb = self.trans_a, self.trans_b
@@ -48,6 +45,10 @@ class MatMul(_Transposing):
 
     axis_a: int = 1
     axis_b: int = 1
+
+    def products(self) -> SumsOfProducts:
+        has_rows = not self.trans_a and len(self.input_names) == 2
+        return SumsOfProducts(self, {0: (0, 1)}, sample_axes=(self.axis_a,) * has_rows)
 
     def sizes(self, a: Shaped, b: Shaped, like: Shaped | None) -> tuple[int, int, int]:
         """The product's rows, the number of terms in each of its sums, and its columns."""
@@ -163,6 +164,9 @@ class BatchMatMul(_Batched):
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         return a.with_shape(*self.result_shape(a, b))
+
+    def products(self) -> SumsOfProducts:
+        return SumsOfProducts(self, {0: (0, 1)}, sample_axes=(-2 if self.trans_a else -1, -2))
 
     def sliced_with_result(self, axis: int, a: Spec, b: Spec) -> list[int]:
         return [0] if self.is_by_rows(axis, b) else []

@@ -146,7 +146,7 @@ class _Forward(_Convolving):
 
     def products(self) -> SumsOfProducts:
         unbiased = type(self)(self.renamed(self.input_names[:2], self.output_names))
-        return SumsOfProducts(unbiased, {0: (0, 1)}, self.channel_axis)
+        return SumsOfProducts(unbiased, {0: (0, 1)}, self.channel_axis, sample_axes=(1,))
 
     def gradient(self, g: Backward) -> None:
         wiring = "x w dy -> dw db" + " dx" * (not self.no_gradient_to_input)

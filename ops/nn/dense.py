@@ -58,7 +58,8 @@ class FC(_Dense):
 
     def products(self) -> SumsOfProducts:
         flags = {"axis_a": self.axis, "axis_b": self.axis_w, "trans_b": type(self) is FC}
-        return SumsOfProducts(make("MatMul", ["x", "w"], ["y"], **flags), {0: (0, 1)})
+        bare = make("MatMul", ["x", "w"], ["y"], **flags)
+        return SumsOfProducts(bare, {0: (0, 1)}, sample_axes=(self.axis,))
 
     gradient = via("FCGradient", "x w dy -> dw db dx")
 

@@ -51,6 +51,35 @@ def test_float16_neither_underflows_nor_overflows(case, scales):
     rounded_cases.check(case, "float16", **scales)
 
 
+@pytest.mark.parametrize("case", sorted(CASES.keys() - {"MatMul"}))  # whose samples are summed
+def test_float16_scales_each_sample_by_itself(case):
+    rounded_cases.check_uneven_samples(case)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "shapes", "scaled"),
+    [
+        ("MatMul", {}, [(3, 4), (4, 5)], "a"),
+        ("MatMul", {"axis_a": 2}, [(3, 2, 4), (4, 3)], ""),
+        ("BatchMatMul", {}, [(3, 4), (4, 5)], "a"),
+        ("BatchMatMul", {"trans_a": 1}, [(3, 4, 4), (3, 4, 4)], "ab"),
+        ("BatchMatMul", {"broadcast": 1}, [(3, 4), (3, 4, 3)], "b"),
+        ("BatchMatMul", {"broadcast": 1}, [(3, 3, 3, 4), (3, 4, 3)], "a"),
+        ("BatchMatMul", {"broadcast": 1}, [(1, 3, 4), (3, 4, 3)], "b"),
+        ("BatchMatMul", {"broadcast": 1}, [(3, 3, 4), (4,)], "a"),
+        ("BatchMatMul", {"broadcast": 1}, [(3,), (3, 3, 3)], "b"),
+    ],
+)
+def test_the_units_of_float16_follow_the_samples_into_the_result(kind, arguments, shapes, scaled):
+    net, blobs = core.Net("uneven"), {}
+    getattr(net, kind)(["a", "b"], "y", **arguments)
+    for seed, (name, shape) in enumerate(zip("ab", shapes)):
+        scales = np.geomspace(1, 1e15 if name in scaled else 30, shape[0], dtype=np.float32)
+        blobs[name] = ((1 + abs(random(*shape, seed=seed))).T * scales).T
+    (y,), (want,) = (fetched(net, blobs, ["y"], precision=p) for p in ("float16", "float32"))
+    np.testing.assert_allclose(y, want, rtol=2e-3)
+
+
 def test_the_largest_sum_of_float16_is_in_range():
     net = core.Net("aligned")
     net.MatMul(["x", "x"], "y", trans_b=1)

@@ -94,6 +94,12 @@ def test_a_training_step_is_that_of_the_cpu(monkeypatch, precision):
         assert_close(got, want, 2.0 ** -BITS[precision])
 
 
+@pytest.mark.parametrize("case", ["FC", "Conv"])
+def test_float16_scales_each_sample_by_itself(monkeypatch, case):
+    monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
+    rounded_cases.check_uneven_samples(case, GPU)
+
+
 def test_activations_are_stored_only_in_half_precision(monkeypatch):
     monkeypatch.setenv("BLOBGRAPH_CUDA_TUNING", "0")
     ws, net = Workspace(), core.Net("deep")

@@ -5,6 +5,9 @@ restored to float32 and given their bias. The first and the last are traced, so 
 neighbours, and every kernel for the second gets the same numbers.
 """
 
+from collections import defaultdict
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple, TypeAlias
 
 from blobgraph.backends.interface import Device
@@ -19,7 +22,7 @@ from blobgraph.compiler.rounding import (
 )
 from blobgraph.compiler.trace import Node, Trace, Value, are_known
 from blobgraph.graph.operator import Operator, SumsOfProducts, is_built_in
-from blobgraph.graph.spec import FLOAT32, Spec
+from blobgraph.graph.spec import FLOAT32, Shape, Spec
 
 _Node: TypeAlias = Node[Operator]
 
@@ -50,10 +53,26 @@ def _shape_of(value: Value) -> Value:
     return Value("its shape", Spec.of(value.spec))
 
 
+def _sample_shapes(node: _Node, products: SumsOfProducts) -> dict[int, Shape]:
+    """The factors' first sizes, along which float16 has a unit for each sample.
+
+    A gradient adds up the samples anyway, so one unit serves both of its products.
+    """
+    if node.whole.precision != "float16" or node.op.definition.is_gradient_op:
+        return {}
+    shapes, y = {}, node.outputs[0]
+    for at, (x, end) in enumerate(zip(node.inputs, products.sample_axes)):
+        if x.spec.ndim >= y.spec.ndim:  # or else it is broadcast
+            shared = takewhile(lambda sizes: eq(*sizes), zip(x.shape[:end], y.shape))
+            shapes[at] = tuple(size for size, _ in shared)
+    return shapes
+
+
 class _Rewriter:
     def __init__(self) -> None:
         self.nodes: list[_Node] = []
-        self._rounded: dict[tuple[Value, Device], _Rounded] = {}
+        self._rounded: dict[tuple[Value, Device], dict[int, _Rounded]] = defaultdict(dict)
+        """The forms of each factor, by the number of their units' axes."""
         self._restorers: dict[Value, _Node] = {}
         self._read: set[Value] = set()
 
@@ -64,9 +83,8 @@ class _Rewriter:
         if not has_tuned_kernel(node, node.device):
             node.inputs = [self._input(node, value) for value in node.inputs]
         # Only the signs matter, so the backward pass need not keep the activations in float32.
-        if node.type == "ReluGradient" and (y := self._rounded.get((node.inputs[0], node.device))):
-            node.inputs[0] = signs = Value(f"the signs of {y.value.name}", node.inputs[0].spec)
-            self._add(node, Restore, [_shape_of(signs), y.value], [signs])
+        if node.type == "ReluGradient" and (y := self._finest(node, node.inputs[0])):
+            node.inputs[0] = self._restored(node, y.value)
         self.nodes.append(node)
 
     def _add(
@@ -94,19 +112,34 @@ class _Rewriter:
         )
         return again
 
-    def _round(self, node: _Node, value: Value) -> _Rounded:
-        if (value, node.device) not in self._rounded:
-            precision = node.whole.precision
-            rounded = Value(f"{value.name} in {precision}", Spec(value.shape, dtype_for(precision)))
-            units = [Value(f"the unit of {value.name}", Spec(()))] * (precision == "float16")
-            self._add(node, ROUNDINGS[precision], [self._input(node, value)], [rounded, *units])
-            self._rounded[value, node.device] = _Rounded(rounded, units)
-        return self._rounded[value, node.device]
+    def _finest(self, node: _Node, value: Value) -> _Rounded | None:
+        forms = self._rounded[value, node.device]
+        return forms[max(forms)] if forms else None
+
+    def _restored(self, node: _Node, x: Value, *units: Value) -> Value:
+        y = Value(f"{x.name}, restored", Spec(x.shape))
+        self._add(node, Restore, [_shape_of(y), x, *units], [y])
+        return y
+
+    def _round(self, node: _Node, value: Value, samples: Shape) -> _Rounded:
+        forms, precision = self._rounded[value, node.device], node.whole.precision
+        if len(samples) not in forms:
+            # The backward pass starts from the forward pass's form, so that only that is stored.
+            if not samples and (finer := self._finest(node, value)):
+                x = self._restored(node, finer.value, *finer.units)
+            else:
+                x = self._input(node, value)
+            y = Value(f"{value.name} in {precision}", Spec(value.shape, dtype_for(precision)))
+            units = [Value(f"the unit of {value.name}", Spec(samples))] * (precision == "float16")
+            self._add(node, ROUNDINGS[precision], [x], [y, *units], axis=len(samples))
+            forms[len(samples)] = _Rounded(y, units)
+        return forms[len(samples)]
 
     def _add_products(self, node: _Node, products: SumsOfProducts) -> None:
-        bare, factors, axis = products
+        bare, factors, axis = products.bare, products.factors, products.bias_axis
         count, precision = len(bare.input_names), node.whole.precision
-        rounded, bias = [self._round(node, x) for x in node.inputs[:count]], node.inputs[count:]
+        samples, bias = _sample_shapes(node, products), node.inputs[count:]
+        rounded = [self._round(node, node.inputs[at], samples.get(at, ())) for at in range(count)]
         for at, db in enumerate(node.outputs):
             if at not in factors and db.is_needed:
                 dy = self._input(node, node.inputs[-1])

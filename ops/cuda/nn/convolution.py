@@ -50,7 +50,7 @@ def takes_product(node: Node[Any]) -> bool:
     if all_float32(node):
         return True
     dtype, *others = {value.spec.dtype for value in node.inputs}
-    bare, factors, _ = node.op.products()
+    bare, factors, *_ = node.op.products()
     needed = {at for at, value in enumerate(node.outputs) if value.is_needed}
     has_bias = len(node.inputs) > len(bare.input_names) or not needed <= factors.keys()
     if others or has_bias or not (is_half(dtype) and isinstance(node.device, Gpu)):
