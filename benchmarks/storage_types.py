@@ -14,6 +14,7 @@ import numpy as np
 
 from blobgraph import brew, core, models, optimizer
 from blobgraph.model_helper import ModelHelper
+from blobgraph.modeling import initializers
 from blobgraph.workspace import Predictor, Workspace
 
 DTYPES = np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
@@ -48,6 +49,16 @@ def transformer(batch: int, trains: bool, length: int = 128, width: int = 256) -
     tokens = np.random.default_rng(0).integers(words, size=(batch, length))
     inputs = {"tokens": tokens, "present": tokens % 8 > 0}
     return _finished(Work(model, inputs, str(logits)), batch, trains)
+
+
+def bags(batch: int, trains: bool, rows: int = 400_000, length: int = 40) -> Work:
+    model = ModelHelper("bags")
+    fill = initializers.Initializer("UniformFill", min=-1.0, max=1.0)
+    table = model.create_param("table", [rows, 64], fill)
+    pooled = model.net.SparseLengthsSum([table, "ids", "lengths"], "pooled")
+    ids = np.random.default_rng(0).integers(rows, size=batch * length)
+    inputs = {"ids": ids, "lengths": np.full(batch, length, np.int32)}
+    return _finished(Work(model, inputs, str(pooled)), batch, trains)
 
 
 def _finished(work: Work, batch: int, trains: bool) -> Work:
@@ -97,6 +108,7 @@ def rows() -> Iterator[tuple[Callable[[int, bool], Work], int, str]]:
     for build in (resnet, transformer):
         yield from ((build, batch, way) for batch in (1, 8) for way in ("RunNet", "Predictor"))
         yield build, 8, "training"
+    yield from ((bags, 2048, way) for way in ("RunNet", "training"))
 
 
 def main() -> None:

@@ -216,6 +216,10 @@ class Templates(ABC):
         picked = self.gathered(buffer, axis, rows)
         return picked, axis._replace(length=rows.length), self.in_order(rows.length)
 
+    def reducible(self, table: Value, rows: Rows) -> tuple[Buffer, Axis, Rows]:
+        """The same for `reduce`, which on some devices takes a half type as it is."""
+        return self.in_float32(table, rows)
+
     def put(self, x: Buffer, width: int, rows: Rows, table: Buffer) -> None:
         """`assign`, with x cast to the table's dtype."""
         self.assign(self.cast(x, rows.length * width, table.dtype), width, rows, table)

@@ -22,7 +22,7 @@ def reduction_of(op: Any) -> Reduction:
 @templated(bags.SparseLengthsSum, bags.SparseLengthsWeightedSum)
 def embedding_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, *given, indices, lengths), (y,) = node.inputs, node.outputs
-    x, axis, rows = t.in_float32(table, t.rows(indices, Bounds(0, table.shape[0])))
+    x, axis, rows = t.reducible(table, t.rows(indices, Bounds(0, table.shape[0])))
     groups, weights = t.runs(lengths, indices.size, rows), b.read(given[0]) if given else None
     t.reduce(x, axis, groups, b.write(y), reduction_of(node.op), weights)
 
@@ -88,7 +88,7 @@ def gathered(t: Templates, table: Value, rows: Rows) -> Buffer:
 @templated(bags.SparseLengthsPositionalWeightedSum)
 def positional_bags(t: Templates, b: Builder, node: Node[Any]) -> None:
     (table, weights, indices, lengths), (y,) = node.inputs, node.outputs
-    x, axis, rows = t.in_float32(table, t.rows(indices, Bounds(0, table.shape[0])))
+    x, axis, rows = t.reducible(table, t.rows(indices, Bounds(0, table.shape[0])))
     groups = t.runs(lengths, indices.size, rows)
     places = View(t.owners(groups, weights.size).numbers, (1,))
     t.check(lambda place: place >= 0, indices.shape, places)

@@ -158,7 +158,7 @@ def emit_prefetch(b: Any, pointer: Any, locality: int = 3) -> None:
 
 
 @primitive(emit_prefetch)
-def prefetch(pointer: F32) -> None:
+def prefetch(pointer: Any) -> None:
     """Ask for a cache line. Any address will do, even one that is not mapped."""
     raise NotImplementedError
 

@@ -3,7 +3,7 @@
 Arithmetic and comparisons work lane by lane, and a number on either side stands for a vector.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
@@ -112,12 +112,12 @@ def _if_whole(b: Any, count: Any) -> Any:
     return b.if_else(b.icmp_signed(">=", count, INT64(WIDTH)), likely=True)
 
 
-def _emit_load_some(b: Any, pointer: Any, count: Any) -> Any:
+def emit_load_some(b: Any, pointer: Any, count: Any, emit: Callable[..., Any] = emit_load) -> Any:
     with _if_whole(b, count) as (whole, part):
         with whole:
-            all_lanes = b.block, emit_load(b, pointer)
+            all_lanes = b.block, emit(b, pointer)
         with part:
-            some_lanes = b.block, emit_load(b, pointer, count)
+            some_lanes = b.block, emit(b, pointer, count)
     result = b.phi(VECTOR)
     for block, value in all_lanes, some_lanes:
         result.add_incoming(value, block)
@@ -160,7 +160,7 @@ def store(target: F32, value: Vector) -> None:
     raise NotImplementedError
 
 
-@primitive(_emit_load_some)
+@primitive(emit_load_some)
 def load_some(source: F32, count: int) -> Vector:
     """Read no more than `count` floats. The other lanes are zero."""
     raise NotImplementedError

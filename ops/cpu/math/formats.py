@@ -8,15 +8,10 @@ a row of the left operand. A format says what those words and the right operand 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
-from blobgraph.backends.cpu.codegen.halves import cast
-from blobgraph.backends.cpu.codegen.lanes import Lanes
+from blobgraph.backends.cpu.half_loads import emit_load_bfloat16, emit_load_float16
 from blobgraph.backends.cpu.integers import emit_dot_quads
-from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.translator.values import call_llvm
 from blobgraph.backends.cpu.vectors import INTEGERS, SUFFIX, VECTOR, emit_load
-from blobgraph.graph.spec import FLOAT16, FLOAT32
 
 
 class Format(NamedTuple):
@@ -39,22 +34,10 @@ FLOATS = Format(emit_load, _multiply_add_floats)
 """Every word is a float32."""
 
 
-def _load_halves(b: Any, pointer: Any) -> Any:
-    return b.load(b.bitcast(pointer, ir.VectorType(ir.IntType(16), WIDTH).as_pointer()), align=2)
-
-
-def _load_float16(b: Any, pointer: Any) -> Any:
-    return cast(Lanes(b, _load_halves(b, pointer), FLOAT16), FLOAT32).value
-
-
-def _load_bfloat16(b: Any, pointer: Any) -> Any:
-    return b.bitcast(b.shl(b.zext(_load_halves(b, pointer), INTEGERS), INTEGERS(16)), VECTOR)
-
-
 WEIGHT_FORMATS = {
     "float32": FLOATS,
-    "float16": Format(_load_float16, _multiply_add_floats, per_word=2),
-    "bfloat16": Format(_load_bfloat16, _multiply_add_floats, per_word=2),
+    "float16": Format(emit_load_float16, _multiply_add_floats, per_word=2),
+    "bfloat16": Format(emit_load_bfloat16, _multiply_add_floats, per_word=2),
 }
 """By the right operand's dtype. It is widened as it is loaded, and all else is float32."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from blobgraph.backends.cpu.half_loads import load_widened
 from blobgraph.backends.cpu.jit import inline
 from blobgraph.backends.cpu.pointers import F32, prefetch
 from blobgraph.backends.cpu.target import WIDTH
@@ -31,7 +32,7 @@ def row_cycles(count: int, width: int) -> float:
 
 
 @inline
-def prefetch_row(row: F32, width: int) -> None:
+def prefetch_row(row: Any, width: int) -> None:
     for j in range(0, min(width, _PREFETCHED_FLOATS), CACHE_LINE):
         prefetch(row + j)
 
@@ -49,9 +50,8 @@ def scale(target: F32, source: F32, factor: float, count: int) -> None:
 
 
 @inline
-def add_scaled(target: F32, source: F32, factor: float, count: int) -> None:
+def add_scaled(target: F32, source: Any, factor: float, count: int) -> None:
     for j in range(0, count, WIDTH):
         left = count - j
-        store_some(
-            target + j, load_some(target + j, left) + load_some(source + j, left) * factor, left
-        )
+        term = load_widened(source + j, left) * factor
+        store_some(target + j, load_some(target + j, left) + term, left)

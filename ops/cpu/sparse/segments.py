@@ -1,9 +1,10 @@
 """Kernels that reduce groups of rows, and that spread gradients back to the groups' members."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from blobgraph.backends.cpu.half_loads import as_bfloat16, as_float16, load_widened, read_widened
 from blobgraph.backends.cpu.jit import Task, inline, kernel
-from blobgraph.backends.cpu.pointers import F32, I64, is_given
+from blobgraph.backends.cpu.pointers import F32, I64, Raw, is_given
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.backends.cpu.tasks import share
 from blobgraph.backends.cpu.vectors import (
@@ -44,43 +45,43 @@ def _weight(of: Groups, member: int, size: int) -> float:
 
 
 @inline
-def _maximum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+def _maximum(of: Groups, start: int, stop: int, x: Any, width: int, y: F32) -> None:
     for j in range(0, width, WIDTH):
-        best = load_some(x + (_row(of, start) * width + j), width - j)
+        best = load_widened(x + (_row(of, start) * width + j), width - j)
         for member in range(start + 1, stop):
-            value = load_some(x + (_row(of, member) * width + j), width - j)
+            value = load_widened(x + (_row(of, member) * width + j), width - j)
             best = where((value > best) | is_nan(value), value, best)
         store_some(y + j, best, width - j)
 
 
 @inline
-def _narrow_sum(of: Groups, start: int, stop: int, x: F32) -> float:
+def _narrow_sum(of: Groups, start: int, stop: int, x: Any) -> float:
     so_far = 0.0
     for member in range(start, stop):
-        so_far += x[_row(of, member)] * _weight(of, member, stop - start)
+        so_far += read_widened(x + _row(of, member)) * _weight(of, member, stop - start)
     return so_far
 
 
 @inline
-def _long_sum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+def _long_sum(of: Groups, start: int, stop: int, x: Any, width: int, y: F32) -> None:
     for j in range(0, width, WIDTH):
         sums = empty_sum()
         for member in range(start, stop):
-            value = load_some(x + (_row(of, member) * width + j), width - j)
+            value = load_widened(x + (_row(of, member) * width + j), width - j)
             sums += value * _weight(of, member, stop - start)
         store_some(y + j, rounded(sums), width - j)
 
 
 @inline
-def _short_sum(of: Groups, start: int, stop: int, x: F32, width: int, y: F32) -> None:
+def _short_sum(of: Groups, start: int, stop: int, x: Any, width: int, y: F32) -> None:
     clear(y, width)
     for member in range(start, stop):
         prefetch_row(x + _row(of, min(member + AHEAD, of.total - 1)) * width, width)
         add_scaled(y, x + _row(of, member) * width, _weight(of, member, stop - start), width)
 
 
-@kernel
-def reduce(task: Task, x: F32, axis: Axis, of: Groups, y: F32) -> None:
+@inline
+def _reduce(task: Task, x: Any, axis: Axis, of: Groups, y: F32) -> None:
     (first, end), width = share(task, axis.outer * of.number, 1), axis.inner
     for at in range(first // of.number, (end - 1) // of.number + 1):
         source, done = x + at * axis.length * width, at * of.number
@@ -95,6 +96,25 @@ def reduce(task: Task, x: F32, axis: Axis, of: Groups, y: F32) -> None:
                 _long_sum(of, start, stop, source, width, target)
             else:
                 _short_sum(of, start, stop, source, width, target)
+
+
+@kernel
+def reduce(task: Task, x: F32, axis: Axis, of: Groups, y: F32) -> None:
+    _reduce(task, x, axis, of, y)
+
+
+@kernel
+def reduce_float16(task: Task, x: Raw, axis: Axis, of: Groups, y: F32) -> None:
+    _reduce(task, as_float16(x), axis, of, y)
+
+
+@kernel
+def reduce_bfloat16(task: Task, x: Raw, axis: Axis, of: Groups, y: F32) -> None:
+    _reduce(task, as_bfloat16(x), axis, of, y)
+
+
+REDUCE = {"float32": reduce, "float16": reduce_float16, "bfloat16": reduce_bfloat16}
+"""By the dtype of x."""
 
 
 class Factors(NamedTuple):

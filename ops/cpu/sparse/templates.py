@@ -6,6 +6,7 @@ from blobgraph.backends.cpu import thread_pool
 from blobgraph.backends.cpu.tasks import elementwise_tasks, task_count
 from blobgraph.backends.interface import Buffer
 from blobgraph.compiler.lowering import tuned
+from blobgraph.compiler.trace import Value
 from blobgraph.ops.cpu.detection import binning
 from blobgraph.ops.cpu.sparse import moves, ranking, segments
 from blobgraph.ops.cpu.sparse.indices import counting_sort, find_owners, resolve, scan
@@ -36,6 +37,9 @@ def _channel_tasks(maps: Maps, bins: Bins) -> int:
 
 
 class CpuTemplates(Templates):
+    def reducible(self, table: Value, rows: Rows) -> tuple[Buffer, Axis, Rows]:
+        return self.b.read(table), Axis.of(table), rows
+
     def resolve(self, indices: Buffer, along: Axis, bounds: Bounds, rows: Buffer) -> None:
         self.b.launch(resolve, 1, indices, indices.dtype.itemsize, along, bounds, rows)
 
@@ -74,7 +78,7 @@ class CpuTemplates(Templates):
     ) -> None:
         visited = axis.outer * largest(groups.total, groups.number)
         tasks = _row_tasks(visited, axis.inner, axis.outer * groups.number)
-        self.b.launch(segments.reduce, tasks, x, axis, groups, weights, how, y)
+        self.b.launch(segments.REDUCE[x.dtype.name], tasks, x, axis, groups, weights, how, y)
 
     def spread(self, dy: Buffer, width: int, owners: Rows, factors: Factors, dx: Buffer) -> None:
         tasks = _row_tasks(owners.length, width, owners.length)
