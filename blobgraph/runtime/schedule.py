@@ -3,13 +3,14 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from blobgraph.compiler.rounding import Precision
 from blobgraph.errors import Error, did_you_mean, require
 from blobgraph.graph.execution import check_step_nesting
 from blobgraph.proto.caffe2_pb2 import ExecutionStep, NetDef, PlanDef
@@ -28,7 +29,7 @@ class _Workspace(Protocol):
 
     def child(self) -> "_Workspace": ...
 
-    def create_net(self, net: NetDef, overwrite: bool) -> NetHandle: ...
+    def create_net(self, net: NetDef, overwrite: bool, precision: Precision) -> NetHandle: ...
 
 
 def is_true(blob: Blob) -> bool:
@@ -40,9 +41,9 @@ def is_true(blob: Blob) -> bool:
     return bool(tensor.read().item())
 
 
-def run_plan(plan: PlanDef, workspace: _Workspace) -> None:
+def run_plan(plan: PlanDef, workspace: _Workspace, precisions: Mapping[str, Precision]) -> None:
     check_step_nesting(plan.execution_step)
-    run = _PlanRun(plan)
+    run = _PlanRun(plan, precisions)
     try:
         for step in plan.execution_step:
             run.prepare(step, workspace, {})()
@@ -60,7 +61,8 @@ class _PlanRun:
     Queues that such a net may be waiting on are closed.
     """
 
-    def __init__(self, plan: PlanDef) -> None:
+    def __init__(self, plan: PlanDef, precisions: Mapping[str, Precision]) -> None:
+        self._precisions = precisions
         self._definitions = {net.name: net for net in plan.network}
         require(len(self._definitions) == len(plan.network), "Two nets of the plan share a name.")
         self.failures: list[BaseException] = []
@@ -107,7 +109,8 @@ class _PlanRun:
         if name not in self._definitions:
             raise Error(f'The plan has no net "{name}".{did_you_mean(name, self._definitions)}')
         if name not in created:
-            created[name] = workspace.create_net(self._definitions[name], overwrite=True)
+            net, precision = self._definitions[name], self._precisions.get(name, "float32")
+            created[name] = workspace.create_net(net, overwrite=True, precision=precision)
         return partial(self._run_net, created[name])
 
     def _run_net(self, net: NetHandle) -> None:

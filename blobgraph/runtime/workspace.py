@@ -237,9 +237,13 @@ class Workspace(BlobStore):
         return self.RunNetOnce(NetDef(op=[as_message(OperatorDef, op) for op in operators]))
 
     def RunPlan(self, plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
-        """Run a plan. An error in any of its threads ends it, and is raised here."""
+        """Run a plan. An error in any of its threads ends it, and is raised here.
+
+        It creates its nets anew, each with the `precision` that it may have been created with.
+        """
         plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
-        run_plan(as_message(PlanDef, plan), self)
+        precisions = {name: created.compiled.precision for name, created in self._nets.items()}
+        run_plan(as_message(PlanDef, plan), self, precisions)
         return True
 
     # ---- The same, as Caffe2's own Workspace objects spell it ----
@@ -258,9 +262,11 @@ class Workspace(BlobStore):
         self.CreateBlob(name)
         return self.blobs[name]
 
-    def create_net(self, net: NetLike, overwrite: bool = False) -> NetHandle:
+    def create_net(
+        self, net: NetLike, overwrite: bool = False, precision: Precision = "float32"
+    ) -> NetHandle:
         proto = as_message(NetDef, net)
-        self.CreateNet(net, overwrite)
+        self.CreateNet(net, overwrite, precision=precision)
         return NetHandle(self, self._nets[proto.name])
 
     def run(self, obj: Any) -> None:

@@ -176,6 +176,16 @@ def test_a_predictor_keeps_its_precision_when_pickled(precision):
         assert_close(each.run([X])[0], dense(X, W, B, precision), 1e-6)
 
 
+@pytest.mark.parametrize("create_workspace", [False, True])
+def test_a_plan_keeps_the_precision_that_a_net_was_created_with(create_workspace):
+    net = core.Net("planned")
+    net.FC(["x", "w", "b"], "y")
+    ws = created(net, {"x": X, "w": W, "b": B}, precision="bfloat16")
+    ws.RunPlan(core.execution_step("once", net, create_workspace=create_workspace))
+    assert_close(ws.FetchBlob("y"), dense(X, W, B, "bfloat16"), 1e-6)
+    assert ws.created_net(net).precision == "bfloat16"
+
+
 def test_an_onnx_model_takes_the_precision(tmp_path, capsys):
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model(
