@@ -68,8 +68,9 @@ def _widened(op: Operator, inputs: Sequence[Any]) -> list[Any]:
 def _rounded(op: Operator, results: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
     """With no shape rule to tell, new floats take the type of the first input that has floats."""
     dtype = next(x.dtype for x in inputs if isinstance(x, np.ndarray) and is_float(x.dtype))
+    exact = {*op.updates, *op.counting_outputs}
     return [
-        y.astype(dtype) if getattr(y, "dtype", None) == FLOAT32 and at not in op.updates else y
+        y.astype(dtype) if getattr(y, "dtype", None) == FLOAT32 and at not in exact else y
         for at, y in enumerate(results)
     ]
 

@@ -72,6 +72,8 @@ class Node(Generic[Op]):
     """The composite operator or the loop that it comes from."""
     precision: Precision = "float32"
     """What the net asks of its products. Of the parts, only a product of rounded factors has it."""
+    declared_inputs: tuple[Spec, ...] = ()
+    """Those that the user gave it. Passes may give it others, such as copies in float32."""
 
     @property
     def whole(self) -> "Node[Operator]":
@@ -94,7 +96,7 @@ class Node(Generic[Op]):
     def blame(self, cause: Exception, net_name: str, sizes: Sizes = FIXED) -> OperatorError:
         """It names an operator that the user knows: one of the net, or of a loop's body."""
         node: Node[Operator] = self if nested_nets(self.whole.op.definition) else self.whole
-        specs = sizes([value.spec for value in node.inputs])
+        specs = sizes([*node.declared_inputs] or [value.spec for value in node.inputs])
         return blame(cause, node.op.definition, net_name, specs)
 
 
@@ -169,7 +171,9 @@ def trace_segment(ops: Iterable[Placed], form_of: Callable[[str], Form], net_nam
         if specs is None or any(spec.dtype.hasobject for spec in specs):
             break
         outputs = [Value(name, spec) for name, spec in zip(op.output_names, specs, strict=True)]
-        trace.nodes.append(Node(op, device, inputs, outputs, precision=precision))
+        trace.nodes.append(
+            Node(op, device, inputs, outputs, precision=precision, declared_inputs=(*input_specs,))
+        )
         trace.inputs.update((value, forms[name]) for name, value in entering.items())
         trace.outputs.update(zip(op.output_names, outputs))
         latest.update(entering)

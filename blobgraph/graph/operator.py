@@ -69,7 +69,10 @@ class Operator:
     """Output index to input index, where `run` changes that input in place and returns it."""
 
     tables: ClassVar[tuple[int, ...]] = ()
-    """The inputs of which it reads some rows at most. Halves among them are not widened."""
+    """The inputs that reach `run` unwidened: it reads only some rows, or needs their own type."""
+
+    counting_outputs: ClassVar[tuple[int, ...]] = ()
+    """If no shape rule tells: the floats that hold counts, which a half type would round."""
 
     given_by_inputs: ClassVar[Mapping[str, int]] = {}
     """Argument name to input index, where that optional input takes the argument's place."""

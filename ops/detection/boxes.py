@@ -16,6 +16,7 @@ from blobgraph.graph.spec import Array, Result, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_shape
 from blobgraph.ops.detection import geometry
 from blobgraph.ops.detection.geometry import ROTATED, UNIT_WEIGHTS, UPRIGHT
+from blobgraph.proto.dtypes import widened
 
 NO_IMAGE = -1
 """The image of a row that holds no RoI, but is padding."""
@@ -120,7 +121,7 @@ class BBoxTransform(BoxDecoder):
         )
         expect_shape("im_info", im_info, (im_info.shape[0], 3))
         require(len(self.weights) == 4 and all(self.weights), "weights must be 4 nonzero numbers.")
-        return deltas, deltas.with_shape(im_info.shape[0])
+        return deltas, Spec(im_info.shape[:1], widened(deltas.dtype))
 
     def run(self, rois: Floats, deltas: Floats, im_info: Floats) -> Arrays:
         size = ROTATED if self.rotated else UPRIGHT

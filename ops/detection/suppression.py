@@ -124,6 +124,7 @@ class BoxWithNMSLimit(BoxOperator):
     """
 
     outputs = "best_scores best_boxes classes best_splits? keeps? keeps_size?"
+    counting_outputs = (2, 3)
     score_thresh: float = 0.05
     nms: float = 0.3
     detections_per_im: int = 100

@@ -11,7 +11,7 @@ from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Indices, Numbers
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import check_indices, expect_shape, expect_size
-from blobgraph.ops.math.reductions import extreme_gradient, greatest, number_range
+from blobgraph.ops.math.reductions import ReduceMax, extreme_gradient, greatest, number_range
 from blobgraph.ops.math.sums import wide_sum
 from blobgraph.sizes import largest
 
@@ -104,6 +104,8 @@ class ReduceBackMax(_Forward):
 
     That of nothing is the least finite number. Of those that tie, the first gets the gradient.
     """
+
+    tables = ReduceMax.tables
 
     def run(self, x: Numbers, lengths: Indices | None = None) -> Result:
         rows = self.within(self.rows(x), x, lengths, fill=number_range(x.dtype)[0])

@@ -8,6 +8,7 @@ from blobgraph.graph.schema import Floats
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import Elementwise, Total, checked_axis, expect_size
 from blobgraph.ops.math.sums import narrowed, wide_sum
+from blobgraph.proto.dtypes import widened
 
 LEAST_NORM = 1e-12  # keeps quotients by norms finite
 
@@ -16,7 +17,7 @@ class SumSqrElements(Total):
     """The sum of the squares of all elements, or with `average` their mean."""
 
     def infer(self, x: Spec) -> Spec:
-        return x.with_shape()
+        return Spec((), widened(x.dtype))
 
     def run(self, x: Floats) -> Result:
         return np.square(x, dtype=np.float64).sum() * self.factor(x)
@@ -37,7 +38,7 @@ class LpNorm(_Lp):
 
     def infer(self, x: Spec) -> Spec:
         self.check_power()
-        return x.with_shape(1)
+        return Spec((1,), widened(x.dtype))
 
     def run(self, x: Floats) -> Result:
         return np.reshape((np.abs(x, dtype=np.float64) ** self.p).sum() * self.factor(x), 1)

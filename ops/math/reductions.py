@@ -11,7 +11,7 @@ from blobgraph.graph.schema import Floats, Numbers
 from blobgraph.graph.spec import Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import checked_axis, expect_rank, expect_shape
 from blobgraph.ops.math.sums import wide_sum
-from blobgraph.proto.dtypes import limits_of
+from blobgraph.proto.dtypes import limits_of, widened
 
 
 def number_range(dtype: DType) -> tuple[float, float]:
@@ -128,11 +128,14 @@ class ReduceL2Gradient(_ReductionGradient):
 
 def greatest(x: Array, axes: Shape | int) -> Result:
     """The maximum. That of nothing is the least finite number."""
-    return x.max(axes) if x.size else x.max(axes, initial=number_range(x.dtype)[0])
+    wide = x.astype(widened(x.dtype), copy=False)
+    return wide.max(axes) if x.size else wide.max(axes, initial=number_range(x.dtype)[0])
 
 
 class ReduceMax(_Reduction):
     """The maximum over `axes`, as in ReduceSum. Of those that tie, the first gets the gradient."""
+
+    tables = (0,)  # so that the maximum of nothing is finite in a half type
 
     def run(self, x: Numbers) -> Result:
         return self.shaped(greatest(x, self.reduced(x)), x)
@@ -143,9 +146,11 @@ class ReduceMax(_Reduction):
 class ReduceMin(_Reduction):
     """The minimum over `axes`, as in ReduceSum. Of those that tie, the first gets the gradient."""
 
+    tables = ReduceMax.tables
+
     def run(self, x: Numbers) -> Result:
-        axes = self.reduced(x)
-        least = x.min(axes) if x.size else x.min(axes, initial=number_range(x.dtype)[1])
+        axes, wide = self.reduced(x), x.astype(widened(x.dtype), copy=False)
+        least = wide.min(axes) if x.size else wide.min(axes, initial=number_range(x.dtype)[1])
         return self.shaped(least, x)
 
     gradient = via("ReduceMinGradient", "dy x y -> dx")

@@ -8,6 +8,7 @@ from blobgraph.graph.schema import Floats, Reals
 from blobgraph.graph.spec import Array, Result, Spec
 from blobgraph.ops.common import expect_size
 from blobgraph.ops.math.sums import narrowed
+from blobgraph.proto.dtypes import widened
 
 
 def _norm(x: Array) -> Result:
@@ -31,7 +32,7 @@ class Lars(Operator):
         expect_size("The gradient", gradient, parameter.size)
         for name, setting in zip(self.input_names[2:], (weight_decay, trust, lr_max)):
             expect_size(f'"{name}"', setting, 1)
-        return parameter.with_shape(1)
+        return Spec((1,), widened(parameter.dtype))
 
     def run(
         self, parameter: Floats, gradient: Floats, weight_decay: Reals, trust: Reals, lr_max: Reals

@@ -8,6 +8,8 @@ from blobgraph import brew, core, optimizer, rnn_cell
 from blobgraph.errors import Error
 from blobgraph.graph.operator import Operator
 from blobgraph.model_helper import ModelHelper
+from blobgraph.ops.math.sums import LONG_SUM
+from blobgraph.proto.dtypes import limits_of
 from blobgraph.workspace import Workspace
 from tests import half_nets, indexed_cases
 from tests.half_casts import HALVES
@@ -135,6 +137,19 @@ def test_bags_of_any_number_of_rows(half):
 
 
 @each_half
+@pytest.mark.parametrize("width", [1, 5, 32, 37])
+def test_the_cpu_adds_up_bags_straight_from_the_table(half, width):
+    net, table, lengths = core.Net("bags"), random(9, width, dtype=half), [3, 0, LONG_SUM + 1]
+    net.SparseLengthsWeightedSum(["table", "weights", "ids", "lengths"], "y")
+    ids, weights = np.arange(sum(lengths)) % 9, random(sum(lengths))
+    ws = created(net, table=table, weights=weights, ids=ids, lengths=np.int32(lengths))
+    assert "gather" not in str(ws.ExplainNet(net))
+    ws.RunNet(net)
+    bags = np.split(wide(table)[ids] * weights[:, None], np.cumsum(lengths[:-1]))
+    assert_close(ws.FetchBlob("y"), np.array([bag.sum(0) for bag in bags]))
+
+
+@each_half
 def test_float32_parameters_and_statistics_stay_so_beside_halves(half):
     work = half_nets.convolutions()
     ws, model = fed(work, np.float32), work.model
@@ -179,6 +194,64 @@ def test_optimizers_keep_their_state_in_float32(half, name):
     ws.RunNet(model.net, 100)
     assert float(ws.FetchBlob("loss")) < first / 2
     assert {blob: ws.FetchBlob(blob).dtype for blob in dtypes} == dtypes
+
+
+@each_half
+@pytest.mark.parametrize(
+    ("build", "options"),
+    [
+        (optimizer.build_sgd, {"max_gradient_norm": 1.0}),
+        (optimizer.build_sgd, {"max_gradient_norm": 1.0, "momentum": 0.9}),
+        (optimizer.build_adamw, {"max_gradient_norm": 1.0}),
+        (optimizer.build_sgd, {"lars": 0.5}),
+    ],
+)
+def test_steps_that_follow_from_norms_whose_squares_exceed_float16(half, build, options):
+    model = ModelHelper("steep")
+    model.AddGradientOperators([model.net.SumElements(brew.fc(model, "x", "y", 4, 1), "loss")])
+    build(model, 0.5, **options)
+    work, steps = Work(model, {"x": np.float32([[300, -500, 700, 200]])}, "loss"), []
+    for dtype in half, np.float32:
+        ws = fed(work, dtype)
+        before = wide(ws.FetchBlob("y_w"))
+        ws.RunNetOnce(model.net)
+        steps.append(wide(ws.FetchBlob("y_w")) - before)
+    assert_close(*steps, 8 * epsilon(half))
+
+
+@each_half
+@pytest.mark.parametrize("op_type", ["SumSqrElements", "LpNorm"])
+def test_sums_of_squares_are_float32(half, op_type):
+    total = run_operator(op_type, [np.array([256, 3], half)])
+    assert (total.dtype, total.item()) == (np.float32, 256**2 + 9)
+
+
+@each_half
+def test_counts_of_boxes_stay_exact(half):
+    count, info = 2049, np.array([[99, 99, 1]], half)
+    rois = np.tile(np.array([0, 0, 9, 9], half), (count, 1))
+    assert run_operator("BBoxTransform", [rois, 0 * rois, info], 2)[1].tolist() == [count]
+    scores = np.zeros((1, count + 1), half)
+    scores[0, count] = 1
+    boxes = np.tile(rois[:1], count + 1)
+    best, _, classes = run_operator("BoxWithNMSLimit", [scores, boxes], 3)
+    assert (best.dtype, classes.tolist()) == (half, [count])
+
+
+@each_half
+def test_the_extreme_of_nothing_is_finite(half):
+    x, largest = np.array([[1, 2], [-np.inf, 4]], half), float(limits_of(half).max)
+    assert wide(run_operator("ReduceBackMax", [x, np.int32([0, 2])])).tolist() == [-largest, 4]
+    assert wide(run_operator("ReduceFrontMax", [x, np.int32([2, 0])])).tolist() == [1, -largest]
+    for op_type, want in ("ReduceMax", -largest), ("ReduceMin", largest):
+        assert wide(run_operator(op_type, [x[:0]], axes=[0])).tolist() == [[want, want]]
+    assert wide(run_operator("ReduceMin", [x], axes=[0])).tolist() == [[-np.inf, 2]]
+
+
+@each_half
+def test_an_error_shows_the_types_that_were_given(half):
+    with pytest.raises(Error, match=rf"(?s)7.*{half}\[2, 3\]"):
+        run_operator("SoftmaxWithLoss", [random(2, 3, dtype=half), np.int32([0, 7])], 2)
 
 
 @each_half

@@ -23,3 +23,10 @@ def test_onnx_runtime_agrees(half, is_mixed):
     feed = {"x": random(2, 3, 5, 5)}
     (got,) = run_model(export_onnx(weights, net, feed), feed)
     assert_close(got, run_net(net, weights | feed, ["y"])[0], 2 * epsilon(half))
+
+
+def test_a_sum_of_squares_is_float32():
+    net, feed = core.Net("squares"), {"x": np.float16([256, 3])}
+    net.SumSqrElements("x", "y")
+    (got,) = run_model(export_onnx({}, net, feed), feed)
+    assert (got.dtype, got.item()) == (np.float32, 256**2 + 9)

@@ -121,4 +121,4 @@ def clip_gradients(model: ModelHelper, max_norm: float) -> None:
         model.param_to_grad[info.blob] = dense(model.net, info.blob, grad)
     ratio = clipping_ratio(model, max_norm)
     for _, grad in each_parameter(model):
-        model.net.Mul([values_of(grad), ratio], values_of(grad))
+        model.net.WeightedSum([values_of(grad), ratio], values_of(grad))  # Mul takes one type

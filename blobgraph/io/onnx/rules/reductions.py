@@ -9,7 +9,7 @@ from blobgraph.errors import require
 from blobgraph.graph.spec import INT64, Shaped, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import Operand, Term, at_least_one, count_to, integers, product
-from blobgraph.proto.dtypes import limits_of
+from blobgraph.proto.dtypes import limits_of, widened
 
 
 def _mean(terms: Term, like: Operand, axes: Sequence[int], keepdims: bool = False) -> Term:
@@ -23,9 +23,14 @@ def _total(op: Any, terms: Term, like: Operand) -> Term:
     return _mean(terms, like, axes) if op.average else terms.reduced("Sum", axes)
 
 
+def _sum_of_powers(op: Any, x: Operand, power: int) -> Term:
+    wide = x.cast(widened(x.dtype))
+    return _total(op, wide * wide if power == 2 else wide.op("Abs"), x)
+
+
 formula("SumElements AveragedLoss", lambda op, x: _total(op, x, x))
-formula("SumSqrElements", lambda op, x: _total(op, x * x, x))
-formula("LpNorm", lambda op, x: _total(op, x * x if op.p == 2 else x.op("Abs"), x).reshaped(1))
+formula("SumSqrElements", lambda op, x: _sum_of_powers(op, x, 2))
+formula("LpNorm", lambda op, x: _sum_of_powers(op, x, op.p).reshaped(1))
 formula("ReduceMean", lambda op, x: _mean(x, x, op.reduced(x.spec), op.keepdims))
 formula("ReduceL1", lambda op, x: x.op("Abs").reduced("Sum", op.reduced(x.spec), op.keepdims))
 formula(
