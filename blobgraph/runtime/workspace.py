@@ -242,7 +242,7 @@ class Workspace(BlobStore):
         It creates its nets anew, each with the `precision` that it may have been created with.
         """
         plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
-        precisions = {name: created.compiled.precision for name, created in self._nets.items()}
+        precisions = {name: net.compiled.precision for name, net in list(self._nets.items())}
         run_plan(as_message(PlanDef, plan), self, precisions)
         return True
 
