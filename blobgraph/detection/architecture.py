@@ -177,8 +177,8 @@ class RetinaNet(Section):
     def check(self) -> None:
         self.need("aspect_ratios")
         self.limit("aspect_ratios", 0.05, 20)
-        self.limit("scales_per_octave anchor_scale", 1, 64)
-        self.limit("num_convs loss_gamma", 0, 64)
+        self.limit("scales_per_octave anchor_scale num_convs", 1, 64)
+        self.limit("loss_gamma", 0, 64)
         self.limit("pre_nms_top_n", 1)
         self.limit("bbox_reg_weight", 0)
         self.limit("bbox_reg_beta", 1e-6)

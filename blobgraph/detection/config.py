@@ -17,6 +17,7 @@ from blobgraph.detection.architecture import (
     RoiHead,
     SingleLevelRpn,
 )
+from blobgraph.detection.combinations import check_body, check_family, check_heads
 from blobgraph.detection.refinements import (
     BoxAugmentation,
     BoxVoting,
@@ -236,71 +237,19 @@ class Config(Section):
 
     def check(self) -> None:
         """Check the values. Construction does not, since Detectron's defaults are incomplete."""
-        self._check_family()
+        for check_combination in check_family, check_body, check_heads:
+            check_combination(self)
         for section in self.model, self.group_norm, self.solver, self.train, self.test:
             section.check()
-        self._check_body()
-        self._check_heads()
+        (self.fpn if self.fpn.fpn_on else self.rpn).check()
+        for head in self.roi_heads:
+            head.check()
+        if self.retinanet.retinanet_on:
+            self.retinanet.check()
         self.limit("num_gpus", 1)
         self.limit("rng_seed", 0, 2**31)
         self.data_loader.limit("num_threads minibatch_queue_size blobs_queue_capacity", 1, 1024)
-
-    def _check_family(self) -> None:
-        model, is_retinanet, aug = self.model, self.retinanet.retinanet_on, self.test.bbox_aug
-        require(
-            (model.type == "retinanet") == is_retinanet,
-            "MODEL.TYPE retinanet and RETINANET.RETINANET_ON True must be set together.",
-        )
-        family, excluded = "RetinaNet", ["mask_on", "keypoints_on", "faster_rcnn", "rpn_only"]
-        if not is_retinanet:
-            family, excluded = "MODEL.RPN_ONLY", excluded[:2] if model.rpn_only else []
-        for name in excluded:
-            require(not getattr(model, name), f"{model.key(name)} must be False with {family}.")
-        require(
-            not (aug.enabled and model.rpn_only),
-            "TEST.BBOX_AUG.ENABLED must be False with MODEL.RPN_ONLY.",
-        )
-        require(
-            not aug.enabled or aug.is_union or self.takes_proposals,
-            "TEST.BBOX_AUG.SCORE_HEUR and COORD_HEUR must be UNION. Only with precomputed "
-            "proposals do all views have the same boxes to average.",
-        )
-
-    def _check_body(self) -> None:
-        fpn, body, is_retinanet = self.fpn, self.model.conv_body, self.retinanet.retinanet_on
-        has_pyramid = body.startswith("FPN.")
-        require(
-            fpn.fpn_on == has_pyramid,
-            f"FPN.FPN_ON must be {has_pyramid} for MODEL.CONV_BODY {body}.",
-        )
-        require(has_pyramid or not is_retinanet, "RetinaNet needs a MODEL.CONV_BODY with an FPN.")
-        if has_pyramid:
-            fpn.need("multilevel_rois" * self.has_roi_heads)
-            fpn.need("multilevel_rpn" * (not self.takes_proposals))
-        (fpn if has_pyramid else self.rpn).check()
         self.resnets.limit("num_groups width_per_group", 1)
-        is_plain = (self.resnets.num_groups, self.resnets.width_per_group) == (1, 64)
-        require(
-            is_plain or self.model.has_bottlenecks,
-            "RESNETS.NUM_GROUPS and RESNETS.WIDTH_PER_GROUP need a depth of 50 or more.",
-        )
-
-    def _check_heads(self) -> None:
-        if self.retinanet.retinanet_on:
-            self.retinanet.check()
-        for head in self.roi_heads:
-            head.check()
-        box, mask = self.fast_rcnn, self.mrcnn
-        require(
-            not (self.has_roi_heads and box.is_res5 and self.fpn.fpn_on),
-            f"FAST_RCNN.ROI_BOX_HEAD {box.roi_box_head} needs a C4 MODEL.CONV_BODY.",
-        )
-        if self.model.mask_on and mask.shares_res5:
-            require(
-                box.is_res5 and box.pooling == mask.pooling,
-                f"MRCNN.ROI_MASK_HEAD {mask.roi_mask_head} needs ResNet.add_ResNet_roi_conv5_head "
-                "as FAST_RCNN.ROI_BOX_HEAD, and the same ROI_XFORM settings as that.",
-            )
 
 
 def load_config(path: PathLike, overrides: Overrides = ()) -> Config:

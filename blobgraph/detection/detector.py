@@ -20,7 +20,7 @@ from blobgraph.detection.model.nets import build_model
 from blobgraph.detection.model.weights import initialize, read_model_weights, select_all
 from blobgraph.detection.suppression import Candidates, final_boxes
 from blobgraph.detection.views import merge_heatmaps, merge_masks, views
-from blobgraph.errors import Error, require
+from blobgraph.errors import require
 from blobgraph.experiments import as_bgr, read_picture
 from blobgraph.experiments.coco import Category
 from blobgraph.files import PathLike
@@ -71,10 +71,7 @@ class Detector:
         config, test = self.config, self.config.test
         flips = config.model.keypoints_on and any(v.is_flipped for v in views(test, test.kps_aug))
         categories = self.categories if flips else []
-        try:
-            return np.array([order_for(category, categories, config) for category in categories])
-        except Error as error:
-            raise Error(f"TEST.KPS_AUG cannot flip the picture. {error}") from None
+        return np.array([order_for(category, categories, config) for category in categories])
 
     def __call__(self, image: PathLike | Array, proposals: ArrayLike | None = None) -> Detections:
         picture = read_picture(image) if isinstance(image, str | os.PathLike) else as_bgr(image)

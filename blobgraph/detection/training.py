@@ -41,7 +41,7 @@ _INCIDENTAL = (
     "KRCNN.INFERENCE_MIN_SIZE",
 )  # fmt: skip
 _ADJUSTABLE = "SOLVER.*", "NUM_GPUS", "TRAIN.IMS_PER_BATCH"
-_DATA_PATHS = "TRAIN.DATASETS", "TRAIN.IMAGE_DIRS"
+_DATA_PATHS = "TRAIN.DATASETS", "TRAIN.IMAGE_DIRS", "TRAIN.PROPOSAL_FILES"
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,8 @@ class Trainer(System):
 
     def _starting_weights(self) -> Blobs:
         if not self.config.train.weights:
-            log.warning("There are no TRAIN.WEIGHTS. A random backbone will hardly learn.")
+            if self.config.train.freeze_at or "_gn_" not in self.config.resnets.trans_func:
+                log.warning("There are no TRAIN.WEIGHTS. A random backbone will hardly learn.")
             return {}
         found = weights.read_model_weights(self.config.train.weights, self.config)
         return weights.select_for_training(self.model, found)
@@ -147,9 +148,9 @@ class Trainer(System):
             for image in self._images
         )
         rows = itertools.chain([list(map(astuple, self.categories))], labels)
-        return data_digest(
-            (json.dumps(row).encode() for row in rows), [image.path for image in self._images]
-        )
+        texts = (json.dumps(row).encode() for row in rows)
+        proposals = (entry.proposals.tobytes() for entry in self.roidb if not entry.flipped)
+        return data_digest(itertools.chain(texts, proposals), [x.path for x in self._images])
 
     def steps_left(self, position: Position) -> int:
         return self.config.solver.max_iter - position.step

@@ -14,7 +14,8 @@ _OTHER_SIDE = {side: other for pair in _SIDES for side, other in (pair, pair[::-
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 REMEDY = (
     'Put "left" and "right" in the names of pairs, list the pairs as TRAIN.KEYPOINT_PAIRS ([] if '
-    "there are none), or set TRAIN.USE_FLIPPED False."
+    "there are none), or mirror nothing: set TRAIN.USE_FLIPPED, and the flips of TEST.KPS_AUG, "
+    "to False."
 )
 
 

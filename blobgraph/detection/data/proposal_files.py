@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,16 +45,15 @@ def read_proposals(path: PathLike, dataset: Dataset) -> list[Array]:
     )
     content = read_pickle(path)
     with naming("read the proposals", path):
-        entries = content if isinstance(content, dict) else {}
+        entries: Any = content if isinstance(content, dict) else {}
         ids, boxes = entries.get("ids", entries.get("indexes")), entries.get("boxes")
-        if not (isinstance(ids, _LISTS) and isinstance(boxes, _LISTS) and len(ids) == len(boxes)):
-            raise Error('It must hold a dict, with lists "ids" and "boxes" of the same length.')
-        by_id = dict(zip(map(str, ids), boxes))
+        try:
+            by_id = dict(zip(map(str, ids), boxes, strict=True))
+        except (TypeError, ValueError):
+            wanted = 'a dict, with lists "ids" and "boxes" of the same length'
+            raise Error(f"It must hold {wanted}.") from None
         require(len(by_id) == len(ids), "It has an image's id twice.")
         return [_boxes_of(image.id, by_id, dataset) for image in dataset.images]
-
-
-_LISTS = list, tuple, np.ndarray
 
 
 def _boxes_of(image: int | str, by_id: Mapping[str, object], dataset: Dataset) -> Array:
