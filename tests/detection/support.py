@@ -36,6 +36,29 @@ TINY = {
     "TEST.RPN_PRE_NMS_TOP_N": 10,
     "TEST.DETECTIONS_PER_IM": 5,
 }
+_NO_HEADS = {"MODEL.MASK_ON": False, "MODEL.KEYPOINTS_ON": False}
+RPN_ONLY = _NO_HEADS | {"MODEL.RPN_ONLY": True}
+RETINANET = _NO_HEADS | {
+    "MODEL.TYPE": "retinanet",
+    "MODEL.FASTER_RCNN": False,
+    "RETINANET.RETINANET_ON": True,
+    "RETINANET.NUM_CONVS": 1,
+    "FPN.RPN_MIN_LEVEL": 3,
+    "FPN.RPN_MAX_LEVEL": 7,
+    "FPN.EXTRA_CONV_LEVELS": True,
+}
+C4 = {
+    "MODEL.CONV_BODY": "ResNet.add_ResNet18_conv4_body",
+    "MODEL.KEYPOINTS_ON": False,
+    "FPN.FPN_ON": False,
+    "RPN.SIZES": (16, 32),
+    "FAST_RCNN.ROI_BOX_HEAD": "ResNet.add_ResNet_roi_conv5_head",
+    "FAST_RCNN.ROI_XFORM_RESOLUTION": 14,
+    "MRCNN.ROI_MASK_HEAD": "mask_rcnn_heads.mask_rcnn_fcn_head_v0upshare",
+    "MRCNN.RESOLUTION": 14,
+    "TRAIN.BATCH_SIZE_PER_IM": 4,
+    "TEST.RPN_POST_NMS_TOP_N": 4,
+}
 CATEGORIES = [
     {"id": 7, "name": "block", "keypoints": ["top", "left_foot", "right_foot"]},
     {"id": 3, "name": "slab"},

@@ -29,6 +29,7 @@ def test_the_least_file_of_the_manual_is_enough(tmp_path):
 def test_the_recipes_load():
     recipes = list((ROOT / "examples").glob("*rcnn*.yaml"))
     assert [load_config(path).model.faster_rcnn for path in recipes] == [True] * 3
+    assert load_config(ROOT / "examples/pennfudan_retinanet.yaml").retinanet.retinanet_on
 
 
 def run_example(monkeypatch, name, *arguments):

@@ -23,6 +23,7 @@ from tests.support import assert_close, random
         ("FPN.MULTILEVEL_ROIS", "False"),
         ("FPN.RPN_MAX_LEVEL", "7"),
         ("RETINANET.RETINANET_ON", "True"),
+        ("TRAIN.PROPOSAL_FILES", "('proposals.pkl',)"),
         ("FAST_RCNN.ROI_BOX_HEAD", "ResNet.add_ResNet_roi_conv5_head"),
         ("TEST.BBOX_VOTE.SCORING_METHOD", "MEDIAN"),
         ("TEST.KPS_AUG.HFLIP", "True"),

@@ -10,14 +10,10 @@ from blobgraph.detection.data.roidb import build_roidb, pack, unpack
 from blobgraph.detection.data.rpn_targets import AnchorField
 from blobgraph.detection.masks import Shape
 from blobgraph.experiments.coco import read_coco
+from tests.detection.loops import some_boxes
 from tests.detection.support import WIDTH, run_lengths_of, targets_from, tiny_config
 
 seeds = st.integers(0, 999)
-
-
-def some_boxes(seed, count, reach):
-    corner, size = np.random.default_rng(seed).uniform(1, reach, (2, count, 2))
-    return np.hstack([corner, corner + size], dtype=np.float32)
 
 
 @pytest.fixture(scope="module")
