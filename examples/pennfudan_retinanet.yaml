@@ -4,9 +4,9 @@ MODEL:
   CONV_BODY: FPN.add_fpn_ResNet18_conv5_body
   NUM_CLASSES: 2  # the categories and the background
 SOLVER:
-  BASE_LR: 0.01
+  BASE_LR: 0.0025
   LR_POLICY: cosine_decay
-  MAX_ITER: 1200
+  MAX_ITER: 1500
   WARM_UP_ITERS: 100
   WARM_UP_FACTOR: 0.05
   WEIGHT_DECAY: 0.0001
@@ -21,13 +21,14 @@ GROUP_NORM:
   NUM_GROUPS: 8
 RETINANET:
   RETINANET_ON: True
-  ASPECT_RATIOS: (1.6, 3.0)  # height over width: pedestrians stand upright
+  ASPECT_RATIOS: (2.0, 3.0)  # height over width: pedestrians stand upright
+  ANCHOR_SCALE: 5
   NUM_CONVS: 2
 TRAIN:
   WEIGHTS: timm/resnet18.a1_in1k
   SCALES: (192, 224, 256, 288)
   MAX_SIZE: 448
-  SNAPSHOT_ITERS: 300
+  SNAPSHOT_ITERS: 500
 TEST:
   SCALE: 256
   MAX_SIZE: 448

@@ -112,7 +112,8 @@ def test_each_reason_is_still_needed():
 
 
 OWN_TESTS = [
-    f"docs/{page}.md" for page in ("detection", "devices", "quantization", "scaling", "tracking")
+    f"docs/{page}.md"
+    for page in ("detection", "detectron", "devices", "quantization", "scaling", "tracking")
 ]
 
 
@@ -200,6 +201,14 @@ def test_detection(follow):
     assert kinds == ["box", "mask", "box", "mask", "box", "keypoint"]
     assert json.loads(Path("results.json").read_text())[0]["file_name"] == "photo.jpg"
     assert Path("drawn/photo.jpg").exists()
+
+
+def test_detectron(follow):
+    labels = detecting.write_dataset(Path())
+    for name in "train", "val", "instances_train", "instances_val":
+        shutil.copy(labels, f"{name}.json")
+    kinds = re.findall(r"(?m)^(\w+) +A[PR]\S* \d\.\d+", follow("docs/detectron.md"))
+    assert kinds == ["box", "proposal", "proposal", "box", "mask"]
 
 
 @ranks.needs_mpi
