@@ -11,9 +11,11 @@ from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.quantization.graph import Graph, Sample, workspace_with
 from blobgraph.quantization.layers import Layer
 from blobgraph.quantization.rounding import Moments
-from blobgraph.quantization.writing import Writer
+from blobgraph.quantization.writing import Grid, Writer
 
-_OUTLIER = 8  # times as far from zero as the median sample reaches
+_OUTLIER = 8  # times as far from zero as three quarters of the samples reach
+_HEADROOM = 3  # standard deviations
+_SMALLEST_RANGE = 1e-15
 
 
 class Runner:
@@ -47,11 +49,25 @@ class Observed(NamedTuple):
     def is_usual(self) -> Array:
         """For each sample: whether it stays near the others. One outlier must not set the range."""
         reaches = np.maximum(-self.lows, self.highs).max(1)
-        usual = np.median(reaches[reaches > 0]) if reaches.any() else 0
+        usual = np.quantile(reaches[reaches > 0], 0.75, method="higher") if reaches.any() else 0
         return np.asarray(reaches <= _OUTLIER * usual)
 
     def without_outliers(self) -> "Observed":
         return Observed(*(each[self.is_usual] for each in self))
+
+    @property
+    def grid(self) -> Grid | None:
+        """It is to clip nothing but outliers, since the largest activations tend to matter most."""
+        lows, highs, _ = self.without_outliers()
+        low, high = -_expected_peak(-lows), _expected_peak(highs)
+        return Grid.covering(low, high) if high - low > _SMALLEST_RANGE else None
+
+
+def _expected_peak(peaks: Array) -> float:
+    """The more the higher half of the peaks is spread, the further later inputs will exceed it."""
+    middle = np.median(peaks)
+    spread = np.sqrt(2 * np.square((peaks - middle).clip(min=0)).mean())
+    return float(max(peaks.max(), middle + _HEADROOM * spread))
 
 
 def observe(

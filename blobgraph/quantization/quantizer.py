@@ -8,7 +8,6 @@ import numpy as np
 
 from blobgraph.errors import did_you_mean, require
 from blobgraph.graph.reference import BlobNames, distinct_names
-from blobgraph.graph.spec import Array, Spec
 from blobgraph.io.onnx.converter import needed_operators
 from blobgraph.quantization.calibration import Observed, Runner, moments_of, observe
 from blobgraph.quantization.effects import measure_effects, probes_for, relative_error
@@ -20,7 +19,7 @@ from blobgraph.quantization.rounding import Rounded, rounded
 from blobgraph.quantization.samples import in_pieces, named_samples
 from blobgraph.quantization.selection import Selection, select
 from blobgraph.quantization.sites import Site, find_sites
-from blobgraph.quantization.sources import Source, read_source
+from blobgraph.quantization.sources import Source, read_source, signature
 from blobgraph.quantization.writing import Grid, Int8Writer, TrialWriter, Writer
 from blobgraph.runtime.serving.analysis import inputs_of
 
@@ -28,8 +27,6 @@ TOLERANCE = 0.07
 
 _FLOPS_PER_TRIAL = 4e10  # which limits the samples that each effect is measured on
 _MOST_TRIED = 32  # samples
-_HEADROOM = 3  # standard deviations
-_SMALLEST_RANGE = 1e-15
 
 
 def quantize(
@@ -61,9 +58,9 @@ def quantize(
 
     sites = find_sites(graph, candidates)
     observed = observe(graph, pieces, candidates, [site.blob for site in sites])
-    grids = {x.blob: grid for x in sites if (grid := _grid(observed[x.blob]))}
-    idle = [part for x in sites if x.blob not in grids for part in (x, *x.readers)]
-    tried = Selection(candidates, sites).without(idle)
+    grids = {x.blob: grid for x in sites if (grid := observed[x.blob].grid)}
+    idle = [site for site in sites if site.blob not in grids]
+    tried = Selection(candidates, sites).without([*idle, *(x for s in idle for x in s.readers)])
     usual = _usual(pieces, observed.values())
     numbers = grids, _rounded_weights(graph, tried, grids, observed, usual)
 
@@ -78,7 +75,7 @@ def quantize(
     net, weights = Int8Writer(graph, chosen, *numbers).write()
     reports = [_report(layer, sites, effects, reasons[layer]) for layer in layers]
     error = _error(graph, Int8Writer(graph, chosen, *numbers), pieces)
-    return QuantizedModel(net, weights, reports, error, *_signature(source, pieces))
+    return QuantizedModel(net, weights, reports, error, *signature(source, pieces))
 
 
 def _samples_for(source: Source, given: Any) -> list[Sample]:
@@ -100,20 +97,6 @@ def _matching(layers: Sequence[Layer], patterns: Iterable[str]) -> set[Layer]:
     return found
 
 
-def _grid(observed: Observed) -> Grid | None:
-    """It is to clip nothing but outliers, since the largest activations tend to matter most."""
-    lows, highs, _ = observed.without_outliers()
-    low, high = -_expected_peak(-lows), _expected_peak(highs)
-    return Grid.covering(low, high) if high - low > _SMALLEST_RANGE else None
-
-
-def _expected_peak(peaks: Array) -> float:
-    """The more the higher half of the peaks is spread, the further later inputs will exceed it."""
-    middle = np.median(peaks)
-    spread = np.sqrt(2 * np.square((peaks - middle).clip(min=0)).mean())
-    return float(max(peaks.max(), middle + _HEADROOM * spread))
-
-
 def _rounded_weights(
     graph: Graph,
     selection: Selection,
@@ -133,7 +116,7 @@ def _rounded_weights(
 def _usual(samples: Sequence[Sample], observed: Iterable[Observed]) -> list[Sample]:
     """Those with the fewest outliers."""
     oddness = sum((~each.is_usual for each in observed), np.zeros(len(samples)))
-    return [samples[at] for at in np.flatnonzero(oddness <= np.median(oddness))]
+    return [samples[at] for at in np.flatnonzero(oddness <= np.median(oddness)).tolist()]
 
 
 def _spread_over(samples: Sequence[Sample], most: float) -> list[Sample]:
@@ -157,19 +140,3 @@ def _error(graph: Graph, writer: Writer, samples: Sequence[Sample]) -> float:
     some = _spread_over(samples, np.inf)
     got, wanted = ([runner.run(sample) for sample in some] for runner in runners)
     return relative_error(got, wanted, blobs)
-
-
-def _signature(
-    source: Source, samples: Sequence[Sample]
-) -> tuple[dict[str, Spec], dict[str, dict[int, str]], bool]:
-    """The inputs' specs, the axes that are declared free or that vary, and whether the batch is."""
-    free: dict[str, dict[int, str]] = {}
-    names: dict[tuple[int, ...], str] = {}
-    for blob in samples[0]:
-        sizes = enumerate(zip(*(sample[blob].shape for sample in samples)))
-        varying = {at: names.setdefault(n, f"size{len(names)}") for at, n in sizes if len({*n}) > 1}
-        declared = enumerate(source.shapes.get(blob, ()))
-        named = {axis: size for axis, size in declared if isinstance(size, str)}
-        free[blob] = {axis: name for axis, name in varying.items() if axis} | named
-    specs = {name: Spec.of(x) for name, x in samples[0].items()}
-    return specs, free, not source.shapes

@@ -70,7 +70,7 @@ def rounded(
     scales = abs(w).max((2, 3), keepdims=True) / _LARGEST_WEIGHT
     for_bias = abs(bias).reshape(scales.shape) / (_LARGEST_BIAS * x_scale)
     scales = np.maximum(scales, for_bias).clip(min=1e-20).astype(FLOAT32)
-    shares = moments and moments.shares()
+    shares = moments.shares() if moments else None
     steps = np.rint(w / scales) if shares is None else _rounded_in_turn(w / scales, shares)
     if means is not None and layer.sums_alike:
         errors = (steps * scales - w).sum(3) * means.reshape(len(w), 1, -1)

@@ -51,7 +51,8 @@ def find_sites(graph: Graph, layers: Iterable[Layer]) -> list[Site]:
             site = sites.setdefault(y, Site(y, is_shared=True))
             site.writer, site.neighbours = layer, [layer]
     for layer in products:
-        x = origin(layer.x) if origin(layer.x) in sites else layer.x
+        before = sites.get(origin(layer.x))
+        x = before.blob if before and before.is_shared else layer.x
         sites.setdefault(x, Site(x, is_shared=False)).readers.append(layer)
     return [part for site in sites.values() for part in _split(site, readers[site.blob])]
 

@@ -1,14 +1,15 @@
 """The forms in which a float model can be given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from blobgraph.errors import require
 from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.net import Net
-from blobgraph.graph.spec import DType
+from blobgraph.graph.spec import DType, Spec
 from blobgraph.io.nets import as_net
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.quantization.graph import Sample
 from blobgraph.runtime.predictor import Predictor
 
 _QUANTIZED = "Int8", "QuantizeLinear", "DequantizeLinear", "ConvInteger", "MatMulInteger"
@@ -61,3 +62,19 @@ def _declared(model: Any) -> tuple[dict[str, DType], dict[str, tuple[int | str, 
         if types[name].HasField("shape")
     }
     return dtypes, shapes
+
+
+def signature(
+    source: Source, samples: Sequence[Sample]
+) -> tuple[dict[str, Spec], dict[str, dict[int, str]], bool]:
+    """The inputs' specs, the axes that are declared free or that vary, and whether the batch is."""
+    free: dict[str, dict[int, str]] = {}
+    names: dict[tuple[int, ...], str] = {}
+    for blob in samples[0]:
+        sizes = enumerate(zip(*(sample[blob].shape for sample in samples)))
+        varying = {at: names.setdefault(n, f"size{len(names)}") for at, n in sizes if len({*n}) > 1}
+        declared = enumerate(source.shapes.get(blob, ()))
+        named = {axis: size for axis, size in declared if isinstance(size, str)}
+        free[blob] = {axis: name for axis, name in varying.items() if axis} | named
+    specs = {name: Spec.of(x) for name, x in samples[0].items()}
+    return specs, free, not source.shapes

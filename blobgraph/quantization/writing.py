@@ -76,7 +76,7 @@ class Writer:
             self.add_like(layer.op, [x, w, bias], layer.output)
 
     def fresh(self, wanted: str) -> str:
-        """A name that the graph lacks. It is the same for each writer."""
+        """A name that the graph lacks."""
         while wanted in self._taken or wanted in self.graph.specs or wanted in self.graph.pinned:
             wanted += "_"
         self._taken.add(wanted)
@@ -117,15 +117,16 @@ class RoundingWriter(Writer):
 
     def wrote(self, blobs: Collection[str]) -> None:
         for x in (x for x in blobs if any(site.blob == x for site in self.seen_as)):
-            inputs = [
-                self.add(
-                    "Constant", [], self.fresh(f"{x}/{role}"), values=[n], shape=[], dtype=kind
-                )
-                for role, n, kind in zip(Grid._fields, self.grids[x], _GRID_TYPES)
-            ]
-            inputs.insert(0, self.add("QuantizeLinear", [x, *inputs], self.fresh(f"{x}/uint8")))
+            inputs = self.quantize(x, self.grids[x])
             for site in (site for site in self.seen_as if site.blob == x):
                 self.dequantize(site, inputs)
+
+    def quantize(self, x: str, grid: Grid) -> list[str]:
+        """The blobs of the integers, the scale and the zero point."""
+        numbers = [self.fresh(f"{x}/{role}") for role in grid._fields]
+        for name, value, dtype in zip(numbers, grid, _GRID_TYPES):
+            self.add("Constant", [], name, values=[value], shape=[], dtype=dtype)
+        return [self.add("QuantizeLinear", [x, *numbers], self.fresh(f"{x}/uint8")), *numbers]
 
     def dequantize(self, site: Site, inputs: list[str]) -> None:
         self.add("DequantizeLinear", inputs, self.seen_as[site])

@@ -68,7 +68,7 @@ def caffe2_model(order):
 
 
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
-def test_caffe2s_nets_stay_as_they_are_and_so_does_the_workspace(order):
+def test_caffe2s_nets_stay_as_they_are_and_so_does_the_workspace(order, tmp_path):
     weights, net, data = caffe2_model(order)
     workspace.FeedBlob("x", np.arange(3))
     before, copies = str(net.Proto()), {name: w.copy() for name, w in weights.items()}
@@ -79,7 +79,10 @@ def test_caffe2s_nets_stay_as_they_are_and_so_does_the_workspace(order):
     (want,) = Predictor(weights, net).run([data])
     (got,) = Predictor(quantized.init_net, quantized.predict_net).run([data])
     assert 0 < error_of(got, want) < 0.04
-    assert error_of(session(quantized.to_onnx()).run(None, {"data": data})[0], got) < 0.02
+    (theirs,) = session(quantized.to_onnx(), tmp_path / "run.onnx").run(None, {"data": data})
+    assert error_of(theirs, got) < 0.02
+    kinds = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]
+    assert not {"Conv", "Gemm"}.intersection(kinds), kinds
 
 
 def test_the_report_blames_the_layer_that_does_harm_and_that_stays_in_floats():
@@ -148,6 +151,13 @@ def test_an_outlier_among_the_samples_does_not_set_the_ranges():
     quantized = quantize(mlp(), data)
     assert not in_floats(quantized)
     assert error_on(quantized, mlp(), mlp_input(1)) < 0.04
+
+
+def test_a_large_minority_of_the_samples_is_not_taken_for_outliers():
+    model = onnx_model("(float[n, 8] x) => (float[n, 8] y)", "y = MatMul(x, w)", w=(8, 8))
+    data = normal(0, 320, 8)
+    data[:100] *= 20
+    assert error_on(quantize(model, data), model, {"x": data}) < 0.03
 
 
 def test_dead_channels_and_inputs_that_were_always_zero():
