@@ -125,6 +125,14 @@ class Term:
             return self.op("Reshape", sizes)
         return self.op("Reshape", sizes, allowzero=1)
 
+    def flattened(self, axis: int) -> "Term":
+        """Runtimes use an integer kernel only for a layer that directly follows the conversion."""
+        node = self.source.node
+        if not node or node.kind != "DequantizeLinear" or "axis" in node.attributes:
+            return self.op("Flatten", axis=axis)
+        integers, *numbers = filter(None, node.inputs)
+        return integers.flattened(axis).ops(node.kind, [self.dtype], *numbers)[0]
+
     def sliced(self, axis: int, start: "Size", end: "Size" = END, step: int = 1) -> "Term":
         return self.op("Slice", [start], [end], [axis], [step])
 
@@ -219,7 +227,7 @@ class Operand(Term):
         if self.ndim == 2 and axis in (1, -1):
             return self
         if self.array is None:
-            return self.op("Flatten", axis=axis)
+            return self.flattened(axis)
         return self.reshaped(math.prod(self.shape[:axis]), math.prod(self.shape[axis:]))
 
     def as_vector(self) -> Term:

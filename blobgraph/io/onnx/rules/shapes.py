@@ -10,7 +10,7 @@ from blobgraph.graph.spec import INT64, Shaped, Spec
 from blobgraph.io.onnx.registry import converts, formula
 from blobgraph.io.onnx.terms import END, Operand, Term, constant, integers, joined
 
-formula("Flatten", lambda op, x: x.op("Flatten", axis=op.axis))
+formula("Flatten", lambda op, x: x.flattened(op.axis))
 formula("FlattenToVec", lambda op, x: x.as_vector())
 formula("ExpandDims", lambda op, x: x.op("Unsqueeze", sorted(set(op.dims))))
 formula("Squeeze", lambda op, x: x.op("Squeeze", sorted(set(op.dims))))
