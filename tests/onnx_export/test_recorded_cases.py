@@ -102,6 +102,11 @@ def check_free_axis(net, feed, outputs, blob, axis):
             resized = dict(feed)
             for name, at in places:
                 resized[name] = resized[name].take(np.arange(other or 2) * 5 % size, at)
+            if net.op[0].type in ("GenerateProposals", "BoxWithNMSLimit"):
+                # Repeated scores would tie, and ONNX ranks ties otherwise than Caffe2.
+                scores = resized[name := net.op[0].input[0]]
+                ramp = np.linspace(1, 0.99, scores.size, dtype=scores.dtype)
+                resized[name] = scores * ramp.reshape(scores.shape)
             try:
                 ours = run_net(net, resized, outputs)
             except Error:
