@@ -39,25 +39,23 @@ class Run:
         with self._stop, self._outputs:
             for source in sources:
                 self._process(source)
-                if self._stop.signal and not source.is_camera:  # for which that is the usual end
+                if self._stop.signal and source.is_camera:  # for which that is the usual end
+                    break
+                if self._stop.signal:
                     print("Stopped. The outputs hold what was found so far.", file=sys.stderr)
                     return 128 + self._stop.signal
-                if self._stop.signal:
-                    break
         return 1 if self._failures else 0
 
     def _process(self, source: Source) -> None:
         most, count, min_score = Counter[str](), 0, self._options.min_score
         with ExitStack() as stack:
-            add_frame = None
             for count, (picture, rate) in enumerate(self._read(source), 1):
                 found = self._detector(picture)
                 self._record(found, source, count)
                 most |= Counter(itertools.compress(found.names, found.scores >= min_score))
                 if source.drawing and source.is_video:
-                    add_frame = add_frame or stack.enter_context(
-                        writing_movie(source.drawing, rate)
-                    )
+                    if count == 1:
+                        add_frame = stack.enter_context(writing_movie(source.drawing, rate))
                     add_frame(draw(picture, found, min_score))
                 elif source.drawing:
                     write_picture(source.drawing, draw(picture, found, min_score))

@@ -130,7 +130,9 @@ def test_the_model_of_these_tests_finds_varied_objects(detector):
 
 
 def test_onnx_runtime_gives_our_objects(detector, exports):
-    check_on_onnx_runtime(detector, exports / "model.onnx")
+    sizes = np.random.default_rng(0).integers(20, 300, (5, 2)).tolist()
+    pictures = PICTURES + [scene(*size, seed) for seed, size in enumerate(sizes, 3)]
+    check_on_onnx_runtime(detector, exports / "model.onnx", pictures)
 
 
 @pytest.mark.parametrize(
@@ -246,6 +248,6 @@ def test_the_command_keeps_the_categories_and_never_replaces_its_input(trained, 
     assert command(tmp_path / "a", tmp_path / "a") == 1
     assert "would destroy" in capsys.readouterr().err
     assert command(tmp_path / "a", tmp_path / "b.onnx") == 1
-    assert "not an export" in capsys.readouterr().err
+    assert "exported already" in capsys.readouterr().err
     assert command(trained, tmp_path / "model.pb") == 1
     assert "a folder for the two nets" in capsys.readouterr().err

@@ -43,11 +43,11 @@ class Note:
         try:
             fields = json.loads(text)
             rows = fields["categories"]
-            categories = rows and [Category(int(i), str(n), tuple(k)) for i, n, k in rows]
-            return Note(categories, dict(fields["settings"]))
+            categories = [Category(int(i), str(n), tuple(k)) for i, n, k in rows]
+            return Note(categories or None, dict(fields["settings"]))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise Error(f'Its note "{NOTE}" is damaged. Export the detector again.') from None
 
     def text(self) -> str:
-        rows = self.categories and [astuple(category) for category in self.categories]
+        rows = [astuple(category) for category in self.categories or ()]
         return json.dumps({"categories": rows, "settings": self.settings})

@@ -64,11 +64,12 @@ def _load_onnx(path: Path) -> _Model:
 
 def _load_nets(path: Path) -> _Model:
     init_net, net = map(read_net, pair_of(path))
+    results = foreign.result_blobs(net)
     require_harmless(init_net)
     require_harmless(net)
+    predictor = Predictor(init_net, net)
     if text := utils.ArgsToDict(net.arg).get(NOTE):
-        return _Model(Predictor(init_net, net), Note.parse(text), {})
-    results, predictor = foreign.result_blobs(net), Predictor(init_net, net)
+        return _Model(predictor, Note.parse(text), {})
     told, untold = foreign.input_settings(init_net, net)
     return _Model(
         predictor,

@@ -8,7 +8,7 @@ from blobgraph import utils
 from blobgraph.detection.config import Config
 from blobgraph.detection.exported.convention import DATA, HEATMAPS, INFO, KEYPOINTS, MASKS
 from blobgraph.errors import Error, require
-from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
+from blobgraph.proto import caffe2_pb2
 from blobgraph.workspace import Predictor
 
 # The arguments that would give other boxes or classes, each with its usual value.
@@ -17,11 +17,11 @@ _ASPECT_LIMIT = 2  # where a net tells only the short side of its pictures
 _COARSEST_STRIDE = 128
 
 
-def _last(net: NetDef, kind: str) -> OperatorDef | None:
+def _last(net: caffe2_pb2.NetDef, kind: str) -> caffe2_pb2.OperatorDef | None:
     return next((op for op in reversed(net.op) if op.type == kind), None)
 
 
-def _suppression(net: NetDef) -> OperatorDef:
+def _suppression(net: caffe2_pb2.NetDef) -> caffe2_pb2.OperatorDef:
     op = _last(net, "BoxWithNMSLimit")
     read = {name for each in net.op for name in each.input}
     if op is None or not {DATA, INFO} <= read:
@@ -32,7 +32,7 @@ def _suppression(net: NetDef) -> OperatorDef:
     return op
 
 
-def result_blobs(net: NetDef) -> tuple[str, ...]:
+def result_blobs(net: caffe2_pb2.NetDef) -> tuple[str, ...]:
     """Those of the scores, the boxes and the classes."""
     op = _suppression(net)
     arguments = utils.ArgsToDict(op.arg)
@@ -42,21 +42,21 @@ def result_blobs(net: NetDef) -> tuple[str, ...]:
     return tuple(op.output[:3])
 
 
-def _writes(net: NetDef, blob: str) -> bool:
+def _writes(net: caffe2_pb2.NetDef, blob: str) -> bool:
     return any(blob in op.output for op in net.op)
 
 
-def keypoint_blob(net: NetDef) -> str:
+def keypoint_blob(net: caffe2_pb2.NetDef) -> str:
     """The keypoints, if the net finds them itself; or else their heat maps."""
     return KEYPOINTS if _writes(net, KEYPOINTS) else HEATMAPS
 
 
-def gives_scaled_boxes(net: NetDef) -> bool:
+def gives_scaled_boxes(net: caffe2_pb2.NetDef) -> bool:
     op = _last(net, "BBoxTransform")
     return op is None or bool(utils.ArgsToDict(op.arg).get("apply_scale", True))
 
 
-def size_step(net: NetDef) -> int:
+def size_step(net: caffe2_pb2.NetDef) -> int:
     """The levels of a feature pyramid fit together only if the sides are multiples of this."""
     arguments = (each for op in net.op if "RoI" in op.type for each in op.arg)
     scales = {each.f for each in arguments if each.name == "spatial_scale"}
@@ -64,7 +64,9 @@ def size_step(net: NetDef) -> int:
     return max(strides) if len(strides) > 1 else 1
 
 
-def input_settings(init_net: NetDef, net: NetDef) -> tuple[dict[str, Any], dict[str, Any]]:
+def input_settings(
+    init_net: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings for preparing a picture that the nets tell, and examples of the others."""
     told: dict[str, Any] = {}
     untold: dict[str, Any] = {}
@@ -82,7 +84,7 @@ def input_settings(init_net: NetDef, net: NetDef) -> tuple[dict[str, Any], dict[
     return told, untold
 
 
-def output_settings(predictor: Predictor, net: NetDef) -> dict[str, Any]:
+def output_settings(predictor: Predictor, net: caffe2_pb2.NetDef) -> dict[str, Any]:
     """How many classes and keypoints there are, which a run on a blank picture shows."""
     blob = keypoint_blob(net)
     wanted = [_suppression(net).input[0], *[blob] * _writes(net, blob)]

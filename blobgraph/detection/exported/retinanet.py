@@ -42,7 +42,7 @@ def _best_of_level(
         whole = net.Mul([times, divisor], named(f"{quotient}_starts"))
         return times, net.Sub([numbers, whole], named(remainder))
 
-    # If a level has too few, TopK adds scores of 0 at the place -1.
+    # If a level has too few, TopK adds scores of 0 at the place -1. Failures get place 0.
     flat, count = by_anchor(probabilities, "flat_probs"), config.retinanet.pre_nms_top_n
     scores, places = net.TopK(flat, [named("top"), named("places")], k=count)
     passes = net.GT([scores, portable.constant(named("threshold"), [threshold])], named("passes"))
@@ -55,12 +55,9 @@ def _best_of_level(
     cells, kind = divided(rows, kinds, "cells", "kinds")
     y, x = divided(cells, net.Shape(probabilities, named("width"), axes=[3]), "y", "x")
     steps, _ = net.Concat([x, y, x, y], [named("steps"), named("ones")], axis=1, add_axis=1)
-    shifts = net.Scale(
-        net.Cast(steps, named("grid"), to=FLOAT), named("shifts"), scale=float(grid.stride)
-    )
-    first = net.Gather(
-        [portable.constant(named("cell_anchors"), grid.anchors), kind], named("first")
-    )
+    steps = net.Cast(steps, named("float_steps"), to=FLOAT)
+    shifts = net.Scale(steps, named("shifts"), scale=float(grid.stride))
+    top_left = portable.constant(named("cell_anchors"), grid.anchors)
+    anchors = net.Add([net.Gather([top_left, kind], named("unshifted")), shifts], named("anchors"))
     deltas = by_anchor(f"retnet_bbox_pred{grid.suffix}", "flat_deltas", 4)
-    anchors = net.Add([first, shifts], named("anchors"))
     return scores, slots, anchors, net.Gather([deltas, rows], named("deltas"))

@@ -21,10 +21,12 @@ from blobgraph.detection.exported.convention import (
 from blobgraph.detection.exported.translation import FLOAT, PREPARED_DATA, RPN_INFO, PortableNet
 from blobgraph.detection.model.nets import build_model
 from blobgraph.ops import Array
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto import caffe2_pb2
+
+_SCALE = "im_scale"
 
 
-def whole_net(detector: Detector) -> tuple[NetDef, dict[str, Array]]:
+def whole_net(detector: Detector) -> tuple[caffe2_pb2.NetDef, dict[str, Array]]:
     """The net, and its parameters."""
     config, model = detector.config, build_model(detector.config)
     portable = PortableNet(detector.workspace)
@@ -45,9 +47,10 @@ def whole_net(detector: Detector) -> tuple[NetDef, dict[str, Array]]:
     read = {name for op in ops for name in op.input}
     parameters = {name: array for name, array in portable.constants.items() if name in read}
     inputs = [DATA, INFO, *parameters]
-    return NetDef(
+    whole = caffe2_pb2.NetDef(
         name="detector", op=ops, external_input=inputs, external_output=outputs
-    ), parameters
+    )
+    return whole, parameters
 
 
 def _add_preparation(portable: PortableNet, config: Config) -> None:
@@ -63,10 +66,9 @@ def _add_preparation(portable: PortableNet, config: Config) -> None:
 
 def _padded(portable: PortableNet, x: Any, name: str, axis: int, step: int) -> Any:
     """Caffe2 pads only by fixed amounts, so this adds the most, and cuts off the surplus."""
-    net, is_own = portable.net, np.arange(4) == axis
-    steps = portable.constant(f"{name}_steps", np.where(is_own, step, 1), np.int64)
-    most = portable.constant(f"{name}_most", is_own * (step - 1), np.int64)
-    longer = net.PadImage(x, f"{name}_uncut", pads=[0, 0, *portable.constants[most][2:].tolist()])
+    net, by_axis = portable.net, [step if each == axis else 1 for each in range(4)]
+    steps = portable.constant(f"{name}_steps", by_axis, np.int64)
+    longer = net.PadImage(x, f"{name}_uncut", pads=[0, 0, by_axis[2] - 1, by_axis[3] - 1])
     counts = net.Div([net.Shape(longer, f"{name}_uncut_shape"), steps], f"{name}_counts")
     starts = portable.constant("origin", [0] * 4, np.int64)
     return net.Slice([longer, starts, net.Mul([counts, steps], f"{name}_shape")], name)
@@ -76,7 +78,7 @@ def _add_rpn_info(portable: PortableNet, config: Config) -> None:
     """The padded size, and the least side of a proposal, which Detectron measures otherwise."""
     net, extra = portable.net, max(config.test.rpn_min_size - 1, 0)
     sides = net.Cast(net.Shape(PREPARED_DATA, "sides_int64", axes=[2, 3]), "sides", to=FLOAT)
-    scale = net.Slice(INFO, "im_scale", starts=[0, 2], ends=[-1, -1])
+    scale = net.Slice(INFO, _SCALE, starts=[0, 2], ends=[-1, -1])
     beyond = net.Scale(scale, "rpn_min_reach", scale=float(extra))
     least = net.Add([beyond, portable.constant("one", [1])], "rpn_min_side")
     portable.joined([net.ExpandDims(sides, "sides_row", dims=[0]), least], RPN_INFO, axis=1)
@@ -86,4 +88,4 @@ def _add_rois(portable: PortableNet, name: str) -> None:
     """The final boxes, as a head's RoIs."""
     net = portable.net
     images = net.ConstantFill(SCORES, f"{name}_images", extra_shape=[1], value=0.0)
-    portable.joined([images, net.Mul([BOXES, "im_scale"], f"{name}_boxes")], name, axis=1)
+    portable.joined([images, net.Mul([BOXES, _SCALE], f"{name}_boxes")], name, axis=1)

@@ -16,7 +16,7 @@ from blobgraph.io import write_net
 from blobgraph.io.onnx import export_onnx
 from blobgraph.ops import Array
 from blobgraph.predictor.mobile_exporter import add_tensor
-from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.proto import caffe2_pb2
 
 _SHAPES = {DATA: (1, 3, 128, 192), INFO: (1, 3)}
 _FREE_AXES = {DATA: {2: "height", 3: "width"}}
@@ -44,7 +44,7 @@ def export(detector: AnyDetector, path: PathLike) -> None:
     files = files_of_export(path)
     is_onnx = len(files) == 1
     if not isinstance(detector, Detector):
-        raise Error("Only trained weights can be exported, not an export.")
+        raise Error("This model is exported already. Give the weights that it was made from.")
     _refuse_settings(detector.config, is_onnx)
     note = Note.of(detector.config, detector.categories if detector.knows_categories else None)
     with naming("make the folder", files[0].parent):
@@ -78,7 +78,9 @@ def _refuse_settings(config: Config, is_onnx: bool) -> None:
         )
 
 
-def _write_onnx(net: NetDef, parameters: dict[str, Array], note: str, files: list[Path]) -> None:
+def _write_onnx(
+    net: caffe2_pb2.NetDef, parameters: dict[str, Array], note: str, files: list[Path]
+) -> None:
     model = export_onnx(
         parameters, net, _SHAPES, constants=list(parameters), free_batch=False, free_axes=_FREE_AXES
     )
@@ -87,8 +89,10 @@ def _write_onnx(net: NetDef, parameters: dict[str, Array], note: str, files: lis
         file.write(model.SerializeToString())
 
 
-def _write_nets(net: NetDef, parameters: dict[str, Array], note: str, files: list[Path]) -> None:
-    init_net = NetDef(name=f"{net.name}_init")
+def _write_nets(
+    net: caffe2_pb2.NetDef, parameters: dict[str, Array], note: str, files: list[Path]
+) -> None:
+    init_net = caffe2_pb2.NetDef(name=f"{net.name}_init")
     placeholders = dict.fromkeys(_SHAPES, np.zeros((1, 1), np.float32))  # for Caffe2's Predictor
     for name, array in (parameters | placeholders).items():
         add_tensor(init_net, name, array)

@@ -60,4 +60,4 @@ def _config_of(checkpoint: Checkpoint, given: dict[str, object]) -> Config:
     if recorded := settings_in(checkpoint.metadata):
         return completed(recorded, {}, given)
     weights = {unscoped(name): array for name, array in checkpoint.weights.items()}
-    return completed(*implied_settings(weights), given)
+    return completed(*implied_settings(weights), given, ", or its YAML file with --config")

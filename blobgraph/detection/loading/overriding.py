@@ -24,13 +24,13 @@ def as_options(settings: Mapping[str, Any]) -> str:
 
 
 def completed(
-    told: Mapping[str, Any], untold: Mapping[str, Any], given: Mapping[str, Any]
+    told: Mapping[str, Any], untold: Mapping[str, Any], given: Mapping[str, Any], hint: str = ""
 ) -> Config:
     """`untold` has the settings that must be among those given, each with an example."""
     missing = {key: value for key, value in untold.items() if key not in given}
     require(
         not missing,
-        f"It does not tell {len(missing)} of the model's settings, so give those. For Detectron's "
-        f"baselines, they are:\n  {as_options(missing)}",
+        f"It does not tell {len(missing)} of the model's settings, so give those{hint}. For "
+        f"Detectron's baselines, they are:\n  {as_options(missing)}",
     )
     return load_settings(Config, None, {**told, **given})
