@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 from blobgraph import brew, cli, io, model_helper, tracking
-from blobgraph.experiments import Position, Snapshot, settings_text
+from blobgraph.experiments import Position, Snapshot, settings_text, writing_movie
 from blobgraph.experiments.snapshots import write_snapshot
 from blobgraph.io.onnx import import_onnx
 from tests.detection import support as detecting
@@ -195,12 +195,16 @@ def test_detection(follow):
     for picture in Path().glob("*.png"):
         shutil.copy(picture, "train2017")
     cv2.imwrite("photo.jpg", cv2.imread("0.png"))
+    with writing_movie("clip.mp4", 10) as add:
+        add(cv2.imread("0.png"))
 
-    shown = follow("docs/detection.md", last="blobgraph detect run")  # which needs the model
+    need_the_model = "blobgraph detect run", "blobgraph detect export"
+    shown = follow("docs/detection.md", last=need_the_model)
     kinds = re.findall(r"(\w+) +AP \d\.\d+ +AP50", shown)
     assert kinds == ["box", "mask", "box", "mask", "box", "keypoint"]
     assert json.loads(Path("results.json").read_text())[0]["file_name"] == "photo.jpg"
-    assert Path("drawn/photo.jpg").exists()
+    for made in "drawn/photo.jpg", "drawn/clip.mp4", "shown.mp4", "detector.onnx", "detector":
+        assert Path(made).exists()
 
 
 def test_detectron(follow):
