@@ -6,7 +6,7 @@ operators overwrite, `accumulate` adds up the gradients of a blob that is used t
 turns the symbols into Caffe2's blob names.
 """
 
-from blobgraph.autograd.reverse import differentiate
+from blobgraph.autograd.reverse import SEED_SUFFIX, differentiate
 from blobgraph.autograd.rule import Backward, no_gradient, via
 
-__all__ = ["Backward", "differentiate", "no_gradient", "via"]
+__all__ = ["SEED_SUFFIX", "Backward", "differentiate", "no_gradient", "via"]

@@ -19,6 +19,8 @@ from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 
 Seed = BlobName | GradientSlice | None
 
+SEED_SUFFIX = "_autogen_grad"
+
 STAND_INS: dict[str, type[Operator]] = {}
 """By an operator's type, a class whose gradient rule a program has put in place of its own."""
 
@@ -62,7 +64,7 @@ class _ReverseWalk:
         version = self.history.latest(loss)
         gradient: Gradient
         if seed is None:
-            gradient = Symbol(f"{loss}_autogen_grad")
+            gradient = Symbol(f"{loss}{SEED_SUFFIX}")
             if gradient.name in self.blobs:
                 raise already_added(loss, self.net.name)
             ones = OperatorDef(type="ConstantFill", arg=[make_argument("value", 1.0)])

@@ -835,7 +835,8 @@ class Signatures:
 
         A tensor full of `value`, or of the second input's one value.
 
-        Without `dtype`, a float gives float32 and an int gives int64.
+        Without `dtype`, a float gives float32 and an int gives int64. But in a backward pass, a float
+        takes the type of a first input that holds floats.
 
         Arguments:
             shape: list of int = ()

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from blobgraph.autograd import no_gradient
+from blobgraph.autograd import SEED_SUFFIX, no_gradient
 from blobgraph.compiler.expressions.functions import broadcast_to
 from blobgraph.errors import require
 from blobgraph.graph.known import knowing
@@ -81,7 +81,8 @@ class Fill(Operator, abstract=True):
 class ConstantFill(Fill):
     """A tensor full of `value`, or of the second input's one value.
 
-    Without `dtype`, a float gives float32 and an int gives int64.
+    Without `dtype`, a float gives float32 and an int gives int64. But in a backward pass, a float
+    takes the type of a first input that holds floats.
     """
 
     value: Any = None
@@ -91,6 +92,16 @@ class ConstantFill(Fill):
         if self.dtype is not None:
             return to_dtype(self.dtype)
         return {int: INT64, bytes: np.dtype(object)}.get(type(self.value), FLOAT32)
+
+    def type_beside(self, like: DType) -> DType:
+        # Only the name tells a seed, since its definition must stay as Caffe2 writes it.
+        is_backward = self.definition.is_gradient_op or self.output_names[0].endswith(SEED_SUFFIX)
+        follows = is_backward and self.dtype is None and type(self.value) is float
+        return like if follows and is_float(like) else self.element_type()
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec | None:
+        y = super().infer(*inputs)
+        return y._replace(dtype=self.type_beside(inputs[0].dtype)) if y and inputs else y
 
     def constant(self) -> Array:
         dtype = self.element_type()

@@ -254,6 +254,21 @@ def test_an_error_shows_the_types_that_were_given(half):
         run_operator("SoftmaxWithLoss", [random(2, 3, dtype=half), np.int32([0, 7])], 2)
 
 
+@pytest.mark.parametrize("dtype", [*HALVES, np.dtype(np.float64)], ids=str)
+@pytest.mark.parametrize(
+    ("op_type", "gradients"),
+    [("Add", [1, 1]), ("Mul", [3, 2]), ("Max", [0, 1]), ("Pow", [12, 8 * np.log(2)])],
+)
+def test_gradients_start_from_ones_in_the_type_of_the_loss(dtype, op_type, gradients):
+    net = core.Net("seeded")
+    names = net.AddGradientOperators([net.ReduceMax(getattr(net, op_type)(["a", "b"]), "loss")])
+    ws = created(net, a=np.array([2], dtype), b=np.array([3], dtype))
+    ws.RunNet(net)
+    got = np.concatenate(ws.FetchBlobs([names["a"], names["b"]]))
+    assert got.dtype == dtype
+    assert_close(wide(got), np.float64(gradients), 2 * float(limits_of(dtype).eps))
+
+
 @each_half
 def test_a_recurrent_net_and_its_gradient(half):
     model = ModelHelper("lstm")

@@ -103,7 +103,7 @@ def _filled(op: Any, some: int, like: Shaped, *_: Shaped) -> list[Spec]:
 def fill(op: Any, like: Operand, value: Operand | None = None) -> Term:
     sizes = [like.cast(INT64)] if op.input_as_shape else like.sizes
     one = constant(op.constant()) if value is None else value.reshaped()
-    return one.cast(op.element_type()).op("Expand", [*sizes, *op.extra_shape])
+    return one.cast(op.type_beside(like.dtype)).op("Expand", [*sizes, *op.extra_shape])
 
 
 @converts("Range", guess=lambda op, some, first, *_: [Spec((some,), first.dtype)])
