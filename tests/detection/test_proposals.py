@@ -1,7 +1,9 @@
 """An RPN alone, its recall, its files, and the models that read those."""
 
+import json
 import os
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,7 +59,13 @@ def test_an_rpn_and_a_fast_rcnn_find_what_faster_rcnn_does(weights, labels, tmp_
     assert np.array_equal(written["boxes"][2], rpn(labels.with_name("2.png")).boxes)
     assert list(map(len, written["scores"])) == list(map(len, written["boxes"]))
     assert recall == average_recall(written["boxes"], dataset)
-    assert list(evaluate(fast, dataset)) == ["box"]
+    assert list(evaluate(fast, dataset, tmp_path / "results.json")) == ["box"]
+    records = json.loads((tmp_path / "results.json").read_text())
+    assert {record["image_id"] for record in records} == {0, 1, 2, 3, 4}
+    unlabelled = Dataset(labels, [], [replace(x, annotations=[]) for x in dataset.images[:1]])
+    assert evaluate(rpn, unlabelled, path) == {} and read_pickle(path)["ids"] == [0]
+    with pytest.raises(Error, match="no annotations"):
+        evaluate(rpn, unlabelled)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +9,10 @@ import numpy as np
 
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.datasets import are_cocos, keypoint_names
+from blobgraph.detection.results import Record
 from blobgraph.errors import Error, import_extra
 from blobgraph.experiments.coco import Annotation, Dataset
-from blobgraph.files import PathLike, atomic_write, naming
 
-Record = dict[str, Any]
 Scores = dict[str, dict[str, float]]
 """By "box", "mask" and "keypoint", and then by "AP", "AP50", ...; -1 where no object counts."""
 
@@ -95,9 +93,3 @@ def _indexed(dataset: Dataset, annotations: list[Record]) -> Any:
     }
     coco.createIndex()
     return coco
-
-
-def write_results(results: Sequence[Record], path: PathLike) -> None:
-    """A COCO results file, with a line for each object."""
-    with naming("write the results", path), atomic_write(path) as file:
-        file.write(("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n").encode())

@@ -6,13 +6,9 @@ from blobgraph.detection.data.datasets import check_pictures
 from blobgraph.detection.data.proposal_files import proposals_of, write_proposals
 from blobgraph.detection.detections import AnyDetector, Detections
 from blobgraph.detection.detector import Detector
-from blobgraph.detection.evaluation.average_precision import (
-    Scores,
-    score,
-    scored_kinds,
-    write_results,
-)
+from blobgraph.detection.evaluation.average_precision import Scores, score, scored_kinds
 from blobgraph.detection.evaluation.recall import average_recall
+from blobgraph.detection.results import writing_results
 from blobgraph.errors import require
 from blobgraph.experiments import read_labelled_picture
 from blobgraph.experiments.coco import Dataset
@@ -50,7 +46,9 @@ def evaluate(
         if number in ids
     ]
     if out:
-        write_results(results, out)
+        with writing_results(out) as add:
+            for record in results:
+                add(record)
     return score(results, dataset, kinds)
 
 
