@@ -16,7 +16,7 @@ FPN:
   DIM: 64
   RPN_MIN_LEVEL: 3
   RPN_MAX_LEVEL: 5  # its anchors are as large as the images
-  USE_GN: True  # which keeps the features from growing until the loss blows up
+  USE_GN: True  # which steadies the training
 GROUP_NORM:
   NUM_GROUPS: 8
 RETINANET:
