@@ -182,4 +182,5 @@ def test_the_other_instruction_sets(vectors):
     if vectors == VECTORS:
         pytest.skip("all other tests use these")
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not instruction_sets"]
-    run_python("-m", "pytest", *options, __file__, env={"BLOBGRAPH_VECTORS": vectors}, cwd=ROOT)
+    files = __file__, "tests/cpu/test_integer_winograd.py"
+    run_python("-m", "pytest", *options, *files, env={"BLOBGRAPH_VECTORS": vectors}, cwd=ROOT)

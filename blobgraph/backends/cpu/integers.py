@@ -47,6 +47,7 @@ _QUADS_INTRINSIC = _intrinsic(
     ("avx2", "avxvnni", "avx512.vpdpbusd.256"),
     ("avx2", "avx512vnni avx512vl", "avx512.vpdpbusd.256"),
 )
+_ADD_PAIRS_INTRINSIC = _QUADS_INTRINSIC and _QUADS_INTRINSIC.replace("vpdpbusd", "vpdpwssd")
 _SHORT_SUMS_INTRINSIC = _intrinsic(
     ("avx512", "avx512bw", "avx512.pmaddubs.w.512"),
     ("avx2", "avx2", "avx2.pmadd.ub.sw"),
@@ -80,7 +81,9 @@ def _emit_portable_dot(b: Any, left: Any, right: Any, terms: int, is_left_signed
     return reduce(b.add, [b.shuffle_vector(products, products, pick) for pick in picks])
 
 
-def _emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
+def emit_dot_pairs(b: Any, so_far: Any, left: Any, right: Any) -> Any:
+    if HAS_VNNI and _ADD_PAIRS_INTRINSIC:
+        return call_llvm(b, _ADD_PAIRS_INTRINSIC, INTEGERS, so_far, left, right)
     if _PAIRS_INTRINSIC is None:
         return b.add(so_far, _emit_portable_dot(b, left, right, 2, is_left_signed=True))
     factors = b.bitcast(left, _PAIRS), b.bitcast(right, _PAIRS)
@@ -95,7 +98,7 @@ def emit_dot_quads(b: Any, so_far: Any, left: Any, right: Any) -> Any:
     if LIMITS_PAIRS and _SHORT_SUMS_INTRINSIC:
         factors = b.bitcast(left, _QUADS), b.bitcast(right, _QUADS)
         pairs = call_llvm(b, _SHORT_SUMS_INTRINSIC, _PAIRS, *factors)
-        return _emit_dot_pairs(b, so_far, pairs, _PAIRS(1))
+        return emit_dot_pairs(b, so_far, pairs, _PAIRS(1))
     return b.add(so_far, _emit_portable_dot(b, left, right, 4, is_left_signed=False))
 
 
@@ -109,7 +112,7 @@ def dot_quads(so_far: Integers, left: Integers, right: Integers) -> Integers:
     raise NotImplementedError
 
 
-@primitive(_emit_dot_pairs)
+@primitive(emit_dot_pairs)
 def dot_pairs(so_far: Integers, left: Integers, right: Integers) -> Integers:
     """Add to each lane the products of its two int16 on the left with its two on the right."""
     raise NotImplementedError
@@ -120,6 +123,12 @@ def dot_pairs(so_far: Integers, left: Integers, right: Integers) -> Integers:
 
 @primitive(lambda b, value: emit_splat(b, b.trunc(value, INT32)))
 def splat_integer(value: int) -> Integers:
+    raise NotImplementedError
+
+
+@primitive(lambda b, value, bits: b.ashr(value, emit_splat(b, b.trunc(bits, INT32))))
+def shifted_right(value: Integers, bits: int) -> Integers:
+    """By 0 to 31 bits, keeping the sign."""
     raise NotImplementedError
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from blobgraph.backends.cpu.half_loads import emit_load_bfloat16, emit_load_float16
-from blobgraph.backends.cpu.integers import emit_dot_quads
+from blobgraph.backends.cpu.integers import emit_dot_pairs, emit_dot_quads
 from blobgraph.backends.cpu.translator.values import call_llvm
 from blobgraph.backends.cpu.vectors import INTEGERS, SUFFIX, VECTOR, emit_load
 
@@ -23,6 +23,8 @@ class Format(NamedTuple):
     """How many columns of the right operand share a word."""
     has_float_sums: bool = True
     """Without them, an `Epilogue` may only shift."""
+    lead: int = 16
+    """The next panel is prefetched within this many tiles. Typical products have no fewer."""
 
 
 def _multiply_add_floats(b: Any, sums: Any, left: Any, right: Any) -> Any:
@@ -42,11 +44,17 @@ WEIGHT_FORMATS = {
 """By the right operand's dtype. It is widened as it is loaded, and all else is float32."""
 
 
-def _multiply_add_bytes(b: Any, *vectors: Any) -> Any:
-    return b.bitcast(emit_dot_quads(b, *(b.bitcast(each, INTEGERS) for each in vectors)), VECTOR)
+def _of_integers(emit_dot: Callable[[Any, Any, Any, Any], Any], lead: int) -> Format:
+    def multiply_add(b: Any, *vectors: Any) -> Any:
+        return b.bitcast(emit_dot(b, *(b.bitcast(each, INTEGERS) for each in vectors)), VECTOR)
+
+    return Format(emit_load, multiply_add, has_float_sums=False, lead=lead)
 
 
-BYTES = Format(emit_load, _multiply_add_bytes, has_float_sums=False)
+SHORTS = _of_integers(emit_dot_pairs, lead=3)
+"""A word holds two terms, as int16. The result and the shift are int32, which wrap around."""
+
+BYTES = _of_integers(emit_dot_quads, lead=8)
 """A word holds four consecutive terms: uint8 on the left, and on the right int8 that keep to the
 limits of `dot_quads`. The result and the shift are int32, which wrap around.
 """

@@ -120,7 +120,12 @@ class Tile(NamedTuple):
     c_row: int
     epilogue: Epilogue
     ahead: F32
-    """From here, `depth` / `_UNROLL` cache lines are prefetched for a later tile."""
+    """From here, `depth` * `_fetched_words` words are prefetched for a later tile."""
+
+
+def _fetched_words(numbers: Format) -> int:
+    """For each word of depth. The unrolled loop prefetches whole cache lines."""
+    return ceil_div(_UNROLL * PANEL, numbers.lead * CACHE_LINE) * CACHE_LINE // _UNROLL
 
 
 @contextmanager
@@ -190,7 +195,7 @@ class _TileEmitter:
                 self.apply_epilogue(targets, sums, in_last)
 
     def accumulate(self, sources: Sequence[Any], sums: list[list[Any]]) -> None:
-        b, (load_right, multiply_add, per_word, _) = self.b, self.numbers
+        b, (load_right, multiply_add, per_word, *_) = self.b, self.numbers
         words, packed_step = WIDTH // per_word, INT64(PANEL // per_word)
         columns = [self.at(self.tile.b.data, j * words) for j in range(TILE_VECTORS)]
         columns = [*columns, self.at(self.tile.b.data, self.tile.b.panel)][: len(sums[0])]
@@ -211,9 +216,9 @@ class _TileEmitter:
             is_packed = BIT(False)
         unrolled = b.select(is_packed, b.and_(self.tile.depth, INT64(-_UNROLL)), INT64(0))
         with _counting(b, INT64(0), unrolled, _UNROLL) as first:
-            emit_prefetch(
-                b, self.at(self.tile.ahead, b.mul(first, INT64(CACHE_LINE // _UNROLL))), 2
-            )
+            ahead = self.at(self.tile.ahead, b.mul(first, INT64(_fetched_words(self.numbers))))
+            for line in range(0, _UNROLL * _fetched_words(self.numbers), CACHE_LINE):
+                emit_prefetch(b, self.at(ahead, line), 2)
             for k in (b.add(first, INT64(extra)) for extra in range(_UNROLL)):
                 add_term(k, b.mul(k, packed_step))
         with _counting(b, unrolled, self.tile.depth, 1) as k:
@@ -274,6 +279,7 @@ def _call_tile(b: Any, numbers: Format, tile: Tile) -> None:
 def _multiply_at_once(
     multiply_tile: Callable[[Tile], None],
     packed_step: int,
+    fetched_words: int,
     rows: int,
     columns: int,
     depth: int,
@@ -286,7 +292,7 @@ def _multiply_at_once(
     height, width = (_WIDE_ROWS, _WIDE) if PANEL < columns <= _WIDE else (TILE_ROWS, PANEL)
     panels, panel_size = ceil_div(columns, width), depth * packed_step
     blocks = ceil_div(panels, max(1, _BLOCK_FLOATS // panel_size))
-    block, fetched = ceil_div(panels, max(blocks, 1)), depth * (CACHE_LINE // _UNROLL)
+    block, fetched = ceil_div(panels, max(blocks, 1)), depth * fetched_words
     for number in range(blocks):
         first, last = number * block, min((number + 1) * block, panels)
         # The first tiles fetch the next block, and the others the next rows.
@@ -319,7 +325,10 @@ Multiply: TypeAlias = Callable[[int, int, int, Left, Right, F32, int, Epilogue],
 @cache
 def multiplier(numbers: Format) -> Multiply:
     """The routine for products in this format."""
-    packed_step, may_drift = PANEL // numbers.per_word, numbers.has_float_sums
+    strides, may_drift = (
+        (PANEL // numbers.per_word, _fetched_words(numbers)),
+        numbers.has_float_sums,
+    )
 
     @primitive(lambda b, tile: _call_tile(b, numbers, tile))
     def multiply_tile(tile: Tile) -> None:
@@ -347,7 +356,7 @@ def multiplier(numbers: Format) -> Multiply:
             left = Left(a.data + first * a.step, a.row, a.step)
             right = Right(b.data + first * b.step, b.step, b.panel)
             sizes = rows, columns, min(terms, depth - first)
-            _multiply_at_once(multiply_tile, packed_step, *sizes, left, right, c, c_row, part)
+            _multiply_at_once(multiply_tile, *strides, *sizes, left, right, c, c_row, part)
         return 0
 
     return multiply

@@ -24,7 +24,7 @@ from blobgraph.graph.spec import INT32, Array, Shape, dense_strides
 from blobgraph.ops.cpu.math.stacks import loop_table
 from blobgraph.ops.cpu.nn.direct import is_pointwise
 from blobgraph.ops.cpu.nn.geometry import along_a_line, pixel_layout
-from blobgraph.ops.cpu.quantized import depthwise
+from blobgraph.ops.cpu.quantized import depthwise, winograd, winograd_filters
 from blobgraph.ops.cpu.quantized.packing import Matrices, pack
 from blobgraph.ops.cpu.quantized.products import multiply_windows
 from blobgraph.ops.cpu.quantized.results import NO_PHASES
@@ -34,6 +34,12 @@ from blobgraph.ops.nn.convolution import Convolution
 from blobgraph.ops.nn.windows import Window
 from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger
 from blobgraph.sizes import sizing
+
+_ALGORITHMS = {
+    "depthwise": (depthwise.applies, depthwise.pack, depthwise.convolve),
+    "winograd": (winograd.applies, winograd_filters.pack, winograd.convolve),
+}
+"""Those that take the place of the direct one where they apply."""
 
 
 @kernel
@@ -188,10 +194,12 @@ def _is_up_to_3d(node: Node[Any]) -> bool:
 def conv_integer(b: Builder, node: Node[ConvInteger]) -> str:
     (x, w), layout = factors_of(node), pixel_layout(node.op)
     conv, y = node.op.convolution(x.value.spec, w.value.spec), b.write(node.outputs[0], layout)
-    if depthwise.applies(conv):
+    name = next((name for name, (applies, *_) in _ALGORITHMS.items() if applies(conv)), "direct")
+    if name in _ALGORITHMS:
+        _, prepack, convolve = _ALGORITHMS[name]
         with b.prepacking(*w.sources):
-            weights = depthwise.pack(b, conv, b.read(w.value, layout), w.zero_points(b))
-        depthwise.convolve(b, conv, _image(b, node, conv), x.zero_points(b), weights, y)
+            weights = prepack(b, conv, b.read(w.value, layout), w.zero_points(b))
+        convolve(b, conv, _image(b, node, conv), x.zero_points(b), weights, y)
     else:
         merged = _merged(conv)
         m = _matrices(merged, merged.outputs)
@@ -202,7 +210,7 @@ def conv_integer(b: Builder, node: Node[ConvInteger]) -> str:
         _convolve(b, node, merged, packed, m, y)
     pixels = conv.batch * math.prod(conv.window.positions)
     b.offer_epilogue(y, pixels, conv.groups * conv.outputs, is_optional=True)
-    return "depthwise" if depthwise.applies(conv) else "direct"
+    return name
 
 
 @tuned("cpu", ConvTransposeInteger, when=_is_up_to_3d)
