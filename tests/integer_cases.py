@@ -117,3 +117,27 @@ KINDS = {
     "convolution": convolutions(),
     "transposed": convolutions(is_transposed=True),
 }
+
+
+LONG_SUMS = "product", "NCHW", "NHWC", "transposed"
+
+
+def long_sums(case):
+    """Like the `KINDS`, but with so many terms that other values could overflow int32."""
+    zeros, geometry = [np.uint8([120]), np.uint8([131])], ([1, 1], [1, 1], [0] * 4)
+    if case == "product":
+        a, b = random_bytes(np.uint8, 3, 70001), random_bytes(np.uint8, 70001, 2, seed=1)
+        return "MatMulInteger", [a, b, *zeros], {}, (a - np.int64(120)) @ (b - np.int64(131))
+    x = random_bytes(np.uint8, 2, 2 * 701, 7, 8)
+    sides = (2 * 701, 2) if case == "transposed" else (4, 701)
+    w = random_bytes(np.uint8, *sides, 7, 7, seed=1)
+    image, filters = x - np.int64(120), w - np.int64(131)
+    if case == "transposed":
+        y = exact_transposed_convolution(
+            image, filters.reshape(2, 701, 2, 7, 7), 2, *geometry, [0, 0]
+        )
+        return "ConvTransposeInteger", [x, w, *zeros], {"group": 2}, y
+    y = exact_convolution(image, filters, 2, *geometry)
+    if case == "NHWC":
+        x, w, y = (np.ascontiguousarray(np.moveaxis(each, 1, -1)) for each in (x, w, y))
+    return "ConvInteger", [x, w, *zeros], {"group": 2, "order": case}, y

@@ -971,13 +971,13 @@ class Signatures:
             group: int = 1
             no_gradient_to_input: bool = False
         """
-    def ConvInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., **kwargs: Any) -> Any:
+    def ConvInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., widens: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""ConvInteger([x, w, x_zero?, w_zero?], [y])
 
         Conv of x - x_zero with w - w_zero, exactly, in int32. The padding counts as x_zero.
 
         x and w each hold uint8 or int8, and a zero point has the dtype of its tensor. w_zero holds one
-        value, or one for each output channel. Sums so long that they could overflow are refused.
+        value, or one for each output channel. For sums beyond int32, see MatMulInteger.
 
         Arguments:
             order: "NCHW" or "NHWC" = 'NCHW'
@@ -1003,6 +1003,7 @@ class Signatures:
             same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
             round_up: bool = False
             group: int = 1
+            widens: bool = False
         """
     def ConvTranspose(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., no_gradient_to_input: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""ConvTranspose([x, w, b?], [y])
@@ -1041,7 +1042,7 @@ class Signatures:
             adj_w: int = None
             adjs: list of int = ()
         """
-    def ConvTransposeInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
+    def ConvTransposeInteger(self, inputs: _In = ..., outputs: _Out = ..., *, order: str | None = ..., kernel: int | None = ..., kernel_h: int | None = ..., kernel_w: int | None = ..., kernels: Sequence[int] | None = ..., stride: int | None = ..., stride_h: int | None = ..., stride_w: int | None = ..., strides: Sequence[int] | None = ..., dilation: int | None = ..., dilation_h: int | None = ..., dilation_w: int | None = ..., dilations: Sequence[int] | None = ..., pad: int | None = ..., pad_t: int | None = ..., pad_l: int | None = ..., pad_b: int | None = ..., pad_r: int | None = ..., pads: Sequence[int] | None = ..., legacy_pad: int | None = ..., same_pad: str | None = ..., round_up: bool | int | None = ..., group: int | None = ..., widens: bool | int | None = ..., adj: int | None = ..., adj_h: int | None = ..., adj_w: int | None = ..., adjs: Sequence[int] | None = ..., **kwargs: Any) -> Any:
         r"""ConvTransposeInteger([x, w, x_zero?, w_zero?], [y])
 
         ConvTranspose of x - x_zero with w - w_zero, exactly, in int32. See ConvInteger.
@@ -1070,6 +1071,7 @@ class Signatures:
             same_pad: "NOTSET" or "SAME_UPPER" or "SAME_LOWER" = 'NOTSET'
             round_up: bool = False
             group: int = 1
+            widens: bool = False
             adj: int = None
             adj_h: int = None
             adj_w: int = None
@@ -3153,7 +3155,7 @@ class Signatures:
             axis_a: int = 1
             axis_b: int = 1
         """
-    def MatMulInteger(self, inputs: _In = ..., outputs: _Out = ..., *, trans_b: bool | int | None = ..., **kwargs: Any) -> Any:
+    def MatMulInteger(self, inputs: _In = ..., outputs: _Out = ..., *, widens: bool | int | None = ..., trans_b: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""MatMulInteger([a, b, a_zero?, b_zero?], [y])
 
         (a - a_zero) · (b - b_zero), exactly, in int32, with the shapes of NumPy's matmul.
@@ -3161,9 +3163,13 @@ class Signatures:
         a and b each hold uint8 or int8, and a zero point has the dtype of its tensor. `trans_b`
         transposes b's matrices. a_zero holds one value, or one for each row of the result: as a vector,
         or in the shape [..., rows, 1]. So does b_zero for the columns, as a vector or in the shape
-        [..., 1, columns]. Sums so long that they could overflow are refused.
+        [..., 1, columns].
+
+        A sum that does not fit into int32 is an error. With `widens`, the result is int64 if the sums
+        have so many terms that this could happen, which takes more than 33,025.
 
         Arguments:
+            widens: bool = False
             trans_b: bool = False
         """
     def Max(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:

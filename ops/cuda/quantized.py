@@ -9,6 +9,7 @@ from blobgraph.compiler.lowering import expands
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.spec import FLOAT32, INT32, Array, DType, Result, Spec
 from blobgraph.ops.nn.pooling import MaxPool
+from blobgraph.ops.quantized.long_sums import in_parts
 from blobgraph.ops.quantized.products import (
     ConvInteger,
     ConvTransposeInteger,
@@ -41,6 +42,8 @@ def _ending_as(dtype: DType, result: str, parts: Expansion) -> Expansion:
 
 @expands("cuda", ConvInteger, ConvTransposeInteger, MatMulInteger)
 def product_in_floats(op: IntegerProduct, *specs: Spec) -> Expansion:
+    if shorter := in_parts(op, *specs):
+        return shorter
     parts = Expansion(["left", "right", "left_zero", "right_zero"][: len(specs)], specs)
     factors = [
         parts.add(_Centre, *parts.inputs[at::2], **spread._asdict())
@@ -50,7 +53,8 @@ def product_in_floats(op: IntegerProduct, *specs: Spec) -> Expansion:
         sums = parts.add("BatchMatMul", *factors, trans_b=op.trans_b, broadcast=1, scalar_dot=1)
     else:
         kind = "Conv" if isinstance(op, ConvInteger) else "ConvTranspose"
-        sums = parts.add(kind, *factors, **op.arguments)
+        geometry = {name: value for name, value in op.arguments.items() if name != "widens"}
+        sums = parts.add(kind, *factors, **geometry)
     whole = parts.add("Round", parts.add("Clip", sums, min=-_LARGEST, max=_LARGEST))
     return _ending_as(INT32, whole, parts)
 

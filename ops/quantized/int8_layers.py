@@ -62,7 +62,7 @@ class Requantize(Operator, internal=True):
 
 
 class Int8Product(Int8Operator, abstract=True):
-    """Its sums are exact, in int32. The bias is added to them, whatever its own scale says."""
+    """Its sums are exact. The bias is added to them, whatever its own scale says."""
 
     def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
         """Add the integer product. Returns its name, and the axis of its channels."""
@@ -99,7 +99,7 @@ class _Convolving(Int8Product):
 
     def sums(self, e: Int8Expansion, x: str, w: str, *zero_points: str) -> tuple[str, int]:
         axis = 1 if self.order == "NCHW" else -1
-        return e.add(self.product, x, w, *zero_points, **self.settings(e)), axis
+        return e.add(self.product, x, w, *zero_points, widens=True, **self.settings(e)), axis
 
     def run(self, x: Int8, w: Int8, b: Int8Bias | None = None) -> Any:
         return self.run_expanded(x, w, b)
@@ -138,7 +138,7 @@ class Int8FC(Int8Product):
             x = "<rows>"
         if e.specs[w].shape != as_matrix(e.specs[w], self.axis_w, "axis_w"):
             w = e.add("Flatten", w, axis=self.axis_w)
-        return e.add(MatMulInteger, x, w, *zero_points, trans_b=True), -1
+        return e.add(MatMulInteger, x, w, *zero_points, trans_b=True, widens=True), -1
 
     def run(self, x: Int8, w: Int8, b: Int8Bias) -> Any:
         return self.run_expanded(x, w, b)

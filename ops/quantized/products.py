@@ -1,7 +1,7 @@
 """Exact products of 8-bit integers. Scales, biases and rounding are operators of their own."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import Error, require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Elements
-from blobgraph.graph.spec import FLOAT64, INT32, Array, DType, Result, Shape, Shaped, Spec
+from blobgraph.graph.spec import FLOAT64, INT32, INT64, Array, DType, Result, Shape, Shaped, Spec
 from blobgraph.ops.common import expect_rank, expect_size
 from blobgraph.ops.nn.convolution import _Convolving, _Transposed
 from blobgraph.sizes import broadcast_shapes
@@ -26,13 +26,22 @@ def largest_factor(role: str, factor: Spec, zero: Spec | None) -> int:
     return 255
 
 
-def expect_no_overflow(terms: int, largest_term: int) -> None:
-    most = np.iinfo(INT32).max // largest_term
-    require(
-        terms <= most,
-        f"A sum of {terms} terms could overflow int32; at most {most} are safe. Split the "
-        "product, or compute it in floats.",
-    )
+def in_int32(sums: Array) -> Array:
+    fit = (sums >= np.iinfo(INT32).min) & (sums <= np.iinfo(INT32).max)
+    require(fit.all(), "A sum does not fit into int32. With widens=1, it is given in int64.")
+    return sums.astype(INT32)
+
+
+class Depth(NamedTuple):
+    """The axis that a product sums over, along which it can be cut."""
+
+    size: int
+    axes: tuple[int, int]
+    """Where it lies in each factor."""
+    groups: tuple[int, int] = 1, 1
+    """How many times it repeats there."""
+    cells: int = 1
+    """The terms that each of its indices adds to a sum."""
 
 
 class Spread(NamedTuple):
@@ -61,7 +70,29 @@ def centred(factor: Array, zero: Array | None, spread: Spread, dtype: DType) -> 
 class IntegerProduct(Operator, abstract=True):
     """Its inputs are two factors, and then their optional zero points."""
 
+    widens: bool = False
+
+    roles: ClassVar[str]
+    """The names of the two factors."""
     gradient = no_gradient
+
+    def depth(self, left: Shaped, right: Shaped) -> Depth:
+        raise NotImplementedError
+
+    def safe_depth(self, left: Spec, right: Spec, *zeros: Spec | None) -> int:
+        """The greatest size of the depth at which no sum can overflow int32."""
+        largest = map(largest_factor, self.roles, (left, right), (*zeros, None, None))
+        terms, cells = np.iinfo(INT32).max // math.prod(largest), self.depth(left, right).cells
+        require(cells <= terms, f"The kernel has {cells} cells, but may have only {terms}.")
+        return terms // max(cells, 1)
+
+    def sum_type(self, left: Spec, right: Spec, *zeros: Spec | None) -> DType:
+        is_long = self.depth(left, right).size > self.safe_depth(left, right, *zeros)
+        return INT64 if self.widens and is_long else INT32
+
+    def as_result(self, sums: Array, *inputs: Array | None) -> Array:
+        dtype = self.sum_type(*(Spec.of(x) for x in inputs if x is not None))
+        return sums.astype(INT64) if dtype == INT64 else in_int32(sums)
 
     def spreads(self, rank: int) -> tuple[Spread, Spread]:
         """Of each factor's zero points, where the second factor has this rank."""
@@ -74,19 +105,19 @@ class IntegerProduct(Operator, abstract=True):
 
 
 class _IntegerConvolving(IntegerProduct, _Convolving):
+    roles = "xw"
+
     def infer(
         self, x: Spec, w: Spec, x_zero: Spec | None = None, w_zero: Spec | None = None
     ) -> Spec:
         y = self.result(x, w)
         channels = self.split_shape(y)[1]
-        largest = largest_factor("x", x, x_zero) * largest_factor("w", w, w_zero)
-        expect_no_overflow(w.size // max(channels, 1), largest)
         expect_size("x_zero", x_zero, 1)
         require(
             w_zero is None or w_zero.size == 1 or w_zero.shape == (channels,),
             f"w_zero must hold one value, or one for each of the {channels} output channels.",
         )
-        return Spec(y.shape, INT32)
+        return Spec(y.shape, self.sum_type(x, w, x_zero, w_zero))
 
     def flops(self, x: Spec, w: Spec, *zeros: Spec) -> int:
         return self.convolution(x, w).flops
@@ -96,8 +127,12 @@ class ConvInteger(_IntegerConvolving):
     """Conv of x - x_zero with w - w_zero, exactly, in int32. The padding counts as x_zero.
 
     x and w each hold uint8 or int8, and a zero point has the dtype of its tensor. w_zero holds one
-    value, or one for each output channel. Sums so long that they could overflow are refused.
+    value, or one for each output channel. For sums beyond int32, see MatMulInteger.
     """
+
+    def depth(self, left: Shaped, right: Shaped) -> Depth:
+        conv, axis = self.convolution(left, right), self.channel_axis
+        return Depth(conv.inputs, (axis, axis), (self.group, 1), conv.window.cells)
 
     def spreads(self, rank: int) -> tuple[Spread, Spread]:
         return Spread(-1), Spread(-rank)
@@ -106,11 +141,16 @@ class ConvInteger(_IntegerConvolving):
         self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
     ) -> Result:
         image, filters = map(self.channels_last, self.factors(x, w, x_zero, w_zero))
-        return self.in_order(self.convolution(x, w).forward(image, filters)).astype(INT32)
+        sums = self.convolution(x, w).forward(image, filters)
+        return self.as_result(self.in_order(sums), x, w, x_zero, w_zero)
 
 
 class ConvTransposeInteger(_Transposed, _IntegerConvolving):
     """ConvTranspose of x - x_zero with w - w_zero, exactly, in int32. See ConvInteger."""
+
+    def depth(self, left: Shaped, right: Shaped) -> Depth:
+        back = self.convolution(left, right)
+        return Depth(back.outputs, (self.channel_axis, 0), (self.group,) * 2, back.window.cells)
 
     def spreads(self, rank: int) -> tuple[Spread, Spread]:
         return Spread(-1), Spread(1 - rank if self.order == "NCHW" else -1, self.group)
@@ -119,7 +159,8 @@ class ConvTransposeInteger(_Transposed, _IntegerConvolving):
         self, x: Bytes, w: Bytes, x_zero: Bytes | None = None, w_zero: Bytes | None = None
     ) -> Result:
         image, filters = map(self.channels_last, self.factors(x, w, x_zero, w_zero))
-        return self.in_order(self.convolution(x, w).input_gradient(filters, image)).astype(INT32)
+        sums = self.convolution(x, w).input_gradient(filters, image)
+        return self.as_result(self.in_order(sums), x, w, x_zero, w_zero)
 
 
 class MatMulInteger(IntegerProduct):
@@ -128,10 +169,18 @@ class MatMulInteger(IntegerProduct):
     a and b each hold uint8 or int8, and a zero point has the dtype of its tensor. `trans_b`
     transposes b's matrices. a_zero holds one value, or one for each row of the result: as a vector,
     or in the shape [..., rows, 1]. So does b_zero for the columns, as a vector or in the shape
-    [..., 1, columns]. Sums so long that they could overflow are refused.
+    [..., 1, columns].
+
+    A sum that does not fit into int32 is an error. With `widens`, the result is int64 if the sums
+    have so many terms that this could happen, which takes more than 33,025.
     """
 
     trans_b: bool = False
+
+    roles = "ab"
+
+    def depth(self, left: Shaped, right: Shaped) -> Depth:
+        return Depth(left.shape[-1], (-1, -1 if self.trans_b or right.ndim == 1 else -2))
 
     def spreads(self, rank: int) -> tuple[Spread, Spread]:
         return Spread(-2), Spread(-2 if self.trans_b else -1)
@@ -153,7 +202,6 @@ class MatMulInteger(IntegerProduct):
             depth == b_depth,
             f"With trans_b={self.trans_b:d}, a has {depth} columns, but b has {b_depth} rows.",
         )
-        expect_no_overflow(depth, largest_factor("a", a, a_zero) * largest_factor("b", b, b_zero))
         for role, zero, vector, stack in (
             ("a_zero", a_zero, rows, (*a_batch, rows, 1)),
             ("b_zero", b_zero, columns, (*b_batch, 1, columns)),
@@ -166,7 +214,8 @@ class MatMulInteger(IntegerProduct):
             batch = broadcast_shapes(tuple(a_batch), tuple(b_batch))
         except ValueError:
             raise Error(f"The batch sizes {a_batch} and {b_batch} do not broadcast.") from None
-        return Spec((*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)), INT32)
+        shape = *batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)
+        return Spec(shape, self.sum_type(a, b, a_zero, b_zero))
 
     def flops(self, a: Spec, b: Spec, *zeros: Spec) -> int:
         return 2 * a.shape[-1] * math.prod(self.infer(a, b, *zeros).shape)
@@ -176,4 +225,4 @@ class MatMulInteger(IntegerProduct):
     ) -> Result:
         left, right = self.factors(a, b, a_zero, b_zero)
         right = right.swapaxes(-1, -2) if self.trans_b and b.ndim > 1 else right
-        return np.asarray(left @ right).astype(INT32)
+        return self.as_result(np.asarray(left @ right), a, b, a_zero, b_zero)

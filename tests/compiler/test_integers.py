@@ -47,7 +47,7 @@ def dequantized(net, blobs, name, shape, dtype, axis=None, has_zero=True):
         ("MatMul", (8, 8), (8, 8), None, 1, 0, {"trans_a": 1}, False),
         ("BatchMatMul", (2, 3, 8), (8, 8), None, 1, 0, {"broadcast": 1}, True),
         ("BatchMatMul", (2, 3, 8), (8,), None, 0, 0, {"broadcast": 1}, False),
-        ("FC", (1, 70000), (2, 70000), None, 0, 2, {}, False),  # int32 could overflow
+        ("FC", (1, 70000), (2, 70000), None, 0, 2, {}, True),  # int32 could overflow
     ],
 )
 def test_products(kind, x, w, x_axis, w_axis, bias, arguments, is_rewritten, compiled):
@@ -100,3 +100,20 @@ def test_each_of_two_products_gets_its_own_epilogue():
     ws.RunNet(net)
     assert_close(ws.FetchBlob("y"), np.maximum(x @ u + x @ v, 0))
     assert str(ws.ExplainNet(net)).count("multiply, then generated") == 2
+
+
+def test_a_sum_beyond_int32_gives_what_floats_give(compiled):
+    net = core.Net("long")
+    net.FC([net.DequantizeLinear([x, "scale"]) for x in "xw"] + ["b"], "y")
+    x = np.full((1, 6 * 6 * 2048), 255, np.uint8)
+    blobs = {"w": x, "scale": np.float32([0.5]), "b": np.float32([0])}
+    assert Predictor(blobs, net).run([x])[0].item() == x.size * 127.5**2
+    assert compiled().count("MatMulInteger") == 3
+
+
+def test_the_product_of_two_half_scales_is_not_rounded():
+    net, scale = core.Net("halves"), np.float16([1e-4])
+    net.MatMul([net.DequantizeLinear([x, "scale"]) for x in "xw"], "y")
+    x = np.uint8([[200]])
+    (y,) = Predictor({"w": x, "scale": scale}, net).run([x])
+    assert y.item() == pytest.approx((200 * float(scale[0])) ** 2)

@@ -12,7 +12,7 @@ from blobgraph.errors import Error
 from blobgraph.graph.operator import find_operator
 from blobgraph.workspace import Workspace
 from tests.cpu.compare import kernels_of, many_threads
-from tests.integer_cases import KINDS, dtypes, exact_convolution, random_bytes
+from tests.integer_cases import KINDS, LONG_SUMS, dtypes, exact_convolution, long_sums, random_bytes
 from tests.support import ROOT, random, run_operator, run_python, slow
 
 
@@ -71,15 +71,22 @@ def test_products_of_several_blocks(rows, depth, columns):
         (np.uint8(0), np.int8(-128), [np.uint8(255), np.int8(127)], 33025),
     ],
 )
-def test_the_longest_sums_are_exact_and_longer_ones_refused(a, b, zeros, most):
+def test_the_longest_sums_are_exact_and_longer_ones_never_wrap_around(a, b, zeros, most):
     a_zero, b_zero = map(int, zeros or (0, 0))
     want = np.full((2, 3), most * (int(a) - a_zero) * (int(b) - b_zero))
     assert abs(want[0, 0]) > 2**31 - 2**16
     zeros = list(map(np.asarray, zeros))
     check("MatMulInteger", [np.full((2, most), a), np.full((most, 3), b), *zeros], {}, want)
     too_long = [np.full((2, most + 1), a), np.full((most + 1, 3), b), *zeros]
-    with pytest.raises(Error, match=f"could overflow int32; at most {most} are safe"):
+    with pytest.raises(Error, match=r"does not fit into int32.*widens=1"):
         result_of(*product_net("MatMulInteger", too_long, {}), "y")
+    wide = result_of(*product_net("MatMulInteger", too_long, {"widens": 1}), "y")
+    np.testing.assert_array_equal(wide, want // most * (most + 1), strict=True)
+
+
+@pytest.mark.parametrize("case", LONG_SUMS)
+def test_long_sums_that_fit_are_exact(case):
+    check(*long_sums(case))
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import strategies as st
 
 from blobgraph.backends.interface import Launch
+from blobgraph.errors import Error
 from tests.cuda.support import given, operator_on_gpu
-from tests.integer_cases import KINDS, random_bytes
+from tests.integer_cases import KINDS, long_sums, random_bytes
 from tests.support import run_operator
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -32,6 +33,16 @@ def test_random_products(kind, data):
 def test_the_longest_sum_does_not_wrap_around():
     inputs = [np.full((1, 131071), -128, np.int8), np.full((131071, 1), -128, np.int8)]
     assert result_on_gpu("MatMulInteger", inputs, {}).item() == 131071 * 128 * 128
+    longer = [np.full((1, 131072), -128, np.int8), np.full((131072, 1), -128, np.int8)]
+    assert result_on_gpu("MatMulInteger", longer, {"widens": 1}).item() == 2**31
+    with pytest.raises(Error, match="does not fit into int32"):
+        result_on_gpu("MatMulInteger", longer, {})
+
+
+def test_a_long_convolution():
+    kind, inputs, arguments, want = long_sums("NHWC")
+    got = result_on_gpu(kind, inputs, arguments | {"widens": 1})
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])

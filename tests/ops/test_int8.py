@@ -83,6 +83,15 @@ def test_a_huge_bias_does_not_wrap_around():
     assert run_operator("Int8FC", [ones, ones, largest], **to(2.0**24, 0)).data == 128
 
 
+@pytest.mark.parametrize("kind", ["Int8FC", "Int8Conv"])
+def test_sums_beyond_int32_are_exact(kind):
+    x = Int8Tensor(np.full((2, 1024, 7, 7), 255, np.uint8), 1, 0)
+    x.data[1, 512:] = 0
+    want = [round(255**2 * 49 * channels / 2**24) for channels in (1024, 512, 512, 512)]
+    got = run_operator(kind, [x, x, Int8Tensor(np.int32([0, 0]), 1, 0)], **to(2.0**24, 0))
+    assert got.data.ravel().tolist() == want
+
+
 def test_a_net_runs_without_numpy_and_says_what_it_fused():
     ws, net = workspace_with({**WEIGHTS, "data": random(2, 4, 6, 6)}), small_net()
     ws.CreateNet(net, keep=["map", "probs"])

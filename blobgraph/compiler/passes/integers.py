@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from blobgraph.backends.cpu.device import HOST
 from blobgraph.compiler.expansion import make
 from blobgraph.compiler.lowering import has_tuned_kernel
+from blobgraph.compiler.passes.composites import expand_composites
 from blobgraph.compiler.trace import Node, Trace, Value, are_known
 from blobgraph.errors import Error, require
 from blobgraph.graph.spec import FLOAT32
@@ -108,6 +109,8 @@ def compute_on_integers(trace: Trace) -> None:
             if (source := _Quantized.of(node)) and source.x.spec.dtype.itemsize == 1:
                 sources[node.outputs[0]] = source
     trace.nodes = [*nodes, *waiting.values()]
+    if sources:
+        expand_composites(trace)  # which cuts long sums into parts
 
 
 def _rewritten(node: _Node, sources: dict[Value, _Quantized]) -> list[_Node]:
@@ -156,22 +159,24 @@ def output_axis(op: Any, rank: int) -> int | None:
 def _product(node: _Node, x: _Quantized, w: _Quantized) -> list[_Node]:
     op, parts, (y,), rank = node.op, _Parts(node), node.outputs, w.x.spec.ndim
     require(x.axis is None and w.axis in (None, output_axis(op, rank)), "A sum has many scales.")
-    require(y.spec.dtype == FLOAT32 and not getattr(op, "trans_a", False), "It has no such form.")
+    scales = x.numbers[0], w.numbers[0]
+    require(all(each.spec.dtype == FLOAT32 for each in (y, *scales)), "It would round differently.")
+    require(not getattr(op, "trans_a", False), "It has no such form.")
     zero_points = x.numbers[1:] + w.numbers[1:]
     if len(x.numbers) < len(w.numbers):
         dtype = DATA_TYPES[x.x.spec.dtype]
         zero_points.insert(0, parts.add("Constant", values=[0], shape=[1], dtype=dtype))
     if node.type in CONVOLUTIONS:
         kind = "ConvTransposeInteger" if node.type == "ConvTranspose" else "ConvInteger"
-        sums = parts.add(kind, x.x, w.x, *zero_points, **op.arguments)
+        sums = parts.add(kind, x.x, w.x, *zero_points, widens=True, **op.arguments)
         channels = 1 if op.order == "NCHW" else y.spec.ndim - 1
     else:
         rows, channels = _as_rows(parts, x.x, w.x), y.spec.ndim - 1
         is_transposed = output_axis(op, rank) == rank - 2
-        sums = parts.add("MatMulInteger", rows, w.x, *zero_points, trans_b=is_transposed)
+        factors = rows, w.x, *zero_points
+        sums = parts.add("MatMulInteger", *factors, trans_b=is_transposed, widens=True)
     parts.require_kernel()
-    scale = parts.add("Mul", x.numbers[0], w.numbers[0])
-    floats = parts.add("DequantizeLinear", sums, scale, axis=channels)
+    floats = parts.add("DequantizeLinear", sums, parts.add("Mul", *scales), axis=channels)
     for bias in node.inputs[2:]:
         require(node.type != "MatMul" and bias.spec.ndim == 1, "Its third input is no vector.")
         parts.add("Add", floats, bias, broadcast=1, axis=channels)

@@ -1,9 +1,11 @@
 """Quantized operators. Runtimes give a layer between two conversions to their integer kernels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from blobgraph.errors import require
 from blobgraph.graph.spec import FLOAT32, INT32
 from blobgraph.io.onnx.expressions import from_expressions
 from blobgraph.io.onnx.registry import converts
@@ -40,17 +42,22 @@ def dynamic_quantization(op: Any, x: Operand) -> list[Term]:
     return x.cast(FLOAT32).ops("DynamicQuantizeLinear", [_UINT8, FLOAT32, _UINT8])
 
 
+def _zero_points(op: Any, zeros: Sequence[Operand]) -> list[Term]:
+    require(not op.widens, "it widens its sums, and ONNX's are always int32")
+    return [*map(_scalar_if_single, zeros)]
+
+
 @converts("MatMulInteger")
 def integer_product(op: Any, a: Operand, b: Operand, *zeros: Operand) -> list[Term]:
     last = b.ndim - 1
     right = b.transposed(*range(last - 1), last, last - 1) if op.trans_b and last else b
-    return a.ops("MatMulInteger", [INT32], right, *map(_scalar_if_single, zeros))
+    return a.ops("MatMulInteger", [INT32], right, *_zero_points(op, zeros))
 
 
 @converts("ConvInteger")
 def integer_convolution(op: Any, x: Operand, w: Operand, *zeros: Operand) -> Term:
     w.fixed(*image_axes(op, w))
-    window, offsets = op.convolution(x.spec, w.spec).window, [*map(_scalar_if_single, zeros)]
+    window, offsets = op.convolution(x.spec, w.spec).window, _zero_points(op, zeros)
     image, geometry = sliding(op, x, window, fill=offsets[0] if zeros else 0)
     geometry |= {"group": op.group, "dilations": window.dilations}
     (y,) = image.ops("ConvInteger", [INT32], channels_first(op, w), *offsets, **geometry)
