@@ -83,6 +83,8 @@ def main(options: argparse.Namespace) -> int:
         write_net(model.init_net, options.init_output)
         write_net(model.predict_net, options.output)
     print(f"Wrote {' and '.join(filter(None, [options.output, options.init_output]))}.")
+    if not to_onnx:
+        print("These nets run on blobgraph, but not on Caffe2. Other runtimes need -o FILE.onnx.")
     return 0
 
 

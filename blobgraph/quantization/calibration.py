@@ -33,7 +33,10 @@ class Runner:
 
     def run(self, sample: Sample, outputs: Iterable[str] | None = None) -> dict[str, Any]:
         self.feed(sample)
-        self._workspace.RunNet(self._name)
+        try:
+            self._workspace.RunNet(self._name)
+        except Error as error:
+            raise Error(f"The model does not run on sample {sample.number}. {error}") from None
         names = self._outputs if outputs is None else outputs
         return {name: self._workspace.FetchBlob(name) for name in names}
 
@@ -77,15 +80,15 @@ def observe(
     blobs: dict[Layer | str, str] = {layer: layer.x for layer in layers if not layer.is_table}
     blobs |= {name: name for name in others}
     rows: dict[Layer | str, list[Array]] = {key: [] for key in blobs}
-    for number, values in enumerate(_results(graph, samples, {*blobs.values()}), 1):
+    for sample, values in zip(samples, _results(graph, samples, {*blobs.values()})):
         for key, name in blobs.items():
             x = values[name]
             x = key.by_channel(x) if isinstance(key, Layer) else x.reshape(-1, 1)
             means = x.sum(0, np.float64) / max(len(x), 1)
             require(
                 np.isfinite(means).all(),
-                f'For sample {number}, "{name}" holds NaN or infinity in the float model. Leave '
-                "that sample out, or check how the samples are normalized.",
+                f'For sample {sample.number}, "{name}" holds NaN or infinity in the float model. '
+                "Leave that sample out, or check how the samples are normalized.",
             )
             rows[key].append(np.stack([x.min(0, initial=0), x.max(0, initial=0), means]))
     return {key: Observed(*np.stack(own, 1)) for key, own in rows.items()}
@@ -106,8 +109,4 @@ def _results(
 ) -> Iterator[dict[str, Any]]:
     if blobs:
         runner = Runner(*Writer(graph).write(blobs), blobs)
-        for number, sample in enumerate(samples, 1):
-            try:
-                yield runner.run(sample)
-            except Error as error:
-                raise Error(f"The float model does not run on sample {number}. {error}") from None
+        yield from map(runner.run, samples)

@@ -1,11 +1,12 @@
 """Measuring how far the outputs move when one tensor, or one layer's weights, are rounded."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from blobgraph.errors import require
 from blobgraph.graph.spec import Array
 from blobgraph.proto.dtypes import kind_of
 from blobgraph.quantization.calibration import Runner
@@ -17,6 +18,8 @@ from blobgraph.quantization.writing import TrialWriter
 Results = Sequence[Mapping[str, Any]]
 
 _READING_SHAPES = {"Shape", "Size"}
+_NOISE = 1e-3
+_GAP = 8  # times the next channel's peak; beyond it, channels hold another kind of number
 
 
 def relative_error(got: Results, wanted: Results, blobs: Iterable[str]) -> float:
@@ -27,6 +30,27 @@ def relative_error(got: Results, wanted: Results, blobs: Iterable[str]) -> float
 def _error(got: list[Array], wanted: list[Array]) -> float:
     if [x.shape for x in got] != [x.shape for x in wanted]:
         return math.inf
+    errors = [_error_of_part(got, wanted)]
+    for axis, channels in _small_channels(wanted):
+        parts = ([x.compress(channels, axis) for x in each] for each in (got, wanted))
+        errors.append(_error_of_part(*parts))
+    return max(errors)
+
+
+def _small_channels(results: list[Array]) -> Iterator[tuple[int, Array]]:
+    """An axis and a mask, for channels that others would drown, as boxes in pixels do scores."""
+    for axis in (1, -1) if all(x.ndim > 1 for x in results) else ():
+        if len(sizes := {x.shape[axis] for x in results}) > 1 or (size := sizes.pop()) < 2:
+            continue
+        rows = abs(np.concatenate([np.moveaxis(x, axis, -1).reshape(-1, size) for x in results]))
+        peaks = rows.max(0, initial=1, where=np.isfinite(rows))  # so probabilities stay together
+        ordered = np.sort(peaks)
+        gaps = ordered[1:] / ordered[:-1]
+        if gaps.max() > _GAP:
+            yield axis, peaks <= ordered[np.argmax(gaps > _GAP)]
+
+
+def _error_of_part(got: list[Array], wanted: list[Array]) -> float:
     ours, exact = (np.concatenate(each, None, dtype=np.float64) for each in (got, wanted))
     ours, exact = ours[np.isfinite(exact)], exact[np.isfinite(exact)]
     if np.array_equal(ours, exact):
@@ -49,8 +73,12 @@ def probes_for(graph: Graph, changed: Iterable[str]) -> set[str]:
             probes |= reached
         elif reached:
             smooth.update(step.output)
-    last = {name: graph.specs.get(name) for name in probes | (smooth & graph.exposed)}
-    return {name for name, spec in last.items() if spec and kind_of(spec.dtype) == "f"}
+    probes |= smooth & graph.exposed
+    kinds = {name: kind_of(spec.dtype) for name in smooth if (spec := graph.specs.get(name))}
+    for step in reversed(graph.steps):  # for a comparison, what was compared
+        if any(kinds.get(name) == "b" for name in probes.intersection(step.output)):
+            probes |= smooth.intersection(step.input)
+    return {name for name in probes if kinds.get(name) == "f"}
 
 
 def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Layer | Site, float]:
@@ -63,6 +91,12 @@ def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Laye
     net, weights = writer.write(outputs)
     runner = Runner(net, weights, outputs)
     exact, effects = [runner.run(sample) for sample in samples], {}
+    measured = set[str]().union(*probes.values())
+    require(
+        relative_error([runner.run(samples[0])], exact[:1], measured) < _NOISE,
+        "The model gives different results for the same sample, so no error can be measured. Give "
+        "a model that is built for inference, in which Dropout has is_test=1.",
+    )
     for part, blobs in probes.items():
         if isinstance(part, Layer):
             steps, scales, bias, _ = writer.rounded[part]

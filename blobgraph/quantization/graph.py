@@ -17,7 +17,14 @@ from blobgraph.proto.caffe2_pb2 import NetDef, OperatorDef
 from blobgraph.runtime.serving.analysis import split_off_constants
 from blobgraph.runtime.workspace import Workspace
 
-Sample = dict[str, Any]
+
+class Sample(dict[str, Any]):
+    """The inputs for one run."""
+
+    def __init__(self, inputs: Mapping[str, Any], number: int) -> None:
+        super().__init__(inputs)
+        self.number = number
+        """Of the user's sample that it is, or is a piece of."""
 
 
 @dataclass
@@ -54,7 +61,7 @@ class Graph:
 
     def is_plain_float(self, name: str) -> bool:
         spec = self.specs.get(name)
-        return bool(spec and spec.dtype == np.float32 and spec.size) and name not in self.pinned
+        return bool(spec and spec.dtype == np.float32) and name not in self.pinned
 
 
 def workspace_with(blobs: Mapping[str, Any]) -> Workspace:

@@ -1,13 +1,13 @@
 """What the quantizer gives: a model, and a report on its layers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from blobgraph.files import PathLike
-from blobgraph.graph.spec import Spec
+from blobgraph.files import PathLike, atomic_write, naming
 from blobgraph.io.onnx.export import export_onnx
 from blobgraph.io.onnx.loading import init_net_for
 from blobgraph.proto.caffe2_pb2 import NetDef
+from blobgraph.quantization.sources import Interface
 from blobgraph.runtime.predictor import Predictor
 from blobgraph.view.tables import Table, text_of
 
@@ -33,9 +33,7 @@ class QuantizedModel:
     layers: list[LayerReport]
     error: float
     """The root mean square of the outputs' error on the samples, over their standard deviation."""
-    _inputs: dict[str, Spec] = field(default_factory=dict)
-    _free_axes: dict[str, dict[int, str]] = field(default_factory=dict)
-    _free_batch: bool = True
+    _interface: Interface
 
     @property
     def init_net(self) -> NetDef:
@@ -48,15 +46,24 @@ class QuantizedModel:
 
     def to_onnx(self, path: PathLike | None = None) -> Any:
         """The model as an `onnx.ModelProto`, which is also written to `path` if there is one."""
-        return export_onnx(
+        inputs, free_axes, free_batch, header = self._interface
+        model = export_onnx(
             self.weights,
             self.predict_net,
-            self._inputs,
-            path,
+            inputs,
             constants=list(self.weights),
-            free_batch=self._free_batch,
-            free_axes=self._free_axes,
+            free_batch=free_batch,
+            free_axes=free_axes,
         )
+        if header is not None:  # its callers feed even the inputs that it does not need
+            declared = {x.name: x for x in (*header.graph.input, *model.graph.input)}
+            model.graph.ClearField("input")
+            model.graph.input.extend(declared.values())
+            model.metadata_props.extend(header.metadata_props)
+        if path is not None:
+            with naming("write the model", path), atomic_write(path) as file:
+                file.write(model.SerializeToString())
+        return model
 
     def __repr__(self) -> str:
         table = Table(["layer", "type", ">weights", ">input", ">output", "computes in"])

@@ -8,7 +8,6 @@ import numpy as np
 
 from blobgraph.errors import did_you_mean, require
 from blobgraph.graph.reference import BlobNames, distinct_names
-from blobgraph.io.onnx.converter import needed_operators
 from blobgraph.quantization.calibration import Observed, Runner, moments_of, observe
 from blobgraph.quantization.effects import measure_effects, probes_for, relative_error
 from blobgraph.quantization.equalization import equalize
@@ -19,9 +18,8 @@ from blobgraph.quantization.rounding import Rounded, rounded
 from blobgraph.quantization.samples import in_pieces, named_samples
 from blobgraph.quantization.selection import Selection, select
 from blobgraph.quantization.sites import Site, find_sites
-from blobgraph.quantization.sources import Source, read_source, signature
+from blobgraph.quantization.sources import interface_of, read_source
 from blobgraph.quantization.writing import Grid, Int8Writer, TrialWriter, Writer
-from blobgraph.runtime.serving.analysis import inputs_of
 
 TOLERANCE = 0.07
 
@@ -44,7 +42,7 @@ def quantize(
     """
     require(tolerance > 0, f"The tolerance must be positive, such as 0.05, not {tolerance}.")
     source = read_source(model)
-    pieces = _samples_for(source, samples)
+    pieces = in_pieces(named_samples(samples, source), source)
     graph = graph_of(source.net, source.weights, pieces[0])
     layers = find_layers(graph)
     require(
@@ -75,16 +73,7 @@ def quantize(
     net, weights = Int8Writer(graph, chosen, *numbers).write()
     reports = [_report(layer, sites, effects, reasons[layer]) for layer in layers]
     error = _error(graph, Int8Writer(graph, chosen, *numbers), pieces)
-    return QuantizedModel(net, weights, reports, error, *signature(source, pieces))
-
-
-def _samples_for(source: Source, given: Any) -> list[Sample]:
-    net, weights, dtypes, shapes = source
-    inputs, used = inputs_of(net), needed_operators(net, net.external_output)[1]
-    needed = [x for x in inputs if x not in weights and (x in used or x in dtypes)]
-    samples = named_samples(given, inputs, needed, dtypes)
-    fixed = [shape[0] for shape in shapes.values() if shape and isinstance(shape[0], int)]
-    return in_pieces(samples, Runner(net, weights, net.external_output), next(iter(fixed), None))
+    return QuantizedModel(net, weights, reports, error, interface_of(source, pieces))
 
 
 def _matching(layers: Sequence[Layer], patterns: Iterable[str]) -> set[Layer]:

@@ -23,18 +23,29 @@ class Source(NamedTuple):
     dtypes: dict[str, DType]
     shapes: dict[str, tuple[int | str, ...]]
     """Of the inputs, as far as an ONNX model declares them. A free size has a name."""
+    header: Any = None
+    """An ONNX model with nothing but its inputs and its metadata."""
+
+
+class Interface(NamedTuple):
+    """What an exported model must have in common with the float model."""
+
+    inputs: dict[str, Spec]
+    free_axes: dict[str, dict[int, str]]
+    """Those that are declared free, or that vary among the samples."""
+    free_batch: bool
+    header: Any
 
 
 def read_source(model: Any) -> Source:
-    dtypes: dict[str, DType] = {}
-    shapes: dict[str, tuple[int | str, ...]] = {}
+    declared: tuple[Any, ...] = {}, {}
     if isinstance(model, tuple | list):
         require(len(model) == 2, "Give the init net and the predict net as a pair.")
         init, net = model
         model = Predictor(init if isinstance(init, Mapping) else as_net(init), as_net(net))
     elif not isinstance(model, Predictor):
         require(not isinstance(model, Net | NetDef), "Give the net in a pair with its parameters.")
-        (dtypes, shapes), model = _declared(model), Predictor(model)
+        declared, model = _declared(model), Predictor(model)
     weights, encoded, *_ = model.__getstate__()
     net = NetDef.FromString(encoded)
     net.external_output[:] = net.external_output[:] or net.op[-1].output[:1]
@@ -44,15 +55,19 @@ def read_source(model: Any) -> Source:
             f'The model is quantized already: it has {op.type}, at "{"".join(op.output[:1])}". '
             "Give the float model that it was made from.",
         )
-    return Source(net, weights, dtypes, shapes)
+    return Source(net, weights, *declared)
 
 
-def _declared(model: Any) -> tuple[dict[str, DType], dict[str, tuple[int | str, ...]]]:
+def _declared(model: Any) -> tuple[Any, ...]:
+    """The last three fields of the `Source` for an ONNX model."""
     from blobgraph.io.onnx.importer.files import read_model
     from blobgraph.io.onnx.loading import read_onnx
 
     dtypes = {x.name: x.declared for x in read_onnx(model).inputs}
-    types = {x.name: x.type.tensor_type for x in read_model(model)[0].graph.input}
+    whole = read_model(model)[0]
+    header = type(whole)(metadata_props=whole.metadata_props)
+    header.graph.input.extend(x for x in whole.graph.input if x.name in dtypes)
+    types = {x.name: x.type.tensor_type for x in header.graph.input}
     shapes = {
         name: tuple(
             size.dim_value if size.dim_value > 0 else size.dim_param or f"size{axis}"
@@ -61,13 +76,10 @@ def _declared(model: Any) -> tuple[dict[str, DType], dict[str, tuple[int | str, 
         for name in dtypes
         if types[name].HasField("shape")
     }
-    return dtypes, shapes
+    return dtypes, shapes, header
 
 
-def signature(
-    source: Source, samples: Sequence[Sample]
-) -> tuple[dict[str, Spec], dict[str, dict[int, str]], bool]:
-    """The inputs' specs, the axes that are declared free or that vary, and whether the batch is."""
+def interface_of(source: Source, samples: Sequence[Sample]) -> Interface:
     free: dict[str, dict[int, str]] = {}
     names: dict[tuple[int, ...], str] = {}
     for blob in samples[0]:
@@ -77,4 +89,4 @@ def signature(
         named = {axis: size for axis, size in declared if isinstance(size, str)}
         free[blob] = {axis: name for axis, name in varying.items() if axis} | named
     specs = {name: Spec.of(x) for name, x in samples[0].items()}
-    return specs, free, not source.shapes
+    return Interface(specs, free, not source.shapes, source.header)

@@ -225,6 +225,46 @@ def test_an_output_that_only_tells_sizes_is_no_choice_and_a_layer_keeps_its_name
     assert first.output_error > 0.001
 
 
+@pytest.mark.parametrize(
+    ("result", "nodes"),
+    [
+        ("float[n, 8] y", "y = MatMul(x, w)"),
+        ("float[n, 8, 1] y", "a = MatMul(x, w) y = Unsqueeze(a, last)"),
+        ("bool[n, 8] y", "a = MatMul(x, w) y = Greater(a, zero)"),
+        ("uint8[n, 8] y", "a = MatMul(x, w) g = Less(a, zero) n = Not(g) y = Cast<to = 2>(n)"),
+    ],
+)
+def test_an_error_hides_neither_beside_large_outputs_nor_behind_a_comparison(result, nodes):
+    """The first output is large, and the others are small differences of large numbers."""
+    w, constants = np.eye(8) - np.eye(8, k=1), {"zero": np.float32(0), "last": np.int64([2])}
+    model = onnx_model(f"(float[n, 8] x) => ({result})", nodes, w=np.float32(w), **constants)
+    data = normal(0, 64, 8) + 300 * normal(1, 64, 1)
+    quantized = quantize(model, data)
+    (got,), (want,) = quantized.predictor().run([data]), session(model).run(None, {"x": data})
+    assert quantized.layers[0].input_error > 0.5
+    assert error_of(np.float32(got[:, 1:]), np.float32(want[:, 1:])) < 0.05
+
+
+def test_a_layer_that_gets_no_rows_from_the_first_sample():
+    nodes = "s = ReduceMax<axes = [1], keepdims = 0>(x) g = Greater(s, one) "
+    nodes += "c = Compress<axis = 0>(x, g) y = MatMul(c, w)"
+    model = onnx_model("(float[n, 8] x) => (float[m, 8] y)", nodes, w=(8, 8), one=np.float32(1))
+    data = normal(0, 32, 8)
+    data[0] = 0
+    assert 0 < error_on(quantize(model, data), model, {"x": data}) < 0.03
+
+
+def test_an_exported_model_keeps_unused_inputs_and_metadata():
+    signature = "(int64[n] unused, float[n, 8] x) => (float[n, 8] y)"
+    model = onnx_model(signature, "y = MatMul(x, w)", w=(8, 8))
+    model.metadata_props.add(key="classes", value="cat, dog")
+    feed = {"unused": np.arange(9), "x": normal(0, 9, 8)}
+    exported = quantize(model, feed).to_onnx()
+    assert exported.graph.input == model.graph.input
+    assert exported.metadata_props == model.metadata_props
+    assert error_of(*(session(each).run(None, feed)[0] for each in (exported, model))) < 0.03
+
+
 def test_shared_weights_are_stored_once():
     nodes = "a = MatMul(x, w) r = Relu(a) y = MatMul(r, w)"
     model = onnx_model("(float[1, 24] x) => (float[1, 24] y)", nodes, w=(24, 24))
@@ -242,8 +282,9 @@ def test_shared_weights_are_stored_once():
         ("x.npy", {}, "must be arrays"),
         (np.zeros((0, 24)), {}, 'Sample 1 .*"x" is empty'),
         ([np.ones((2, 24)), np.full((2, 24), np.nan)], {}, 'Sample 2 .*"x" holds NaN'),
-        ([np.ones((1, 24)), np.full((1, 24), np.inf)], {}, 'sample 2, "x" holds NaN or infinity'),
-        ([np.ones((1, 24)), np.zeros((1, 23))], {}, "does not run on sample 2"),
+        ([np.ones((9, 24)), np.full((1, 24), np.inf)], {}, 'sample 2, "x" holds NaN or infinity'),
+        ([np.ones((1, 24)), np.zeros((1, 23))], {}, r"Sample 2 .*\[1, 23\], .* \[batch, 24\]"),
+        (list(normal(0, 9, 24)), {}, r"Sample 1 .*\[24\], .* \[batch, 24\]"),
         ({"X": np.ones((2, 24))}, {}, 'no input "X".*"x"'),
         ([[np.ones((2, 24))] * 2], {}, r"takes \['x'\], but it has 2"),
         (np.ones((2, 24), np.uint8), {}, "is uint8, but the model takes float32"),
@@ -261,3 +302,13 @@ def test_models_that_cannot_be_quantized():
         quantize(quantize(mlp(), mlp_input(0)).to_onnx(), mlp_input(0))
     with pytest.raises(Error, match="nothing to quantize"):
         quantize(onnx_model("(float[n, 24] x) => (float[n, 24] y)", "y = Relu(x)"), mlp_input(0))
+    net = core.Net("training")
+    net.Dropout(net.MatMul(["x", "w"]), ["y", "mask"], is_test=0)
+    with pytest.raises(Error, match="is_test=1"):
+        quantize(({"w": normal(0, 24, 24)}, net), mlp_input(0))
+
+
+def test_an_error_names_the_users_sample_and_not_a_piece_of_it():
+    weights, net, data = caffe2_model("NCHW")
+    with pytest.raises(Error, match="does not run on sample 2"):
+        quantize((weights, net), [data, data[:, :2]])
