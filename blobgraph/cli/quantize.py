@@ -69,6 +69,8 @@ def main(options: argparse.Namespace) -> int:
         require(options.init_output, "Name an .onnx file with -o, or give --init-output too.")
     given = map(Path, options.samples)
     paths = [file for path in given for file in (pictures_in(path) if path.is_dir() else [path])]
+    for path in paths:
+        require(path.exists(), f'There is no file or folder of samples named "{path}".')
     check_outputs([options.output, options.init_output], [options.net, options.init, *paths])
     model = quantize(
         options.net if from_onnx else (read_net(options.init), read_net(options.net)),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blobgraph.errors import Error, require
+from blobgraph.experiments.order import seeding_operators
 from blobgraph.graph.spec import Array
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.quantization.graph import Graph, Sample, workspace_with
@@ -34,7 +35,8 @@ class Runner:
     def run(self, sample: Sample, outputs: Iterable[str] | None = None) -> dict[str, Any]:
         self.feed(sample)
         try:
-            self._workspace.RunNet(self._name)
+            with seeding_operators(0, sample.number):  # or a model's own noise would count as error
+                self._workspace.RunNet(self._name)
         except Error as error:
             raise Error(f"The model does not run on sample {sample.number}. {error}") from None
         names = self._outputs if outputs is None else outputs

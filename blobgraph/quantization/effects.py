@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.errors import require
 from blobgraph.graph.spec import Array
 from blobgraph.proto.dtypes import kind_of
 from blobgraph.quantization.calibration import Runner
@@ -18,7 +17,6 @@ from blobgraph.quantization.writing import TrialWriter
 Results = Sequence[Mapping[str, Any]]
 
 _READING_SHAPES = {"Shape", "Size"}
-_NOISE = 1e-3
 _GAP = 8  # times the next channel's peak; beyond it, channels hold another kind of number
 
 
@@ -91,12 +89,6 @@ def measure_effects(writer: TrialWriter, samples: Sequence[Sample]) -> dict[Laye
     net, weights = writer.write(outputs)
     runner = Runner(net, weights, outputs)
     exact, effects = [runner.run(sample) for sample in samples], {}
-    measured = set[str]().union(*probes.values())
-    require(
-        relative_error([runner.run(samples[0])], exact[:1], measured) < _NOISE,
-        "The model gives different results for the same sample, so no error can be measured. Give "
-        "a model that is built for inference, in which Dropout has is_test=1.",
-    )
     for part, blobs in probes.items():
         if isinstance(part, Layer):
             steps, scales, bias, _ = writer.rounded[part]

@@ -25,7 +25,8 @@ class Layer:
     """The original, but for arguments that describe another form of the weights."""
     weights_name: str
     results: list[str]
-    """What the user's net calls the results of the operators that it has taken in."""
+    """What the user's net calls the results of the operators that it has taken in. If other layers'
+    have the same name, that of its weights comes first."""
     x: str
     y: str
     w: Array
@@ -116,9 +117,11 @@ def find_layers(graph: Graph) -> list[Layer]:
         steps += [] if id(op) in folded else [layer or op]
     graph.steps = steps
     layers = [step for step in steps if isinstance(step, Layer)]
-    uses = Counter(layer.weights_name for layer in layers)
+    uses, names = Counter(x.weights_name for x in layers), Counter(x.name for x in layers)
     for layer in layers:
         layer.is_shared = uses[layer.weights_name] > 1
+        if names[layer.name] > 1:  # the net reuses its blobs
+            layer.results.insert(0, layer.weights_name)
     return layers
 
 

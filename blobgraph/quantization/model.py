@@ -1,5 +1,6 @@
 """What the quantizer gives: a model, and a report on its layers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,12 @@ from blobgraph.io.onnx.loading import init_net_for
 from blobgraph.proto.caffe2_pb2 import NetDef
 from blobgraph.quantization.sources import Interface
 from blobgraph.runtime.predictor import Predictor
-from blobgraph.view.tables import Table, text_of
+from blobgraph.view.tables import Table, scaled, text_of
+
+
+def size_of(weights: Mapping[str, Any]) -> int:
+    """In bytes."""
+    return sum(getattr(value, "nbytes", 0) for value in weights.values())
 
 
 class LayerReport(NamedTuple):
@@ -34,6 +40,7 @@ class QuantizedModel:
     error: float
     """The root mean square of the outputs' error on the samples, over their standard deviation."""
     _interface: Interface
+    _float_bytes: int
 
     @property
     def init_net(self) -> NetDef:
@@ -71,9 +78,12 @@ class QuantizedModel:
             cells = ("" if error is None else f"{error:.2%}" for error in errors)
             table.add(name, kind, *cells, f"floats: {why}" if why else "int8")
         count = sum(not layer.why_in_floats for layer in self.layers)
+        now, before = (scaled(n, "B", 1024) for n in (size_of(self.weights), self._float_bytes))
         return text_of(
-            "The error in the model's outputs from rounding each part alone:",
+            "The error in the model's outputs from rounding only a layer's weights, its input or "
+            "its output.\nAn empty cell is for a part that is never rounded by itself.",
             table,
-            f"Layers in Int8: {count} of {len(self.layers)}. On the samples, the "
-            f"error of the outputs is {self.error:.2%} of their standard deviation.",
+            f"Layers in Int8: {count} of {len(self.layers)}. The weights take {now} instead of "
+            f"{before}.\nOn the samples, the error of the outputs is {self.error:.2%} of their "
+            "standard deviation.",
         )

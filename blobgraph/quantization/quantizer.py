@@ -13,7 +13,7 @@ from blobgraph.quantization.effects import measure_effects, probes_for, relative
 from blobgraph.quantization.equalization import equalize
 from blobgraph.quantization.graph import Graph, Sample, graph_of
 from blobgraph.quantization.layers import Layer, find_layers
-from blobgraph.quantization.model import LayerReport, QuantizedModel
+from blobgraph.quantization.model import LayerReport, QuantizedModel, size_of
 from blobgraph.quantization.rounding import Rounded, rounded
 from blobgraph.quantization.samples import in_pieces, named_samples
 from blobgraph.quantization.selection import Selection, select
@@ -73,7 +73,8 @@ def quantize(
     net, weights = Int8Writer(graph, chosen, *numbers).write()
     reports = [_report(layer, sites, effects, reasons[layer]) for layer in layers]
     error = _error(graph, Int8Writer(graph, chosen, *numbers), pieces)
-    return QuantizedModel(net, weights, reports, error, interface_of(source, pieces))
+    interface = interface_of(source, pieces)
+    return QuantizedModel(net, weights, reports, error, interface, size_of(graph.weights))
 
 
 def _matching(layers: Sequence[Layer], patterns: Iterable[str]) -> set[Layer]:

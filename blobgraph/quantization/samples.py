@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.errors import Error, did_you_mean, require
+from blobgraph.errors import Error, require
 from blobgraph.graph.reference import blob_name
 from blobgraph.graph.spec import FLOAT32
 from blobgraph.io.onnx.converter import needed_operators
@@ -59,7 +59,7 @@ def _by_name(sample: Any, inputs: Sequence[str], needed: Sequence[str]) -> Mappi
         return dict(zip(names, arrays))
     named = {blob_name(name): value for name, value in sample.items()}
     for name in named.keys() - inputs:
-        raise Error(f'The model has no input "{name}".{did_you_mean(name, inputs)}')
+        raise Error(f'The model has no input "{name}"; it takes {needed or inputs[:1]}.')
     missing = [name for name in needed if name not in named]
     require(named and not missing, f"It lacks the inputs {missing or inputs[:1]}.")
     return named

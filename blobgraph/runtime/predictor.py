@@ -13,6 +13,7 @@ from blobgraph.graph.dataflow import all_operators
 from blobgraph.graph.functions import Held, functions_in, register_anew
 from blobgraph.graph.reference import BlobName, BlobNames, as_list, blob_name
 from blobgraph.graph.roles import input_roles
+from blobgraph.graph.spec import Int8Tensor
 from blobgraph.interrupts import import_whole
 from blobgraph.locks import fork_safe_lock
 from blobgraph.proto.caffe2_pb2 import NetDef
@@ -176,7 +177,8 @@ class Predictor:
         return _Setup(lanes, self._turn if state or effects else nullcontext())
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[BlobName, Any]) -> dict[str, Any]:
-        if isinstance(inputs, (list, Sequence)):  # a list is told without the slow ABC
+        # A list is told without the slow ABC.
+        if isinstance(inputs, (list, Sequence)) and type(inputs) is not Int8Tensor:
             named = dict(zip(self._names_for(len(inputs)), inputs))
         elif isinstance(inputs, (dict, Mapping)):
             named = {blob_name(name): array for name, array in inputs.items()}

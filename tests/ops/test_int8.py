@@ -131,6 +131,11 @@ def test_a_created_net_follows_a_new_scale_and_changes_one_in_place():
         ws.RunNet(net)
 
 
+def test_a_predictor_does_not_take_a_bare_tensor_for_three_inputs():
+    with pytest.raises(Error, match="takes a list of arrays"):
+        Predictor(WEIGHTS, small_net()).run(X)
+
+
 def test_a_loop_carries_an_int8_tensor():
     body, net = core.Net("body"), core.Net("net")
     body.Int8Add(["x", "one"], "x", **to(0.5, 3))

@@ -30,7 +30,9 @@ def test_nets_and_arrays_give_nets_or_onnx(capsys):
     start, feed = "quantize predict.pb --init init.pb a.npy b.npz --exclude second", mlp_input(2)
     assert main(f"{start} -o int8.pb --init-output int8_init.pb".split()) == 0
     assert main(f"{start} -o int8.onnx".split()) == 0
-    assert "Layers in Int8: 2 of 3" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert printed.count("but not on Caffe2") == 1
+    assert "Layers in Int8: 2 of 3. The weights take 3.41 KiB instead of 5.69 KiB" in printed
     (want,) = session(mlp()).run(None, feed)
     for model in Predictor("int8.onnx"), Predictor(*map(read_net, ["int8_init.pb", "int8.pb"])):
         assert 0.001 < error_of(model.run(feed)[0], want) < 0.05
@@ -59,6 +61,7 @@ def test_the_order_of_a_pictures_channels_and_axes(tmp_path):
         ("predict.pb a.npy -o out.onnx", "--init"),
         ("mlp.onnx objects.npy -o out.onnx", '"objects.npy": It is no whole array'),
         ("mlp.onnx missing.npy -o out.onnx", "missing.npy"),
+        ("mlp.onnx photos -o out.onnx --mean 0 --std 1", 'folder of samples named "photos"'),
         ("mlp.onnx a.npy --mean 3 -o out.onnx", "are for pictures"),
         ("convnet.onnx pictures -o out.onnx", "--mean and --std"),
         ("convnet.onnx pictures -o out.onnx --mean 0 --std 255", "--shape data="),

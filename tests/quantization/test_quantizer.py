@@ -75,7 +75,8 @@ def test_caffe2s_nets_stay_as_they_are_and_so_does_the_workspace(order, tmp_path
     quantized = quantize((weights, net), data)
     assert (str(net.Proto()), workspace.Blobs(), workspace.Nets()) == (before, ["x"], [])
     assert all(np.array_equal(weights[name], w) for name, w in copies.items())
-    assert (len(quantized.layers), in_floats(quantized)) == (5, {})
+    assert [layer.name for layer in quantized.layers] == ["w1", "w2", "w3", "x2", "w4"]
+    assert not in_floats(quantized)
     (want,) = Predictor(weights, net).run([data])
     (got,) = Predictor(quantized.init_net, quantized.predict_net).run([data])
     assert 0 < error_of(got, want) < 0.04
@@ -285,7 +286,7 @@ def test_shared_weights_are_stored_once():
         ([np.ones((9, 24)), np.full((1, 24), np.inf)], {}, 'sample 2, "x" holds NaN or infinity'),
         ([np.ones((1, 24)), np.zeros((1, 23))], {}, r"Sample 2 .*\[1, 23\], .* \[batch, 24\]"),
         (list(normal(0, 9, 24)), {}, r"Sample 1 .*\[24\], .* \[batch, 24\]"),
-        ({"X": np.ones((2, 24))}, {}, 'no input "X".*"x"'),
+        ({"arr_0": np.ones((2, 24))}, {}, r"no input .arr_0.; it takes \['x'\]"),
         ([[np.ones((2, 24))] * 2], {}, r"takes \['x'\], but it has 2"),
         (np.ones((2, 24), np.uint8), {}, "is uint8, but the model takes float32"),
         (mlp_input(0), {"exclude": "frist"}, 'No layer is named "frist".*"first"'),
@@ -302,10 +303,14 @@ def test_models_that_cannot_be_quantized():
         quantize(quantize(mlp(), mlp_input(0)).to_onnx(), mlp_input(0))
     with pytest.raises(Error, match="nothing to quantize"):
         quantize(onnx_model("(float[n, 24] x) => (float[n, 24] y)", "y = Relu(x)"), mlp_input(0))
-    net = core.Net("training")
-    net.Dropout(net.MatMul(["x", "w"]), ["y", "mask"], is_test=0)
-    with pytest.raises(Error, match="is_test=1"):
-        quantize(({"w": normal(0, 24, 24)}, net), mlp_input(0))
+
+
+def test_a_models_own_noise_is_not_taken_for_error():
+    net = core.Net("noisy")
+    net.MatMul([net.Add(["x", net.GaussianFill("x", "noise")]), "w"], "y")
+    quantized = quantize(({"w": normal(0, 24, 24)}, net), mlp_input(0))
+    assert not in_floats(quantized)
+    assert 0 < quantized.error < 0.03
 
 
 def test_an_error_names_the_users_sample_and_not_a_piece_of_it():
