@@ -46,9 +46,9 @@ def in_parts(op: IntegerProduct, *specs: Spec) -> Expansion | None:
     e = Expansion(["left", "right", "left_zero", "right_zero"][: len(specs)], specs)
     parts = []
     for start in range(0, depth.size, step):
-        bounds = {"start": start, "end": min(start + step, int(depth.size))}
+        end = min(start + step, int(depth.size))
         factors = [
-            e.add(_SliceGroups, name, axis=axis % spec.ndim, groups=groups, **bounds)
+            e.add(_SliceGroups, name, axis=axis % spec.ndim, groups=groups, start=start, end=end)
             for name, spec, axis, groups in zip(e.inputs, specs, depth.axes, depth.groups)
         ]
         parts.append(e.add(type(op), *factors, *e.inputs[2:], **op.arguments))

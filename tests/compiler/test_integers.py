@@ -117,3 +117,18 @@ def test_the_product_of_two_half_scales_is_not_rounded():
     x = np.uint8([[200]])
     (y,) = Predictor({"w": x, "scale": scale}, net).run([x])
     assert y.item() == pytest.approx((200 * float(scale[0])) ** 2)
+
+
+def test_integers_and_scales_may_change_between_a_conversion_and_its_reader():
+    net, blobs, ws = core.Net("changing"), {"row": np.int32([0])}, Workspace()
+    x, w = (dequantized(net, blobs, name, (4, 4), np.uint8) for name in "xw")
+    net.ScatterAssign(["x_q", "row", net.Gather(["w_q", "row"])], "x_q")
+    net.Scale("w_scale", "w_scale", scale=2.0)
+    net.MatMul(["x", "w"], "y")
+    for name, value in blobs.items():
+        ws.FeedBlob(name, value)
+    ws.CreateNet(net, keep=["y"])
+    for _ in range(3):
+        ws.RunNet(net)
+        assert_close(ws.FetchBlob("y"), x @ w)
+        x[0], w = (blobs["w_q"][0] - np.float64(blobs["x_zero"])) * blobs["x_scale"], 2 * w

@@ -154,6 +154,20 @@ def test_sums_that_only_the_epilogue_reads_get_no_memory():
     np.testing.assert_array_equal(result_of(net, feeds, "y3", ["y3"]), result_of(net, feeds, "y3"))
 
 
+def test_weights_that_are_transposed_or_cut_are_packed_only_when_they_change():
+    _, (a, b, *_), *_ = long_sums("product")
+    net, feeds = core.Net("long"), {"a": a // 4, "b": b.T.copy()}
+    net.MatMulInteger(["a", net.Transpose("b")], "y")
+    ws = created(net, feeds, ["y"])
+    compiled = ws.created_net(net).segment_at(0).compiled
+    steps = [step for operator in explain_segment(compiled).operators for step in operator.steps]
+    assert [step for step in steps if step.startswith("pack")] == ["pack (prepacking)"] * 3
+    for weights in b, b // 2:
+        ws.FeedBlob("b", weights.T)
+        ws.RunNet(net)
+        np.testing.assert_array_equal(ws.FetchBlob("y"), feeds["a"] @ weights.astype(np.int64))
+
+
 def test_new_sizes_need_no_new_versions():
     net, feeds = requantised_layers()
     ws, versions = created(net, feeds, ["y3"]), set()

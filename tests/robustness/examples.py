@@ -331,6 +331,8 @@ WRITTEN_OUT = [
     use("LC2D", IMAGE, floats(N, N, 2, N, 1, 1)),
     use("LC3D", floats(N, 1, 2, 2, 2), floats(2, 2, 1, 2, 1, 1, 1, 2)),
     use("RoIAlignRotated", IMAGE, np.pad(ROIS, [(0, 0), (0, 1)], constant_values=30), pooled_h=2),
+    use("QuantizeLinear", MATRIX, MATRIX[:, :2] + 1, BYTES[:, :2], block_size=(N + 1) // 2),
+    use("DequantizeLinear", BYTES, VECTOR, BYTES[0], axis=0),
     use("MatMulInteger", BYTES, BYTES, BYTES[0], BYTES[1]),
     *(
         use(op_type, *[np.uint8(IMAGE * 255)] * 2, BYTES[0, :1], BYTES[1], pad=1)

@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 
+import numpy as np
+
 from blobgraph.compiler.trace import Node, Trace, Value
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.spec import FLOAT32
+from blobgraph.graph.spec import FLOAT32, UINT8
 from blobgraph.proto.dtypes import widened
+
+_WEIGHT_TYPES = FLOAT32, UINT8, np.dtype(np.int8)
 
 
 def _follows_from(node: Node[Operator], constants: set[Value]) -> bool:
@@ -33,7 +37,7 @@ def fold_constants(trace: Trace) -> None:
 
     def is_weight(value: Value) -> bool:
         uses = (r in folded or not (r.formula or r.inputs[0] is value) for r in readers[value])
-        return value not in kept and widened(value.spec.dtype) == FLOAT32 and all(uses)
+        return value not in kept and widened(value.spec.dtype) in _WEIGHT_TYPES and all(uses)
 
     for node in reversed(candidates):
         # A weight may come with single numbers, such as its scale, that any kernel may read.
