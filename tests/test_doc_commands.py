@@ -147,7 +147,7 @@ def test_quantization(follow):
     np.save("batch.npy", quantizing.convnet_input(0)["x"])
     Path("photos").mkdir()
     Image.effect_noise((40, 30), 50).save("photos/noise.png")
-    assert follow("docs/quantization.md").count(" of 5. On the samples") == 3
+    assert follow("docs/quantization.md").count(" of 5. The weights take") == 3
 
 
 def test_tracking(follow):
