@@ -7,8 +7,8 @@ from blobgraph import core
 from blobgraph.backends.cpu.target import WIDTH
 from blobgraph.ops.cpu.math.microkernel import PANEL
 from blobgraph.workspace import Workspace
-from tests.cpu.compare import compare_net
-from tests.support import assert_close, random
+from tests.cpu.compare import compare_net, workspaces
+from tests.support import assert_close, random, without_tracing
 
 
 def normalized(net, feeds, x, channels, order="NCHW"):
@@ -36,6 +36,20 @@ def test_few_channels(seed):
     else:
         net.Relu(normalized(net, feeds, y, outputs), "y")
     assert compare_net(net, feeds, ["y"])[0] == "cpu conv shallow"
+
+
+def test_large_half_precision_filters_of_few_channels():
+    shapes = {"x": (1, 16, 1, 16), "w": (16, 4, 32, 32), "dy": (1, 4, 32, 47)}
+    feeds = {name: random(*shape).astype(np.float16) for name, shape in shapes.items()}
+    net, workspace = core.Net("gradient"), Workspace()
+    net.AddGradientOperators({net.ConvTranspose(["x", "w"], "y", kernel=32): "dy"})
+    for name, array in feeds.items():
+        workspace.FeedBlob(name, array)
+    workspace.CreateNet(net, keep=["x_grad"])
+    workspace.RunNet(net)
+    patches = np.lib.stride_tricks.sliding_window_view(feeds["dy"].astype(float), (32, 32), (2, 3))
+    want = np.einsum("ncijuv,fcuv->nfij", patches, feeds["w"].astype(float))
+    assert_close(workspace.FetchBlob("x_grad"), want, 2e-3)
 
 
 def two_layers(channels, kernel=1, order="NCHW", has_affines=True, **second):
@@ -72,6 +86,31 @@ def test_two_linear_layers_become_one(channels, kernel, order, has_affines):
 )
 def test_others_stay_apart(channels, second, keep):
     assert len(compare_net(*two_layers(channels, **second), ["y", *keep])) == 2
+
+
+@pytest.mark.parametrize("channels", [(0, 32, 4), (16, 0, 4), (16, 32, 0)])
+def test_layers_without_channels(channels):
+    net, feeds = two_layers(channels, has_affines=False)
+    tuned, plain = workspaces(feeds)
+    tuned.CreateNet(net, keep=["y"])
+    tuned.RunNet(net)
+    with without_tracing():
+        plain.RunNetOnce(net)
+    assert_close(tuned.FetchBlob("y"), plain.FetchBlob("y"), 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_any_window_before_a_pointwise_layer(seed):
+    """In one to three dimensions. A NaN goes no further than it must."""
+    rng, net, axes = np.random.default_rng(seed), core.Net("two"), [1, 2, 2, 3][seed % 4]
+    inputs, outputs, kernel = (int(rng.choice(x)) for x in ([1, 3, 33], [1, 5, 16], [1, 2, 3]))
+    feeds = {"x": random(2, inputs, *[7] * (axes - 1), 37), "v_b": random(40)}
+    feeds |= {"v": random(40, inputs, *[kernel] * axes), "w": random(outputs, 40, *[1] * axes)}
+    feeds["x"].flat[0] = np.nan
+    window = {name: rng.integers(1, 3, axes).tolist() for name in ("strides", "dilations")}
+    window |= {"kernels": [kernel] * axes, "pads": rng.integers(0, 3, 2 * axes).tolist()}
+    net.Conv([net.Conv(["x", "v", "v_b"], "first", **window), "w"], "y", kernels=[1] * axes)
+    assert len(compare_net(net, feeds, ["y"], 5e-5)) == 1
 
 
 def test_merged_filters_follow_each_of_their_sources():

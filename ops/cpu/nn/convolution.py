@@ -78,6 +78,11 @@ def _with_affines(
     return y, [*(Affine(bias=value) for value in node.inputs[2:]), *affines]
 
 
+def _kept_narrow(b: Builder, algorithm: Algorithm, filters: Any, w: Value) -> Any:
+    """Only the microkernel widens half-precision filters as it loads them."""
+    return narrowed(b, filters, w) if type(algorithm) is direct.Forward else filters
+
+
 def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layout) -> str:
     x, w, *_ = node.inputs
     order = "NCHW" if layout is Layout.CHANNELS_LAST else "NHWC"
@@ -98,9 +103,8 @@ def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layou
             shift = shift and merging.mixed(b, mixing, shift, 1)
             scale, shift = compose(b, later, conv.outputs, shift)
         filters = algorithm.prepare(b, filters, scale)
-        # Only the microkernel widens filters, and scaled or merged ones would be rounded.
-        if type(algorithm) is direct.Forward and scale is None and not second:
-            filters = narrowed(b, filters, w)
+        if scale is None and not second:  # scaled or merged filters would be rounded
+            filters = _kept_narrow(b, algorithm, filters, w)
     if isinstance(algorithm, direct.Forward | winograd.Forward):
         target = write_rows_with_epilogue(b, y, layout, shift, conv.groups * conv.outputs)
         algorithm.apply(b, b.read(x, layout), filters, *target)
@@ -123,8 +127,7 @@ def _apply(
     else:
         target = write_with_epilogue(b, result, layout, shift)
     with b.prepacking(w):
-        filters = algorithm.prepare(b, b.read(w, layout), None)
-        filters = narrowed(b, filters, w) if isinstance(algorithm, direct.Forward) else filters
+        filters = _kept_narrow(b, algorithm, algorithm.prepare(b, b.read(w, layout), None), w)
     algorithm.apply(b, b.read(source, layout), filters, *target)
 
 

@@ -29,6 +29,8 @@ def mergeable(b: Builder, y: Value, first: Convolution, order: str) -> Node[Oper
     second, depth = reader.op.convolution(x.spec, w.spec), first.window.cells * first.inputs
     if not (first.groups == second.groups == 1 and direct.is_pointwise(second)):
         return None
+    if not (w.size and depth):
+        return None
     apart = cycles_to_multiply(1, first.outputs, depth)
     apart += cycles_to_multiply(1, second.outputs, second.inputs)
     # Against Winograd's algorithm, more filters than the first has would not pay.
