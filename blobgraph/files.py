@@ -1,5 +1,6 @@
 """What all readers and writers of files share: errors that name the file, and atomic writes."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -11,7 +12,7 @@ from typing import BinaryIO, TypeAlias
 
 from blobgraph.errors import Error
 
-__all__ = ["PathLike", "atomic_write", "guess_kind", "naming"]
+__all__ = ["PathLike", "atomic_write", "guess_kind", "is_address", "naming", "without_secrets"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -39,6 +40,23 @@ def guess_kind(data: bytes) -> str:
     return ""
 
 
+def is_address(source: PathLike) -> bool:
+    """Whether it starts like `https://`, and so names no file."""
+    return isinstance(source, str) and bool(re.match(r"\w+://", source))
+
+
+def without_secrets(source: PathLike) -> str:
+    """A path or an address, in a form that may be shown and stored.
+
+    An address loses its user and password. Its query may hold a token, so a hash stands for it.
+    """
+    if not is_address(source):
+        return os.fspath(source)
+    place, _, query = re.sub(r"://[^/]*@", "://", str(source), count=1).partition("?")
+    digest = hashlib.sha256(query.encode(errors="replace")).hexdigest()[:12]
+    return f"{place}?hidden-{digest}" if query else place
+
+
 class FileError(Error):
     """An error that already names its file."""
 
@@ -48,15 +66,16 @@ def naming(action: str, path: PathLike) -> Iterator[None]:
     """Make what goes wrong in the block start with `Cannot <action> "<path>"`."""
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
         raise Error(f"Expected the path of a file to {action}, but got {path!r:.80}.")
+    failure = f'Cannot {action} "{without_secrets(path)}"'
     try:
         yield
     except FileError:
         raise
     except MemoryError:
-        raise FileError(f'Cannot {action} "{os.fspath(path)}": Out of memory.') from None
+        raise FileError(f"{failure}: Out of memory.") from None
     except (Error, OSError, UnicodeError) as error:
         reason = f"{error.strerror or error}." if isinstance(error, OSError) else error
-        raise FileError(f'Cannot {action} "{os.fspath(path)}": {reason}') from None
+        raise FileError(f"{failure}: {reason}") from None
 
 
 @contextmanager

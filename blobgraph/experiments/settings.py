@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from blobgraph.errors import Error, did_you_mean, require, warn
 from blobgraph.experiments.yaml_files import read_yaml, yaml_module
-from blobgraph.files import PathLike, naming
+from blobgraph.files import PathLike, naming, without_secrets
 from blobgraph.graph.schema import describe_type
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ def from_mapping(kind: type[T], entries: Mapping[str, Any], where: str = "") -> 
 
 
 def settings_text(settings: Any) -> str:
-    """All the settings as YAML, which `load_settings` reads back."""
+    """All the settings as YAML, which `load_settings` reads back. Addresses lose their secrets."""
     data = _as_data(settings)
     return str(yaml_module().safe_dump(data, sort_keys=False, default_flow_style=None, width=100))
 
@@ -212,4 +212,6 @@ def _as_data(value: Any) -> Any:
         return data
     if isinstance(value, Mapping):
         return {key: _as_data(entry) for key, entry in value.items()}
+    if isinstance(value, str):
+        return without_secrets(value)
     return [_as_data(item) for item in value] if isinstance(value, list | tuple) else value

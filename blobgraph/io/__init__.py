@@ -1,6 +1,7 @@
 """Files: nets, weights, databases and exported models."""
 
-from blobgraph.io.downloads import download_weights, is_address
+from blobgraph.files import is_address
+from blobgraph.io.downloads import download_weights
 from blobgraph.io.nets import read_net, require_harmless, write_net
 from blobgraph.io.plain_pickles import read_pickle, write_pickle
 from blobgraph.io.weights import Checkpoint, read_checkpoint, read_weights, write_weights

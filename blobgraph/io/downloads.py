@@ -5,21 +5,16 @@ import re
 import tempfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from blobgraph import settings
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import PathLike, naming
+from blobgraph.files import naming, without_secrets
 from blobgraph.io.weights import read_checkpoint
 
 _SILENT_SECONDS = 30
 _CHUNK_BYTES = 1 << 16
 _ONLY_HTTPS = "Only https is fetched, since anyone on the way could change what else arrives."
-
-
-def is_address(source: PathLike) -> bool:
-    """Whether it starts like `https://`, and so names no file."""
-    return isinstance(source, str) and bool(re.match(r"\w+://", source))
 
 
 def download_weights(address: str) -> Path:
@@ -29,18 +24,21 @@ def download_weights(address: str) -> Path:
     """
     with naming("download", address):
         require(_is_secure(address), f"{_ONLY_HTTPS} Use https, or give a file's path.")
-        try:
-            name = re.sub(r"[^\w.-]", "_", urlsplit(address).path.rpartition("/")[2], flags=re.A)
-        except ValueError as error:
-            raise Error(f"It is no valid address ({error}).") from None
-        digest = hashlib.sha256(address.encode()).hexdigest()[:16]
+        shown = without_secrets(address)
+        name = re.sub(r"[^\w.-]", "_", shown.partition("?")[0].rpartition("/")[2], flags=re.A)
+        digest = hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
         downloads = settings.cache_folder() / "downloads"
         path = downloads / digest / (name[-100:].strip(".") or "weights")
         if path.is_file():
             return path
-        with naming("keep downloads in", downloads):
+        try:
             downloads.mkdir(parents=True, exist_ok=True)
             drafts = tempfile.TemporaryDirectory(".part", ".", downloads)
+        except OSError as error:
+            raise Error(
+                f'The cache "{downloads}" takes no files ({error.strerror}). Set '
+                "BLOBGRAPH_CACHE_DIR to a folder that you can write to."
+            ) from None
         with drafts as folder:
             draft = Path(folder, path.name)
             _fetch(address, draft)
@@ -56,7 +54,9 @@ def _is_secure(address: str) -> bool:
 def _check_redirect(response: Any, **_: Any) -> None:
     if response.is_redirect:
         target = urljoin(response.url, response.headers["location"])
-        require(_is_secure(target), f"It leads on to {target!r:.200}. {_ONLY_HTTPS}")
+        require(
+            _is_secure(target), f"It leads on to {without_secrets(target)!r:.200}. {_ONLY_HTTPS}"
+        )
 
 
 def _fetch(address: str, draft: Path) -> None:
@@ -75,8 +75,8 @@ def _fetch(address: str, draft: Path) -> None:
             raise Error(f"The server answers {status}. Check the address.") from None
         except requests.exceptions.SSLError as error:
             raise Error(f"The server could not be verified ({_root(error)}).") from None
-        except ValueError as error:
-            raise Error(f"It is no valid address ({error}).") from None
+        except ValueError:  # whose text would repeat the address, with its secrets
+            raise Error("It is no valid address.") from None
         except requests.RequestException as error:
             raise Error(
                 f"The connection failed or broke off ({_root(error)}). Try again, or download the "

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.files import PathLike
+from blobgraph.files import PathLike, without_secrets
 from blobgraph.io import download_weights, is_address, read_weights
 from blobgraph.model_helper import ModelHelper
 from blobgraph.models.mobilenet import mobilenet_v2
@@ -117,5 +117,5 @@ def load_classifier(source: PathLike) -> Predictor:
         unused = [n for n in weights if n not in names and not n.endswith("num_batches_tracked")]
         require(not unused, f"They belong to a variant that also has {unused[:3]}.")
     except Error as error:
-        raise Error(f'The weights in "{source}" do not fit. {error}') from None
+        raise Error(f'The weights in "{without_secrets(source)}" do not fit. {error}') from None
     return Predictor({n: weights[n].astype("float32", copy=False) for n in names}, model.net)

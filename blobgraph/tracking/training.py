@@ -12,6 +12,7 @@ import numpy as np
 from blobgraph import experiments, io
 from blobgraph.errors import require
 from blobgraph.experiments import Position, Prefetcher, ResumeRules, settings_text, world
+from blobgraph.files import without_secrets
 from blobgraph.ops import Array
 from blobgraph.tracking.data.samples import Samples
 from blobgraph.tracking.learner import Learner
@@ -132,7 +133,9 @@ class _Trainer(experiments.System):
         for source, read in zip(sources, (read_backbone, read_checkpoint)):
             if source:
                 taken, report = read(source, shapes)
-                log.info('Took %d arrays from "%s": %s', len(taken), source, report)
+                log.info(
+                    'Took %d arrays from "%s": %s', len(taken), without_secrets(source), report
+                )
                 parameters |= taken
         if not any(sources) and self._settings.backbone.train_epoch > 0:
             log.warning("The backbone is random, yet frozen at first. Set BACKBONE.PRETRAINED.")

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import trustme
@@ -64,6 +67,43 @@ def test_plain_http_is_refused_also_after_a_redirect(server):
     for address in plain, f"{server.address}/w":
         with pytest.raises(RuntimeError, match="Only https is fetched"):
             models.locate(address)
+
+
+def test_no_message_shows_a_password_or_a_token(server):
+    signed = "/w?token=SECRET"
+    plain = server.address.replace("https", "http") + signed
+    for reply in Reply(status=403), Reply(status=0), Reply(b"", 302, {"Location": plain}):
+        server.replies[signed] = reply
+        for start in server.address, "https://[", plain:
+            with pytest.raises(RuntimeError, match="Cannot download") as caught:
+                io.download_weights(start.replace("//", "//me:SECRET@") + signed)
+            assert "SECRET" not in str(caught.value)
+
+
+def test_queries_tell_files_apart(server, tmp_path):
+    for number in range(2):
+        io.write_weights({"w": np.array(number)}, tmp_path / "w.npz")
+        server.replies[f"/get?id={number}"] = Reply((tmp_path / "w.npz").read_bytes())
+        assert models.load_weights(f"{server.address}/get?id={number}")["w"] == number
+
+
+def test_downloads_at_the_same_time_share_one_file(server, data, tmp_path):
+    server.replies["/w"], start = Reply(data), threading.Barrier(3)
+
+    def download(address):
+        start.wait()
+        return io.download_weights(address).read_bytes()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(download, [f"{server.address}/w"] * 3)) == [data] * 3
+    assert len(list((tmp_path / "cache/downloads").rglob("*"))) == 2  # its folder, and itself
+
+
+def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/downloads").write_text("in the way")
+    with pytest.raises(RuntimeError, match=r"downloads. takes no files.*BLOBGRAPH_CACHE_DIR"):
+        io.download_weights(f"{server.address}/w")
 
 
 @pytest.mark.parametrize("path", ["/", "/..", "/%2e%2e%2fw", "/" + "w" * 300])

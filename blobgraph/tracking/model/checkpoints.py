@@ -9,7 +9,7 @@ import numpy as np
 
 from blobgraph import io, models
 from blobgraph.errors import require
-from blobgraph.files import PathLike
+from blobgraph.files import PathLike, without_secrets
 from blobgraph.ops import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -59,7 +59,9 @@ def _some(names: list[str], adjective: str) -> str:
 
 
 def described(weights: Weights) -> str:
-    return "The weights" if isinstance(weights, Mapping) else f'The weights in "{weights}"'
+    if isinstance(weights, Mapping):
+        return "The weights"
+    return f'The weights in "{without_secrets(weights)}"'
 
 
 def renamed(arrays: Mapping[str, Array], shapes: Shapes) -> dict[str, Array]:
