@@ -17,6 +17,7 @@ _GENTLE = {
     "BACKBONE.TRAIN_EPOCH": 100_000,
     "TRAIN.EPOCH": 5,
     "TRAIN.BATCH_SIZE": 16,
+    "TRAIN.FREEZE_BN": True,  # a little data would soon replace the statistics of much
     "TRAIN.BASE_LR": 2e-4,
     "TRAIN.LR.KWARGS": {"start_lr": 2e-4, "end_lr": 2e-5},
     "TRAIN.LR_WARMUP.WARMUP": False,
@@ -25,13 +26,13 @@ _GENTLE = {
 
 
 def fine_tuning_settings(weights: PathLike, overrides: Overrides = ()) -> Settings:
-    """For a short training from these weights, at a low rate and with the backbone frozen.
+    """For a short training from these weights, at a low rate.
 
-    The weights must tell their model, as for `Model.load`. Name the data in the overrides.
+    The backbone and the batch norms' statistics are frozen. The weights must tell their model,
+    as for `Model.load`. Name the data in the overrides.
     """
     own = settings_of(weights)
     train = TrainSettings(pretrained=str(weights), **{n: getattr(own.train, n) for n in _KEPT})
-    data = DatasetSettings(template=own.dataset.template, search=own.dataset.search)
-    return with_overrides(
-        with_overrides(replace(own, train=train, dataset=data), _GENTLE), overrides
-    )
+    data = DatasetSettings(names=(), template=own.dataset.template, search=own.dataset.search)
+    gentle = with_overrides(replace(own, train=train, dataset=data), _GENTLE)
+    return with_overrides(gentle, overrides)

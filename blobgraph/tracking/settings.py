@@ -254,6 +254,8 @@ class TrainSettings(Section):
     cls_weight: float = 1.0
     loc_weight: float = 1.2
     mask_weight: float = 1.0
+    freeze_bn: bool = False
+    """Even the batch norms that learn use their running statistics, and leave them as they are."""
     average_gradients: bool = False
     """Average over the processes. pysot sums instead, and its files' rates are made for that."""
     lr: RateSettings = field(default_factory=RateSettings)

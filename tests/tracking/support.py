@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from blobgraph.tracking import Box, Settings, initial_weights
+from blobgraph.tracking.model.published import published_settings
 from tests.support import SHARED
 
 NANOTRACK = SHARED / "data/nanotrack/nanotrackv3.pth"
@@ -33,6 +34,17 @@ def tiny(changes=None):
     return Settings.load(None, TINY | (changes or {}))
 
 
+UP_CHANNEL = {k: v for k, v in TINY.items() if "RPN" not in k} | {"RPN.TYPE": "UPChannelRPN"}
+LONG_TERM = {"TRACK.TYPE": "SiamRPNLTTracker", "TRACK.LOST_INSTANCE_SIZE": 191}
+MASK = {"TRACK.TYPE": "SiamMaskTracker", "MASK.MASK": True}
+FAMILIES = {
+    "anchors": tiny,
+    "up-channel": lambda: Settings.load(None, UP_CHANNEL),
+    "points": lambda: published_settings("nanotrackv3"),
+    "mask": lambda: tiny(MASK | {"MASK.KWARGS": {"hidden": 8, "out_channels": 81}}),
+}
+
+
 def training_on(made, out):
     """Overrides that train on what `prepare` made, and write to `out`."""
     return {
@@ -52,6 +64,11 @@ def moving_square(count=5, seed=0):
         frames.append(np.full((120, 160, 3), 20, np.uint8))
         frames[-1][y : y + height, x : x + width] = cv2.resize(pattern, (width, height))
     return frames, boxes
+
+
+def textured_frames(count=4):
+    noise = np.random.default_rng(0).integers(0, 100, (30, 40, 3), np.uint8)
+    return [frame // 2 + noise.repeat(4, 0).repeat(4, 1) for frame in moving_square(count)[0]]
 
 
 def write_sequence(folder, count=5, seed=0, images="img", labels="groundtruth_rect.txt"):

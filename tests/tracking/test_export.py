@@ -8,22 +8,19 @@ from blobgraph import cli, io, tracking, workspace
 from blobgraph.tracking.boxes import overlaps
 from blobgraph.tracking.data.crops import cut_square
 from blobgraph.tracking.masks import paste_mask
-from blobgraph.tracking.model.published import published_settings
 from tests.io.support import needs_caffe2, run_in_caffe2
 from tests.support import SHARED, needs_shared, slow
-from tests.tracking.support import NANOTRACK, TINY, lively_weights, moving_square, tiny
+from tests.tracking.support import (
+    FAMILIES,
+    LONG_TERM,
+    NANOTRACK,
+    lively_weights,
+    textured_frames,
+    tiny,
+)
 from tests.tracking.test_reference import REFERENCE, weights_of
 
 BOX = -6, 30, 60, 44  # its crops reach past the frame's edges
-UP_CHANNEL = {k: v for k, v in TINY.items() if "RPN" not in k} | {"RPN.TYPE": "UPChannelRPN"}
-LONG_TERM = {"TRACK.TYPE": "SiamRPNLTTracker", "TRACK.LOST_INSTANCE_SIZE": 191}
-MASK = {"TRACK.TYPE": "SiamMaskTracker", "MASK.MASK": True}
-FAMILIES = {
-    "anchors": tiny,
-    "up-channel": lambda: tracking.Settings.load(None, UP_CHANNEL),
-    "points": lambda: published_settings("nanotrackv3"),
-    "mask": lambda: tiny(MASK | {"MASK.KWARGS": {"hidden": 8, "out_channels": 81}}),
-}
 IN_CAFFE2 = """
 import numpy as np
 from caffe2.python import workspace
@@ -50,11 +47,6 @@ def exact_crops(monkeypatch):
         )
 
     monkeypatch.setattr("blobgraph.tracking.tracker.cut_square", cut)
-
-
-def textured_frames(count=4):
-    noise = np.random.default_rng(0).integers(0, 100, (30, 40, 3), np.uint8)
-    return [frame // 2 + noise.repeat(4, 0).repeat(4, 1) for frame in moving_square(count)[0]]
 
 
 def ours(model, frames, box):

@@ -16,7 +16,13 @@ from blobgraph.tracking.model.points import PointTargets, decode_distances, poin
 from blobgraph.tracking.model.published import published_settings
 from blobgraph.workspace import Workspace
 from tests.support import SHARED, needs_shared, slow
-from tests.tracking.support import NANOTRACK, lively_weights, training_on
+from tests.tracking.support import (
+    NANOTRACK,
+    lively_weights,
+    moving_square,
+    training_on,
+    write_sequence,
+)
 
 SETTINGS = published_settings("nanotrackv3")
 VIDEOS = SHARED / "data/tracking"
@@ -59,6 +65,30 @@ def test_a_short_fine_tuning_keeps_it_tracking(tmp_path):
     videos = tracking.find_videos(VIDEOS / "DragonBaby")
     tracking.run_benchmark(tracking.Tracker(tuned), videos, tmp_path)
     assert tracking.evaluate(videos, tmp_path).overall.values["success"] > 0.65
+
+
+def labelled_with_a_margin(seed):
+    """A task that no published tracker knows: the box is half as wide again as the square."""
+    frames, boxes = moving_square(8, seed)
+    return frames, [Box.around(*box.center, 1.5 * box.width, box.height) for box in boxes]
+
+
+@needs_shared
+@slow
+def test_fine_tuning_teaches_a_new_task(model, tmp_path):
+    def mean_overlap(model):
+        (first, *frames), boxes = labelled_with_a_margin(seed=9)
+        (tracker := tracking.Tracker(model)).init(first, boxes[0])
+        found = [tracker.track(frame).box for frame in frames]
+        return overlaps(np.array(found), np.array(boxes[1:])).mean()
+
+    for seed in range(4):
+        write_sequence(folder := tmp_path / f"videos/{seed}", 8, seed)
+        tracking.write_regions(labelled_with_a_margin(seed)[1], folder / "groundtruth_rect.txt")
+    made = tracking.prepare(tracking.video_frames(tmp_path / "videos"), tmp_path)
+    changes = training_on(made, tmp_path) | {"TRAIN.EPOCH": 1, "DATASET.VIDEOS_PER_EPOCH": 480}
+    tuned = tracking.Model.load(tracking.train(tracking.fine_tuning_settings(NANOTRACK, changes)))
+    assert mean_overlap(tuned) > mean_overlap(model) + 0.1
 
 
 def test_the_keys_of_nanotracks_own_experiment():
@@ -148,10 +178,19 @@ def test_the_iou_loss():
     assert negatives["loc_loss"] == 0 and 0 < negatives["grad_norm"] < np.inf
 
 
+@pytest.mark.parametrize("freeze_bn", [False, True])
 @pytest.mark.parametrize("is_frozen", [True, pytest.param(False, marks=slow)])
-def test_gradients_against_finite_differences(is_frozen):
+def test_gradients_against_finite_differences(is_frozen, freeze_bn):
     learner, samples = learner_and_batch(SMALL, is_frozen)
     batch, workspace = as_blobs(samples), learner.workspace
+    if freeze_bn:
+        for _ in range(50):  # until the running statistics fit the batch
+            learner.compute(batch)
+        settled, workspace = workspace, Workspace()
+        learner = Learner(with_overrides(SMALL, {"TRAIN.FREEZE_BN": True}), workspace, is_frozen)
+        for name in learner.shapes:
+            workspace.FeedBlob(name, settled.FetchBlob(name))
+        learner.start()
     learner.compute(batch)
     gradients = {name: workspace.FetchBlob(blob) for name, blob in learner.gradients.items()}
     assert any(name.startswith("backbone.") for name in gradients) != is_frozen

@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 from blobgraph.tracking import Model, MultiTracker, Settings, Tracker, initial_weights
 from blobgraph.tracking.data import crops
 from blobgraph.tracking.model.trained import Prediction
-from tests.tracking.support import lively_weights, moving_square, tiny
+from tests.tracking.support import (
+    FAMILIES,
+    LONG_TERM,
+    lively_weights,
+    moving_square,
+    textured_frames,
+    tiny,
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +49,7 @@ def test_targets_in_batches_move_as_they_do_alone():
     frames, random = moving_square(4)[0], np.random.default_rng(0)
     boxes, weights = random.uniform(10, 60, (11, 4)), lively_weights(tiny())
     scores = [follow(Model(tiny(), weights), frames[:2], box)[0][1] for box in boxes[:2]]
-    changes = {"TRACK.TYPE": "SiamRPNLTTracker", "TRACK.LOST_INSTANCE_SIZE": 191}
-    model = Model(tiny(changes | {"TRACK.CONFIDENCE_LOW": np.mean(scores)}), weights)
+    model = Model(tiny(LONG_TERM | {"TRACK.CONFIDENCE_LOW": np.mean(scores)}), weights)
     tracker = MultiTracker(model)
     tracker.init(frames[0], boxes)
     for box, found in zip(boxes, zip(*map(tracker.track, frames[1:])), strict=True):
@@ -51,6 +57,20 @@ def test_targets_in_batches_move_as_they_do_alone():
         np.testing.assert_allclose([(*x.box, x.score) for x in found], want, atol=1e-3)
     tracker.init(frames[0], [])
     assert tracker.track(frames[1]) == []
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_follows_several_targets_as_it_follows_one(family):
+    settings, (first, *frames) = FAMILIES[family](), textured_frames(3)
+    model, boxes = Model(settings, lively_weights(settings)), [(40, 30, 32, 24), (150, -9, 30, 20)]
+    several = MultiTracker(model)
+    several.init(first, boxes)
+    for box, estimates in zip(boxes, zip(*map(several.track, frames)), strict=True):
+        alone = Tracker(model)
+        alone.init(first, box)
+        for got, want in zip(estimates, map(alone.track, frames)):
+            assert (*got.box, got.score) == pytest.approx((*want.box, want.score), abs=1e-3)
+            assert np.sum(got.mask != want.mask) <= 2
 
 
 def test_mistakes_are_named(model):

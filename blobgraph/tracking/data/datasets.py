@@ -118,6 +118,7 @@ class Mixture:
     """Shuffled passes over a pool, to which each set gives NUM_USE videos."""
 
     def __init__(self, settings: DatasetSettings, seed: int) -> None:
+        require(settings.names, "There is no data to train on. Give --data, or DATASET.NAMES.")
         known = {name.lower(): entry for name, entry in settings.sets.items()}
         for name in settings.names:
             require(

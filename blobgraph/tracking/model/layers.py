@@ -13,14 +13,19 @@ _GATES = {"Sigmoid": {}, "HardSigmoid": {"alpha": 1 / 6, "beta": 0.5}}
 
 
 class SiameseLayers(Layers):
-    """`learns` says, given its full name, whether a layer is being trained."""
+    """`learns` says, given its full name, whether a layer is being trained.
 
-    def __init__(self, model: ModelHelper, suffix: str, learns: Callable[[str], bool]) -> None:
-        super().__init__(model, is_test=False, suffix=suffix)
+    With `is_test`, even the batch norms that learn use their running statistics.
+    """
+
+    def __init__(
+        self, model: ModelHelper, suffix: str, learns: Callable[[str], bool], is_test: bool = False
+    ) -> None:
+        super().__init__(model, is_test=is_test, suffix=suffix)
         self.learns, self.has_normal_filters = learns, False
 
     def uses_running_statistics(self, name: str) -> bool:
-        return not self.learns(self.prefix + name)
+        return self.is_test or not self.learns(self.prefix + name)
 
     def parameter(
         self, name: str, shape: tuple[int, ...], tag: str, fill: str, **arguments: Any

@@ -43,8 +43,8 @@ class _Branch:
         side: int,
         learns: Callable[[str], bool] = lambda name: False,
     ) -> None:
-        self.head, self.layers = settings.head(), SiameseLayers(model, f"@{picture}", learns)
-        self.side = side
+        self.head, self.side = settings.head(), side
+        self.layers = SiameseLayers(model, f"@{picture}", learns, settings.train.freeze_bn)
         images = self.layers.images(picture, side=side)
         self.stages = settings.backbone.build().add(self.layers.within("backbone"), images)
         self.levels = self.stages[-1:] if settings.mask.mask else self.stages

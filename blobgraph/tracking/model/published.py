@@ -28,6 +28,7 @@ PUBLISHED: Mapping[str, Mapping[str, Any]] = {
         "BAN": {"BAN": True},
         "TRACK": _track(0.138, 0.455, 0.348, type="NanoTracker"),
         "TRAIN": {"OUTPUT_SIZE": 15, "LOC_WEIGHT": 1.0},
+        "DATASET": {"SEARCH": {"BLUR": 0.2}},
     },
     "siamrpn_alex_dwxcorr": {
         "BACKBONE": {"TYPE": "alexnetlegacy", "TRAIN_LAYERS": ["features"]},
