@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from blobgraph import tracking
 from blobgraph.cli.outputs import check_outputs
 from blobgraph.errors import require
-from blobgraph.experiments import Movie, camera_index, until_stopped, writing_movie
+from blobgraph.experiments import MOVIE_SUFFIXES, Movie, camera_index, until_stopped, writing_movie
 from blobgraph.files import PathLike
 from blobgraph.graph.spec import Array
 from blobgraph.tracking.data.regions import parse_box
@@ -30,9 +30,13 @@ def run(options: argparse.Namespace) -> None:
     require(
         options.detect or not has_choices, "--class, --min-score and --detect-config need --detect."
     )
+    require(
+        options.out.suffix.lower() not in MOVIE_SUFFIXES,
+        f'--out gets the boxes, as text. For a video, give --video "{options.out}".',
+    )
     boxes, camera = list(map(parse_box, options.box)), camera_index(options.source)
     needs_truth = not (boxes or options.detect)
-    inputs = [options.config, options.weights, options.detect, options.detect_config]
+    inputs = [options.config, options.weights, options.detect_config]
     remedy = "has no ground truth. Give --box x,y,w,h or --detect WEIGHTS."
     if camera is None:
         video = tracking.open_video(options.source, with_truth=needs_truth)
@@ -73,7 +77,9 @@ def run(options: argparse.Namespace) -> None:
 
 def _detecting(options: argparse.Namespace) -> _Finder:
     from blobgraph import detection  # whose extra is needed only here
+    from blobgraph.detection.loading.detectors import weight_files
 
+    check_outputs([options.out, options.video], weight_files(options.detect))
     detector = detection.load_detector(options.detect, options.detect_config)
     min_score = _MIN_SCORE if options.min_score is None else options.min_score
     wanted = {name.lower() for name in options.classes or ()}

@@ -12,6 +12,7 @@ from blobgraph.cli.parser import check_overrides
 from blobgraph.cli.track_run import PROGRESS_EVERY, run
 from blobgraph.errors import import_extra, require
 from blobgraph.experiments import world
+from blobgraph.files import without_secrets
 from blobgraph.tracking.evaluation.protocols import find_protocol
 from blobgraph.tracking.exporting.files import exported_files
 
@@ -25,7 +26,7 @@ def _prepare(options: argparse.Namespace) -> None:
         else tracking.video_frames(options.source)
     )
     made = tracking.prepare(_counted(frames), options.out)
-    print("Done. To train on it, add this to the experiment:\n")
+    print("Done. Give the folder to `track train --data`, or add this to the experiment:\n")
     print(f"DATASET:\n    NAMES: [MINE]\n    MINE:\n        ROOT: {json.dumps(made.root)}")
     print(f"        ANNO: {json.dumps(made.anno)}")
 
@@ -41,12 +42,11 @@ def _train(options: argparse.Namespace) -> None:
     require(options.config or options.weights, "Give --config, or --weights to fine-tune.")
     world()
     overrides = [*options.overrides, *_data_overrides(options.data)]
+    overrides += ["TRAIN.PRETRAINED", options.weights] if options.weights else []
+    check_overrides(overrides)
     if options.config:
-        start = ["TRAIN.PRETRAINED", options.weights] if options.weights else []
-        check_overrides(overrides := overrides + start)
         settings = tracking.Settings.load(options.config, overrides)
     else:
-        check_overrides(overrides)
         settings = tracking.fine_tuning_settings(options.weights, overrides)
     tracking.train(settings, options.seed)
 
@@ -80,7 +80,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     evaluations = {str(f): tracking.evaluate(videos, f, options.protocol) for f in folders}
     out = options.out or Path("results", Path(options.videos).resolve().stem)
     if options.weights:
-        out = options.out or out / Path(options.weights).stem
+        out = options.out or out / Path(without_secrets(options.weights).partition("?")[0]).stem
         tracker = tracking.Tracker.load(options.config, options.weights, options.overrides)
         tracking.run_benchmark(tracker, videos, out, options.protocol, print)
         if any(len(video.truth) == 1 for video in videos):

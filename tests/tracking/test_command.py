@@ -14,6 +14,7 @@ from PIL import Image
 from blobgraph import cli, detection, tracking
 from blobgraph.experiments import Movie
 from blobgraph.tracking.boxes import overlaps
+from tests.detection.test_foreign_nets import write_nets
 from tests.experiments.test_movies import pretend_camera
 from tests.https import Reply, serving
 from tests.support import SHARED, needs_shared, slow
@@ -72,16 +73,8 @@ def test_run_starts_from_the_detections_that_are_asked_for(
     corners = np.float32([[40, 30, 71, 53], [5, 5, 24, 24], [90, 60, 99, 79]])
     found = SimpleNamespace(boxes=corners, scores=[0.9, 0.8, 0.4], names=["cat", "dog", "cat"])
     monkeypatch.setattr(detection, "load_detector", lambda *_: lambda frame: found)
-    options = (
-        videos / "first",
-        *experiment,
-        "--detect",
-        "any",
-        "--frames",
-        1,
-        "--out",
-        tmp_path / "out",
-    )
+    detector = "--detect", experiment[-1]  # any file will do
+    options = videos / "first", *experiment, *detector, "--frames", 1, "--out", tmp_path / "out"
     for choice, want in [
         ("", "1,1,40,30,32,24,1 1,2,5,5,20,20,1"),
         ("--class Cat", "1,1,40,30,32,24,1"),
@@ -91,6 +84,13 @@ def test_run_starts_from_the_detections_that_are_asked_for(
         assert (tmp_path / "out").read_text().split() == want.split()
     assert track("run", *options, "--class", "cow") == 1
     assert "It sees cat 0.90, dog 0.80" in capsys.readouterr().err
+
+
+def test_run_does_not_write_over_its_detector(tmp_path, videos, experiment, capsys):
+    write_nets(tmp_path)
+    options = "--detect", tmp_path, "--out", next(tmp_path.glob("*.pb"))
+    assert track("run", videos / "first", *experiment, *options) == 1
+    assert "would destroy" in capsys.readouterr().err
 
 
 @needs_shared
@@ -123,23 +123,31 @@ def test_ctrl_c_at_a_camera_leaves_whole_files(tmp_path, monkeypatch, experiment
 
 
 def test_a_snapshot_needs_no_config_to_run_or_to_be_fine_tuned(
-    tmp_path, monkeypatch, videos, crops
+    tmp_path, monkeypatch, videos, crops, capsys
 ):
     monkeypatch.chdir(tmp_path)
     settings = tiny(training_on(crops, "first") | {"TRAIN.EPOCH": 1, "TRACK.LR": 0.9})
     snapshot = tracking.train(settings)
     assert tracking.Model.load(snapshot).settings == settings
     with serving(tmp_path, monkeypatch) as server:
-        server.replies["/mine.safetensors"] = Reply(snapshot.read_bytes())
-        weights = "--weights", f"{server.address}/mine.safetensors"
+        server.replies["/mine?key=SECRET.1"] = Reply(snapshot.read_bytes())
+        weights = "--weights", server.address.replace("//", "//me:SECRET@") + "/mine?key=SECRET.1"
         assert track("eval", videos / "first", *weights) == 0
         small = "TRAIN.EPOCH", 1, "TRAIN.BATCH_SIZE", 2, "DATASET.VIDEOS_PER_EPOCH", 2
+        assert track("train", *weights, *small) == 1
         assert track("train", *weights, "--data", Path(crops.root).parent, *small) == 0
+        assert track("eval", videos / "first", *weights, "RPN.KWARGS.out_channels", 8) == 1
     assert len(server.requests) == 1 and Path("results/first/mine/first.txt").exists()
+    said = "".join(capsys.readouterr())
+    assert "Give --data" in said and "do not fit" in said and "SECRET" not in said
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        assert b"SECRET" not in bytes(path) + path.read_bytes(), path
     before, after = map(tracking.Model.load, (snapshot, "snapshot/checkpoint_e1.safetensors"))
     assert after.settings.track == settings.track
-    name = "rpn_head.loc.head.3.weight"
-    assert 0 < abs(after.parameters()[name] - before.parameters()[name]).max() < 0.01
+    for name, old in before.parameters().items():
+        change = abs(after.parameters()[name] - old).max()
+        assert change < 0.01 and not (change and re.search("^backbone|running", name)), name
+        assert change or not name.endswith("head.3.weight")
 
 
 @pytest.mark.parametrize(
@@ -152,7 +160,7 @@ def test_a_snapshot_needs_no_config_to_run_or_to_be_fine_tuned(
         ("bare --box 1,2,3", "must hold 4 numbers"),
         ("bare --box 0.3,0.2,0.1,0.1", "fractions of the frame"),
         ("good --out good/img/1.png", "would destroy"),
-        ("good --config text.mp4 --out text.mp4", "would destroy"),
+        ("good --config text.mp4 --video text.mp4", "would destroy"),
         ("absent", 'no file or folder "absent"'),
         ("text.mp4 --box 1,2,3,4", 'video "text.mp4"'),
         ("off", "groundtruth_rect.txt.*outside the frame"),
@@ -165,6 +173,7 @@ def test_a_snapshot_needs_no_config_to_run_or_to_be_fine_tuned(
         ("good --out good/groundtruth_rect.txt", "would destroy"),
         ("good --out good", "is a folder"),
         ("good --out text.mp4/boxes.txt", "no folder"),
+        ("good --out shown.MP4", "For a video, give --video"),
         ("good --video shown.gif", "must end in"),
         ("good --weights text.mp4", "text.mp4"),
         ("good TRACK.PENALTY 1", 'Did you mean "PENALTY_K"'),
