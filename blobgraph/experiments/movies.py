@@ -13,7 +13,10 @@ from blobgraph.experiments.signals import StopRequests
 from blobgraph.files import PathLike, guess_kind, naming
 from blobgraph.graph.spec import Array
 
-MOVIE_SUFFIXES = ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"
+MOVIE_SUFFIXES = (
+    ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts",
+    ".ogv", ".ts", ".webm", ".wmv",
+)  # fmt: skip
 USUAL_FRAME_RATE = 25.0
 
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
@@ -107,6 +110,14 @@ def until_stopped(frames: Iterable[T]) -> Iterator[Iterator[T]]:
         yield itertools.takewhile(lambda _: stop.signal is None, frames)
 
 
+def _count_frames(path: Path) -> int:
+    with name_for_opencv(path) as name:
+        capture = opencv().VideoCapture(name)
+    count = sum(iter(capture.grab, False))
+    capture.release()
+    return int(count)
+
+
 @contextmanager
 def writing_movie(path: PathLike, frame_rate: float) -> Iterator[Callable[[Array], None]]:
     """Gives a function that adds a frame. The file appears once the block has ended well.
@@ -120,22 +131,25 @@ def writing_movie(path: PathLike, frame_rate: float) -> Iterator[Callable[[Array
         require(codec, f"Its name must end in one of {', '.join(_CODECS)}.")
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
-    writer, size = cv2.VideoWriter(), None
+    writer, size, count = cv2.VideoWriter(), None, 0
 
     def add(frame: Array) -> None:
-        nonlocal size
+        nonlocal size, count
         if size is None:
             size = frame.shape[1::-1]
             with name_for_opencv(draft) as name:
                 writer.open(name, cv2.VideoWriter.fourcc(*codec), frame_rate, size)
             require(writer.isOpened(), f'OpenCV cannot write the video "{path}". Try .avi.')
         writer.write(cv2.resize(frame, size))
+        count += 1
 
     try:
         yield add
         writer.release()
         with naming("write the video", path):
-            require(size, "It would have no frame.")
+            require(count, "It would have no frame.")
+            stored = _count_frames(draft)  # since OpenCV does not tell when writing fails
+            require(stored == count, f"It got {stored} of {count} frames. Is the disk full?")
             draft.replace(target)
     finally:
         writer.release()

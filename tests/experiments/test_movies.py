@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -23,7 +25,7 @@ def pretend_camera(monkeypatch, path):
     )
 
 
-@pytest.mark.parametrize("name", ["a.avi", "\xe9.MP4"])
+@pytest.mark.parametrize("name", ["a.avi", "\xe9.MP4", "a.mkv", "a.mov", "a.m4v"])
 def test_what_is_written_is_read(tmp_path, name):
     write_greys(tmp_path / name)
     frames = list(movie := Movie(tmp_path / name))
@@ -37,6 +39,27 @@ def test_a_video_without_frames_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(RuntimeError, match=r"a\.avi.*No such file"):
         Movie(tmp_path / "a.avi")
+
+
+ON_A_FULL_DISK = """
+import resource, sys
+import numpy as np
+from blobgraph.experiments import opencv, writing_movie
+
+opencv()
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+with writing_movie(sys.argv[1], 12.0) as add:
+    for frame in np.random.default_rng(0).integers(0, 256, (40, 64, 64, 3), np.uint8):
+        add(frame)
+"""
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mp4"])
+def test_a_full_disk_leaves_the_older_video(tmp_path, name):
+    (path := tmp_path / name).write_text("older")
+    command = [sys.executable, "-c", ON_A_FULL_DISK, path]
+    assert b"Is the disk full?" in subprocess.run(command, capture_output=True, check=False).stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["older"]
 
 
 def test_a_number_is_a_camera_unless_a_file_has_that_name(tmp_path, monkeypatch):
