@@ -140,9 +140,7 @@ def _runs(conv: Convolution) -> Shape:
 
 
 def _matrices(conv: Convolution, channels: int) -> Matrices:
-    runs = math.prod(_runs(conv))
-    run = conv.window.cells // runs * conv.inputs
-    return Matrices(conv.groups, conv.outputs, runs, run, channels)
+    return Matrices(conv.groups, conv.outputs, conv.window.cells * conv.inputs, channels)
 
 
 @kernel

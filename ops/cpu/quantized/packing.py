@@ -18,12 +18,11 @@ from blobgraph.ops.cpu.quantized.zero_points import TOP_BIT, ZeroPoints, zero_at
 
 
 class Matrices(NamedTuple):
-    """The sizes of right operands. Each run of terms is padded with zeros to whole words."""
+    """The sizes of right operands. The terms are padded with zeros to whole words."""
 
     number: int
     columns: int
-    runs: int
-    run: int
+    terms: int
     channels: int
     """Columns this far apart share a zero point."""
 
@@ -45,7 +44,7 @@ class Packed(NamedTuple):
 @inline
 def words_of(m: Matrices) -> int:
     """The depth of the product, as the microkernel counts it."""
-    return m.runs * ceil_div(m.run, 4)
+    return ceil_div(m.terms, 4)
 
 
 @inline
@@ -85,10 +84,9 @@ def _pack_vector(
     panel = to.panels + (left // PANEL * PANEL * words + left % PANEL)
     own = outliers_at(to.outliers, words, left // WIDTH)
     for k in range(words):
-        run, first = divmod(4 * k, 4 * ceil_div(m.run, 4))
-        source, has_outliers = w + (left * across + (run * m.run + first) * down), False
+        source, has_outliers = w + (left * across + 4 * k * down), False
         for j in range(lanes):
-            word, outliers, total = _pack_word(source + j * across, down, flip, m.run - first)
+            word, outliers, total = _pack_word(source + j * across, down, flip, m.terms - 4 * k)
             panel[k * PANEL + j] = word
             to.sums[left + j] += total
             if LIMITS_PAIRS:
@@ -103,12 +101,11 @@ def _pack_vector(
 def _pack(
     task: Task, w: Raw, is_transposed: int, zeros: ZeroPoints, m: Matrices, packed: Packed
 ) -> None:
-    terms, vectors = m.runs * m.run, ceil_div(m.columns, WIDTH)
+    terms, vectors = m.terms, ceil_div(m.columns, WIDTH)
     across, down = (terms, 1) if is_transposed else (1, m.columns)
     if task.number == 0:
         for k in range(words_of(m)):
-            padding = 4 * (k % ceil_div(m.run, 4) + 1) - m.run
-            packed.ones[k] = EACH_BYTE >> 8 * max(padding, 0)
+            packed.ones[k] = EACH_BYTE >> 8 * max(4 * (k + 1) - terms, 0)
     start, end = share(task, m.number * vectors, 1)
     for number in range(start, end):
         matrix, left = number // vectors, number % vectors * WIDTH

@@ -26,6 +26,7 @@ from blobgraph.backends.cpu.pointers import (
     I64,
     BlockEpilogue,
     Raw,
+    as_bytes,
     as_floats,
     as_integers,
     as_longs,
@@ -117,7 +118,7 @@ class _Scratch(NamedTuple):
 def _scratch_sizes(m: Matrices, blocking: Blocking) -> tuple[int, int, int, int]:
     """In words: the block, a number for each row, one for each column, and the patches."""
     height, width, is_unfolded = blocking
-    patches = is_unfolded * height * patch_stride(words_of(m))
+    patches = is_unfolded * height * patch_stride(words_of(m) + 1)
     return height * padded_row(width), padded_row(height), padded_row(m.columns), patches
 
 
@@ -131,18 +132,18 @@ def _divided(start: I32, m: Matrices, blocking: Blocking) -> _Scratch:
 
 @inline
 def _unfold(image: Raw, x: Windows, m: Matrices, top: int, count: int, own: _Scratch) -> Left:
-    """Copy each window into a row of words. What pads a run to whole words is arbitrary."""
-    words, row, corners = ceil_div(m.run, 4), patch_stride(words_of(m)), own.corners
+    """Copy each window into a row of words. What pads it to whole words is arbitrary."""
+    length, row, corners = m.terms // x.runs, patch_stride(words_of(m) + 1), own.corners
     find_corners(x, top, count, corners)
-    for run in range(x.runs):
-        source, target = image + x.offsets[run], own.patches + run * words
-        if words <= WIDTH:  # which spares the inner loop
+    for run in range(x.runs):  # each overwrites the end of the last vector before it
+        source, target = image + x.offsets[run], as_bytes(own.patches) + run * length
+        if length <= VECTOR_BYTES:  # which spares the inner loop
             for i in range(count):
-                store_words(target + i * row, load_words(source + corners[i]))
+                store_words(target + 4 * i * row, load_words(source + corners[i]))
             continue
         for i in range(count):
-            for j in range(0, words, WIDTH):
-                store_words(target + (i * row + j), load_words(source + (corners[i] + 4 * j)))
+            for j in range(0, length, VECTOR_BYTES):
+                store_words(target + (4 * i * row + j), load_words(source + (corners[i] + j)))
     return Left(as_floats(own.patches), row, 1)
 
 
@@ -267,8 +268,8 @@ def multiply_windows(
 
     What has no type here is the argument for the kernel's parameter of that name.
     """
-    is_unfolded = window != along_a_line(x.shape[1]) or m.run % 4 != 0
-    reads_beyond = is_unfolded and m.run % VECTOR_BYTES != 0
+    is_unfolded = window != along_a_line(x.shape[1]) or m.terms % 4 != 0
+    reads_beyond = is_unfolded and m.terms // math.prod(runs) % VECTOR_BYTES != 0
     if ZeroPoints(*zeros).flip or reads_beyond or is_padded(window):
         x = stage(b, x, zeros, window)
     count, rows, *_ = batch
@@ -291,7 +292,7 @@ def _batch_table(b: Builder, batch: Shape, own: Shape, size: int) -> Buffer | No
 def mat_mul_integer(b: Builder, node: Node[MatMulInteger]) -> None:
     (a, w), y = factors_of(node), b.write(node.outputs[0])
     (*of_a, rows, depth), (*of_w, _, columns) = node.op.stack_shapes(a.value.spec, w.value.spec)
-    m, all_rows = Matrices(math.prod(of_w), columns, 1, depth, columns), math.prod(of_a) * rows
+    m, all_rows = Matrices(math.prod(of_w), columns, depth, columns), math.prod(of_a) * rows
     with b.prepacking(*w.sources):
         packed = pack(b, b.read(w.value), node.op.trans_b, w.zero_points(b), m)
     if m.number == 1:

@@ -86,7 +86,7 @@ def applies(conv: Convolution) -> bool:
     if not (is_dense and window.kernel == (3, 3) and settings.winograd()):
         return False
     pixels = conv.batch * math.prod(window.positions)
-    direct = cycles_to_multiply(pixels, conv.outputs, 3 * ceil_div(3 * conv.inputs, 4))
+    direct = cycles_to_multiply(pixels, conv.outputs, ceil_div(9 * conv.inputs, 4))
     return _cycles(conv) < direct * (1.5 if LIMITS_PAIRS else 1)
 
 
