@@ -2,7 +2,7 @@
 
 from blobgraph.files import is_address
 from blobgraph.io.downloads import download_weights
-from blobgraph.io.nets import read_net, require_harmless, write_net
+from blobgraph.io.nets import read_net, require_harmless, write_net, write_nets
 from blobgraph.io.plain_pickles import read_pickle, write_pickle
 from blobgraph.io.weights import Checkpoint, read_checkpoint, read_weights, write_weights
 
@@ -16,6 +16,7 @@ __all__ = [
     "read_weights",
     "require_harmless",
     "write_net",
+    "write_nets",
     "write_pickle",
     "write_weights",
 ]

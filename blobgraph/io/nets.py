@@ -1,6 +1,8 @@
 """NetDef files."""
 
 import os
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
 
@@ -63,16 +65,28 @@ def as_net(source: NetSource) -> NetDef:
 
 def write_net(net: Net | NetDef, path: PathLike) -> None:
     """Write a net: as text if the file's name ends in .pbtxt, .prototxt or .txt, else binary."""
-    proto = as_message(NetDef, net)
-    with naming("write the net", path):
-        for op in proto.op:
-            check_nesting(op)  # or it could not be read back
-        is_text = Path(path).suffix.lower() in _TEXT_SUFFIXES
-        too_large = "It is past the limit of 2 GiB. Keep the parameters in a file of their own."
-        try:
-            data = str(proto).encode() if is_text else proto.SerializeToString()
-        except EncodeError as error:
-            raise Error(too_large if proto.IsInitialized() else str(error)) from None
-        require(len(data) <= MAX_MESSAGE_BYTES, too_large)
-        with atomic_write(path) as file:
+    write_nets({path: net})
+
+
+def write_nets(nets: Mapping[PathLike, Net | NetDef]) -> None:
+    """Write nets that belong together, by their paths. No file changes until all are written."""
+    with ExitStack() as stack:
+        for path, net in nets.items():
+            proto = as_message(NetDef, net)
+            stack.enter_context(naming("write the net", path))
+            data = _encoded(proto, Path(path).suffix.lower() in _TEXT_SUFFIXES)
+            file = stack.enter_context(atomic_write(path))
             file.write(data)
+            file.flush()  # so that a full disk shows now
+
+
+def _encoded(net: NetDef, is_text: bool) -> bytes:
+    for op in net.op:
+        check_nesting(op)  # or it could not be read back
+    too_large = "It is past the limit of 2 GiB. Keep the parameters in a file of their own."
+    try:
+        data = str(net).encode() if is_text else net.SerializeToString()
+    except EncodeError as error:
+        raise Error(too_large if net.IsInitialized() else str(error)) from None
+    require(len(data) <= MAX_MESSAGE_BYTES, too_large)
+    return data

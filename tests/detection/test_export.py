@@ -209,6 +209,14 @@ def test_an_export_is_taken_back(detector, exports, name):
         assert_same_objects(loaded(picture), detector(picture))
 
 
+def test_a_failed_export_leaves_the_older_pair(detector, tmp_path):
+    (tmp_path / "init_net.pb").write_text("older")
+    (tmp_path / "predict_net.pb").symlink_to(tmp_path / "nowhere/predict_net.pb")
+    with pytest.raises(Error, match=r"Cannot write the net .*predict_net"):
+        export(detector, tmp_path)
+    assert (tmp_path / "init_net.pb").read_bytes() == b"older"
+
+
 def test_only_what_lies_outside_the_net_can_be_set(exports):
     assert load_detector(exports / "nets", None, ["test.scale", "40"]).config.test.scale == 40
     for key, value in ("TEST.NMS", 0.4), ("PIXEL_MEANS", (1, 2, 3)):

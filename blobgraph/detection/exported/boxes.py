@@ -9,9 +9,8 @@ from blobgraph.detection.exported.translation import PortableNet, just_below
 from blobgraph.detection.geometry import grids
 from blobgraph.detection.suppression import LOWEST_SOFT_SCORE
 
-_ENDLESS_PICTURE = [
-    [1e6, 1e6, 1]
-]  # an im_info with which BBoxTransform cuts off nothing that counts
+# An im_info with which BBoxTransform cuts off nothing that counts.
+_ENDLESS_PICTURE = [[1e6, 1e6, 1]]
 
 
 def add_final_boxes(portable: PortableNet, config: Config) -> None:

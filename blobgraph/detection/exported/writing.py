@@ -12,7 +12,7 @@ from blobgraph.detection.exported.convention import DATA, INFO, NOTE, Note
 from blobgraph.detection.exported.whole_net import whole_net
 from blobgraph.errors import Error, require
 from blobgraph.files import PathLike, atomic_write, naming
-from blobgraph.io import write_net
+from blobgraph.io import write_nets
 from blobgraph.io.onnx import export_onnx
 from blobgraph.ops import Array
 from blobgraph.predictor.mobile_exporter import add_tensor
@@ -97,5 +97,4 @@ def _write_nets(
     for name, array in (parameters | placeholders).items():
         add_tensor(init_net, name, array)
     net.arg.append(utils.MakeArgument(NOTE, note))
-    for each, path in zip((init_net, net), files):
-        write_net(each, path)
+    write_nets(dict(zip(files, (init_net, net))))

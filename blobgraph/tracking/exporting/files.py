@@ -53,6 +53,5 @@ def export(model: Model, path: PathLike) -> list[Path]:
     for name, array in (inputs | weights).items():
         add_tensor(init_net, name, array)
     net.external_input[:] = [*inputs, *weights]
-    for proto, file in zip((init_net, net), files):
-        io.write_net(proto, file)
+    io.write_nets(dict(zip(files, (init_net, net))))
     return files
