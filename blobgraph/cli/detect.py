@@ -69,7 +69,13 @@ def _add_run_arguments(run: argparse.ArgumentParser) -> None:
         help="a picture, a folder of them, a video, or a camera's index",
     )
     run.set_defaults(loose="sources")
-    run.add_argument("--out", metavar="FILE", help="gets the results, as COCO JSON")
+    run.add_argument(
+        "-o",
+        "--out",
+        "--output",
+        metavar="FILE",
+        help="gets the results as COCO JSON; or, if named like x.jpg or x.mp4, the drawing",
+    )
     run.add_argument("--draw", metavar="DIR", help="gets each source, with its objects drawn in")
     run.add_argument("--video", metavar="FILE", help="gets the only video, drawn in the same way")
     run.add_argument("--frames", type=int, metavar="N", help="stop each video after so many")

@@ -15,6 +15,7 @@ from blobgraph.errors import Error
 from blobgraph.experiments import Movie, read_picture, write_picture, writing_movie
 from blobgraph.experiments.signals import StopRequests
 from blobgraph.ops import Array
+from blobgraph.view.tables import printable
 
 
 def show_progress(text: str) -> None:
@@ -64,7 +65,7 @@ class Run:
                 if self._stop.signal:
                     break
         if count:
-            objects = ", ".join(f"{number} {name}" for name, number in most.items())
+            objects = ", ".join(f"{number} {printable(name)}" for name, number in most.items())
             frames = f"{count} frame{'s' * (count > 1)}, with {'up to ' * bool(most)}"
             print(f"{source}: {frames * source.is_video}{objects or 'nothing'}")
 

@@ -50,7 +50,7 @@ def _origins(argument: str) -> list[Path | int]:
     if (index := camera_index(argument)) is not None:
         return [index]
     path = Path(argument)
-    with naming("read", path):
+    with naming("read", argument):
         hint = " A setting needs --set." if re.fullmatch(r"[A-Z_.]+", argument) else ""
         require(path.exists(), f"There is no such file or folder.{hint}")
         if not path.is_dir():
@@ -61,9 +61,32 @@ def _origins(argument: str) -> list[Path | int]:
         return [*pictures]
 
 
+def is_drawing(output: str | None) -> bool:
+    """Whether an output is named as a picture or a video is."""
+    path = Path(output or "")
+    return path.suffix.lower() in (*PICTURE_SUFFIXES, *MOVIE_SUFFIXES) and not path.is_dir()
+
+
+def name_drawing(sources: list[Source], path: Path, is_video: bool) -> None:
+    """That of the only video, or of the only picture."""
+    kind = "video" if is_video else "picture"
+    fitting = [source for source in sources if source.is_video == is_video]
+    require(
+        len(fitting) == 1,
+        f'"{path}" needs one {kind}, not {len(fitting)}. To draw every source, use --draw FOLDER.',
+    )
+    (source,) = fitting
+    require(not source.drawing, f'The {kind} can go to "{source.drawing}" or "{path}", not both.')
+    source.drawing = path
+
+
 def name_drawings(sources: list[Source], folder: Path) -> None:
-    """Under the sources' own names, but never on top of a source or of each other."""
-    taken = {str(source.path.resolve()).lower() for source in sources if not source.is_camera}
+    """Under the sources' own names, but never on top of each other or of a source's neighbour."""
+    files = [source.path for source in sources if not source.is_camera]
+    if folder.resolve() in {file.parent.resolve() for file in files}:
+        with naming("read", folder):
+            files += folder.iterdir()
+    taken = {str(file.resolve()).lower() for file in files}
     for source in (each for each in sources if not each.drawing):
         stem, suffix = source.path.stem, source.path.suffix
         if suffix.lower() not in (*PICTURE_SUFFIXES, ".avi", ".mkv", ".mov"):

@@ -1,13 +1,14 @@
 """What the actions of `blobgraph detect` do."""
 
 import argparse
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from blobgraph import detection
 from blobgraph.cli.detect_run import Run, show_progress
-from blobgraph.cli.detect_sources import find_sources, name_drawings
+from blobgraph.cli.detect_sources import find_sources, is_drawing, name_drawing, name_drawings
 from blobgraph.cli.outputs import check_outputs
 from blobgraph.cli.parser import check_overrides
 from blobgraph.detection.data.datasets import read_datasets
@@ -15,7 +16,7 @@ from blobgraph.detection.detections import AnyDetector
 from blobgraph.detection.exported.writing import files_of_export
 from blobgraph.detection.loading.detectors import weight_files
 from blobgraph.errors import require
-from blobgraph.experiments import MOVIE_SUFFIXES, PICTURE_SUFFIXES, load_settings, world
+from blobgraph.experiments import MOVIE_SUFFIXES, load_settings, world
 from blobgraph.files import PathLike, naming
 
 _SETTINGS_OF_OPTIONS = {
@@ -61,21 +62,18 @@ def _make_folders(files: Iterable[PathLike | None]) -> None:
 def _run(options: argparse.Namespace) -> int:
     require(0 <= options.min_score <= 1, "--min-score must be from 0 to 1.")
     require(options.frames is None or options.frames > 0, "--frames must be at least 1.")
+    is_folder = options.out and (options.out.endswith(os.sep) or Path(options.out).is_dir())
+    require(not is_folder, "--out names a file. For a folder of drawings, use --draw FOLDER.")
+    require(not is_drawing(options.draw), "--draw names a folder. For one drawing, use --out FILE.")
     request, sources = _Request(options), find_sources(options.sources)
     if options.video:
-        videos = [source for source in sources if source.is_video]
-        require(len(videos) == 1, f"--video needs one video, not {len(videos)}. Use --draw FOLDER.")
-        videos[0].drawing = Path(options.video)
+        name_drawing(sources, Path(options.video), is_video=True)
+    if is_drawing(options.out):
+        drawing, options.out = Path(options.out), None
+        name_drawing(sources, drawing, drawing.suffix.lower() in MOVIE_SUFFIXES)
     if options.draw:
         name_drawings(sources, Path(options.draw))
     inputs = [source.path for source in sources if not source.is_camera]
-    check_outputs([options.out], inputs)
-    for option, path in ("--out", options.out), ("--draw", options.draw):
-        require(
-            Path(path or "").suffix.lower() not in (*PICTURE_SUFFIXES, *MOVIE_SUFFIXES),
-            f'{option} cannot be "{path}". --out names a JSON file, --draw a folder for pictures '
-            "and videos, and --video a video.",
-        )
     outputs = [options.out, *(source.drawing for source in sources)]
     detector = request.load(outputs, inputs)
     _make_folders(outputs)

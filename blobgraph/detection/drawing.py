@@ -35,7 +35,8 @@ def draw(picture: Array, found: Detections, min_score: float = 0.5) -> Array:
     shown = [index for index in np.argsort(found.scores) if found.scores[index] >= min_score]
     colours = [_colour(number) for number in range(len(shown))][::-1]
     if found.masks is not None:
-        for mask, colour in zip(found.masks[shown], colours):
+        for index, colour in zip(shown, colours):
+            mask = found.masks[index]
             canvas[mask] = 0.55 * canvas[mask] + 0.45 * np.array(colour)
     for index, colour in zip(shown, colours):
         label = f"{found.names[index]} {found.scores[index]:.2f}"

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from blobgraph.files import PathLike, atomic_write, naming
@@ -26,8 +26,13 @@ def writing_results(path: PathLike) -> Iterator[Callable[[Record], None]]:
     with ExitStack() as stack:
         with naming("write the results", path):
             file = stack.enter_context(atomic_write(path))
-        write("[")
-        yield lambda record: write(next(separators) + json.dumps(record))
-        write("\n]\n")
+        try:
+            write("[")
+            yield lambda record: write(next(separators) + json.dumps(record))
+            write("\n]\n")
+        except BaseException:
+            with suppress(OSError):  # on a full disk closing fails too, which would hide the error
+                file.close()
+            raise
         with naming("write the results", path):
             stack.close()

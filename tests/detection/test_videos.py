@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from blobgraph.cli import main
-from blobgraph.detection import ExportedDetector
+from blobgraph.detection import Detections, ExportedDetector
 from blobgraph.errors import require
-from blobgraph.experiments import Movie, write_picture, writing_movie
+from blobgraph.experiments import Movie, read_picture, write_picture, writing_movie
 from tests.detection.test_foreign_nets import write_nets
 from tests.experiments.test_movies import pretend_camera
 
@@ -50,6 +50,25 @@ def test_a_video_is_drawn_at_its_own_rate_and_each_frame_is_listed(capsys):
     assert Path("clip.avi").read_bytes() == before
 
 
+@pytest.mark.parametrize("option", ["--out", "-o"])
+def test_an_output_that_is_named_like_a_video_or_a_picture_is_the_drawing(option):
+    write_picture("photo.png", FRAMES[3])
+    assert run(f"clip.avi photo.png {option} result.MP4") == 0
+    assert [np.ptp(frame) > 30 for frame in Movie("result.MP4")] == [False, True, True, True]
+    assert run(f"photo.png {option} new/result.png") == 0
+    assert np.ptp(read_picture("new/result.png")) > 30
+
+
+def test_a_drawing_among_its_sources_replaces_no_other_picture():
+    for name in "photo.png", "photo_2.png":
+        write_picture(name, FRAMES[3])
+    assert run("photo.png --draw .") == 0
+    assert [np.ptp(read_picture(f"photo_{n}.png")) > 30 for n in (2, 3)] == [False, True]
+    for _ in range(2):
+        assert run("photo.png --draw drawn") == 0
+    assert list(Path("drawn").iterdir()) == [Path("drawn/photo.png")]
+
+
 def test_ctrl_c_keeps_what_was_done(monkeypatch, capsys):
     find = ExportedDetector.__call__
 
@@ -80,6 +99,16 @@ def test_a_failure_of_the_detector_leaves_the_older_outputs(monkeypatch):
     assert len(records()) == 3
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="No device is always full here.")
+@pytest.mark.parametrize("frames", [1, 60])  # whose results fit into a buffer, or do not
+def test_a_full_disk_is_an_error_that_names_the_file(frames, capsys):
+    with writing_movie("long.avi", 12) as add:
+        for _ in range(frames):
+            add(FRAMES[0])
+    assert run("long.avi --out /dev/full") == 1
+    assert 'Cannot write the results "/dev/full"' in capsys.readouterr().err
+
+
 def test_a_video_that_is_cut_short_gives_what_is_there(capsys):
     whole = Path("clip.avi").read_bytes()
     Path("cut.avi").write_bytes(whole[: whole.rindex(b"\xff\xd8") - 8])
@@ -90,6 +119,12 @@ def test_a_video_that_is_cut_short_gives_what_is_there(capsys):
     assert "ends after 3 of 4 frames" in complaints
     assert len(records()) == len(list(Movie("drawn/cut.avi"))) == 3
     assert run("cut.avi --frames 3") == 0
+
+
+def test_a_class_name_cannot_steer_the_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(Detections, "names", ["\x1b[2J"])
+    assert run("clip.avi") == 0
+    assert capsys.readouterr().out.endswith("1 \\x1b[2J\n")
 
 
 def test_a_camera(monkeypatch):
@@ -105,8 +140,10 @@ def test_a_camera(monkeypatch):
         ("--video clip.avi", "would destroy"),
         ("--out ./clip.avi", "would destroy"),
         ("--out model_init.pb", "would destroy"),
-        ("--out drawn.mp4", "--out names a JSON file"),
-        ("--draw drawn.mp4", "--draw a folder"),
+        ("--out drawn.mp4 --video other.mp4", "not both"),
+        ("--out drawn/", "use --draw FOLDER"),
+        ("--out drawn.jpg", "needs one picture, not 0"),
+        ("--draw drawn.mp4", "use --out FILE"),
         ("--video drawn.gif", "must end in one of .mp4"),
         ("0 --video drawn.mp4", "needs one video, not 2"),
         ("--frames 0", "at least 1"),
