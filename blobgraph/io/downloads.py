@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -17,10 +18,10 @@ _CHUNK_BYTES = 1 << 16
 _ONLY_HTTPS = "Only https is fetched, since anyone on the way could change what else arrives."
 
 
-def download_weights(address: str) -> Path:
+def download_weights(address: str, read: Callable[[Path], object] = read_checkpoint) -> Path:
     """The file in blobgraph's cache that holds the weights at this https address.
 
-    They are fetched the first time, and kept only if they can be read whole.
+    They are fetched the first time, and kept only if `read` takes them, as `read_net` does a net.
     """
     with naming("download", address):
         require(_is_secure(address), f"{_ONLY_HTTPS} Use https, or give a file's path.")
@@ -42,7 +43,7 @@ def download_weights(address: str) -> Path:
         with drafts as folder:
             draft = Path(folder, path.name)
             _fetch(address, draft)
-            _check(draft)
+            _check(draft, read)
             path.parent.mkdir(exist_ok=True)
             return draft.replace(path)
 
@@ -90,9 +91,9 @@ def _root(error: BaseException) -> BaseException:
     return _root(cause) if cause else error
 
 
-def _check(draft: Path) -> None:
+def _check(draft: Path, read: Callable[[Path], object]) -> None:
     try:
-        read_checkpoint(draft)
+        read(draft)
     except Error as error:
         reason = str(error).rpartition(f'"{draft}": ')[2]
         raise Error(f"What came is not a whole file of weights. {reason}") from None

@@ -90,6 +90,7 @@ dictitems:
         "MODEL: [",
         "MODEL: &self {dictitems: *self}",
         "TEST: {SCALE: 5}",
+        "MODEL: {CONV_BODY: VGG16.add_VGG16_conv5_body}",
         "PIXEL_MEANS: !!python/object/apply:numpy.core.multiarray.scalar [{args: [O]}, AAAA]",
         "#" * 200_000,
     ],
@@ -98,9 +99,20 @@ dictitems:
 def test_a_bad_record_is_refused_and_never_run(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_weights({"a": np.zeros(1)}, "model.pkl", {"cfg": text})
-    with pytest.raises(Error, match=r'"model\.pkl": .*(--config|CONV_BODY)'):
+    with pytest.raises(Error, match=r'"model\.pkl": .*--config'):
         load_detector("model.pkl")
     assert not (tmp_path / "made").exists()
+
+
+def test_a_config_must_agree_with_detectrons_record_where_that_matters(trained, tmp_path):
+    (weights, metadata), path = read_checkpoint(trained / "model_final.pkl"), tmp_path / "a.pkl"
+    del weights["__facts__"]  # which Detectron does not write
+    write_weights(weights, path, metadata)
+    for config in trained / "config.yaml", None:
+        with pytest.raises(Error, match=r"trained with FPN\.RPN_ANCHOR_START_SIZE"):
+            load_detector(path, config, {"FPN.RPN_ANCHOR_START_SIZE": 7})
+    unused = {"RETINANET.ANCHOR_SCALE": 7, "RPN.SIZES": 7}
+    assert load_detector(path, trained / "config.yaml", unused).config.rpn.sizes == (7,)
 
 
 def test_bare_weights_ask_for_what_their_shapes_cannot_tell(trained, tmp_path):
@@ -158,6 +170,4 @@ def test_weights_at_an_address_are_fetched_once(trained, labels, tmp_path, monke
         assert main(["detect", "run", "--weights", address, picture, "--min-score", "0"]) == 0
         assert re.search(r"0.png: \d (block|slab)", capsys.readouterr().out)
         assert load_detector(address).config.test.scale == 48
-        with pytest.raises(Error, match="Download both"):
-            load_detector(f"{server.address}/predict_net.pb")
         assert server.requests == ["/model_final.pkl"]

@@ -237,4 +237,4 @@ def test_a_weights_file_of_detectrons_is_read():
     want = np.load(FOLDER / "tiny_weights_contents.npz")
     assert {f"blobs/{name}" for name in found.blobs} == set(want) - {"cfg"}
     assert all(np.array_equal(array, want[f"blobs/{name}"]) for name, array in found.blobs.items())
-    assert not found.settings
+    assert found.settings["MODEL.BBOX_REG_WEIGHTS"] == (10, 10, 5, 5)

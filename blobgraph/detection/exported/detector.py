@@ -1,6 +1,7 @@
 """ExportedDetector: from an image to its objects, through a model that is one net."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,12 +28,11 @@ from blobgraph.detection.exported.convention import (
     SCORES,
     Note,
 )
-from blobgraph.detection.exported.pairs import pair_of
-from blobgraph.detection.loading.overriding import as_settings, completed
+from blobgraph.detection.loading.overriding import completed
 from blobgraph.detection.masks import paste_all
 from blobgraph.errors import import_extra, require
-from blobgraph.experiments import Overrides, as_bgr, read_picture
-from blobgraph.files import PathLike, naming
+from blobgraph.experiments import as_bgr, read_picture
+from blobgraph.files import PathLike
 from blobgraph.io import read_net, require_harmless
 from blobgraph.ops import Array
 from blobgraph.workspace import Predictor
@@ -62,8 +62,8 @@ def _load_onnx(path: Path) -> _Model:
     return _Model(predictor, Note.parse(notes[0]), {})
 
 
-def _load_nets(path: Path) -> _Model:
-    init_net, net = map(read_net, pair_of(path))
+def _load_nets(*files: Path) -> _Model:
+    init_net, net = map(read_net, files)
     results = foreign.result_blobs(net)
     require_harmless(init_net)
     require_harmless(net)
@@ -82,7 +82,7 @@ def _load_nets(path: Path) -> _Model:
     )
 
 
-def _config_of(model: _Model, given: dict[str, Any]) -> Config:
+def _config_of(model: _Model, given: Mapping[str, Any]) -> Config:
     """Only what a run and an evaluation read of it is true of the model."""
     takes_means = "PIXEL_MEANS" in model.note.settings | model.untold
     free = [*_OUTSIDE, *["PIXEL_MEANS"] * takes_means]
@@ -102,16 +102,13 @@ def _config_of(model: _Model, given: dict[str, Any]) -> Config:
 class ExportedDetector:
     """A model that `export` wrote, or another of Caffe2's convention. Call it like a `Detector`.
 
-    `path` is an .onnx file, a folder with an init net and a predict net, or one of those two.
-    `overrides` may change only what is done outside the net, such as TEST.SCALE.
+    `load_detector` makes one, from an .onnx file or from an init net and a predict net.
+    `settings` may change only what is done outside the net, such as TEST.SCALE.
     """
 
-    def __init__(self, path: PathLike, overrides: Overrides = ()) -> None:
-        given, source = as_settings(overrides), Path(path).expanduser()
-        with naming("load the detector", path):
-            source.stat()
-            self._model = (_load_onnx if source.suffix.lower() == ".onnx" else _load_nets)(source)
-            self.config = _config_of(self._model, given)
+    def __init__(self, files: Sequence[Path], settings: Mapping[str, Any]) -> None:
+        self._model = _load_onnx(files[0]) if len(files) == 1 else _load_nets(*files)
+        self.config = _config_of(self._model, settings)
         self.categories = self._model.note.categories or assumed_categories(self.config)
         self.knows_categories = self._model.note.categories is not None
 
@@ -120,16 +117,18 @@ class ExportedDetector:
         picture = read_picture(image) if isinstance(image, str | os.PathLike) else as_bgr(image)
         size, (blobs, scale) = picture.shape[:2], self._run(picture)
         scores, boxes, labels = (blobs[name] for name in model.results)
-        unit, classes = (
-            np.float32(scale if model.gives_scaled_boxes else 1),
-            labels.astype(np.int32),
-        )
+        unit = np.float32(scale if model.gives_scaled_boxes else 1)
+        classes = labels.astype(np.int32)
         require(
             ((classes > 0) & (classes <= len(self.categories))).all(),
             f"The net gives other classes than the {len(self.categories)} that it says it has.",
         )
         boxes, pasted, keypoints = clip(boxes / unit, size[::-1]), None, None
         if MASKS in blobs:
+            require(
+                blobs[MASKS].shape[1] in (1, config.model.num_classes),
+                f'"{MASKS}" must have a mask for each class and the background, or one for all.',
+            )
             pasted = paste_all(blobs[MASKS], boxes, classes, size, config.mrcnn.thresh_binarize)
         if HEATMAPS in blobs:
             keypoints = find_all_keypoints(blobs[HEATMAPS], boxes, config.krcnn.inference_min_size)

@@ -1,7 +1,7 @@
 """A config from the settings that a file tells, and those that the user gives."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from blobgraph.detection.config import Config
@@ -9,12 +9,20 @@ from blobgraph.errors import require
 from blobgraph.experiments import Overrides, load_settings
 
 
+def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting of this section and of those within, under a key like "TEST.SCALE"."""
+    for name, value in section.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}".upper(), value
+
+
 def as_settings(overrides: Overrides) -> dict[str, Any]:
-    """With the keys in capitals."""
     load_settings(Config, None, overrides)  # which names an unknown key, or a missing value
     if not isinstance(overrides, Mapping):
         overrides = dict(zip(overrides[::2], overrides[1::2]))
-    return {str(key).upper(): value for key, value in overrides.items()}
+    return dict(flattened(overrides))
 
 
 def as_options(settings: Mapping[str, Any]) -> str:

@@ -5,15 +5,18 @@ text is only parsed into nodes, of which those are read that stand where a setti
 """
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from blobgraph.boxes import UNIT_WEIGHTS
 from blobgraph.detection.config import Config
+from blobgraph.detection.loading.overriding import flattened
 from blobgraph.errors import Error, import_extra, require
 from blobgraph.experiments import recorded_settings, settings_text
+
+REMEDY = "Give the model's YAML file with --config."
 
 _MOST_CHARACTERS = 100_000  # ten times the usual
 
@@ -37,32 +40,28 @@ def settings_in(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """Those that bear on inference, under keys like "TEST.SCALE"; none if there is no record."""
     if isinstance(text := metadata.get("cfg"), str | bytes):
         return _detectron_settings(text)
-    return dict(_taken(recorded_settings(metadata)))
+    return _taken(recorded_settings(metadata))
 
 
-def _taken(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in section.items():
-        if isinstance(value, Mapping):
-            yield from _taken(value, f"{prefix}{name}.")
-        elif (key := prefix + name).startswith(_TAKEN) and key not in _LEFT_OUT:
-            yield key, value
+def _taken(config: Mapping[str, Any]) -> dict[str, Any]:
+    settings = flattened(config)
+    return {key: x for key, x in settings if key.startswith(_TAKEN) and key not in _LEFT_OUT}
 
 
 def _detectron_settings(text: str | bytes) -> dict[str, Any]:
     yaml = import_extra("yaml", "detection", "Reading a config")
-    remedy = "Give the model's YAML file with --config."
-    require(len(text) <= _MOST_CHARACTERS, f"The config that it records is too long. {remedy}")
+    require(len(text) <= _MOST_CHARACTERS, f"The config that it records is too long. {REMEDY}")
     defaults, settings = yaml.safe_load(settings_text(Config())), {}
     try:
         root = yaml.compose(text, yaml.SafeLoader)
-        for key, _ in _taken(defaults):
+        for key in _taken(defaults):
             if node := _find(root, key):
                 settings[key] = _value(node)
             elif key in _OLDER_NAMES and (node := _find(root, _OLDER_NAMES[key])):
                 settings[key] = _value(node if node.id == "scalar" else node.value[0])
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Error(f"The config that it records is damaged. {remedy}") from None
-    require("MODEL.CONV_BODY" in settings, f"The config that it records has no model. {remedy}")
+        raise Error(f"The config that it records is damaged. {REMEDY}") from None
+    require("MODEL.CONV_BODY" in settings, f"The config that it records has no model. {REMEDY}")
     settings.setdefault("MODEL.BBOX_REG_WEIGHTS", UNIT_WEIGHTS)  # from before there was that key
     return {key: value for key, value in settings.items() if value != ""}  # an unused head's name
 

@@ -14,12 +14,13 @@ import numpy as np
 from blobgraph.boxes import UNIT_WEIGHTS
 from blobgraph.detection.config import Config
 from blobgraph.detection.geometry import Blobs
+from blobgraph.detection.loading.recorded import settings_in
 from blobgraph.detection.model.imagenet import convert_resnet, is_imagenet_resnet
 from blobgraph.detection.model.layers import DetectionModel, scoped, unscoped
 from blobgraph.errors import Error, import_extra, require
-from blobgraph.experiments import settings_text
+from blobgraph.experiments import load_settings, settings_text
 from blobgraph.experiments.coco import Category
-from blobgraph.files import PathLike
+from blobgraph.files import PathLike, without_secrets
 from blobgraph.io import read_checkpoint
 from blobgraph.models import locate
 from blobgraph.ops import Array
@@ -104,7 +105,7 @@ def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -
         weights = Weights("that were given", dict(source))
     else:
         blobs, metadata = read_checkpoint(locate(source))
-        weights = Weights(f'"{source}"', blobs)
+        weights = Weights(f'"{without_secrets(source)}"', blobs, None, _recorded(metadata, config))
         if "cfg" in metadata and "BBOX_REG_WEIGHTS" not in str(metadata["cfg"]).upper():
             weights.settings["MODEL.BBOX_REG_WEIGHTS"] = UNIT_WEIGHTS  # from before that key
     weights.blobs = {unscoped(name): np.asarray(array) for name, array in weights.blobs.items()}
@@ -114,6 +115,24 @@ def read_model_weights(source: PathLike | Mapping[str, Array], config: Config) -
         if FACTS in weights.blobs:
             _read_facts(weights.blobs.pop(FACTS), weights)
     return weights
+
+
+def _recorded(metadata: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    """The values of `_MEANINGS` in a file's config, but for the anchors of other families."""
+    has_pyramid = config.fpn.fpn_on
+    in_use = {
+        "FPN.RPN_": config.has_rpn and has_pyramid,
+        "RPN.": config.has_rpn and not has_pyramid,
+        "RETINANET.": config.retinanet.retinanet_on,
+    }
+    unused = tuple(prefix for prefix, is_used in in_use.items() if not is_used)
+    try:
+        told = settings_in(metadata)
+        keys = [key for key in _MEANINGS if key in told and not key.startswith(unused)]
+        recorded = load_settings(Config, None, {key: told[key] for key in keys})
+    except Error:  # the config that was given is the remedy for a damaged record
+        return {}
+    return {key: _setting(recorded, key) for key in keys}
 
 
 def _read_facts(blob: Array, weights: Weights) -> None:
