@@ -1,5 +1,6 @@
 """Detectors that other programs exported in Caffe2's convention."""
 
+import json
 import re
 
 import numpy as np
@@ -7,12 +8,17 @@ import pytest
 
 from blobgraph import core
 from blobgraph.cli import main
-from blobgraph.detection import load_detector
+from blobgraph.detection import evaluate, load_detector
+from blobgraph.detection.data.datasets import COCO_CATEGORIES
 from blobgraph.errors import Error
+from blobgraph.experiments import write_picture
+from blobgraph.experiments.coco import read_coco
 from blobgraph.io import write_net
+from tests.https import Reply, serving
 from tests.support import SHARED, needs_shared, slow
 
 RCNN2GO = SHARED / "conformance/trained/mask_rcnn_2go_int8"
+COCO_NAMES = [category.name for category in COCO_CATEGORIES]
 
 
 def write_nets(
@@ -70,12 +76,83 @@ def test_the_results_are_in_the_pictures_own_pixels(tmp_path, apply_scale):
         ("init.pb", "predict.pb"),
         ("a_init_net.pbtxt", "a_predict_net.pbtxt"),
         ("Model_Init.PB", "Model.PB"),
+        ("infinity_init.pb", "infinity_predict.prototxt"),
     ],
 )
 def test_the_two_nets_are_found_from_either_or_from_their_folder(tmp_path, names):
     write_nets(tmp_path, names)
     for name in (".", *names):
         assert load_detector(tmp_path / name).config.test.scale == 40
+
+
+def test_a_text_net_is_read_if_it_is_given_and_else_its_binary_twin(tmp_path):
+    write_nets(tmp_path, ("model_init.pb", "model.pbtxt"), rotated=1)
+    write_nets(tmp_path)
+    for name in "model.pb", "model_init.pb", ".":
+        assert load_detector(tmp_path / name).config.test.scale == 40
+    with pytest.raises(Error, match="rotated=0"):
+        load_detector(tmp_path / "model.pbtxt")
+
+
+@pytest.mark.parametrize("names", [("model_init.pb", "model.pb"), ("init.pb", "predict.pb")])
+def test_both_nets_are_fetched_from_the_address_of_one(tmp_path, monkeypatch, names):
+    write_nets(tmp_path, names)
+    with serving(tmp_path, monkeypatch) as server:
+        init, net = (f"/predict/{name}?raw=true" for name in names)
+        for place, name in zip((init, net), names):
+            server.replies[place] = Reply((tmp_path / name).read_bytes())
+        for _ in range(2):
+            assert load_detector(server.address + net).config.test.scale == 40
+        with pytest.raises(Error, match="Give the address of the predict net"):
+            load_detector(server.address + init)
+        assert server.requests == [net, init]
+
+
+def test_settings_may_be_given_by_section(tmp_path):
+    write_nets(tmp_path, info=(0, 0, 0))
+    test = load_detector(tmp_path, None, {"test": {"scale": 20, "MAX_SIZE": 30}}).config.test
+    assert (test.scale, test.max_size) == (20, 30)
+
+
+def test_masks_that_lack_the_background_are_not_given_to_other_classes(tmp_path):
+    _, net = write_nets(tmp_path)
+    net.Slice("half", "mask_fcn_probs", starts=[0, 1, 0, 0], ends=[-1] * 4)
+    write_net(net, tmp_path / "model.pb")
+    with pytest.raises(Error, match="a mask for each class and the background"):
+        load_detector(tmp_path)(np.full((80, 160, 3), 204, np.uint8))
+
+
+def score_on(folder, names, labelled):
+    """The AP on a picture with an object of each labelled name, where the net finds its dog."""
+    write_nets(folder)
+    write_picture(folder / "a.png", np.full((80, 160, 3), 204, np.uint8))
+    place = {"image_id": 1, "bbox": [40, 20, 79, 39]}
+    content = {
+        "categories": [{"id": 100 + at, "name": name} for at, name in enumerate(names)],
+        "images": [{"id": 1, "file_name": "a.png", "width": 160, "height": 80}],
+        "annotations": [place | {"category_id": 100 + names.index(name)} for name in labelled],
+    }
+    (folder / "a.json").write_text(json.dumps(content))
+    return evaluate(load_detector(folder), read_coco(folder / "a.json"))["box"]["AP"]
+
+
+@pytest.mark.parametrize(
+    ("names", "dog"),
+    [
+        (["cat", "DOG"], "DOG"),
+        (sorted(name.replace("airplane", "aeroplane") for name in COCO_NAMES), "dog"),
+        ([name.replace("dog", "hound") for name in COCO_NAMES], "hound"),
+        (["person" if at == 5 else f"kind {at}" for at in range(80)], "kind 16"),
+    ],
+    ids=["letter case", "sorted", "another word", "another model"],
+)
+def test_classes_find_their_categories(tmp_path, names, dog):
+    assert score_on(tmp_path, names, [dog]) == pytest.approx(1)
+
+
+def test_a_category_that_the_model_lacks_is_named(tmp_path):
+    with pytest.warns(UserWarning, match=r"no class named as \['yak'\]"):
+        assert score_on(tmp_path, ["dog", "yak", "unused"], ["dog", "yak"]) == pytest.approx(0.5)
 
 
 def test_a_missing_net_and_several_models_are_explained(tmp_path):
@@ -109,15 +186,15 @@ def test_other_conventions_are_refused(tmp_path):
         load_detector(tmp_path)
 
 
-@pytest.mark.parametrize("place", ["model_init.pb", "model.pb", "a branch"])
+@pytest.mark.parametrize("place", ["model_init.pb", "model.pb", "then_net", "step_net"])
 def test_a_net_that_writes_files_is_not_run(tmp_path, place):
     init, net = write_nets(tmp_path)
     save = core.CreateOperator(
         "Save", "b", [], db=str(tmp_path / "made"), db_type="minidb", absolute_path=1
     )
-    if place == "a branch":
-        branch = core.caffe2_pb2.NetDef(op=[save])
-        place, save = "model.pb", core.CreateOperator("If", "b", [], then_net=branch)
+    if holder := {"then_net": "If", "step_net": "RecurrentNetwork"}.get(place):
+        inner = {place: core.caffe2_pb2.NetDef(op=[save])}
+        place, save = "model.pb", core.CreateOperator(holder, "b", [], **inner)
     changed = init if "init" in place else net
     changed.Proto().op.append(save)
     write_net(changed, tmp_path / place)

@@ -9,7 +9,7 @@ from blobgraph.detection.detector import Detector
 from blobgraph.detection.evaluation.average_precision import Scores, score, scored_kinds
 from blobgraph.detection.evaluation.recall import average_recall
 from blobgraph.detection.results import writing_results
-from blobgraph.errors import require
+from blobgraph.errors import require, warn
 from blobgraph.experiments import read_labelled_picture
 from blobgraph.experiments.coco import Dataset
 from blobgraph.files import PathLike
@@ -75,11 +75,17 @@ def _category_ids(detector: AnyDetector, dataset: Dataset) -> dict[int, int]:
         by_name = {spelt(category.name): category.id for category in theirs}
         ids |= {n: by_name[spelt(c.name)] for n, c in enumerate(own, 1) if spelt(c.name) in by_name}
     ids |= {n: c.id for n, c in enumerate(own, 1) if c in theirs}  # names may be used twice
-    if not detector.knows_categories and len(ids) < len(own) == len(theirs):
-        return {number: category.id for number, category in enumerate(theirs, 1)}
+    in_order = {number: category.id for number, category in enumerate(theirs, 1)}
+    # Assumed names give way to the order, unless most of them fit and speak against it.
+    allows_order = 2 * len(ids) < len(own) or ids.items() <= in_order.items()
+    if not detector.knows_categories and len(own) == len(theirs) and allows_order:
+        return in_order
     require(
         ids,
         f'The model finds {[c.name for c in own[:5]]}, but the categories of "{dataset.path}" '
         f"are named {[c.name for c in theirs[:5]]}.",
     )
+    labelled = {label.category_id for image in dataset.images for label in image.annotations}
+    if lacking := [c.name for c in theirs if c.id in labelled - {*ids.values()}]:
+        warn(f"The model has no class named as {lacking!r:.300} are, so each scores an AP of 0.")
     return ids
