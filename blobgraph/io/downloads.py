@@ -96,4 +96,4 @@ def _check(draft: Path, read: Callable[[Path], object]) -> None:
         read(draft)
     except Error as error:
         reason = str(error).rpartition(f'"{draft}": ')[2]
-        raise Error(f"What came is not a whole file of weights. {reason}") from None
+        raise Error(f"What came is not a whole file of the right kind. {reason}") from None
