@@ -52,14 +52,26 @@ class Reduce(_Reducing, Configured):
     def _over(self, x: Array, axes: Shape) -> Result:
         if self.function == "prod":
             return np.prod(x, axes)
-        if self.function in ("sum", "mean"):
-            total = wide_sum(x, axes)
-            return total if self.function == "sum" else total / math.prod(x.shape[a] for a in axes)
+        if self.function == "sum":
+            return wide_sum(x, axes)
+        if self.function == "mean":
+            return _mean(x, axes)
         limits = {"f": (-np.inf, np.inf), "b": (False, True)}.get(kind_of(x.dtype))
         least, most = limits or number_range(x.dtype)
         return x.max(axes, initial=least) if self.function == "max" else x.min(axes, initial=most)
 
     gradient = via("ReduceGradient", "dy x y axes -> dx")
+
+
+def _mean(x: Array, axes: Shape) -> Result:
+    """That of integers is rounded towards zero. It is exact even if their sum would overflow."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    if kind_of(x.dtype) == "f":
+        return wide_sum(x, axes) / count
+    terms, count = x.astype(np.int64), max(count, 1)
+    rests = wide_sum(terms % count, axes)
+    floor = wide_sum(terms // count, axes) + rests // count
+    return np.where((floor < 0) & (rests % count != 0), floor + 1, floor)
 
 
 class ReduceGradient(_Reducing):

@@ -4,6 +4,7 @@ import math
 from functools import partial, reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from blobgraph.errors import require
 from blobgraph.graph.spec import BOOL, FLOAT32
@@ -87,9 +88,17 @@ def combined(n: Node, *inputs: Operand) -> Operand:
 
 @imports("Pow")
 def power(n: Node, x: Value, exponent: Value) -> Operand:
-    if x.is_float or not exponent.is_float:
-        return n("Power", x, n.cast(exponent, x.dtype))
-    return n.cast(n("Power", n.cast(x, np.float64), n.cast(exponent, np.float64)), x.dtype)
+    def computed_in(dtype: DTypeLike) -> Operand:
+        y = n("Power", n.cast(x, dtype), n.cast(exponent, dtype))
+        return y if x.dtype == dtype else n.cast(y, x.dtype)
+
+    if x.is_float:  # float32 would round a large odd exponent, and so lose the sign
+        is_small = exponent.constant is not None and (abs(exponent.constant) <= 2**24).all()
+        return computed_in(x.dtype if exponent.is_float or is_small else np.float64)
+    if not exponent.is_float:
+        return computed_in(np.promote_types(x.dtype, exponent.dtype))
+    is_whole = n("EQ", exponent, n("Floor", exponent))
+    return n("Select", is_whole, computed_in(np.int64), computed_in(np.float64))
 
 
 @imports("Mod")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from blobgraph.errors import require
+from blobgraph.graph.spec import INT64
 from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
 from blobgraph.io.onnx.importer.values import Value
@@ -32,12 +33,24 @@ def scatter(n: Node, x: Value, indices: Value, updates: Value) -> Operand:
         table, rows = n("FlattenToVec", x), n("ElementOffsets", x, indices, axis=n["axis"])
     if n["reduction"] != "mean":
         return n("ResizeLike", n("ScatterRows", table, rows, updates, reduction=n["reduction"]), x)
-    kind = x.dtype if x.is_float else np.dtype(np.float64)
-    ones = [n("ConstantFill", like, value=1, dtype=DATA_TYPES[kind]) for like in (table, updates)]
-    terms = n.cast(Value(table, x.dtype), kind), rows, n.cast(updates, kind)
-    counts = n("ScatterRows", ones[0], rows, ones[1], reduction="add")
-    y = n("ResizeLike", n("Div", n("ScatterRows", *terms, reduction="add"), counts), x)
-    return y if x.is_float else n.cast(n("Floor", y), x.dtype)
+    return n("ResizeLike", _scattered_mean(n, Value(table, x.dtype), rows, updates), x)
+
+
+def _scattered_mean(n: Node, table: Value, rows: str, updates: Value) -> Operand:
+    def total(old: Operand, new: Operand) -> str:
+        return n("ScatterRows", old, rows, new, reduction="add")
+
+    kind = table.dtype if table.is_float else INT64
+    terms = n.cast(table, kind), n.cast(updates, kind)
+    counts = total(*(n("ConstantFill", x, value=1, dtype=DATA_TYPES[kind]) for x in terms))
+    if table.is_float:
+        return n("Div", total(*terms), counts)
+    # Quotients and remainders are summed apart, which neither rounds nor overflows.
+    divisors = counts, n("Gather", counts, rows)
+    wholes = total(*(n("Div", x, by) for x, by in zip(terms, divisors)))
+    rests = total(*(n("Remainder", x, by, fmod=1) for x, by in zip(terms, divisors)))
+    floor = n("Div", n("Sub", rests, n("Remainder", rests, counts)), counts)
+    return n.cast(n("Add", wholes, floor), table.dtype)
 
 
 @imports("TopK")

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.graph.spec import BOOL, FLOAT32, INT32, INT64
+from blobgraph.graph.spec import BOOL, FLOAT32, INT32
 from blobgraph.io.onnx.importer.nets import Operand
 from blobgraph.io.onnx.importer.node import Node, imports
 from blobgraph.io.onnx.importer.values import Value
-from blobgraph.proto.dtypes import DATA_TYPES, is_float
+from blobgraph.proto.dtypes import DATA_TYPES
 
 
-def product(n: Node, a: Operand, b: Operand, **options: Any) -> Operand:
-    """Products of integers are computed in doubles, and so are exact up to 2**53."""
-    if is_float(n.dtype):
+def product(n: Node, a: Value, b: Value, **options: Any) -> Operand:
+    if a.is_float:
         return n("BatchMatMul", a, b, broadcast=1, **options)
-    doubles = n.cast(a, np.float64), n.cast(b, np.float64)
-    return n.cast(n.cast(n("BatchMatMul", *doubles, broadcast=1, **options), INT64), n.dtype)
+    left, rows = ("j", "") if a.ndim == 1 else ("...ji" if options.get("trans_a") else "...ij", "i")
+    right, columns = (
+        ("j", "") if b.ndim == 1 else ("...kj" if options.get("trans_b") else "...jk", "k")
+    )
+    return n("Einsum", a, b, equation=f"{left},{right}->...{rows}{columns}")
 
 
 @imports("MatMul")

@@ -18,22 +18,20 @@ _AFTER = {"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}
 
 @imports(" ".join(["ReduceSum", *_FUNCTIONS, *_BEFORE, *_AFTER]))
 def reduction(n: Node, x: Value, axes: Value | None = None) -> Operand:
-    terms = n(_BEFORE[n.type], x) if n.type in _BEFORE else x
+    needs_doubles = n.type in _AFTER and not x.is_float  # the sum may overflow, unlike the result
+    terms = n.cast(x, np.float64) if needs_doubles else x
+    terms = n(_BEFORE[n.type], terms) if n.type in _BEFORE else terms
     function = _FUNCTIONS.get(n.type, "sum")
     y = n("Reduce", terms, axes or n["axes"], function=function, **n.pick(_OPTIONS))
     if n.type not in _AFTER:
         is_scalar = not (axes or n["axes"] or n["keepdims"] or n["noop_with_empty_axes"])
         return n.of_rank(y, 0 if is_scalar else None)
-    if not x.is_float:
-        return _in_doubles(n, _AFTER[n.type], y)
+    if needs_doubles:
+        return n.cast(n(_AFTER[n.type], y), n.dtype)
     if n.type == "ReduceLogSum":
         return n("Log", y)
     is_zero = n("EQ", y, n.number(0))  # where the root's slope is infinite, the norm's is zero
     return n("Select", is_zero, n.number(0), n("Sqrt", n("Select", is_zero, n.number(1), y)))
-
-
-def _in_doubles(n: Node, kind: str, x: Operand) -> Operand:
-    return n.cast(n(kind, n.cast(x, np.float64)), n.dtype)
 
 
 @imports("ReduceLogSumExp")
