@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from blobgraph.autograd import Backward, via
+from blobgraph.autograd import via
 from blobgraph.compiler.expressions.symbols import span
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
-from blobgraph.graph.schema import Alike, Indices
+from blobgraph.graph.schema import Indices
 from blobgraph.graph.spec import Array, Result, Shape, Shaped, Spec
 from blobgraph.ops.arrays.settings import Configured, contents, distinct_axes
 from blobgraph.ops.common import expect_shape, with_size
@@ -112,31 +112,3 @@ def _spaced(x: Array, axis: int, step: int) -> Result:
     padded = np.pad(x.reshape(with_size(x.shape, axis, count, 1)), margins)
     joined = padded.reshape(with_size(x.shape, axis, count * step))
     return joined[(*[slice(None)] * axis, slice((count - 1) * step + 1))]
-
-
-class Append(Operator):
-    """A stack with x as one more slice along its first axis. An empty one may have any shape."""
-
-    def infer(self, stack: Spec, x: Spec) -> Spec:
-        count = stack.shape[0] if stack.ndim else 1
-        expect_shape("The stack", stack if count else None, (count, *x.shape))
-        return x.with_shape(count + 1, *x.shape)
-
-    def run(self, stack: Alike, x: Alike) -> Result:
-        return np.concatenate([stack, x[None]]) if stack.shape[0] else x[None]
-
-    def gradient(self, g: Backward) -> None:
-        g.emit("AppendGradient", "dy stack.shape -> dstack dx")
-
-
-class AppendGradient(Operator):
-    outputs = "dstack dx"
-
-    def infer(self, dy: Spec, stack: Spec) -> tuple[Spec, Spec]:
-        require(dy.ndim and dy.shape[0], "dy must have at least one slice.")
-        x = dy.with_shape(*dy.shape[1:])
-        require(stack.size == dy.size - x.size, "dy must have one slice more than the stack.")
-        return dy.with_shape(*stack.shape), x
-
-    def run(self, dy: Array, stack: Array) -> Result:
-        return dy[:-1].reshape(stack.shape), dy[-1]

@@ -126,6 +126,7 @@ WRITTEN_OUT = [
     use("Acosh", MATRIX + 1),
     use("AddAxes", MATRIX, ints(0, -1)),
     use("Append", floats(2, N), VECTOR),
+    use("AppendGradient", floats(3, N), floats(2, N), outputs=2),
     use("BitShift", PICKS, LENGTHS, direction="LEFT"),
     use("Compress", MATRIX, VECTOR > 0.5),
     use("Constant", values=[1, 2], shape=[2], dtype=core.DataType.INT64),
