@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from blobgraph.core import CreateOperator
 from blobgraph.errors import Error
 from blobgraph.io.onnx import backend, import_onnx
 from blobgraph.utils import load_trainable_model
 from blobgraph.workspace import Workspace
-from tests.onnx_import.support import compare, make_model
+from tests.onnx_import.support import assert_same, compare, make_model, run_theirs
 from tests.support import assert_close, random
 
 ONES, ZEROS = np.ones(2, np.float32), np.zeros(2, np.float32)
@@ -77,6 +78,45 @@ def test_the_gradient_of_a_loop_that_only_carries_a_state():
         d = Identity(c) o = Mul(s, w) }>(n, "", x)"""
     ws = after_backward(nodes, np.float32([1, 2]), ONES, w=np.float32([2, 3]), n=np.int64(3))
     assert ws.FetchBlob("w_grad").tolist() == [3 * 2**2, 2 * 3 * 3**2]
+
+
+@pytest.mark.parametrize("row", [random(3), np.int64([2**60 + 1]), np.array(["a", "bc"], object)])
+def test_stacks_of_any_length_in_turn(row):
+    nodes = """y = Loop<body = g (int64 i, bool c) => (d, o) {
+        d = Identity(c) o = Gather(x, i) }>(n, "")"""
+    x = np.stack([row * (at + 1) for at in range(7)])
+    prepared = backend.prepare(make_model(nodes, {"x": x, "n": np.int64(0)}))
+    counts = [3, 7, 1, 7, 2]
+    results = [prepared.run({"x": x, "n": np.array(count)})[0] for count in counts]
+    assert [y.tolist() for y in results] == [x[:count].tolist() for count in counts]
+
+
+def test_a_growing_stack_seldom_moves():
+    ws, slices, memories = Workspace(), random(100, 3), []
+    ws.FeedBlob("stack", np.zeros(0, np.float32))
+    for x in slices:
+        ws.FeedBlob("x", x)
+        ws.RunOperatorOnce(CreateOperator("Append", ["stack", "x"], "stack"))
+        memories.append(ws.blob("stack").contents().memory)
+    np.testing.assert_array_equal(ws.FetchBlob("stack"), slices)
+    assert len({*map(id, memories)}) <= 7
+
+
+@pytest.mark.parametrize(
+    ("nodes", "default", "given"),
+    [
+        ("y = Mul(x, k)", np.float32(2), np.float32(5)),
+        ("z = Add(x, k) y = Clip(z, k)", np.float32(0), np.float32(-3)),
+        ("y = Gather(x, k)", np.int64(0), np.int64(1)),
+        ("same = Identity(k) z = Mul(x, same) y = Add(z, k)", ONES, 3 * ONES),
+    ],
+)
+def test_an_initializer_is_the_default_of_an_input(nodes, default, given):
+    x = np.float32([-1, 4])
+    prepared = backend.prepare(make_model(nodes, {"x": x, "k": default}, 20, {"k": default}))
+    for inputs, k in ({"x": x}, default), ({"x": x, "k": np.asarray(given)}, given):
+        want = run_theirs(make_model(nodes, {"x": x}, 20, {"k": k}), inputs)
+        assert_same(prepared.run(inputs), want)
 
 
 def test_untrained_parameters_that_were_stored_once_are_apart_again():

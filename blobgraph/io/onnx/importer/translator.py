@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -102,7 +102,7 @@ class _Scope:
         inner.follow(graph)
         return [inner.look_up(output.name) for output in graph.output]
 
-    def follow(self, graph: GraphProto) -> None:
+    def follow(self, graph: GraphProto, fed: Container[str] = ()) -> None:
         _check_names(*(each.name for each in graph.initializer))
         for sparse in graph.sparse_initializer:
             self.values[sparse.values.name] = None
@@ -110,7 +110,7 @@ class _Scope:
         for tensor in graph.initializer:
             try:
                 self.values[tensor.name] = self.stored(tensor.name, tensor)._replace(
-                    is_initializer=True
+                    is_initializer=True, may_be_fed=tensor.name in fed
                 )
             except Error as reason:
                 self.values[tensor.name] = None
@@ -260,7 +260,8 @@ def _translate(model: onnx.ModelProto, storage: Storage) -> Imported:
         except Error as reason:
             scope.values[declared.name] = None
             scope.refuse("Input", declared.name, reason)
-    scope.follow(graph)
+    # Before IR version 4, all initializers had to be listed as inputs, constants too.
+    scope.follow(graph, {x.name for x in graph.input} if model.ir_version >= 4 else ())
     if scope.progress.refusals:
         raise Error(_report(scope.progress.refusals))
     for name in dict.fromkeys(outputs):

@@ -29,6 +29,8 @@ class Value(NamedTuple):
     source: Callable[[], Array] | None = None
     """Set for a constant."""
     is_initializer: bool = False
+    may_be_fed: bool = False
+    """Set for an initializer that is only the default of an input."""
 
     @classmethod
     def of(cls, name: str, array: Array) -> "Value":
@@ -61,9 +63,13 @@ class Value(NamedTuple):
 
     @property
     def constant(self) -> Array | None:
-        """Its contents, if they are fixed and few."""
+        """Its contents, if they are fixed and few.
+
+        A list counts as fixed even if it is an input: exporters declare even shapes and axes so.
+        """
         is_short = math.prod(size or 0 for size in self.shape or ()) <= MOST_INLINED
-        return self.read() if self.source and is_short else None
+        is_fixed = self.source and (self.shape or not self.may_be_fed)
+        return self.read() if is_fixed and is_short else None
 
     @property
     def is_float(self) -> bool:

@@ -39,7 +39,8 @@ def stepped(n: Node, x: Value) -> Operand:
 @imports("Identity")
 def identity(n: Node, x: Value) -> Operand:
     """Exporters store equal parameters once. Those that are all one number are merely untrained."""
-    numbers = x.read() if x.is_initializer and x.is_float else np.empty(0)
+    is_weight = x.is_initializer and x.is_float and not x.may_be_fed
+    numbers = x.read() if is_weight else np.empty(0)
     if numbers.size and numbers.min() == numbers.max():
         return x._replace(name=n.net.fresh(n.outputs[0]))
     return x

@@ -13,7 +13,9 @@ from blobgraph.proto.dtypes import DATA_TYPES, is_half
 
 def _unless_zero(zero_point: Value | None) -> Value | None:
     """Kernels have less to do for weights without a zero point."""
-    return None if zero_point and zero_point.source and not zero_point.read().any() else zero_point
+    if zero_point and zero_point.source and not zero_point.may_be_fed:
+        return zero_point if zero_point.read().any() else None
+    return zero_point
 
 
 def _dequantized(n: Node, x: Value, scale: Value, zero: Value | None, **where: int | None) -> str:
