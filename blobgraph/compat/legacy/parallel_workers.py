@@ -83,6 +83,20 @@ class GlobalWorkerCoordinator:
     def add(self, coordinator: WorkerCoordinator) -> None:
         self._groups.append(coordinator)
 
+    def add_group(
+        self,
+        work: Callable[[int], Any],
+        count: int,
+        name: str,
+        init: Callable[..., Any] | None,
+        shutdown: Callable[[], Any] | None,
+    ) -> WorkerCoordinator:
+        """Add a group of `count` threads, with new ids."""
+        require(count > 0, f"num_worker_threads={count} must be positive.")
+        ids = [self.get_new_worker_id() for _ in range(count)]
+        self.add(group := WorkerCoordinator(name, ids, work, init, shutdown))
+        return group
+
     def get_new_worker_id(self) -> int:
         return next(self._ids)
 
@@ -123,7 +137,7 @@ def init_workers(
     called before they start, and `shutdown_fun()` when they are told to stop.
     """
     require(not external_loggers, "external_loggers is not supported. Log within worker_fun.")
-    require(num_worker_threads > 0, f"num_worker_threads={num_worker_threads} must be positive.")
-    ids = [global_coordinator.get_new_worker_id() for _ in range(num_worker_threads)]
-    global_coordinator.add(WorkerCoordinator(worker_name, ids, worker_fun, init_fun, shutdown_fun))
+    global_coordinator.add_group(
+        worker_fun, num_worker_threads, worker_name, init_fun, shutdown_fun
+    )
     return global_coordinator
