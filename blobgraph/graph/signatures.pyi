@@ -199,6 +199,8 @@ class Signatures:
         r"""Append([stack, x], [y])
 
         A stack with x as one more slice along its first axis. An empty one may have any shape.
+
+        In place, it seldom has to copy the slices that are there.
         """
     def ArgMax(self, inputs: _In = ..., outputs: _Out = ..., *, axis: int | None = ..., keepdims: bool | int | None = ..., **kwargs: Any) -> Any:
         r"""ArgMax([x], [y])
