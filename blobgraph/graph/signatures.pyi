@@ -24,18 +24,6 @@ class Signatures:
 
         |x|.
         """
-    def Accumulate(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., exclusive: bool | int | None = ..., reverse: bool | int | None = ..., **kwargs: Any) -> Any:
-        r"""Accumulate([x, axis], [y])
-
-        The running sums or products of x along `axis`.
-
-        With `exclusive`, each leaves out its own term. With `reverse`, they start at the end.
-
-        Arguments:
-            function: "sum" or "prod" = 'sum'
-            exclusive: bool = False
-            reverse: bool = False
-        """
     def AccumulateHistogram(self, inputs: _In = ..., outputs: _Out = ..., *, lower_bound: float | None = ..., upper_bound: float | None = ..., num_buckets: int | None = ..., **kwargs: Any) -> Any:
         r"""AccumulateHistogram([x], [counts, totals])
 
@@ -195,8 +183,8 @@ class Signatures:
             axis_str: str = ''
             order: str = 'NCHW'
         """
-    def Append(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
-        r"""Append([stack, x], [y])
+    def AppendSlice(self, inputs: _In = ..., outputs: _Out = ..., **kwargs: Any) -> Any:
+        r"""AppendSlice([stack, x], [y])
 
         A stack with x as one more slice along its first axis. An empty one may have any shape.
 
@@ -1196,6 +1184,18 @@ class Signatures:
         r"""Cube([x], [y])
 
         x cubed.
+        """
+    def Cumulate(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., exclusive: bool | int | None = ..., reverse: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""Cumulate([x, axis], [y])
+
+        The running sums or products of x along `axis`.
+
+        With `exclusive`, each leaves out its own term. With `reverse`, they start at the end.
+
+        Arguments:
+            function: "sum" or "prod" = 'sum'
+            exclusive: bool = False
+            reverse: bool = False
         """
     def DBExists(self, inputs: _In = ..., outputs: _Out = ..., *, absolute_path: bool | int | None = ..., db_type: str | None = ..., db_name: str | None = ..., **kwargs: Any) -> Any:
         r"""DBExists([], [exists])
@@ -3829,8 +3829,8 @@ class Signatures:
             forward_inputs: list of str = ()
             forward_outputs: list of str = ()
         """
-    def Reduce(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., keepdims: bool | int | None = ..., noop_with_empty_axes: bool | int | None = ..., **kwargs: Any) -> Any:
-        r"""Reduce([x, axes?], [y])
+    def ReduceAxes(self, inputs: _In = ..., outputs: _Out = ..., *, function: str | None = ..., keepdims: bool | int | None = ..., noop_with_empty_axes: bool | int | None = ..., **kwargs: Any) -> Any:
+        r"""ReduceAxes([x, axes?], [y])
 
         A `function` of x over the `axes`, which stay as sizes of one with `keepdims`.
 

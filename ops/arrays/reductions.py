@@ -31,7 +31,7 @@ class _Reducing(Operator):
         return tuple(1 if at in gone else size for at, size in sizes if keepdims or at not in gone)
 
 
-class Reduce(_Reducing, Configured):
+class ReduceAxes(_Reducing, Configured):
     """A `function` of x over the `axes`, which stay as sizes of one with `keepdims`.
 
     No axes stand for all, unless `noop_with_empty_axes`. The maximum of no floats is -infinity.
@@ -60,7 +60,7 @@ class Reduce(_Reducing, Configured):
         least, most = limits or number_range(x.dtype)
         return x.max(axes, initial=least) if self.function == "max" else x.min(axes, initial=most)
 
-    gradient = via("ReduceGradient", "dy x y axes -> dx")
+    gradient = via("ReduceAxesGradient", "dy x y axes -> dx")
 
 
 def _mean(x: Array, axes: Shape) -> Result:
@@ -74,7 +74,7 @@ def _mean(x: Array, axes: Shape) -> Result:
     return np.where((floor < 0) & (rests % count != 0), floor + 1, floor)
 
 
-class ReduceGradient(_Reducing):
+class ReduceAxesGradient(_Reducing):
     def infer(self, dy: Spec, x: Spec, y: Spec, axes: Spec | None = None) -> Spec:
         expect_shape("dy", dy, y.shape)
         return x
@@ -110,7 +110,7 @@ class _Accumulating(Operator):
         return (np.cumsum if self.function == "sum" else np.cumprod)(np.concatenate([start, x]), 0)
 
 
-class Accumulate(_Accumulating):
+class Cumulate(_Accumulating):
     """The running sums or products of x along `axis`.
 
     With `exclusive`, each leaves out its own term. With `reverse`, they start at the end.
@@ -125,10 +125,10 @@ class Accumulate(_Accumulating):
         self.in_order(y, axis)[...] = totals[:-1] if self.exclusive else totals[1:]
         return y
 
-    gradient = via("AccumulateGradient", "dy x axis -> dx")
+    gradient = via("CumulateGradient", "dy x axis -> dx")
 
 
-class AccumulateGradient(_Accumulating):
+class CumulateGradient(_Accumulating):
     def infer(self, dy: Spec, x: Spec, axis: Spec) -> Spec:
         expect_shape("dy", dy, x.shape)
         expect_size("The axis", axis, 1)

@@ -16,7 +16,7 @@ from blobgraph.runtime.workspace import Workspace
 _ROOM = 2  # memory that doubles makes the copying linear in the number of rounds
 
 
-class Append(WorkspaceOperator):
+class AppendSlice(WorkspaceOperator):
     """A stack with x as one more slice along its first axis. An empty one may have any shape.
 
     In place, it seldom has to copy the slices that are there.
@@ -49,10 +49,10 @@ class Append(WorkspaceOperator):
         y.tensor = grown
 
     def gradient(self, g: Backward) -> None:
-        g.emit("AppendGradient", "dy stack.shape -> dstack dx")
+        g.emit("AppendSliceGradient", "dy stack.shape -> dstack dx")
 
 
-class AppendGradient(Operator):
+class AppendSliceGradient(Operator):
     outputs = "dstack dx"
 
     def infer(self, dy: Spec, stack: Spec) -> tuple[Spec, Spec]:

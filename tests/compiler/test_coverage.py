@@ -13,7 +13,7 @@ BELONG_ON_THE_HOST = """
     GivenTensorStringFill
     Allgather FileStoreHandlerCreate
     CheckCounterDone CountDown CountUp CreateCounter CreateMutex ResetCounter RetrieveCount
-    CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient
+    CreateScope Do DoGradient If IfGradient While WhileGradient Python PythonGradient AppendSlice
     CloseBlobsQueue CreateBlobsQueue DequeueBlobs EnqueueBlobs SafeDequeueBlobs SafeEnqueueBlobs
     LastNWindowCollector WeightedSampleDequeueBlobs
     Checkpoint CreateDB DBExists ImageInput Load Save Snapshot TensorProtosDBInput
@@ -45,7 +45,7 @@ RARELY_USED = """
     Quantile RoIAlignRotated RoIAlignRotatedGradient RowWiseCounter SelfBinningHistogram
     SmartDecaySparseAdam SparseFtrl SparseLpRegularizer SparseStorm SparseToDenseMask
     SparseToDenseMaskGradient SparseWngrad TTSparseLengthsSum TTSparseLengthsSumGradient
-    Accumulate AccumulateGradient Acosh Asinh BitCast BitShift Determinant DeterminantGradient
+    Cumulate CumulateGradient Acosh Asinh BitCast BitShift Determinant DeterminantGradient
     Einsum EinsumGradient FourierTransform GridSample GridSampleGradient RearrangementGradient
     Resize ResizeGradient ReverseSequences ScatterRows ScatterRowsGradient SortedPositions
 """

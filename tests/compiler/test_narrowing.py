@@ -94,4 +94,4 @@ def test_every_operator_that_claims_to_work_by_slices_does(tmp_path, monkeypatch
                 want = use.run_plain()[0].take([-1], axis)
                 np.testing.assert_allclose(part.run_plain()[0], want, 1e-5, 1e-6, err_msg=str(use))
                 checked.add(use.op_type)
-    assert checked >= {"Add", "Gelu", "LayerNorm", "Reduce"}
+    assert checked >= {"Add", "Gelu", "LayerNorm", "ReduceAxes"}

@@ -96,7 +96,7 @@ def test_a_growing_stack_seldom_moves():
     ws.FeedBlob("stack", np.zeros(0, np.float32))
     for x in slices:
         ws.FeedBlob("x", x)
-        ws.RunOperatorOnce(CreateOperator("Append", ["stack", "x"], "stack"))
+        ws.RunOperatorOnce(CreateOperator("AppendSlice", ["stack", "x"], "stack"))
         memories.append(ws.blob("stack").contents().memory)
     np.testing.assert_array_equal(ws.FetchBlob("stack"), slices)
     assert len({*map(id, memories)}) <= 7

@@ -122,11 +122,11 @@ ARGUMENTS_BY_NAME = {
 LACKING = {"FileStoreHandlerCreate", "IfGradient", "WhileGradient", "DoGradient"}
 
 WRITTEN_OUT = [
-    use("Accumulate", MATRIX, ints(1), function="prod", exclusive=1),
+    use("Cumulate", MATRIX, ints(1), function="prod", exclusive=1),
     use("Acosh", MATRIX + 1),
     use("AddAxes", MATRIX, ints(0, -1)),
-    use("Append", floats(2, N), VECTOR),
-    use("AppendGradient", floats(3, N), floats(2, N), outputs=2),
+    use("AppendSlice", floats(2, N), VECTOR),
+    use("AppendSliceGradient", floats(3, N), floats(2, N), outputs=2),
     use("BitShift", PICKS, LENGTHS, direction="LEFT"),
     use("Compress", MATRIX, VECTOR > 0.5),
     use("Constant", values=[1, 2], shape=[2], dtype=core.DataType.INT64),
@@ -140,8 +140,8 @@ WRITTEN_OUT = [
     use("Pad", MATRIX, ints(1, -1, 0, 2)),
     use("RawTensorFill", data=VECTOR.tobytes(), shape=[N]),
     use("RearrangementGradient", floats(N, N + 1), MATRIX, ints(0, 1, 0, 0), of="Pad"),
-    use("Reduce", MATRIX, function="max"),
-    use("Reduce", IMAGE, ints(1, -1), function="mean"),
+    use("ReduceAxes", MATRIX, function="max"),
+    use("ReduceAxes", IMAGE, ints(1, -1), function="mean"),
     use("Resize", MATRIX, ints(3, 7), mode="linear"),
     use("ReverseSequences", MATRIX, LENGTHS),
     use("RowOffsets", IMAGE, PICKS.reshape(2, 2), outputs=2),

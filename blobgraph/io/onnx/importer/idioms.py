@@ -22,8 +22,8 @@ _GELUS = [
     ("Mul", ("Mul", "x", 0.5), _SHARE),
     ("Mul", "x", ("Mul", _SHARE, 0.5)),
 ]
-_CENTRED = "Sub", "x", ("Reduce", "x", [-1])
-_DEVIATION = "Sqrt", ("Add", ("Reduce", ("Power", _CENTRED, 2.0), [-1]), "epsilon")
+_CENTRED = "Sub", "x", ("ReduceAxes", "x", [-1])
+_DEVIATION = "Sqrt", ("Add", ("ReduceAxes", ("Power", _CENTRED, 2.0), [-1]), "epsilon")
 _LAYER_NORM = "Add", ("Mul", ("Div", _CENTRED, _DEVIATION), "scale"), "bias"
 
 
@@ -60,8 +60,8 @@ class _Matcher:
 
 
 def _is_plain(op: OperatorDef) -> bool:
-    """A Reduce in a pattern is a mean that keeps its axis, and the others have no arguments."""
-    if op.type != "Reduce":
+    """A reduction in a pattern is a mean that keeps its axis, and the others have no arguments."""
+    if op.type != "ReduceAxes":
         return not op.arg
     return bool(arguments_of(op)["function"] == b"mean" and arguments_of(op)["keepdims"])
 

@@ -40,13 +40,13 @@ def pad(op: Any, x: Operand, pads: Operand, *axes: Operand) -> Term:
     return x.op("Pad", pads.cast(INT64), None, *axes, mode=op.mode)
 
 
-@converts("Reduce")
+@converts("ReduceAxes")
 def reduction(op: Any, x: Operand, *axes: Operand) -> Term:
     options = {"keepdims": op.keepdims, "noop_with_empty_axes": op.noop_with_empty_axes}
     return x.op(f"Reduce{op.function.title()}", *(a.cast(INT64) for a in axes), **options)
 
 
-@converts("Accumulate")
+@converts("Cumulate")
 def accumulate(op: Any, x: Operand, axis: Operand) -> Term:
     require(op.function == "sum", "opset 18 has no running product")
     return x.op("CumSum", axis.reshaped(), exclusive=op.exclusive, reverse=op.reverse)

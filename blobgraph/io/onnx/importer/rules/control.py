@@ -80,7 +80,7 @@ def _loop(
         following, slices = results[: len(states)], results[len(states) :]
         stacks = [n.net.fresh() for _ in slices]
         for stack, value in zip(stacks, slices):
-            n.net.add("Append", [stack, value], [stack])
+            n.net.add("AppendSlice", [stack, value], [stack])
         for state, copy in zip(carried, [n("Copy", value) for value in following]):
             n.net.add("Copy", [copy], [state.name])
         n.net.add("Add", [counter, 1], [counter])

@@ -79,7 +79,7 @@ def _has_kernel(n: Node, x: Value) -> bool:
 
 
 def _over_windows(n: Node, x: Operand, function: str = "sum") -> str:
-    return n("Reduce", x, [-1], function=function, keepdims=0)
+    return n("ReduceAxes", x, [-1], function=function, keepdims=0)
 
 
 def _ones_like(n: Node, x: Operand, dtype: Any) -> str:
@@ -137,7 +137,7 @@ def norm_pool(n: Node, x: Value) -> Operand:
     if n.type == "LpPool":
         sums = _over_windows(n, n("Windows", powers, **geometry(n)))
     else:
-        sums = n("Reduce", powers, range(2, x.rank))
+        sums = n("ReduceAxes", powers, range(2, x.rank))
     return n("Power", sums, n.number(1 / n["p"]))
 
 
@@ -165,8 +165,8 @@ def layer_norm(n: Node, x: Value, scale: Value, bias: Value | None = None) -> li
         shift = bias or n("ZerosLike", scale)
         return [n("LayerNorm", x, scale, shift, elementwise_affine=1, axis=axis, epsilon=epsilon)]
     axes = range(axis, 0 if axis < 0 else x.rank)
-    centred = n("Sub", x, mean := n("Reduce", x, axes, function="mean"))
-    variance = n("Reduce", n("Sqr", centred), axes, function="mean")
+    centred = n("Sub", x, mean := n("ReduceAxes", x, axes, function="mean"))
+    variance = n("ReduceAxes", n("Sqr", centred), axes, function="mean")
     factor = n("Reciprocal", n("Sqrt", n("Add", variance, n.number(epsilon))))
     y = n("Mul", n("Mul", centred, factor), scale)
     return [n("Add", y, bias) if bias else y, n.cast(mean, FLOAT32), n.cast(factor, FLOAT32)]

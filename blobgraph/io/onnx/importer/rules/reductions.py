@@ -22,7 +22,7 @@ def reduction(n: Node, x: Value, axes: Value | None = None) -> Operand:
     terms = n.cast(x, np.float64) if needs_doubles else x
     terms = n(_BEFORE[n.type], terms) if n.type in _BEFORE else terms
     function = _FUNCTIONS.get(n.type, "sum")
-    y = n("Reduce", terms, axes or n["axes"], function=function, **n.pick(_OPTIONS))
+    y = n("ReduceAxes", terms, axes or n["axes"], function=function, **n.pick(_OPTIONS))
     if n.type not in _AFTER:
         is_scalar = not (axes or n["axes"] or n["keepdims"] or n["noop_with_empty_axes"])
         return n.of_rank(y, 0 if is_scalar else None)
@@ -39,9 +39,9 @@ def log_sum_exp(n: Node, x: Value, axes: Value | None = None) -> Operand:
     over, options = axes or n["axes"], n.pick(_OPTIONS)
     kind = x.dtype if x.is_float else np.dtype(np.float64)
     terms, most = n.cast(x, kind), np.finfo(kind).max
-    peak = n("Reduce", terms, over, function="max", **options | {"keepdims": 1})
+    peak = n("ReduceAxes", terms, over, function="max", **options | {"keepdims": 1})
     peak = n("StopGradient", n("Minimum", n("Maximum", peak, -most), most))
-    total = n("Reduce", n("Exp", n("Sub", terms, peak)), over, **options)
+    total = n("ReduceAxes", n("Exp", n("Sub", terms, peak)), over, **options)
     return n.cast(Value(n("Add", n("Log", total), n("ResizeLike", peak, total)), kind), x.dtype)
 
 
@@ -61,8 +61,8 @@ def softmax(n: Node, x: Value) -> Operand | None:
 @imports("LogSoftmax")
 def log_softmax(n: Node, x: Value) -> Operand:
     def along(x: Operand, axis: int) -> Operand:
-        shifted = n("Sub", x, n("StopGradient", n("Reduce", x, [axis], function="max")))
-        return n("Sub", shifted, n("Log", n("Reduce", n("Exp", shifted), [axis])))
+        shifted = n("Sub", x, n("StopGradient", n("ReduceAxes", x, [axis], function="max")))
+        return n("Sub", shifted, n("Log", n("ReduceAxes", n("Exp", shifted), [axis])))
 
     return _rows(n, x, along)
 
@@ -104,13 +104,13 @@ def extreme_position(n: Node, x: Value) -> Operand:
 
 @imports("CumProd CumSum")
 def accumulate(n: Node, x: Value, axis: Value) -> Operand:
-    return n("Accumulate", x, axis, function=n.type[3:].lower(), **n.pick("exclusive reverse"))
+    return n("Cumulate", x, axis, function=n.type[3:].lower(), **n.pick("exclusive reverse"))
 
 
 @imports("LpNormalization")
 def normalize(n: Node, x: Value) -> Operand:
     require(n["p"] in (1, 2), "p must be 1 or 2")
-    total = n("Reduce", n("Abs" if n["p"] == 1 else "Sqr", x), [n["axis"]])
+    total = n("ReduceAxes", n("Abs" if n["p"] == 1 else "Sqr", x), [n["axis"]])
     total = n("Select", n("EQ", total, n.number(0)), n.number(1), total)
     return n("Div", x, total if n["p"] == 1 else n("Sqrt", total))
 
