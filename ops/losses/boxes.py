@@ -8,10 +8,16 @@ from blobgraph.autograd import via
 from blobgraph.errors import require
 from blobgraph.graph.operator import Operator
 from blobgraph.graph.schema import Floats, Reals
-from blobgraph.graph.spec import Array, Result, Spec
+from blobgraph.graph.spec import Array, Result, Shape, Spec
 from blobgraph.ops.common import check_indices, expect_rank, expect_shape, expect_size
 
 LOWEST_PLACE = -1, 0, 0, 0
+
+
+def place_ends(shape: Shape) -> Shape:
+    """What each coordinate of a place in a map of this shape must stay under."""
+    images, channels, height, width = shape
+    return images, channels - 3, height, width
 
 
 class ScaledLoss(Operator, abstract=True):
@@ -95,9 +101,8 @@ class _Selecting(_Huber):
         """The index of each place's four channels, and their targets, without the padding."""
         require((places == np.floor(places)).all(), "The places must be whole numbers.")
         columns = places.reshape(-1, 4).T
-        ends = x.shape[0], x.shape[1] - 3, *x.shape[2:]
         roles = "image", "first channel", "row", "column"
-        for role, column, end, lowest in zip(roles, columns, ends, LOWEST_PLACE):
+        for role, column, end, lowest in zip(roles, columns, place_ends(x.shape), LOWEST_PLACE):
             check_indices(f"The {role}", column, end, lowest)
         counts = columns[0] >= 0
         image, channel, row, column = columns[:, counts].astype(np.intp)[..., None]

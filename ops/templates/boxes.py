@@ -7,31 +7,43 @@ import numpy as np
 from blobgraph.backends.interface import Layout, View
 from blobgraph.compiler.builder import Builder
 from blobgraph.compiler.trace import Node
-from blobgraph.graph.spec import INT64
-from blobgraph.ops.losses.boxes import LOWEST_PLACE, SelectSmoothL1Loss, SelectSmoothL1LossGradient
+from blobgraph.graph.spec import INT64, Array
+from blobgraph.ops.losses.boxes import (
+    LOWEST_PLACE,
+    SelectSmoothL1Loss,
+    SelectSmoothL1LossGradient,
+    place_ends,
+)
 from blobgraph.ops.templates.interface import Axis, Groups, Rows, Templates, is_index
 from blobgraph.ops.templates.registry import templated
+from blobgraph.sizes import sizing
+
+
+@sizing
+def _integers(*numbers: int) -> Array:
+    return np.array(numbers, INT64)
 
 
 def _errors(t: Templates, node: Node[Any], layout: Layout) -> tuple[Rows, View]:
     """Where in x the four channels of each place lie, and how far they are from their targets."""
     b, (x, targets, places, *_) = t.b, node.inputs
     shape, coordinates = (places.size // 4, 4), b.read(places)
-    limits = np.array(LOWEST_PLACE, INT64), np.array(x.shape, INT64) - [0, 3, 0, 0]
-    lowest, ends = (View(b.table(limit), (0, 1)) for limit in limits)
-    t.check(_is_place, shape, View(coordinates, (4, 1)), lowest, ends)
-    strides = layout.strides(x.spec)
+    lowest, ends, offsets, strides = (
+        b.table(_integers(*numbers))
+        for numbers in (LOWEST_PLACE, place_ends(x.shape), range(4), layout.strides(x.spec))
+    )
+    t.check(_is_place, shape, View(coordinates, (4, 1)), View(lowest, (0, 1)), View(ends, (0, 1)))
 
-    def position(offset: Any, image: Any, *rest: Any) -> Any:
-        place = np.maximum(image, 0), *rest
-        return sum((at.astype(INT64) * stride for at, stride in zip(place, strides)), offset)
+    def position(offset: Any, image: Any, channel: Any, row: Any, column: Any, *steps: Any) -> Any:
+        place = np.maximum(image, 0), channel, row, column
+        return sum((at.astype(INT64) * step for at, step in zip(place, steps)), offset * steps[1])
 
     def error(value: Any, target: Any, image: Any) -> Any:
         return np.where(image >= 0, value - target, 0)
 
-    offsets = View(b.table(strides[1] * np.arange(4, dtype=INT64)), (0, 1))
     columns = [View(coordinates + axis, (4, 0)) for axis in range(4)]
-    rows = Rows(t.compute(position, shape, offsets, *columns), places.size)
+    steps = [View(strides + axis, (0, 0)) for axis in range(4)]
+    rows = Rows(t.compute(position, shape, View(offsets, (0, 1)), *columns, *steps), places.size)
     values = b.scratch(places.size)
     t.gather(b.read(x, layout), Axis(1, x.size, 1), rows, values)
     pairs = View(values, (4, 1)), View(b.read(targets), (4, 1))
@@ -47,7 +59,7 @@ def selected_loss(t: Templates, b: Builder, node: Node[SelectSmoothL1Loss]) -> N
     op, (x, targets, _, count), (loss,) = node.op, node.inputs, node.outputs
     _, errors = _errors(t, node, b.layout_among(x))
     terms = t.compute(op.huber, (targets.size,), errors)
-    whole, total = Groups(1, b.table(np.array([0, targets.size])), None, targets.size), b.scratch(1)
+    whole, total = Groups(1, b.table(_integers(0, targets.size)), None, targets.size), b.scratch(1)
     t.reduce(terms, Axis(1, targets.size, 1), whole, total)
     t.compute(op.loss, (), View(total, ()), View(b.read(count), ()), y=b.write(loss))
 

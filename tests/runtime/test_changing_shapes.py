@@ -64,6 +64,31 @@ def test_new_sizes_are_not_compiled(compiled_types):
     assert not compiled_types
 
 
+def test_retinanets_losses_take_any_map_and_any_number_of_places(compiled_types):
+    net, ws = core.Net("retinanet"), Workspace()
+    net.AddGradientOperators(
+        [
+            net.SelectSmoothL1Loss(["deltas", "targets", "places", "count"], "box_loss", beta=1e-6),
+            net.SigmoidFocalLoss(["logits", "labels", "count"], "class_loss", num_classes=4),
+        ]
+    )
+    ws.CreateNet(net, input_blobs=["deltas", "targets", "places", "count", "logits", "labels"])
+    for side in range(8, 20):
+        if side == 12:
+            compiled_types.clear()
+        deltas, cells = random(2, 8, side, side + 1), np.arange(side - 3)
+        ws.FeedBlob("deltas", deltas)
+        ws.FeedBlob("logits", deltas)
+        ws.FeedBlob("labels", np.ones((2, 2, side, side + 1), np.int32))
+        ws.FeedBlob("places", np.float32([[1, 4, cell, cell] for cell in cells]))
+        ws.FeedBlob("targets", np.zeros((len(cells), 4), np.float32))
+        ws.FeedBlob("count", np.float32([1]))
+        ws.RunNet(net)
+        want = abs(deltas[1, 4:, cells, cells]).sum()
+        assert ws.FetchBlob("box_loss") == pytest.approx(want, 1e-5)
+    assert not compiled_types
+
+
 def trained(add_layers):
     """A function that gives the loss and the gradients for a shape, always from the same net."""
     model, ws = ModelHelper("changing"), Workspace()

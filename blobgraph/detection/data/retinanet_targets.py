@@ -13,7 +13,7 @@ from blobgraph.ops import Array
 
 COUNT = "retnet_fg_num"
 """What the losses are divided by: the positive anchors, and one more for each image."""
-_FEWEST_ROWS = 1024  # the net is compiled anew for each number of rows, so few numbers are used
+_FEWEST_ROWS = 1024  # each set of levels without rows would need its own version of the net
 
 
 def level_names(grid: Grid) -> list[str]:
@@ -40,9 +40,7 @@ def retinanet_targets(
         places.append(anchors.places(image, positives[stays]))
         deltas.append(encode(anchors.boxes[positives[stays]], boxes[matches[stays]]))
     rows, moves = np.concatenate(places), np.concatenate(deltas, dtype=np.float32)
-    blobs, room = {COUNT: np.array([count], np.float32)}, _FEWEST_ROWS
-    while room < len(rows):
-        room *= 4
+    blobs, room = {COUNT: np.array([count], np.float32)}, max(len(rows), _FEWEST_ROWS)
     for grid, maps in zip(all_grids, anchors.as_maps(labels)):
         is_here = rows[:, 0] == grid.level
         located = padded_rois((rows[is_here, 1:] * (1, 4, 1, 1)).astype(np.float32), room)
