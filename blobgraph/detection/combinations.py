@@ -28,13 +28,28 @@ def check_family(config: "Config") -> None:
             config.takes_proposals or not stage.proposal_files,
             f"{stage.key('proposal_files')} must be (), since this model makes no use of them.",
         )
-    if config.test.bbox_aug.enabled:
-        require(not model.rpn_only, "TEST.BBOX_AUG.ENABLED must be False with MODEL.RPN_ONLY.")
-        require(
-            config.test.bbox_aug.is_union or config.takes_proposals,
-            "TEST.BBOX_AUG.SCORE_HEUR and COORD_HEUR must be UNION. Only with precomputed "
-            "proposals do all views have the same boxes to average.",
-        )
+
+
+def check_testing(config: "Config") -> None:
+    """Refuse what asks for other results, but would not change this model's."""
+    model, test = config.model, config.test
+    for part, applies, otherwise in (
+        (test.soft_nms, not model.rpn_only, "with MODEL.RPN_ONLY"),
+        (test.bbox_vote, not model.rpn_only, "with MODEL.RPN_ONLY"),
+        (test.bbox_aug, not model.rpn_only, "with MODEL.RPN_ONLY"),
+        (test.mask_aug, model.mask_on, "without MODEL.MASK_ON"),
+        (test.kps_aug, model.keypoints_on, "without MODEL.KEYPOINTS_ON"),
+    ):
+        require(applies or not part.enabled, f"{part.key('enabled')} must be False {otherwise}.")
+    require(
+        not test.bbox_aug.enabled or test.bbox_aug.is_union or config.takes_proposals,
+        "TEST.BBOX_AUG.SCORE_HEUR and COORD_HEUR must be UNION. Only with precomputed "
+        "proposals do all views have the same boxes to average.",
+    )
+    require(
+        not config.retinanet.retinanet_on or test.score_thresh == type(test).score_thresh,
+        "TEST.SCORE_THRESH has no effect on RetinaNet. Set RETINANET.INFERENCE_TH instead.",
+    )
 
 
 def check_body(config: "Config") -> None:

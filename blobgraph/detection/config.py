@@ -17,7 +17,7 @@ from blobgraph.detection.architecture import (
     RoiHead,
     SingleLevelRpn,
 )
-from blobgraph.detection.combinations import check_body, check_family, check_heads
+from blobgraph.detection.combinations import check_body, check_family, check_heads, check_testing
 from blobgraph.detection.refinements import (
     BoxAugmentation,
     BoxVoting,
@@ -237,7 +237,7 @@ class Config(Section):
 
     def check(self) -> None:
         """Check the values. Construction does not, since Detectron's defaults are incomplete."""
-        for check_combination in check_family, check_body, check_heads:
+        for check_combination in check_family, check_body, check_heads, check_testing:
             check_combination(self)
         for section in self.model, self.group_norm, self.solver, self.train, self.test:
             section.check()

@@ -53,6 +53,10 @@ class Augmentation(Section):
         self.limit("scales max_size", 1, MAX_SIDE)
         self.limit("aspect_ratios", 0.1, 10)
         require(
+            self.h_flip or self.scales or self.aspect_ratios,
+            f"{self.group} is ENABLED, but has no views. Set its H_FLIP, SCALES or ASPECT_RATIOS.",
+        )
+        require(
             not self.scale_size_dep or isinstance(self, KeypointAugmentation),
             f"{self.key('scale_size_dep')} must be False. As in Detectron, only keypoints have it.",
         )

@@ -59,6 +59,19 @@ C4 = {
     "TRAIN.BATCH_SIZE_PER_IM": 4,
     "TEST.RPN_POST_NMS_TOP_N": 4,
 }
+GROUP_NORM = {
+    "MODEL.KEYPOINTS_ON": False,
+    "RESNETS.STEM_FUNC": "basic_gn_stem",
+    "RESNETS.TRANS_FUNC": "bottleneck_gn_transformation",
+    "RESNETS.SHORTCUT_FUNC": "basic_gn_shortcut",
+    "FPN.USE_GN": True,
+    "FAST_RCNN.ROI_BOX_HEAD": "fast_rcnn_heads.add_roi_Xconv1fc_gn_head",
+    "FAST_RCNN.CONV_HEAD_DIM": 8,
+    "FAST_RCNN.NUM_STACKED_CONVS": 1,
+    "MRCNN.ROI_MASK_HEAD": "mask_rcnn_heads.mask_rcnn_fcn_head_v1up4convs_gn",
+    "GROUP_NORM.NUM_GROUPS": 2,
+}
+FAST = {"MODEL.FASTER_RCNN": False, "FPN.MULTILEVEL_RPN": False}
 CATEGORIES = [
     {"id": 7, "name": "block", "keypoints": ["top", "left_foot", "right_foot"]},
     {"id": 3, "name": "slab"},

@@ -231,7 +231,7 @@ def test_only_what_lies_outside_the_net_can_be_set(exports):
     [
         ("TEST.SOFT_NMS.ENABLED", True, "model.onnx"),
         ("TEST.BBOX_VOTE.ENABLED", True, "nets"),
-        ("TEST.MASK_AUG.ENABLED", True, "nets"),
+        ("TEST.MASK_AUG", {"ENABLED": True, "H_FLIP": True}, "nets"),
         ("BBOX_XFORM_CLIP", 2, "nets"),
         ("FPN.ROI_CANONICAL_SCALE", 80.5, "nets"),
     ],

@@ -5,28 +5,24 @@ import functools
 import numpy as np
 import pytest
 
-from blobgraph.detection import Detector, Trainer, build_model
-from blobgraph.detection.model.weights import Weights, select_all
+from blobgraph.detection import Detector, Trainer, build_model, train
+from blobgraph.detection.model.weights import PRESERVED, Weights, select_all, select_for_training
 from blobgraph.errors import Error
 from blobgraph.experiments import Position
-from blobgraph.io import write_pickle
+from blobgraph.io import read_weights, write_pickle
 from tests.detection.loops import some_boxes
-from tests.detection.support import C4, HEIGHT, RETINANET, RPN_ONLY, WIDTH, tiny_config
+from tests.detection.support import (
+    C4,
+    FAST,
+    GROUP_NORM,
+    HEIGHT,
+    RETINANET,
+    RPN_ONLY,
+    WIDTH,
+    tiny_config,
+)
 from tests.support import assert_close, slow
 
-GROUP_NORM = {
-    "MODEL.KEYPOINTS_ON": False,
-    "RESNETS.STEM_FUNC": "basic_gn_stem",
-    "RESNETS.TRANS_FUNC": "bottleneck_gn_transformation",
-    "RESNETS.SHORTCUT_FUNC": "basic_gn_shortcut",
-    "FPN.USE_GN": True,
-    "FAST_RCNN.ROI_BOX_HEAD": "fast_rcnn_heads.add_roi_Xconv1fc_gn_head",
-    "FAST_RCNN.CONV_HEAD_DIM": 8,
-    "FAST_RCNN.NUM_STACKED_CONVS": 1,
-    "MRCNN.ROI_MASK_HEAD": "mask_rcnn_heads.mask_rcnn_fcn_head_v1up4convs_gn",
-    "GROUP_NORM.NUM_GROUPS": 2,
-}
-FAST = {"MODEL.FASTER_RCNN": False, "FPN.MULTILEVEL_RPN": False}
 # Each with some of the parameters that must learn.
 FAMILIES = {
     "retinanet": (RETINANET, "fpn_7_w retnet_cls_conv_n0_fpn3_w retnet_bbox_pred_fpn3_b"),
@@ -39,24 +35,36 @@ FAMILIES = {
 }
 QUICK = list(FAMILIES)[:5]
 PROPOSALS = some_boxes(0, 6, 30)
+FLIP = {"ENABLED": True, "H_FLIP": True}
 
 
 @pytest.fixture(scope="module")
-def run(labels, tmp_path_factory):
-    """A family's losses, its state after one step, and what it then finds."""
+def proposals(tmp_path_factory):
+    """The second image, which is trained on, has none."""
     path = tmp_path_factory.mktemp("proposals") / "proposals.pkl"
-    write_pickle({"ids": list(range(5)), "boxes": [PROPOSALS[n:] for n in range(5)]}, path)
+    boxes = [PROPOSALS, [], *(PROPOSALS[n:] for n in range(3))]
+    write_pickle({"ids": list(range(5)), "boxes": boxes}, path)
+    return path
+
+
+def config_of(family, labels, proposals, **changes):
+    files = [proposals] if "fast" in family else []
+    return tiny_config(labels, TRAIN__PROPOSAL_FILES=files, **FAMILIES[family][0] | changes)
+
+
+@pytest.fixture(scope="module")
+def run(labels, proposals):
+    """A family's losses, its state after one step, and what it then finds."""
 
     @functools.cache
     def run(family, keep_blobs):
-        files = [path] if "fast" in family else []
-        config = tiny_config(labels, TRAIN__PROPOSAL_FILES=files, **FAMILIES[family][0])
+        config = config_of(family, labels, proposals)
         trainer = Trainer(config, keep_blobs)
         trainer.begin(Position(), None)
         losses = trainer.compute(Position())
         trainer.close()
-        state, proposals = trainer.state(), PROPOSALS if config.takes_proposals else None
-        found = Detector(config, state, keep_blobs)(labels.with_name("0.png"), proposals)
+        state, given = trainer.state(), PROPOSALS if config.takes_proposals else None
+        found = Detector(config, state, keep_blobs)(labels.with_name("0.png"), given)
         momenta = {name: x for name, x in state.items() if name.endswith("_momentum")}
         return config, losses, momenta, found
 
@@ -99,9 +107,15 @@ def test_keeping_the_blobs_changes_nothing(run, family):
         (C4 | {"FAST_RCNN.ROI_XFORM_RESOLUTION": 10, "MODEL.MASK_ON": False}, "must be 7 or 14"),
         (GROUP_NORM | {"FPN.DIM": 9}, "NUM_GROUPS 2 does not divide a layer of 9"),
         (RPN_ONLY | {"TEST.BBOX_AUG.ENABLED": True}, "BBOX_AUG.ENABLED must be False"),
-        ({"TEST.BBOX_AUG": {"ENABLED": True, "COORD_HEUR": "AVG"}}, "both be UNION"),
-        ({"TEST.BBOX_AUG": {"ENABLED": True, "SCORE_HEUR": "ID", "COORD_HEUR": "AVG"}}, "precomp"),
-        ({"TEST.MASK_AUG": {"ENABLED": True, "SCALE_SIZE_DEP": True}}, "only keypoints"),
+        (RPN_ONLY | {"TEST.BBOX_VOTE.ENABLED": True}, "BBOX_VOTE.ENABLED must be False"),
+        (RPN_ONLY | {"TEST.SOFT_NMS.ENABLED": True}, "SOFT_NMS.ENABLED must be False"),
+        (RETINANET | {"TEST.SCORE_THRESH": 0.5}, "Set RETINANET.INFERENCE_TH"),
+        (RETINANET | {"TEST.MASK_AUG": FLIP}, "False without MODEL.MASK_ON"),
+        (C4 | {"TEST.KPS_AUG": FLIP}, "False without MODEL.KEYPOINTS_ON"),
+        ({"TEST.BBOX_AUG": {"ENABLED": True, "SCALE_H_FLIP": True}}, "has no views"),
+        ({"TEST.BBOX_AUG": FLIP | {"COORD_HEUR": "AVG"}}, "both be UNION"),
+        ({"TEST.BBOX_AUG": FLIP | {"SCORE_HEUR": "ID", "COORD_HEUR": "AVG"}}, "precomputed"),
+        ({"TEST.MASK_AUG": FLIP | {"SCALE_SIZE_DEP": True}}, "only keypoints"),
         ({"TEST.KPS_AUG": {"ENABLED": True, "SCALES": (0,)}}, "TEST.KPS_AUG.SCALES"),
     ],
 )
@@ -129,3 +143,29 @@ def test_spare_layers_are_refused_only_if_they_make_a_stack_deeper():
     with pytest.raises(Error, match=r"deeper.*conv_n1"):
         deeper = weights_for(RETINANET | {"RETINANET.NUM_CONVS": 2})
         select_all(build_model(tiny_config(**RETINANET)), deeper)
+
+
+@pytest.mark.parametrize(
+    ("deep", "shallow"),
+    [
+        (RETINANET | {"RETINANET.NUM_CONVS": 2}, RETINANET),
+        (GROUP_NORM | {"FAST_RCNN.NUM_STACKED_CONVS": 2}, GROUP_NORM),
+        ({}, {"MRCNN.ROI_MASK_HEAD": "mask_rcnn_heads.mask_rcnn_fcn_head_v1up"}),
+    ],
+)
+def test_a_model_that_started_from_a_deeper_head_opens_again(deep, shallow):
+    model = build_model(tiny_config(**shallow), is_training=True)
+    started = select_for_training(model, weights_for(deep))
+    saved = {name.removeprefix(PRESERVED): array for name, array in started.items()}
+    assert select_all(model, Weights("here", saved)).keys() == weights_for(shallow).blobs.keys()
+
+
+@slow
+@pytest.mark.parametrize("family", QUICK)
+def test_resuming_gives_the_same_bits(family, labels, proposals, tmp_path):
+    config = config_of(family, labels, proposals, TRAIN__SNAPSHOT_ITERS=2)
+    unbroken = read_weights(final := train(config, tmp_path))
+    for path in final, final.with_suffix(".safetensors"):
+        path.unlink()
+    np.testing.assert_equal(read_weights(train(config, tmp_path)), unbroken)
+    assert "Resuming from" in (tmp_path / "train.log").read_text()

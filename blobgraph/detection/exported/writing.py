@@ -58,14 +58,8 @@ def _refuse_settings(config: Config, is_onnx: bool) -> None:
         "A model with MODEL.FASTER_RCNN False cannot be exported, since it needs proposals.",
     )
     test, usual_clip = config.test, Config().bbox_xform_clip
-    switches = {
-        "TEST.BBOX_VOTE.ENABLED": test.bbox_vote.enabled and not config.model.rpn_only,
-        "TEST.BBOX_AUG.ENABLED": test.bbox_aug.enabled,
-        "TEST.MASK_AUG.ENABLED": test.mask_aug.enabled and config.model.mask_on,
-        "TEST.KPS_AUG.ENABLED": test.kps_aug.enabled and config.model.keypoints_on,
-        "TEST.SOFT_NMS.ENABLED": test.soft_nms.enabled and is_onnx and not config.model.rpn_only,
-    }
-    changes = {key: "False" for key, is_on in switches.items() if is_on}
+    lacking = test.bbox_vote, test.bbox_aug, test.mask_aug, test.kps_aug, *[test.soft_nms] * is_onnx
+    changes = {part.key("enabled"): "False" for part in lacking if part.enabled}
     if not np.isclose(config.bbox_xform_clip, usual_clip):
         changes["BBOX_XFORM_CLIP"] = f"{usual_clip:.6f}"
     if config.fpn.roi_canonical_scale % 1:

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
 from functools import reduce
@@ -37,6 +37,7 @@ _MEANINGS = (
     "RESNETS.STRIDE_1X1",
     "FPN.RPN_ANCHOR_START_SIZE",
     "FPN.RPN_ASPECT_RATIOS",
+    "FPN.EXTRA_CONV_LEVELS",
     "RPN.SIZES",
     "RPN.ASPECT_RATIOS",
     "RETINANET.ANCHOR_SCALE",
@@ -161,12 +162,16 @@ def _checked(name: str, array: Array, shape: tuple[int, ...] | None) -> Array:
     return array.astype(np.float32, copy=False)
 
 
-def _require_no_deeper(weights: Weights, names: Sequence[str]) -> None:
+def _deeper(weights: Weights, names: Collection[str]) -> set[str]:
+    """The weights of further layers in the stacks that these names belong to."""
+    stacks = {_PLACE_IN_STACK.sub(r"\1", name) for name in names if _PLACE_IN_STACK.search(name)}
+    return {x for x in weights.blobs if x not in names and _PLACE_IN_STACK.sub(r"\1", x) in stacks}
+
+
+def _require_no_deeper(weights: Weights, names: Collection[str]) -> None:
     """Refuse weights of a deeper body or head. They would load, since they hold all it needs."""
-    stacks = {_PLACE_IN_STACK.sub(r"\1", name) for name in names}
-    for name in sorted(weights.blobs.keys() - set(names)):
-        is_surplus = _PLACE_IN_STACK.search(name) and _PLACE_IN_STACK.sub(r"\1", name) in stacks
-        require(not is_surplus, f'They are for a deeper model, which also has "{name}".')
+    if surplus := _deeper(weights, names):
+        raise Error(f'They are for a deeper model, which also has "{min(surplus)}".')
 
 
 def select_all(model: DetectionModel, weights: Weights) -> Blobs:
@@ -182,7 +187,7 @@ def select_all(model: DetectionModel, weights: Weights) -> Blobs:
                 )
                 hint = " They seem to be a backbone, from which training can start."
                 raise Error(f'They lack "{name}".{hint if is_backbone else ""}')
-        _require_no_deeper(weights, list(shapes))
+        _require_no_deeper(weights, shapes)
         for key, value in weights.settings.items():
             is_same = np.array_equal(value, _setting(model.config, key))
             require(is_same, f"They were trained with {key} {value}; set that.")
@@ -192,7 +197,8 @@ def select_all(model: DetectionModel, weights: Weights) -> Blobs:
 def select_for_training(model: DetectionModel, weights: Weights) -> Blobs:
     """A whole backbone, and whatever else there is, with its momentum.
 
-    Layers for other classes start anew. What the model does not use is kept, to be saved again.
+    Layers for other classes start anew. What the model does not use is kept, to be saved again,
+    but for a head's further layers, with which the result would pass for a deeper model.
     """
     shapes, selected, momenta = _parameters(model), {}, set(map(unscoped, model.momenta))
     with weights.blamed():
@@ -212,8 +218,9 @@ def select_for_training(model: DetectionModel, weights: Weights) -> Blobs:
         if (stride := weights.settings.get("RESNETS.STRIDE_1X1")) is not None:
             is_same = stride == model.config.resnets.stride_1x1
             require(is_same, f"They were trained with RESNETS.STRIDE_1X1 {stride}; set that.")
+    not_kept = {"lr", *shapes, *_deeper(weights, shapes)}
     for name, array in weights.blobs.items():
-        if name not in shapes and name != "lr" and not name.endswith("_momentum"):
+        if name not in not_kept and not name.endswith("_momentum"):
             selected[PRESERVED + name.removeprefix(PRESERVED)] = array
     return selected
 
