@@ -38,7 +38,7 @@ from blobgraph.workspace import Workspace
 _INCIDENTAL = (
     "OUTPUT_DIR", "VIS_TH", "USE_NCCL", "MEMONGER*", "MODEL.EXECUTION_TYPE", "DATA_LOADER.*",
     "TRAIN.SNAPSHOT_ITERS", "TRAIN.AUTO_RESUME", "TEST.*", "MRCNN.THRESH_BINARIZE",
-    "KRCNN.INFERENCE_MIN_SIZE",
+    "KRCNN.INFERENCE_MIN_SIZE", "RETINANET.INFERENCE_TH", "RETINANET.PRE_NMS_TOP_N", "DEDUP_BOXES",
 )  # fmt: skip
 _ADJUSTABLE = "SOLVER.*", "NUM_GPUS", "TRAIN.IMS_PER_BATCH"
 _DATA_PATHS = "TRAIN.DATASETS", "TRAIN.IMAGE_DIRS", "TRAIN.PROPOSAL_FILES"
@@ -186,7 +186,7 @@ class _DescribedTrainer(Trainer):
 def train(config: Config, folder: PathLike | None = None) -> Path:
     """Train, or go on from the folder's newest snapshot. Returns the path of the final weights.
 
-    The folder is by default OUTPUT_DIR/train/<data sets>/generalized_rcnn.
+    The folder is by default OUTPUT_DIR/train/<data sets>/<MODEL.TYPE>.
     """
     names = ":".join(Path(path).stem for path in config.train.datasets)
     out = Path(folder or Path(config.output_dir, "train", names, config.model.type)).expanduser()

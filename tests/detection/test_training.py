@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import yaml
 
-from blobgraph.detection import Detector, RoIDataLoader, Trainer, train
+from blobgraph.detection import Detector, RoIDataLoader, Trainer, load_detector, train
 from blobgraph.detection.config import Solver
 from blobgraph.detection.model.solver import rate_at, set_rate
+from blobgraph.detection.model.weights import FACTS
 from blobgraph.errors import Error
-from blobgraph.experiments import Position, read_snapshot
+from blobgraph.experiments import Position, Snapshot, read_snapshot
+from blobgraph.experiments.snapshots import write_snapshot
 from blobgraph.io import read_checkpoint, read_weights, write_weights
 from blobgraph.workspace import Workspace
 from tests.detection.support import tiny_config, write_dataset
@@ -45,6 +47,22 @@ def test_resuming_gives_the_same_bits_with_any_number_of_threads(labels, trained
     assert not loader_threads()
 
 
+def test_a_snapshot_from_before_the_further_families_resumes(labels, trained, tmp_path):
+    """Such a one has fewer settings, knows less of its weights, and has no digest of its data."""
+    snapshot = read_snapshot(trained / "model_iter1.safetensors")
+    settings = yaml.safe_load(snapshot.settings) | {"RETINANET": {"RETINANET_ON": False}}
+    settings["TEST"] |= {f"{kind}_AUG": {"ENABLED": False} for kind in ("BBOX", "MASK", "KPS")}
+    del settings["VIS_TH"], settings["MODEL"]["DILATION"], settings["TEST"]["PROPOSAL_LIMIT"]
+    facts = json.loads(snapshot.state[FACTS].tobytes())
+    facts["settings"] = {"PIXEL_MEANS": settings["PIXEL_MEANS"]}
+    state = {**snapshot.state, FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+    old = Snapshot(state, snapshot.position, snapshot.seed, yaml.safe_dump(settings))
+    write_snapshot(old, tmp_path / "model_iter1.safetensors")
+    assert load_detector(tmp_path).config.model == tiny_config().model
+    resumed = read_weights(train(tiny_config(labels), tmp_path))
+    np.testing.assert_equal(resumed, read_weights(trained / "model_final.pkl"))
+
+
 def test_a_nan_loss_stops_with_the_snapshot_intact(labels, trained, tmp_path):
     shutil.copy(trained / "model_iter1.safetensors", tmp_path)
     config = tiny_config(labels, SOLVER__BASE_LR=1e30, SOLVER__MAX_ITER=9)
@@ -70,7 +88,8 @@ def test_a_finished_run_is_given_back_only_for_its_own_data_and_settings(trained
     out, moved = tmp_path / "out", write_dataset(tmp_path)
     out.mkdir()
     shutil.copy(trained / "model_final.safetensors", out)
-    assert train(tiny_config(moved, TEST__SCALE=40), out) == out / "model_final.pkl"
+    for_testing = {"TEST.SCALE": 40, "DEDUP_BOXES": 0, "RETINANET.INFERENCE_TH": 0.3}
+    assert train(tiny_config(moved, **for_testing), out) == out / "model_final.pkl"
     for change in {"SOLVER__BASE_LR": 0.1}, {"TRAIN__WEIGHTS": "R-50.pkl", "SOLVER__MAX_ITER": 9}:
         with pytest.raises(Error, match=next(iter(change)).replace("__", ".") + " was"):
             train(tiny_config(moved, **change), out)

@@ -6,6 +6,7 @@ import pytest
 
 from blobgraph.experiments import newest_snapshot, read_snapshot, settings_text
 from tests.ranks.support import bits, needs_experiments, needs_mpi, run
+from tests.support import slow
 
 pytestmark = [needs_mpi, needs_experiments]
 
@@ -52,10 +53,14 @@ def test_the_tracker_resumes_across_the_unfreezing(tmp_path):
 
 
 @pytest.mark.skipif(not find_spec("pycocotools"), reason="needs the extra 'detection'")
-def test_the_detector_resumes(tmp_path):
-    from tests.detection.support import tiny_config, write_dataset
+@pytest.mark.parametrize(
+    "family", ["", *(pytest.param(x, marks=slow) for x in ("RETINANET", "C4"))]
+)
+def test_the_detector_resumes(family, tmp_path):
+    from tests.detection import support
 
-    config = tiny_config(write_dataset(tmp_path), SOLVER__MAX_ITER=4, TRAIN__SNAPSHOT_ITERS=4)
+    changes = getattr(support, family, {}) | {"SOLVER.MAX_ITER": 4, "TRAIN.SNAPSHOT_ITERS": 4}
+    config = support.tiny_config(support.write_dataset(tmp_path), **changes)
     (tmp_path / "config.yaml").write_text(settings_text(config))
 
     def command_for(out):
