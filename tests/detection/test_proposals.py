@@ -18,6 +18,7 @@ from blobgraph.experiments.coco import Annotation, Dataset, Image, read_coco
 from blobgraph.io import read_pickle, read_weights
 from tests.detection import loops
 from tests.detection.support import RPN_ONLY, targets_from, tiny_config, write_dataset
+from tests.https import Reply, serving
 from tests.support import assert_close
 
 
@@ -55,7 +56,7 @@ def test_an_rpn_and_a_fast_rcnn_find_what_faster_rcnn_does(weights, labels, tmp_
     dataset = read_coco(labels)
     recall = evaluate(rpn, dataset, path)["proposal"]
     written = pickle.loads(path.read_bytes())
-    assert written["ids"] == [0, 1, 2, 3, 4]
+    assert written["ids"] == [0, 1, 2, 3, 4] and written["file_names"][2] == "2.png"
     assert np.array_equal(written["boxes"][2], rpn(labels.with_name("2.png")).boxes)
     assert list(map(len, written["scores"])) == list(map(len, written["boxes"]))
     assert recall == average_recall(written["boxes"], dataset)
@@ -72,7 +73,7 @@ def test_an_rpn_and_a_fast_rcnn_find_what_faster_rcnn_does(weights, labels, tmp_
 def test_recall(seed, tmp_path):
     rng, images, proposals, covers = np.random.default_rng(seed), [], [], []
     for number, count in enumerate([0, 3, 150]):
-        objects = loops.some_boxes(seed + number, 5, 90).round()
+        objects = loops.some_boxes(seed + number, 5, 90).round() + 4
         boxes = objects[rng.integers(0, 5, count)] + rng.uniform(-4, 4, (count, 4))
         labels = [
             Annotation(n, 1, (*box[:2], *(box[2:] - box[:2] + 1)), loops.area(box), n == 0)
@@ -96,6 +97,12 @@ def test_recall_by_size(tmp_path):
     dataset = Dataset(tmp_path, [], [Image(1, tmp_path, 200, 200, labels)])
     got = average_recall([np.float32([[0, 0, 99, 71]])], dataset)  # an overlap of 0.72
     assert [got[f"AR{size}@1000"] for size in ("", "s", "m", "l")] == [0.25, 0, -1, 0.5]
+
+
+def test_repeated_proposals_take_no_place_in_the_recall(tmp_path):
+    image = Image(1, tmp_path, 200, 200, [Annotation(1, 1, (0, 0, 10, 10), 100)])
+    boxes = np.float32([[50, 50, 99, 99]] * 100 + [[0, 0, 9, 9]])
+    assert average_recall([boxes], Dataset(tmp_path, [], [image]))["AR@100"] == 1
 
 
 def test_training_draws_its_rois_from_the_file(labels, tmp_path):
@@ -139,27 +146,54 @@ def test_each_data_set_has_its_own_file(labels, tmp_path):
             proposals_of(read_coco(other), tiny_config(**both, TEST__PROPOSAL_FILES=given).test)
 
 
+def test_a_single_data_set_may_be_spread_over_files(labels, tmp_path):
+    files = write(tmp_path / "a.pkl", [[0, 0, 9, 5]], (3, 0, 8)), tmp_path / "b.pkl"
+    write(files[1], [[0, 0, 9, 7]], np.int64([1, 2, 4]))
+    stage = tiny_config(labels, MODEL__FASTER_RCNN=False, TEST__PROPOSAL_FILES=files).test
+    assert [boxes[0, 3] for boxes in proposals_of(read_coco(labels), stage)] == [5, 7, 7, 5, 7]
+    with pytest.raises(Error, match=r"b\.pkl.*image 3 is given twice"):
+        read_proposals([files[0], write(files[1], [])], read_coco(labels))
+
+
+def test_an_address_is_fetched_once(labels, tmp_path, monkeypatch):
+    content, dataset = write(tmp_path / "a.pkl", [[0, 0, 9, 5]]).read_bytes(), read_coco(labels)
+    with serving(tmp_path, monkeypatch) as server:
+        address = f"{server.address}/a:b/rpn_proposals.pkl"
+        stage = tiny_config(labels, MODEL__FASTER_RCNN=False, TEST__PROPOSAL_FILES=address).test
+        server.replies["/a:b/rpn_proposals.pkl"] = Reply(content[:-9], headers={})
+        with pytest.raises(Error, match=r"rpn_proposals.pkl.*not a whole file"):
+            proposals_of(dataset, stage)
+        server.replies["/a:b/rpn_proposals.pkl"] = Reply(content)
+        for _ in range(2):
+            assert proposals_of(dataset, stage)[4].tolist() == [[0, 0, 9, 5]]
+        assert len(server.requests) == 2
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
         (b"", "empty"),
+        ("ids boxes", "must hold a dict"),
         (b'{"boxes": []}', "no pickle"),
         (pickle.dumps({"ids": [0] * 99}, 2)[:-9], "cut short"),
         ([1, 2], "must hold a dict"),
         ({"ids": np.array(3), "boxes": np.array(3)}, "must hold a dict"),
         ({"ids": [0, 1], "boxes": [[]]}, "same length"),
         ({"ids": [0, 0], "boxes": [[], []]}, "twice"),
-        ({"ids": [0], "boxes": [[]]}, "lacks the image 1"),
+        ({"ids": [0], "boxes": [[]]}, "none for the image 1"),
         ({"ids": [0], "boxes": [np.ones((2, 5))]}, r"image 0 .* shape \(2, 5\)"),
         ({"ids": [0], "boxes": [np.full((2, 4), np.nan)]}, "finite"),
         ({"ids": [0], "boxes": [[[1, 2], "x"]]}, "rows of numbers"),
+        ({"ids": [0], "boxes": [[[40, 5, 20, 30]]]}, "widths and heights"),
+        ({"ids": [*range(5)], "boxes": [[[0.1, 0.2, 0.8, 0.9]]] * 5}, "over 2 pixels"),
+        ({"ids": [0], "boxes": [[]], "file_names": ["cat.png"]}, "other data.*cat.png.*0.png"),
     ],
 )
 def test_a_bad_file_is_named(labels, tmp_path, content, complaint):
     path = tmp_path / "bad.pkl"
     path.write_bytes(content if isinstance(content, bytes) else pickle.dumps(content, 2))
     with pytest.raises(Error, match=f"bad.pkl.*{complaint}"):
-        read_proposals(path, read_coco(labels))
+        read_proposals([path], read_coco(labels))
 
 
 def test_a_file_runs_no_code(labels, tmp_path):
@@ -170,7 +204,7 @@ def test_a_file_runs_no_code(labels, tmp_path):
     path = tmp_path / "code.pkl"
     path.write_bytes(pickle.dumps({"ids": [0], "boxes": [Maker()]}))
     with pytest.raises(Error, match="rows of numbers"):
-        read_proposals(path, read_coco(labels))
+        read_proposals([path], read_coco(labels))
     assert not (tmp_path / "made").exists()
 
 

@@ -11,7 +11,7 @@ from blobgraph.boxes import clip
 from blobgraph.detection.config import Config
 from blobgraph.detection.data.datasets import check_pictures, keypoint_names
 from blobgraph.detection.data.mirroring import check_pairs, order_for
-from blobgraph.detection.data.proposal_files import proposals_of, tidy
+from blobgraph.detection.data.proposal_files import proposals_of
 from blobgraph.detection.geometry import areas, mirrored
 from blobgraph.errors import Error, require
 from blobgraph.experiments.coco import Annotation, Category, Dataset, Image, Segmentation
@@ -123,9 +123,9 @@ def _entry(image: Image, classes: dict[int, int], config: Config) -> Entry:
     )
 
 
-def _with_proposals(entry: Entry, proposals: Array, config: Config) -> Entry:
+def _with_proposals(entry: Entry, boxes: Array, config: Config) -> Entry:
     """Those that lie mostly within a crowd are left out: they may show an object or not."""
-    boxes, crowds = tidy(proposals, entry.width, entry.height), entry.boxes[entry.is_crowd, None]
+    crowds = entry.boxes[entry.is_crowd, None]
     low, high = np.maximum(boxes[:, :2], crowds[..., :2]), np.minimum(boxes[:, 2:], crowds[..., 2:])
     shares = np.maximum(high - low + 1, 0).prod(axis=2) / areas(boxes)
     limit = config.train.crowd_filter_thresh

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blobgraph.boxes import intersection_over_union
+from blobgraph.detection.data.proposal_files import tidy
 from blobgraph.detection.data.roidb import objects_of
 from blobgraph.experiments.coco import Dataset
 from blobgraph.ops import Array
@@ -18,11 +19,13 @@ def average_recall(proposals: Sequence[Array], dataset: Dataset) -> dict[str, fl
     """Given each image's boxes, best first. "ARs@1000" is for small objects, and the best 1000.
 
     The recall is averaged over overlaps from 0.5 to 0.95. It is -1 where no object counts.
+    Proposals that Fast R-CNN would drop take up none of the places.
     """
     covers: dict[tuple[str, int], list[float]] = {measure: [] for measure in _MEASURES}
     for boxes, image in zip(proposals, dataset.images, strict=True):
         labels, objects = objects_of(image)
         sizes = np.array([np.nan if label.is_crowd else label.area for label in labels])
+        boxes = tidy(boxes, image.width, image.height)
         ious = intersection_over_union(objects[:, None].astype(np.float64), boxes)
         for size, limit in _MEASURES:
             low, high = _AREAS[size]
