@@ -11,9 +11,13 @@ BoxHeuristic = Literal["ID", "AVG", "UNION"]
 
 
 @dataclass(frozen=True)
-class SoftNms(Section):
-    group = "TEST.SOFT_NMS"
+class Refinement(Section):
     enabled: bool = False
+
+
+@dataclass(frozen=True)
+class SoftNms(Refinement):
+    group = "TEST.SOFT_NMS"
     method: Literal["linear", "gaussian"] = "linear"
     sigma: float = 0.5
 
@@ -22,9 +26,8 @@ class SoftNms(Section):
 
 
 @dataclass(frozen=True)
-class BoxVoting(Section):
+class BoxVoting(Refinement):
     group = "TEST.BBOX_VOTE"
-    enabled: bool = False
     vote_th: float = 0.8
     scoring_method: Literal["ID", "AVG", "IOU_AVG", "GENERALIZED_AVG", "TEMP_AVG", "QUASI_SUM"] = (
         "ID"
@@ -37,10 +40,9 @@ class BoxVoting(Section):
 
 
 @dataclass(frozen=True)
-class Augmentation(Section):
+class Augmentation(Refinement):
     """The views of a picture that the model sees, besides the plain one."""
 
-    enabled: bool = False
     h_flip: bool = False
     scales: tuple[int, ...] = ()
     max_size: int = 4000
