@@ -80,7 +80,8 @@ def _with_affines(
 
 def _kept_narrow(b: Builder, algorithm: Algorithm, filters: Any, w: Value) -> Any:
     """Only the microkernel widens half-precision filters as it loads them."""
-    return narrowed(b, filters, w) if type(algorithm) is direct.Forward else filters
+    widens = isinstance(algorithm, direct.Forward) and not isinstance(algorithm, shallow.Forward)
+    return narrowed(b, filters, w) if widens else filters
 
 
 def _lower_forward(b: Builder, node: Node[Any], conv: Convolution, layout: Layout) -> str:
