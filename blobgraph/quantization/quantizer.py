@@ -21,7 +21,7 @@ from blobgraph.quantization.sites import Site, find_sites
 from blobgraph.quantization.sources import interface_of, read_source
 from blobgraph.quantization.writing import Grid, Int8Writer, TrialWriter, Writer
 
-TOLERANCE = 0.07
+TOLERANCE = 0.08
 
 _FLOPS_PER_TRIAL = 4e10  # which limits the samples that each effect is measured on
 _MOST_TRIED = 32  # samples

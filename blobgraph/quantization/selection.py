@@ -42,12 +42,17 @@ def select(whole: Selection, effects: Mapping[Layer | Site, float], tolerance: f
         harm = sum(min(effects[part], 1e3) ** 2 for parts in selection for part in parts)
         return harm, sum(own / total for own, total in zip(selection.worth(), totals))
 
-    def merit(smaller: Selection) -> float:
-        less_harm, less_worth = harm_and_worth(smaller)
+    def merit(part: Layer | Site) -> float:
+        less_harm, less_worth = harm_and_worth(chosen.without([part]))
         return (harm - less_harm) / max(worth - less_worth, 1e-12)
 
-    chosen, (harm, worth) = whole, harm_and_worth(whole)
+    chosen, (harm, worth), left_out = whole, harm_and_worth(whole), list[Layer | Site]()
     while harm > tolerance**2:
-        chosen = max((chosen.without([part]) for parts in chosen for part in parts), key=merit)
-        harm, worth = harm_and_worth(chosen)
-    return chosen
+        left_out.append(max((*chosen.layers, *chosen.sites), key=merit))
+        harm, worth = harm_and_worth(chosen := whole.without(left_out))
+    for part in left_out[::-1]:  # the last step may have made room for earlier ones
+        fewer = [other for other in left_out if other is not part]
+        more_harm, more_worth = harm_and_worth(whole.without(fewer))
+        if more_harm <= tolerance**2 and more_worth > worth:
+            left_out, worth = fewer, more_worth
+    return whole.without(left_out)
