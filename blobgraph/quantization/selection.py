@@ -48,7 +48,8 @@ def select(whole: Selection, effects: Mapping[Layer | Site, float], tolerance: f
 
     chosen, (harm, worth), left_out = whole, harm_and_worth(whole), list[Layer | Site]()
     while harm > tolerance**2:
-        left_out.append(max((*chosen.layers, *chosen.sites), key=merit))
+        parts: list[Layer | Site] = [*chosen.layers, *chosen.sites]
+        left_out.append(max(parts, key=merit))
         harm, worth = harm_and_worth(chosen := whole.without(left_out))
     for part in left_out[::-1]:  # the last step may have made room for earlier ones
         fewer = [other for other in left_out if other is not part]
