@@ -10,7 +10,7 @@ from blobgraph.cli.outputs import check_outputs
 from blobgraph.cli.shapes import add_shape_option
 from blobgraph.errors import Error, require
 from blobgraph.files import naming
-from blobgraph.io import read_net, read_weights, write_net
+from blobgraph.io import read_net, read_weights, write_nets
 from blobgraph.io.onnx.loading import is_onnx, read_onnx
 from blobgraph.quantization import quantize
 from blobgraph.quantization.pictures import is_picture, picture_sample, pictures_in
@@ -82,8 +82,7 @@ def main(options: argparse.Namespace) -> int:
     if to_onnx:
         model.to_onnx(options.output)
     else:
-        write_net(model.init_net, options.init_output)
-        write_net(model.predict_net, options.output)
+        write_nets({options.init_output: model.init_net, options.output: model.predict_net})
     print(f"Wrote {' and '.join(filter(None, [options.output, options.init_output]))}.")
     if not to_onnx:
         print("These nets run on blobgraph, but not on Caffe2. Other runtimes need -o FILE.onnx.")
