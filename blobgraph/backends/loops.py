@@ -14,6 +14,8 @@ from blobgraph.graph.spec import DType, Shape
 
 REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
 """Each reduction, and the primitive with which it combines two values."""
+NAMES_IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
+"""The primitives that C's library has under other names."""
 
 TRANSCENDENTALS = frozenset(
     "exp expm1 log log1p tanh sinh cosh erf sin cos tan arcsin arccos arctan cbrt power".split()  # noqa: SIM905

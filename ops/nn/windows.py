@@ -73,6 +73,11 @@ class Window(NamedTuple):
         return math.prod(self.kernel)
 
 
+def along_a_line(pixels: int) -> Window:
+    """The window that makes a convolution a plain product, with a pixel for each row."""
+    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
+
+
 class Ordered(Operator, abstract=True):
     """An operator on images whose channels come first or last, as `order` says."""
 

@@ -8,10 +8,8 @@ from blobgraph.autograd import no_gradient
 from blobgraph.errors import require
 from blobgraph.graph.operator import Arrays, Operator, Specs
 from blobgraph.graph.schema import Reals
-from blobgraph.graph.spec import FLOAT32, INT32, Array, DType, Result, Spec
+from blobgraph.graph.spec import FLOAT32, INT32, UINT8, Array, DType, Result, Spec
 from blobgraph.ops.common import checked_axis, expect_shape, with_size
-
-UINT8 = np.dtype(np.uint8)
 
 
 def _within(x: Any, low: Any, high: Any) -> Any:

@@ -21,7 +21,6 @@ from blobgraph.backends.cpu.vectors import (
     load,
     load_some,
     store,
-    store_some,
 )
 
 _SHORT = ir.IntType(16)
@@ -172,11 +171,6 @@ def load_some_words(source: I32 | Raw, count: int) -> Integers:
 @inline
 def store_words(target: I32 | Raw, value: Integers) -> None:
     store(as_floats(target), _floats(value))
-
-
-@inline
-def store_some_words(target: I32 | Raw, value: Integers, count: int) -> None:
-    store_some(as_floats(target), _floats(value), count)
 
 
 @primitive(

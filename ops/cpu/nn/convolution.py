@@ -11,7 +11,7 @@ from blobgraph.ops.cpu.math.microkernel import NO_EPILOGUE
 from blobgraph.ops.cpu.math.packing import narrowed
 from blobgraph.ops.cpu.nn import depthwise, direct, disjoint, merging, shallow, winograd
 from blobgraph.ops.cpu.nn.channels import Pixels, sum_pixels
-from blobgraph.ops.cpu.nn.geometry import along_a_line, fits_geometry, pixel_layout
+from blobgraph.ops.cpu.nn.geometry import fits_geometry, pixel_layout
 from blobgraph.ops.epilogue import Affine, fuse_affines
 from blobgraph.ops.nn.convolution import (
     Conv,
@@ -22,6 +22,7 @@ from blobgraph.ops.nn.convolution import (
 )
 from blobgraph.ops.nn.correlation import XCorr, XCorrGradient
 from blobgraph.ops.nn.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
+from blobgraph.ops.nn.windows import along_a_line
 
 
 class Algorithm(Protocol):

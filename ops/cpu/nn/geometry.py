@@ -42,11 +42,6 @@ def geometry_of(batch: int, channels: int, window: Window) -> Geometry:
     return Geometry(batch, channels, *axes_of(window))
 
 
-def along_a_line(pixels: int) -> Window:
-    """The window that makes a convolution a plain product, with a pixel for each row."""
-    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
-
-
 def fits_geometry(node: Node[Any]) -> bool:
     """Whether it works on float32 lines, images or volumes."""
     return all_float32(node) and node.inputs[0].spec.ndim <= 5

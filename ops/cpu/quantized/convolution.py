@@ -23,7 +23,7 @@ from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import INT32, Array, Shape, dense_strides
 from blobgraph.ops.cpu.math.stacks import loop_table
 from blobgraph.ops.cpu.nn.direct import is_pointwise
-from blobgraph.ops.cpu.nn.geometry import along_a_line, pixel_layout
+from blobgraph.ops.cpu.nn.geometry import pixel_layout
 from blobgraph.ops.cpu.quantized import depthwise, winograd, winograd_filters
 from blobgraph.ops.cpu.quantized.packing import Matrices, pack
 from blobgraph.ops.cpu.quantized.products import multiply_windows
@@ -31,7 +31,7 @@ from blobgraph.ops.cpu.quantized.results import NO_PHASES
 from blobgraph.ops.cpu.quantized.staging import Image
 from blobgraph.ops.cpu.quantized.zero_points import ZeroPoints, factors_of, zero_at
 from blobgraph.ops.nn.convolution import Convolution
-from blobgraph.ops.nn.windows import Window
+from blobgraph.ops.nn.windows import Window, along_a_line
 from blobgraph.ops.quantized.products import ConvInteger, ConvTransposeInteger
 from blobgraph.sizes import sizing
 

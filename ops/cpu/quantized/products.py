@@ -50,7 +50,6 @@ from blobgraph.ops.cpu.math.microkernel import (
 from blobgraph.ops.cpu.math.packing import padded_row, panels_at
 from blobgraph.ops.cpu.math.stacks import loop_table, offset_in
 from blobgraph.ops.cpu.nn.direct import Parts, divide
-from blobgraph.ops.cpu.nn.geometry import along_a_line
 from blobgraph.ops.cpu.nn.im2col import patch_stride
 from blobgraph.ops.cpu.quantized.outliers import add_outliers, outliers_at
 from blobgraph.ops.cpu.quantized.packing import Matrices, Packed, matrix_at, pack, words_of
@@ -73,7 +72,7 @@ from blobgraph.ops.cpu.quantized.staging import (
 )
 from blobgraph.ops.cpu.quantized.zero_points import ZeroPoints, factors_of, zero_at
 from blobgraph.ops.cpu.scratch import ThreadScratch, scratch_of, thread_scratch
-from blobgraph.ops.nn.windows import Window
+from blobgraph.ops.nn.windows import Window, along_a_line
 from blobgraph.ops.quantized.products import MatMulInteger
 from blobgraph.sizes import broadcast_shapes, choose, largest, smallest
 

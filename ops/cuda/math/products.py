@@ -15,9 +15,10 @@ from blobgraph.compiler.expressions.nests import Access
 from blobgraph.compiler.trace import Node
 from blobgraph.graph.spec import Shape, dense_strides
 from blobgraph.ops.cuda.common import on_gpu
-from blobgraph.ops.cuda.nn.convolution import Products, along_a_line, takes_product
+from blobgraph.ops.cuda.nn.convolution import Products, takes_product
 from blobgraph.ops.math.products import BatchMatMul, BatchMatMulGradient, MatMul
 from blobgraph.ops.nn.convolution import Convolution
+from blobgraph.ops.nn.windows import along_a_line
 
 
 class _Axis(NamedTuple):

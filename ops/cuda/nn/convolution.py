@@ -30,16 +30,11 @@ from blobgraph.ops.nn.convolution import (
     ConvTransposeGradient,
 )
 from blobgraph.ops.nn.dense import FC, FCGradient, FCTransposed, FCTransposedGradient
-from blobgraph.ops.nn.windows import Window
+from blobgraph.ops.nn.windows import along_a_line
 from blobgraph.proto.dtypes import is_bfloat16, is_half
 
 _DENSE = FC, FCGradient
 _TRANSPOSED = ConvTranspose, ConvTransposeGradient, FCTransposed, FCTransposedGradient
-
-
-def along_a_line(pixels: int) -> Window:
-    """A window of one cell, with which a convolution is a product of matrices."""
-    return Window((pixels,), (1,), (1,), (1,), (0,), (pixels,))
 
 
 def takes_product(node: Node[Any]) -> bool:

@@ -5,10 +5,8 @@ from collections.abc import Callable
 
 from blobgraph.backends.cpu.codegen import transcendentals
 from blobgraph.backends.cpu.codegen.lanes import Lanes, each_lane, where
-from blobgraph.backends.loops import TRANSCENDENTALS
+from blobgraph.backends.loops import NAMES_IN_C, TRANSCENDENTALS
 from blobgraph.graph.spec import FLOAT32
-
-_IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
 
 
 def _extreme(relation: str) -> Callable[[Lanes, Lanes], Lanes]:
@@ -19,7 +17,7 @@ def _extreme(relation: str) -> Callable[[Lanes, Lanes], Lanes]:
 def _transcendental(name: str) -> Callable[..., Lanes]:
     def emit(*operands: Lanes) -> Lanes:
         if operands[0].dtype != FLOAT32:
-            return each_lane(_IN_C.get(name, name), *operands)
+            return each_lane(NAMES_IN_C.get(name, name), *operands)
         result: Lanes = getattr(transcendentals, name)(*operands)
         return result
 

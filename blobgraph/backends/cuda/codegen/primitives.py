@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blobgraph.backends.loops import FLOAT_PRIMITIVES
+from blobgraph.backends.loops import FLOAT_PRIMITIVES, NAMES_IN_C
 from blobgraph.graph.spec import BOOL, FLOAT32, DType
 from blobgraph.proto.dtypes import is_half, kind_of
 from blobgraph.sizes import sizing
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {2: "unsigned short", 4: "float", 8: "double"}  # a half type is only moved or cast
-_IN_C = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "power": "pow"}
 
 # In the templates, {0}, {1} and {2} are the operands. {f} is the suffix of the C library's
 # functions, {p} the letter of the precision, and {U} an unsigned type that is wide enough.
@@ -25,7 +24,7 @@ _FOR_ALL = {
     "where": "{0} ? {1} : {2}",
 }
 _FOR_FLOATS = _FOR_ALL | {
-    **{name: _IN_C.get(name, name) + "{f}({all})" for name in FLOAT_PRIMITIVES},
+    **{name: NAMES_IN_C.get(name, name) + "{f}({all})" for name in FLOAT_PRIMITIVES},
     # Unlike + and *, these are never contracted into a multiply-add.
     "add": "__{p}add_rn({all})",
     "subtract": "__{p}sub_rn({all})",

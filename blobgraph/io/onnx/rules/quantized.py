@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from blobgraph.errors import require
-from blobgraph.graph.spec import FLOAT32, INT32
+from blobgraph.graph.spec import FLOAT32, INT32, UINT8
 from blobgraph.io.onnx.expressions import from_expressions
 from blobgraph.io.onnx.registry import converts
 from blobgraph.io.onnx.rules.layouts import channels_first, image_axes, in_order
 from blobgraph.io.onnx.rules.windows import sliding
 from blobgraph.io.onnx.terms import Operand, Term, constant
-
-_UINT8 = np.dtype(np.uint8)
 
 
 def _scalar_if_single(numbers: Operand) -> Term:
@@ -23,7 +21,7 @@ def _scalar_if_single(numbers: Operand) -> Term:
 @converts("QuantizeLinear DequantizeLinear")
 def conversion(op: Any, x: Operand, scale: Operand, *zero: Operand) -> Any:
     quantizes, numbers = op.definition.type == "QuantizeLinear", (scale, *zero)
-    integers = zero[0].dtype if zero else _UINT8 if quantizes else x.dtype
+    integers = zero[0].dtype if zero else UINT8 if quantizes else x.dtype
     is_bias = integers == INT32 and not zero
     are_alike = len({each.spec.size for each in numbers}) == 1
     has_axis = are_alike and not op.block_size and all(each.ndim < 2 for each in numbers)
@@ -39,7 +37,7 @@ def conversion(op: Any, x: Operand, scale: Operand, *zero: Operand) -> Any:
 
 @converts("DynamicQuantizeLinear")
 def dynamic_quantization(op: Any, x: Operand) -> list[Term]:
-    return x.cast(FLOAT32).ops("DynamicQuantizeLinear", [_UINT8, FLOAT32, _UINT8])
+    return x.cast(FLOAT32).ops("DynamicQuantizeLinear", [UINT8, FLOAT32, UINT8])
 
 
 def _zero_points(op: Any, zeros: Sequence[Operand]) -> list[Term]:
